@@ -1,0 +1,25 @@
+// Turns a model's tokenizer files into the tables that TextModel reads in place.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/base/file.h"
+#include "engine/base/result.h"
+#include "engine/base/token.h"
+
+namespace hearth {
+
+struct CompiledText {
+  std::vector<std::byte> bytes;
+  int vocabulary_size = 0;          // The highest id, plus one.
+  std::vector<TokenId> end_tokens;  // Those that the tokenizer's configuration files name.
+};
+
+// Takes each file from the first of `folders` that has it. Empty if there is no tokenizer.json.
+// A part of the tokenizer or the template that Hearth does not implement is refused by name.
+Result<std::optional<CompiledText>> CompileText(std::span<const Path> folders);
+
+}  // namespace hearth

@@ -1,0 +1,8 @@
+add_subdirectory(base)
+add_subdirectory(kernels)
+add_subdirectory(package)
+add_subdirectory(cache)
+add_subdirectory(ops)
+add_subdirectory(text)
+add_subdirectory(runtime)
+add_subdirectory(generate)

@@ -1,0 +1,97 @@
+// Descriptors, read-only mappings, and files that appear whole or not at all.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "engine/base/result.h"
+
+namespace hearth {
+
+using Path = std::filesystem::path;
+using Bytes = std::span<const std::byte>;
+
+// "cannot ACTION PATH: reason", with the reason and the code taken from errno.
+Failure ErrnoFailure(std::string_view action, const Path& path);
+
+class UniqueFd {
+ public:
+  explicit UniqueFd(int fd = -1) : fd_(fd) {}
+  UniqueFd(UniqueFd&& other) noexcept : fd_(other.Release()) {}
+  UniqueFd& operator=(UniqueFd&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~UniqueFd();
+
+  int get() const { return fd_; }
+  int Release() { return std::exchange(fd_, -1); }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_;
+};
+
+// A whole regular file, mapped read-only. Its pages are clean page cache.
+class MappedFile {
+ public:
+  static Result<MappedFile> Open(const Path& path);
+
+  MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  MappedFile& operator=(MappedFile&& other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~MappedFile();
+
+  Bytes bytes() const { return bytes_; }
+
+ private:
+  explicit MappedFile(Bytes bytes) : bytes_(bytes) {}
+
+  Bytes bytes_;
+};
+
+Result<std::string> ReadFile(const Path& path);
+
+// As ReadFile, less a leading UTF-8 byte-order mark.
+Result<std::string> ReadTextFile(const Path& path);
+
+// Written beside its target; Commit syncs and renames it. Until then the target is untouched, and
+// the data has no name, so even a killed process leaves nothing behind.
+class AtomicFile {
+ public:
+  static Result<AtomicFile> Create(const Path& target);
+
+  AtomicFile(AtomicFile&& other) noexcept
+      : target_(std::move(other.target_)),
+        temporary_(std::exchange(other.temporary_, {})),
+        fd_(std::move(other.fd_)),
+        size_(other.size_) {}
+  ~AtomicFile();
+
+  Status Append(Bytes bytes);
+  Status Overwrite(uint64_t offset, Bytes bytes);
+  Status Commit();
+
+  uint64_t size() const { return size_; }
+
+ private:
+  AtomicFile(Path target, Path temporary, UniqueFd fd)
+      : target_(std::move(target)), temporary_(std::move(temporary)), fd_(std::move(fd)) {}
+
+  Path target_;
+  Path temporary_;  // Empty while the data has no name.
+  UniqueFd fd_;
+  uint64_t size_ = 0;
+};
+
+// Makes a rename or an unlink in `folder` durable.
+Status SyncFolder(const Path& folder);
+
+}  // namespace hearth

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <cstdint>
+
+namespace hearth {
+
+using TokenId = int32_t;
+
+}  // namespace hearth

@@ -1,0 +1,3 @@
+hearth_library(hearth_cache
+  SOURCES kv_sequence.cpp page_pool.cpp
+  PUBLIC hearth_base)

@@ -1,0 +1,35 @@
+// The KV memory of every model in a process, under one limit.
+//
+// Pages are allocated as they are used, and go back to the system when their last holder lets go.
+// Thread-safe. The pool must outlive its pages.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <limits>
+#include <memory>
+
+#include "engine/base/memory.h"
+#include "engine/base/result.h"
+
+namespace hearth {
+
+using KvPage = std::shared_ptr<const Buffer>;
+
+class PagePool {
+ public:
+  explicit PagePool(uint64_t limit_bytes = std::numeric_limits<uint64_t>::max())
+      : limit_bytes_(limit_bytes) {}
+
+  // Fails with kResourceExhausted past the limit.
+  Result<KvPage> Allocate(size_t page_bytes);
+
+  uint64_t limit_bytes() const { return limit_bytes_; }
+  uint64_t used_bytes() const { return used_bytes_; }
+
+ private:
+  const uint64_t limit_bytes_;
+  std::atomic<uint64_t> used_bytes_ = 0;
+};
+
+}  // namespace hearth

@@ -1,0 +1,7 @@
+find_package(GTest REQUIRED)
+find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
+
+add_subdirectory(engine)
+add_subdirectory(converter)
+add_subdirectory(ipc)
+add_subdirectory(daemon)

@@ -1,0 +1,102 @@
+# Functions that declare Hearth's targets, so that warnings, layering and lint are the same for all.
+
+find_program(CLANG_TIDY clang-tidy)
+add_custom_target(tidy)
+
+# Includes start at the root ("engine/base/result.h"), yet the root is on no include path. Each
+# top folder is linked into a folder of its own, so a target sees only the folders that it links.
+foreach(layer engine converter ipc daemon tools tests)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/layers/${layer})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${layer} ${PROJECT_BINARY_DIR}/layers/${layer}/${layer}
+       SYMBOLIC)
+endforeach()
+
+# Adds TARGET's sources to the `tidy` target. A file is checked again when its object is rebuilt.
+function(hearth_tidy target)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "^[^/].*\\.(cpp|c)$")
+  foreach(source IN LISTS sources)
+    set(object ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/${source}.o)
+    add_custom_command(
+      OUTPUT ${object}.tidy
+      COMMAND ${CLANG_TIDY} --quiet -p ${PROJECT_BINARY_DIR}
+              --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+              ${CMAKE_CURRENT_SOURCE_DIR}/${source}
+      COMMAND ${CMAKE_COMMAND} -E touch ${object}.tidy
+      DEPENDS ${object} ${PROJECT_SOURCE_DIR}/.clang-tidy
+      COMMENT "clang-tidy ${source}"
+      VERBATIM)
+    list(APPEND stamps ${object}.tidy)
+  endforeach()
+  add_custom_target(tidy_${target} DEPENDS ${stamps})
+  add_dependencies(tidy tidy_${target})
+endfunction()
+
+function(hearth_configure target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REGEX REPLACE "/.*" "" layer ${folder})
+  target_sources(${target} PRIVATE ${arg_SOURCES})
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/layers/${layer}>)
+  target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  # Contraction is off so that a sum's bits follow the source, whatever the compiler inlines.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
+                         -ffp-contract=off $<$<BOOL:${HEARTH_WERROR}>:-Werror>)
+  hearth_tidy(${target})
+endfunction()
+
+# hearth_library(NAME [SHARED] SOURCES ... [PUBLIC libraries] [PRIVATE libraries])
+function(hearth_library target)
+  if("SHARED" IN_LIST ARGN)
+    add_library(${target} SHARED)
+  else()
+    add_library(${target} STATIC)
+  endif()
+  hearth_configure(${target} ${ARGN})
+endfunction()
+
+# hearth_program(NAME SOURCES ... [PRIVATE libraries])
+function(hearth_program target)
+  add_executable(${target})
+  hearth_configure(${target} ${ARGN})
+endfunction()
+
+# hearth_test(NAME SOURCES ... [PRIVATE libraries]): a GoogleTest program, run by ctest.
+function(hearth_test target)
+  hearth_program(${target} ${ARGN})
+  target_link_libraries(${target} PRIVATE GTest::gmock GTest::gtest_main)
+  target_compile_definitions(${target} PRIVATE HEARTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  # Optimizing test bodies costs more build time than it saves.
+  target_compile_options(${target} PRIVATE -O0)
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME ${target} COMMAND ${target} --gtest_brief=1)
+endfunction()
+
+# hearth_flatbuffer(NAME x.fbs): linking NAME provides "<this folder>/x_generated.h".
+function(hearth_flatbuffer target schema)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  cmake_path(GET schema STEM stem)
+  set(root ${PROJECT_BINARY_DIR}/generated/${target})
+  add_custom_command(
+    OUTPUT ${root}/${folder}/${stem}_generated.h
+    COMMAND ${FLATC} --cpp --scoped-enums -o ${root}/${folder} ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
+    DEPENDS ${schema}
+    VERBATIM)
+  add_library(${target} INTERFACE ${root}/${folder}/${stem}_generated.h)
+  target_include_directories(${target} SYSTEM INTERFACE ${root} ${FLATBUFFERS_INCLUDE_DIR})
+endfunction()
+
+# hearth_protobuf(NAME ROOT dir/x.proto): linking NAME provides "dir/x.pb.h", for protobuf-lite.
+function(hearth_protobuf target proto_root proto)
+  cmake_path(REMOVE_EXTENSION proto OUTPUT_VARIABLE stem)
+  set(root ${PROJECT_BINARY_DIR}/generated/${target})
+  file(MAKE_DIRECTORY ${root})
+  add_custom_command(
+    OUTPUT ${root}/${stem}.pb.cc ${root}/${stem}.pb.h
+    COMMAND protobuf::protoc --cpp_out=lite:${root} -I ${proto_root} ${proto_root}/${proto}
+    DEPENDS ${proto_root}/${proto}
+    VERBATIM)
+  add_library(${target} STATIC ${root}/${stem}.pb.cc)
+  target_include_directories(${target} SYSTEM PUBLIC ${root})
+  target_link_libraries(${target} PUBLIC protobuf::libprotobuf-lite)
+endfunction()
