@@ -1,0 +1,184 @@
+// The C functions that connect, and those that make one request and wait for its reply.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+#include <utility>
+
+#include "ipc/client/handles.h"
+
+namespace hearth::ipc {
+namespace {
+
+// Of fixed size, so that running out of memory can be reported too.
+thread_local char last_error[2048];
+
+Outcome<void> Ask(hearth_client& client, Request request, int descriptor = -1) {
+  return client.session->Call(std::move(request), descriptor).map([&](Event reply) {
+    client.reply = std::move(reply);
+  });
+}
+
+hearth_model_info ViewOf(const ModelInfo& model) {
+  const Sampling& sampling = model.default_sampling();
+  return {.name = model.name().c_str(),
+          .content_hash = model.content_hash().c_str(),
+          .quantization = model.quantization().c_str(),
+          .kv_type = model.kv_type().c_str(),
+          .added_unix_seconds = model.added_unix_seconds(),
+          .file_bytes = model.file_bytes(),
+          .parameters = model.parameters(),
+          .format_version = model.format_version(),
+          .vocabulary_size = model.vocabulary_size(),
+          .context_length = model.context_length(),
+          .layers = model.layers(),
+          .has_tokenizer = model.has_tokenizer(),
+          .has_chat_template = model.has_chat_template(),
+          .temperature = sampling.temperature(),
+          .top_k = sampling.top_k(),
+          .top_p = sampling.top_p(),
+          .min_p = sampling.min_p(),
+          .repetition_penalty = sampling.repetition_penalty(),
+          .end_tokens = model.end_tokens().data(),
+          .end_token_count = static_cast<size_t>(model.end_tokens_size())};
+}
+
+const hearth_model_info* RepliedModel(hearth_client& client) {
+  client.models = {ViewOf(client.reply.model())};
+  return client.models.data();
+}
+
+const hearth_daemon_status* RepliedStatus(hearth_client& client) {
+  const DaemonStatus& status = client.reply.status();
+  client.loaded_models.clear();
+  for (const std::string& name : status.loaded_models()) {
+    client.loaded_models.push_back(name.c_str());
+  }
+  client.status = {.version = status.version().c_str(),
+                   .socket_path = client.session->path().c_str(),
+                   .kernel_set = status.kernel_set().c_str(),
+                   .pid = status.pid(),
+                   .threads = status.threads(),
+                   .loaded_models = client.loaded_models.data(),
+                   .loaded_model_count = client.loaded_models.size(),
+                   .kv_bytes = status.kv_bytes(),
+                   .memory_budget_bytes = status.memory_budget_bytes(),
+                   .private_memory_bytes = status.private_memory_bytes(),
+                   .active_requests = status.active_requests(),
+                   .paused_requests = status.paused_requests()};
+  return &client.status;
+}
+
+Outcome<void> SendPackage(hearth_client& client, const char* name, const std::string& path) {
+  // O_NONBLOCK: opening a named pipe would otherwise wait for a writer.
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) {
+    const int cause = errno;
+    return Fail(cause == ENOENT   ? HEARTH_ERROR_NOT_FOUND
+                : cause == EACCES ? HEARTH_ERROR_PERMISSION_DENIED
+                                  : HEARTH_ERROR_IO,
+                "cannot open " + path + ": " + std::generic_category().message(cause));
+  }
+  const auto close_file = [](const int* fd) { close(*fd); };
+  const std::unique_ptr<const int, decltype(close_file)> closer(&file);
+  Request request;
+  request.mutable_add_model()->set_name(name);
+  return Ask(client, std::move(request), file).map_error([&](const Problem& problem) {
+    return Problem{problem.code, "cannot add " + path + ": " + problem.message};
+  });
+}
+
+}  // namespace
+
+hearth_code Report(hearth_code code, const char* message) noexcept {
+  std::snprintf(last_error, sizeof last_error, "%s", message);
+  return code;
+}
+
+}  // namespace hearth::ipc
+
+namespace ipc = hearth::ipc;
+
+const char* hearth_last_error() { return ipc::last_error; }
+
+const char* hearth_version() { return HEARTH_VERSION; }
+
+hearth_code hearth_connect(const char* socket_path, hearth_client** client) {
+  return ipc::Enter({client}, [&] {
+    *client = nullptr;
+    return ipc::Session::Connect(socket_path == nullptr ? "" : socket_path).map([&](auto session) {
+      *client = new hearth_client{std::move(session)};
+    });
+  });
+}
+
+void hearth_client_free(hearth_client* client) { delete client; }
+
+hearth_code hearth_get_status(hearth_client* client, const hearth_daemon_status** status) {
+  return ipc::Enter({client, status}, [&] {
+    ipc::Request request;
+    request.mutable_get_status();
+    return ipc::Ask(*client, std::move(request)).map([&] {
+      *status = ipc::RepliedStatus(*client);
+    });
+  });
+}
+
+hearth_code hearth_add_model(hearth_client* client, const char* name, const char* path,
+                             const hearth_model_info** model) {
+  return ipc::Enter({client, name, path}, [&] {
+    return ipc::SendPackage(*client, name, path).map([&] {
+      if (model != nullptr) *model = ipc::RepliedModel(*client);
+    });
+  });
+}
+
+hearth_code hearth_show_model(hearth_client* client, const char* name,
+                              const hearth_model_info** model) {
+  return ipc::Enter({client, name, model}, [&] {
+    ipc::Request request;
+    request.mutable_show_model()->set_name(name);
+    return ipc::Ask(*client, std::move(request)).map([&] { *model = ipc::RepliedModel(*client); });
+  });
+}
+
+hearth_code hearth_list_models(hearth_client* client, const hearth_model_info* const** models,
+                               size_t* count) {
+  return ipc::Enter({client, models, count}, [&] {
+    ipc::Request request;
+    request.mutable_list_models();
+    return ipc::Ask(*client, std::move(request)).map([&] {
+      client->models.clear();
+      client->model_pointers.clear();
+      for (const auto& model : client->reply.models().models()) {
+        client->models.push_back(ipc::ViewOf(model));
+      }
+      for (const auto& model : client->models) client->model_pointers.push_back(&model);
+      *models = client->model_pointers.data();
+      *count = client->model_pointers.size();
+    });
+  });
+}
+
+hearth_code hearth_remove_model(hearth_client* client, const char* name) {
+  return ipc::Enter({client, name}, [&] {
+    ipc::Request request;
+    request.mutable_remove_model()->set_name(name);
+    return ipc::Ask(*client, std::move(request));
+  });
+}
+
+hearth_code hearth_tokenize(hearth_client* client, const char* model, const char* text, size_t size,
+                            const int32_t** tokens, size_t* count) {
+  return ipc::Enter({client, model, text, tokens, count}, [&] {
+    ipc::Request request;
+    request.mutable_tokenize()->set_model(model);
+    request.mutable_tokenize()->set_text(ipc::TextOf(text, size));
+    return ipc::Ask(*client, std::move(request)).map([&] {
+      *tokens = client->reply.output().tokens().data();
+      *count = client->reply.output().tokens_size();
+    });
+  });
+}

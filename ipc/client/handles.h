@@ -1,0 +1,53 @@
+// What stands behind the C API's handles, and the wall that keeps C++ errors from crossing it.
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ipc/client/hearth.h"
+#include "ipc/client/session.h"
+
+struct hearth_client {
+  std::shared_ptr<hearth::ipc::Session> session;
+
+  // The latest reply, and the C views that point into it.
+  hearth::ipc::Event reply;
+  hearth_daemon_status status;
+  std::vector<const char*> loaded_models;
+  std::vector<hearth_model_info> models;
+  std::vector<const hearth_model_info*> model_pointers;
+};
+
+struct hearth_request {
+  hearth::ipc::Generate generate;
+};
+
+namespace hearth::ipc {
+
+// Keeps `message` for hearth_last_error, and returns `code`.
+hearth_code Report(hearth_code code, const char* message) noexcept;
+
+// Runs the body of a C function, which returns Outcome<void>, if its `required` pointers are set.
+template <class Body>
+hearth_code Enter(std::initializer_list<const void*> required, const Body& body) {
+  for (const void* pointer : required) {
+    if (pointer == nullptr) return Report(HEARTH_ERROR_INVALID_ARGUMENT, "an argument is NULL");
+  }
+  try {
+    const Outcome<void> outcome = body();
+    return outcome ? HEARTH_OK : Report(outcome.error().code, outcome.error().message.c_str());
+  } catch (const std::bad_alloc&) {
+    return Report(HEARTH_ERROR_RESOURCE_EXHAUSTED, "out of memory");
+  } catch (const std::exception& error) {
+    return Report(HEARTH_ERROR_INTERNAL, error.what());
+  }
+}
+
+inline std::string TextOf(const char* text, size_t size) {
+  return size == HEARTH_NUL_TERMINATED ? std::string(text) : std::string(text, size);
+}
+
+}  // namespace hearth::ipc

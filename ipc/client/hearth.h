@@ -1,0 +1,214 @@
+// libhearth: the C interface to hearthd. Error checks are left out of this example.
+//
+//   hearth_client* client;
+//   hearth_request* request;
+//   hearth_stream* stream;
+//   const hearth_event* event;
+//   hearth_connect(NULL, &client);
+//   hearth_request_new("smollm", &request);
+//   hearth_request_add_message(request, "user", "Why is the sky blue?", HEARTH_NUL_TERMINATED);
+//   hearth_generate(client, request, &stream);
+//   while (hearth_stream_next(stream, &event) == HEARTH_OK && !event->finish) {
+//     fputs(event->text, stdout);
+//   }
+//   hearth_stream_free(stream);
+//   hearth_request_free(request);
+//   hearth_client_free(client);
+//
+// Errors. A function that can fail returns a hearth_code, and hearth_last_error() has the cause.
+// Nothing here raises SIGPIPE, prints, or starts a thread.
+//
+// Ownership. Arguments are copied. Each handle has a _free function, which accepts NULL; handles
+// may be freed in any order. A result behind a const pointer belongs to the handle that gave it,
+// and lasts until the next call on that handle.
+//
+// Threads. A client and its streams belong to one thread at a time, as does a request; separate
+// clients are independent. The exception is hearth_stream_cancel.
+//
+// Compatibility. Only the library allocates the structs, and later versions add members at their
+// ends. Later versions may also add values to the enums.
+#ifndef HEARTH_H_
+#define HEARTH_H_
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Stands for the size of a text that ends at its first NUL.
+#define HEARTH_NUL_TERMINATED SIZE_MAX
+
+typedef enum hearth_code {
+  HEARTH_OK = 0,
+  HEARTH_ERROR_INTERNAL = 1,
+  HEARTH_ERROR_INVALID_ARGUMENT = 2,
+  HEARTH_ERROR_NOT_FOUND = 3,
+  HEARTH_ERROR_ALREADY_EXISTS = 4,
+  HEARTH_ERROR_PERMISSION_DENIED = 5,
+  HEARTH_ERROR_BAD_FILE = 6,
+  HEARTH_ERROR_UNSUPPORTED = 7,
+  HEARTH_ERROR_CONTEXT_OVERFLOW = 8,
+  HEARTH_ERROR_RESOURCE_EXHAUSTED = 9,
+  HEARTH_ERROR_NUMERICAL = 10,
+  HEARTH_ERROR_IO = 11,
+  HEARTH_ERROR_PROTOCOL = 12,
+  HEARTH_ERROR_UNAVAILABLE = 13  // No daemon, or it went away: free the client and connect again.
+} hearth_code;
+
+// Why this thread's latest failed call failed. It lasts until this thread's next failure.
+const char* hearth_last_error(void);
+
+const char* hearth_version(void);
+
+// ---- Clients. Each call blocks until the daemon has answered.
+
+typedef struct hearth_client hearth_client;
+
+// With a NULL or empty `socket_path`: HEARTH_SOCKET, then the user's daemon, then the system's.
+hearth_code hearth_connect(const char* socket_path, hearth_client** client);
+
+// The connection closes once the client's streams are freed too.
+void hearth_client_free(hearth_client* client);
+
+typedef struct hearth_daemon_status {
+  const char* version;
+  const char* socket_path;
+  const char* kernel_set;
+  uint32_t pid;
+  uint32_t threads;
+  const char* const* loaded_models;
+  size_t loaded_model_count;
+  uint64_t kv_bytes;
+  uint64_t memory_budget_bytes;
+  uint64_t private_memory_bytes;
+  uint32_t active_requests;
+  uint32_t paused_requests;  // Those of the active ones whose client is not reading.
+} hearth_daemon_status;
+
+hearth_code hearth_get_status(hearth_client* client, const hearth_daemon_status** status);
+
+typedef struct hearth_model_info {
+  const char* name;
+  const char* content_hash;
+  const char* quantization;
+  const char* kv_type;
+  int64_t added_unix_seconds;
+  uint64_t file_bytes;
+  uint64_t parameters;
+  uint32_t format_version;
+  uint32_t vocabulary_size;
+  uint32_t context_length;
+  uint32_t layers;
+  bool has_tokenizer;
+  bool has_chat_template;
+  // What a request gets unless it sets its own.
+  float temperature;
+  int32_t top_k;
+  float top_p;
+  float min_p;
+  float repetition_penalty;
+  const int32_t* end_tokens;
+  size_t end_token_count;
+} hearth_model_info;
+
+// The daemon copies and verifies the package, and replaces any model of that name. This process
+// opens `path`, so the daemon needs no access to it. `model` may be NULL.
+hearth_code hearth_add_model(hearth_client* client, const char* name, const char* path,
+                             const hearth_model_info** model);
+hearth_code hearth_show_model(hearth_client* client, const char* name,
+                              const hearth_model_info** model);
+// Gives `count` pointers, sorted by name.
+hearth_code hearth_list_models(hearth_client* client, const hearth_model_info* const** models,
+                               size_t* count);
+hearth_code hearth_remove_model(hearth_client* client, const char* name);
+
+// The ids that hearth_request_set_text would give the model.
+hearth_code hearth_tokenize(hearth_client* client, const char* model, const char* text, size_t size,
+                            const int32_t** tokens, size_t* count);
+
+// ---- Requests. Values are checked by the daemon, so a bad one fails hearth_stream_next.
+
+typedef struct hearth_request hearth_request;
+
+typedef enum hearth_priority {
+  HEARTH_PRIORITY_INTERACTIVE = 1,
+  HEARTH_PRIORITY_NORMAL = 2,
+  HEARTH_PRIORITY_BACKGROUND = 3
+} hearth_priority;
+
+hearth_code hearth_request_new(const char* model, hearth_request** request);
+void hearth_request_free(hearth_request* request);
+
+// The input is raw text, or ids, or chat messages; giving one kind discards the others. Text is
+// UTF-8. Special tokens match in raw text, and never in a message.
+hearth_code hearth_request_set_text(hearth_request* request, const char* text, size_t size);
+hearth_code hearth_request_set_tokens(hearth_request* request, const int32_t* tokens, size_t count);
+hearth_code hearth_request_add_message(hearth_request* request, const char* role,
+                                       const char* content, size_t size);
+// Part of a chat input: a JSON object of more variables for the template.
+hearth_code hearth_request_set_template_variables(hearth_request* request, const char* json);
+
+// Appends the text or ids, and then the answer, to this user's conversation `id` on the model.
+hearth_code hearth_request_set_conversation(hearth_request* request, const char* id);
+
+hearth_code hearth_request_set_max_tokens(hearth_request* request, int32_t max_tokens);
+hearth_code hearth_request_add_stop(hearth_request* request, const char* text, size_t size);
+hearth_code hearth_request_set_temperature(hearth_request* request, float temperature);
+hearth_code hearth_request_set_top_k(hearth_request* request, int32_t top_k);
+hearth_code hearth_request_set_top_p(hearth_request* request, float top_p);
+hearth_code hearth_request_set_min_p(hearth_request* request, float min_p);
+hearth_code hearth_request_set_repetition_penalty(hearth_request* request, float penalty);
+hearth_code hearth_request_set_seed(hearth_request* request, uint64_t seed);
+hearth_code hearth_request_set_priority(hearth_request* request, hearth_priority priority);
+hearth_code hearth_request_set_speculation(hearth_request* request, bool enabled);
+
+// ---- Streams. A client may have several open.
+
+typedef struct hearth_stream hearth_stream;
+
+typedef enum hearth_finish_reason {
+  HEARTH_FINISH_STOP = 1,    // An end token or a stop string.
+  HEARTH_FINISH_LENGTH = 2,  // The token limit or the end of the context.
+  HEARTH_FINISH_CANCELLED = 3
+} hearth_finish_reason;
+
+typedef struct hearth_finish {
+  hearth_finish_reason reason;
+  uint32_t prompt_tokens;
+  uint32_t cached_tokens;  // Those of the prompt's tokens that were not computed again.
+  uint32_t generated_tokens;
+  double first_token_ms;
+  double decode_tokens_per_second;
+  uint64_t seed;  // Setting it repeats the answer.
+} hearth_finish;
+
+typedef struct hearth_event {
+  const char* text;  // Whole UTF-8 characters, followed by a NUL. May be empty.
+  size_t text_size;
+  const int32_t* tokens;
+  size_t token_count;
+  const hearth_finish* finish;  // Set on the last event only, which has no text or tokens.
+} hearth_event;
+
+// Sends the request and returns without waiting for the daemon's answer.
+hearth_code hearth_generate(hearth_client* client, const hearth_request* request,
+                            hearth_stream** stream);
+
+// Blocks until the next event. The stream has ended after an error or an event with `finish`.
+hearth_code hearth_stream_next(hearth_stream* stream, const hearth_event** event);
+
+// Safe from any thread and from a signal handler, until the stream is freed. The daemon is told by
+// the call that is waiting on this client, or else by the next one. Read on to get the finish.
+void hearth_stream_cancel(hearth_stream* stream);
+
+// Cancels the request if it is still running.
+void hearth_stream_free(hearth_stream* stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif  // HEARTH_H_

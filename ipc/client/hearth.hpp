@@ -1,0 +1,252 @@
+// libhearth for C++17 and later: handles that free themselves, and errors as values.
+//
+//   auto client = hearth::client::Client::Connect();
+//   if (!client) return Complain(client.error().message);
+//   hearth::client::Request request{"smollm"};
+//   request.input = hearth::client::Chat{{{"user", "Why is the sky blue?"}}};
+//   auto answer = client->Generate(request, [](std::string_view text) { std::cout << text; });
+//
+// hearth.h says what blocks, which threads may call, and how long a returned pointer lasts.
+#ifndef HEARTH_HPP_
+#define HEARTH_HPP_
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "hearth.h"
+
+namespace hearth::client {
+
+struct Error {
+  hearth_code code = HEARTH_ERROR_INTERNAL;
+  std::string message;
+};
+
+template <class T = std::monostate>
+class [[nodiscard]] Result {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): a function returns either one as it is.
+  Result(T value) : state_(std::move(value)) {}
+  Result(Error error) : state_(std::move(error)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  explicit operator bool() const { return state_.index() == 0; }
+  T& operator*() { return std::get<T>(state_); }
+  const T& operator*() const { return std::get<T>(state_); }
+  T* operator->() { return &**this; }
+  const T* operator->() const { return &**this; }
+  const Error& error() const { return std::get<Error>(state_); }
+
+ private:
+  std::variant<T, Error> state_;
+};
+
+using Tokens = std::vector<int32_t>;
+
+struct Message {
+  std::string role;
+  std::string content;
+};
+
+struct Chat {
+  std::vector<Message> messages;
+  std::string template_variables_json = {};
+};
+
+// What is left unset takes the model's default; an unset seed is random.
+struct Request {
+  std::string model;
+  std::variant<std::string, Tokens, Chat> input = {};
+  std::optional<std::string> conversation = {};
+  std::optional<int32_t> max_tokens = {};
+  std::vector<std::string> stop = {};
+  std::optional<float> temperature = {};
+  std::optional<int32_t> top_k = {};
+  std::optional<float> top_p = {};
+  std::optional<float> min_p = {};
+  std::optional<float> repetition_penalty = {};
+  std::optional<uint64_t> seed = {};
+  hearth_priority priority = HEARTH_PRIORITY_NORMAL;
+  bool speculate = true;
+};
+
+struct Answer {
+  std::string text;
+  Tokens tokens;
+  hearth_finish finish = {};
+};
+
+using TextCallback = std::function<void(std::string_view text)>;
+
+namespace internal {
+
+struct Free {
+  void operator()(hearth_client* client) const { hearth_client_free(client); }
+  void operator()(hearth_request* request) const { hearth_request_free(request); }
+  void operator()(hearth_stream* stream) const { hearth_stream_free(stream); }
+};
+
+template <class T>
+using Handle = std::unique_ptr<T, Free>;
+
+inline Error LastError(hearth_code code) { return {code, hearth_last_error()}; }
+
+inline hearth_code Fill(hearth_request* to, const Request& from) {
+  hearth_code code = HEARTH_OK;
+  const auto set = [&](auto setter, auto... values) {
+    if (code == HEARTH_OK) code = setter(to, values...);
+  };
+  if (const auto* text = std::get_if<std::string>(&from.input)) {
+    set(hearth_request_set_text, text->data(), text->size());
+  } else if (const auto* tokens = std::get_if<Tokens>(&from.input)) {
+    set(hearth_request_set_tokens, tokens->data(), tokens->size());
+  } else if (const auto* chat = std::get_if<Chat>(&from.input)) {
+    set(hearth_request_set_template_variables, chat->template_variables_json.c_str());
+    for (const auto& [role, content] : chat->messages) {
+      set(hearth_request_add_message, role.c_str(), content.data(), content.size());
+    }
+  }
+  for (const std::string& stop : from.stop) set(hearth_request_add_stop, stop.data(), stop.size());
+  if (from.conversation) set(hearth_request_set_conversation, from.conversation->c_str());
+  if (from.max_tokens) set(hearth_request_set_max_tokens, *from.max_tokens);
+  if (from.temperature) set(hearth_request_set_temperature, *from.temperature);
+  if (from.top_k) set(hearth_request_set_top_k, *from.top_k);
+  if (from.top_p) set(hearth_request_set_top_p, *from.top_p);
+  if (from.min_p) set(hearth_request_set_min_p, *from.min_p);
+  if (from.repetition_penalty) set(hearth_request_set_repetition_penalty, *from.repetition_penalty);
+  if (from.seed) set(hearth_request_set_seed, *from.seed);
+  set(hearth_request_set_priority, from.priority);
+  set(hearth_request_set_speculation, from.speculate);
+  return code;
+}
+
+}  // namespace internal
+
+class Stream {
+ public:
+  explicit Stream(hearth_stream* stream) : handle_(stream) {}
+
+  Result<const hearth_event*> Next() {
+    const hearth_event* event = nullptr;
+    if (const auto code = hearth_stream_next(get(), &event)) return internal::LastError(code);
+    return event;
+  }
+
+  // Reads to the end, and hands each piece of text to `on_text` as it arrives.
+  Result<Answer> Collect(const TextCallback& on_text = nullptr) {
+    Answer answer;
+    for (;;) {
+      const auto next = Next();
+      if (!next) return next.error();
+      const hearth_event& event = **next;
+      if (event.finish != nullptr) {
+        answer.finish = *event.finish;
+        return answer;
+      }
+      answer.text.append(event.text, event.text_size);
+      answer.tokens.insert(answer.tokens.end(), event.tokens, event.tokens + event.token_count);
+      if (on_text && event.text_size > 0) on_text({event.text, event.text_size});
+    }
+  }
+
+  // Safe from any thread and from a signal handler.
+  void Cancel() const { hearth_stream_cancel(get()); }
+
+  hearth_stream* get() const { return handle_.get(); }
+
+ private:
+  internal::Handle<hearth_stream> handle_;
+};
+
+class Client {
+ public:
+  static Result<Client> Connect(const std::string& socket_path = "") {
+    hearth_client* client = nullptr;
+    if (const auto code = hearth_connect(socket_path.c_str(), &client)) {
+      return internal::LastError(code);
+    }
+    return Client(client);
+  }
+
+  explicit Client(hearth_client* client) : handle_(client) {}
+
+  Result<const hearth_daemon_status*> GetStatus() {
+    const hearth_daemon_status* status = nullptr;
+    if (const auto code = hearth_get_status(get(), &status)) return internal::LastError(code);
+    return status;
+  }
+
+  Result<const hearth_model_info*> AddModel(const std::string& name, const std::string& path) {
+    const hearth_model_info* model = nullptr;
+    if (const auto code = hearth_add_model(get(), name.c_str(), path.c_str(), &model)) {
+      return internal::LastError(code);
+    }
+    return model;
+  }
+
+  Result<const hearth_model_info*> ShowModel(const std::string& name) {
+    const hearth_model_info* model = nullptr;
+    if (const auto code = hearth_show_model(get(), name.c_str(), &model)) {
+      return internal::LastError(code);
+    }
+    return model;
+  }
+
+  Result<std::vector<const hearth_model_info*>> ListModels() {
+    const hearth_model_info* const* models = nullptr;
+    size_t count = 0;
+    if (const auto code = hearth_list_models(get(), &models, &count)) {
+      return internal::LastError(code);
+    }
+    return std::vector<const hearth_model_info*>(models, models + count);
+  }
+
+  Result<> RemoveModel(const std::string& name) {
+    if (const auto code = hearth_remove_model(get(), name.c_str())) {
+      return internal::LastError(code);
+    }
+    return std::monostate();
+  }
+
+  Result<Tokens> Tokenize(const std::string& model, const std::string& text) {
+    const int32_t* tokens = nullptr;
+    size_t count = 0;
+    if (const auto code =
+            hearth_tokenize(get(), model.c_str(), text.data(), text.size(), &tokens, &count)) {
+      return internal::LastError(code);
+    }
+    return Tokens(tokens, tokens + count);
+  }
+
+  Result<Stream> Start(const Request& request) {
+    hearth_request* created = nullptr;
+    hearth_stream* stream = nullptr;
+    hearth_code code = hearth_request_new(request.model.c_str(), &created);
+    const internal::Handle<hearth_request> owner(created);
+    if (code == HEARTH_OK) code = internal::Fill(created, request);
+    if (code == HEARTH_OK) code = hearth_generate(get(), created, &stream);
+    if (code != HEARTH_OK) return internal::LastError(code);
+    return Stream(stream);
+  }
+
+  Result<Answer> Generate(const Request& request, const TextCallback& on_text = nullptr) {
+    auto stream = Start(request);
+    if (!stream) return stream.error();
+    return stream->Collect(on_text);
+  }
+
+  hearth_client* get() const { return handle_.get(); }
+
+ private:
+  internal::Handle<hearth_client> handle_;
+};
+
+}  // namespace hearth::client
+
+#endif  // HEARTH_HPP_

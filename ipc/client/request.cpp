@@ -1,0 +1,112 @@
+// The C functions that fill in a request.
+#include "ipc/client/handles.h"
+
+namespace {
+
+namespace ipc = hearth::ipc;
+
+static_assert(int{ipc::Priority_MAX} == HEARTH_PRIORITY_BACKGROUND, "the enums mirror each other");
+
+template <class Change>
+hearth_code Edit(hearth_request* request, std::initializer_list<const void*> required,
+                 const Change& change) {
+  if (request == nullptr) return ipc::Report(HEARTH_ERROR_INVALID_ARGUMENT, "the request is NULL");
+  return ipc::Enter(required, [&] {
+    change(request->generate);
+    return ipc::Outcome<void>();
+  });
+}
+
+template <class Value>
+hearth_code SetSampling(hearth_request* request, void (ipc::Sampling::*set)(Value), Value value) {
+  return Edit(request, {}, [&](auto& generate) { (generate.mutable_sampling()->*set)(value); });
+}
+
+}  // namespace
+
+hearth_code hearth_request_new(const char* model, hearth_request** request) {
+  return ipc::Enter({model, request}, [&] {
+    auto created = std::make_unique<hearth_request>();
+    created->generate.set_model(model);
+    *request = created.release();
+    return ipc::Outcome<void>();
+  });
+}
+
+void hearth_request_free(hearth_request* request) { delete request; }
+
+hearth_code hearth_request_set_text(hearth_request* request, const char* text, size_t size) {
+  return Edit(request, {text}, [&](auto& generate) { generate.set_text(ipc::TextOf(text, size)); });
+}
+
+hearth_code hearth_request_set_tokens(hearth_request* request, const int32_t* tokens,
+                                      size_t count) {
+  if (tokens == nullptr && count > 0) {
+    return ipc::Report(HEARTH_ERROR_INVALID_ARGUMENT, "the tokens are NULL");
+  }
+  return Edit(request, {}, [&](auto& generate) {
+    generate.mutable_tokens()->mutable_ids()->Assign(tokens, tokens + count);
+  });
+}
+
+hearth_code hearth_request_add_message(hearth_request* request, const char* role,
+                                       const char* content, size_t size) {
+  return Edit(request, {role, content}, [&](auto& generate) {
+    ipc::ChatMessage* message = generate.mutable_chat()->add_messages();
+    message->set_role(role);
+    message->set_content(ipc::TextOf(content, size));
+  });
+}
+
+hearth_code hearth_request_set_template_variables(hearth_request* request, const char* json) {
+  return Edit(request, {json},
+              [&](auto& generate) { generate.mutable_chat()->set_variables_json(json); });
+}
+
+hearth_code hearth_request_set_conversation(hearth_request* request, const char* id) {
+  return Edit(request, {id}, [&](auto& generate) { generate.set_conversation(id); });
+}
+
+hearth_code hearth_request_set_max_tokens(hearth_request* request, int32_t max_tokens) {
+  return Edit(request, {}, [&](auto& generate) { generate.set_max_tokens(max_tokens); });
+}
+
+hearth_code hearth_request_add_stop(hearth_request* request, const char* text, size_t size) {
+  return Edit(request, {text}, [&](auto& generate) { generate.add_stop(ipc::TextOf(text, size)); });
+}
+
+hearth_code hearth_request_set_temperature(hearth_request* request, float temperature) {
+  return SetSampling(request, &ipc::Sampling::set_temperature, temperature);
+}
+
+hearth_code hearth_request_set_top_k(hearth_request* request, int32_t top_k) {
+  return SetSampling(request, &ipc::Sampling::set_top_k, top_k);
+}
+
+hearth_code hearth_request_set_top_p(hearth_request* request, float top_p) {
+  return SetSampling(request, &ipc::Sampling::set_top_p, top_p);
+}
+
+hearth_code hearth_request_set_min_p(hearth_request* request, float min_p) {
+  return SetSampling(request, &ipc::Sampling::set_min_p, min_p);
+}
+
+hearth_code hearth_request_set_repetition_penalty(hearth_request* request, float penalty) {
+  return SetSampling(request, &ipc::Sampling::set_repetition_penalty, penalty);
+}
+
+hearth_code hearth_request_set_seed(hearth_request* request, uint64_t seed) {
+  return Edit(request, {}, [&](auto& generate) { generate.set_seed(seed); });
+}
+
+hearth_code hearth_request_set_priority(hearth_request* request, hearth_priority priority) {
+  if (!ipc::Priority_IsValid(priority)) {
+    return ipc::Report(HEARTH_ERROR_INVALID_ARGUMENT, "the priority is not a hearth_priority");
+  }
+  return Edit(request, {},
+              [&](auto& generate) { generate.set_priority(static_cast<ipc::Priority>(priority)); });
+}
+
+hearth_code hearth_request_set_speculation(hearth_request* request, bool enabled) {
+  return Edit(request, {}, [&](auto& generate) { generate.set_speculate(enabled); });
+}

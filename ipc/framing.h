@@ -1,0 +1,49 @@
+// A frame is a 32-bit little-endian length, then a protobuf message of that many bytes.
+//
+//   reader.Append(received);
+//   while (reader.Next(request) == FrameReader::Outcome::kMessage) Handle(request);
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace google::protobuf {
+class MessageLite;
+}
+
+namespace hearth::ipc {
+
+inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kOldestProtocolVersion = 1;
+
+// About a million tokens of text. Anything larger travels as a descriptor.
+inline constexpr size_t kMaxRequestBytes = size_t{4} << 20;
+
+// Holds the ids of the largest request, even at one token a byte.
+inline constexpr size_t kMaxEventBytes = size_t{32} << 20;
+
+// False, with `frames` unchanged, if the message is larger than `limit`.
+[[nodiscard]] bool AppendFrame(const google::protobuf::MessageLite& message, size_t limit,
+                               std::string& frames);
+
+class FrameReader {
+ public:
+  // After kTooLarge or kMalformed, the rest of the stream means nothing.
+  enum class Outcome { kMessage, kIncomplete, kTooLarge, kMalformed };
+
+  explicit FrameReader(size_t limit) : limit_(limit) {}
+
+  void Append(std::string_view bytes);
+
+  // A frame past the limit is refused by its length, before its bytes arrive.
+  Outcome Next(google::protobuf::MessageLite& message);
+
+ private:
+  size_t limit_;
+  std::string buffer_;
+  size_t consumed_ = 0;
+};
+
+}  // namespace hearth::ipc

@@ -1,0 +1,38 @@
+// The subcommands of `hearth` that talk to the daemon. Each returns the exit status.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ipc/client/hearth.hpp"
+
+namespace hearth::cli {
+
+inline constexpr int kExitSuccess = 0;
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitUsage = 2;
+
+struct Options {
+  std::string socket;
+  bool json = false;
+  std::string model;
+  std::string package_path;
+
+  client::Request request;  // Without its model.
+  bool stats = false;
+  std::optional<std::string> system_prompt;
+  std::string messages_path;
+  std::string template_variables;
+};
+
+int Add(client::Client& daemon, const Options& options);
+int List(client::Client& daemon, const Options& options);
+int Show(client::Client& daemon, const Options& options);
+int Remove(client::Client& daemon, const Options& options);
+int Status(client::Client& daemon, const Options& options);
+
+int Generate(client::Client& daemon, const Options& options);
+int Chat(client::Client& daemon, const Options& options);
+int Tokenize(client::Client& daemon, const Options& options);
+
+}  // namespace hearth::cli

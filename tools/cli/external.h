@@ -1,0 +1,22 @@
+// Subcommands with heavy dependencies are programs of their own: `hearth bench` is hearth-bench.
+#pragma once
+
+#include <optional>
+#include <span>
+
+namespace hearth::cli {
+
+struct ExternalCommand {
+  const char* name;
+  const char* summary;
+};
+
+inline constexpr ExternalCommand kExternalCommands[] = {
+    {"bench", "Measure a package's speed, without a daemon"},
+};
+
+// If the arguments name such a subcommand, this process becomes its program, and returns an exit
+// status only if that fails.
+std::optional<int> RunIfExternal(std::span<char*> arguments);
+
+}  // namespace hearth::cli

@@ -1,0 +1,153 @@
+// The subcommands that give a model text.
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "tools/cli/commands.h"
+#include "tools/cli/json.h"
+#include "tools/cli/terminal.h"
+
+namespace hearth::cli {
+namespace {
+
+// While it lives, Ctrl-C cancels the stream. A second Ctrl-C ends the program as usual.
+class CancelOnInterrupt {
+ public:
+  explicit CancelOnInterrupt(const client::Stream& stream) {
+    target_ = stream.get();
+    struct sigaction action {};
+    action.sa_handler = [](int) { hearth_stream_cancel(target_); };
+    action.sa_flags = SA_RESETHAND | SA_RESTART;
+    sigaction(SIGINT, &action, &previous_);
+  }
+  CancelOnInterrupt(const CancelOnInterrupt&) = delete;
+  CancelOnInterrupt& operator=(const CancelOnInterrupt&) = delete;
+  ~CancelOnInterrupt() { sigaction(SIGINT, &previous_, nullptr); }
+
+ private:
+  static inline std::atomic<hearth_stream*> target_ = nullptr;
+  struct sigaction previous_ {};
+};
+
+void PrintStats(const hearth_finish& finish) {
+  std::fprintf(stderr,
+               "[%u tokens, %.1f tokens a second; first after %.0f ms; "
+               "%u prompt tokens, %u cached]\n",
+               finish.generated_tokens, finish.decode_tokens_per_second, finish.first_token_ms,
+               finish.prompt_tokens, finish.cached_tokens);
+}
+
+// Runs one request, and streams its text unless the output is JSON.
+client::Result<client::Answer> Ask(client::Client& daemon, const Options& options,
+                                   client::Request request) {
+  request.model = options.model;
+  auto stream = daemon.Start(request);
+  if (!stream) return stream.error();
+  const CancelOnInterrupt interrupt(*stream);
+  bool printed = false;
+  auto answer = stream->Collect([&](std::string_view text) {
+    if (options.json) return;
+    Print(text);
+    printed = true;
+  });
+  if (!options.json && answer && !printed && !answer->tokens.empty()) {
+    // A model without a tokenizer answers in ids.
+    const auto model = daemon.ShowModel(options.model);
+    if (model && !(*model)->has_tokenizer) Print(fmt::to_string(fmt::join(answer->tokens, ",")));
+  }
+  if (!options.json && (answer || printed)) Print("\n");
+  if (answer && options.stats) PrintStats(answer->finish);
+  return answer;
+}
+
+client::Result<std::vector<client::Message>> OpeningMessages(const Options& options) {
+  std::vector<client::Message> messages;
+  if (!options.messages_path.empty()) {
+    const auto text = ReadText(options.messages_path);
+    if (!text) return text.error();
+    auto parsed = ParseMessages(*text);
+    if (!parsed) {
+      return client::Error{parsed.error().code,
+                           fmt::format("{}: {}", options.messages_path, parsed.error().message)};
+    }
+    messages = std::move(*parsed);
+  }
+  if (options.system_prompt) {
+    if (!messages.empty() && messages.front().role == "system") messages.erase(messages.begin());
+    messages.insert(messages.begin(), {"system", *options.system_prompt});
+  }
+  return messages;
+}
+
+// The next line that is not empty.
+client::Result<std::optional<std::string>> ReadTurn(bool interactive) {
+  for (;;) {
+    if (interactive) std::fputs("> ", stderr);
+    auto line = ReadLine();
+    if (!line) return line;
+    std::optional<std::string>& text = *line;
+    if (!text) {
+      if (interactive) std::fputs("\n", stderr);
+      return line;
+    }
+    DropByteOrderMark(*text);
+    if (!text->empty()) return line;
+  }
+}
+
+}  // namespace
+
+int Generate(client::Client& daemon, const Options& options) {
+  const auto answer = Ask(daemon, options, options.request);
+  if (!answer) return Complain(answer.error().message);
+  if (options.json) Print(AnswerJson(*answer));
+  return kExitSuccess;
+}
+
+int Chat(client::Client& daemon, const Options& options) {
+  auto opening = OpeningMessages(options);
+  if (!opening) return Complain(opening.error().message);
+  // So that nobody types a question for a model that is not there.
+  if (const auto model = daemon.ShowModel(options.model); !model) {
+    return Complain(model.error().message);
+  }
+  const bool interactive = isatty(STDIN_FILENO) != 0;
+  std::vector<client::Message>& history = *opening;
+  std::vector<client::Answer> turns;
+  for (bool unanswered = !history.empty() && history.back().role == "user";; unanswered = false) {
+    if (!unanswered) {
+      auto turn = ReadTurn(interactive);
+      if (!turn) return Complain(turn.error().message);
+      std::optional<std::string>& text = *turn;
+      if (!text) break;
+      history.push_back({"user", std::move(*text)});
+    }
+    client::Request request = options.request;
+    request.input = client::Chat{history, options.template_variables};
+    auto answer = Ask(daemon, options, std::move(request));
+    if (answer) {
+      history.push_back({"assistant", answer->text});
+      turns.push_back(std::move(*answer));
+      continue;
+    }
+    Complain(answer.error().message);
+    // A person can try a shorter question; a script should hear of the failure.
+    if (!interactive || answer.error().code == HEARTH_ERROR_UNAVAILABLE) return kExitFailure;
+    history.pop_back();
+  }
+  if (options.json) Print(ChatJson(turns, history));
+  return kExitSuccess;
+}
+
+int Tokenize(client::Client& daemon, const Options& options) {
+  const auto text = ReadText(stdin, "standard input");
+  if (!text) return Complain(text.error().message);
+  const auto tokens = daemon.Tokenize(options.model, *text);
+  if (!tokens) return Complain(tokens.error().message);
+  Print(options.json ? TokensJson(*tokens) : fmt::format("{}\n", fmt::join(*tokens, ",")));
+  return kExitSuccess;
+}
+
+}  // namespace hearth::cli

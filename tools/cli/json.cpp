@@ -1,0 +1,141 @@
+#include "tools/cli/json.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+namespace hearth::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// A message lies three levels down; the rest is room for keys that are ignored.
+constexpr int kMaxNesting = 32;
+
+std::string Line(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+// Widening 0.9f directly would print 0.8999999761581421.
+double Shortest(float value) { return std::strtod(fmt::format("{}", value).c_str(), nullptr); }
+
+const char* Name(hearth_finish_reason reason) {
+  switch (reason) {
+    case HEARTH_FINISH_STOP: return "stop";
+    case HEARTH_FINISH_LENGTH: return "length";
+    case HEARTH_FINISH_CANCELLED: return "cancelled";
+  }
+  return "unknown";
+}
+
+Json Describe(const hearth_model_info& model) {
+  return {
+      {"name", model.name},
+      {"content_hash", model.content_hash},
+      {"added_unix_seconds", model.added_unix_seconds},
+      {"file_bytes", model.file_bytes},
+      {"format_version", model.format_version},
+      {"quantization", model.quantization},
+      {"parameters", model.parameters},
+      {"vocabulary_size", model.vocabulary_size},
+      {"context_length", model.context_length},
+      {"layers", model.layers},
+      {"kv_type", model.kv_type},
+      {"has_tokenizer", model.has_tokenizer},
+      {"has_chat_template", model.has_chat_template},
+      {"default_sampling",
+       {{"temperature", Shortest(model.temperature)},
+        {"top_k", model.top_k},
+        {"top_p", Shortest(model.top_p)},
+        {"min_p", Shortest(model.min_p)},
+        {"repetition_penalty", Shortest(model.repetition_penalty)}}},
+      {"end_tokens", client::Tokens(model.end_tokens, model.end_tokens + model.end_token_count)}};
+}
+
+Json Describe(const client::Answer& answer) {
+  return {{"text", answer.text},
+          {"tokens", answer.tokens},
+          {"finish_reason", Name(answer.finish.reason)},
+          {"prompt_tokens", answer.finish.prompt_tokens},
+          {"cached_tokens", answer.finish.cached_tokens},
+          {"first_token_ms", answer.finish.first_token_ms},
+          {"decode_tokens_per_second", answer.finish.decode_tokens_per_second},
+          {"seed", answer.finish.seed}};
+}
+
+client::Error Invalid(std::string message) {
+  return {HEARTH_ERROR_INVALID_ARGUMENT, std::move(message)};
+}
+
+bool HasString(const Json& object, const char* key) {
+  return object.contains(key) && object[key].is_string();
+}
+
+}  // namespace
+
+std::string ModelJson(const hearth_model_info& model) { return Line(Describe(model)); }
+
+std::string ModelsJson(std::span<const hearth_model_info* const> models) {
+  Json list = Json::array();
+  for (const hearth_model_info* model : models) list.push_back(Describe(*model));
+  return Line({{"models", std::move(list)}});
+}
+
+std::string RemovedJson(const std::string& name) { return Line({{"removed", name}}); }
+
+std::string StatusJson(const hearth_daemon_status& status) {
+  const std::vector<std::string> loaded(status.loaded_models,
+                                        status.loaded_models + status.loaded_model_count);
+  return Line({{"version", status.version},
+               {"pid", status.pid},
+               {"socket", status.socket_path},
+               {"kernel_set", status.kernel_set},
+               {"threads", status.threads},
+               {"loaded_models", loaded},
+               {"active_requests", status.active_requests},
+               {"paused_requests", status.paused_requests},
+               {"kv_bytes", status.kv_bytes},
+               {"memory_budget_bytes", status.memory_budget_bytes},
+               {"private_memory_bytes", status.private_memory_bytes}});
+}
+
+std::string TokensJson(const client::Tokens& tokens) { return Line({{"tokens", tokens}}); }
+
+std::string AnswerJson(const client::Answer& answer) { return Line(Describe(answer)); }
+
+std::string ChatJson(std::span<const client::Answer> turns,
+                     std::span<const client::Message> messages) {
+  Json chat = {{"turns", Json::array()}, {"messages", Json::array()}};
+  for (const client::Answer& turn : turns) chat["turns"].push_back(Describe(turn));
+  for (const auto& [role, content] : messages) {
+    chat["messages"].push_back({{"role", role}, {"content", content}});
+  }
+  return Line(chat);
+}
+
+client::Result<std::vector<client::Message>> ParseMessages(const std::string& text) {
+  Json document;
+  try {
+    document = Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
+      if (depth > kMaxNesting) {
+        throw std::length_error(fmt::format("it nests deeper than {} levels", kMaxNesting));
+      }
+      return true;
+    });
+  } catch (const std::exception& error) {
+    return Invalid(error.what());
+  }
+  const Json& list = document.contains("messages") ? document["messages"] : document;
+  if (!list.is_array()) return Invalid("expected an array of messages");
+  std::vector<client::Message> messages;
+  for (const Json& message : list) {
+    if (!HasString(message, "role") || !HasString(message, "content")) {
+      return Invalid(fmt::format(R"(message {} needs a "role" and a "content" that are strings)",
+                                 messages.size() + 1));
+    }
+    messages.push_back({message["role"].get<std::string>(), message["content"].get<std::string>()});
+  }
+  return messages;
+}
+
+}  // namespace hearth::cli

@@ -1,0 +1,177 @@
+// The `hearth` command's arguments.
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdio>
+#include <string>
+
+#include "tools/cli/commands.h"
+#include "tools/cli/external.h"
+#include "tools/cli/terminal.h"
+
+namespace hearth::cli {
+namespace {
+
+using Command = int (*)(client::Client&, const Options&);
+
+// Stricter than CLI11, which reads 010 as octal and lets -1 wrap around.
+template <class Number>
+Number ParseNumber(const std::string& flag, const std::string& text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    throw CLI::ValidationError(flag, "'" + text + "' is not a valid number");
+  }
+  return number;
+}
+
+CLI::Option* AddText(CLI::App& command, const std::string& flag, const std::string& help,
+                     const std::function<void(const std::string&)>& take) {
+  const auto take_each = [take](const CLI::results_t& values) {
+    for (const std::string& value : values) take(value);
+    return true;
+  };
+  return command.add_option(flag, take_each, help)->type_name("TEXT");
+}
+
+template <class Number>
+void AddNumber(CLI::App& command, const std::string& flag, std::optional<Number>& target,
+               const std::string& help) {
+  AddText(command, flag, help, [flag, &target](const std::string& text) {
+    target = ParseNumber<Number>(flag, text);
+  })->type_name(std::is_integral_v<Number> ? "N" : "X");
+}
+
+hearth_priority ParsePriority(const std::string& name) {
+  if (name == "interactive") return HEARTH_PRIORITY_INTERACTIVE;
+  if (name == "normal") return HEARTH_PRIORITY_NORMAL;
+  if (name == "background") return HEARTH_PRIORITY_BACKGROUND;
+  throw CLI::ValidationError("--priority", "expected interactive, normal or background");
+}
+
+client::Tokens ParseTokens(const std::string& list) {
+  client::Tokens tokens;
+  if (list.empty()) return tokens;
+  for (std::string& id : CLI::detail::split(list, ',')) {
+    tokens.push_back(ParseNumber<int32_t>("--tokens", CLI::detail::trim(id)));
+  }
+  return tokens;
+}
+
+void AddCommonFlags(CLI::App& command, Options& options) {
+  command.add_option("--socket", options.socket, "The daemon's socket")->type_name("PATH");
+  command.add_flag("--json", options.json, "Print one JSON value");
+}
+
+void AddAnswerFlags(CLI::App& command, Options& options) {
+  client::Request& request = options.request;
+  AddNumber(command, "--max-tokens", request.max_tokens, "The longest answer");
+  AddText(command, "--stop", "End before this text; may be repeated", [&](const auto& text) {
+    request.stop.push_back(text);
+  })->take_all();
+  AddNumber(command, "--temperature", request.temperature, "0 picks the likeliest token");
+  AddNumber(command, "--top-k", request.top_k, "Keep the N likeliest tokens; 0 keeps all");
+  AddNumber(command, "--top-p", request.top_p, "Keep the likeliest tokens that sum to X");
+  AddNumber(command, "--min-p", request.min_p, "Drop tokens below X times the likeliest");
+  AddNumber(command, "--repetition-penalty", request.repetition_penalty, "1 is no penalty");
+  AddNumber(command, "--seed", request.seed, "Default: a random one");
+  AddText(command, "--priority", "interactive, normal (the default) or background",
+          [&](const auto& name) { request.priority = ParsePriority(name); });
+  command.add_flag_callback(
+      "--no-speculation", [&] { request.speculate = false; }, "Decode one token a step");
+  command.add_flag("--stats", options.stats, "Print the speed on standard error");
+}
+
+void AddGenerateFlags(CLI::App& command, Options& options) {
+  client::Request& request = options.request;
+  CLI::App& input = *command.add_option_group("input");
+  input.require_option(1)->set_help_flag();
+  AddText(input, "--prompt", "The text to continue",
+          [&](const auto& text) { request.input = text; });
+  AddText(input, "--tokens", "The ids to continue", [&](const auto& list) {
+    request.input = ParseTokens(list);
+  })->type_name("1,2,3");
+  AddText(command, "--conversation", "Append the input to this conversation", [&](const auto& id) {
+    request.conversation = id;
+  })->type_name("ID");
+  AddAnswerFlags(command, options);
+}
+
+void AddChatFlags(CLI::App& command, Options& options) {
+  AddText(command, "--system", "The system prompt",
+          [&](const auto& text) { options.system_prompt = text; });
+  command.add_option("--messages", options.messages_path, "Start from this history")
+      ->type_name("FILE.json");
+  command.add_option("--template-variables", options.template_variables, "For the chat template")
+      ->type_name("JSON");
+  AddAnswerFlags(command, options);
+}
+
+void DeclareCommands(CLI::App& app, Options& options, Command& chosen) {
+  const auto declare = [&](Command run, const char* name, const char* summary,
+                           const std::string& example) -> CLI::App& {
+    CLI::App& command = *app.add_subcommand(name, summary);
+    command.footer("Example: " + example)->callback([&chosen, run] { chosen = run; });
+    AddCommonFlags(command, options);
+    return command;
+  };
+  const auto with_model = [&](CLI::App& command) -> CLI::App& {
+    command.add_option("NAME", options.model, "The model's name")->required();
+    return command;
+  };
+  with_model(declare(Add, "add", "Copy a package into the registry, under a name",
+                     "hearth add smollm smollm.hearth"))
+      .add_option("FILE", options.package_path, "A package from hearth-convert")
+      ->required();
+  declare(List, "list", "List the registered models", "hearth list");
+  with_model(declare(Show, "show", "Describe a model", "hearth show smollm"));
+  with_model(declare(Remove, "remove", "Delete a model", "hearth remove smollm"));
+  declare(Status, "status", "Describe the daemon", "hearth status --json");
+  AddGenerateFlags(with_model(declare(Generate, "generate", "Continue raw text or token ids",
+                                      "hearth generate smollm --prompt 'Once' --max-tokens 40")),
+                   options);
+  AddChatFlags(with_model(declare(Chat, "chat", "Answer each line of standard input",
+                                  "echo 'Why is the sky blue?' | hearth chat smollm")),
+               options);
+  with_model(declare(Tokenize, "tokenize", "Print the token ids of standard input",
+                     "hearth tokenize smollm < notes.txt"));
+  for (const auto& [name, summary] : kExternalCommands) app.add_subcommand(name, summary);
+}
+
+int Main(int argc, char** argv) {
+  if (const auto status = RunIfExternal({argv, static_cast<size_t>(argc)})) return *status;
+
+  Options options;
+  Command chosen = nullptr;
+  CLI::App app("Talks to hearthd, this device's inference service.", "hearth");
+  app.set_version_flag("--version", hearth_version());
+  app.require_subcommand(0, 1);
+  AddCommonFlags(app, options);
+  DeclareCommands(app, options, chosen);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    Complain(std::string(error.what()) + "; see --help");
+    return kExitUsage;
+  }
+  if (chosen == nullptr) {
+    std::fputs(app.help().c_str(), stderr);
+    return kExitUsage;
+  }
+
+  auto daemon = client::Client::Connect(options.socket);
+  if (!daemon) return Complain(daemon.error().message);
+  const int status = chosen(*daemon, options);
+  return std::ferror(stdout) != 0 ? Complain("cannot write to standard output") : status;
+}
+
+}  // namespace
+}  // namespace hearth::cli
+
+int main(int argc, char** argv) {
+  try {
+    return hearth::cli::Main(argc, argv);
+  } catch (const std::exception& error) {
+    return hearth::cli::Complain(error.what());
+  }
+}

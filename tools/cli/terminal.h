@@ -1,0 +1,34 @@
+// Text on its way to and from a person.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+#include "ipc/client/hearth.hpp"
+
+namespace hearth::cli {
+
+// Control characters other than newline and tab become visible, so text cannot steer a terminal.
+std::string Printable(std::string_view text);
+
+// Writes to standard output at once: as it is to a file or a pipe, and Printable to a terminal.
+void Print(std::string_view text);
+
+// Puts the cause on standard error, and returns kExitFailure.
+int Complain(std::string_view cause);
+
+// "142.6 MiB".
+std::string FormatBytes(uint64_t bytes);
+
+void DropByteOrderMark(std::string& text);
+
+// All of `file`, less a byte-order mark. `name` is for messages.
+client::Result<std::string> ReadText(std::FILE* file, std::string_view name);
+client::Result<std::string> ReadText(const std::string& path);
+
+// The next line of standard input without its LF or CRLF. Nothing at the end of the input.
+client::Result<std::optional<std::string>> ReadLine();
+
+}  // namespace hearth::cli
