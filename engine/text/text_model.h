@@ -15,36 +15,54 @@
 #include "engine/base/file.h"
 #include "engine/base/result.h"
 #include "engine/base/token.h"
+#include "engine/text/marked_text.h"
 
 namespace hearth {
 
+class ChatTemplate;
 class Tokenizer;
 
 struct ChatMessage {
   std::string role;
   std::string content;
+  std::string fields_json;  // An object of more fields, such as tool_calls. May replace content.
 };
 
 struct ChatOptions {
   bool add_generation_prompt = true;
-  std::string variables_json;  // An object of more template variables, such as enable_thinking.
+  std::string variables_json;  // An object of more template variables, such as tools.
 };
 
 class TextModel {
  public:
-  // `bytes` come from CompileText, and are verified here.
+  // `bytes` come from CompileText, and are verified here. They must be aligned to 8 bytes.
   static Result<std::unique_ptr<const TextModel>> Open(Bytes bytes);
+  ~TextModel();
 
-  const Tokenizer& tokenizer() const;
-  bool has_chat_template() const;
+  const Tokenizer& tokenizer() const { return *tokenizer_; }
+  bool has_chat_template() const { return has_chat_template_; }
+
+  // Why chats would fail, as far as can be told without one.
+  std::vector<std::string> TemplateProblems() const;
 
   // Raw text, in which special tokens match. With `starts_sequence`, adds what the tokenizer puts
   // around a sequence, but no second BOS.
   Result<std::vector<TokenId>> EncodeText(std::string_view text, bool starts_sequence) const;
 
-  // Renders the chat template. Special tokens match only outside text that came from messages.
+  // Renders the chat template. Special tokens match only outside text that the caller wrote.
   Result<std::vector<TokenId>> EncodeChat(std::span<const ChatMessage> messages,
                                           const ChatOptions& options) const;
+
+  // The text that EncodeChat encodes.
+  Result<MarkedText> RenderChat(std::span<const ChatMessage> messages,
+                                const ChatOptions& options) const;
+
+ private:
+  TextModel();
+
+  std::unique_ptr<const Tokenizer> tokenizer_;
+  std::unique_ptr<const ChatTemplate> chat_;
+  bool has_chat_template_ = false;
 };
 
 }  // namespace hearth

@@ -1,0 +1,32 @@
+// The readers of each part of the tokenizer files. Where a field is missing or has the wrong type,
+// they throw nlohmann's exception, which ReadTokenizerSpec turns into an error that names the file.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "converter/text/tokenizer_spec.h"
+#include "engine/base/result.h"
+
+namespace hearth {
+
+using TokenizerJson = nlohmann::json;
+
+// Null if `object` has no such field.
+inline const TokenizerJson& Field(const TokenizerJson& object, const std::string& name) {
+  static const TokenizerJson kAbsent;
+  const auto found = object.find(name);
+  return found == object.end() ? kAbsent : *found;
+}
+
+inline bool Flag(const TokenizerJson& object, const std::string& name, bool otherwise = false) {
+  const TokenizerJson& value = Field(object, name);
+  return value.is_null() ? otherwise : value.get<bool>();
+}
+
+Result<TokenId> ReadTokenId(const TokenizerJson& value);
+
+// The normalizer, pre-tokenizer, post-processor and decoder of tokenizer.json.
+Status ReadPipeline(const TokenizerJson& root, TokenizerSpec& spec);
+
+}  // namespace hearth

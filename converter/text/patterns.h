@@ -1,0 +1,17 @@
+// Patterns of tokenizer.json, which are written for Oniguruma, in PCRE2's syntax.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "engine/base/result.h"
+
+namespace hearth {
+
+// A construct that the two would read differently is refused by name.
+Result<std::string> TranslatePattern(std::string_view pattern);
+
+// The pattern that matches exactly `text`.
+std::string LiteralPattern(std::string_view text);
+
+}  // namespace hearth

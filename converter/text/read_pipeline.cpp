@@ -1,0 +1,218 @@
+// Lowers the stages around the model in tokenizer.json to the engine's steps.
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "converter/text/json_parts.h"
+#include "converter/text/patterns.h"
+#include "engine/text/text_generated.h"
+
+namespace hearth {
+namespace {
+
+using text_format::SplitBehavior;
+using text_format::StepKind;
+
+// What ByteLevel splits by: GPT-2's pattern, which the file does not spell out.
+constexpr std::string_view kByteLevelPattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+Failure NotImplemented(std::string_view stage, std::string_view what) {
+  return Fail(ErrorCode::kUnsupported, "the {} {} is not implemented", stage, what);
+}
+
+std::string Text(const TokenizerJson& object, const std::string& name) {
+  return object.at(name).get<std::string>();
+}
+
+// Calls `read` on each part of a stage, looking inside sequences, whose parts are in `list`.
+Status ForEachPart(const TokenizerJson& stage, const std::string& list, TokenizerSpec& spec,
+                   Status (*read)(const std::string&, const TokenizerJson&, TokenizerSpec&)) {
+  if (stage.is_null()) return {};
+  const std::string type = Text(stage, "type");
+  if (type != "Sequence") return read(type, stage, spec);
+  for (const TokenizerJson& part : stage.at(list)) HEARTH_TRY(ForEachPart(part, list, spec, read));
+  return {};
+}
+
+Result<std::string> ReadPattern(const TokenizerJson& part) {
+  const TokenizerJson& pattern = part.at("pattern");
+  if (pattern.contains("String")) return LiteralPattern(Text(pattern, "String"));
+  return TranslatePattern(Text(pattern, "Regex"));
+}
+
+Result<SplitBehavior> ReadBehavior(const TokenizerJson& part) {
+  const std::string name = Text(part, "behavior");
+  for (const SplitBehavior behavior : text_format::EnumValuesSplitBehavior()) {
+    if (name == text_format::EnumNameSplitBehavior(behavior)) return behavior;
+  }
+  return NotImplemented("split behavior", name);
+}
+
+// Files from before prepend_scheme have only add_prefix_space.
+Result<std::string> ReadPrependScheme(const TokenizerJson& part) {
+  if (!Flag(part, "add_prefix_space", true)) return "never";
+  std::string scheme = part.value("prepend_scheme", "always");
+  if (scheme == "always" || scheme == "first" || scheme == "never") return scheme;
+  return NotImplemented("prepend_scheme", scheme);
+}
+
+Status ReadNormalizer(const std::string& type, const TokenizerJson& part, TokenizerSpec& spec) {
+  TextStep step;
+  if (type == "NFC" || type == "NFD") {
+    step.kind = type == "NFC" ? StepKind::Nfc : StepKind::Nfd;
+  } else if (type == "NFKC" || type == "NFKD") {
+    step.kind = type == "NFKC" ? StepKind::Nfkc : StepKind::Nfkd;
+  } else if (type == "Lowercase") {
+    step.kind = StepKind::Lowercase;
+  } else if (type == "Prepend") {
+    step = {.kind = StepKind::Prepend, .text = Text(part, "prepend")};
+  } else if (type == "Replace") {
+    step = {.kind = StepKind::Replace, .text = Text(part, "content")};
+    HEARTH_ASSIGN(step.pattern, ReadPattern(part));
+  } else {
+    return NotImplemented("normalizer", type);
+  }
+  spec.normalizers.push_back(std::move(step));
+  return {};
+}
+
+Status ReadMetaspace(const TokenizerJson& part, std::vector<TextStep>& steps) {
+  const std::string space = Text(part, "replacement");
+  HEARTH_ASSIGN(const std::string scheme, ReadPrependScheme(part));
+  steps.push_back({StepKind::Replace, " ", space});
+  if (scheme == "always") steps.push_back({StepKind::EnsurePrefix, "", space});
+  if (scheme == "first") steps.push_back({StepKind::EnsureFirstPrefix, "", space});
+  if (Flag(part, "split", true)) {
+    steps.push_back({StepKind::Split, LiteralPattern(space), "", SplitBehavior::MergedWithNext});
+  }
+  return {};
+}
+
+Status ReadPreTokenizer(const std::string& type, const TokenizerJson& part, TokenizerSpec& spec) {
+  // Bytes are never spelled as characters here, so a later step would not see what it expects.
+  if (spec.bpe.byte_level) return NotImplemented("pre-tokenizer", type + " after ByteLevel");
+  if (type == "Metaspace") return ReadMetaspace(part, spec.pre_tokenizers);
+  TextStep split{.kind = StepKind::Split, .behavior = SplitBehavior::Isolated};
+  if (type == "ByteLevel") {
+    spec.bpe.byte_level = true;
+    if (Flag(part, "add_prefix_space", true)) {
+      spec.pre_tokenizers.push_back({StepKind::EnsurePrefix, "", " "});
+    }
+    if (!Flag(part, "use_regex", true)) return {};
+    HEARTH_ASSIGN(split.pattern, TranslatePattern(kByteLevelPattern));
+  } else if (type == "Split") {
+    HEARTH_ASSIGN(split.pattern, ReadPattern(part));
+    HEARTH_ASSIGN(split.behavior, ReadBehavior(part));
+    split.invert = Flag(part, "invert");
+  } else if (type == "Digits") {
+    split.pattern = Flag(part, "individual_digits") ? R"(\p{N})" : R"(\p{N}+)";
+  } else if (type == "Punctuation") {
+    split.pattern = R"([\p{P}$+<=>^`|~])";
+    HEARTH_ASSIGN(split.behavior, ReadBehavior(part));
+  } else if (type == "WhitespaceSplit") {
+    split.pattern = R"(\p{White_Space}+)";
+    split.behavior = SplitBehavior::Removed;
+  } else {
+    return NotImplemented("pre-tokenizer", type);
+  }
+  spec.pre_tokenizers.push_back(std::move(split));
+  return {};
+}
+
+Status ReadPostProcessor(const std::string& type, const TokenizerJson& part, TokenizerSpec& spec) {
+  if (type == "ByteLevel") return {};  // It changes only offsets.
+  if (!spec.sequence_prefix.empty() || !spec.sequence_suffix.empty()) {
+    return NotImplemented("post-processor", type + " after another that adds tokens");
+  }
+  if (type == "RobertaProcessing" || type == "BertProcessing") {
+    HEARTH_ASSIGN(spec.sequence_prefix.emplace_back(), ReadTokenId(part.at("cls").at(1)));
+    HEARTH_ASSIGN(spec.sequence_suffix.emplace_back(), ReadTokenId(part.at("sep").at(1)));
+    return {};
+  }
+  if (type != "TemplateProcessing") return NotImplemented("post-processor", type);
+  int sequences = 0;
+  for (const TokenizerJson& item : part.at("single")) {
+    if (item.contains("Sequence")) {
+      ++sequences;
+      continue;
+    }
+    auto& side = sequences == 0 ? spec.sequence_prefix : spec.sequence_suffix;
+    const std::string name = Text(item.at("SpecialToken"), "id");
+    for (const TokenizerJson& id : part.at("special_tokens").at(name).at("ids")) {
+      HEARTH_ASSIGN(side.emplace_back(), ReadTokenId(id));
+    }
+  }
+  if (sequences == 1) return {};
+  return NotImplemented("post-processor", type + " without exactly one $A");
+}
+
+// Decoding is done for each token ahead of time, so a decoder is accepted only in a place where
+// it gives the same text that way.
+class DecoderReader {
+ public:
+  explicit DecoderReader(DecoderSpec& decoder) : decoder_(decoder) {}
+
+  Status Read(const TokenizerJson& part) {
+    const std::string type = Text(part, "type");
+    if (type == "Sequence") {
+      for (const TokenizerJson& inner : part.at("decoders")) HEARTH_TRY(Read(inner));
+      return {};
+    }
+    if (type == "Fuse") {
+      fused_ = true;
+      return {};
+    }
+    if (type == "Strip") return ReadStrip(part);
+    if (type != "ByteLevel" && type != "ByteFallback" && type != "Metaspace" && type != "Replace") {
+      return NotImplemented("decoder", type);
+    }
+    if (fused_ || decoder_.byte_fallback) {
+      return NotImplemented("decoder", type + " after tokens are joined");
+    }
+    if (type == "ByteLevel") {
+      decoder_.byte_level = fused_ = true;
+    } else if (type == "ByteFallback") {
+      decoder_.byte_fallback = true;
+    } else if (type == "Metaspace") {
+      HEARTH_ASSIGN(const std::string scheme, ReadPrependScheme(part));
+      decoder_.replacements.emplace_back(Text(part, "replacement"), " ");
+      decoder_.drops_spaces_of_first_token = scheme != "never";
+    } else if (part.at("pattern").contains("String")) {
+      decoder_.replacements.emplace_back(Text(part.at("pattern"), "String"), Text(part, "content"));
+    } else {
+      return NotImplemented("decoder", "Replace with a regular expression");
+    }
+    return {};
+  }
+
+ private:
+  Status ReadStrip(const TokenizerJson& part) {
+    if (!fused_ || decoder_.drops_leading_space || decoder_.drops_spaces_of_first_token ||
+        Text(part, "content") != " " || part.at("start") != 1 || part.at("stop") != 0) {
+      return NotImplemented("decoder", "Strip, other than of one leading space after Fuse,");
+    }
+    decoder_.drops_leading_space = true;
+    return {};
+  }
+
+  DecoderSpec& decoder_;
+  bool fused_ = false;
+};
+
+}  // namespace
+
+Status ReadPipeline(const TokenizerJson& root, TokenizerSpec& spec) {
+  HEARTH_TRY(ForEachPart(Field(root, "normalizer"), "normalizers", spec, ReadNormalizer));
+  HEARTH_TRY(ForEachPart(Field(root, "pre_tokenizer"), "pretokenizers", spec, ReadPreTokenizer));
+  HEARTH_TRY(ForEachPart(Field(root, "post_processor"), "processors", spec, ReadPostProcessor));
+  const TokenizerJson& decoder = Field(root, "decoder");
+  if (decoder.is_null()) return NotImplemented("decoder", "null, which joins tokens with spaces,");
+  HEARTH_TRY(DecoderReader(spec.decoder).Read(decoder));
+  if (spec.bpe.byte_level && spec.decoder.byte_fallback) {
+    return NotImplemented("decoder", "ByteFallback with the pre-tokenizer ByteLevel");
+  }
+  return {};
+}
+
+}  // namespace hearth

@@ -1,0 +1,66 @@
+// What a model's tokenizer files say, free of their JSON.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "engine/base/file.h"
+#include "engine/base/result.h"
+#include "engine/base/token.h"
+#include "engine/text/text_steps.h"
+
+namespace hearth {
+
+struct AddedTokenSpec {
+  std::string content;
+  TokenId id = 0;
+  bool special = false;
+  bool normalized = false;
+  bool single_word = false;
+  bool lstrip = false;
+  bool rstrip = false;
+};
+
+struct BpeSpec {
+  std::unordered_map<std::string, TokenId> vocabulary;
+  std::vector<std::pair<std::string, std::string>> merges;
+  std::optional<std::string> unknown_token;
+  bool byte_level = false;
+  bool byte_fallback = false;
+  bool fuse_unknown = false;
+  bool ignore_merges = false;
+};
+
+// Applied to each token in this order.
+struct DecoderSpec {
+  std::vector<std::pair<std::string, std::string>> replacements;
+  bool byte_level = false;
+  bool byte_fallback = false;
+  bool drops_spaces_of_first_token = false;
+  bool drops_leading_space = false;
+};
+
+struct TokenizerSpec {
+  std::vector<TextStep> normalizers;
+  std::vector<TextStep> pre_tokenizers;
+  std::vector<AddedTokenSpec> added_tokens;
+  BpeSpec bpe;
+  std::vector<TokenId> sequence_prefix;
+  std::vector<TokenId> sequence_suffix;
+  DecoderSpec decoder;
+
+  std::optional<std::string> chat_template;
+  std::optional<std::string> tool_template;
+  std::string template_variables = "{}";
+  std::vector<TokenId> end_tokens;
+  std::vector<std::string> warnings;
+};
+
+// Takes each file from the first of `folders` that has it. Empty if there is no tokenizer.json.
+Result<std::optional<TokenizerSpec>> ReadTokenizerSpec(std::span<const Path> folders);
+
+}  // namespace hearth

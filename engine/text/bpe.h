@@ -1,0 +1,63 @@
+// Byte-pair encoding of one word, over tables that someone else owns (see text.fbs).
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "engine/base/token.h"
+#include "engine/text/limits.h"
+
+namespace hearth {
+
+inline constexpr TokenId kNoToken = -1;
+
+// The right id leads, so that the merges of one left id sort by it.
+constexpr uint64_t PackMerge(uint64_t right, uint64_t rank, uint64_t merged) {
+  return right << (2 * kTokenIdBits) | rank << kTokenIdBits | merged;
+}
+
+struct BpeTables {
+  bool byte_level = false;
+  std::span<const uint32_t> characters;
+  std::span<const TokenId> character_ids;
+  std::span<const TokenId> byte_ids;
+  bool byte_fallback = false;
+  TokenId unknown_id = kNoToken;
+  bool fuse_unknown = false;
+  std::span<const uint32_t> merge_starts;
+  std::span<const uint64_t> merges;
+
+  // Whether every index stays inside its table, and every id below `vocabulary_size`.
+  bool IsSound(int vocabulary_size) const;
+};
+
+// Holds the working memory, which is reused from word to word. `tables` must be sound.
+class BpeEncoder {
+ public:
+  explicit BpeEncoder(const BpeTables& tables) : tables_(tables) {}
+
+  // Appends the ids of `word`, in O(n log n).
+  void Encode(std::string_view word, std::vector<TokenId>& ids);
+
+ private:
+  struct Symbol {
+    TokenId id;
+    int32_t previous;
+    int32_t next;
+    int32_t rank;  // Of merging with the next symbol; negative if they do not merge.
+    TokenId merged;
+  };
+
+  void AddSymbol(TokenId id);
+  void AddBytes(std::string_view bytes);
+  void AddCharacters(std::string_view word);
+  void OfferMerge(int32_t left);
+
+  const BpeTables& tables_;
+  std::vector<Symbol> symbols_;
+  std::vector<uint64_t> queue_;  // A min-heap of rank, then position.
+};
+
+}  // namespace hearth

@@ -1,0 +1,42 @@
+// Turns ids into text one at a time. What it appends is always whole UTF-8 characters, and adds up
+// to what `tokenizers` decodes from all the ids at once, with special tokens skipped.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "engine/base/token.h"
+
+namespace hearth {
+
+class Tokenizer;
+
+class Detokenizer {
+ public:
+  // With `continues_text`, the first token keeps its leading space.
+  Detokenizer(const Tokenizer& tokenizer, bool continues_text)
+      : tokenizer_(&tokenizer), at_start_(!continues_text) {}
+
+  // Appends the text that no later token can change.
+  void Push(TokenId id, std::string& text);
+
+  // Appends the rest; an unfinished character becomes U+FFFD.
+  void Flush(std::string& text);
+
+  // The whole characters that Flush would append now, though a later token may yet spoil them.
+  std::string_view Provisional() const;
+
+ private:
+  void EndByteRun(std::string& text);
+  void TakeCharacters(std::string& text);
+
+  const Tokenizer* tokenizer_;
+  bool at_start_;
+  std::string partial_;  // The start of a character.
+  // One bad byte turns a whole run of fallback bytes into U+FFFD, so the run is held to its end.
+  std::string byte_run_;
+  size_t byte_run_tokens_ = 0;
+};
+
+}  // namespace hearth

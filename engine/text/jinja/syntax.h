@@ -1,0 +1,66 @@
+// The tree of a parsed template.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "engine/text/jinja/value.h"
+
+namespace hearth::jinja {
+
+struct Expression {
+  enum Kind : uint8_t {
+    kLiteral,
+    kName,
+    kList,
+    kTuple,
+    kDict,       // key, value, key, value...
+    kAttribute,  // object.name
+    kItem,       // object[key]
+    kSlice,      // object[start:stop:step]
+    kCall,       // callee(arguments...)
+    kFilter,     // value | name(arguments...)
+    kTest,       // value is name(arguments...)
+    kNot,
+    kAnd,
+    kOr,
+    kBinary,       // left name right
+    kCompare,      // Each operand against the next, by the operators in `labels`.
+    kConditional,  // value if condition else other
+  };
+
+  Kind kind = kLiteral;
+  std::string name;
+  std::vector<Expression> operands;
+  std::vector<std::string> labels;  // In calls, the keywords of the last operands.
+  Value literal;
+  int height = 1;
+};
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+// No template can spell this name. A block's text has it while the block's filters run.
+inline constexpr std::string_view kBlockTextName = "(block)";
+
+struct Statement {
+  enum Kind : uint8_t {
+    kOutput,  // expressions[0]. With a block, that filters the block's text.
+    kIf,      // A condition for each block, but for the last if that is the else.
+    kFor,     // names in expressions[0] if expressions[1]; the body, then the else.
+    kSet,     // names = expressions[0], or name.attribute = that. Takes a block as kOutput does.
+    kMacro,   // name(names), with the defaults of all of them in `expressions`.
+    kBreak,
+    kContinue,
+  };
+
+  Kind kind = kOutput;
+  int line = 0;
+  std::string name;  // Of the macro, or of the attribute that is set.
+  std::vector<std::string> names;
+  std::vector<Expression> expressions;
+  std::vector<Block> blocks;
+};
+
+}  // namespace hearth::jinja

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "engine/base/result.h"
+
+namespace hearth {
+
+inline constexpr uint32_t kTextFormatVersion = 1;
+
+// About two million tokens, which is past any context that a device can hold.
+inline constexpr size_t kMaxTextBytes = size_t{8} << 20;
+
+inline Status CheckTextSize(size_t bytes, std::string_view what) {
+  if (bytes <= kMaxTextBytes) return {};
+  return Fail(ErrorCode::kResourceExhausted, "{} is longer than the limit of {} bytes", what,
+              kMaxTextBytes);
+}
+
+// A merge packs two ids and a rank into 64 bits. Gemma, the largest, needs 20.
+inline constexpr int kTokenIdBits = 21;
+inline constexpr int kMaxTokens = 1 << kTokenIdBits;
+inline constexpr size_t kMaxMerges = size_t{1} << kTokenIdBits;
+
+// Pre-tokenizers run recursively. Real tokenizers have fewer than ten steps.
+inline constexpr size_t kMaxTextSteps = 32;
+
+// Bounds the work at each position of a text, so that finding added tokens stays linear.
+inline constexpr size_t kMaxAddedTokenBytes = 1024;
+
+}  // namespace hearth

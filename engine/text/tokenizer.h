@@ -1,0 +1,58 @@
+// Text to ids, and ids to bytes, over tables that are read in place. TextModel owns one.
+//
+// It never changes, and any thread may use it. Detokenizer turns ids into valid text.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/base/result.h"
+#include "engine/base/token.h"
+#include "engine/text/marked_text.h"
+
+namespace hearth {
+
+namespace text_format {
+struct Text;
+}  // namespace text_format
+
+class Tokenizer {
+ public:
+  // `text` has passed the flatbuffers verifier; everything else about it is checked here.
+  static Result<std::unique_ptr<const Tokenizer>> Open(const text_format::Text& text);
+  ~Tokenizer();
+
+  // The highest id, plus one. A model may have more logits than this.
+  int vocabulary_size() const;
+
+  // Adds nothing around the text. Special tokens match only where nothing is marked.
+  Result<std::vector<TokenId>> Encode(const MarkedText& text) const;
+
+  // Puts the post-processor's ids around `ids`, but no BOS before one that is there already.
+  void AddSequenceTokens(std::vector<TokenId>& ids) const;
+
+  // Valid UTF-8, without special tokens.
+  std::string Decode(std::span<const TokenId> ids) const;
+
+  // What a token adds to a text, which may be part of a character. Empty for a special token, and
+  // for an id that the tokenizer does not have.
+  std::string_view TokenBytes(TokenId id) const;
+
+  // Whether this is one of the tokens <0xNN>, of which a run is valid or invalid as a whole.
+  bool IsFallbackByte(TokenId id) const;
+
+  // TokenBytes for the first token of a text, less the space that encoding puts before it.
+  std::string FirstTokenBytes(TokenId id) const;
+
+ private:
+  struct Tables;
+
+  explicit Tokenizer(std::unique_ptr<const Tables> tables);
+
+  std::unique_ptr<const Tables> tables_;
+};
+
+}  // namespace hearth
