@@ -12,17 +12,21 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "engine/base/result.h"
 #include "engine/base/token.h"
 #include "engine/cache/kv_sequence.h"
+#include "engine/generate/drafter.h"
+#include "engine/generate/text_stream.h"
 #include "engine/package/generation_defaults.h"
 #include "engine/runtime/decoder.h"
 
 namespace hearth {
 
+class Sampler;
 class Tokenizer;
 
 struct GenerationRequest {
@@ -32,7 +36,8 @@ struct GenerationRequest {
   std::optional<int> max_tokens;  // Unset: until an end token or the end of the context.
   std::vector<TokenId> end_tokens;
   std::vector<std::string> stop_strings;
-  bool speculate = true;  // Never changes the output.
+  // Never changes the output, if the decoder gives a row the same bits in any batch.
+  bool speculate = true;
 };
 
 enum class FinishReason { kStop, kLength, kCancelled };
@@ -56,20 +61,69 @@ class Generation {
 
   void Cancel();
 
-  bool done() const;
+  bool done() const { return done_; }
   // Only once done().
-  const Result<FinishReason>& outcome() const;
+  const Result<FinishReason>& outcome() const { return outcome_; }
 
-  bool prefilling() const;
-  int prompt_tokens() const;
-  int cached_tokens() const;
-  int generated_tokens() const;
+  bool prefilling() const { return !done_ && generated_tokens() == 0; }
+  int prompt_tokens() const { return prompt_tokens_; }
+  int cached_tokens() const { return cached_tokens_; }
+  int generated_tokens() const { return static_cast<int>(tokens_.size()) - prompt_tokens_; }
 
-  // The prompt, then everything generated.
-  std::span<const TokenId> tokens() const;
+  // The guesses that speculation spent a row on, and those of them that were right.
+  int drafted_tokens() const { return drafted_tokens_; }
+  int accepted_tokens() const { return accepted_tokens_; }
+
+  // The prompt, then everything generated. Never longer than the context.
+  std::span<const TokenId> tokens() const { return tokens_; }
 
   // The KV of a prefix of tokens(). Copy it to keep it for the next turn.
-  const KvSequence& cache() const;
+  const KvSequence& cache() const { return cache_; }
+
+ private:
+  friend class Batcher;
+
+  Generation(const DecoderLimits& limits, const Tokenizer* tokenizer, GenerationRequest request,
+             KvSequence cache);
+
+  // The tokens that have no KV yet: the rest of the prompt, or the last one generated.
+  std::span<const TokenId> Pending() const { return tokens().subspan(cache_.size()); }
+  int DraftLimit() const;
+
+  // The one pending token, then at most `limit` guesses. Lasts until the next call.
+  std::span<const TokenId> Draft(int limit, StepEconomy& economy);
+
+  // Samples from each row of `logits` for as long as the guesses in `rows` prove right.
+  void Advance(std::span<const TokenId> rows, std::span<float> logits, Sampler& sampler);
+  void Emit(TokenId token);
+  void Remember(TokenId token);
+  void Finish(Result<FinishReason> outcome);
+
+  std::vector<TokenId> tokens_;
+  KvSequence cache_;
+  const SamplingOptions sampling_;
+  const uint64_t seed_;
+  const std::vector<TokenId> end_tokens_;
+  const int prompt_tokens_;
+  int cached_tokens_ = 0;
+  int final_length_ = 0;  // Of tokens_, at which the generation ends with kLength.
+
+  // The distinct tokens so far; kept only under a repetition penalty.
+  std::vector<TokenId> seen_;
+  std::vector<bool> is_seen_;
+
+  std::optional<Drafter> drafter_;
+  std::vector<TokenId> draft_;
+  int drafted_tokens_ = 0;
+  int accepted_tokens_ = 0;
+
+  std::optional<TextStream> stream_;
+  size_t taken_tokens_;
+  std::string text_;  // Not yet taken.
+
+  int steps_waited_ = 0;  // Since its last row.
+  bool done_ = false;
+  Result<FinishReason> outcome_ = FinishReason::kCancelled;
 };
 
 }  // namespace hearth

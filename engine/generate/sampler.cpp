@@ -1,0 +1,170 @@
+#include "engine/generate/sampler.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+
+#include "engine/base/memory.h"
+#include "engine/generate/logit_blocks.h"
+
+namespace hearth {
+namespace {
+
+// The finalizer of SplitMix64.
+uint64_t Mix(uint64_t x) {
+  x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9;
+  x = (x ^ x >> 27) * 0x94D049BB133111EB;
+  return x ^ x >> 31;
+}
+
+void Penalize(std::span<float> logits, std::span<const TokenId> seen, float penalty) {
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  for (const TokenId id : seen) {
+    float& logit = logits[id];
+    // An extreme penalty must not overflow, and so pass for a fault of the model; nor hide one.
+    if (!std::isfinite(logit)) continue;
+    logit = std::clamp(logit < 0 ? logit * penalty : logit / penalty, -kLargest, kLargest);
+  }
+}
+
+// The index at which the running sum of `weight(index)` passes `target`, which is left as the
+// remainder. If rounding keeps the sum short, the last index that has any weight.
+template <class Weight>
+size_t WalkTo(double& target, size_t begin, size_t end, Weight weight) {
+  size_t last = begin;
+  for (size_t index = begin; index < end; ++index) {
+    const float here = weight(index);
+    if (target < here) return index;
+    target -= here;
+    if (here > 0) last = index;
+  }
+  target = std::numeric_limits<double>::infinity();
+  return last;
+}
+
+}  // namespace
+
+Status CheckSamplingOptions(const SamplingOptions& options) {
+  const auto refuse = [](std::string_view name, auto value, std::string_view range) {
+    return Fail(ErrorCode::kInvalidArgument, "{} is {}, but must be {}", name, value, range);
+  };
+  if (!std::isfinite(options.temperature) || options.temperature < 0) {
+    return refuse("temperature", options.temperature, "finite and at least 0");
+  }
+  if (options.top_k < 0) return refuse("top_k", options.top_k, "at least 0");
+  if (!(options.top_p >= 0 && options.top_p <= 1)) return refuse("top_p", options.top_p, "0 to 1");
+  if (!(options.min_p >= 0 && options.min_p <= 1)) return refuse("min_p", options.min_p, "0 to 1");
+  if (!std::isfinite(options.repetition_penalty) || options.repetition_penalty <= 0) {
+    return refuse("repetition_penalty", options.repetition_penalty, "finite and above 0");
+  }
+  return {};
+}
+
+double RandomDraw(uint64_t seed, uint64_t position) {
+  return static_cast<double>(Mix(Mix(seed) + (position + 1) * 0x9E3779B97F4A7C15) >> 11) * 0x1p-53;
+}
+
+Result<TokenId> Sampler::Sample(std::span<float> logits, const SamplingOptions& options,
+                                std::span<const TokenId> seen, double draw) {
+  Penalize(logits, seen, options.repetition_penalty);
+  blocks_.resize(CeilDiv(logits.size(), kLogitBlock));
+  if (!FindBlockMaxima(logits, blocks_)) {
+    return Fail(ErrorCode::kNumerical, "the model produced logits that are not finite");
+  }
+  const auto top_block = std::ranges::max_element(blocks_);
+  const float top = *top_block;
+  if (options.temperature == 0) {
+    size_t id = (top_block - blocks_.begin()) * kLogitBlock;
+    while (logits[id] != top) ++id;
+    return static_cast<TokenId>(id);
+  }
+
+  // The likeliest token has weight 1, so min-p is a floor on weights.
+  double total = 0;
+  if (options.top_k > 0 && options.top_k < std::ssize(logits)) {
+    total = GatherTopK(logits, options.top_k, top, options.temperature);
+  } else {
+    ToWeights(logits, top, options.temperature);
+    total = SumBlocks(logits, blocks_);
+    if (options.top_p == 1 && options.min_p == 0) return DrawFromAll(logits, draw * total);
+    // All the tokens below this weigh less together than top-p discards.
+    const double outside_nucleus = (1 - options.top_p) * total / static_cast<double>(logits.size());
+    Gather(logits, std::clamp(static_cast<float>(outside_nucleus), options.min_p, 1.F));
+  }
+  std::erase_if(candidates_, [&](const Candidate& c) { return c.weight < options.min_p; });
+  if (options.top_p < 1) KeepNucleus(options.top_p * total);
+  return DrawCandidate(draw);
+}
+
+float Sampler::KthLargest(size_t k) {
+  const auto kth = values_.begin() + static_cast<ptrdiff_t>(k - 1);
+  std::nth_element(values_.begin(), kth, values_.end(), std::greater());
+  return *kth;
+}
+
+// A block's maximum bounds its logits, and its sum bounds its weights.
+void Sampler::Gather(std::span<const float> values, float floor) {
+  candidates_.clear();
+  for (size_t block = 0; block < blocks_.size(); ++block) {
+    if (blocks_[block] < floor) continue;
+    const size_t end = std::min((block + 1) * kLogitBlock, values.size());
+    for (size_t id = block * kLogitBlock; id < end; ++id) {
+      if (values[id] >= floor) candidates_.push_back({values[id], static_cast<TokenId>(id)});
+    }
+  }
+}
+
+double Sampler::GatherTopK(std::span<const float> logits, size_t k, float top, float temperature) {
+  // At least k logits reach the k-th largest maximum of a block.
+  values_ = blocks_;
+  Gather(logits, k <= blocks_.size() ? KthLargest(k) : std::numeric_limits<float>::lowest());
+  const auto copy_values = [&] {
+    values_.resize(candidates_.size());
+    std::ranges::transform(candidates_, values_.begin(), &Candidate::weight);
+  };
+  copy_values();
+  const float kth = KthLargest(k);  // Ties with it stay, as in transformers.
+  std::erase_if(candidates_, [&](const Candidate& c) { return c.weight < kth; });
+  copy_values();
+  ToWeights(values_, top, temperature);
+  double total = 0;
+  for (size_t i = 0; i < values_.size(); ++i) total += candidates_[i].weight = values_[i];
+  return total;
+}
+
+// Keeps the fewest likeliest candidates that weigh `mass`, found by halving: linear, unlike a sort.
+void Sampler::KeepNucleus(double mass) {
+  ranked_ = candidates_;
+  auto low = ranked_.begin();
+  for (auto high = ranked_.end(); high - low > 1;) {
+    const auto middle = low + (high - low) / 2;
+    std::nth_element(low, middle, high);
+    double upper_half = 0;
+    for (auto it = low; it != middle; ++it) upper_half += it->weight;
+    if (upper_half >= mass) {
+      high = middle;
+    } else {
+      mass -= upper_half;
+      low = middle;
+    }
+  }
+  std::erase_if(candidates_, [last = *low](const Candidate& c) { return last < c; });
+}
+
+TokenId Sampler::DrawCandidate(double draw) const {
+  double total = 0;
+  for (const Candidate& candidate : candidates_) total += candidate.weight;
+  double target = draw * total;
+  const auto weight = [&](size_t index) { return candidates_[index].weight; };
+  return candidates_[WalkTo(target, 0, candidates_.size(), weight)].id;
+}
+
+TokenId Sampler::DrawFromAll(std::span<const float> weights, double target) const {
+  const size_t begin =
+      kLogitBlock * WalkTo(target, 0, blocks_.size(), [&](size_t i) { return blocks_[i]; });
+  const size_t end = std::min(begin + kLogitBlock, weights.size());
+  return static_cast<TokenId>(WalkTo(target, begin, end, [&](size_t i) { return weights[i]; }));
+}
+
+}  // namespace hearth

@@ -1,0 +1,54 @@
+// Chooses a token from a row of logits, as transformers would: repetition penalty, temperature,
+// top-k, top-p, then min-p.
+//
+// A sampler holds only working memory, so one serves every generation on a thread. It neither sorts
+// the vocabulary nor, once its buffers have grown, allocates.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/base/result.h"
+#include "engine/base/token.h"
+#include "engine/package/generation_defaults.h"
+
+namespace hearth {
+
+Status CheckSamplingOptions(const SamplingOptions& options);
+
+// A number in [0, 1) that depends on nothing else, so that neither batching nor speculation nor a
+// cache hit can change which one a token gets.
+double RandomDraw(uint64_t seed, uint64_t position);
+
+class Sampler {
+ public:
+  // `seen` has each token to penalize once. Overwrites `logits`. Fails if one is not finite.
+  Result<TokenId> Sample(std::span<float> logits, const SamplingOptions& options,
+                         std::span<const TokenId> seen, double draw);
+
+ private:
+  struct Candidate {
+    float weight;
+    TokenId id;
+
+    // Likelier first; a total order, so that ties fall the same way every time.
+    bool operator<(const Candidate& other) const {
+      return weight != other.weight ? weight > other.weight : id < other.id;
+    }
+  };
+
+  float KthLargest(size_t k);
+  void Gather(std::span<const float> values, float floor);
+  double GatherTopK(std::span<const float> logits, size_t k, float top, float temperature);
+  void KeepNucleus(double mass);
+  TokenId DrawCandidate(double draw) const;
+  TokenId DrawFromAll(std::span<const float> weights, double target) const;
+
+  std::vector<float> blocks_;          // The maximum of each block of the row, or its sum.
+  std::vector<Candidate> candidates_;  // By id.
+  std::vector<Candidate> ranked_;
+  std::vector<float> values_;
+};
+
+}  // namespace hearth
