@@ -1,0 +1,21 @@
+set(sources kernel_set.cpp panel_layout.cpp detect_${CMAKE_SYSTEM_PROCESSOR}.cpp)
+
+# Kernels are optimized in every build: only then is all that they share with other code inlined.
+macro(instruction_set source)
+  list(APPEND sources ${source})
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "-O3;-Wno-psabi;${ARGN}")
+endmacro()
+
+instruction_set(portable/portable.cpp)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set(avx2 -mavx2 -mfma -mf16c)
+  instruction_set(avx2/avx2.cpp ${avx2})
+  instruction_set(vnni/avx_vnni.cpp ${avx2} -mavxvnni)
+  instruction_set(vnni/avx512_vnni.cpp ${avx2} -mavx512vl -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  instruction_set(neon/neon.cpp -march=armv8.2-a+dotprod)
+else()
+  message(FATAL_ERROR "Hearth runs on x86_64 and aarch64, not on ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+
+hearth_library(hearth_kernels SOURCES ${sources} PUBLIC hearth_base)

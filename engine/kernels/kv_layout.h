@@ -23,6 +23,7 @@ inline constexpr int kPageTokens = 32;
 inline constexpr int kValuePadding = 16;
 
 enum class KvType : uint8_t { kF16, kF32, kQ8 };
+inline constexpr int kKvTypes = 3;
 
 constexpr std::string_view Name(KvType type) {
   return type == KvType::kF16 ? "f16" : type == KvType::kF32 ? "f32" : "q8";

@@ -26,8 +26,8 @@
 namespace hearth {
 
 class Package;
-class Profile;
-class Program;
+struct Profile;
+struct Program;
 class TextModel;
 
 struct ModelInfo {

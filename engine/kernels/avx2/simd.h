@@ -1,0 +1,25 @@
+#pragma once
+
+#include <immintrin.h>
+
+#include "engine/kernels/common/vector.h"
+
+namespace hearth::kernels {
+
+struct Avx2 : Vectors<32> {
+  HEARTH_INLINE static Float Fma(Float a, Float b, Float c) { return _mm256_fmadd_ps(a, b, c); }
+
+  HEARTH_INLINE static Float LoadHalves(const Half* from) {
+    return _mm256_cvtph_ps(Load<__m128i>(from));
+  }
+
+  HEARTH_INLINE static Float LoadBytes(const int8_t* from) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+  }
+
+  HEARTH_INLINE static void StoreHalves(Float x, Half* to) {
+    Store(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT), to);
+  }
+};
+
+}  // namespace hearth::kernels

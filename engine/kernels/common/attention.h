@@ -1,0 +1,269 @@
+// Attention over KV pages.
+//
+// A score sums over the head's dimensions in order, and an output over the positions in order.
+// Positions that a query does not see get a weight of exactly zero. So a query's result does not
+// depend on which others share its tile.
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <type_traits>
+
+#include "engine/kernels/common/vector.h"
+#include "engine/kernels/kernel_set.h"
+
+namespace hearth::kernels {
+
+template <class Simd, class Element>
+class Attention {
+ public:
+  static void StoreKv(const SlabLayout& layout, const float* key, const float* value, int slot,
+                      std::byte* slab) {
+    auto* keys = reinterpret_cast<Element*>(slab) + slot;
+    auto* values =
+        reinterpret_cast<Element*>(slab + layout.values_offset()) + slot * layout.padded_size();
+    float key_inverse = 1;
+    float value_inverse = 1;
+    if constexpr (kScaled) {
+      auto* scales = reinterpret_cast<float*>(slab + layout.scales_offset());
+      key_inverse = ChooseScale(key, layout.head_size, scales[slot]);
+      value_inverse = ChooseScale(value, layout.head_size, scales[kPageTokens + slot]);
+    }
+    for (int at = 0; at < layout.head_size; at += kLanes) {
+      const int left = layout.head_size - at;
+      Element narrowed[kLanes];
+      Narrow(LoadSome<Float>(key + at, left) * key_inverse, narrowed);
+      for (int lane = 0; lane < Min(kLanes, left); ++lane) {
+        keys[(at + lane) * kPageTokens] = narrowed[lane];
+      }
+      Narrow(LoadSome<Float>(value + at, left) * value_inverse, values + at);
+    }
+  }
+
+  static void Attend(const AttentionTile& tile) {
+    WithConstant<kTileQueries>(tile.count, [&](auto count) { AttendWith<count>(tile); });
+  }
+
+ private:
+  using Float = typename Simd::Float;
+  using Int = typename Simd::Int;
+  using Weights = float[kSpanTokens];
+
+  static constexpr int kLanes = Simd::kLanes;
+  static constexpr bool kScaled = std::is_same_v<Element, int8_t>;
+  static constexpr float kHidden = -std::numeric_limits<float>::infinity();
+
+  // Twelve sums at most, which leaves x86-64 four registers for operands.
+  template <int kQueries>
+  static constexpr int kVectors = kQueries <= 3 ? 4 : 2;
+
+  // Returns the inverse of the scale.
+  static float ChooseScale(const float* values, int count, float& scale) {
+    Int largest{};
+    for (int at = 0; at < count; at += kLanes) {
+      largest = Max(largest, MagnitudeBits<Simd>(LoadSome<Float>(values + at, count - at)));
+    }
+    const auto magnitude = As<float>(MaxLanes(largest));
+    scale = magnitude * (1.0f / 127);
+    return magnitude > 1e-35f ? 127 / magnitude : 0;
+  }
+
+  HEARTH_INLINE static void Narrow(Float x, Element* out) {
+    if constexpr (kScaled) {
+      const Int rounded = RoundToInt<Simd>(x);
+      for (int lane = 0; lane < kLanes; ++lane) out[lane] = static_cast<int8_t>(rounded[lane]);
+    } else if constexpr (std::is_same_v<Element, Half>) {
+      // An infinity times a hidden position's zero weight would spoil earlier rows.
+      Simd::StoreHalves(Max(Min(x, Splat<Float>(kLargestHalf)), Splat<Float>(-kLargestHalf)), out);
+    } else {
+      Store(x, out);
+    }
+  }
+
+  HEARTH_INLINE static Float Widen(const Element* from) {
+    if constexpr (kScaled) {
+      return Simd::LoadBytes(from);
+    } else if constexpr (std::is_same_v<Element, Half>) {
+      return Simd::LoadHalves(from);
+    } else {
+      return Load<Float>(from);
+    }
+  }
+
+  // sums[q] += factors[q][i] * matrix[i * stride ...] for each i from `begin` up to `end`. It asks
+  // for as many bytes at `ahead` as it reads, because no hardware prefetcher follows pages.
+  template <int kQueries, int kWidth>
+  HEARTH_INLINE static void Accumulate(const float* const* factors, const Element* matrix,
+                                       int stride, int begin, int end, const std::byte*& ahead,
+                                       Float (&sums)[kQueries][kWidth]) {
+    constexpr int kStepBytes = kWidth * kLanes * sizeof(Element);
+    for (int i = begin; i < end; ++i, ahead += kStepBytes) {
+      HEARTH_UNROLL
+      for (int at = 0; at < kStepBytes; at += kCacheLineBytes) __builtin_prefetch(ahead + at);
+      const Element* row = matrix + i * stride;
+      // Whichever operand has fewer registers is loaded first and kept.
+      if constexpr (kQueries < kWidth) {
+        Float factor[kQueries];
+        HEARTH_UNROLL
+        for (int q = 0; q < kQueries; ++q) factor[q] = Splat<Float>(factors[q][i]);
+        HEARTH_UNROLL
+        for (int v = 0; v < kWidth; ++v) {
+          const Float x = Widen(row + v * kLanes);
+          HEARTH_UNROLL
+          for (int q = 0; q < kQueries; ++q) sums[q][v] = Simd::Fma(factor[q], x, sums[q][v]);
+        }
+      } else {
+        Float x[kWidth];
+        HEARTH_UNROLL
+        for (int v = 0; v < kWidth; ++v) x[v] = Widen(row + v * kLanes);
+        HEARTH_UNROLL
+        for (int q = 0; q < kQueries; ++q) {
+          const auto factor = Splat<Float>(factors[q][i]);
+          HEARTH_UNROLL
+          for (int v = 0; v < kWidth; ++v) sums[q][v] = Simd::Fma(factor, x[v], sums[q][v]);
+        }
+      }
+    }
+  }
+
+  template <int kQueries>
+  [[gnu::noinline]] static void ScorePage(const AttentionTile& tile, int page,
+                                          const std::byte* ahead, Weights* scores) {
+    constexpr int kWidth = kVectors<kQueries>;
+    const float* queries[kQueries];
+    for (int q = 0; q < kQueries; ++q) queries[q] = tile.queries[q].values;
+    const auto* keys = reinterpret_cast<const Element*>(tile.slabs[page]);
+    for (int slot = 0; slot < kPageTokens; slot += kWidth * kLanes) {
+      Float sums[kQueries][kWidth] = {};
+      Accumulate(queries, keys + slot, kPageTokens, 0, tile.layout.head_size, ahead, sums);
+      HEARTH_UNROLL
+      for (int v = 0; v < kWidth; ++v) {
+        auto scale = Splat<Float>(tile.scale);
+        if constexpr (kScaled) scale *= Load<Float>(Scales(tile, page) + slot + v * kLanes);
+        HEARTH_UNROLL
+        for (int q = 0; q < kQueries; ++q) {
+          Store(sums[q][v] * scale, scores[q] + page * kPageTokens + slot + v * kLanes);
+        }
+      }
+    }
+  }
+
+  HEARTH_INLINE static const float* Scales(const AttentionTile& tile, int page) {
+    return reinterpret_cast<const float*>(tile.slabs[page] + tile.layout.scales_offset());
+  }
+
+  // Turns the scores from `begin` up to `end`, which are page boundaries, into weights.
+  static void Soften(const AttentionTile& tile, const AttentionTile::Query& query, int begin,
+                     int end, float* scores) {
+    if (tile.softcap != 0) {
+      for (int at = begin; at < end; at += kLanes) {
+        Store(Tanh<Simd>(Load<Float>(scores + at) / tile.softcap) * tile.softcap, scores + at);
+      }
+    }
+    for (int at = begin; at < query.begin; ++at) scores[at] = kHidden;
+    for (int at = query.end; at < end; ++at) scores[at] = kHidden;
+    auto largest = Splat<Float>(kHidden);
+    for (int at = begin; at < end; at += kLanes) largest = Max(largest, Load<Float>(scores + at));
+    const float maximum = MaxLanes(largest);
+    Float sum{};
+    for (int at = begin; at < end; at += kLanes) {
+      Float weight = Exp<Simd>(Load<Float>(scores + at) - maximum);
+      sum += weight;
+      if constexpr (kScaled) {
+        weight *= Load<Float>(Scales(tile, at / kPageTokens) + kPageTokens + at % kPageTokens);
+      }
+      Store(weight, scores + at);
+    }
+    *query.partial = {maximum, SumLanes(sum)};
+  }
+
+  template <int kQueries, int kWidth>
+  HEARTH_INLINE static void WeighColumns(const AttentionTile& tile, const float* const* weights,
+                                         const Element* values, int column, int begin, int end,
+                                         const std::byte*& ahead) {
+    Float sums[kQueries][kWidth];
+    HEARTH_UNROLL
+    for (int q = 0; q < kQueries; ++q) {
+      HEARTH_UNROLL
+      for (int v = 0; v < kWidth; ++v) {
+        sums[q][v] = Load<Float>(tile.queries[q].out + column + v * kLanes);
+      }
+    }
+    Accumulate(weights, values + column, tile.layout.padded_size(), begin, end, ahead, sums);
+    HEARTH_UNROLL
+    for (int q = 0; q < kQueries; ++q) {
+      HEARTH_UNROLL
+      for (int v = 0; v < kWidth; ++v) Store(sums[q][v], tile.queries[q].out + column + v * kLanes);
+    }
+  }
+
+  template <int kQueries>
+  [[gnu::noinline]] static void WeighPage(const AttentionTile& tile, int page, int begin, int end,
+                                          const std::byte* ahead, const Weights* all_weights) {
+    constexpr int kWidth = kVectors<kQueries>;
+    const float* weights[kQueries];
+    for (int q = 0; q < kQueries; ++q) weights[q] = all_weights[q] + page * kPageTokens;
+    const auto* values =
+        reinterpret_cast<const Element*>(tile.slabs[page] + tile.layout.values_offset());
+    const int size = tile.layout.padded_size();
+    int column = 0;
+    for (; column + kWidth * kLanes <= size; column += kWidth * kLanes) {
+      WeighColumns<kQueries, kWidth>(tile, weights, values, column, begin, end, ahead);
+    }
+    if constexpr (kWidth * kLanes > kValuePadding) {
+      if (column < size) {
+        WeighColumns<kQueries, kValuePadding / kLanes>(tile, weights, values, column, begin, end,
+                                                       ahead);
+      }
+    }
+  }
+
+  template <int kQueries>
+  static void AttendWith(const AttentionTile& tile) {
+    int begin = kSpanTokens;
+    int end = 0;
+    for (int q = 0; q < kQueries; ++q) {
+      begin = Min(begin, tile.queries[q].begin);
+      end = Max(end, tile.queries[q].end);
+    }
+    const int first = begin / kPageTokens;
+    const int last = (end - 1) / kPageTokens;
+    const size_t values = tile.layout.values_offset();
+
+    alignas(kCacheLineBytes) Weights weights[kQueries];
+    for (int page = first; page <= last; ++page) {
+      const std::byte* ahead = page < last ? tile.slabs[page + 1] : tile.slabs[first] + values;
+      ScorePage<kQueries>(tile, page, ahead, weights);
+    }
+    for (int q = 0; q < kQueries; ++q) {
+      Soften(tile, tile.queries[q], first * kPageTokens, (last + 1) * kPageTokens, weights[q]);
+      std::memset(tile.queries[q].out, 0, tile.layout.padded_size() * sizeof(float));
+    }
+    for (int page = first; page <= last; ++page) {
+      const int start = page * kPageTokens;
+      WeighPage<kQueries>(tile, page, Max(begin - start, 0), Min(end - start, kPageTokens),
+                          tile.slabs[Min(page + 1, last)] + values, weights);
+    }
+  }
+};
+
+template <class Simd>
+void StoreKv(const SlabLayout& layout, const float* key, const float* value, int slot,
+             std::byte* slab) {
+  switch (layout.type) {
+    case KvType::kF16: return Attention<Simd, Half>::StoreKv(layout, key, value, slot, slab);
+    case KvType::kF32: return Attention<Simd, float>::StoreKv(layout, key, value, slot, slab);
+    case KvType::kQ8: return Attention<Simd, int8_t>::StoreKv(layout, key, value, slot, slab);
+  }
+}
+
+template <class Simd>
+void Attend(const AttentionTile& tile) {
+  switch (tile.layout.type) {
+    case KvType::kF16: return Attention<Simd, Half>::Attend(tile);
+    case KvType::kF32: return Attention<Simd, float>::Attend(tile);
+    case KvType::kQ8: return Attention<Simd, int8_t>::Attend(tile);
+  }
+}
+
+}  // namespace hearth::kernels

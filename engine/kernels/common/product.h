@@ -1,0 +1,289 @@
+// Quantized products, over an instruction set's integer dot product:
+//
+//   template <int kBits> struct Dot {
+//     using Value = int8_t;                  // Or int16_t: what activations are stored as.
+//     static constexpr int kTileRows = 4;    // Activation rows whose sums fit in registers.
+//     static constexpr bool kSignedCodes;    // Whether 8-bit codes are wanted less 128.
+//     static Word First(Word codes, Word values);            // Each lane's products, summed.
+//     static void Next(Word& sum, Word codes, Word values);
+//     static Int Widen(Word sum);            // For sets that sum a block in 16-bit halves.
+//   };
+//
+// A block's integer sum is exact, and blocks are added in order, so tiling cannot change a bit.
+#pragma once
+
+#include <cstddef>
+
+#include "engine/kernels/common/vector.h"
+#include "engine/kernels/kernel_set.h"
+
+namespace hearth::kernels {
+
+template <class Simd, class Dot, int kBits, int kBlock, bool kZeroPoints>
+class Product {
+ public:
+  static ProductKernels Kernels() { return {sizeof(Input), Quantize, Multiply}; }
+
+ private:
+  using Float = typename Simd::Float;
+  using Int = typename Simd::Int;
+  using Word = typename Simd::Word;
+  using Short = typename Simd::Short;
+  using Value = typename Dot::Value;
+
+  static constexpr int kLanes = Simd::kLanes;
+  static constexpr int kTile = Dot::kTileRows;
+  static constexpr int kRegisters = kPanelRows / kLanes;
+  static constexpr bool kWide = sizeof(Value) == 2;
+  // A step multiplies four bytes of activations into every row of the panel.
+  static constexpr int kSteps = kBlock * sizeof(Value) / 4;
+  static constexpr int kBlockBytes = kPanelRows * kBlock * kBits / 8;
+  static constexpr float kZero = 1 << (kBits - 1);
+  static constexpr bool kCentered = kBits == 8 && Dot::kSignedCodes;
+  // How far ahead of the arithmetic weights are asked for: memory's latency at full bandwidth.
+  static constexpr int kPrefetchBytes = 2048;
+  // Rows that share one unpacking of the weights; their totals take 8 KiB of the L1 cache.
+  static constexpr int kPassRows = 132 / kTile * kTile;
+
+  // A block of one activation row. They lie as [tile][block][row of the tile].
+  struct Input {
+    Value values[kBlock];
+    float scale;
+    float offset;  // -kZero * sum(values) * scale: what the default zero point takes away.
+  };
+
+  // A block of a panel, as the package has it.
+  struct Packed {
+    const uint8_t* codes;
+    const Half* scales;
+    const uint8_t* zeros;
+
+    HEARTH_INLINE Word Codes(int step, int index) const {
+      const int quad = kWide ? step / 2 : step;
+      auto bytes = Load<Short>(codes + (quad * kBits / 8 * kPanelRows + index * kLanes) * 4);
+      if constexpr (kBits == 4) bytes = (quad % 2 == 0 ? bytes : bytes >> 4) & 0x0F0F;
+      if constexpr (kCentered) bytes ^= 0x8080;
+      if constexpr (kWide) bytes = step % 2 == 0 ? bytes & 0x00FF : bytes >> 8;
+      return As<Word>(bytes);
+    }
+    HEARTH_INLINE Float Scale(int index) const { return Simd::LoadHalves(scales + index * kLanes); }
+    // What `Input::offset` is to be multiplied by.
+    HEARTH_INLINE Float Zero(int index) const {
+      Float zero = Simd::LoadBytes(reinterpret_cast<const int8_t*>(zeros) + index * kLanes);
+      zero = (zero < 0.0f ? zero + 256.0f : zero) * (1 / kZero);
+      return kCentered ? zero - 1.0f : zero;
+    }
+  };
+
+  // The same block, ready for many rows.
+  struct Unpacked {
+    Word codes[kSteps][kRegisters];
+    Float factors[kZeroPoints ? 2 : 1][kRegisters];
+
+    HEARTH_INLINE void Fill(const Packed& packed) {
+      HEARTH_UNROLL
+      for (int index = 0; index < kRegisters; ++index) {
+        HEARTH_UNROLL
+        for (int step = 0; step < kSteps; ++step) codes[step][index] = packed.Codes(step, index);
+        factors[0][index] = packed.Scale(index);
+        if constexpr (kZeroPoints) factors[1][index] = packed.Zero(index);
+      }
+    }
+    HEARTH_INLINE Word Codes(int step, int index) const { return codes[step][index]; }
+    HEARTH_INLINE Float Scale(int index) const { return factors[0][index]; }
+    HEARTH_INLINE Float Zero(int index) const { return factors[kZeroPoints ? 1 : 0][index]; }
+  };
+
+  // Unpacked blocks that stay in the L1 cache beside the totals and the passing activations.
+  static constexpr int kChunkBlocks = 13 * 1024 / sizeof(Unpacked);
+
+  struct Panel {
+    HEARTH_INLINE Panel(const QuantizedMatrix& matrix, int index)
+        : first{matrix.codes() + index * matrix.layout.panel_code_bytes(),
+                matrix.scales() + index * matrix.layout.panel_scales(),
+                kZeroPoints ? matrix.zeros() + index * matrix.layout.panel_scales() : nullptr},
+          blocks(matrix.layout.blocks()),
+          group_shift(__builtin_ctz(matrix.layout.format.group / kBlock)) {}
+
+    HEARTH_INLINE Packed operator[](int block) const {
+      const int scale = (block >> group_shift) * kPanelRows;
+      return {first.codes + block * kBlockBytes, first.scales + scale,
+              kZeroPoints ? first.zeros + scale : nullptr};
+    }
+
+    Packed first;
+    int blocks;
+    int group_shift;
+  };
+
+  using Totals = Float[kRegisters];
+
+  static void Quantize(const float* input, int columns, int row, int rows, std::byte* activations) {
+    constexpr int kVectors = kBlock / kLanes;
+    const int blocks = CeilDiv(columns, kBlock);
+    const int first_row = row / kTile * kTile;
+    const int tile_rows = Min(kTile, rows - first_row);
+    Input* out = reinterpret_cast<Input*>(activations) + first_row * blocks + row % kTile;
+    for (int column = 0; column < columns; column += kBlock, out += tile_rows) {
+      Float x[kVectors];
+      Int largest{};
+      HEARTH_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        x[v] = LoadSome<Float>(input + column + v * kLanes, columns - column - v * kLanes);
+        largest = Max(largest, MagnitudeBits<Simd>(x[v]));
+      }
+      const auto magnitude = As<float>(MaxLanes(largest));
+      // Below this, the inverse would overflow.
+      const float inverse = magnitude > 1e-35f ? 127 / magnitude : 0;
+      int32_t rounded[kBlock];
+      Word sum{};
+      HEARTH_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const Int integers = RoundToInt<Simd>(x[v] * inverse);
+        Store(integers, rounded + v * kLanes);
+        sum += As<Word>(integers);
+      }
+      for (int k = 0; k < kBlock; k += 4) {
+        // Wide steps take the even columns of four, then the odd ones.
+        out->values[k] = rounded[k];
+        out->values[k + 1] = rounded[k + (kWide ? 2 : 1)];
+        out->values[k + 2] = rounded[k + (kWide ? 1 : 2)];
+        out->values[k + 3] = rounded[k + 3];
+      }
+      out->scale = magnitude * (1.0f / 127);
+      out->offset = -kZero * static_cast<float>(static_cast<int32_t>(SumLanes(sum))) * out->scale;
+    }
+  }
+
+  template <int kRows, class Weights>
+  HEARTH_INLINE static void MultiplyBlock(const Weights& weights, const Input* input,
+                                          Totals* totals) {
+    Word sums[kRows][kRegisters];
+    HEARTH_UNROLL
+    for (int step = 0; step < kSteps; ++step) {
+      Word codes[kRegisters];
+      HEARTH_UNROLL
+      for (int index = 0; index < kRegisters; ++index) codes[index] = weights.Codes(step, index);
+      HEARTH_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const auto values =
+            Splat<Word>(Load<uint32_t>(input[row].values + step * 4 / sizeof(Value)));
+        HEARTH_UNROLL
+        for (int index = 0; index < kRegisters; ++index) {
+          if (step == 0) {
+            sums[row][index] = Dot::First(codes[index], values);
+          } else {
+            Dot::Next(sums[row][index], codes[index], values);
+          }
+        }
+      }
+    }
+    Float scales[kRegisters];
+    HEARTH_UNROLL
+    for (int index = 0; index < kRegisters; ++index) scales[index] = weights.Scale(index);
+    HEARTH_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const auto scale = Splat<Float>(input[row].scale);
+      const auto offset = Splat<Float>(kCentered && !kZeroPoints ? 0.0f : input[row].offset);
+      HEARTH_UNROLL
+      for (int index = 0; index < kRegisters; ++index) {
+        const Float sum = __builtin_convertvector(Dot::Widen(sums[row][index]), Float);
+        const Float dot =
+            Simd::Fma(sum, scale, kZeroPoints ? offset * weights.Zero(index) : offset);
+        totals[row][index] = Simd::Fma(dot, scales[index], totals[row][index]);
+      }
+    }
+  }
+
+  HEARTH_INLINE static void Prefetch(const Packed& block, size_t ahead) {
+    HEARTH_UNROLL
+    for (int at = 0; at < kBlockBytes; at += kCacheLineBytes) {
+      __builtin_prefetch(block.codes + ahead + at);
+    }
+    __builtin_prefetch(block.scales + ahead / kBlockBytes * kPanelRows);
+  }
+
+  // One tile of rows, straight from the package: bound by memory.
+  template <int kRows>
+  [[gnu::noinline]] static void Stream(const Panel& panel, const Input* input, float* out,
+                                       size_t stride) {
+    Totals totals[kRows] = {};
+    for (int block = 0; block < panel.blocks; ++block, input += kRows) {
+      Prefetch(panel[block], kPrefetchBytes);
+      MultiplyBlock<kRows>(panel[block], input, totals);
+    }
+    for (int row = 0; row < kRows; ++row) {
+      for (int index = 0; index < kRegisters; ++index) {
+        Store(totals[row][index], out + row * stride + index * kLanes);
+      }
+    }
+  }
+
+  template <int kRows>
+  [[gnu::noinline]] static void MultiplyChunk(const Unpacked* chunk, int blocks, const Input* input,
+                                              Totals* totals) {
+    for (int block = 0; block < blocks; ++block, input += kRows) {
+      MultiplyBlock<kRows>(chunk[block], input, totals);
+    }
+  }
+
+  // Many rows: each block is unpacked once for all of them. Bound by arithmetic.
+  static void Pass(const Panel& panel, const Input* input, int rows, float* out, size_t stride) {
+    Totals totals[kPassRows];
+    std::memset(totals, 0, rows * sizeof(Totals));
+    Unpacked chunk[kChunkBlocks];
+    const int chunk_blocks = CeilDiv(panel.blocks, CeilDiv(panel.blocks, kChunkBlocks));
+    for (int first = 0; first < panel.blocks; first += chunk_blocks) {
+      const int blocks = Min(chunk_blocks, panel.blocks - first);
+      for (int block = 0; block < blocks; ++block) {
+        Prefetch(panel[first + block], blocks * kBlockBytes);
+        chunk[block].Fill(panel[first + block]);
+      }
+      for (int row = 0; row < rows; row += kTile) {
+        WithConstant<kTile>(Min(kTile, rows - row), [&](auto tile) {
+          MultiplyChunk<tile>(chunk, blocks, input + row * panel.blocks + first * tile,
+                              totals + row);
+        });
+      }
+    }
+    for (int row = 0; row < rows; ++row) {
+      std::memcpy(out + row * stride, totals[row], sizeof(Totals));
+    }
+  }
+
+  static void Multiply(const QuantizedMatrix& matrix, int first, int end,
+                       const std::byte* activations, int rows, float* out, size_t stride) {
+    const int pass_rows = RoundUp(CeilDiv(rows, CeilDiv(rows, kPassRows)), kTile);
+    for (int row = 0; row < rows; row += pass_rows) {
+      const int count = Min(pass_rows, rows - row);
+      for (int index = first; index < end; ++index) {
+        const Panel panel(matrix, index);
+        const Input* input = reinterpret_cast<const Input*>(activations) + row * panel.blocks;
+        float* corner = out + row * stride + index * kPanelRows;
+        if (count > kTile) {
+          Pass(panel, input, count, corner, stride);
+        } else {
+          WithConstant<kTile>(count, [&](auto tile) { Stream<tile>(panel, input, corner, stride); });
+        }
+      }
+    }
+  }
+};
+
+template <class Simd, template <int> class Dot, int kBits>
+ProductKernels SelectProductOfBits(const QuantizedFormat& format) {
+  if (format.group < kBlockColumns) {
+    return format.zero_points ? Product<Simd, Dot<kBits>, kBits, kMinGroup, true>::Kernels()
+                              : Product<Simd, Dot<kBits>, kBits, kMinGroup, false>::Kernels();
+  }
+  return format.zero_points ? Product<Simd, Dot<kBits>, kBits, kBlockColumns, true>::Kernels()
+                            : Product<Simd, Dot<kBits>, kBits, kBlockColumns, false>::Kernels();
+}
+
+template <class Simd, template <int> class Dot>
+ProductKernels SelectProduct(const QuantizedFormat& format) {
+  return format.bits == 4 ? SelectProductOfBits<Simd, Dot, 4>(format)
+                          : SelectProductOfBits<Simd, Dot, 8>(format);
+}
+
+}  // namespace hearth::kernels

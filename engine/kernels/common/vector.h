@@ -1,0 +1,159 @@
+// What the kernels in this folder need of an instruction set, and helpers built on it.
+//
+// They are templates over a `Simd` type, written with the compiler's vector extensions:
+//
+//   struct Simd : Vectors<32> {
+//     static Float Fma(Float a, Float b, Float c);    // a * b + c
+//     static Float LoadHalves(const Half*);           // One for each lane.
+//     static Float LoadBytes(const int8_t*);          // Likewise.
+//     static void StoreHalves(Float, Half*);
+//   };
+//
+// Whatever two instruction sets share is always inlined. Otherwise the linker would keep one copy,
+// perhaps the one that this CPU cannot run.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "engine/base/half.h"
+
+#define HEARTH_INLINE [[gnu::always_inline]] inline
+#define HEARTH_UNROLL _Pragma("GCC unroll 16")
+
+namespace hearth::kernels {
+
+template <int kBytes>
+struct Vectors {
+  static constexpr int kLanes = kBytes / 4;
+  // GCC drops the attribute from a dependent `using`.
+  typedef float Float __attribute__((vector_size(kBytes)));
+  typedef int32_t Int __attribute__((vector_size(kBytes)));
+  typedef uint32_t Word __attribute__((vector_size(kBytes)));
+  typedef uint16_t Short __attribute__((vector_size(kBytes)));
+};
+
+template <class To, class From>
+HEARTH_INLINE To As(From from) {
+  return __builtin_bit_cast(To, from);
+}
+
+template <class Vector>
+HEARTH_INLINE Vector Load(const void* from) {
+  Vector vector;
+  std::memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+
+template <class Vector>
+HEARTH_INLINE void Store(Vector vector, void* to) {
+  std::memcpy(to, &vector, sizeof vector);
+}
+
+template <class Vector, class Scalar>
+HEARTH_INLINE Vector Splat(Scalar value) {
+  return value - Vector{};
+}
+
+// These two give `a` if either is not a number.
+template <class T>
+HEARTH_INLINE T Max(T a, T b) {
+  return b > a ? b : a;
+}
+
+template <class T>
+HEARTH_INLINE T Min(T a, T b) {
+  return b < a ? b : a;
+}
+
+// Calls `body` with `count`, which is from 1 to kMost, as a constant.
+template <int kMost, class Body>
+HEARTH_INLINE void WithConstant(int count, const Body& body) {
+  if (count == kMost) return body(std::integral_constant<int, kMost>{});
+  if constexpr (kMost > 1) WithConstant<kMost - 1>(count, body);
+}
+
+// Leaves the combination of all lanes in every lane.
+template <class Vector, class Combine>
+HEARTH_INLINE Vector Reduce(Vector v, Combine combine) {
+  if constexpr (sizeof v == 32) {
+    v = combine(v, __builtin_shufflevector(v, v, 4, 5, 6, 7, 0, 1, 2, 3));
+    v = combine(v, __builtin_shufflevector(v, v, 2, 3, 0, 1, 6, 7, 4, 5));
+    return combine(v, __builtin_shufflevector(v, v, 1, 0, 3, 2, 5, 4, 7, 6));
+  } else {
+    v = combine(v, __builtin_shufflevector(v, v, 2, 3, 0, 1));
+    return combine(v, __builtin_shufflevector(v, v, 1, 0, 3, 2));
+  }
+}
+
+template <class Vector>
+HEARTH_INLINE auto SumLanes(Vector v) {
+  return Reduce(v, [](Vector a, Vector b) __attribute__((always_inline)) { return a + b; })[0];
+}
+
+template <class Vector>
+HEARTH_INLINE auto MaxLanes(Vector v) {
+  return Reduce(v, [](Vector a, Vector b) __attribute__((always_inline)) { return Max(a, b); })[0];
+}
+
+// Loads up to `count` floats; further lanes are zero.
+template <class Float>
+HEARTH_INLINE Float LoadSome(const float* from, int count) {
+  if (count >= static_cast<int>(sizeof(Float) / sizeof(float))) return Load<Float>(from);
+  Float vector{};
+  for (int lane = 0; lane < count; ++lane) vector[lane] = from[lane];
+  return vector;
+}
+
+template <class Float>
+HEARTH_INLINE void StoreSome(Float vector, float* to, int count) {
+  if (count >= static_cast<int>(sizeof(Float) / sizeof(float))) return Store(vector, to);
+  for (int lane = 0; lane < count; ++lane) to[lane] = vector[lane];
+}
+
+// Adding this rounds a small float to an integer, which then stands in the sum's low bits.
+inline constexpr float kRounder = 0x1.8p23f;
+
+template <class Simd>
+HEARTH_INLINE typename Simd::Int RoundToInt(typename Simd::Float x) {
+  return As<typename Simd::Int>(As<typename Simd::Word>(x + kRounder) - As<uint32_t>(kRounder));
+}
+
+// The bits of |x|. They order as the magnitudes do, with NaN above all, so a maximum keeps it.
+template <class Simd>
+HEARTH_INLINE typename Simd::Int MagnitudeBits(typename Simd::Float x) {
+  return As<typename Simd::Int>(x) & 0x7FFFFFFF;
+}
+
+// Within two units in the last place. Gives exactly 0 below -87, and passes NaN on.
+template <class Simd>
+HEARTH_INLINE typename Simd::Float Exp(typename Simd::Float x) {
+  using Float = typename Simd::Float;
+  const Float bounded = Min(x, Splat<Float>(88.0f));
+  const Float shifted = Simd::Fma(bounded, Splat<Float>(1.44269504f), Splat<Float>(kRounder));
+  const Float n = shifted - kRounder;
+  // ln 2 in two parts, the first so short that n times it is exact.
+  Float r = Simd::Fma(n, Splat<Float>(-0.693145751953125f), bounded);
+  r = Simd::Fma(n, Splat<Float>(-1.42860682e-6f), r);
+  Float series = Splat<Float>(1.0f / 5040);
+  constexpr float kTaylor[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f};
+  HEARTH_UNROLL
+  for (const float term : kTaylor) series = Simd::Fma(series, r, Splat<Float>(term));
+  const auto power = As<Float>((As<typename Simd::Word>(shifted) + 127) << 23);
+  return x < -87.0f ? Float{} : series * power;
+}
+
+template <class Simd>
+HEARTH_INLINE typename Simd::Float Tanh(typename Simd::Float x) {
+  using Float = typename Simd::Float;
+  // Near zero the quotient loses its digits, which a soft cap would then multiply.
+  const Float square = x * x;
+  Float series = Splat<Float>(62.0f / 2835);
+  constexpr float kTaylor[] = {-17.0f / 315, 2.0f / 15, -1.0f / 3, 1.0f};
+  HEARTH_UNROLL
+  for (const float term : kTaylor) series = Simd::Fma(series, square, Splat<Float>(term));
+  return square < 0.09f ? series * x : 1.0f - 2.0f / (Exp<Simd>(x + x) + 1.0f);
+}
+
+}  // namespace hearth::kernels

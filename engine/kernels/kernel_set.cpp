@@ -1,0 +1,29 @@
+#include "engine/kernels/kernel_set.h"
+
+#include <string>
+#include <vector>
+
+#include "engine/kernels/instruction_sets.h"
+
+namespace hearth {
+
+std::span<const KernelSet> SupportedKernelSets() {
+  static const std::vector<KernelSet> sets = [] {
+    std::vector<KernelSet> found = VectorKernelSets();
+    found.push_back(PortableKernels());
+    return found;
+  }();
+  return sets;
+}
+
+Result<const KernelSet*> FindKernelSet(std::string_view name) {
+  std::string names;
+  for (const KernelSet& set : SupportedKernelSets()) {
+    if (name.empty() || name == set.name) return &set;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", set.name);
+  }
+  return Fail(ErrorCode::kUnsupported, "this CPU has no kernel set \"{}\"; it runs {}", name,
+              names);
+}
+
+}  // namespace hearth

@@ -1,0 +1,87 @@
+// The inner loops, one table for each instruction set.
+//
+//   HEARTH_ASSIGN(const KernelSet* kernels, FindKernelSet(""));   // The best that this CPU runs.
+//   const ProductKernels product = kernels->product(matrix.layout.format);
+//
+// Kernels are single-threaded and allocate nothing. Within one set, a row's result has the same
+// bits whichever other rows it is computed with.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "engine/base/result.h"
+#include "engine/kernels/kv_layout.h"
+#include "engine/kernels/panel_layout.h"
+
+namespace hearth {
+
+// Products of activations and a quantized matrix. Activations are first rounded to 8 bits, into a
+// buffer of `rows * layout.blocks() * block_bytes` whose format is the kernel set's own.
+struct ProductKernels {
+  size_t block_bytes;
+  // Rounds row `row` of `rows`.
+  void (*quantize)(const float* input, int columns, int row, int rows, std::byte* activations);
+  // Writes out[row * stride + n] for each matrix row n of the panels from `first` up to `end`.
+  void (*multiply)(const QuantizedMatrix& matrix, int first, int end, const std::byte* activations,
+                   int rows, float* out, size_t stride);
+};
+
+// Attention is split at multiples of this many positions, wherever a step starts or ends.
+inline constexpr int kSpanTokens = 256;
+inline constexpr int kSpanPages = kSpanTokens / kPageTokens;
+inline constexpr int kTileQueries = 6;
+
+// One query's attention over some positions, before the division by `sum`.
+struct PartialAttention {
+  float maximum;  // Of the scores.
+  float sum;      // Of exp(score - maximum).
+};
+
+// A few queries that share a KV head, against one span.
+struct AttentionTile {
+  SlabLayout layout;
+  std::array<const std::byte*, kSpanPages> slabs;
+  float scale;
+  float softcap;  // 0 for none.
+  int count;
+  struct Query {
+    const float* values;
+    int begin, end;  // The positions of the span that it sees: at least one.
+    float* out;      // `layout.padded_size()` floats.
+    PartialAttention* partial;
+  };
+  std::array<Query, kTileQueries> queries;
+};
+
+enum class Activation { kSilu, kGelu, kGeluTanh, kRelu, kSigmoid, kTanh };
+
+struct Normalization {
+  const float* weight;
+  const float* bias;  // May be null.
+  int size;
+  float epsilon;
+  bool centered;  // A layer norm; else an RMS norm.
+};
+
+struct KernelSet {
+  std::string_view name;
+  ProductKernels (*product)(const QuantizedFormat& format);
+  void (*store_kv)(const SlabLayout& layout, const float* key, const float* value, int slot,
+                   std::byte* slab);
+  void (*attend)(const AttentionTile& tile);
+  void (*normalize)(const Normalization& norm, const float* input, float* out);
+  // out = activation(input), times `factor` unless that is null.
+  void (*activate)(Activation activation, const float* input, const float* factor, int count,
+                   float* out);
+};
+
+// The sets that this CPU runs, best first. The last is "portable".
+std::span<const KernelSet> SupportedKernelSets();
+
+// An empty name finds the best.
+Result<const KernelSet*> FindKernelSet(std::string_view name);
+
+}  // namespace hearth

@@ -1,0 +1,95 @@
+// How a quantized matrix lies in memory, in the order in which every kernel set reads it.
+//
+// A weight is (code - zero) * scale, with one scale and zero for each `group` columns of a row.
+// Rows are taken kPanelRows at a time, and both dimensions are padded. The planes follow each other:
+//
+//   codes   [panel][column / 4][row][4] bytes, so that a 32-bit lane holds four columns of one row
+//           and no sum is horizontal. At 4 bits, [panel][column / 8][row][4]: columns 0 to 3 in
+//           the low nibbles, 4 to 7 in the high ones.
+//   scales  [panel][group][row] float16
+//   zeros   [panel][group][row] bytes, if the format has them; else every zero is 2^(bits - 1)
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "engine/base/half.h"
+#include "engine/base/memory.h"
+
+namespace hearth {
+
+inline constexpr int kPanelRows = 16;
+
+// Activations get a scale for each block of this many columns, or of the group if that is smaller.
+inline constexpr int kBlockColumns = 32;
+
+inline constexpr int kMinGroup = 16;
+inline constexpr int kMaxGroup = 256;
+
+struct QuantizedFormat {
+  int bits = 8;
+  int group = kBlockColumns;
+  bool zero_points = false;
+
+  constexpr bool valid() const {
+    return (bits == 4 || bits == 8) && group >= kMinGroup && group <= kMaxGroup &&
+           std::has_single_bit(static_cast<unsigned>(group));
+  }
+  constexpr int default_zero() const { return 1 << (bits - 1); }
+  constexpr int block() const { return group < kBlockColumns ? group : kBlockColumns; }
+  bool operator==(const QuantizedFormat&) const = default;
+};
+
+struct PanelLayout {
+  QuantizedFormat format;
+  int rows = 0;
+  int columns = 0;
+
+  constexpr int panels() const { return CeilDiv(rows, kPanelRows); }
+  constexpr int groups() const { return CeilDiv(columns, format.group); }
+  constexpr int blocks() const { return CeilDiv(columns, format.block()); }
+  constexpr int padded_columns() const { return blocks() * format.block(); }
+
+  constexpr size_t panel_code_bytes() const {
+    return size_t{kPanelRows} * padded_columns() * format.bits / 8;
+  }
+  constexpr size_t panel_scales() const { return size_t{kPanelRows} * groups(); }
+
+  constexpr size_t scales_offset() const { return panels() * panel_code_bytes(); }
+  constexpr size_t zeros_offset() const {
+    return scales_offset() + panels() * panel_scales() * sizeof(Half);
+  }
+  constexpr size_t bytes() const {
+    return zeros_offset() + (format.zero_points ? panels() * panel_scales() : 0);
+  }
+
+  // The byte that holds a code, and the code's lowest bit in it.
+  constexpr size_t CodeOffset(int row, int column) const {
+    const size_t line = column * format.bits / 32;
+    return row / kPanelRows * panel_code_bytes() + (line * kPanelRows + row % kPanelRows) * 4 +
+           column % 4;
+  }
+  constexpr int CodeShift(int column) const { return format.bits == 4 ? column & 4 : 0; }
+
+  // Where a row's group stands among the scales, and among the zeros.
+  constexpr size_t ScaleIndex(int row, int group) const {
+    return row / kPanelRows * panel_scales() + group * kPanelRows + row % kPanelRows;
+  }
+};
+
+struct QuantizedMatrix {
+  PanelLayout layout;
+  const std::byte* data = nullptr;
+
+  const uint8_t* codes() const { return reinterpret_cast<const uint8_t*>(data); }
+  const Half* scales() const {
+    return reinterpret_cast<const Half*>(data + layout.scales_offset());
+  }
+  const uint8_t* zeros() const { return codes() + layout.zeros_offset(); }
+
+  // Writes `layout.columns` floats.
+  void ReadRow(int row, float* out) const;
+};
+
+}  // namespace hearth

@@ -1,0 +1,100 @@
+// Products of one input with one or more weight matrices, such as Q, K and V: the input is rounded
+// once, and the threads share the panels of all of them.
+#include <vector>
+
+#include "engine/ops/float_product.h"
+#include "engine/ops/operators.h"
+
+namespace hearth {
+namespace {
+
+// Small enough that threads finish together, and large enough that claiming a task costs nothing.
+constexpr int kTaskWeights = 32 * 1024;
+
+// oneDNN repacks the input in every call, so float tasks are few and large.
+constexpr int kFloatTaskRows = 192;
+
+class Linear final : public Operator {
+ public:
+  explicit Linear(const Rows& input) : input_(input) {}
+
+  void AddPart(const Weights& weights, const Rows& out) {
+    task_rows_ = weights.quantized ? RoundUp(CeilDiv(kTaskWeights, weights.columns), kPanelRows)
+                                   : kFloatTaskRows;
+    parts_.push_back({weights, out, tasks_});
+    tasks_ += CeilDiv(weights.rows, task_rows_);
+  }
+
+  size_t ScratchBytes(const StepSetup& setup) const override {
+    const auto& matrix = parts_[0].weights.quantized;
+    if (!matrix) return 0;
+    return setup.kernels->product(matrix->layout.format).block_bytes * matrix->layout.blocks() *
+           setup.most_rows[static_cast<int>(input_.set)];
+  }
+
+  void Run(const Step& step) const override {
+    const int rows = step.Count(input_);
+    if (rows == 0) return;
+    if (!parts_[0].weights.quantized) {
+      return ForEachTask(step, [&](const Part& part, int first, int end) {
+        MultiplyFloats({step.Row(input_, 0), input_.stride(),
+                        part.weights.plain + static_cast<size_t>(first) * input_.width,
+                        step.Row(part.out, 0) + first, part.out.stride(), rows, end - first,
+                        input_.width});
+      });
+    }
+    const ProductKernels product = step.kernels->product(parts_[0].weights.quantized->layout.format);
+    step.ForEachRow(input_, [&](int row) {
+      product.quantize(step.Row(input_, row), input_.width, row, rows, step.scratch);
+    });
+    ForEachTask(step, [&](const Part& part, int first, int end) {
+      product.multiply(*part.weights.quantized, first / kPanelRows, CeilDiv(end, kPanelRows),
+                       step.scratch, rows, step.Row(part.out, 0), part.out.stride());
+    });
+  }
+
+ private:
+  struct Part {
+    Weights weights;
+    Rows out;
+    int first_task;
+  };
+
+  // Calls `body(part, first, end)` with ranges of the matrices' rows.
+  template <class Body>
+  void ForEachTask(const Step& step, const Body& body) const {
+    step.threads->For(tasks_, [&](int task, int /*thread*/) {
+      const Part* part = &parts_.back();
+      while (part->first_task > task) --part;
+      const int first = (task - part->first_task) * task_rows_;
+      body(*part, first, std::min(first + task_rows_, part->weights.rows));
+    });
+  }
+
+  Rows input_;
+  std::vector<Part> parts_;
+  int task_rows_ = 0;
+  int tasks_ = 0;
+};
+
+std::optional<QuantizedFormat> FormatOf(const Weights& weights) {
+  return weights.quantized ? std::optional(weights.quantized->layout.format) : std::nullopt;
+}
+
+}  // namespace
+
+BuiltOperator BuildLinear(NodeReader& node) {
+  HEARTH_ASSIGN(const Rows input, node.Input(0));
+  HEARTH_ASSIGN(const Weights first, node.Matrix(1));
+  auto linear = std::make_unique<Linear>(input);
+  for (int index = 1; index < node.inputs(); ++index) {
+    HEARTH_ASSIGN(const Weights weights, node.Matrix(index));
+    if (weights.columns != input.width) return Misshapen("a matrix does not fit the input");
+    if (FormatOf(weights) != FormatOf(first)) return Misshapen("its matrices differ in format");
+    HEARTH_ASSIGN(const Rows out, node.Output(index - 1, input, weights.rows));
+    linear->AddPart(weights, out);
+  }
+  return linear;
+}
+
+}  // namespace hearth

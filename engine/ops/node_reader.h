@@ -1,0 +1,96 @@
+// A node's operands and attributes, checked as an operator's builder asks for them.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <string_view>
+
+#include "engine/base/result.h"
+#include "engine/ops/operator.h"
+#include "engine/package/description.h"
+
+namespace hearth {
+
+// A weight matrix in either of its layouts.
+struct Weights {
+  int rows = 0;
+  int columns = 0;
+  const float* plain = nullptr;
+  std::optional<QuantizedMatrix> quantized;
+};
+
+// The size of a KV page, or an offset in it, for each KvType.
+using PageBytes = std::array<size_t, kKvTypes>;
+
+// What the nodes of one graph share.
+struct GraphContext {
+  const GraphInfo& graph;
+  std::span<const TensorInfo> tensors;
+  const std::byte* weights;
+  std::span<const std::optional<Rows>> rows;  // For each value that is a row of floats.
+  int context_length;
+
+  // Filled in by the operators.
+  int embedded_tokens = 0;  // The fewest rows of any table that tokens index.
+  int attention_layers = 0;
+  PageBytes page_bytes{};
+};
+
+class NodeReader {
+ public:
+  NodeReader(const NodeInfo& node, GraphContext& context) : node_(node), context_(context) {}
+
+  GraphContext& context() { return context_; }
+  int inputs() const { return static_cast<int>(node_.inputs.size()); }
+  int outputs() const { return static_cast<int>(node_.outputs.size()); }
+  bool HasInput(int index) const { return index < inputs() && node_.inputs[index] != kNone; }
+  bool IsConstant(int index) const;
+
+  Result<Rows> Input(int index);
+  Status Tokens(int index);
+  Result<std::span<const float>> Floats(int index);
+  Result<Weights> Matrix(int index);
+
+  Result<Rows> Output(int index);
+  // An output that must have this many columns, in the rows of `like`.
+  Result<Rows> Output(int index, const Rows& like, int width);
+
+  Result<int> Int(std::string_view name, int lowest, int highest);
+  Result<float> Float(std::string_view name);
+  Result<std::string_view> Text(std::string_view name);
+
+  // Refuses a node with an operand or an attribute that the builder never asked for.
+  Status CheckAllRead() const;
+
+ private:
+  Result<const TensorInfo*> Tensor(int index);
+  template <class T>
+  const T* Find(std::string_view name);
+
+  const NodeInfo& node_;
+  GraphContext& context_;
+  std::set<int> read_inputs_;
+  std::set<int> read_outputs_;
+  std::set<std::string_view> read_attributes_;
+};
+
+// The failure of a builder whose operands do not fit together.
+Failure Misshapen(std::string_view what);
+
+using BuiltOperator = Result<std::unique_ptr<const Operator>>;
+
+// An operator that needs no scratch memory is just a function of the step.
+template <class Function>
+BuiltOperator MakeOperator(Function function) {
+  struct Wrapper final : Operator {
+    explicit Wrapper(Function body) : body(std::move(body)) {}
+    void Run(const Step& step) const override { body(step); }
+    Function body;
+  };
+  return std::make_unique<Wrapper>(std::move(function));
+}
+
+}  // namespace hearth

@@ -1,0 +1,41 @@
+// Every operator of the fused path. docs/package-format.md lists their operands.
+#pragma once
+
+#include <string_view>
+
+#include "engine/ops/node_reader.h"
+
+namespace hearth {
+
+namespace op {
+inline constexpr std::string_view kActivation = "hearth.Activation";
+inline constexpr std::string_view kAdd = "Add";
+inline constexpr std::string_view kColumns = "hearth.Columns";
+inline constexpr std::string_view kDiv = "Div";
+inline constexpr std::string_view kEmbed = "hearth.Embed";
+inline constexpr std::string_view kLinear = "hearth.Linear";
+inline constexpr std::string_view kMul = "Mul";
+inline constexpr std::string_view kNorm = "hearth.Norm";
+inline constexpr std::string_view kPagedAttention = "hearth.PagedAttention";
+inline constexpr std::string_view kRotary = "hearth.Rotary";
+inline constexpr std::string_view kSampledRows = "hearth.SampledRows";
+inline constexpr std::string_view kSub = "Sub";
+}  // namespace op
+
+// A failure names the node.
+BuiltOperator BuildOperator(const NodeInfo& node, GraphContext& context);
+
+BuiltOperator BuildActivation(NodeReader& node);
+BuiltOperator BuildAdd(NodeReader& node);
+BuiltOperator BuildColumns(NodeReader& node);
+BuiltOperator BuildDiv(NodeReader& node);
+BuiltOperator BuildEmbed(NodeReader& node);
+BuiltOperator BuildLinear(NodeReader& node);
+BuiltOperator BuildMul(NodeReader& node);
+BuiltOperator BuildNorm(NodeReader& node);
+BuiltOperator BuildPagedAttention(NodeReader& node);
+BuiltOperator BuildRotary(NodeReader& node);
+BuiltOperator BuildSampledRows(NodeReader& node);
+BuiltOperator BuildSub(NodeReader& node);
+
+}  // namespace hearth

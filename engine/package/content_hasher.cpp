@@ -1,0 +1,26 @@
+#include "engine/package/content_hasher.h"
+
+#define XXH_STATIC_LINKING_ONLY
+#include <xxhash.h>
+
+#include <bit>
+
+namespace hearth {
+
+ContentHasher::ContentHasher() : state_(std::make_unique<XXH3_state_t>()) {
+  XXH3_128bits_reset(state_.get());
+}
+
+ContentHasher::~ContentHasher() = default;
+
+void ContentHasher::Add(Bytes bytes) {
+  XXH3_128bits_update(state_.get(), bytes.data(), bytes.size());
+}
+
+ContentHash ContentHasher::Digest() const {
+  XXH128_canonical_t canonical;
+  XXH128_canonicalFromHash(&canonical, XXH3_128bits_digest(state_.get()));
+  return std::bit_cast<ContentHash>(canonical);
+}
+
+}  // namespace hearth

@@ -1,0 +1,103 @@
+#include "engine/package/metadata.h"
+#include "engine/package/package_generated.h"
+
+namespace hearth {
+namespace {
+
+using Builder = flatbuffers::FlatBufferBuilder;
+
+// Each part is built in a statement of its own: compilers evaluate arguments in different orders,
+// and the bytes must not depend on that.
+template <class Items, class Encode>
+auto EncodeAll(Builder& builder, const Items& items, Encode encode) {
+  std::vector<decltype(encode(builder, *items.begin()))> offsets;
+  offsets.reserve(items.size());
+  for (const auto& item : items) offsets.push_back(encode(builder, item));
+  return builder.CreateVector(offsets);
+}
+
+auto EncodeName(Builder& builder, const std::string& name) {
+  return builder.CreateSharedString(name.substr(0, kMaxNameBytes));
+}
+
+auto EncodeTensor(Builder& builder, const TensorInfo& tensor) {
+  const auto name = EncodeName(builder, tensor.name);
+  const auto shape = builder.CreateVector(tensor.shape);
+  const QuantizedFormat format = tensor.quantized.value_or(QuantizedFormat{0, 0});
+  return schema::CreateTensor(builder, name, static_cast<int>(tensor.type), shape,
+                              tensor.quantized ? schema::Layout::Panels : schema::Layout::Plain,
+                              format.bits, format.group, format.zero_points, tensor.offset,
+                              tensor.bytes());
+}
+
+auto EncodeValue(Builder& builder, const ValueInfo& value) {
+  const auto shape = builder.CreateVector(value.shape);
+  return schema::CreateValue(builder, static_cast<int>(value.type), shape, value.tensor);
+}
+
+auto EncodeAttribute(Builder& builder, const Attributes::value_type& attribute) {
+  const auto name = EncodeName(builder, attribute.first);
+  if (const auto* ints = std::get_if<std::vector<int64_t>>(&attribute.second)) {
+    return schema::CreateAttribute(builder, name, builder.CreateVector(*ints));
+  }
+  if (const auto* floats = std::get_if<std::vector<float>>(&attribute.second)) {
+    return schema::CreateAttribute(builder, name, 0, builder.CreateVector(*floats));
+  }
+  return schema::CreateAttribute(builder, name, 0, 0,
+                                 EncodeName(builder, std::get<std::string>(attribute.second)));
+}
+
+auto EncodeNode(Builder& builder, const NodeInfo& node) {
+  const auto name = EncodeName(builder, node.name);
+  const auto op = EncodeName(builder, node.op);
+  const auto inputs = builder.CreateVector(node.inputs);
+  const auto outputs = builder.CreateVector(node.outputs);
+  const auto attributes = EncodeAll(builder, node.attributes, EncodeAttribute);
+  return schema::CreateNode(builder, name, op, inputs, outputs, attributes);
+}
+
+auto EncodePort(Builder& builder, const std::pair<const Role, int>& port) {
+  return schema::CreatePort(builder, static_cast<schema::Role>(port.first), port.second);
+}
+
+auto EncodeGraph(Builder& builder, const GraphInfo& graph) {
+  const auto name = EncodeName(builder, graph.name);
+  const auto values = EncodeAll(builder, graph.values, EncodeValue);
+  const auto nodes = EncodeAll(builder, graph.nodes, EncodeNode);
+  const auto inputs = EncodeAll(builder, graph.inputs, EncodePort);
+  const auto outputs = EncodeAll(builder, graph.outputs, EncodePort);
+  return schema::CreateGraph(builder, name, schema::GraphKind::Rows, values, nodes, inputs,
+                             outputs);
+}
+
+auto EncodeGeneration(Builder& builder, const GenerationInfo& generation) {
+  const auto end_tokens = builder.CreateVector(generation.defaults.end_tokens);
+  const SamplingOptions& sampling = generation.defaults.sampling;
+  return schema::CreateGeneration(builder, generation.context_length,
+                                  static_cast<schema::KvType>(generation.kv_type), end_tokens,
+                                  sampling.temperature, sampling.top_k, sampling.top_p,
+                                  sampling.min_p, sampling.repetition_penalty);
+}
+
+}  // namespace
+
+std::vector<std::byte> EncodeMetadata(const PackageDescription& description) {
+  Builder builder;
+  flatbuffers::Offset<flatbuffers::Vector<uint8_t>> text;
+  if (!description.text.empty()) {
+    // It is a flatbuffer itself, read in place.
+    builder.ForceVectorAlignment(description.text.size(), 1, 16);
+    text = builder.CreateVector(reinterpret_cast<const uint8_t*>(description.text.data()),
+                                description.text.size());
+  }
+  flatbuffers::Offset<schema::Generation> generation;
+  if (description.generation) generation = EncodeGeneration(builder, *description.generation);
+  const auto tensors = EncodeAll(builder, description.tensors, EncodeTensor);
+  const auto graphs = EncodeAll(builder, description.graphs, EncodeGraph);
+  schema::FinishPackageBuffer(builder,
+                              schema::CreatePackage(builder, graphs, tensors, generation, text));
+  const auto* bytes = reinterpret_cast<const std::byte*>(builder.GetBufferPointer());
+  return {bytes, bytes + builder.GetSize()};
+}
+
+}  // namespace hearth

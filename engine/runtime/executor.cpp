@@ -1,0 +1,164 @@
+// The Decoder that runs a Program.
+#include <chrono>
+#include <cstring>
+#include <vector>
+
+#include "engine/runtime/model.h"
+#include "engine/runtime/profile.h"
+#include "engine/runtime/program.h"
+
+namespace hearth {
+namespace {
+
+// Past a few hundred rows a step gains no speed, and only delays other requests.
+constexpr int kMaxStepRows = 4096;
+
+class Executor final : public Decoder {
+ public:
+  Executor(std::shared_ptr<const Model> model, const StepSetup& setup, Profile* profile)
+      : model_(std::move(model)), program_(model_->program()), setup_(setup), profile_(profile) {}
+
+  Status AllocateMemory() {
+    size_t scratch_bytes = 0;
+    for (const auto& instruction : program_.instructions) {
+      scratch_bytes = std::max(scratch_bytes, instruction.op->ScratchBytes(setup_));
+    }
+    HEARTH_ASSIGN(scratch_, Buffer::Allocate(scratch_bytes));
+    for (int set = 0; set < kRowSets; ++set) {
+      HEARTH_ASSIGN(arenas_[set], Buffer::Allocate(program_.floats_per_row[set] * sizeof(float) *
+                                                   setup_.most_rows[set]));
+    }
+    tokens_.reserve(limits().step_rows);
+    positions_.reserve(limits().step_rows);
+    sequences_.reserve(limits().step_rows);
+    sampled_rows_.reserve(limits().logit_rows);
+    return {};
+  }
+
+  DecoderLimits limits() const override {
+    return {program_.logits.width, setup_.context_length, setup_.most_rows[0], setup_.most_rows[1]};
+  }
+
+  size_t page_bytes() const override { return model_->PageBytes(setup_.kv_type); }
+
+  Result<std::span<float>> Step(std::span<const StepEntry> entries) override {
+    HEARTH_TRY(StackRows(entries));
+    if (entries.empty()) return {};
+    for (const StepEntry& entry : entries) {
+      HEARTH_TRY(entry.sequence->Reserve(static_cast<int>(entry.tokens.size())));
+    }
+    const hearth::Step step{
+        setup_,
+        tokens_,
+        positions_,
+        sampled_rows_,
+        sequences_,
+        {reinterpret_cast<float*>(arenas_[0].data()), reinterpret_cast<float*>(arenas_[1].data())},
+        scratch_.data()};
+    for (const auto& instruction : program_.instructions) Run(instruction, step);
+    for (const StepEntry& entry : entries) entry.sequence->Append(entry.tokens);
+    return CloseUpLogits(step);
+  }
+
+ private:
+  Status Check(const StepEntry& entry) const {
+    const DecoderLimits most = limits();
+    const size_t count = entry.tokens.size();
+    if (count == 0 || entry.logit_rows < 0 || static_cast<size_t>(entry.logit_rows) > count ||
+        count > most.step_rows - tokens_.size() ||
+        static_cast<size_t>(entry.logit_rows) > most.logit_rows - sampled_rows_.size()) {
+      return Fail(ErrorCode::kInvalidArgument,
+                  "a step takes up to {} tokens, at least one for each sequence, and gives up to "
+                  "{} rows of logits",
+                  most.step_rows, most.logit_rows);
+    }
+    if (entry.sequence->page_bytes() != page_bytes()) {
+      return Fail(ErrorCode::kInvalidArgument, "the KV pages are another model's");
+    }
+    if (entry.sequence->size() + static_cast<int>(count) > most.context_length) {
+      return Fail(ErrorCode::kContextOverflow, "{} tokens do not fit the model's context of {}",
+                  entry.sequence->size() + count, most.context_length);
+    }
+    for (const TokenId token : entry.tokens) {
+      if (token < 0 || token >= most.vocabulary_size) {
+        return Fail(ErrorCode::kInvalidArgument, "token {} is outside the vocabulary of {}", token,
+                    most.vocabulary_size);
+      }
+    }
+    return {};
+  }
+
+  Status StackRows(std::span<const StepEntry> entries) {
+    tokens_.clear();
+    positions_.clear();
+    sampled_rows_.clear();
+    sequences_.clear();
+    for (const StepEntry& entry : entries) {
+      HEARTH_TRY(Check(entry));
+      const int first_row = static_cast<int>(tokens_.size());
+      const int count = static_cast<int>(entry.tokens.size());
+      sequences_.push_back({entry.sequence, first_row, count});
+      for (int index = 0; index < count; ++index) {
+        tokens_.push_back(entry.tokens[index]);
+        positions_.push_back(entry.sequence->size() + index);
+        if (index >= count - entry.logit_rows) sampled_rows_.push_back(first_row + index);
+      }
+    }
+    return {};
+  }
+
+  void Run(const Program::Instruction& instruction, const hearth::Step& step) {
+    if (profile_ == nullptr) return instruction.op->Run(step);
+    const auto start = std::chrono::steady_clock::now();
+    instruction.op->Run(step);
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+    profile_->seconds_by_operator[instruction.label] += spent.count();
+  }
+
+  // Removes the padding between rows.
+  std::span<float> CloseUpLogits(const hearth::Step& step) const {
+    const Rows& logits = program_.logits;
+    const size_t width = logits.width;
+    float* first = step.Row(logits, 0);
+    for (int row = 1; row < step.Count(logits) && logits.stride() != width; ++row) {
+      std::memmove(first + row * width, step.Row(logits, row), width * sizeof(float));
+    }
+    return {first, step.Count(logits) * width};
+  }
+
+  const std::shared_ptr<const Model> model_;
+  const Program& program_;
+  const StepSetup setup_;
+  Profile* const profile_;
+  Buffer scratch_;
+  std::array<Buffer, kRowSets> arenas_;
+  std::vector<TokenId> tokens_;
+  std::vector<int> positions_;
+  std::vector<int> sampled_rows_;
+  std::vector<SequenceRows> sequences_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> model,
+                                               ThreadPool& threads, const DecoderOptions& options) {
+  if (std::min(options.step_rows, options.logit_rows) < 1 || options.step_rows > kMaxStepRows) {
+    return Fail(ErrorCode::kInvalidArgument, "a step must have from 1 to {} rows", kMaxStepRows);
+  }
+  HEARTH_ASSIGN(const KernelSet* kernels, FindKernelSet(options.kernel_set));
+  const StepSetup setup{kernels,
+                        &threads,
+                        options.kv_type.value_or(model->info().kv_type),
+                        model->info().context_length,
+                        {options.step_rows, std::min(options.logit_rows, options.step_rows)}};
+  auto executor = std::make_unique<Executor>(std::move(model), setup, options.profile);
+  HEARTH_TRY(executor->AllocateMemory());
+  return executor;
+}
+
+Result<std::string_view> ResolveKernelSet(std::string_view requested) {
+  HEARTH_ASSIGN(const KernelSet* kernels, FindKernelSet(requested));
+  return kernels->name;
+}
+
+}  // namespace hearth
