@@ -36,7 +36,8 @@ FrameReader::Outcome FrameReader::Next(google::protobuf::MessageLite& message) {
   consumed_ += sizeof length + length;
   if (consumed_ == buffer_.size()) {
     // An idle connection should not keep the memory of its largest frame.
-    std::string().swap(buffer_);
+    buffer_.clear();
+    buffer_.shrink_to_fit();
     consumed_ = 0;
   }
   return Outcome::kMessage;

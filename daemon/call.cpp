@@ -1,0 +1,47 @@
+#include "daemon/call.h"
+
+namespace hearth {
+namespace {
+
+ipc::Error::Code WireCode(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::kInvalidArgument: return ipc::Error::INVALID_ARGUMENT;
+    case ErrorCode::kNotFound: return ipc::Error::NOT_FOUND;
+    case ErrorCode::kAlreadyExists: return ipc::Error::ALREADY_EXISTS;
+    case ErrorCode::kPermissionDenied: return ipc::Error::PERMISSION_DENIED;
+    case ErrorCode::kBadFile: return ipc::Error::BAD_FILE;
+    case ErrorCode::kUnsupported: return ipc::Error::UNSUPPORTED;
+    case ErrorCode::kContextOverflow: return ipc::Error::CONTEXT_OVERFLOW;
+    case ErrorCode::kResourceExhausted: return ipc::Error::RESOURCE_EXHAUSTED;
+    case ErrorCode::kNumerical: return ipc::Error::NUMERICAL;
+    case ErrorCode::kIo: return ipc::Error::IO;
+    case ErrorCode::kInternal: break;
+  }
+  return ipc::Error::INTERNAL;
+}
+
+}  // namespace
+
+ipc::Event ErrorEvent(ipc::Error::Code code, const std::string& message) {
+  ipc::Event event;
+  event.set_last(true);
+  event.mutable_error()->set_code(code);
+  event.mutable_error()->set_message(message);
+  return event;
+}
+
+void Call::Send(ipc::Event event) const {
+  event.set_id(id_);
+  peer_->deliver(std::move(event));
+}
+
+void Call::Finish(ipc::Event event) const {
+  event.set_last(true);
+  Send(std::move(event));
+}
+
+void Call::Refuse(const Error& error) const {
+  Finish(ErrorEvent(WireCode(error.code), error.message));
+}
+
+}  // namespace hearth

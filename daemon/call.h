@@ -1,0 +1,68 @@
+// A request as the threads that serve it see it: who asked, whether they still want an answer, and
+// the way back to them. Any thread may use a Call, even after its connection has gone.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include "engine/base/file.h"
+#include "engine/base/result.h"
+#include "ipc/hearth.pb.h"
+
+namespace hearth {
+
+using Clock = std::chrono::steady_clock;
+
+// What the calls of one connection share.
+struct Peer {
+  uid_t uid = 0;
+  std::function<void(ipc::Event)> deliver;  // Queues the event for the loop.
+  std::atomic<bool> stalled = false;
+};
+
+ipc::Event ErrorEvent(ipc::Error::Code code, const std::string& message);
+
+class Call {
+ public:
+  Call(std::shared_ptr<const Peer> peer, uint64_t id) : peer_(std::move(peer)), id_(id) {}
+
+  uid_t uid() const { return peer_->uid; }
+  Clock::time_point received() const { return received_; }
+
+  // The client is not reading, so nothing more should be produced for it yet.
+  bool stalled() const { return peer_->stalled; }
+
+  bool cancelled() const { return cancelled_; }
+  void Cancel() { cancelled_ = true; }
+
+  void Send(ipc::Event event) const;
+
+  // Exactly one of these ends a call.
+  void Finish(ipc::Event event) const;
+  void Refuse(const Error& error) const;
+
+ private:
+  const std::shared_ptr<const Peer> peer_;
+  const uint64_t id_;
+  const Clock::time_point received_ = Clock::now();
+  std::atomic<bool> cancelled_ = false;
+};
+
+// Serves requests. Both functions are called on the loop, and must return at once.
+class CallHandler {
+ public:
+  virtual ~CallHandler() = default;
+
+  // `file` is the descriptor that came with the request, if it takes one.
+  virtual void Handle(std::shared_ptr<Call> call, ipc::Request request, UniqueFd file) = 0;
+
+  // Some call was cancelled, or is stalled no longer.
+  virtual void CallsChanged() = 0;
+};
+
+}  // namespace hearth

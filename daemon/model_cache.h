@@ -1,0 +1,47 @@
+// The registered models that are mapped. Belongs to the registry's thread, so that a package cannot
+// be deleted between finding it and mapping it.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daemon/registry/registry.h"
+#include "engine/runtime/model.h"
+
+namespace hearth {
+
+// Requests hold one of these, and so finish on the weights that they began with.
+struct ServedModel {
+  std::string name;
+  std::shared_ptr<const Model> model;
+  std::atomic<bool> retired = false;  // Its name was removed, or now means another package.
+
+  const std::string& hash() const { return model->info().content_hash; }
+};
+
+class ModelCache {
+ public:
+  explicit ModelCache(Registry& registry) : registry_(registry) {}
+
+  Result<std::shared_ptr<const ServedModel>> Load(const std::string& name);
+
+  // The next Load of `name` asks the registry again.
+  void Retire(const std::string& name);
+
+  std::vector<std::string> LoadedNames() const;
+
+ private:
+  Registry& registry_;
+  std::map<std::string, std::shared_ptr<ServedModel>> loaded_;
+};
+
+// Refuses a foreign file by its first bytes, to spare copying gigabytes of it. Other faults pass.
+Status CheckMagic(int file);
+
+// Validates the package, checks its hash, and describes it. Reads the whole file.
+Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std::string& name);
+
+}  // namespace hearth

@@ -1,0 +1,194 @@
+#include "daemon/net/connection.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "engine/base/log.h"
+#include "ipc/socket.h"
+
+namespace hearth {
+namespace {
+
+constexpr size_t kMaxOpenRequests = 64;
+
+// A descriptor arrives with the start of its frame, so one can be waiting as the next comes.
+constexpr size_t kMaxUnclaimedFiles = 2;
+
+// With more than this unsent beyond the kernel's own buffer, the client has stopped reading.
+constexpr size_t kStallBytes = 64 << 10;
+
+}  // namespace
+
+Connection::Connection(CallHandler& handler, UniqueFd socket, uid_t uid, ClosedCallback on_closed)
+    : handler_(handler), on_closed_(std::move(on_closed)), socket_(std::move(socket)) {
+  peer_->uid = uid;
+}
+
+// Every entry from the loop comes through here. It keeps the connection alive while it closes,
+// and makes running out of memory cost only this client.
+template <class Action>
+void Connection::Guarded(const Action& action) {
+  const auto self = shared_from_this();
+  try {
+    if (state_ != State::kClosed) action();
+    Advance();
+  } catch (const std::bad_alloc&) {
+    Close();
+  }
+}
+
+Status Connection::Start(EventLoop& loop) {
+  HEARTH_ASSIGN(poll_, loop.Open(this, uv_poll_init, socket_.get()));
+  peer_->deliver = [&loop, weak = weak_from_this()](ipc::Event event) {
+    loop.Post([weak, event = std::move(event)] {
+      if (const auto self = weak.lock()) self->Guarded([&] { self->Deliver(event); });
+    });
+  };
+  Watch();
+  return {};
+}
+
+void Connection::Abort(ipc::Error::Code code, const std::string& reason) {
+  Log(LogLevel::kDebug, "closing a connection of uid {}: {}", uid(), reason);
+  Queue(ErrorEvent(code, reason));
+  Flush();
+  Close();
+}
+
+void Connection::Receive() {
+  char buffer[64 << 10];
+  std::vector<int> descriptors;
+  const ssize_t count = ipc::ReceiveSome(socket_.get(), buffer, &descriptors);
+  if (count < 0 && errno == EAGAIN) return;
+  for (const int descriptor : descriptors) files_.emplace_back(descriptor);
+  if (count <= 0) return Close();
+  if (files_.size() > kMaxUnclaimedFiles) {
+    return Abort(ipc::Error::PROTOCOL, "descriptors were sent that no request takes");
+  }
+  reader_.Append({buffer, static_cast<size_t>(count)});
+}
+
+// Sends what it can and takes what requests it may. A stalled client's requests wait, or their
+// answers would pile up.
+void Connection::Advance() {
+  while (state_ != State::kClosed) {
+    Flush();
+    const bool stalled = unsent_.size() > kStallBytes;
+    if (peer_->stalled.exchange(stalled) && !stalled) handler_.CallsChanged();
+    if (stalled || !TakeRequest()) return Watch();
+  }
+}
+
+bool Connection::TakeRequest() {
+  if (state_ == State::kClosed) return false;
+  ipc::Request request;
+  switch (reader_.Next(request)) {
+    case ipc::FrameReader::Outcome::kIncomplete: return false;
+    case ipc::FrameReader::Outcome::kTooLarge:
+      Abort(ipc::Error::PROTOCOL,
+            fmt::format("a frame is larger than the limit of {} bytes", ipc::kMaxRequestBytes));
+      return false;
+    case ipc::FrameReader::Outcome::kMalformed:
+      Abort(ipc::Error::PROTOCOL, "a frame does not hold a Request message");
+      return false;
+    case ipc::FrameReader::Outcome::kMessage: break;
+  }
+  if (request.id() == 0) {
+    Abort(ipc::Error::PROTOCOL, "a request has no id");
+  } else if (state_ == State::kGreeting) {
+    Greet(request);
+  } else {
+    Dispatch(std::move(request));
+  }
+  return true;
+}
+
+void Connection::Greet(const ipc::Request& request) {
+  if (!request.has_hello()) return Abort(ipc::Error::PROTOCOL, "the first request must be Hello");
+  const uint32_t version = request.hello().version();
+  if (version < ipc::kOldestProtocolVersion) {
+    return Abort(ipc::Error::PROTOCOL,
+                 fmt::format("the client's protocol version {} is too old; this daemon needs {}",
+                             version, ipc::kOldestProtocolVersion));
+  }
+  ipc::Event reply;
+  reply.set_id(request.id());
+  reply.set_last(true);
+  reply.mutable_hello()->set_version(std::min(version, ipc::kProtocolVersion));
+  Queue(reply);
+  state_ = State::kServing;
+}
+
+void Connection::Dispatch(ipc::Request request) {
+  const uint64_t id = request.id();
+  const auto open = calls_.find(id);
+  if (request.has_cancel()) {
+    // A cancel may cross the request's last event on the way.
+    if (open == calls_.end()) return;
+    open->second->Cancel();
+    return handler_.CallsChanged();
+  }
+  if (open != calls_.end()) {
+    return Abort(ipc::Error::PROTOCOL, fmt::format("request id {} is already in use", id));
+  }
+  UniqueFd file;
+  if (request.has_add_model() && !files_.empty()) {
+    file = std::move(files_.front());
+    files_.erase(files_.begin());
+  }
+  if (calls_.size() == kMaxOpenRequests) {
+    ipc::Event refusal =
+        ErrorEvent(ipc::Error::RESOURCE_EXHAUSTED,
+                   fmt::format("a connection may have at most {} open requests", kMaxOpenRequests));
+    refusal.set_id(id);
+    return Queue(refusal);
+  }
+  calls_[id] = std::make_shared<Call>(peer_, id);
+  handler_.Handle(calls_[id], std::move(request), std::move(file));
+}
+
+void Connection::Deliver(const ipc::Event& event) {
+  if (event.last()) calls_.erase(event.id());
+  Queue(event);
+}
+
+void Connection::Queue(const ipc::Event& event) {
+  if (ipc::AppendFrame(event, ipc::kMaxEventBytes, unsent_)) return;
+  Abort(ipc::Error::RESOURCE_EXHAUSTED,
+        fmt::format("an answer is larger than the limit of {} bytes", ipc::kMaxEventBytes));
+}
+
+void Connection::Flush() {
+  if (unsent_.empty() || state_ == State::kClosed) return;
+  const ssize_t count = ipc::SendSome(socket_.get(), unsent_);
+  if (count < 0) {
+    if (errno != EAGAIN) Close();
+    return;
+  }
+  unsent_.erase(0, count);
+  if (unsent_.empty() && unsent_.capacity() > kStallBytes) unsent_.shrink_to_fit();
+}
+
+void Connection::Watch() {
+  const int events =
+      (peer_->stalled ? UV_DISCONNECT : UV_READABLE) | (unsent_.empty() ? 0 : UV_WRITABLE);
+  if (state_ == State::kClosed || std::exchange(watched_events_, events) == events) return;
+  uv_poll_start(poll_.get(), events, [](uv_poll_t* handle, int status, int ready) {
+    auto* self = static_cast<Connection*>(handle->data);
+    self->Guarded([&] {
+      if (status < 0 || (ready & UV_DISCONNECT) != 0) return self->Close();
+      if ((ready & UV_READABLE) != 0) self->Receive();
+    });
+  });
+}
+
+void Connection::Close() {
+  if (std::exchange(state_, State::kClosed) == State::kClosed) return;
+  poll_.reset();
+  for (const auto& [id, call] : calls_) call->Cancel();
+  if (!calls_.empty()) handler_.CallsChanged();
+  on_closed_(shared_from_this());
+}
+
+}  // namespace hearth

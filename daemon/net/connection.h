@@ -1,0 +1,62 @@
+// One client's socket: frames in, calls out, events back. Belongs to the loop's thread.
+//
+// It polls the socket itself rather than use a libuv stream, which can pass only sockets and pipes,
+// and which cannot see a disconnect while reading is paused.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daemon/call.h"
+#include "daemon/net/event_loop.h"
+#include "ipc/framing.h"
+
+namespace hearth {
+
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  using ClosedCallback = std::function<void(const std::shared_ptr<Connection>&)>;
+
+  Connection(CallHandler& handler, UniqueFd socket, uid_t uid, ClosedCallback on_closed);
+
+  Status Start(EventLoop& loop);
+
+  // Tells the client why if its socket has room, and closes.
+  void Abort(ipc::Error::Code code, const std::string& reason);
+
+  uid_t uid() const { return peer_->uid; }
+
+ private:
+  enum class State { kGreeting, kServing, kClosed };
+
+  template <class Action>
+  void Guarded(const Action& action);
+
+  void Receive();
+  void Advance();
+  bool TakeRequest();
+  void Greet(const ipc::Request& request);
+  void Dispatch(ipc::Request request);
+  void Deliver(const ipc::Event& event);
+  void Queue(const ipc::Event& event);
+  void Flush();
+  void Watch();
+  void Close();
+
+  CallHandler& handler_;
+  ClosedCallback on_closed_;
+  State state_ = State::kGreeting;
+  UniqueFd socket_;
+  UvHandle<uv_poll_t> poll_;  // After the socket, so that it stops first.
+  int watched_events_ = 0;
+  std::shared_ptr<Peer> peer_ = std::make_shared<Peer>();
+  std::map<uint64_t, std::shared_ptr<Call>> calls_;
+  ipc::FrameReader reader_{ipc::kMaxRequestBytes};
+  std::vector<UniqueFd> files_;  // Received, and not yet claimed by a request.
+  std::string unsent_;
+};
+
+}  // namespace hearth

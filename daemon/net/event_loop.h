@@ -1,0 +1,63 @@
+// libuv's loop, and a way for other threads to reach it.
+#pragma once
+
+#include <uv.h>
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "engine/base/result.h"
+
+namespace hearth {
+
+// libuv keeps using a handle's memory until its close callback has run.
+struct CloseUvHandle {
+  template <class T>
+  void operator()(T* handle) const {
+    uv_close(reinterpret_cast<uv_handle_t*>(handle),
+             [](uv_handle_t* closed) { delete reinterpret_cast<T*>(closed); });
+  }
+};
+
+template <class T>
+using UvHandle = std::unique_ptr<T, CloseUvHandle>;
+
+class EventLoop {
+ public:
+  static Result<std::unique_ptr<EventLoop>> Create();
+
+  // Every handle must be gone, and no thread may post any more.
+  ~EventLoop();
+
+  // Calls `init`, one of libuv's uv_*_init functions. `owner` becomes the handle's `data`.
+  template <class T, class... Parameters, class... Arguments>
+  Result<UvHandle<T>> Open(void* owner, int (*init)(uv_loop_t*, T*, Parameters...),
+                           Arguments... arguments) {
+    auto handle = std::make_unique<T>();
+    if (const int error = init(loop_.get(), handle.get(), arguments...); error != 0) {
+      return Fail(ErrorCode::kResourceExhausted, "cannot watch for events: {}", uv_strerror(error));
+    }
+    handle->data = owner;
+    return UvHandle<T>(handle.release());
+  }
+
+  // From any thread. Tasks run on the loop, in order, and must not throw.
+  void Post(std::function<void()> task);
+
+  // Blocks until SIGTERM or SIGINT.
+  void Run();
+
+ private:
+  EventLoop() = default;
+  void RunPosted();
+
+  std::unique_ptr<uv_loop_t> loop_;
+  std::vector<UvHandle<uv_signal_t>> signals_;
+  UvHandle<uv_async_t> wakeup_;
+  std::mutex mutex_;
+  std::vector<std::function<void()>> posted_;
+};
+
+}  // namespace hearth

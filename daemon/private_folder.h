@@ -1,0 +1,23 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cerrno>
+
+#include "engine/base/file.h"
+
+namespace hearth {
+
+// Creates what is missing of `folder`, for this user alone. What exists keeps its permissions.
+inline Status CreatePrivateFolder(const Path& folder) {
+  Path prefix;
+  for (const Path& part : folder) {
+    prefix /= part;
+    if (mkdir(prefix.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+      return ErrnoFailure("create", prefix);
+    }
+  }
+  return {};
+}
+
+}  // namespace hearth

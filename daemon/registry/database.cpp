@@ -1,0 +1,87 @@
+#include "daemon/registry/database.h"
+
+#include <sqlite3.h>
+
+#include <cstdlib>
+
+namespace hearth {
+namespace {
+
+// Long enough to outlast a backup tool that is reading the file.
+constexpr int kBusyTimeoutMilliseconds = 2000;
+
+Database::Row ReadRow(sqlite3_stmt* statement) {
+  Database::Row row(sqlite3_column_count(statement));
+  for (int column = 0; std::string & cell : row) {
+    const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement, column));
+    if (bytes != nullptr) cell.assign(bytes, sqlite3_column_bytes(statement, column));
+    ++column;
+  }
+  return row;
+}
+
+}  // namespace
+
+void Database::Close::operator()(sqlite3* handle) const { sqlite3_close(handle); }
+
+Result<Database> Database::Open(const Path& path, std::span<const char* const> migrations) {
+  sqlite3* handle = nullptr;
+  // With "./" before a relative path, sqlite cannot take it for a "file:" URI.
+  const int opened = sqlite3_open((Path(".") / path).c_str(), &handle);
+  Database database(path, handle);
+  if (opened != SQLITE_OK) return database.LastFailure();
+  sqlite3_busy_timeout(handle, kBusyTimeoutMilliseconds);
+  // EXTRA also syncs the removal of the journal, which is what commits a change.
+  HEARTH_TRY(database.Query("PRAGMA synchronous = EXTRA"));
+  HEARTH_TRY(database.Migrate(migrations));
+  return database;
+}
+
+Status Database::Migrate(std::span<const char* const> migrations) {
+  HEARTH_ASSIGN(const auto rows, Query("PRAGMA user_version"));
+  size_t version = std::strtoul(rows.front().front().c_str(), nullptr, 10);
+  if (version > migrations.size()) {
+    return Fail(ErrorCode::kUnsupported,
+                "{} has schema version {}, and this daemon knows up to {}; upgrade hearthd",
+                path_.string(), version, migrations.size());
+  }
+  for (; version < migrations.size(); ++version) {
+    const std::string sql = fmt::format("BEGIN; {}; PRAGMA user_version = {}; COMMIT",
+                                        migrations[version], version + 1);
+    if (sqlite3_exec(handle_.get(), sql.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) {
+      return LastFailure();
+    }
+  }
+  return {};
+}
+
+Result<std::vector<Database::Row>> Database::Query(const char* sql,
+                                                   std::initializer_list<Parameter> parameters) {
+  sqlite3_stmt* statement = nullptr;
+  if (sqlite3_prepare_v2(handle_.get(), sql, -1, &statement, nullptr) != SQLITE_OK) {
+    return LastFailure();
+  }
+  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
+  for (int index = 1; const auto& [bytes, blob] : parameters) {
+    const int size = static_cast<int>(bytes.size());
+    const int bound = blob ? sqlite3_bind_blob(statement, index, bytes.data(), size, nullptr)
+                           : sqlite3_bind_text(statement, index, bytes.data(), size, nullptr);
+    if (bound != SQLITE_OK) return LastFailure();
+    ++index;
+  }
+  std::vector<Row> rows;
+  int stepped = 0;
+  while ((stepped = sqlite3_step(statement)) == SQLITE_ROW) rows.push_back(ReadRow(statement));
+  if (stepped != SQLITE_DONE) return LastFailure();
+  return rows;
+}
+
+Failure Database::LastFailure() const {
+  const int code = sqlite3_errcode(handle_.get());
+  return Fail(code == SQLITE_CORRUPT || code == SQLITE_NOTADB ? ErrorCode::kBadFile
+              : code == SQLITE_FULL                           ? ErrorCode::kResourceExhausted
+                                                              : ErrorCode::kIo,
+              "{}: {}", path_.string(), sqlite3_errmsg(handle_.get()));
+}
+
+}  // namespace hearth

@@ -1,0 +1,47 @@
+// A sqlite database. Belongs to one thread.
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/base/file.h"
+#include "engine/base/result.h"
+
+struct sqlite3;
+
+namespace hearth {
+
+class Database {
+ public:
+  struct Parameter {
+    std::string_view bytes;
+    bool blob = false;  // Otherwise text.
+  };
+  using Row = std::vector<std::string>;
+
+  // `migrations[N]` is the SQL that takes the schema from version N to N + 1. Those that the file
+  // lacks are applied; a file of a later version is refused.
+  static Result<Database> Open(const Path& path, std::span<const char* const> migrations);
+
+  // Runs one statement. A change is durable when this returns.
+  Result<std::vector<Row>> Query(const char* sql, std::initializer_list<Parameter> parameters = {});
+
+ private:
+  struct Close {
+    void operator()(sqlite3* handle) const;
+  };
+
+  Database(Path path, sqlite3* handle) : path_(std::move(path)), handle_(handle) {}
+
+  Status Migrate(std::span<const char* const> migrations);
+  Failure LastFailure() const;
+
+  Path path_;
+  std::unique_ptr<sqlite3, Close> handle_;
+};
+
+}  // namespace hearth

@@ -1,0 +1,78 @@
+#include "daemon/registry/package_store.h"
+
+#include <fcntl.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace hearth {
+namespace {
+
+constexpr char kExtension[] = ".hearth";
+constexpr char kIncomingPrefix[] = "incoming-";
+
+// A fraction of a second even on flash, so that a cancel is noticed soon.
+constexpr off_t kCopyPieceBytes = 16 << 20;
+
+}  // namespace
+
+IncomingPackage::~IncomingPackage() {
+  if (!path_.empty()) unlink(path_.c_str());
+}
+
+Result<IncomingPackage> PackageStore::Receive(int source,
+                                              const std::function<bool()>& cancelled) const {
+  struct stat info {};
+  if (fstat(source, &info) != 0 || !S_ISREG(info.st_mode)) {
+    return Fail(ErrorCode::kBadFile, "it is not a regular file");
+  }
+  std::error_code unknown;
+  const uintmax_t room = std::filesystem::space(folder_, unknown).available;
+  if (static_cast<uintmax_t>(info.st_size) > room) {
+    return Fail(ErrorCode::kResourceExhausted, "it has {} bytes, and {} has room for {}",
+                info.st_size, folder_.string(), room);
+  }
+
+  std::string name = folder_ / fmt::format("{}XXXXXX", kIncomingPrefix);
+  const UniqueFd copy(mkostemp(name.data(), O_CLOEXEC));
+  if (!copy) return ErrnoFailure("write to", folder_);
+  IncomingPackage package(name);
+  // The offset is our own: the descriptor's is shared with the client.
+  for (off_t offset = 0; offset < info.st_size;) {
+    if (cancelled()) return Fail(ErrorCode::kIo, "the request was cancelled");
+    const size_t piece = std::min(kCopyPieceBytes, info.st_size - offset);
+    const ssize_t count = TEMP_FAILURE_RETRY(sendfile(copy.get(), source, &offset, piece));
+    if (count < 0) return ErrnoFailure("copy it to", folder_);
+    if (count == 0) return Fail(ErrorCode::kBadFile, "it was truncated while it was being copied");
+  }
+  if (fchmod(copy.get(), S_IRUSR) != 0 || fsync(copy.get()) != 0) {
+    return ErrnoFailure("write to", folder_);
+  }
+  return package;
+}
+
+Status PackageStore::Keep(IncomingPackage package, const std::string& hash) {
+  const Path target = PathOf(hash);
+  if (rename(package.path_.c_str(), target.c_str()) != 0) return ErrnoFailure("write", target);
+  package.path_.clear();
+  return SyncFolder(folder_);
+}
+
+void PackageStore::Delete(const std::string& hash) { unlink(PathOf(hash).c_str()); }
+
+void PackageStore::Sweep(const std::set<std::string>& hashes) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder_, error), end; entry != end;
+       entry.increment(error)) {
+    const Path& path = entry->path();
+    const bool unlisted = path.extension() == kExtension && !hashes.contains(path.stem());
+    if (unlisted || path.filename().string().starts_with(kIncomingPrefix)) unlink(path.c_str());
+  }
+}
+
+Path PackageStore::PathOf(const std::string& hash) const { return folder_ / (hash + kExtension); }
+
+}  // namespace hearth
