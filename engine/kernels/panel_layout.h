@@ -1,7 +1,8 @@
 // How a quantized matrix lies in memory, in the order in which every kernel set reads it.
 //
 // A weight is (code - zero) * scale, with one scale and zero for each `group` columns of a row.
-// Rows are taken kPanelRows at a time, and both dimensions are padded. The planes follow each other:
+// Rows are taken kPanelRows at a time, and both dimensions are padded. The planes follow each
+// other:
 //
 //   codes   [panel][column / 4][row][4] bytes, so that a 32-bit lane holds four columns of one row
 //           and no sum is horizontal. At 4 bits, [panel][column / 8][row][4]: columns 0 to 3 in
@@ -11,6 +12,7 @@
 #pragma once
 
 #include <bit>
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 
@@ -38,7 +40,7 @@ struct QuantizedFormat {
   }
   constexpr int default_zero() const { return 1 << (bits - 1); }
   constexpr int block() const { return group < kBlockColumns ? group : kBlockColumns; }
-  bool operator==(const QuantizedFormat&) const = default;
+  auto operator<=>(const QuantizedFormat&) const = default;
 };
 
 struct PanelLayout {

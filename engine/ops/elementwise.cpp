@@ -31,7 +31,8 @@ BuiltOperator BuildBinary(NodeReader& node, Combine combine) {
       const float* x = step.Row(left, row);
       float* y = step.Row(out, row);
       if (constant.size() == 1) {
-        std::transform(x, x + out.width, y, [&, b = constant[0]](float a) { return combine(a, b); });
+        std::transform(x, x + out.width, y,
+                       [&, b = constant[0]](float a) { return combine(a, b); });
         return;
       }
       for (int at = 0; at < out.width; at += static_cast<int>(constant.size())) {

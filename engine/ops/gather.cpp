@@ -36,8 +36,9 @@ BuiltOperator BuildColumns(NodeReader& node) {
   HEARTH_ASSIGN(const int count, node.Int("count", 1, input.width - first));
   HEARTH_ASSIGN(const Rows out, node.Output(0, input, count));
   return MakeOperator([=](const Step& step) {
-    step.ForEachRow(
-        out, [&](int row) { std::copy_n(step.Row(input, row) + first, count, step.Row(out, row)); });
+    step.ForEachRow(out, [&](int row) {
+      std::copy_n(step.Row(input, row) + first, count, step.Row(out, row));
+    });
   });
 }
 

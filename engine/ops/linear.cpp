@@ -43,7 +43,8 @@ class Linear final : public Operator {
                         input_.width});
       });
     }
-    const ProductKernels product = step.kernels->product(parts_[0].weights.quantized->layout.format);
+    const ProductKernels product =
+        step.kernels->product(parts_[0].weights.quantized->layout.format);
     step.ForEachRow(input_, [&](int row) {
       product.quantize(step.Row(input_, row), input_.width, row, rows, step.scratch);
     });

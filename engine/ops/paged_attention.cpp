@@ -87,9 +87,9 @@ class PagedAttention final : public Operator, private Settings {
       const int first = FirstSpan(step, block);
       std::byte* result = partials(spread ? job * most_spans : 2 * thread);
       for (int span = first; span < EndSpan(step, block); ++span) {
-        std::byte* part = span == first ? result
-                                        : partials(spread ? job * most_spans + span - first
-                                                          : 2 * thread + 1);
+        std::byte* part = span == first
+                              ? result
+                              : partials(spread ? job * most_spans + span - first : 2 * thread + 1);
         if (!spread) AttendSpan(step, block, head_of(job), span, part);
         if (span != first) Fold(part, block.rows * group, result);
       }

@@ -43,9 +43,7 @@ struct TensorInfo {
   PanelLayout panel_layout() const {
     return {*quantized, static_cast<int>(shape[0]), static_cast<int>(shape[1])};
   }
-  uint64_t bytes() const {
-    return quantized ? panel_layout().bytes() : *StorageBytes(type, shape);
-  }
+  uint64_t bytes() const { return quantized ? panel_layout().bytes() : *StorageBytes(type, shape); }
 };
 
 struct ValueInfo {

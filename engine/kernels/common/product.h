@@ -263,7 +263,8 @@ class Product {
         if (count > kTile) {
           Pass(panel, input, count, corner, stride);
         } else {
-          WithConstant<kTile>(count, [&](auto tile) { Stream<tile>(panel, input, corner, stride); });
+          WithConstant<kTile>(count,
+                              [&](auto tile) { Stream<tile>(panel, input, corner, stride); });
         }
       }
     }

@@ -89,12 +89,14 @@ HEARTH_INLINE Vector Reduce(Vector v, Combine combine) {
 
 template <class Vector>
 HEARTH_INLINE auto SumLanes(Vector v) {
-  return Reduce(v, [](Vector a, Vector b) __attribute__((always_inline)) { return a + b; })[0];
+  return Reduce(
+      v, [](Vector a, Vector b) __attribute__((always_inline)) { return a + b; })[0];
 }
 
 template <class Vector>
 HEARTH_INLINE auto MaxLanes(Vector v) {
-  return Reduce(v, [](Vector a, Vector b) __attribute__((always_inline)) { return Max(a, b); })[0];
+  return Reduce(
+      v, [](Vector a, Vector b) __attribute__((always_inline)) { return Max(a, b); })[0];
 }
 
 // Loads up to `count` floats; further lanes are zero.

@@ -1,0 +1,141 @@
+#include "converter/graph/matrix.h"
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "engine/base/memory.h"
+#include "engine/package/description.h"
+
+namespace hearth {
+namespace {
+
+Status CheckDimensions(const std::string& name, int64_t rows, int64_t columns) {
+  if (std::min(rows, columns) >= 1 && std::max(rows, columns) <= kMaxDimension) return {};
+  return Fail(ErrorCode::kUnsupported, "weight {} is {} by {}; each side must be from 1 to {}",
+              name, rows, columns, kMaxDimension);
+}
+
+Failure WrongSize(const Constant& constant, int64_t rows, int64_t columns) {
+  return Fail(ErrorCode::kBadFile, "{} is {} {}, which does not fit a quantized {} by {} matrix",
+              constant.name, Name(constant.type), Describe(constant.shape), rows, columns);
+}
+
+}  // namespace
+
+Result<Matrix> Matrix::FromFloats(Constant floats) {
+  if (floats.shape.size() != 2 || !IsFloat(floats.type)) {
+    return Fail(ErrorCode::kUnsupported, "weight {} is {} {}, not a matrix of floats", floats.name,
+                Name(floats.type), Describe(floats.shape));
+  }
+  const int64_t rows = floats.shape[0];
+  const int64_t columns = floats.shape[1];
+  HEARTH_TRY(CheckDimensions(floats.name, rows, columns));
+  return Matrix(std::move(floats), static_cast<int>(rows), static_cast<int>(columns));
+}
+
+Result<Matrix> Matrix::FromBlocks(Constant codes, int64_t rows, int64_t columns,
+                                  BlockQuantization quantization) {
+  HEARTH_TRY(CheckDimensions(codes.name, rows, columns));
+  const int bits = quantization.bits;
+  const int group = quantization.group;
+  if ((bits != 2 && bits != 4 && bits != 8) || group < kMinGroup ||
+      !std::has_single_bit(static_cast<unsigned>(group))) {
+    return Fail(ErrorCode::kUnsupported,
+                "weight {} has {} bits in blocks of {}; Hearth takes 2, 4 or 8 bits in blocks of "
+                "16 or a higher power of two",
+                codes.name, bits, group);
+  }
+  const bool in_bytes = codes.type == ElementType::kUint8;
+  const int per_element = in_bytes ? 8 / bits : 1;
+  const int64_t groups = CeilDiv(columns, group);
+  const int64_t code_stride = codes.size() / rows * per_element;
+  if ((!in_bytes && (BitsOf(codes.type) != 4 || bits != 4)) || codes.transposed ||
+      codes.size() % rows != 0 || (code_stride != columns && code_stride != groups * group)) {
+    return WrongSize(codes, rows, columns);
+  }
+  const Constant& scales = quantization.scales;
+  if (!IsFloat(scales.type) || scales.transposed || scales.size() != rows * groups) {
+    return WrongSize(scales, rows, columns);
+  }
+  int64_t zero_stride = groups;
+  if (const auto& zeros = quantization.zeros) {
+    const int packing = IsFloat(zeros->type) ? 1 : per_element;
+    zero_stride = RoundUp(groups, packing);
+    if ((!IsFloat(zeros->type) && zeros->type != codes.type) || zeros->transposed ||
+        zeros->size() * packing != rows * zero_stride) {
+      return WrongSize(*zeros, rows, columns);
+    }
+  }
+  Matrix matrix(std::move(codes), static_cast<int>(rows), static_cast<int>(columns));
+  matrix.blocks_ = std::move(quantization);
+  matrix.code_stride_ = code_stride;
+  matrix.zero_stride_ = zero_stride;
+  return matrix;
+}
+
+int Matrix::groups() const { return static_cast<int>(CeilDiv<int64_t>(columns_, blocks_->group)); }
+
+int Matrix::Unpack(const Constant& packed, int64_t index) const {
+  const int64_t bit = index * blocks_->bits;
+  const int code = static_cast<int>(packed.bytes[bit / 8]) >> bit % 8 & ((1 << blocks_->bits) - 1);
+  return packed.type == ElementType::kInt4 ? code ^ 8 : code;
+}
+
+int Matrix::Code(int row, int column) const {
+  return Unpack(elements_, row * code_stride_ + column);
+}
+
+float Matrix::Zero(int row, int group) const {
+  const auto& zeros = blocks_->zeros;
+  if (!zeros) {
+    return elements_.type == ElementType::kUint4 ? 0 : static_cast<float>(1 << (blocks_->bits - 1));
+  }
+  const int64_t index = row * zero_stride_ + group;
+  if (!IsFloat(zeros->type)) return static_cast<float>(Unpack(*zeros, index));
+  float zero = 0;
+  zeros->ReadStored(index, 1, &zero);
+  return zero;
+}
+
+float Matrix::Scale(int row, int group) const {
+  float scale = 0;
+  blocks_->scales.ReadStored(static_cast<int64_t>(row) * groups() + group, 1, &scale);
+  return scale;
+}
+
+void Matrix::ReadRows(int first, int count, float* out) const {
+  if (!blocks_) return elements_.ReadRows(first, count, out);
+  for (int row = first; row < first + count; ++row) {
+    for (int group = 0, column = 0; column < columns_; ++group) {
+      const float zero = Zero(row, group);
+      const float scale = Scale(row, group);
+      for (const int end = column + std::min(blocks_->group, columns_ - column); column < end;
+           ++column) {
+        *out++ = (static_cast<float>(Code(row, column)) - zero) * scale;
+      }
+    }
+  }
+}
+
+bool Matrix::SameWeights(const Matrix& other) const {
+  if (rows_ != other.rows_ || columns_ != other.columns_) return false;
+  if (!blocks_ && !other.blocks_ && elements_.bytes.data() == other.elements_.bytes.data() &&
+      elements_.type == other.elements_.type &&
+      elements_.transposed == other.elements_.transposed) {
+    return true;
+  }
+  std::vector<float> mine;
+  std::vector<float> theirs;
+  for (int row = 0; row < rows_; row += kPanelRows) {
+    const int count = std::min(kPanelRows, rows_ - row);
+    mine.resize(static_cast<size_t>(count) * columns_);
+    theirs.resize(mine.size());
+    ReadRows(row, count, mine.data());
+    other.ReadRows(row, count, theirs.data());
+    if (mine != theirs) return false;
+  }
+  return true;
+}
+
+}  // namespace hearth

@@ -1,0 +1,64 @@
+// A weight matrix of the source model, with a row for each output or token.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "converter/graph/constant.h"
+#include "engine/base/result.h"
+
+namespace hearth {
+
+// Weights that come quantized, as MatMulNBits and GatherBlockQuantized have them: a weight is
+// (code - zero) * scale, and codes are packed from the low bits up. In tensors of a 4-bit type,
+// rows have no padding and an absent zero is 0. In tensors of bytes, rows are padded and an absent
+// zero is the middle code.
+struct BlockQuantization {
+  int bits = 4;
+  int group = 32;
+  Constant scales;
+  std::optional<Constant> zeros;
+};
+
+class Matrix {
+ public:
+  static Result<Matrix> FromFloats(Constant floats);
+  // Checks the sizes of the codes, the scales and the zeros.
+  static Result<Matrix> FromBlocks(Constant codes, int64_t rows, int64_t columns,
+                                   BlockQuantization quantization);
+
+  const std::string& name() const { return elements_.name; }
+  int rows() const { return rows_; }
+  int columns() const { return columns_; }
+
+  void ReadRows(int first, int count, float* out) const;
+
+  // Set if the weights are integers with integer zeros, which a package can keep as they are.
+  const BlockQuantization* integers() const {
+    return blocks_ && !(blocks_->zeros && IsFloat(blocks_->zeros->type)) ? &*blocks_ : nullptr;
+  }
+
+  // For quantized weights. Signed codes are shifted, with their zeros, to start at 0.
+  int groups() const;
+  int Code(int row, int column) const;
+  float Zero(int row, int group) const;
+  float Scale(int row, int group) const;
+
+  // Compares the weights, so that a tied head is found however the exporter stored it.
+  bool SameWeights(const Matrix& other) const;
+
+ private:
+  Matrix(Constant elements, int rows, int columns)
+      : elements_(std::move(elements)), rows_(rows), columns_(columns) {}
+
+  int Unpack(const Constant& packed, int64_t index) const;
+
+  Constant elements_;
+  int rows_;
+  int columns_;
+  std::optional<BlockQuantization> blocks_;
+  int64_t code_stride_ = 0;  // From one row to the next, in codes.
+  int64_t zero_stride_ = 0;
+};
+
+}  // namespace hearth

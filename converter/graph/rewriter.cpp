@@ -1,0 +1,145 @@
+#include "converter/graph/rewriter.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace hearth {
+
+const Node* Rewriter::Producer(ValueId id) const {
+  const auto found = producers_.find(id);
+  return found == producers_.end() ? nullptr : &graph_.nodes[found->second];
+}
+
+Result<Constant> Rewriter::ConstantAt(size_t input) const {
+  const ValueId id = node_->Input(input);
+  if (id != kNone && value(id).constant) return *value(id).constant;
+  return Fail(ErrorCode::kUnsupported, "its input {} must be a constant", input);
+}
+
+Result<RowShape> Rewriter::RowsAt(size_t input) const {
+  const ValueId id = node_->Input(input);
+  if (id != kNone && value(id).rows) return *value(id).rows;
+  return Fail(ErrorCode::kUnsupported, "its input {} must be a row of floats for each token",
+              input);
+}
+
+ValueId Rewriter::AddConstant(Constant constant) {
+  Value added{.name = constant.name};
+  added.constant = std::make_shared<const Constant>(std::move(constant));
+  return graph_.Add(std::move(added));
+}
+
+ValueId Rewriter::AddMatrix(Matrix matrix) {
+  Value added{.name = matrix.name()};
+  added.matrix = std::make_shared<const Matrix>(std::move(matrix));
+  return graph_.Add(std::move(added));
+}
+
+ValueId Rewriter::Emit(std::string_view op, std::vector<ValueId> inputs,
+                       std::optional<RowShape> rows, Attributes attributes) {
+  const ValueId output = graph_.Add({.name = node_->name, .rows = rows});
+  emitted_.push_back({node_->name,
+                      node_->source_op,
+                      std::string(op),
+                      std::move(inputs),
+                      {output},
+                      std::move(attributes)});
+  return output;
+}
+
+void Rewriter::Replace(size_t output, ValueId replacement) {
+  if (node_->Output(output) != kNone) pending_[node_->Output(output)] = replacement;
+}
+
+ValueId Rewriter::Resolve(ValueId id) const {
+  const auto found = replacements_.find(id);
+  return found == replacements_.end() ? id : found->second;
+}
+
+bool Rewriter::Matches(const Pattern& pattern, ValueId id, Captures& captures) const {
+  if (id == kNone) return false;
+  if (!pattern.label.empty() && captures.emplace(pattern.label, id).first->second != id) {
+    return false;
+  }
+  switch (pattern.kind) {
+    case Pattern::Kind::kAny: return true;
+    case Pattern::Kind::kConstant: return value(id).constant != nullptr;
+    case Pattern::Kind::kRows: return value(id).rows.has_value();
+    case Pattern::Kind::kOp: return Producer(id) && MatchesNode(pattern, *Producer(id), captures);
+  }
+  return false;
+}
+
+bool Rewriter::MatchesNode(const Pattern& pattern, const Node& node, Captures& captures) const {
+  if (node.op != pattern.op) return false;
+  const bool commutes = (node.op == "Add" || node.op == "Mul") && node.inputs.size() == 2;
+  for (size_t swap = 0; swap <= (commutes ? 1 : 0); ++swap) {
+    Captures attempt = captures;
+    size_t index = 0;
+    while (index < pattern.inputs.size() &&
+           Matches(pattern.inputs[index], node.Input(index ^ swap), attempt)) {
+      ++index;
+    }
+    if (index < pattern.inputs.size()) continue;
+    captures = std::move(attempt);
+    return true;
+  }
+  return false;
+}
+
+Status Rewriter::Apply(const Rule& rule) {
+  for (const auto& [name, attribute] : node_->attributes) {
+    if (std::find(rule.attributes.begin(), rule.attributes.end(), name) == rule.attributes.end()) {
+      return Fail(ErrorCode::kUnsupported, "its attribute {} is not implemented", name);
+    }
+  }
+  emitted_.clear();
+  pending_.clear();
+  HEARTH_TRY(rule.rewrite(*this));
+  for (const ValueId id : node_->outputs) {
+    if (id != kNone && readers_[id] > 0 && !pending_.contains(id)) {
+      return Fail(ErrorCode::kUnsupported, "its output {} is used, and is not implemented",
+                  value(id).name);
+    }
+  }
+  replacements_.merge(pending_);
+  for (Node& node : emitted_) Keep(std::move(node));
+  return {};
+}
+
+void Rewriter::Keep(Node node) {
+  for (const ValueId id : node.outputs) {
+    if (id != kNone) producers_[id] = graph_.nodes.size();
+  }
+  graph_.nodes.push_back(std::move(node));
+}
+
+void Rewriter::Visit(Node node, std::span<const Rule> rules) {
+  for (ValueId& id : node.inputs) id = Resolve(id);
+  node_ = &node;
+  for (const Rule& rule : rules) {
+    captures_.clear();
+    if (!MatchesNode(rule.pattern, node, captures_)) continue;
+    const Status applied = Apply(rule);
+    if (applied) return;
+    node.refusal = applied.error().message;
+  }
+  Keep(std::move(node));
+}
+
+Status Rewrite(Graph& graph, std::span<const Rule> rules) {
+  Rewriter rewriter(graph);
+  rewriter.readers_.resize(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.inputs) {
+      if (id != kNone) ++rewriter.readers_[id];
+    }
+  }
+  for (const ValueId id : graph.outputs) ++rewriter.readers_[id];
+  for (Node& node : std::exchange(graph.nodes, {})) rewriter.Visit(std::move(node), rules);
+  for (ValueId& id : graph.outputs) id = rewriter.Resolve(id);
+  RemoveDeadNodes(graph);
+  return Verify(graph);
+}
+
+}  // namespace hearth

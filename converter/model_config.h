@@ -1,0 +1,21 @@
+// What config.json, generation_config.json and genai_config.json say about generating.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "engine/base/file.h"
+#include "engine/base/result.h"
+#include "engine/package/generation_defaults.h"
+
+namespace hearth {
+
+struct ModelConfig {
+  std::optional<int> context_length;
+  GenerationDefaults defaults;  // The end tokens of all the files, as they come.
+};
+
+// Takes each file from the first of `folders` that has it. None is required.
+Result<ModelConfig> ReadModelConfig(std::span<const Path> folders);
+
+}  // namespace hearth

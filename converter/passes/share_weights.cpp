@@ -1,0 +1,52 @@
+// Passes that let nodes share a matrix or an input.
+#include <algorithm>
+#include <map>
+
+#include "converter/passes/passes.h"
+#include "engine/ops/operators.h"
+
+namespace hearth {
+
+Status ShareMatrices(Graph& graph) {
+  // Only matrices whose size and first row agree are compared in full.
+  std::map<std::pair<int, std::string>, std::vector<ValueId>> candidates;
+  for (Node& node : graph.nodes) {
+    for (ValueId& id : node.inputs) {
+      if (id == kNone || !graph.values[id].matrix) continue;
+      const Matrix& matrix = *graph.values[id].matrix;
+      std::vector<float> row(matrix.columns());
+      matrix.ReadRows(0, 1, row.data());
+      auto& alike = candidates[{
+          matrix.rows(), {reinterpret_cast<const char*>(row.data()), row.size() * sizeof(float)}}];
+      const auto same = std::find_if(alike.begin(), alike.end(), [&](ValueId other) {
+        return matrix.SameWeights(*graph.values[other].matrix);
+      });
+      if (same == alike.end()) {
+        alike.push_back(id);
+      } else {
+        id = *same;
+      }
+    }
+  }
+  return Verify(graph);
+}
+
+Status MergeProducts(Graph& graph) {
+  std::map<std::pair<ValueId, std::optional<QuantizedFormat>>, size_t> merged;
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    if (node.op == op::kLinear) {
+      const ValueId weights = node.inputs[1];
+      const auto [entry, first] =
+          merged.try_emplace({node.inputs[0], graph.values[weights].format}, graph.nodes.size());
+      if (!first && graph.nodes[entry->second].inputs.size() < kMaxOperands) {
+        graph.nodes[entry->second].inputs.push_back(weights);
+        graph.nodes[entry->second].outputs.push_back(node.outputs[0]);
+        continue;
+      }
+    }
+    graph.nodes.push_back(std::move(node));
+  }
+  return Verify(graph);
+}
+
+}  // namespace hearth

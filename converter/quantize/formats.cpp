@@ -1,0 +1,57 @@
+#include "converter/quantize/formats.h"
+
+#include <algorithm>
+#include <set>
+
+#include "engine/ops/operators.h"
+
+namespace hearth {
+namespace {
+
+// The format that holds a quantized matrix's integers as they are.
+QuantizedFormat KeptFormat(const Matrix& matrix) {
+  const BlockQuantization& source = *matrix.integers();
+  QuantizedFormat format{std::max(source.bits, 4), std::min(source.group, kMaxGroup)};
+  // Codes of 2 bits are moved to the middle of 4, so the source's middle is the default.
+  const auto middle = static_cast<float>(1 << (source.bits - 1));
+  for (int row = 0; row < matrix.rows() && !format.zero_points; ++row) {
+    for (int group = 0; group < matrix.groups(); ++group) {
+      if (matrix.Zero(row, group) != middle) format.zero_points = true;
+    }
+  }
+  return format;
+}
+
+// Embeddings, and the last product of the graph.
+std::set<ValueId> VocabularyMatrices(const Graph& graph) {
+  std::set<ValueId> found;
+  ValueId head = kNone;
+  for (const Node& node : graph.nodes) {
+    if (node.op == op::kEmbed) found.insert(node.inputs[1]);
+    if (node.op == op::kLinear) head = node.inputs[1];
+  }
+  found.insert(head);
+  return found;
+}
+
+}  // namespace
+
+void ChooseFormats(Graph& graph, Quantization quantization) {
+  if (quantization == Quantization::kF32) return;
+  const int bits = quantization == Quantization::kQ4 ? 4 : 8;
+  const std::set<ValueId> vocabulary = VocabularyMatrices(graph);
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.inputs) {
+      if (id == kNone || !graph.values[id].matrix) continue;
+      Value& value = graph.values[id];
+      const BlockQuantization* source = value.matrix->integers();
+      if (source != nullptr && source->bits <= bits) {
+        value.format = KeptFormat(*value.matrix);
+      } else {
+        value.format = QuantizedFormat{vocabulary.contains(id) ? 8 : bits};
+      }
+    }
+  }
+}
+
+}  // namespace hearth

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "converter/graph/graph.h"
+
+namespace hearth {
+
+enum class Quantization { kAuto, kF32, kQ8, kQ4 };
+
+// Sets the `format` of every matrix that a node reads.
+void ChooseFormats(Graph& graph, Quantization quantization);
+
+}  // namespace hearth

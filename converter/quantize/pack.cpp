@@ -1,0 +1,129 @@
+#include "converter/quantize/pack.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "converter/quantize/scale_search.h"
+
+namespace hearth {
+namespace {
+
+// Rows read at a time: of a transposed source, that is whole cache lines.
+constexpr int kTaskRows = 4 * kPanelRows;
+
+class PanelWriter {
+ public:
+  PanelWriter(const PanelLayout& layout, std::byte* data) : layout_(layout), data_(data) {}
+
+  const PanelLayout& layout() const { return layout_; }
+
+  void SetCode(int row, int column, int code) const {
+    data_[layout_.CodeOffset(row, column)] |=
+        static_cast<std::byte>(code << layout_.CodeShift(column));
+  }
+
+  // False if the scale is too large for float16.
+  bool SetGroup(int row, int group, float scale, int zero) const {
+    const size_t index = layout_.ScaleIndex(row, group);
+    const Half half = FloatToHalf(scale);
+    std::memcpy(data_ + layout_.scales_offset() + index * sizeof half, &half, sizeof half);
+    if (layout_.format.zero_points) {
+      data_[layout_.zeros_offset() + index] = static_cast<std::byte>(zero);
+    }
+    return std::isfinite(HalfToFloat(half));
+  }
+
+ private:
+  PanelLayout layout_;
+  std::byte* data_;
+};
+
+bool CopyIntegers(const Matrix& matrix, int first, int count, const PanelWriter& writer) {
+  const BlockQuantization& source = *matrix.integers();
+  const PanelLayout layout = writer.layout();
+  const int shift = layout.format.default_zero() - (1 << (source.bits - 1));
+  bool finite = true;
+  for (int row = first; row < first + count; ++row) {
+    for (int group = 0; group < layout.groups(); ++group) {
+      const int from = group * layout.format.group / source.group;
+      finite &= writer.SetGroup(row, group, matrix.Scale(row, from),
+                                static_cast<int>(matrix.Zero(row, from)) + shift);
+    }
+    for (int column = 0; column < layout.columns; ++column) {
+      writer.SetCode(row, column, matrix.Code(row, column) + shift);
+    }
+  }
+  return finite;
+}
+
+// `weights` holds the `count` rows from `first`, which starts a panel.
+bool QuantizePanel(const float* weights, int first, int count, const PanelWriter& writer) {
+  const PanelLayout layout = writer.layout();
+  const int zero = layout.format.default_zero();
+  bool finite = true;
+  for (int group = 0; group < layout.groups(); ++group) {
+    const int start = group * kBlockColumns;
+    const int width = std::min(kBlockColumns, layout.columns - start);
+    WeightBlock block{};
+    for (int row = 0; row < count; ++row) {
+      for (int column = 0; column < width; ++column) {
+        block[column][row] = weights[static_cast<size_t>(row) * layout.columns + start + column];
+      }
+    }
+    const PanelFloats scales = QuantizeBlock(layout.format.bits, block);
+    for (int row = 0; row < count; ++row) {
+      finite &= writer.SetGroup(first + row, group, scales[row], zero);
+      for (int column = 0; column < width; ++column) {
+        writer.SetCode(first + row, start + column, static_cast<int>(block[column][row]) + zero);
+      }
+    }
+  }
+  return finite;
+}
+
+bool AllFinite(std::span<const float> weights) {
+  return std::all_of(weights.begin(), weights.end(), [](float x) { return std::isfinite(x); });
+}
+
+bool PackRows(const Matrix& matrix, const std::optional<QuantizedFormat>& format, int first,
+              int count, std::vector<float>& rows, std::byte* out) {
+  const size_t columns = matrix.columns();
+  if (!format) {
+    float* floats = reinterpret_cast<float*>(out) + first * columns;
+    matrix.ReadRows(first, count, floats);
+    return AllFinite({floats, count * columns});
+  }
+  const PanelWriter writer({*format, matrix.rows(), matrix.columns()}, out);
+  if (matrix.integers() != nullptr && matrix.integers()->bits <= format->bits) {
+    return CopyIntegers(matrix, first, count, writer);
+  }
+  rows.resize(count * columns);
+  matrix.ReadRows(first, count, rows.data());
+  bool finite = AllFinite(rows);
+  for (int row = 0; row < count && finite; row += kPanelRows) {
+    finite = QuantizePanel(rows.data() + row * columns, first + row,
+                           std::min(kPanelRows, count - row), writer);
+  }
+  return finite;
+}
+
+}  // namespace
+
+Status PackMatrix(const Matrix& matrix, const std::optional<QuantizedFormat>& format,
+                  ThreadPool& threads, std::span<std::byte> out) {
+  std::vector<std::vector<float>> rows(threads.threads());
+  std::atomic<bool> finite = true;
+  threads.For(CeilDiv(matrix.rows(), kTaskRows), [&](int task, int thread) {
+    const int first = task * kTaskRows;
+    const int count = std::min(kTaskRows, matrix.rows() - first);
+    if (!PackRows(matrix, format, first, count, rows[thread], out.data())) finite = false;
+  });
+  if (finite) return {};
+  return Fail(ErrorCode::kBadFile, "weight {} has values that are not finite{}", matrix.name(),
+              format ? ", or too large to quantize" : "");
+}
+
+}  // namespace hearth
