@@ -1,7 +1,6 @@
 #include "ipc/framing.h"
 
 #include <endian.h>
-#include <google/protobuf/message_lite.h>
 
 #include <cstring>
 
@@ -23,7 +22,7 @@ void FrameReader::Append(std::string_view bytes) {
 }
 
 FrameReader::Outcome FrameReader::Next(google::protobuf::MessageLite& message) {
-  const std::string_view rest = std::string_view(buffer_).substr(consumed_);
+  const std::string_view rest = std::string_view{buffer_}.substr(consumed_);
   uint32_t length = 0;
   if (rest.size() < sizeof length) return Outcome::kIncomplete;
   std::memcpy(&length, rest.data(), sizeof length);

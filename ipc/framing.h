@@ -4,14 +4,12 @@
 //   while (reader.Next(request) == FrameReader::Outcome::kMessage) Handle(request);
 #pragma once
 
+#include <google/protobuf/message_lite.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
-
-namespace google::protobuf {
-class MessageLite;
-}
 
 namespace hearth::ipc {
 

@@ -36,7 +36,7 @@ TEST(Framing, MessagesSurviveEverySplitOfTheStream) {
     FrameReader reader(kMaxRequestBytes);
     std::vector<std::string> received;
     for (size_t at = 0; at < frames.size(); at += piece) {
-      reader.Append(std::string_view(frames).substr(at, piece));
+      reader.Append(frames.substr(at, piece));
       for (Request request; reader.Next(request) == Outcome::kMessage;) {
         received.push_back(request.tokenize().text());
       }

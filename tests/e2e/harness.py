@@ -1,0 +1,119 @@
+"""Runs a private hearthd, and the hearth command against it."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+# Only so that a hang fails the test; nothing here measures time.
+PATIENCE_SECONDS = 120
+
+# The model goes on counting until it is stopped.
+ENDLESS_PROMPT = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11,"
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+
+
+class Daemon:
+    """A daemon whose home, state and socket are all inside `folder`."""
+
+    def __init__(self, bin_dir: Path, folder: Path):
+        self.bin_dir = bin_dir
+        self.folder = folder
+        self.socket = folder / "hearth.sock"
+        self.state = folder / "state"
+        self.log_path = folder / "log"
+        self.process = None
+        sanitizers = {key: value for key, value in os.environ.items() if "SAN_OPTIONS" in key}
+        self.env = {"HOME": str(folder), "PATH": os.environ["PATH"], **sanitizers}
+
+    def command(self, *flags):
+        return [
+            self.bin_dir / "hearthd",
+            "--socket",
+            self.socket,
+            "--state-dir",
+            self.state,
+            *flags,
+        ]
+
+    def launch(self, command, ready="is listening", **options):
+        with self.log_path.open("w") as log:
+            self.process = subprocess.Popen(command, stderr=log, env=self.env, **options)
+        wait_until(lambda: ready in self.log() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log()
+        return self
+
+    def start(self, *flags, config=None):
+        if config is not None:
+            (self.folder / "hearthd.toml").write_text(config)
+            flags = ("--config", self.folder / "hearthd.toml", *flags)
+        return self.launch(self.command(*flags))
+
+    def stop(self):
+        if self.process is None:
+            return
+        process, self.process = self.process, None
+        process.terminate()
+        try:
+            assert process.wait(PATIENCE_SECONDS) == 0, self.log()
+        finally:
+            process.kill()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.process = None
+
+    def log(self):
+        return self.log_path.read_text()
+
+    def spawn(self, *arguments, **options):
+        command = [self.bin_dir / "hearth", "--socket", self.socket, *arguments]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen(command, env=self.env, **{**pipes, **options})
+
+    def run(self, *arguments, stdin="", status=0, **options):
+        """Returns standard output and standard error, having checked the exit status."""
+        return finish(self.spawn(*arguments, **options), stdin, status)
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options)[0])
+
+    def refusal(self, *arguments, **options):
+        output, errors = self.run(*arguments, status=1, **options)
+        assert output == ""
+        return errors
+
+    def generate(self, model, prompt, max_tokens, *flags, **options):
+        """`prompt` is text or a list of ids."""
+        if not isinstance(prompt, str):
+            given = ("--tokens", ",".join(map(str, prompt)))
+        else:
+            given = ("--prompt", prompt)
+        return self.json("generate", model, *given, f"--max-tokens={max_tokens}", *flags, **options)
+
+    def spawn_endless(self, model, *flags):
+        """Returns a client whose answer has begun, and that will run for thousands of tokens."""
+        client = self.spawn("generate", model, "--prompt", ENDLESS_PROMPT, *flags)
+        assert os.read(client.stdout.fileno(), 1)
+        return client
+
+    def status(self):
+        return self.json("status")
+
+
+def finish(client, stdin="", status=0):
+    data = stdin.encode() if isinstance(stdin, str) else stdin
+    try:
+        output, errors = client.communicate(data, timeout=PATIENCE_SECONDS)
+    finally:
+        client.kill()
+    assert client.returncode == status, errors
+    return output.decode(), errors.decode()

@@ -1,0 +1,61 @@
+"""What the hearth command and libhearth do before a daemon is involved."""
+
+import shutil
+import subprocess
+
+import pytest
+from harness import finish
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [],
+        ["frobnicate"],
+        ["add", "name"],
+        ["generate", "m"],
+        ["generate", "m", "--prompt=a", "--tokens=1"],
+        ["generate", "m", "--tokens=1,x"],
+        ["generate", "m", "--prompt=a", "--seed=-1"],
+        ["chat", "m", "--priority=urgent"],
+    ],
+)
+def test_wrong_usage_exits_with_2(unstarted, arguments):
+    output, errors = unstarted.run(*arguments, status=2)
+    assert output == "" and "--help" in errors
+
+
+def test_an_absent_daemon_is_named(unstarted):
+    errors = unstarted.refusal("list", "--json")
+    assert str(unstarted.socket) in errors and "is hearthd running?" in errors
+
+
+def test_the_socket_comes_from_the_flag_and_then_the_environment(unstarted):
+    daemon = unstarted.start()
+
+    def socket_used(environment, *flags):
+        command = [daemon.bin_dir / "hearth", "status", *flags]
+        env = {**daemon.env, "HEARTH_SOCKET": str(environment)}
+        return subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
+
+    assert str(daemon.socket) in socket_used(daemon.socket)
+    assert str(daemon.socket) in socket_used(daemon.folder / "absent", "--socket", daemon.socket)
+
+
+def test_bench_is_a_sibling_program(unstarted):
+    assert "bench" in unstarted.run("--help")[0]
+    shutil.copy(unstarted.bin_dir / "hearth", unstarted.folder)
+    unstarted.bin_dir = unstarted.folder
+    assert "hearth-bench" in unstarted.refusal("bench")
+    sibling = unstarted.folder / "hearth-bench"
+    sibling.write_text('#!/bin/sh\nprintf "%s|" "$@"\nexit 7\n')
+    sibling.chmod(0o755)
+    client = unstarted.spawn("--json", "bench", "a b", "--help")
+    assert finish(client, status=7)[0] == "--json|a b|--help|"
+
+
+def test_libhearth_exports_only_its_c_api(build_dir):
+    command = ["nm", "--dynamic", "--defined-only", "--just-symbols", "lib/libhearth.so.0"]
+    symbols = subprocess.check_output(command, cwd=build_dir, text=True).split()
+    assert "hearth_connect@@HEARTH_0" in symbols
+    assert [name for name in symbols if not name.startswith("hearth_")] == ["HEARTH_0"]

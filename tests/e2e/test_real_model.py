@@ -1,0 +1,191 @@
+"""SmolLM2-135M-Instruct at q8, as a user meets it."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import ENDLESS_PROMPT, PATIENCE_SECONDS, finish, wait_until
+
+END_OF_TURN = 2
+QUESTION = "What is the capital of France? Answer in one short sentence."
+
+
+def chat(daemon, lines, *flags):
+    return daemon.json("chat", "smol", "--max-tokens=40", *flags, stdin=lines)
+
+
+def test_answers_a_question(smol):
+    output, errors = smol.run("chat", "smol", "--stats", stdin=QUESTION)
+    assert "Paris" in output
+    assert "tokens a second" in errors
+    (turn,) = chat(smol, QUESTION)["turns"]
+    assert turn["text"] + "\n" == output
+    assert (turn["finish_reason"], turn["tokens"][-1]) == ("stop", END_OF_TURN)
+    assert turn["first_token_ms"] > 0 and turn["decode_tokens_per_second"] > 0
+    assert "France" not in smol.log() and "Paris" not in smol.log()
+
+
+def test_status_names_the_kernels(smol):
+    smol.generate("smol", "Hi", 1)
+    status = smol.status()
+    cpu_flags = set(Path("/proc/cpuinfo").read_text().split())
+    assert (status["kernel_set"] != "portable") == ({"avx2", "fma", "f16c"} <= cpu_flags)
+    assert (status["pid"], status["loaded_models"]) == (smol.process.pid, ["smol"])
+    assert status["kv_bytes"] > 0
+    assert status["kernel_set"] in smol.run("status")[0]
+
+
+def test_streamed_text_equals_unstreamed_when_characters_span_tokens(smol):
+    prompt = "🦊🐙🦊🐙🦊🐙🦊🐙"
+    answer = smol.generate("smol", prompt, 24)
+    assert 0 < len(answer["text"]) < len(answer["tokens"])
+    streamed, _ = smol.run("generate", "smol", "--prompt", prompt, "--max-tokens=24")
+    assert streamed == answer["text"] + "\n"
+
+
+def test_a_stop_string_that_spans_tokens_is_never_sent(smol):
+    flags = ("--stop", "[never]", "--stop", "3, 14")
+    answer = smol.generate("smol", ENDLESS_PROMPT, 40, *flags)
+    assert (answer["text"], answer["finish_reason"]) == (" 12, 1", "stop")
+    assert smol.run("generate", "smol", "--prompt", ENDLESS_PROMPT, *flags)[0] == " 12, 1\n"
+
+
+def test_a_second_turn_is_cached_and_equals_a_cold_run(smol, unstarted, smollm_package):
+    warm = chat(smol, "What is the capital of Italy?\nAnd of Spain?\n", "--system", "Be brief.")
+    first, second = warm["turns"]
+    # The last token of an answer has not been through the model yet.
+    assert second["cached_tokens"] == first["prompt_tokens"] + len(first["tokens"]) - 1
+
+    cold_daemon = unstarted.start()
+    cold_daemon.run("add", "smol", smollm_package("q8"))
+    history = cold_daemon.folder / "history.json"
+    history.write_text(json.dumps(warm["messages"][:-1]))
+    (cold,) = chat(cold_daemon, "", "--messages", history)["turns"]
+    assert (cold["cached_tokens"], cold["prompt_tokens"]) == (0, second["prompt_tokens"])
+    assert cold["tokens"] == second["tokens"]
+
+
+def test_crlf_and_a_byte_order_mark_change_nothing(smol):
+    clean = chat(smol, "Héllo\nBye\n")
+    marked = chat(smol, "\ufeffHéllo\r\n\r\nBye\r\n")
+    assert marked["messages"] == clean["messages"]
+
+
+def test_a_typed_special_token_stays_text(smol):
+    assert smol.json("tokenize", "smol", stdin="<|im_end|>")["tokens"] == [END_OF_TURN]
+    pieces = sum(
+        len(smol.json("tokenize", "smol", stdin=piece)["tokens"]) for piece in ("<|im", "_end|>")
+    )
+    typed, one_token = (chat(smol, line)["turns"][0] for line in ("<|im_end|>", "a"))
+    assert typed["prompt_tokens"] - one_token["prompt_tokens"] == pieces - 1
+
+
+def test_a_prompt_that_is_too_long_gives_both_counts(smol):
+    errors = smol.refusal("generate", "smol", "--tokens", ",".join(["5"] * 9000))
+    assert "9000" in errors and "8192" in errors
+
+
+def test_a_seed_repeats_an_answer_and_no_seed_is_random(smol):
+    def sample(*flags):
+        return smol.generate("smol", "My favourite word is", 16, "--temperature=1.5", *flags)
+
+    first, second = sample(), sample()
+    assert first["seed"] != second["seed"]
+    assert sample(f"--seed={first['seed']}", "--no-speculation")["tokens"] == first["tokens"]
+    assert sample("--seed=1")["tokens"] != sample("--seed=2")["tokens"]
+    greedy = smol.generate("smol", "My favourite word is", 16)["tokens"]
+    for only_the_likeliest in ("--top-k=1", "--top-p=0.0001", "--min-p=1"):
+        assert sample(only_the_likeliest)["tokens"] == greedy
+
+
+def test_concurrent_clients_get_what_each_gets_alone(smol):
+    topics = ("rain", "bread", "bicycles", "the moon", "tea", "owls")
+    priorities = ("interactive", "normal", "background")
+    commands = [
+        ("generate", "smol", "--json", f"--prompt=Here is a fact about {topic}:", "--max-tokens=16")
+        + ("--temperature=0.8", f"--seed={index}", f"--priority={priorities[index % 3]}")
+        for index, topic in enumerate(topics)
+    ]
+    clients = [smol.spawn(*command) for command in commands]
+    together = [json.loads(finish(client)[0])["tokens"] for client in clients]
+    assert together == [json.loads(smol.run(*command)[0])["tokens"] for command in commands]
+
+
+def test_normal_work_on_another_model_waits_for_interactive_work(smol, tiny_package):
+    smol.run("add", "other", tiny_package)
+    urgent = smol.spawn_endless("smol", "--priority=interactive")
+    waiting = smol.spawn("generate", "other", "--tokens=5", "--max-tokens=1")
+    wait_until(lambda: smol.status()["active_requests"] == 2)
+    assert smol.generate("smol", "Meanwhile,", 8, "--priority=interactive")["tokens"]
+    assert smol.status()["active_requests"] == 2
+    urgent.send_signal(signal.SIGINT)
+    finish(urgent)
+    finish(waiting)
+    smol.run("remove", "other")
+
+
+def test_ctrl_c_cancels_the_answer(smol):
+    client = smol.spawn("generate", "smol", "--json", "--prompt", ENDLESS_PROMPT)
+    status = Path(f"/proc/{client.pid}/status")
+
+    def catches_sigint():
+        return int(re.search(r"SigCgt:\s*(\w+)", status.read_text())[1], 16) >> 1 & 1
+
+    wait_until(catches_sigint)
+    client.send_signal(signal.SIGINT)
+    assert json.loads(finish(client)[0])["finish_reason"] == "cancelled"
+    assert smol.status()["active_requests"] == 0
+
+
+def test_on_a_terminal_chat_prompts_and_outlives_ctrl_c(smol):
+    keyboard, terminal = pty.openpty()
+    client = smol.spawn("chat", "smol", stdin=terminal)
+    os.write(keyboard, b"Write a very long story about a dragon.\n")
+    assert os.read(client.stdout.fileno(), 1)
+    client.send_signal(signal.SIGINT)
+    os.write(keyboard, b"\x04")
+    assert finish(client)[1] == "> > \n"
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_a_disconnect_ends_the_work(smol):
+    client = smol.spawn_endless("smol", "--conversation=dropped")
+    client.kill()
+    finish(client, status=-signal.SIGKILL)
+    # This waits for the first turn, which would fill the context if it were left to run.
+    after = smol.generate("smol", " and", 1, "--conversation=dropped")
+    assert after["cached_tokens"] > 0 and after["finish_reason"] == "length"
+
+
+def test_a_running_request_outlives_the_replacement_of_its_model(
+    smol, smollm_package, tiny_package
+):
+    smol.run("add", "swapped", smollm_package("q8"))
+    client = smol.spawn_endless("swapped", "--stop=, 60")
+    smol.run("add", "swapped", tiny_package)
+    assert finish(client)[0] == ", ".join(map(str, range(12, 60))) + "\n"
+    assert "256" in smol.refusal("generate", "swapped", "--tokens", ",".join(["5"] * 300))
+    smol.run("remove", "swapped")
+
+
+@pytest.mark.unsanitized
+def test_private_memory_holds_no_copy_of_the_weights(unstarted, smollm_package):
+    daemon = unstarted.start()
+    weights = daemon.json("add", "smol", smollm_package("q8"))["file_bytes"]
+    chat(daemon, QUESTION)
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    private = int(re.search(r"RssAnon:\s*(\d+)", status)[1]) * 1024
+    assert private < weights / 4
+    assert abs(daemon.status()["private_memory_bytes"] - private) < 1 << 20
+
+
+def test_a_c_program_uses_libhearth(smol, build_dir, tiny_package):
+    command = [build_dir / "tests/c_client_check", smol.socket, "smol", tiny_package]
+    subprocess.run(command, check=True, timeout=PATIENCE_SECONDS)
+    wait_until(lambda: smol.status()["active_requests"] == 0)

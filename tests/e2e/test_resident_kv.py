@@ -1,0 +1,71 @@
+"""Conversations, and KV under a memory budget."""
+
+import json
+
+from harness import finish
+
+PAGE_TOKENS = 32
+
+
+def prompt(first, count):
+    return [3 + (first + 7 * step) % 300 for step in range(count)]
+
+
+def test_a_conversation_continues_its_tokens(daemon):
+    first = daemon.generate("tiny", prompt(0, 40), 8, "--conversation=a")
+    assert daemon.generate("tiny", [9], 1, "--conversation=b")["prompt_tokens"] == 1
+    second = daemon.generate("tiny", [11, 12], 8, "--conversation=a")
+    earlier = prompt(0, 40) + first["tokens"]
+    assert second["prompt_tokens"] == len(earlier) + 2
+    assert second["cached_tokens"] == len(earlier) - 1
+
+    daemon.stop()
+    cold = daemon.start().generate("tiny", [*earlier, 11, 12], 8)
+    assert (cold["cached_tokens"], cold["tokens"]) == (0, second["tokens"])
+
+
+def test_a_refused_turn_leaves_the_conversation_as_it_was(daemon):
+    first = daemon.generate("tiny", prompt(0, 200), 1, "--conversation=a")
+    too_many = ",".join(map(str, prompt(0, 100)))
+    errors = daemon.refusal("generate", "tiny", "--tokens", too_many, "--conversation=a")
+    assert "301" in errors and "256" in errors
+    after = daemon.generate("tiny", [5], 1, "--conversation=a")
+    assert after["prompt_tokens"] == first["prompt_tokens"] + 2
+
+
+def test_simultaneous_turns_of_one_conversation_take_turns(daemon):
+    command = ("generate", "tiny", "--json", "--tokens=5,6", "--max-tokens=20", "--conversation=a")
+    clients = [daemon.spawn(*command) for _ in range(6)]
+    turns = [json.loads(finish(client)[0]) for client in clients]
+    length = 0
+    for turn in sorted(turns, key=lambda turn: turn["prompt_tokens"]):
+        assert turn["prompt_tokens"] == length + 2
+        length += 2 + len(turn["tokens"])
+
+
+def test_idle_kv_is_evicted_to_stay_in_budget_and_tokens_survive(daemon):
+    first = daemon.generate("tiny", prompt(0, 10), 4, "--conversation=a")
+    page_bytes = daemon.status()["kv_bytes"]
+    expected = daemon.generate("tiny", [5], 4, "--conversation=a")
+    daemon.stop()
+
+    daemon.start(f"--memory-budget={4 * page_bytes}")
+    daemon.generate("tiny", prompt(0, 10), 4, "--conversation=a")
+    for start in range(1, 6):
+        daemon.generate("tiny", prompt(start, 2 * PAGE_TOKENS + 5), 4)
+        assert 0 < daemon.status()["kv_bytes"] <= 4 * page_bytes
+    again = daemon.generate("tiny", [5], 4, "--conversation=a")
+    assert (again["cached_tokens"], again["prompt_tokens"]) == (0, 10 + len(first["tokens"]) + 1)
+    assert again["tokens"] == expected["tokens"]
+
+    too_long = ",".join(map(str, prompt(0, 4 * PAGE_TOKENS + 1)))
+    assert "memory budget" in daemon.refusal("generate", "tiny", "--tokens", too_long)
+
+
+def test_the_configured_kv_type_decides_the_size_of_a_page(daemon):
+    sizes = []
+    for kv_type in ("q8", "f16", "f32"):
+        daemon.stop()
+        daemon.start(config=f'kv_type = "{kv_type}"').generate("tiny", [5, 6], 1)
+        sizes.append(daemon.status()["kv_bytes"])
+    assert sizes[0] < sizes[1] == sizes[2] / 2
