@@ -1,5 +1,6 @@
 #include "daemon/daemon.h"
 
+#include <malloc.h>
 #include <systemd/sd-daemon.h>
 
 #include <csignal>
@@ -13,6 +14,9 @@
 namespace hearth {
 namespace {
 
+// glibc would raise its own threshold after one large request, and then keep that much for good.
+constexpr int kMallocMapBytes = 512 << 10;
+
 uint64_t MachineMemoryBytes() {
   const uint64_t total = uv_get_total_memory();
   const uint64_t cgroup_limit = uv_get_constrained_memory();
@@ -25,6 +29,7 @@ Status RunDaemon(Config config) {
   // A closed log pipe or a limit on file size is an error to report, not a reason to die.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  mallopt(M_MMAP_THRESHOLD, kMallocMapBytes);
   SetLogLevel(config.log_level);
   HEARTH_TRY(ApplyDefaults(MachineMemoryBytes(), config));
   HEARTH_ASSIGN(const std::string_view kernel_set, ResolveKernelSet(config.kernel_set));
