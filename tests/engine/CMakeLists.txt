@@ -1,3 +1,6 @@
 add_subdirectory(base)
-add_subdirectory(text)
+add_subdirectory(cache)
 add_subdirectory(generate)
+add_subdirectory(kernels)
+add_subdirectory(runtime)
+add_subdirectory(text)

@@ -19,7 +19,7 @@ install_packages() {
   fi
   local group package missing=() sudo=()
   while read -r group package; do
-    [[ " $* " == *" $group "* ]] || continue
+    [[ " $* " == *" ${group%-"$(uname -m)"} "* ]] || continue
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
   done <"$root/tools/packages.txt"

@@ -1,0 +1,16 @@
+#include <sys/auxv.h>
+
+#include "tests/engine/kernels/sets_under_test.h"
+
+namespace hearth {
+
+std::vector<KernelSet> SetsUnderTest() {
+  return {SupportedKernelSets().begin(), SupportedKernelSets().end()};
+}
+
+TEST(KernelSets, FollowTheCpu) {
+  const bool has_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  EXPECT_EQ(SupportedKernelSets().front().name, has_dot ? "neon-dot" : "portable");
+}
+
+}  // namespace hearth

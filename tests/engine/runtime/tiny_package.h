@@ -1,0 +1,18 @@
+#pragma once
+
+#include "converter/convert.h"
+#include "tests/support/results.h"
+#include "tests/support/temp_dir.h"
+
+namespace hearth {
+
+// Two layers, a vocabulary of 320 and a context of 256.
+inline Path ConvertTinyModel(const TempDir& dir, Quantization quantization) {
+  Path package = dir.path() / "tiny.hearth";
+  Must(Convert({.source = HEARTH_SOURCE_DIR "/tests/data/qwen3-genai-fp32",
+                .output = package,
+                .quantization = quantization}));
+  return package;
+}
+
+}  // namespace hearth

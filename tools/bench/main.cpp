@@ -1,0 +1,131 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+
+#include "tools/bench/logits.h"
+#include "tools/bench/report.h"
+
+namespace hearth {
+namespace {
+
+constexpr int kMaxStreams = 256;
+
+struct Arguments {
+  BenchSetup setup{.threads = AvailableCpus()};
+  Workload workload;
+  bool default_lengths = true;
+  bool json = false;
+  std::string html;
+  std::string logits;
+};
+
+Status Sweep(BenchSetup setup, BenchReport& report) {
+  setup.profile = false;
+  const Workload base = report.throughput.workload;
+  for (const int depth : {0, 256, 512, 1024, 2048}) {
+    if (depth + std::max(base.prompt_tokens, base.new_tokens) >= report.model.context_length) break;
+    HEARTH_ASSIGN(report.by_depth.emplace_back(),
+                  MeasureThroughput(setup, {base.prompt_tokens, base.new_tokens, depth, 1}));
+  }
+  for (const int streams : {1, 2, 4, 8}) {
+    HEARTH_ASSIGN(report.by_streams.emplace_back(),
+                  MeasureThroughput(setup, {0, base.new_tokens, 0, streams}));
+  }
+  return {};
+}
+
+Result<ModelInfo> ReadInfo(const Path& package) {
+  HEARTH_ASSIGN(const auto model, Model::Load(package));
+  return model->info();
+}
+
+Status Run(Arguments arguments) {
+  BenchSetup& setup = arguments.setup;
+  Workload& workload = arguments.workload;
+  if (!arguments.logits.empty()) {
+    return WriteLogits(setup, workload.streams, arguments.logits, stdout);
+  }
+  HEARTH_ASSIGN(const ModelInfo info, ReadInfo(setup.package));
+  HEARTH_ASSIGN(const auto kernel_set, ResolveKernelSet(setup.decoder.kernel_set));
+  if (arguments.default_lengths) {
+    const int room = std::max(1, info.context_length - workload.depth - 1);
+    workload.prompt_tokens = std::min(workload.prompt_tokens, room);
+    workload.new_tokens = std::min(workload.new_tokens, room);
+  }
+  BenchReport report{setup.package.string(), info,
+                     std::string(kernel_set), setup.decoder.kv_type.value_or(info.kv_type),
+                     setup.threads,           setup.runs};
+  // Opened first, so that a bad path does not cost minutes of measuring.
+  std::optional<AtomicFile> page;
+  if (!arguments.html.empty()) {
+    HEARTH_ASSIGN(AtomicFile file, AtomicFile::Create(arguments.html));
+    page.emplace(std::move(file));
+    setup.profile = true;
+  }
+  HEARTH_ASSIGN(report.startup, MeasureStartup(setup));
+  if (workload.prompt_tokens + workload.new_tokens > 0) {
+    HEARTH_ASSIGN(report.throughput, MeasureThroughput(setup, workload));
+  }
+  report.throughput.workload = workload;
+  fmt::print("{}", arguments.json ? ReportJson(report) : SummaryText(report) + ProfileText(report));
+  if (!page) return {};
+  std::fflush(stdout);
+  HEARTH_TRY(Sweep(setup, report));
+  const std::string html = ReportHtml(report);
+  HEARTH_TRY(page->Append(std::as_bytes(std::span(html))));
+  return page->Commit();
+}
+
+int Main(int argc, char** argv) {
+  Arguments arguments;
+  BenchSetup& setup = arguments.setup;
+  Workload& workload = arguments.workload;
+  std::string package, kv_type;
+  CLI::App app("Measures a package in this process, without the daemon.", "hearth bench");
+  const auto number = [&](const char* name, int& value, int least, int most, const char* help) {
+    return app.add_option(name, value, help)->check(CLI::Range(least, most))->capture_default_str();
+  };
+  constexpr int kMaxTokens = 1 << 20;
+  app.add_option("package", package, "A .hearth file")->required();
+  const auto* prompt =
+      number("--prompt-tokens", workload.prompt_tokens, 0, kMaxTokens, "Tokens to prefill");
+  const auto* fresh = number("--new-tokens", workload.new_tokens, 0, kMaxTokens, "Tokens to decode");
+  number("--depth", workload.depth, 0, kMaxTokens, "Tokens already cached when timing starts");
+  number("--streams", workload.streams, 1, kMaxStreams, "Sequences that run together");
+  number("--threads", setup.threads, 1, kMaxThreads, "Threads that compute");
+  number("--runs", setup.runs, 1, 1000, "Timed runs");
+  number("--warmups", setup.warmups, 0, 1000, "Untimed runs before them");
+  number("--step-rows", setup.decoder.step_rows, 1, 4096, "The most tokens in one step");
+  app.add_option("--kv-type", kv_type, "Instead of the package's")
+      ->transform(CLI::IsMember({"f16", "q8", "f32"}, CLI::ignore_case));
+  app.add_option("--kernel-set", setup.decoder.kernel_set, "Instead of the best for this CPU");
+  app.add_flag("--profile", setup.profile, "Also give the time by operator");
+  app.add_flag("--json", arguments.json, "Print one JSON value");
+  app.add_option("--html", arguments.html, "Also sweep depth and streams, and write this page");
+  app.add_option("--logits", arguments.logits,
+                 "Time nothing: for each line of ids in this file, print raw float32 logits");
+  app.footer("Example:\n  hearth bench chat.hearth --depth 2048 --profile");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  setup.package = package;
+  setup.decoder.kv_type = ParseKvType(kv_type);
+  arguments.default_lengths = prompt->count() + fresh->count() == 0;
+  const Status status = Run(std::move(arguments));
+  if (!status) fmt::print(stderr, "hearth bench: {}\n", status.error().message);
+  return status ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace hearth
+
+int main(int argc, char** argv) {
+  try {
+    return hearth::Main(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "hearth bench: %s\n", error.what());
+    return 1;
+  }
+}

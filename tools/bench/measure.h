@@ -1,0 +1,58 @@
+// Times a package in this process, through the same batcher and sampler as the daemon.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "engine/base/file.h"
+#include "engine/base/result.h"
+#include "engine/runtime/model.h"
+#include "engine/runtime/profile.h"
+
+namespace hearth {
+
+struct Workload {
+  int prompt_tokens = 512;  // 0 leaves prefill out.
+  int new_tokens = 64;      // 0 leaves decode out.
+  int depth = 0;            // Tokens that each stream has cached before either is timed.
+  int streams = 1;
+};
+
+struct BenchSetup {
+  Path package;
+  DecoderOptions decoder;
+  int threads = 1;
+  int warmups = 1;
+  int runs = 3;
+  bool profile = false;
+};
+
+// Of the repeated runs. All zero if there were none.
+struct Spread {
+  static Spread Of(std::vector<double> samples);
+
+  double median = 0;
+  double lowest = 0;
+  double highest = 0;
+};
+
+struct Startup {
+  Spread load_ms;
+  Spread first_token_ms;  // From before loading, with a prompt of one token.
+};
+
+struct Throughput {
+  Workload workload;
+  Spread prefill;  // Tokens a second, summed over the streams.
+  Spread decode;
+  Spread private_mb;  // The process's, less the KV cache.
+  double kv_mb = 0;
+  Profile prefill_profile;  // Seconds for each run.
+  Profile decode_profile;
+};
+
+Result<Startup> MeasureStartup(const BenchSetup& setup);
+Result<Throughput> MeasureThroughput(const BenchSetup& setup, const Workload& workload);
+
+}  // namespace hearth

@@ -1,0 +1,36 @@
+// A benchmark's results, as text, JSON and a page.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tools/bench/measure.h"
+
+namespace hearth {
+
+struct BenchReport {
+  std::string package;
+  ModelInfo model;
+  std::string kernel_set;
+  KvType kv_type;
+  int threads;
+  int runs;
+  Startup startup;
+  Throughput throughput;
+  std::vector<Throughput> by_depth;  // These two are measured only for the page.
+  std::vector<Throughput> by_streams;
+};
+
+// Operators and their seconds, longest first.
+std::vector<std::pair<std::string, double>> Ranked(const Profile& profile);
+
+// A line on what was measured, then one for each figure.
+std::string SummaryText(const BenchReport& report);
+std::string ProfileText(const BenchReport& report);
+std::string ReportJson(const BenchReport& report);
+
+// Self-contained: no script, font or image is fetched.
+std::string ReportHtml(const BenchReport& report);
+
+}  // namespace hearth
