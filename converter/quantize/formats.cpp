@@ -36,6 +36,10 @@ std::set<ValueId> VocabularyMatrices(const Graph& graph) {
 
 }  // namespace
 
+bool KeepsIntegers(const Matrix& matrix, int bits) {
+  return matrix.integers() != nullptr && matrix.integers()->bits <= bits;
+}
+
 void ChooseFormats(Graph& graph, Quantization quantization) {
   if (quantization == Quantization::kF32) return;
   const int bits = quantization == Quantization::kQ4 ? 4 : 8;
@@ -44,12 +48,11 @@ void ChooseFormats(Graph& graph, Quantization quantization) {
     for (const ValueId id : node.inputs) {
       if (id == kNone || !graph.values[id].matrix) continue;
       Value& value = graph.values[id];
-      const BlockQuantization* source = value.matrix->integers();
-      if (source != nullptr && source->bits <= bits) {
-        value.format = KeptFormat(*value.matrix);
-      } else {
-        value.format = QuantizedFormat{vocabulary.contains(id) ? 8 : bits};
-      }
+      // An error in these goes straight into a logit or a token, with no sum to average it.
+      const bool sensitive = bits == 4 && vocabulary.contains(id);
+      value.format = KeepsIntegers(*value.matrix, bits)
+                         ? KeptFormat(*value.matrix)
+                         : QuantizedFormat{.bits = bits, .residuals = sensitive};
     }
   }
 }

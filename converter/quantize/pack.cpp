@@ -6,6 +6,7 @@
 #include <cstring>
 #include <vector>
 
+#include "converter/quantize/formats.h"
 #include "converter/quantize/scale_search.h"
 
 namespace hearth {
@@ -23,6 +24,10 @@ class PanelWriter {
   void SetCode(int row, int column, int code) const {
     data_[layout_.CodeOffset(row, column)] |=
         static_cast<std::byte>(code << layout_.CodeShift(column));
+  }
+
+  void SetResidual(int row, int column, int residual) const {
+    data_[layout_.ResidualOffset(row, column)] |= static_cast<std::byte>(residual << column % 4 * 2);
   }
 
   // False if the scale is too large for float16.
@@ -73,11 +78,14 @@ bool QuantizePanel(const float* weights, int first, int count, const PanelWriter
         block[column][row] = weights[static_cast<size_t>(row) * layout.columns + start + column];
       }
     }
-    const PanelFloats scales = QuantizeBlock(layout.format.bits, block);
+    const PanelFloats scales = QuantizeBlock(layout.format, block);
     for (int row = 0; row < count; ++row) {
       finite &= writer.SetGroup(first + row, group, scales[row], zero);
       for (int column = 0; column < width; ++column) {
-        writer.SetCode(first + row, start + column, static_cast<int>(block[column][row]) + zero);
+        const int level = static_cast<int>(block[column][row]);
+        const bool split = layout.format.residuals;
+        writer.SetCode(first + row, start + column, (split ? level >> 2 : level) + zero);
+        if (split) writer.SetResidual(first + row, start + column, level & 3);
       }
     }
   }
@@ -97,7 +105,7 @@ bool PackRows(const Matrix& matrix, const std::optional<QuantizedFormat>& format
     return AllFinite({floats, count * columns});
   }
   const PanelWriter writer({*format, matrix.rows(), matrix.columns()}, out);
-  if (matrix.integers() != nullptr && matrix.integers()->bits <= format->bits) {
+  if (KeepsIntegers(matrix, format->bits)) {
     return CopyIntegers(matrix, first, count, writer);
   }
   rows.resize(count * columns);

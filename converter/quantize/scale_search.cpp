@@ -6,72 +6,85 @@
 namespace hearth {
 namespace {
 
-// Where the weight of largest magnitude may land, as distances beyond the lowest integer. Going
-// beyond clips it to give the others finer steps; at 8 bits that never pays.
-struct Candidates {
-  float first;
-  float step;
-  int count;
+// The values that a format can give, in steps: each integer from `lowest`, less `shift`.
+struct Grid {
+  float lowest;
+  float shift;
+  float steps_per_scale;
+  // The weight of largest magnitude is tried at this level, then at ever lower ones. Beyond the
+  // grid it is clipped, which gives the others finer steps.
+  float first_target;
+  float target_step;
+
+  float Nearest(float level) const {
+    constexpr float kRounder = 0x1.8p23f;
+    return std::min(std::max(level + shift, lowest), -lowest - 1) + kRounder - kRounder;
+  }
 };
-constexpr Candidates kFourBits = {-1.5f, 0.25f, 13};
-constexpr Candidates kEightBits = {-6.0f, 0.5f, 13};
 
-float Round(float x, float lowest) {
-  constexpr float kRounder = 0x1.8p23f;
-  return std::min(std::max(x, lowest), -lowest - 1) + kRounder - kRounder;
-}
+constexpr int kTargets = 13;
+constexpr Grid kFourBits = {-8, 0, 1, -6.5f, 0.25f};
+constexpr Grid kWithResiduals = {-32, 1.5f, 4, -30.5f, 1.0f / 3};
+constexpr Grid kEightBits = {-128, 0, 1, -122, 0.5f};
 
-}  // namespace
-
-PanelFloats QuantizeBlock(int bits, WeightBlock& block) {
-  const auto lowest = static_cast<float>(-(1 << (bits - 1)));
-  // The integers reach one further below zero than above, so the scale takes the sign that puts
-  // the extreme weight there.
+// The grid reaches further below zero than above, so the scale takes the sign that puts the
+// extreme weight there.
+PanelFloats Extremes(const WeightBlock& block) {
   PanelFloats extreme{};
   for (const PanelFloats& column : block) {
     for (int row = 0; row < kPanelRows; ++row) {
       extreme[row] = std::abs(column[row]) > std::abs(extreme[row]) ? column[row] : extreme[row];
     }
   }
-  PanelFloats scales{};
-  PanelFloats best_fit{};
-  const Candidates candidates = bits == 4 ? kFourBits : kEightBits;
-  for (int candidate = 0; candidate < candidates.count; ++candidate) {
-    const float target =
-        lowest - candidates.first - candidates.step * static_cast<float>(candidate);
+  return extreme;
+}
+
+PanelFloats BestSteps(const Grid grid, const WeightBlock& block) {
+  const PanelFloats extreme = Extremes(block);
+  PanelFloats steps{};
+  PanelFloats least_error{};
+  for (int attempt = 0; attempt < kTargets; ++attempt) {
+    const float target = grid.first_target - grid.target_step * static_cast<float>(attempt);
     PanelFloats inverse;
     for (int row = 0; row < kPanelRows; ++row) {
       inverse[row] = std::abs(extreme[row]) > 1e-30f ? target / extreme[row] : 0;
     }
     // Sums over the misses, not the weights: at 8 bits the error is below the weights' rounding.
-    PanelFloats miss_squares{}, miss_products{}, code_squares{};
+    PanelFloats miss_squares{}, miss_products{}, level_squares{};
     for (const PanelFloats& column : block) {
       for (int row = 0; row < kPanelRows; ++row) {
         const float exact = column[row] * inverse[row];
-        const float code = Round(exact, lowest);
-        miss_squares[row] += (exact - code) * (exact - code);
-        miss_products[row] += (exact - code) * code;
-        code_squares[row] += code * code;
+        const float level = grid.Nearest(exact) - grid.shift;
+        miss_squares[row] += (exact - level) * (exact - level);
+        miss_products[row] += (exact - level) * level;
+        level_squares[row] += level * level;
       }
     }
     for (int row = 0; row < kPanelRows; ++row) {
-      if (code_squares[row] == 0) continue;
-      // Least squares moves the scale by `stretch` for these codes.
-      const float stretch = miss_products[row] / code_squares[row];
+      if (inverse[row] == 0) continue;
+      // Least squares moves the step by `stretch` for these levels.
+      const float stretch = miss_products[row] / level_squares[row];
       const float error = (miss_squares[row] - stretch * miss_products[row]) / (target * target);
-      if (candidate > 0 && error >= best_fit[row]) continue;
-      best_fit[row] = error;
-      scales[row] = (1 + stretch) / inverse[row];
+      if (attempt > 0 && error >= least_error[row]) continue;
+      least_error[row] = error;
+      steps[row] = (1 + stretch) / inverse[row];
     }
   }
+  return steps;
+}
+
+}  // namespace
+
+PanelFloats QuantizeBlock(const QuantizedFormat& format, WeightBlock& block) {
+  const Grid grid = format.residuals ? kWithResiduals : format.bits == 4 ? kFourBits : kEightBits;
+  PanelFloats scales = BestSteps(grid, block);
   PanelFloats inverse;
   for (int row = 0; row < kPanelRows; ++row) {
-    scales[row] = HalfToFloat(FloatToHalf(scales[row]));
-    inverse[row] = scales[row] != 0 ? 1 / scales[row] : 0;
+    scales[row] = HalfToFloat(FloatToHalf(scales[row] * grid.steps_per_scale));
+    inverse[row] = scales[row] != 0 ? grid.steps_per_scale / scales[row] : 0;
   }
   for (PanelFloats& column : block) {
-    for (int row = 0; row < kPanelRows; ++row)
-      column[row] = Round(column[row] * inverse[row], lowest);
+    for (int row = 0; row < kPanelRows; ++row) column[row] = grid.Nearest(column[row] * inverse[row]);
   }
   return scales;
 }

@@ -10,8 +10,9 @@ namespace hearth {
 using PanelFloats = std::array<float, kPanelRows>;
 using WeightBlock = std::array<PanelFloats, kBlockColumns>;
 
-// Replaces the finite weights by signed integers of `bits`, and returns each row's scale, which
-// float16 holds exactly. Of the scales tried, it is the one with the least squared error.
-PanelFloats QuantizeBlock(int bits, WeightBlock& block);
+// Replaces the finite weights by signed integers, whose two low bits are the residual if the format
+// has one. Returns each row's scale, which float16 holds exactly: of those tried, the one with the
+// least squared error.
+PanelFloats QuantizeBlock(const QuantizedFormat& format, WeightBlock& block);
 
 }  // namespace hearth

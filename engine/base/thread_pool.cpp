@@ -41,6 +41,21 @@ bool SpinUntil(const Condition& holds) {
   return true;
 }
 
+uint64_t FirstOf(uint64_t tasks) { return tasks >> 32; }
+uint64_t EndOf(uint64_t tasks) { return tasks & 0xFFFFFFFF; }
+
+// Returns -1 if there is none.
+int Take(std::atomic<uint64_t>& share, bool from_front) {
+  uint64_t tasks = share.load(std::memory_order_relaxed);
+  while (FirstOf(tasks) < EndOf(tasks)) {
+    const uint64_t rest = from_front ? tasks + (uint64_t{1} << 32) : tasks - 1;
+    if (share.compare_exchange_weak(tasks, rest, std::memory_order_acquire)) {
+      return static_cast<int>(from_front ? FirstOf(tasks) : EndOf(rest));
+    }
+  }
+  return -1;
+}
+
 }  // namespace
 
 int AvailableCpus() {
@@ -49,8 +64,8 @@ int AvailableCpus() {
   return std::min(CPU_COUNT(&allowed), kMaxThreads);
 }
 
-ThreadPool::ThreadPool(int threads) {
-  for (int thread = 1; thread < std::min(threads, kMaxThreads); ++thread) {
+ThreadPool::ThreadPool(int threads) : shares_(std::clamp(threads, 1, kMaxThreads)) {
+  for (int thread = 1; thread < this->threads(); ++thread) {
     workers_.emplace_back([this, thread] { Work(thread); });
   }
 }
@@ -64,9 +79,11 @@ ThreadPool::~ThreadPool() {
 void ThreadPool::Run(int count, const void* context, Function function) {
   function_ = function;
   context_ = context;
-  count_ = count;
   unfinished_.store(count, std::memory_order_relaxed);
-  unclaimed_ = count;
+  for (uint64_t thread = shares_.size(); thread-- > 0;) {
+    const auto boundary = [&](uint64_t index) { return count * index / shares_.size(); };
+    shares_[thread].tasks = boundary(thread) << 32 | boundary(thread + 1);
+  }
   if (sleepers_ > 0) {
     ++wakeups_;
     wakeups_.notify_all();
@@ -78,20 +95,30 @@ void ThreadPool::Run(int count, const void* context, Function function) {
 
 void ThreadPool::RunTasks(int thread) {
   int finished = 0;
-  for (int left = 0; (left = unclaimed_.fetch_sub(1, std::memory_order_acquire)) > 0; ++finished) {
-    function_(context_, count_ - left, thread);
+  for (int offset = 0; offset < threads(); ++offset) {
+    std::atomic<uint64_t>& share = shares_[(thread + offset) % threads()].tasks;
+    for (int task = 0; (task = Take(share, offset == 0)) >= 0; ++finished) {
+      function_(context_, task, thread);
+    }
   }
   if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
 }
 
+bool ThreadPool::HasTasks() const {
+  return std::any_of(shares_.begin(), shares_.end(), [](const Share& share) {
+    const uint64_t tasks = share.tasks;
+    return FirstOf(tasks) < EndOf(tasks);
+  });
+}
+
 void ThreadPool::Work(int thread) {
-  const auto called = [this] { return unclaimed_ > 0 || stopping_; };
+  const auto called = [this] { return HasTasks() || stopping_; };
   while (!stopping_) {
     if (SpinUntil(called)) {
       RunTasks(thread);
       continue;
     }
-    // Run raises `unclaimed_` and then reads `sleepers_`; this does the reverse, so one sees the
+    // Run deals the shares and then reads `sleepers_`; this does the reverse, so one sees the
     // other.
     const uint32_t seen = wakeups_;
     ++sleepers_;

@@ -3,10 +3,11 @@
 //   ThreadPool pool(2);
 //   pool.For(panels, [&](int panel, int thread) { Multiply(panel, scratch[thread]); });
 //
-// The caller is thread 0. Tasks are claimed one at a time, and a loop ends when its tasks are done,
-// not when every thread has turned up, so a slowed core only takes fewer of them. Workers spin
-// briefly between loops and then sleep: an idle pool uses no CPU. One thread at a time may call
-// For, and never from inside a task.
+// The caller is thread 0. Each thread works up through its own run of tasks, so that it reads
+// memory in order, and then takes what is left from the end of the others'. A loop ends when its
+// tasks are done, not when every thread has turned up, so a slowed core only does fewer of them.
+// Workers spin briefly between loops and then sleep: an idle pool uses no CPU. One thread at a
+// time may call For, and never from inside a task.
 #pragma once
 
 #include <atomic>
@@ -28,7 +29,7 @@ class ThreadPool {
   explicit ThreadPool(int threads);
   ~ThreadPool();
 
-  int threads() const { return static_cast<int>(workers_.size()) + 1; }
+  int threads() const { return static_cast<int>(shares_.size()); }
 
   template <class Task>
   void For(int count, const Task& task) {
@@ -46,14 +47,19 @@ class ThreadPool {
 
   void Run(int count, const void* context, Function function);
   void RunTasks(int thread);
+  bool HasTasks() const;
   void Work(int thread);
 
-  // Written before `unclaimed_` is raised, and read only by a thread that holds a task.
+  // The tasks that nobody has taken: the first in the high half, and the end in the low.
+  struct alignas(kCacheLineBytes) Share {
+    std::atomic<uint64_t> tasks = 0;
+  };
+
+  // Written before the shares are dealt, and read only by a thread that holds a task.
   Function function_ = nullptr;
   const void* context_ = nullptr;
-  int count_ = 0;
 
-  alignas(kCacheLineBytes) std::atomic<int> unclaimed_ = 0;
+  std::vector<Share> shares_;
   alignas(kCacheLineBytes) std::atomic<int> unfinished_ = 0;
   alignas(kCacheLineBytes) std::atomic<int> sleepers_ = 0;
   std::atomic<uint32_t> wakeups_ = 0;

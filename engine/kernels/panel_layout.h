@@ -9,6 +9,9 @@
 //           the low nibbles, 4 to 7 in the high ones.
 //   scales  [panel][group][row] float16
 //   zeros   [panel][group][row] bytes, if the format has them; else every zero is 2^(bits - 1)
+//   residuals  [row][column / 4] bytes, if the format has them: 2 more bits for each weight, from
+//           the low bits up, which add (residual - 1.5) / 4 to its code. Products pass over them,
+//           and read them afterwards only for the rows that matter.
 #pragma once
 
 #include <bit>
@@ -33,10 +36,12 @@ struct QuantizedFormat {
   int bits = 8;
   int group = kBlockColumns;
   bool zero_points = false;
+  bool residuals = false;
 
   constexpr bool valid() const {
     return (bits == 4 || bits == 8) && group >= kMinGroup && group <= kMaxGroup &&
-           std::has_single_bit(static_cast<unsigned>(group));
+           std::has_single_bit(static_cast<unsigned>(group)) &&
+           (!residuals || (bits == 4 && group == kBlockColumns && !zero_points));
   }
   constexpr int default_zero() const { return 1 << (bits - 1); }
   constexpr int block() const { return group < kBlockColumns ? group : kBlockColumns; }
@@ -62,8 +67,13 @@ struct PanelLayout {
   constexpr size_t zeros_offset() const {
     return scales_offset() + panels() * panel_scales() * sizeof(Half);
   }
-  constexpr size_t bytes() const {
+  constexpr size_t residuals_offset() const {
     return zeros_offset() + (format.zero_points ? panels() * panel_scales() : 0);
+  }
+  constexpr size_t bytes() const { return ResidualOffset(format.residuals ? rows : 0, 0); }
+
+  constexpr size_t ResidualOffset(int row, int column) const {
+    return residuals_offset() + (static_cast<size_t>(row) * padded_columns() + column) / 4;
   }
 
   // The byte that holds a code, and the code's lowest bit in it.
@@ -92,6 +102,9 @@ struct QuantizedMatrix {
 
   // Writes `layout.columns` floats.
   void ReadRow(int row, float* out) const;
+
+  // What the residuals add to a row's product with `input`.
+  float ResidualProduct(int row, const float* input) const;
 };
 
 }  // namespace hearth

@@ -4,6 +4,7 @@
 
 #include "engine/ops/float_product.h"
 #include "engine/ops/operators.h"
+#include "engine/ops/refine_largest.h"
 
 namespace hearth {
 namespace {
@@ -52,6 +53,11 @@ class Linear final : public Operator {
       product.multiply(*part.weights.quantized, first / kPanelRows, CeilDiv(end, kPanelRows),
                        step.scratch, rows, step.Row(part.out, 0), part.out.stride());
     });
+    for (const Part& part : parts_) {
+      if (part.weights.quantized->layout.format.residuals) {
+        RefineLargest(step, *part.weights.quantized, input_, part.out);
+      }
+    }
   }
 
  private:

@@ -42,7 +42,7 @@ Result<TensorInfo> DecodeTensor(const schema::Tensor& stored, uint64_t weights_b
   HEARTH_TRY(CheckKnown(stored.layout(), "weight layout"));
   bool sound = StorageBytes(tensor.type, tensor.shape).has_value();
   if (stored.layout() == schema::Layout::Panels) {
-    tensor.quantized = {stored.bits(), stored.group(), stored.zero_points()};
+    tensor.quantized = {stored.bits(), stored.group(), stored.zero_points(), stored.residuals()};
     sound = sound && tensor.quantized->valid() && tensor.shape.size() == 2 &&
             std::max(tensor.shape[0], tensor.shape[1]) <= kMaxDimension;
   }

@@ -26,7 +26,7 @@ auto EncodeTensor(Builder& builder, const TensorInfo& tensor) {
   const QuantizedFormat format = tensor.quantized.value_or(QuantizedFormat{0, 0});
   return schema::CreateTensor(builder, name, static_cast<int>(tensor.type), shape,
                               tensor.quantized ? schema::Layout::Panels : schema::Layout::Plain,
-                              format.bits, format.group, format.zero_points, tensor.offset,
+                              format.bits, format.group, format.zero_points, format.residuals, tensor.offset,
                               tensor.bytes());
 }
 
