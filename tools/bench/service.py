@@ -1,0 +1,124 @@
+#!/usr/bin/env python3
+"""What the socket costs and what speculation gains, through a private daemon.
+
+    service.py MODEL.hearth [--rounds 5] [--no-chat]
+
+Each ratio is the median over rounds in which both sides ran one after the other. --no-chat leaves
+out speculation, which means nothing for a model with random weights.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+BIN = Path(__file__).resolve().parents[2] / "build/bin"
+NEW_TOKENS = 128
+
+LETTER = (
+    "Dear tenants, the water will be turned off in the whole building on Tuesday morning, from "
+    "eight until about noon, while the plumbers replace the main valve in the basement. Please "
+    "fill a few bottles the night before, and do not start a washing machine or a dishwasher that "
+    "morning. When the water comes back it may look brown for a minute or two, so let the cold tap "
+    "run until it is clear. If you have any questions, call the office before Monday evening."
+)
+CODE = """def total_price(items, tax_rate):
+    total = 0
+    for item in items:
+        if item["quantity"] < 0:
+            raise ValueError("the quantity must not be negative")
+        total += item["price"] * item["quantity"]
+    discount = 0.1 * total if total > 100 else 0
+    return round((total - discount) * (1 + tax_rate), 2)"""
+PROMPTS = {
+    "Quoting a letter": f"Repeat this text exactly, word for word:\n\n{LETTER}",
+    "Correcting its spelling": "Correct the spelling mistakes in this text:\n\n"
+    + LETTER.replace("building", "bilding").replace("bottles", "botles"),
+    "Renaming a function": f"Rewrite this function with the name order_cost:\n\n{CODE}",
+    "Open chat: advice": "How can I get better at cooking at home?",
+    "Open chat: a story": "Write a short story about a lighthouse keeper.",
+    "Open chat: science": "Why do we have seasons on Earth?",
+}
+
+Client = Callable[..., str]
+
+
+@contextmanager
+def daemon(package: Path) -> Iterator[Client]:
+    with tempfile.TemporaryDirectory() as folder:
+        socket = Path(folder) / "socket"
+
+        def client(*words: str) -> str:
+            command = [str(BIN / "hearth"), "--socket", str(socket), *words]
+            return subprocess.run(command, input="", text=True, capture_output=True, check=True).stdout
+
+        flags = ["--config", "/dev/null", "--socket", str(socket), "--state-dir", folder]
+        with subprocess.Popen([str(BIN / "hearthd"), *flags], stderr=subprocess.DEVNULL) as process:
+            try:
+                while not socket.exists() and process.poll() is None:
+                    time.sleep(0.05)
+                client("add", "model", str(package))
+                yield client
+            finally:
+                process.terminate()
+
+
+def in_process(package: Path) -> float:
+    command = [str(BIN / "hearth-bench"), str(package), "--json", "--runs", "1", "--warmups", "0"]
+    command += ["--prompt-tokens", "0", "--new-tokens", str(NEW_TOKENS)]
+    return float(json.loads(subprocess.check_output(command))["decode_tokens_per_second"])
+
+
+def through_socket(client: Client) -> float:
+    flags = ["--max-tokens", str(NEW_TOKENS), "--temperature", "0", "--no-speculation"]
+    answer = json.loads(client("generate", "model", "--json", "--tokens", "100", *flags))
+    if len(answer["tokens"]) != NEW_TOKENS:
+        raise SystemExit("the model stopped early, so the two sides would not be comparable")
+    return float(answer["decode_tokens_per_second"])
+
+
+def chat(client: Client, prompt: str, answers: set[str], *flags: str) -> float:
+    with tempfile.NamedTemporaryFile("w") as history:
+        print(json.dumps([{"role": "user", "content": prompt}]), file=history, flush=True)
+        options = ["--messages", history.name, "--max-tokens", "200", "--temperature", "0"]
+        turn = json.loads(client("chat", "model", "--json", *options, *flags))["turns"][0]
+    answers.add(turn["text"])
+    if len(answers) > 1:
+        raise SystemExit("speculation changed the answer")
+    return float(turn["decode_tokens_per_second"])
+
+
+def compare(title: str, base: Callable[[], float], other: Callable[[], float], rounds: int) -> None:
+    pairs = [(base(), other()) if n % 2 else (other(), base())[::-1] for n in range(rounds)]
+    ratios = [after / before for before, after in pairs]
+    before, after = (median(side) for side in zip(*pairs, strict=True))
+    spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+    print(f"| {title} | {before:.1f} | {after:.1f} | {spread} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("package", type=Path)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--no-chat", action="store_true")
+    args = parser.parse_args()
+    print("| Tokens a second | Without | With | Ratio |\n|---|---|---|---|")
+    with daemon(args.package) as client:
+        through_socket(client)
+        sides = partial(in_process, args.package), partial(through_socket, client)
+        compare("The socket", *sides, args.rounds)
+        for title, prompt in ({} if args.no_chat else PROMPTS).items():
+            speculating = partial(chat, client, prompt, set())
+            compare(title, partial(speculating, "--no-speculation"), speculating, args.rounds)
+
+
+if __name__ == "__main__":
+    main()
