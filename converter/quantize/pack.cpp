@@ -27,7 +27,8 @@ class PanelWriter {
   }
 
   void SetResidual(int row, int column, int residual) const {
-    data_[layout_.ResidualOffset(row, column)] |= static_cast<std::byte>(residual << column % 4 * 2);
+    data_[layout_.ResidualOffset(row, column)] |=
+        static_cast<std::byte>(residual << column % 4 * 2);
   }
 
   // False if the scale is too large for float16.

@@ -84,7 +84,8 @@ PanelFloats QuantizeBlock(const QuantizedFormat& format, WeightBlock& block) {
     inverse[row] = scales[row] != 0 ? grid.steps_per_scale / scales[row] : 0;
   }
   for (PanelFloats& column : block) {
-    for (int row = 0; row < kPanelRows; ++row) column[row] = grid.Nearest(column[row] * inverse[row]);
+    for (int row = 0; row < kPanelRows; ++row)
+      column[row] = grid.Nearest(column[row] * inverse[row]);
   }
   return scales;
 }

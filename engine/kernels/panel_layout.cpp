@@ -30,7 +30,8 @@ void QuantizedMatrix::ReadRow(int row, float* out) const {
     for (int column = group * format.group; column < end; ++column) {
       const int code = codes()[layout.CodeOffset(row, column)] >> layout.CodeShift(column) & mask;
       const float residual =
-          format.residuals ? kResiduals[codes()[layout.ResidualOffset(row, column)]][column % 4] : 0;
+          format.residuals ? kResiduals[codes()[layout.ResidualOffset(row, column)]][column % 4]
+                           : 0;
       out[column] = (static_cast<float>(code - zero) + residual) * scale;
     }
   }
@@ -45,7 +46,8 @@ float QuantizedMatrix::ResidualProduct(int row, const float* input) const {
     Quad sums{};
     int column = start;
     for (; column + 4 <= end; column += 4) {
-      for (int i = 0; i < 4; ++i) sums[i] += kResiduals[residuals[column / 4]][i] * input[column + i];
+      for (int i = 0; i < 4; ++i)
+        sums[i] += kResiduals[residuals[column / 4]][i] * input[column + i];
     }
     for (; column < end; ++column) {
       sums[0] += kResiduals[residuals[column / 4]][column % 4] * input[column];

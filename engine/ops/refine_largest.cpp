@@ -38,7 +38,8 @@ void RefineLargest(const Step& step, const QuantizedMatrix& matrix, const Rows& 
       for (int pile = task * kPilesPerTask; pile < (task + 1) * kPilesPerTask; ++pile) {
         if (maxima[pile] <= threshold) continue;
         for (int at = pile; at < out.width; at += kPiles) {
-          if (values[at] > threshold) values[at] += matrix.ResidualProduct(at, step.Row(input, row));
+          if (values[at] > threshold)
+            values[at] += matrix.ResidualProduct(at, step.Row(input, row));
         }
       }
     });

@@ -26,8 +26,8 @@ auto EncodeTensor(Builder& builder, const TensorInfo& tensor) {
   const QuantizedFormat format = tensor.quantized.value_or(QuantizedFormat{0, 0});
   return schema::CreateTensor(builder, name, static_cast<int>(tensor.type), shape,
                               tensor.quantized ? schema::Layout::Panels : schema::Layout::Plain,
-                              format.bits, format.group, format.zero_points, format.residuals, tensor.offset,
-                              tensor.bytes());
+                              format.bits, format.group, format.zero_points, format.residuals,
+                              tensor.offset, tensor.bytes());
 }
 
 auto EncodeValue(Builder& builder, const ValueInfo& value) {

@@ -79,7 +79,9 @@ class Builder:
         zeros = self.random.integers(0, levels, (rows, blocks))
         names = [self.constant(codes), self.constant(scales.astype(np.float16)), ""]
         if spec.zeros:
-            names[2] = self.constant(pack(zeros, spec.bits) if spec.zeros == "packed" else zeros / 2)
+            names[2] = self.constant(
+                pack(zeros, spec.bits) if spec.zeros == "packed" else zeros / 2
+            )
         return names
 
     def quantized_product(self, x, weights, rows, columns, bias=""):
@@ -239,5 +241,7 @@ def onnxruntime_logits(model, tokens, head_size=None):
         if port.name in known:
             feed[port.name] = known[port.name]
         else:
-            feed[port.name] = np.zeros((1, port.shape[1], 0, head_size or port.shape[3]), np.float32)
+            feed[port.name] = np.zeros(
+                (1, port.shape[1], 0, head_size or port.shape[3]), np.float32
+            )
     return session.run(["logits"], feed)[0][0]

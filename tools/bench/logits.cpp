@@ -16,7 +16,8 @@ Status WriteSequence(Decoder& decoder, std::span<const TokenId> tokens, size_t c
     const size_t count = std::min(chunk, tokens.size() - done);
     std::vector<StepEntry> entries;
     for (int other = 1; other < streams; ++other) {
-      entries.push_back({&sequences[other], std::span(reversed).subspan(done, CeilDiv(count, other))});
+      entries.push_back(
+          {&sequences[other], std::span(reversed).subspan(done, CeilDiv(count, other))});
     }
     entries.push_back({&sequences[0], tokens.subspan(done, count), static_cast<int>(count)});
     HEARTH_ASSIGN(const auto logits, decoder.Step(entries));

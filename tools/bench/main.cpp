@@ -52,7 +52,7 @@ Status Run(Arguments arguments) {
     workload.prompt_tokens = std::min(workload.prompt_tokens, room);
     workload.new_tokens = std::min(workload.new_tokens, room);
   }
-  BenchReport report{setup.package.string(), info,
+  BenchReport report{setup.package.string(),  info,
                      std::string(kernel_set), setup.decoder.kv_type.value_or(info.kv_type),
                      setup.threads,           setup.runs};
   // Opened first, so that a bad path does not cost minutes of measuring.
@@ -89,7 +89,8 @@ int Main(int argc, char** argv) {
   app.add_option("package", package, "A .hearth file")->required();
   const auto* prompt =
       number("--prompt-tokens", workload.prompt_tokens, 0, kMaxTokens, "Tokens to prefill");
-  const auto* fresh = number("--new-tokens", workload.new_tokens, 0, kMaxTokens, "Tokens to decode");
+  const auto* fresh =
+      number("--new-tokens", workload.new_tokens, 0, kMaxTokens, "Tokens to decode");
   number("--depth", workload.depth, 0, kMaxTokens, "Tokens already cached when timing starts");
   number("--streams", workload.streams, 1, kMaxStreams, "Sequences that run together");
   number("--threads", setup.threads, 1, kMaxThreads, "Threads that compute");

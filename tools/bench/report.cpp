@@ -19,7 +19,8 @@ std::string ProfileTable(std::string_view phase, const Profile& profile) {
   if (total == 0) return "";
   std::string text = fmt::format("\n{:<28}{:>9} {:>7}\n", phase, "ms a run", "share");
   for (const auto& [label, seconds] : ranked) {
-    text += fmt::format("  {:<26}{:>9.2f} {:>6.1f}%\n", label, seconds * 1e3, 100 * seconds / total);
+    text +=
+        fmt::format("  {:<26}{:>9.2f} {:>6.1f}%\n", label, seconds * 1e3, 100 * seconds / total);
   }
   return text;
 }

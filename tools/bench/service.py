@@ -56,7 +56,9 @@ def daemon(package: Path) -> Iterator[Client]:
 
         def client(*words: str) -> str:
             command = [str(BIN / "hearth"), "--socket", str(socket), *words]
-            return subprocess.run(command, input="", text=True, capture_output=True, check=True).stdout
+            return subprocess.run(
+                command, input="", text=True, capture_output=True, check=True
+            ).stdout
 
         flags = ["--config", "/dev/null", "--socket", str(socket), "--state-dir", folder]
         with subprocess.Popen([str(BIN / "hearthd"), *flags], stderr=subprocess.DEVNULL) as process:

@@ -18,7 +18,8 @@ namespace {
 TEST(Half, FollowsIeee754) {
   for (int bits = 0; bits < 0x7C00; ++bits) {
     const int exponent = bits >> 10;
-    const double value = std::ldexp((exponent > 0 ? 1024 : 0) + bits % 1024, std::max(exponent, 1) - 25);
+    const double value =
+        std::ldexp((exponent > 0 ? 1024 : 0) + bits % 1024, std::max(exponent, 1) - 25);
     ASSERT_EQ(HalfToFloat(bits), value);
     ASSERT_EQ(FloatToHalf(static_cast<float>(-value)), bits | 0x8000);
     const auto tie = static_cast<float>(value + std::ldexp(1, std::max(exponent, 1) - 26));
@@ -85,7 +86,8 @@ TEST(Files, NameWhatIsWrong) {
   const TempDir dir;
   EXPECT_EQ(Must(ReadTextFile(dir.Write("marked", "\xEF\xBB\xBFtext"))), "text");
   EXPECT_EQ(MappedFile::Open(dir.path() / "absent").error().code, ErrorCode::kNotFound);
-  EXPECT_EQ(MessageOf(MappedFile::Open(dir.path())), dir.path().string() + " is not a regular file");
+  EXPECT_EQ(MessageOf(MappedFile::Open(dir.path())),
+            dir.path().string() + " is not a regular file");
 }
 
 }  // namespace

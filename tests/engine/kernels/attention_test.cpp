@@ -31,7 +31,8 @@ class AttentionTest : public KernelTest {
                             float softcap) {
     const int count = static_cast<int>(visible.size());
     AttentionTile tile{.layout = layout_, .scale = Scale(), .softcap = softcap, .count = count};
-    for (int page = 0; page < kSpanPages; ++page) tile.slabs[page] = &slabs_[page * layout_.bytes()];
+    for (int page = 0; page < kSpanPages; ++page)
+      tile.slabs[page] = &slabs_[page * layout_.bytes()];
     std::vector<float> out(count * layout_.padded_size(), 7);
     std::vector<PartialAttention> partials(count);
     for (int q = 0; q < count; ++q) {

@@ -33,7 +33,9 @@ class ProductTest : public KernelTest {
   TestMatrix MakeMatrix(const PanelLayout& layout, int fixed_code = -1, int fixed_zero = -1) {
     TestMatrix matrix{layout, *Buffer::Allocate(layout.bytes())};
     const QuantizedFormat format = layout.format;
-    const auto pick = [&](int fixed) { return fixed >= 0 ? fixed : Uniform(0, (1 << format.bits) - 1); };
+    const auto pick = [&](int fixed) {
+      return fixed >= 0 ? fixed : Uniform(0, (1 << format.bits) - 1);
+    };
     std::byte* data = matrix.bytes.data();
     for (int row = 0; row < layout.rows; ++row) {
       for (int group = 0; group < layout.groups(); ++group) {
@@ -99,8 +101,8 @@ class ProductTest : public KernelTest {
           const double input = x[row * layout.columns + k];
           expected += weight * input;
           // Codes and zeros are multiplied apart, and each is below 2^bits.
-          magnitude += std::abs(input * matrix.scales[n * layout.columns + k]) *
-                       (1 << layout.format.bits);
+          magnitude +=
+              std::abs(input * matrix.scales[n * layout.columns + k]) * (1 << layout.format.bits);
           moved += std::abs(weight) * slack;
         }
         ASSERT_NEAR(out[row * Stride(matrix) + n], expected,

@@ -31,7 +31,8 @@ class ExecutorTest : public testing::Test {
   ExecutorTest() { std::iota(tokens_.begin(), tokens_.end(), 0); }
 
   Result<std::span<float>> Step(KvSequence& sequence, int count, int logit_rows = 1) {
-    const StepEntry entry{&sequence, std::span(tokens_).subspan(sequence.size(), count), logit_rows};
+    const StepEntry entry{&sequence, std::span(tokens_).subspan(sequence.size(), count),
+                          logit_rows};
     return decoder_->Step({&entry, 1});
   }
 

@@ -14,7 +14,8 @@ GraphInfo RandomGraph(std::mt19937& random, int size) {
   GraphInfo graph;
   for (int i = 0; i < size; ++i) {
     const int64_t width = 1 + static_cast<int64_t>(random() % 100);
-    graph.values.push_back({ElementType::kFloat32, {random() % 4 ? kAllRows : kSampledRows, width}});
+    graph.values.push_back(
+        {ElementType::kFloat32, {random() % 4 ? kAllRows : kSampledRows, width}});
     NodeInfo& node = graph.nodes.emplace_back(NodeInfo{.outputs = {i}});
     for (int input = 0; i > 0 && input < 2; ++input) {
       node.inputs.push_back(i - 1 - static_cast<int>(random() % std::min(i, 6)));
