@@ -1,3 +1,8 @@
+hearth_test(text_model_test
+  SOURCES text_model_test.cpp
+  PRIVATE hearth_convert_text hearth_text)
+
+# For the Python tests beside it.
 hearth_program(text_driver
   SOURCES text_driver.cpp
   PRIVATE hearth_convert_text hearth_text nlohmann_json::nlohmann_json)

@@ -1,0 +1,164 @@
+"""Small tokenizers of each family, trained by `tokenizers` on seeded text in many scripts."""
+
+import json
+import random
+
+from tokenizers import AddedToken, Regex, Tokenizer, models, trainers
+from tokenizers import decoders as dec
+from tokenizers import normalizers as norm
+from tokenizers import pre_tokenizers as pre
+from tokenizers import processors as post
+
+WORDS = (
+    "the quick brown fox It's they'RE we'll I'd don't camelCase HTTPServer snake_case x=f(y); "
+    "3.14159 2024 1,000,000 ١٢٣ ²½ Ⅷ naïve café cafe\u0301 Ångström \u212b ﬁne İstanbul Straße "
+    "ΟΔΟΣ привет мир שלום مرحبا नमस्ते \u0958 สวัสดี 你好世界 こんにちは ｶﾞ 한국어 \u1112\u1161\u11ab "
+    "q\u0307\u0323 😀 👩‍👩‍👧 🇩🇪 ... !? -- $5 “so” a/b ▁ ▁▁x \ufffd \ufeff \x00 \x04 \x1f \x7f \xad"
+).split(" ")
+GAPS = [" "] * 9 + ["", "", "  ", "    ", "\n", "\n\n", "\r\n", "\t", " \n ", "\xa0", "\u3000"]
+RARE_GAPS = ["\u180e", "\x85", "\u2028", "\u200b", "\x0b", "\x1c"]
+# Blocks whose characters have the same properties in every Unicode version in use.
+BLOCKS = [
+    (0x00, 0x7F),
+    (0x80, 0x24F),
+    (0x300, 0x357),
+    (0x391, 0x45F),
+    (0x5D0, 0x5EA),
+    (0x621, 0x669),
+    (0x901, 0x970),
+    (0x2000, 0x205F),
+    (0x3041, 0x30FF),
+    (0x4E00, 0x9FA5),
+    (0xAC00, 0xD7A3),
+    (0xFF01, 0xFF9F),
+    (0x1F600, 0x1F64F),
+    (0x20000, 0x2A6D6),
+]
+
+
+def sample_texts(seed, count, markers=()):
+    rng = random.Random(seed)
+
+    def piece():
+        roll = rng.random()
+        if roll < 0.12 and markers:
+            marker = rng.choice(markers)
+            return marker if roll < 0.1 else marker[:-1]
+        if roll < 0.3:
+            block = rng.choice(BLOCKS)
+            return "".join(chr(rng.randint(*block)) for _ in range(rng.randint(1, 4)))
+        return rng.choice(RARE_GAPS if roll < 0.33 else WORDS)
+
+    def text():
+        return "".join(rng.choice(GAPS) + piece() for _ in range(rng.randint(0, 6)))
+
+    return [text() + rng.choice(GAPS) for _ in range(count)]
+
+
+def words_pattern(digits):
+    return (
+        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
+        + digits
+        + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    )
+
+
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+CASED_PATTERN = (
+    rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*|"
+    r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+ADDED = [
+    AddedToken("<|user|>", special=True, rstrip=True, normalized=False),
+    AddedToken("<|assistant|>", special=True, rstrip=True, normalized=False),
+    AddedToken("<|end|>", special=True, normalized=False),
+    AddedToken("<|end|>!", special=True, normalized=False),
+    AddedToken("<mask>", special=True, lstrip=True, normalized=False),
+    AddedToken("[Sep]", special=True, normalized=True),
+    AddedToken("<think>", normalized=False),
+    AddedToken("</think>", normalized=False),
+    AddedToken("own", single_word=True, normalized=False),
+    AddedToken("Ångström", normalized=True),
+    AddedToken("\n\n", normalized=False),
+]
+
+
+def train(normalizer, splitter, decoder, alphabet=(), bos=False, **bpe):
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
+    trainer = trainers.BpeTrainer(
+        vocab_size=900,
+        limit_alphabet=300,
+        initial_alphabet=list(alphabet),
+        special_tokens=["<unk>", "<s>"],
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(sample_texts(0, 1500), trainer)
+    tokenizer.decoder = decoder
+    if bos:
+        adds_bos = post.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
+        tokenizer.post_processor = post.Sequence([post.ByteLevel(), adds_bos])
+
+    spec = json.loads(tokenizer.to_str())
+    model = spec["model"]
+    model.update(bpe)
+    if model["byte_fallback"]:
+        # One byte is left out, so that some characters are still unknown.
+        for byte in set(range(256)) - {0xAA}:
+            model["vocab"][f"<0x{byte:02X}>"] = len(model["vocab"])
+    if model["ignore_merges"]:
+        del model["merges"][::5]  # Leaves tokens that only a whole word can reach.
+    tokenizer = Tokenizer.from_str(json.dumps(spec))
+    tokenizer.add_tokens(ADDED)
+    return tokenizer
+
+
+def byte_level(*splitters, normalizer=None, prefix=False, **options):
+    last = pre.ByteLevel(add_prefix_space=prefix, use_regex=prefix)
+    steps = pre.Sequence([*splitters, last])
+    options.setdefault("alphabet", pre.ByteLevel.alphabet())
+    return train(normalizer, steps, dec.ByteLevel(), **options)
+
+
+def byte_fallback(normalizer, splitter, strip=True):
+    steps = [dec.Replace("▁", " "), dec.ByteFallback(), dec.Fuse()]
+    decoder = dec.Sequence(steps + [dec.Strip(" ", 1, 0)] * strip)
+    options = {"byte_fallback": True, "unk_token": "<unk>", "fuse_unk": True}
+    return train(normalizer, splitter, decoder, bos=True, **options)
+
+
+def isolate(pattern):
+    return pre.Split(Regex(pattern), "isolated")
+
+
+FAMILIES = {
+    "qwen": lambda: byte_level(isolate(words_pattern(r"\p{N}")), normalizer=norm.NFC()),
+    "llama3": lambda: byte_level(
+        isolate(words_pattern(r"\p{N}{1,3}")), bos=True, ignore_merges=True
+    ),
+    "phi4": lambda: byte_level(pre.Split(Regex(CASED_PATTERN), "removed", invert=True)),
+    "phi3": lambda: byte_fallback(norm.Sequence([norm.Prepend("▁"), norm.Replace(" ", "▁")]), None),
+    "mistral": lambda: byte_fallback(None, pre.Metaspace(prepend_scheme="first", split=False)),
+    "gemma": lambda: byte_fallback(
+        norm.Replace(" ", "▁"), pre.Split(" ", "merged_with_previous"), strip=False
+    ),
+    "metaspace": lambda: train(
+        norm.Sequence([norm.NFKC(), norm.Replace(Regex(" {2,}"), " ")]),
+        pre.Metaspace(),
+        dec.Metaspace(),
+        unk_token="<unk>",
+    ),
+    "split_behaviors": lambda: byte_level(
+        pre.Punctuation("contiguous"),
+        pre.Digits(individual_digits=False),
+        pre.Split("e", "merged_with_previous"),
+        pre.Split(Regex("[ao]"), "merged_with_next"),
+        pre.Split(Regex("x*"), "contiguous"),
+        normalizer=norm.Sequence([norm.NFD(), norm.Lowercase()]),
+        prefix=True,
+    ),
+    "missing_bytes": lambda: byte_level(
+        pre.WhitespaceSplit(), normalizer=norm.NFKD(), alphabet=(), unk_token="<unk>", fuse_unk=True
+    ),
+}
