@@ -11,6 +11,9 @@ constexpr size_t kLongestMatch = 24;
 // How far one guess moves the hit rate of its class: the memory is about a dozen guesses.
 constexpr float kLearningRate = 0.08F;
 
+// Near the break-even point there is nothing to win, and one lucky hit should not start drafting.
+constexpr float kChanceMargin = kLearningRate;
+
 // In units of a one-row step. Up to three rows hide behind the wait for the weights; after that
 // arithmetic sets the pace.
 float StepCost(int rows) {
@@ -26,13 +29,14 @@ size_t LengthClass(size_t length) {
 }  // namespace
 
 bool StepEconomy::AddIfWorthwhile(float chance) {
-  if ((tokens_ + chance) * StepCost(rows_) <= tokens_ * StepCost(rows_ + 1)) return false;
+  const float cautious_tokens = tokens_ + chance - kChanceMargin;
+  if (cautious_tokens * StepCost(rows_) <= tokens_ * StepCost(rows_ + 1)) return false;
   ++rows_;
   tokens_ += chance;
   return true;
 }
 
-Drafter::Drafter() : hit_rates_{0.15F, 0.35F, 0.5F, 0.65F, 0.8F, 0.88F, 0.93F} {}
+Drafter::Drafter() : hit_rates_{0.1F, 0.35F, 0.5F, 0.65F, 0.8F, 0.88F, 0.93F} {}
 
 void Drafter::Observe(std::span<const TokenId> context) {
   if (length_ > 0) {
