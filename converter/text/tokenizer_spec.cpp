@@ -38,8 +38,8 @@ Status ReadModel(const TokenizerJson& model, BpeSpec& bpe) {
   }
   for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const TokenizerJson& value = Field(model, option);
-    if (!value.is_null() && value != "" &&
-        value != 0) {  // NOLINT(readability-container-size-empty)
+    const bool is_empty_text = value.is_string() && value.get<std::string>().empty();
+    if (!value.is_null() && !is_empty_text && value != 0) {
       return Fail(ErrorCode::kUnsupported, "the BPE option {} is not implemented", option);
     }
   }

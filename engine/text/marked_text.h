@@ -50,7 +50,7 @@ class MarkedText {
   static constexpr char kMarked = 1;
 
   std::string_view Marks(size_t begin, size_t end) const {
-    return std::string_view(marks_).substr(std::min(begin, marks_.size()), end - begin);
+    return std::string_view{marks_}.substr(std::min(begin, marks_.size()), end - begin);
   }
 
   std::string text_;

@@ -39,7 +39,7 @@ Result<MarkedText> NormalizeForm(const MarkedText& input, bool compose, bool com
     if (normal != source) {
       const size_t kept = begin < run && normal[0] == source[0] ? 1 : 0;
       output.Append(input, done, begin + kept);
-      output.Append(std::string_view(normal).substr(kept), input.AnyMarked(begin + kept, end));
+      output.Append(std::string_view{normal}.substr(kept), input.AnyMarked(begin + kept, end));
       HEARTH_TRY(CheckGrowth(output));
       done = end;
     }

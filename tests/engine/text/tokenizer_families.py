@@ -9,12 +9,13 @@ from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 from tokenizers import processors as post
 
-WORDS = (
+SAMPLE = (
     "the quick brown fox It's they'RE we'll I'd don't camelCase HTTPServer snake_case x=f(y); "
     "3.14159 2024 1,000,000 ١٢٣ ²½ Ⅷ naïve café cafe\u0301 Ångström \u212b ﬁne İstanbul Straße "
     "ΟΔΟΣ привет мир שלום مرحبا नमस्ते \u0958 สวัสดี 你好世界 こんにちは ｶﾞ 한국어 \u1112\u1161\u11ab "
     "q\u0307\u0323 😀 👩‍👩‍👧 🇩🇪 ... !? -- $5 “so” a/b ▁ ▁▁x \ufffd \ufeff \x00 \x04 \x1f \x7f \xad"
-).split(" ")
+)
+WORDS = SAMPLE.split(" ")
 GAPS = [" "] * 9 + ["", "", "  ", "    ", "\n", "\n\n", "\r\n", "\t", " \n ", "\xa0", "\u3000"]
 RARE_GAPS = ["\u180e", "\x85", "\u2028", "\u200b", "\x0b", "\x1c"]
 # Blocks whose characters have the same properties in every Unicode version in use.
