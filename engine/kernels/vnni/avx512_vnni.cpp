@@ -3,7 +3,7 @@
 namespace hearth {
 namespace {
 
-struct Encoding {
+struct EvexEncoding {
   HEARTH_INLINE static __m256i Dpbusd(__m256i sum, __m256i codes, __m256i values) {
     return _mm256_dpbusd_epi32(sum, codes, values);
   }
@@ -11,6 +11,6 @@ struct Encoding {
 
 }  // namespace
 
-KernelSet Avx512VnniKernels() { return kernels::Vnni<Encoding>::MakeSet("avx512-vnni"); }
+KernelSet Avx512VnniKernels() { return kernels::Vnni<EvexEncoding>::MakeSet("avx512-vnni"); }
 
 }  // namespace hearth

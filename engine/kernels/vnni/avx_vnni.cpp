@@ -3,7 +3,7 @@
 namespace hearth {
 namespace {
 
-struct Encoding {
+struct VexEncoding {
   HEARTH_INLINE static __m256i Dpbusd(__m256i sum, __m256i codes, __m256i values) {
     return _mm256_dpbusd_avx_epi32(sum, codes, values);
   }
@@ -11,6 +11,6 @@ struct Encoding {
 
 }  // namespace
 
-KernelSet AvxVnniKernels() { return kernels::Vnni<Encoding>::MakeSet("avx-vnni"); }
+KernelSet AvxVnniKernels() { return kernels::Vnni<VexEncoding>::MakeSet("avx-vnni"); }
 
 }  // namespace hearth

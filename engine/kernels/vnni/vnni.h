@@ -9,7 +9,8 @@
 
 namespace hearth::kernels {
 
-// `Encoding::Dpbusd(sum, unsigned_bytes, signed_bytes)` takes and returns __m256i.
+// `Encoding::Dpbusd(sum, unsigned_bytes, signed_bytes)` takes and returns __m256i. Each encoding
+// needs a name of its own: GCC 12 merges these kernels by name, even from anonymous namespaces.
 template <class Encoding>
 struct Vnni {
   using Word = Avx2::Word;

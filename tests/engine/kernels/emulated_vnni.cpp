@@ -6,7 +6,7 @@
 namespace hearth {
 namespace {
 
-struct Encoding {
+struct EmulatedEncoding {
   [[gnu::noinline]] static __m256i Dpbusd(__m256i sum, __m256i codes, __m256i values) {
     return simde_mm256_dpbusd_epi32(sum, codes, values);
   }
@@ -14,6 +14,6 @@ struct Encoding {
 
 }  // namespace
 
-KernelSet EmulatedVnniKernels() { return kernels::Vnni<Encoding>::MakeSet("emulated-vnni"); }
+KernelSet EmulatedVnniKernels() { return kernels::Vnni<EmulatedEncoding>::MakeSet("emulated-vnni"); }
 
 }  // namespace hearth
