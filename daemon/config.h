@@ -22,7 +22,7 @@ struct Config {
   std::string kernel_set;         // Empty: the best that this CPU runs.
   std::optional<KvType> kv_type;  // Unset: each package's own.
   bool speculation = true;
-  int step_rows = 256;
+  int step_rows = 128;
   LogLevel log_level = LogLevel::kInfo;
 };
 

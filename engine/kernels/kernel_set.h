@@ -24,7 +24,7 @@ struct ProductKernels {
   size_t block_bytes;
   // Rounds row `row` of `rows`.
   void (*quantize)(const float* input, int columns, int row, int rows, std::byte* activations);
-  // Writes out[row * stride + n] for each matrix row n of the panels from `first` up to `end`.
+  // Writes out[row * stride + n] for each row n of the pairs of panels from `first` up to `end`.
   void (*multiply)(const QuantizedMatrix& matrix, int first, int end, const std::byte* activations,
                    int rows, float* out, size_t stride);
 };

@@ -54,6 +54,9 @@ struct PanelLayout {
   int columns = 0;
 
   constexpr int panels() const { return CeilDiv(rows, kPanelRows); }
+  // Pair i is panel i and panel i + pairs(). A thread reads both at once, since two streams draw a
+  // tenth more from memory than one.
+  constexpr int pairs() const { return CeilDiv(panels(), 2); }
   constexpr int groups() const { return CeilDiv(columns, format.group); }
   constexpr int blocks() const { return CeilDiv(columns, format.block()); }
   constexpr int padded_columns() const { return blocks() * format.block(); }

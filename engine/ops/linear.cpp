@@ -20,10 +20,11 @@ class Linear final : public Operator {
   explicit Linear(const Rows& input) : input_(input) {}
 
   void AddPart(const Weights& weights, const Rows& out) {
-    task_rows_ = weights.quantized ? RoundUp(CeilDiv(kTaskWeights, weights.columns), kPanelRows)
-                                   : kFloatTaskRows;
-    parts_.push_back({weights, out, tasks_});
-    tasks_ += CeilDiv(weights.rows, task_rows_);
+    const int units = weights.quantized ? weights.quantized->layout.pairs() : weights.rows;
+    task_units_ =
+        weights.quantized ? CeilDiv(kTaskWeights, 2 * kPanelRows * weights.columns) : kFloatTaskRows;
+    parts_.push_back({weights, out, units, tasks_});
+    tasks_ += CeilDiv(units, task_units_);
   }
 
   size_t ScratchBytes(const StepSetup& setup) const override {
@@ -50,7 +51,7 @@ class Linear final : public Operator {
       product.quantize(step.Row(input_, row), input_.width, row, rows, step.scratch);
     });
     ForEachTask(step, [&](const Part& part, int first, int end) {
-      product.multiply(*part.weights.quantized, first / kPanelRows, CeilDiv(end, kPanelRows),
+      product.multiply(*part.weights.quantized, first, end,
                        step.scratch, rows, step.Row(part.out, 0), part.out.stride());
     });
     for (const Part& part : parts_) {
@@ -64,23 +65,24 @@ class Linear final : public Operator {
   struct Part {
     Weights weights;
     Rows out;
+    int units;  // Of work: pairs of panels, or rows of a float matrix.
     int first_task;
   };
 
-  // Calls `body(part, first, end)` with ranges of the matrices' rows.
+  // Calls `body(part, first, end)` with ranges of units.
   template <class Body>
   void ForEachTask(const Step& step, const Body& body) const {
     step.threads->For(tasks_, [&](int task, int /*thread*/) {
       const Part* part = &parts_.back();
       while (part->first_task > task) --part;
-      const int first = (task - part->first_task) * task_rows_;
-      body(*part, first, std::min(first + task_rows_, part->weights.rows));
+      const int first = (task - part->first_task) * task_units_;
+      body(*part, first, std::min(first + task_units_, part->units));
     });
   }
 
   Rows input_;
   std::vector<Part> parts_;
-  int task_rows_ = 0;
+  int task_units_ = 0;
   int tasks_ = 0;
 };
 

@@ -69,7 +69,7 @@ class Model {
 };
 
 struct DecoderOptions {
-  int step_rows = 256;
+  int step_rows = 128;  // With more, the rounded activations outgrow the L2 cache.
   int logit_rows = 16;
   std::optional<KvType> kv_type;  // Unset: the package's.
   std::string kernel_set;         // Empty: the best that this CPU runs.

@@ -203,20 +203,32 @@ class Product {
     __builtin_prefetch(block.scales + ahead / kBlockBytes * kPanelRows);
   }
 
-  // One tile of rows, straight from the package: bound by memory.
-  template <int kRows>
-  [[gnu::noinline]] static void Stream(const Panel& panel, const Input* input, float* out,
-                                       size_t stride) {
-    Totals totals[kRows] = {};
-    for (int block = 0; block < panel.blocks; ++block, input += kRows) {
-      Prefetch(panel[block], kPrefetchBytes);
-      MultiplyBlock<kRows>(panel[block], input, totals);
-    }
-    for (int row = 0; row < kRows; ++row) {
+  HEARTH_INLINE static void StoreRows(const Totals* totals, int rows, float* out, size_t stride) {
+    for (int row = 0; row < rows; ++row) {
+      HEARTH_UNROLL
       for (int index = 0; index < kRegisters; ++index) {
         Store(totals[row][index], out + row * stride + index * kLanes);
       }
     }
+  }
+
+  // One tile of rows, straight from the package: bound by memory. `out` is the matrix's corner.
+  template <int kRows>
+  [[gnu::noinline]] static void Stream(const QuantizedMatrix& matrix, int first, int second,
+                                       const Input* input, float* out, size_t stride) {
+    const Panel panels[] = {{matrix, first}, {matrix, second}};
+    Totals totals[2][kRows] = {};
+    for (int block = 0; block < panels[0].blocks; ++block, input += kRows) {
+      HEARTH_UNROLL
+      for (int which = 0; which < 2; ++which) {
+        Prefetch(panels[which][block], kPrefetchBytes);
+        MultiplyBlock<kRows>(panels[which][block], input, totals[which]);
+        // Or the compiler keeps the activations for the second panel, and spills them.
+        if constexpr (kRows > 1 || kWide) asm volatile("" : "+r"(input));
+      }
+    }
+    StoreRows(totals[0], kRows, out + first * kPanelRows, stride);
+    StoreRows(totals[1], kRows, out + second * kPanelRows, stride);
   }
 
   template <int kRows>
@@ -243,28 +255,34 @@ class Product {
         WithConstant<kTile>(Min(kTile, rows - row), [&](auto tile) {
           MultiplyChunk<tile>(chunk, blocks, input + row * panel.blocks + first * tile,
                               totals + row);
+          // Here, the stores' cache misses hide behind the next tile's arithmetic.
+          if (first + blocks == panel.blocks) {
+            StoreRows(totals + row, tile, out + row * stride, stride);
+          }
         });
       }
-    }
-    for (int row = 0; row < rows; ++row) {
-      std::memcpy(out + row * stride, totals[row], sizeof(Totals));
     }
   }
 
   static void Multiply(const QuantizedMatrix& matrix, int first, int end,
                        const std::byte* activations, int rows, float* out, size_t stride) {
+    const auto* input = reinterpret_cast<const Input*>(activations);
+    const int pairs = matrix.layout.pairs();
+    const int panels = matrix.layout.panels();
+    if (rows <= kTile) {
+      return WithConstant<kTile>(rows, [&](auto tile) {
+        for (int pair = first; pair < end; ++pair) {
+          // An odd panel out is its own partner.
+          Stream<tile>(matrix, pair, pair + pairs < panels ? pair + pairs : pair, input, out, stride);
+        }
+      });
+    }
     const int pass_rows = RoundUp(CeilDiv(rows, CeilDiv(rows, kPassRows)), kTile);
     for (int row = 0; row < rows; row += pass_rows) {
-      const int count = Min(pass_rows, rows - row);
-      for (int index = first; index < end; ++index) {
-        const Panel panel(matrix, index);
-        const Input* input = reinterpret_cast<const Input*>(activations) + row * panel.blocks;
-        float* corner = out + row * stride + index * kPanelRows;
-        if (count > kTile) {
-          Pass(panel, input, count, corner, stride);
-        } else {
-          WithConstant<kTile>(count,
-                              [&](auto tile) { Stream<tile>(panel, input, corner, stride); });
+      for (int half = 0; half < panels; half += pairs) {
+        for (int index = first + half; index < Min(end + half, panels); ++index) {
+          Pass({matrix, index}, input + row * matrix.layout.blocks(), Min(pass_rows, rows - row),
+               out + row * stride + index * kPanelRows, stride);
         }
       }
     }

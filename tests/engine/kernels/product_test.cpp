@@ -81,8 +81,8 @@ class ProductTest : public KernelTest {
     }
     std::vector<float> out(rows * Stride(matrix));
     // In two calls, as two threads would.
-    const int middle = layout.panels() / 2;
-    for (const auto& [first, end] : {std::pair{0, middle}, std::pair{middle, layout.panels()}}) {
+    const int middle = layout.pairs() / 2;
+    for (const auto& [first, end] : {std::pair{0, middle}, std::pair{middle, layout.pairs()}}) {
       product.multiply(matrix.view(), first, end, activations.data(), rows, out.data(),
                        Stride(matrix));
     }
@@ -118,7 +118,7 @@ class ProductTest : public KernelTest {
 TEST_P(ProductTest, MatchesTheDefinitionOnEdgeShapes) {
   for (const QuantizedFormat& format : AllFormats()) {
     for (const int columns : {1, 16, 33, 100, 288}) {
-      const TestMatrix matrix = MakeMatrix({format, Uniform(1, 40), columns});
+      const TestMatrix matrix = MakeMatrix({format, Uniform(1, 70), columns});
       for (const int rows : {1, 2, 3, 4, 5, 6, 7, 13}) {
         ExpectProduct(matrix, ExactActivations(rows, columns));
       }
