@@ -11,6 +11,7 @@ hearth_library(hearth_converter
           passes/fold_constants.cpp passes/fuse_activations.cpp passes/keep_sampled_rows.cpp
           passes/lift_attention.cpp passes/lift_decoder.cpp passes/lift_products.cpp
           passes/lift_rowwise.cpp passes/lift_rules.cpp passes/share_weights.cpp
+          passes/split_products.cpp
           quantize/formats.cpp quantize/pack.cpp quantize/scale_search.cpp
   PUBLIC hearth_runtime
   PRIVATE hearth_convert_text hearth_onnx_schema nlohmann_json::nlohmann_json)

@@ -22,8 +22,8 @@ constexpr int kDefaultContextLength = 4096;
 
 Result<Graph> CompileGraph(const Path& path, const ConvertOptions& options) {
   HEARTH_ASSIGN(Graph graph, ImportOnnx(path, options.weights));
-  for (const auto pass :
-       {FoldConstants, LiftDecoder, FuseActivations, KeepSampledRows, ShareMatrices}) {
+  for (const auto pass : {FoldConstants, LiftDecoder, SplitProducts, FuseActivations,
+                          KeepSampledRows, ShareMatrices}) {
     HEARTH_TRY(pass(graph));
   }
   ChooseFormats(graph, options.quantization);

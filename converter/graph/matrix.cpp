@@ -74,6 +74,13 @@ Result<Matrix> Matrix::FromBlocks(Constant codes, int64_t rows, int64_t columns,
   return matrix;
 }
 
+Matrix Matrix::SomeRows(int first, int count) const {
+  Matrix part = *this;
+  part.first_row_ += first;
+  part.rows_ = count;
+  return part;
+}
+
 int Matrix::groups() const { return static_cast<int>(CeilDiv<int64_t>(columns_, blocks_->group)); }
 
 int Matrix::Unpack(const Constant& packed, int64_t index) const {
@@ -83,7 +90,7 @@ int Matrix::Unpack(const Constant& packed, int64_t index) const {
 }
 
 int Matrix::Code(int row, int column) const {
-  return Unpack(elements_, row * code_stride_ + column);
+  return Unpack(elements_, (first_row_ + row) * code_stride_ + column);
 }
 
 float Matrix::Zero(int row, int group) const {
@@ -91,7 +98,7 @@ float Matrix::Zero(int row, int group) const {
   if (!zeros) {
     return elements_.type == ElementType::kUint4 ? 0 : static_cast<float>(1 << (blocks_->bits - 1));
   }
-  const int64_t index = row * zero_stride_ + group;
+  const int64_t index = (first_row_ + row) * zero_stride_ + group;
   if (!IsFloat(zeros->type)) return static_cast<float>(Unpack(*zeros, index));
   float zero = 0;
   zeros->ReadStored(index, 1, &zero);
@@ -100,12 +107,12 @@ float Matrix::Zero(int row, int group) const {
 
 float Matrix::Scale(int row, int group) const {
   float scale = 0;
-  blocks_->scales.ReadStored(static_cast<int64_t>(row) * groups() + group, 1, &scale);
+  blocks_->scales.ReadStored(static_cast<int64_t>(first_row_ + row) * groups() + group, 1, &scale);
   return scale;
 }
 
 void Matrix::ReadRows(int first, int count, float* out) const {
-  if (!blocks_) return elements_.ReadRows(first, count, out);
+  if (!blocks_) return elements_.ReadRows(first_row_ + first, count, out);
   for (int row = first; row < first + count; ++row) {
     for (int group = 0, column = 0; column < columns_; ++group) {
       const float zero = Zero(row, group);
@@ -121,6 +128,7 @@ void Matrix::ReadRows(int first, int count, float* out) const {
 bool Matrix::SameWeights(const Matrix& other) const {
   if (rows_ != other.rows_ || columns_ != other.columns_) return false;
   if (!blocks_ && !other.blocks_ && elements_.bytes.data() == other.elements_.bytes.data() &&
+      first_row_ == other.first_row_ && elements_.shape == other.elements_.shape &&
       elements_.type == other.elements_.type &&
       elements_.transposed == other.elements_.transposed) {
     return true;

@@ -31,6 +31,9 @@ class Matrix {
   int rows() const { return rows_; }
   int columns() const { return columns_; }
 
+  // Copies nothing.
+  Matrix SomeRows(int first, int count) const;
+
   void ReadRows(int first, int count, float* out) const;
 
   // Set if the weights are integers with integer zeros, which a package can keep as they are.
@@ -54,6 +57,7 @@ class Matrix {
   int Unpack(const Constant& packed, int64_t index) const;
 
   Constant elements_;
+  int first_row_ = 0;  // Among the rows of the tensors.
   int rows_;
   int columns_;
   std::optional<BlockQuantization> blocks_;

@@ -15,6 +15,9 @@ Status FoldConstants(Graph& graph);
 // stands in the way.
 Status LiftDecoder(Graph& graph);
 
+// Cuts a packed matrix, such as QKV, instead of its product, so each part can have its own format.
+Status SplitProducts(Graph& graph);
+
 // SiLU from its parts, and an activation with the product that gates it.
 Status FuseActivations(Graph& graph);
 

@@ -1,6 +1,7 @@
 #include "converter/quantize/formats.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "engine/ops/operators.h"
@@ -34,6 +35,24 @@ std::set<ValueId> VocabularyMatrices(const Graph& graph) {
   return found;
 }
 
+// The matrices that make attention's values, where several query heads share each. They are small,
+// and no other kind gains as much from more bits.
+std::set<ValueId> SharedValueMatrices(const Graph& graph) {
+  std::map<ValueId, ValueId> matrix_behind;
+  std::set<ValueId> found;
+  for (const Node& node : graph.nodes) {
+    if (node.op == op::kLinear) matrix_behind[node.outputs[0]] = node.inputs[1];
+    if (node.op == op::kAdd && matrix_behind.contains(node.inputs[0])) {
+      matrix_behind[node.outputs[0]] = matrix_behind[node.inputs[0]];
+    }
+    if (node.op == op::kPagedAttention && node.Int("kv_heads", 0) < node.Int("heads", 0) &&
+        matrix_behind.contains(node.inputs[2])) {
+      found.insert(matrix_behind[node.inputs[2]]);
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 bool KeepsIntegers(const Matrix& matrix, int bits) {
@@ -42,12 +61,13 @@ bool KeepsIntegers(const Matrix& matrix, int bits) {
 
 void ChooseFormats(Graph& graph, Quantization quantization) {
   if (quantization == Quantization::kF32) return;
-  const int bits = quantization == Quantization::kQ4 ? 4 : 8;
+  const std::set<ValueId> shared_values = SharedValueMatrices(graph);
   const std::set<ValueId> vocabulary = VocabularyMatrices(graph);
   for (const Node& node : graph.nodes) {
     for (const ValueId id : node.inputs) {
       if (id == kNone || !graph.values[id].matrix) continue;
       Value& value = graph.values[id];
+      const int bits = quantization == Quantization::kQ4 && !shared_values.contains(id) ? 4 : 8;
       // An error in these goes straight into a logit or a token, with no sum to average it.
       const bool sensitive = bits == 4 && vocabulary.contains(id);
       value.format = KeepsIntegers(*value.matrix, bits)

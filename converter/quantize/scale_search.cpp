@@ -67,7 +67,10 @@ PanelFloats BestSteps(const Grid grid, const WeightBlock& block) {
       const float error = (miss_squares[row] - stretch * miss_products[row]) / (target * target);
       if (attempt > 0 && error >= least_error[row]) continue;
       least_error[row] = error;
-      steps[row] = (1 + stretch) / inverse[row];
+      // Least squares shrinks the weights as a whole, which a deep network compounds. This step
+      // leaves their projection on the originals at full length.
+      const float projection = level_squares[row] + miss_products[row];
+      steps[row] = (1 + (miss_products[row] + miss_squares[row]) / projection) / inverse[row];
     }
   }
   return steps;

@@ -21,8 +21,8 @@ class Linear final : public Operator {
 
   void AddPart(const Weights& weights, const Rows& out) {
     const int units = weights.quantized ? weights.quantized->layout.pairs() : weights.rows;
-    task_units_ =
-        weights.quantized ? CeilDiv(kTaskWeights, 2 * kPanelRows * weights.columns) : kFloatTaskRows;
+    task_units_ = weights.quantized ? CeilDiv(kTaskWeights, 2 * kPanelRows * weights.columns)
+                                    : kFloatTaskRows;
     parts_.push_back({weights, out, units, tasks_});
     tasks_ += CeilDiv(units, task_units_);
   }
@@ -51,8 +51,8 @@ class Linear final : public Operator {
       product.quantize(step.Row(input_, row), input_.width, row, rows, step.scratch);
     });
     ForEachTask(step, [&](const Part& part, int first, int end) {
-      product.multiply(*part.weights.quantized, first, end,
-                       step.scratch, rows, step.Row(part.out, 0), part.out.stride());
+      product.multiply(*part.weights.quantized, first, end, step.scratch, rows,
+                       step.Row(part.out, 0), part.out.stride());
     });
     for (const Part& part : parts_) {
       if (part.weights.quantized->layout.format.residuals) {

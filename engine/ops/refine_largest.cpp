@@ -11,8 +11,9 @@ namespace {
 // power of two, or a pile would lie in one cache set.
 constexpr int kPiles = 1040;
 
-// About this many values are refined. More no longer lower the KL divergence.
-constexpr int kRefinedPiles = 192;
+// A little over this many values are refined. On a 135M model, twice as many lower the KL
+// divergence by 3% and decode speed by more.
+constexpr int kRefinedPiles = 256;
 
 constexpr int kPilesPerTask = 130;
 

@@ -273,7 +273,8 @@ class Product {
       return WithConstant<kTile>(rows, [&](auto tile) {
         for (int pair = first; pair < end; ++pair) {
           // An odd panel out is its own partner.
-          Stream<tile>(matrix, pair, pair + pairs < panels ? pair + pairs : pair, input, out, stride);
+          Stream<tile>(matrix, pair, pair + pairs < panels ? pair + pairs : pair, input, out,
+                       stride);
         }
       });
     }

@@ -14,6 +14,8 @@ struct EmulatedEncoding {
 
 }  // namespace
 
-KernelSet EmulatedVnniKernels() { return kernels::Vnni<EmulatedEncoding>::MakeSet("emulated-vnni"); }
+KernelSet EmulatedVnniKernels() {
+  return kernels::Vnni<EmulatedEncoding>::MakeSet("emulated-vnni");
+}
 
 }  // namespace hearth

@@ -1,0 +1,40 @@
+#include "converter/graph/rewriter.h"
+#include "converter/passes/passes.h"
+#include "engine/ops/operators.h"
+
+namespace hearth {
+namespace {
+
+template <bool kBiased>
+Status SplitProduct(Rewriter& rewriter) {
+  const int first = static_cast<int>(rewriter.node().Int("first", 0));
+  const int count = static_cast<int>(rewriter.node().Int("count", 0));
+  const auto rows = rewriter.value(rewriter.node().outputs[0]).rows;
+  const ValueId part = rewriter.AddMatrix(
+      rewriter.value(rewriter.Captured("weights")).matrix->SomeRows(first, count));
+  ValueId out = rewriter.Emit(op::kLinear, {rewriter.Captured("x"), part}, rows);
+  if (kBiased) {
+    const std::vector<float> whole = rewriter.value(rewriter.Captured("bias")).constant->Floats();
+    std::vector<float> bias(count);
+    for (int i = 0; i < count; ++i) bias[i] = whole[(first + i) % whole.size()];
+    const Constant constant = Constant::Of(ElementType::kFloat32, {count}, std::move(bias));
+    out = rewriter.Emit(op::kAdd, {out, rewriter.AddConstant(constant)}, rows);
+  }
+  rewriter.Replace(0, out);
+  return {};
+}
+
+}  // namespace
+
+Status SplitProducts(Graph& graph) {
+  const Pattern product = Op(op::kLinear, {Any("x"), Any("weights")});
+  const Rule rules[] = {
+      {Op(op::kColumns, {product}), SplitProduct<false>, {"first", "count"}},
+      {Op(op::kColumns, {Op(op::kAdd, {product, Const("bias")})}),
+       SplitProduct<true>,
+       {"first", "count"}},
+  };
+  return Rewrite(graph, rules);
+}
+
+}  // namespace hearth
