@@ -195,12 +195,12 @@ class Product {
     }
   }
 
-  HEARTH_INLINE static void Prefetch(const Packed& block, size_t ahead) {
+  HEARTH_INLINE static void Prefetch(const Packed& block) {
     HEARTH_UNROLL
     for (int at = 0; at < kBlockBytes; at += kCacheLineBytes) {
-      __builtin_prefetch(block.codes + ahead + at);
+      __builtin_prefetch(block.codes + kPrefetchBytes + at);
     }
-    __builtin_prefetch(block.scales + ahead / kBlockBytes * kPanelRows);
+    __builtin_prefetch(block.scales + kPrefetchBytes / kBlockBytes * kPanelRows);
   }
 
   HEARTH_INLINE static void StoreRows(const Totals* totals, int rows, float* out, size_t stride) {
@@ -221,7 +221,7 @@ class Product {
     for (int block = 0; block < panels[0].blocks; ++block, input += kRows) {
       HEARTH_UNROLL
       for (int which = 0; which < 2; ++which) {
-        Prefetch(panels[which][block], kPrefetchBytes);
+        Prefetch(panels[which][block]);
         MultiplyBlock<kRows>(panels[which][block], input, totals[which]);
         // Or the compiler keeps the activations for the second panel, and spills them.
         if constexpr (kRows > 1 || kWide) asm volatile("" : "+r"(input));
@@ -231,10 +231,15 @@ class Product {
     StoreRows(totals[1], kRows, out + second * kPanelRows, stride);
   }
 
+  // Also asks for `ahead_step` bytes of the next chunk with each block. Asked for all at once, they
+  // would stall the core instead of arriving behind its arithmetic.
   template <int kRows>
   [[gnu::noinline]] static void MultiplyChunk(const Unpacked* chunk, int blocks, const Input* input,
+                                              const uint8_t* ahead, int ahead_step,
                                               Totals* totals) {
-    for (int block = 0; block < blocks; ++block, input += kRows) {
+    for (int block = 0; block < blocks; ++block, input += kRows, ahead += ahead_step) {
+      HEARTH_UNROLL
+      for (int at = 0; at < kBlockBytes / 2; at += kCacheLineBytes) __builtin_prefetch(ahead + at);
       MultiplyBlock<kRows>(chunk[block], input, totals);
     }
   }
@@ -245,16 +250,18 @@ class Product {
     std::memset(totals, 0, rows * sizeof(Totals));
     Unpacked chunk[kChunkBlocks];
     const int chunk_blocks = CeilDiv(panel.blocks, CeilDiv(panel.blocks, kChunkBlocks));
+    const int ahead_step = CeilDiv(kBlockBytes, Max(2, CeilDiv(rows, kTile)));
     for (int first = 0; first < panel.blocks; first += chunk_blocks) {
       const int blocks = Min(chunk_blocks, panel.blocks - first);
       for (int block = 0; block < blocks; ++block) {
-        Prefetch(panel[first + block], blocks * kBlockBytes);
+        __builtin_prefetch(panel[first + block].scales + chunk_blocks * kPanelRows);
         chunk[block].Fill(panel[first + block]);
       }
-      for (int row = 0; row < rows; row += kTile) {
+      const uint8_t* ahead = panel[first + blocks].codes;
+      for (int row = 0; row < rows; row += kTile, ahead += blocks * ahead_step) {
         WithConstant<kTile>(Min(kTile, rows - row), [&](auto tile) {
-          MultiplyChunk<tile>(chunk, blocks, input + row * panel.blocks + first * tile,
-                              totals + row);
+          MultiplyChunk<tile>(chunk, blocks, input + row * panel.blocks + first * tile, ahead,
+                              ahead_step, totals + row);
           // Here, the stores' cache misses hide behind the next tile's arithmetic.
           if (first + blocks == panel.blocks) {
             StoreRows(totals + row, tile, out + row * stride, stride);
