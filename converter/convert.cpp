@@ -74,16 +74,12 @@ Status Write(const Graph& graph, const DescribedGraph& described, const ConvertO
                       });
 }
 
-Status CheckOutput(const ModelFiles& files, const ConvertOptions& options) {
+Status CheckOutput(const Graph& graph, const Path& output) {
   std::error_code ignored;
-  for (const Path& input : {files.graph, options.weights.value_or(Path())}) {
-    if (std::filesystem::equivalent(input, options.output, ignored)) {
+  for (const Path& input : graph.files) {
+    if (std::filesystem::equivalent(input, output, ignored)) {
       return Fail(ErrorCode::kInvalidArgument, "the output would replace {}", input.string());
     }
-  }
-  if (std::filesystem::is_directory(options.output, ignored)) {
-    return Fail(ErrorCode::kInvalidArgument, "the output {} is a folder; name a file",
-                options.output.string());
   }
   return {};
 }
@@ -92,8 +88,8 @@ Status CheckOutput(const ModelFiles& files, const ConvertOptions& options) {
 
 Result<Conversion> Convert(const ConvertOptions& options) {
   HEARTH_ASSIGN(const ModelFiles files, FindModelFiles(options.source, options.weights));
-  HEARTH_TRY(CheckOutput(files, options));
   HEARTH_ASSIGN(const Graph graph, CompileGraph(files.graph, options));
+  HEARTH_TRY(CheckOutput(graph, options.output));
   HEARTH_ASSIGN(const std::optional<CompiledText> text, CompileText(files.folders));
 
   Conversion conversion;

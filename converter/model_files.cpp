@@ -49,11 +49,13 @@ Result<ModelFiles> FindModelFiles(const Path& source, const std::optional<Path>&
   const Path beside = FolderOf(files.graph);
   files.folders.push_back(beside);
   if (weights) files.folders.push_back(FolderOf(*weights));
-  // An export that has its own tokenizer is complete: the folder above may hold another model's.
+  // Outside a hub repository's layout, an export that has its own tokenizer is complete: the
+  // folder above may hold another model's files.
   const auto has_tokenizer = [&](const Path& folder) {
     return fs::exists(folder / "tokenizer.json", error);
   };
-  if (std::none_of(files.folders.begin(), files.folders.end(), has_tokenizer)) {
+  if (beside.filename() == "onnx" ||
+      std::none_of(files.folders.begin(), files.folders.end(), has_tokenizer)) {
     files.folders.push_back(beside.parent_path());
   }
   return files;

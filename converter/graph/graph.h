@@ -67,6 +67,7 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  std::vector<Path> files;  // That it and its weights were read from.
 
   ValueId Add(Value value);
 };

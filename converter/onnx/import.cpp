@@ -93,6 +93,7 @@ class Importer {
     HEARTH_TRY(weights_.CheckBound());
     HEARTH_TRY(SortNodes(graph_));
     HEARTH_TRY(Verify(graph_));
+    graph_.files = weights_.OpenedFiles();
     return std::move(graph_);
   }
 
@@ -174,7 +175,9 @@ Result<Graph> ImportOnnx(const Path& path, const std::optional<Path>& weights) {
   onnx::ModelProto model;
   HEARTH_TRY(ParseModel(path, model));
   HEARTH_ASSIGN(WeightSource source, WeightSource::Open(path.parent_path(), weights));
-  return Importer(std::move(source)).Import(*model.mutable_graph());
+  HEARTH_ASSIGN(Graph graph, Importer(std::move(source)).Import(*model.mutable_graph()));
+  graph.files.push_back(path);
+  return graph;
 }
 
 }  // namespace hearth

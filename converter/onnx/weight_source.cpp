@@ -72,6 +72,13 @@ Status WeightSource::CheckBound() const {
               weights_path_->string());
 }
 
+std::vector<Path> WeightSource::OpenedFiles() const {
+  std::vector<Path> paths;
+  if (weights_path_) paths.push_back(*weights_path_);
+  for (const auto& [path, file] : files_) paths.push_back(path);
+  return paths;
+}
+
 Result<Constant> WeightSource::Load(onnx::TensorProto& tensor) {
   Constant constant{tensor.name(),
                     static_cast<ElementType>(tensor.data_type()),

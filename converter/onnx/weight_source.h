@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "converter/graph/constant.h"
 #include "converter/onnx/safetensors.h"
@@ -29,6 +30,8 @@ class WeightSource {
 
   // Refuses `--weights` of which nothing was used.
   Status CheckBound() const;
+
+  std::vector<Path> OpenedFiles() const;
 
  private:
   Result<Constant> LoadExternal(const onnx::TensorProto& tensor, Constant constant, uint64_t bytes);

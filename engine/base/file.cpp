@@ -85,6 +85,11 @@ Result<std::string> ReadTextFile(const Path& path) {
 }
 
 Result<AtomicFile> AtomicFile::Create(const Path& target) {
+  // The rename would replace a device such as /dev/null just as well.
+  if (struct stat info{}; stat(target.c_str(), &info) == 0 && !S_ISREG(info.st_mode)) {
+    return Fail(ErrorCode::kInvalidArgument, "cannot write {}: it is not a regular file",
+                target.string());
+  }
   UniqueFd fd(open(FolderOf(target).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
   Path temporary;
   if (!fd && errno == EOPNOTSUPP) {  // FAT and NFS have no nameless files.

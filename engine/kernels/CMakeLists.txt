@@ -3,7 +3,7 @@ set(sources kernel_set.cpp panel_layout.cpp detect_${CMAKE_SYSTEM_PROCESSOR}.cpp
 # Kernels are optimized in every build: only then is all that they share with other code inlined.
 macro(instruction_set source)
   list(APPEND sources ${source})
-  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "-O3;-Wno-psabi;${ARGN}")
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "$<IF:$<CONFIG:Sanitize>,-O1,-O3>;-Wno-psabi;${ARGN}")
 endmacro()
 
 instruction_set(portable/portable.cpp)

@@ -45,7 +45,7 @@ struct QuantizedFormat {
   }
   constexpr int default_zero() const { return 1 << (bits - 1); }
   constexpr int block() const { return group < kBlockColumns ? group : kBlockColumns; }
-  auto operator<=>(const QuantizedFormat&) const = default;
+  auto operator<=>(const QuantizedFormat&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct PanelLayout {

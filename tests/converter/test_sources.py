@@ -77,6 +77,30 @@ def test_a_hub_layout_with_windows_files_gives_the_same_package(convert, tmp_pat
     assert convert(tmp_path / "onnx/model.onnx", "--quant", "Q8").read_bytes() == expected
 
 
+def test_a_hub_repositorys_configuration_counts_beside_a_complete_export(convert, tmp_path):
+    export = shutil.copytree(TINY, tmp_path / "hub/onnx")
+    flat = shutil.copytree(TINY, tmp_path / "flat")
+    for folder in (export.parent, flat):
+        (folder / "generation_config.json").write_text('{"eos_token_id": [77]}')
+    assert convert(export.parent).read_bytes() == convert(flat).read_bytes()
+    assert convert(flat).read_bytes() != convert(TINY).read_bytes()
+
+
+def test_the_output_replaces_neither_a_source_nor_a_special_file(build_dir, tmp_path):
+    folder = shutil.copytree(TINY, tmp_path / "model")
+    os.mkfifo(folder / "pipe")
+    for name, cause in [
+        ("model.onnx", "would replace"),
+        ("model.onnx.data", "would replace"),
+        ("pipe", "not a regular file"),
+        (".", "not a regular file"),
+    ]:
+        command = [build_dir / "bin/hearth-convert", folder, "-o", folder / name]
+        assert cause in subprocess.run(command, capture_output=True, text=True).stderr
+    assert (folder / "model.onnx.data").read_bytes() == (TINY / "model.onnx.data").read_bytes()
+    assert (folder / "pipe").is_fifo()
+
+
 def test_bad_graph_files_are_named(refusal, tmp_path):
     path = tmp_path / "model.onnx"
     assert "holds no .onnx file" in refusal(tmp_path)

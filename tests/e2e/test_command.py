@@ -59,3 +59,9 @@ def test_libhearth_exports_only_its_c_api(build_dir):
     symbols = subprocess.check_output(command, cwd=build_dir, text=True).split()
     assert "hearth_connect@@HEARTH_0" in symbols
     assert [name for name in symbols if not name.startswith("hearth_")] == ["HEARTH_0"]
+
+
+def test_a_history_with_nothing_to_answer_says_so(daemon, tmp_path):
+    history = tmp_path / "history.json"
+    history.write_text('[{"role": "User", "content": "Hello"}]')
+    assert 'the role "user"' in daemon.refusal("chat", "tiny", "--messages", history)

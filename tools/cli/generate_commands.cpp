@@ -137,6 +137,12 @@ int Chat(client::Client& daemon, const Options& options) {
     if (!interactive || answer.error().code == HEARTH_ERROR_UNAVAILABLE) return kExitFailure;
     history.pop_back();
   }
+  if (turns.empty() && !interactive && !options.messages_path.empty()) {
+    return Complain(fmt::format(
+        "there is nothing to answer: standard input is empty, and {} does not end with the role "
+        "\"user\"",
+        options.messages_path));
+  }
   if (options.json) Print(ChatJson(turns, history));
   return kExitSuccess;
 }

@@ -51,7 +51,7 @@ build() {
   done
   shift
   cmake -S "$root" --preset "$preset" --log-level=WARNING "${options[@]}" >/dev/null
-  cmake --build "$folder" -j "$(build_jobs)" --target "$@" >&2
+  cmake --build "$folder" -j "$(build_jobs)" --target "$@" -- -k 0 >&2
 }
 
 # What test and lint both build, so that neither undoes the other's work.

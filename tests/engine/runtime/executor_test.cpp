@@ -70,7 +70,9 @@ TEST_F(ExecutorTest, RefusesWhatDoesNotFit) {
   EXPECT_EQ(MessageOf(Step(sequence_, 1)), "token 320 is outside the vocabulary of 320");
   EXPECT_EQ(sequence_.size(), 0);
   tokens_[0] = 0;
-  Must(Step(sequence_, 256));
+  EXPECT_EQ(Step(sequence_, 129).error().code, ErrorCode::kInvalidArgument);
+  Must(Step(sequence_, 128));
+  Must(Step(sequence_, 128));
   EXPECT_EQ(MessageOf(Step(sequence_, 1)), "257 tokens do not fit the model's context of 256");
   KvSequence foreign(pages_, 64);
   EXPECT_EQ(MessageOf(Step(foreign, 1)), "the KV pages are another model's");

@@ -76,7 +76,7 @@ TEST_F(PackageTest, DamagedMetadataIsRefusedOrRunsWithinBounds) {
     KvSequence sequence(pages, decoder->page_bytes());
     const std::vector<TokenId> tokens(std::min(6, decoder->limits().context_length), 5);
     const StepEntry entry{&sequence, tokens, 1};
-    EXPECT_EQ(Must(decoder->Step({&entry, 1})).size(), 320);
+    EXPECT_EQ(Must(decoder->Step({&entry, 1})).size(), decoder->limits().vocabulary_size);
   }
   EXPECT_GT(refused, kTrials / 10);
 }
