@@ -130,8 +130,9 @@ Status LiftGroupQueryAttention(Rewriter& rewriter) {
   for (const size_t index : {0, 1}) {
     if (node.Input(kQueryNorm + index) != kNone) {
       HEARTH_ASSIGN(const ValueId weight, VectorAt(rewriter, kQueryNorm + index, head_size));
-      qkv[index] = EmitNorm(rewriter, qkv[index], weight, kNone,
-                            node.Float("qk_norm_epsilon", 1e-6f), /*centered=*/false);
+      const float epsilon = node.Float(index == 0 ? "q_norm_epsilon" : "k_norm_epsilon",
+                                       node.Float("qk_norm_epsilon", 1e-6f));
+      qkv[index] = EmitNorm(rewriter, qkv[index], weight, kNone, epsilon, /*centered=*/false);
     }
     if (node.Int("do_rotary", 0) != 0) {
       HEARTH_ASSIGN(qkv[index], EmitRotary(rewriter, qkv[index], kCos, head_size,
@@ -160,7 +161,10 @@ std::vector<Rule> AttentionRules() {
       {Op("com.microsoft.GroupQueryAttention", {Row()}),
        LiftGroupQueryAttention,
        {"num_heads", "kv_num_heads", "scale", "softcap", "do_rotary", "rotary_interleaved",
-        "local_window_size", "causal", "smooth_softmax", "qk_norm_epsilon"}},
+        "local_window_size", "causal", "smooth_softmax", "qk_norm_epsilon", "q_norm_epsilon",
+        "k_norm_epsilon",
+        // Only says how ONNX Runtime sizes its own buffers.
+        "sliding_window_cache"}},
       {Op("com.microsoft.RotaryEmbedding", {Row()}),
        LiftRotary<2, 1>,
        {"interleaved", "num_heads", "rotary_embedding_dim", "scale", "is_packed_batching"}},

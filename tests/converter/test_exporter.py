@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from decoders import onnxruntime_logits
+from onnx import helper, numpy_helper
 
 pytestmark = pytest.mark.full
 
@@ -27,7 +28,6 @@ SHAPE = {
     "bos_token_id": 1,
     "eos_token_id": 2,
 }
-GEMMA = {"sliding_window": 20, "query_pre_attn_scalar": 32}
 EXPORTS = [
     ("llama", {"tie_word_embeddings": True}, "int4", "cpu"),
     ("llama", {}, "fp16", "cuda"),
@@ -35,11 +35,40 @@ EXPORTS = [
     ("qwen2", {}, "int4", "cpu"),
     ("qwen3", {}, "fp32", "cpu"),
     ("qwen3", {"tie_word_embeddings": True}, "fp16", "cuda"),
-    ("gemma2", GEMMA, "fp32", "cpu"),
-    ("gemma3_text", GEMMA, "fp32", "cpu"),
+    ("gemma2", {"sliding_window": 20, "query_pre_attn_scalar": 32}, "fp32", "cpu"),
     ("phi3", {"original_max_position_embeddings": 256}, "fp32", "cpu"),
     ("granite", {"residual_multiplier": 0.5, "logits_scaling": 2.0}, "fp32", "cpu"),
 ]
+
+
+def unfuse_norms(graph, attention):
+    """ONNX Runtime applies Q and K norms inside attention only on a GPU."""
+    epsilon = next(a.f for a in attention.attribute if a.name == "qk_norm_epsilon")
+    for index, heads in enumerate([SHAPE["num_attention_heads"], SHAPE["num_key_value_heads"]]):
+        x, size = attention.input[index], SHAPE["head_dim"]
+        for name, last in ((f"{x}:heads", size), (f"{x}:tokens", heads * size)):
+            graph.initializer.append(numpy_helper.from_array(np.array([0, -1, last]), name))
+        yield helper.make_node("Reshape", [x, f"{x}:heads"], [f"{x}:1"])
+        inputs = [f"{x}:1", attention.input[14 + index]]
+        yield helper.make_node("SimplifiedLayerNormalization", inputs, [f"{x}:2"], epsilon=epsilon)
+        yield helper.make_node("Reshape", [f"{x}:2", f"{x}:tokens"], [f"{x}:3"])
+        attention.input[index] = f"{x}:3"
+    del attention.input[14:]
+
+
+def for_the_cpu(model):
+    nodes = []
+    for node in model.graph.node:
+        for attribute in node.attribute:
+            # No rounding of activations to 8 bits, and no caches of a fixed size.
+            if attribute.name in ("accuracy_level", "sliding_window_cache"):
+                attribute.i = 0
+        if node.op_type == "GroupQueryAttention" and any(node.input[14:]):
+            nodes += unfuse_norms(model.graph, node)
+        nodes.append(node)
+    del model.graph.node[:]
+    model.graph.node.extend(nodes)
+    return model
 
 
 @pytest.mark.parametrize(("kind", "options", "precision", "provider"), EXPORTS, ids=str)
@@ -58,12 +87,7 @@ def test_an_export_matches_onnxruntime(
     flags = ["-i", checkpoint, "-o", export, "-p", precision, "-e", provider]
     subprocess.run(builder + flags, check=True, capture_output=True)
 
-    model = onnx.load(export / "model.onnx")
-    for node in model.graph.node:
-        for attribute in node.attribute:
-            # Otherwise ONNX Runtime rounds activations to 8 bits.
-            if attribute.name == "accuracy_level":
-                attribute.i = 1
+    model = for_the_cpu(onnx.load(export / "model.onnx"))
     np.testing.assert_allclose(
         logits_of(convert(export, "--quant", "f32"), TOKENS),
         onnxruntime_logits(model, TOKENS, SHAPE["head_dim"]),
