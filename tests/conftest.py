@@ -42,3 +42,10 @@ def smollm_package(convert, smollm_dir):
     graph = ROOT / "tools/models/smollm2-135m-instruct.onnx"
     weights = smollm_dir / "model.safetensors"
     return lambda quant: convert(graph, "--weights", weights, "--quant", quant)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "smollm_package" in item.fixturenames:
+            item.add_marker(pytest.mark.unsanitized)
