@@ -16,7 +16,8 @@ DescribedGraph DescribeDecoder(const Graph& graph) {
     }
     const Shape shape =
         value.matrix ? Shape{value.matrix->rows(), value.matrix->columns()} : value.constant->shape;
-    tensors.push_back({value.name, ElementType::kFloat32, shape, value.format});
+    tensors.push_back(
+        {value.name, ElementType::kFloat32, shape, value.matrix != nullptr, value.format});
     described.sources.push_back(id);
     return {ElementType::kFloat32, shape, static_cast<int>(tensors.size()) - 1};
   };

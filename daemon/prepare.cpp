@@ -100,8 +100,7 @@ Result<JobSpec> PrepareJob(const ServedModel& model, const ipc::Generate& reques
   GenerationRequest& generation = spec.generation;
   generation.sampling = Override(defaults.sampling, request.sampling());
   generation.end_tokens = defaults.end_tokens;
-  // A float package's bits depend on the rows in a step, so guesses could change its answer.
-  generation.speculate = request.speculate() && model.model->info().quantization != "f32";
+  generation.speculate = request.speculate();
   // A random seed has 32 bits, so that it survives a JSON reader that holds numbers as doubles.
   generation.seed = request.has_seed() ? request.seed() : std::random_device()();
   if (request.has_max_tokens()) generation.max_tokens = request.max_tokens();

@@ -8,6 +8,7 @@
 
 #include "converter/quantize/formats.h"
 #include "converter/quantize/scale_search.h"
+#include "engine/kernels/weights.h"
 
 namespace hearth {
 namespace {
@@ -101,9 +102,16 @@ bool PackRows(const Matrix& matrix, const std::optional<QuantizedFormat>& format
               int count, std::vector<float>& rows, std::byte* out) {
   const size_t columns = matrix.columns();
   if (!format) {
-    float* floats = reinterpret_cast<float*>(out) + first * columns;
-    matrix.ReadRows(first, count, floats);
-    return AllFinite({floats, count * columns});
+    rows.resize(count * columns);
+    matrix.ReadRows(first, count, rows.data());
+    const Weights layout{matrix.rows(), matrix.columns()};
+    for (int row = 0; row < count; ++row) {
+      float* floats = reinterpret_cast<float*>(out) + layout.FloatIndex(first + row, 0);
+      for (size_t column = 0; column < columns; ++column) {
+        floats[column * kPanelRows] = rows[row * columns + column];
+      }
+    }
+    return AllFinite(rows);
   }
   const PanelWriter writer({*format, matrix.rows(), matrix.columns()}, out);
   if (KeepsIntegers(matrix, format->bits)) {

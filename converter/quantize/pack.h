@@ -11,7 +11,7 @@
 
 namespace hearth {
 
-// Writes `matrix` into the zeroed `out`: in panels of `format`, or without one as rows of float32.
+// Writes `matrix` into the zeroed `out`: in panels of `format`, or without one of float32.
 // Integers that fit the format are kept; otherwise each block's scale is searched for. The bytes do
 // not depend on the threads or the CPU. Weights that are not finite are refused.
 Status PackMatrix(const Matrix& matrix, const std::optional<QuantizedFormat>& format,

@@ -29,6 +29,23 @@ struct ProductKernels {
                    int rows, float* out, size_t stride);
 };
 
+inline constexpr int kFloatTileRows = 96;
+inline constexpr int kFloatTileOutputs = 4 * kPanelRows;
+
+// A product of some rows with a few float panels. Rows need not be dense, so it convolves too.
+struct FloatTile {
+  const float* panels;
+  int outputs;
+  int depth;
+  const float* const* rows;
+  int row_count;
+  const int64_t* offsets;  // Where in a row each column is. Null if they are consecutive.
+  const float* bias;       // May be null.
+  float* out;
+  size_t row_stride;  // One of these two is 1.
+  size_t output_stride;
+};
+
 // Attention is split at multiples of this many positions, wherever a step starts or ends.
 inline constexpr int kSpanTokens = 256;
 inline constexpr int kSpanPages = kSpanTokens / kPageTokens;
@@ -69,6 +86,7 @@ struct Normalization {
 struct KernelSet {
   std::string_view name;
   ProductKernels (*product)(const QuantizedFormat& format);
+  void (*multiply_floats)(const FloatTile& tile);
   void (*store_kv)(const SlabLayout& layout, const float* key, const float* value, int slot,
                    std::byte* slab);
   void (*attend)(const AttentionTile& tile);
@@ -76,6 +94,7 @@ struct KernelSet {
   // out = activation(input), times `factor` unless that is null.
   void (*activate)(Activation activation, const float* input, const float* factor, int count,
                    float* out);
+  void (*softmax)(const float* input, int count, float* out);
 };
 
 // The sets that this CPU runs, best first. The last is "portable".

@@ -19,7 +19,7 @@ namespace hearth {
 // Small enough that a forked or short conversation wastes little, and four AVX2 registers wide.
 inline constexpr int kPageTokens = 32;
 
-// Value rows are padded to whole pairs of registers, so that no kernel needs a tail loop.
+// Value rows are padded to whole registers, so that no kernel needs a tail loop.
 inline constexpr int kValuePadding = 16;
 
 enum class KvType : uint8_t { kF16, kF32, kQ8 };

@@ -1,27 +1,27 @@
 #include "engine/ops/float_product.h"
 
-#include <oneapi/dnnl/dnnl.h>
-
 #include <algorithm>
-#include <limits>
-
-// Declared here because clang-tidy cannot parse GCC's omp.h.
-extern "C" void omp_set_num_threads(int);
 
 namespace hearth {
 
-void MultiplyFloats(const FloatProduct& product) {
-  // A setting of the calling thread. Without it oneDNN starts an OpenMP team beside our pool.
-  omp_set_num_threads(1);
-  const dnnl_status_t status =
-      dnnl_sgemm('N', 'T', product.rows, product.outputs, product.depth, 1.0f, product.input,
-                 static_cast<dnnl_dim_t>(product.input_stride), product.weights, product.depth,
-                 0.0f, product.out, static_cast<dnnl_dim_t>(product.out_stride));
-  if (status == dnnl_success) return;
-  for (int row = 0; row < product.rows; ++row) {
-    std::fill_n(product.out + row * product.out_stride, product.outputs,
-                std::numeric_limits<float>::quiet_NaN());
-  }
+void FloatProduct::RunTask(const KernelSet& kernels, int64_t task) const {
+  // Neighbouring tasks share their weights.
+  const int output = static_cast<int>(task / passes()) * kFloatTileOutputs;
+  const int64_t pass_rows = CeilDiv(rows, passes());
+  const int64_t first = task % passes() * pass_rows;
+  const int count = static_cast<int>(std::min(pass_rows, rows - first));
+  std::array<const float*, kFloatTileRows> inputs;
+  for (int row = 0; row < count; ++row) inputs[row] = input(first + row);
+  kernels.multiply_floats({.panels = weights.floats + weights.FloatIndex(output, 0),
+                           .outputs = std::min(kFloatTileOutputs, weights.rows - output),
+                           .depth = weights.columns,
+                           .rows = inputs.data(),
+                           .row_count = count,
+                           .offsets = offsets,
+                           .bias = bias != nullptr ? bias + output : nullptr,
+                           .out = out + first * row_stride + output * output_stride,
+                           .row_stride = row_stride,
+                           .output_stride = output_stride});
 }
 
 }  // namespace hearth

@@ -1,23 +1,31 @@
-// Float matrix products, on oneDNN. Their bits depend on the row count.
+// Cuts a product with float panels into tasks.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+
+#include "engine/base/function_ref.h"
+#include "engine/kernels/kernel_set.h"
+#include "engine/kernels/weights.h"
 
 namespace hearth {
 
-// out[rows][outputs] = input[rows][depth] times the transpose of weights[outputs][depth].
+// The fields are FloatTile's, for the whole product.
 struct FloatProduct {
-  const float* input;
-  size_t input_stride;
-  const float* weights;
+  const Weights& weights;
+  int64_t rows;
+  FunctionRef<const float*(int64_t row)> input;
   float* out;
-  size_t out_stride;
-  int rows;
-  int outputs;
-  int depth;
-};
+  size_t row_stride;
+  size_t output_stride = 1;
+  const float* bias = nullptr;
+  const int64_t* offsets = nullptr;
 
-// Runs on the calling thread alone. If oneDNN fails, `out` is NaN, which generation reports.
-void MultiplyFloats(const FloatProduct& product);
+  int64_t tasks() const { return passes() * CeilDiv(weights.rows, kFloatTileOutputs); }
+  void RunTask(const KernelSet& kernels, int64_t task) const;
+
+ private:
+  int64_t passes() const { return CeilDiv(rows, kFloatTileRows); }
+};
 
 }  // namespace hearth

@@ -10,12 +10,7 @@ BuiltOperator BuildEmbed(NodeReader& node) {
   int& embedded = node.context().embedded_tokens;
   embedded = embedded == 0 ? table.rows : std::min(embedded, table.rows);
   return MakeOperator([=](const Step& step) {
-    step.ForEachRow(out, [&](int row) {
-      const TokenId token = step.tokens[row];
-      if (table.quantized) return table.quantized->ReadRow(token, step.Row(out, row));
-      std::copy_n(table.plain + static_cast<size_t>(token) * out.width, out.width,
-                  step.Row(out, row));
-    });
+    step.ForEachRow(out, [&](int row) { table.ReadRow(step.tokens[row], step.Row(out, row)); });
   });
 }
 

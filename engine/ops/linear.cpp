@@ -12,17 +12,13 @@ namespace {
 // Small enough that threads finish together, and large enough that claiming a task costs nothing.
 constexpr int kTaskWeights = 32 * 1024;
 
-// oneDNN repacks the input in every call, so float tasks are few and large.
-constexpr int kFloatTaskRows = 192;
-
 class Linear final : public Operator {
  public:
   explicit Linear(const Rows& input) : input_(input) {}
 
   void AddPart(const Weights& weights, const Rows& out) {
-    const int units = weights.quantized ? weights.quantized->layout.pairs() : weights.rows;
-    task_units_ = weights.quantized ? CeilDiv(kTaskWeights, 2 * kPanelRows * weights.columns)
-                                    : kFloatTaskRows;
+    const int units = weights.quantized ? weights.quantized->layout.pairs() : 0;
+    task_units_ = CeilDiv(kTaskWeights, 2 * kPanelRows * weights.columns);
     parts_.push_back({weights, out, units, tasks_});
     tasks_ += CeilDiv(units, task_units_);
   }
@@ -37,14 +33,7 @@ class Linear final : public Operator {
   void Run(const Step& step) const override {
     const int rows = step.Count(input_);
     if (rows == 0) return;
-    if (!parts_[0].weights.quantized) {
-      return ForEachTask(step, [&](const Part& part, int first, int end) {
-        MultiplyFloats({step.Row(input_, 0), input_.stride(),
-                        part.weights.plain + static_cast<size_t>(first) * input_.width,
-                        step.Row(part.out, 0) + first, part.out.stride(), rows, end - first,
-                        input_.width});
-      });
-    }
+    if (!parts_[0].weights.quantized) return RunFloats(step);
     const ProductKernels product =
         step.kernels->product(parts_[0].weights.quantized->layout.format);
     step.ForEachRow(input_, [&](int row) {
@@ -65,9 +54,19 @@ class Linear final : public Operator {
   struct Part {
     Weights weights;
     Rows out;
-    int units;  // Of work: pairs of panels, or rows of a float matrix.
+    int units;  // Of work: pairs of quantized panels.
     int first_task;
   };
+
+  void RunFloats(const Step& step) const {
+    const auto input = [&](int64_t row) { return step.Row(input_, static_cast<int>(row)); };
+    for (const Part& part : parts_) {
+      const FloatProduct product{part.weights, step.Count(input_), input, step.Row(part.out, 0),
+                                 part.out.stride()};
+      step.threads->For(static_cast<int>(product.tasks()),
+                        [&](int task, int /*thread*/) { product.RunTask(*step.kernels, task); });
+    }
+  }
 
   // Calls `body(part, first, end)` with ranges of units.
   template <class Body>

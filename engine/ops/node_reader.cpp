@@ -35,25 +35,24 @@ Result<const TensorInfo*> NodeReader::Tensor(int index) {
 
 Result<std::span<const float>> NodeReader::Floats(int index) {
   HEARTH_ASSIGN(const TensorInfo* tensor, Tensor(index));
-  if (tensor->quantized) return Fail(ErrorCode::kBadFile, "input {} is quantized", index);
+  if (tensor->panels) return Fail(ErrorCode::kBadFile, "input {} is in panels", index);
   return std::span(reinterpret_cast<const float*>(context_.weights + tensor->offset),
                    *ElementCount(tensor->shape));
 }
 
 Result<Weights> NodeReader::Matrix(int index) {
   HEARTH_ASSIGN(const TensorInfo* tensor, Tensor(index));
-  const Shape& shape = tensor->shape;
+  if (!tensor->panels) return Fail(ErrorCode::kBadFile, "input {} is not in panels", index);
+  return tensor->AsWeights(context_.weights + tensor->offset);
+}
+
+Result<Table> NodeReader::PlainMatrix(int index) {
+  HEARTH_ASSIGN(const auto floats, Floats(index));
+  const Shape& shape = (*Tensor(index))->shape;
   if (shape.size() != 2 || shape[0] > kMaxDimension || shape[1] > kMaxDimension) {
     return Fail(ErrorCode::kBadFile, "input {} is not a matrix", index);
   }
-  Weights weights{static_cast<int>(shape[0]), static_cast<int>(shape[1])};
-  const std::byte* data = context_.weights + tensor->offset;
-  if (tensor->quantized) {
-    weights.quantized = {tensor->panel_layout(), data};
-  } else {
-    weights.plain = reinterpret_cast<const float*>(data);
-  }
-  return weights;
+  return Table{static_cast<int>(shape[0]), static_cast<int>(shape[1]), floats.data()};
 }
 
 Result<Rows> NodeReader::Output(int index) {

@@ -9,17 +9,16 @@
 #include <string_view>
 
 #include "engine/base/result.h"
+#include "engine/kernels/weights.h"
 #include "engine/ops/operator.h"
 #include "engine/package/description.h"
 
 namespace hearth {
 
-// A weight matrix in either of its layouts.
-struct Weights {
-  int rows = 0;
-  int columns = 0;
-  const float* plain = nullptr;
-  std::optional<QuantizedMatrix> quantized;
+struct Table {
+  int rows;
+  int columns;
+  const float* plain;
 };
 
 // The size of a KV page, or an offset in it, for each KvType.
@@ -53,6 +52,7 @@ class NodeReader {
   Status Tokens(int index);
   Result<std::span<const float>> Floats(int index);
   Result<Weights> Matrix(int index);
+  Result<Table> PlainMatrix(int index);
 
   Result<Rows> Output(int index);
   // An output that must have this many columns, in the rows of `like`.

@@ -21,13 +21,12 @@ void Rotate(const float* __restrict x, const float* cos, const float* sin, int p
 BuiltOperator BuildRotary(NodeReader& node) {
   HEARTH_ASSIGN(const Rows input, node.Input(0));
   HEARTH_ASSIGN(const Rows out, node.Output(0, input, input.width));
-  HEARTH_ASSIGN(const Weights cos, node.Matrix(1));
-  HEARTH_ASSIGN(const Weights sin, node.Matrix(2));
+  HEARTH_ASSIGN(const Table cos, node.PlainMatrix(1));
+  HEARTH_ASSIGN(const Table sin, node.PlainMatrix(2));
   HEARTH_ASSIGN(const int head_size, node.Int("head_size", 1, input.width));
   HEARTH_ASSIGN(const int interleaved, node.Int("interleaved", 0, 1));
   const int pairs = cos.columns;
-  if (cos.quantized || sin.quantized || sin.columns != pairs || 2 * pairs > head_size ||
-      input.width % head_size != 0) {
+  if (sin.columns != pairs || 2 * pairs > head_size || input.width % head_size != 0) {
     return Misshapen("its tables do not fit its heads");
   }
   if (std::min(cos.rows, sin.rows) < node.context().context_length) {

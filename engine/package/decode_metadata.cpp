@@ -41,10 +41,14 @@ Result<TensorInfo> DecodeTensor(const schema::Tensor& stored, uint64_t weights_b
   HEARTH_ASSIGN(tensor.shape, DecodeList(stored.shape()));
   HEARTH_TRY(CheckKnown(stored.layout(), "weight layout"));
   bool sound = StorageBytes(tensor.type, tensor.shape).has_value();
+  tensor.panels = stored.layout() != schema::Layout::Plain;
+  if (tensor.panels) {
+    sound = sound && tensor.shape.size() == 2 && std::min(tensor.shape[0], tensor.shape[1]) > 0 &&
+            std::max(tensor.shape[0], tensor.shape[1]) <= kMaxDimension;
+  }
   if (stored.layout() == schema::Layout::Panels) {
     tensor.quantized = {stored.bits(), stored.group(), stored.zero_points(), stored.residuals()};
-    sound = sound && tensor.quantized->valid() && tensor.shape.size() == 2 &&
-            std::max(tensor.shape[0], tensor.shape[1]) <= kMaxDimension;
+    sound = sound && tensor.quantized->valid();
   }
   if (!sound || tensor.bytes() != stored.bytes()) {
     return Damaged("tensor {} has an impossible type, shape or size", tensor.name);

@@ -12,7 +12,7 @@
 #include "engine/base/element_type.h"
 #include "engine/base/file.h"
 #include "engine/kernels/kv_layout.h"
-#include "engine/kernels/panel_layout.h"
+#include "engine/kernels/weights.h"
 #include "engine/package/generation_defaults.h"
 
 namespace hearth {
@@ -37,13 +37,26 @@ struct TensorInfo {
   std::string name;
   ElementType type = ElementType::kFloat32;
   Shape shape;
-  std::optional<QuantizedFormat> quantized;  // Set for a matrix in panels.
+  bool panels = false;                       // A matrix in one of the kernels' layouts.
+  std::optional<QuantizedFormat> quantized;  // Only in panels.
   uint64_t offset = 0;
 
-  PanelLayout panel_layout() const {
-    return {*quantized, static_cast<int>(shape[0]), static_cast<int>(shape[1])};
+  // Of a matrix in panels, which are at `data`.
+  Weights AsWeights(const std::byte* data) const {
+    Weights weights{static_cast<int>(shape[0]), static_cast<int>(shape[1])};
+    if (quantized) {
+      weights.quantized = {{*quantized, weights.rows, weights.columns}, data};
+    } else {
+      weights.floats = reinterpret_cast<const float*>(data);
+    }
+    return weights;
   }
-  uint64_t bytes() const { return quantized ? panel_layout().bytes() : *StorageBytes(type, shape); }
+
+  uint64_t bytes() const {
+    if (!panels) return *StorageBytes(type, shape);
+    const Weights weights = AsWeights(nullptr);
+    return quantized ? weights.quantized->layout.bytes() : weights.float_bytes();
+  }
 };
 
 struct ValueInfo {

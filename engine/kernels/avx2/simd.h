@@ -6,7 +6,7 @@
 
 namespace hearth::kernels {
 
-struct Avx2 : Vectors<32> {
+struct Avx2 : Vectors<32, 16> {
   HEARTH_INLINE static Float Fma(Float a, Float b, Float c) { return _mm256_fmadd_ps(a, b, c); }
 
   HEARTH_INLINE static Float LoadHalves(const Half* from) {

@@ -5,6 +5,7 @@
 // depend on which others share its tile.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <limits>
 #include <type_traits>
@@ -53,9 +54,9 @@ class Attention {
   static constexpr bool kScaled = std::is_same_v<Element, int8_t>;
   static constexpr float kHidden = -std::numeric_limits<float>::infinity();
 
-  // Twelve sums at most, which leaves x86-64 four registers for operands.
+  // The sums leave a quarter of the registers for operands.
   template <int kQueries>
-  static constexpr int kVectors = kQueries <= 3 ? 4 : 2;
+  static constexpr int kVectors = kQueries * 4 <= Simd::kRegisters * 3 / 4 ? 4 : 2;
 
   // Returns the inverse of the scale.
   static float ChooseScale(const float* values, int count, float& scale) {
@@ -129,7 +130,7 @@ class Attention {
   template <int kQueries>
   [[gnu::noinline]] static void ScorePage(const AttentionTile& tile, int page,
                                           const std::byte* ahead, Weights* scores) {
-    constexpr int kWidth = kVectors<kQueries>;
+    constexpr int kWidth = std::min(kVectors<kQueries>, kPageTokens / kLanes);
     const float* queries[kQueries];
     for (int q = 0; q < kQueries; ++q) queries[q] = tile.queries[q].values;
     const auto* keys = reinterpret_cast<const Element*>(tile.slabs[page]);
@@ -211,7 +212,7 @@ class Attention {
       WeighColumns<kQueries, kWidth>(tile, weights, values, column, begin, end, ahead);
     }
     if constexpr (kWidth * kLanes > kValuePadding) {
-      if (column < size) {
+      for (; column < size; column += kValuePadding) {
         WeighColumns<kQueries, kValuePadding / kLanes>(tile, weights, values, column, begin, end,
                                                        ahead);
       }

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "engine/kernels/common/attention.h"
+#include "engine/kernels/common/float_product.h"
 #include "engine/kernels/common/product.h"
 #include "engine/kernels/common/rowwise.h"
 #include "engine/kernels/kernel_set.h"
@@ -13,10 +14,12 @@ template <class Simd, template <int> class Dot>
 KernelSet MakeSet(std::string_view name) {
   return {.name = name,
           .product = SelectProduct<Simd, Dot>,
+          .multiply_floats = FloatProduct<Simd>::Multiply,
           .store_kv = StoreKv<Simd>,
           .attend = Attend<Simd>,
           .normalize = Normalize<Simd>,
-          .activate = Activate<Simd>};
+          .activate = Activate<Simd>,
+          .softmax = Softmax<Simd>};
 }
 
 }  // namespace hearth::kernels

@@ -1,4 +1,4 @@
-// Norms and activations.
+// Norms, activations and softmax.
 #pragma once
 
 #include "engine/kernels/common/vector.h"
@@ -74,6 +74,28 @@ void Activate(Activation activation, const float* input, const float* factor, in
     case Activation::kSigmoid: return map([](Float x) { return 1.0f / (1.0f + Exp<Simd>(-x)); });
     case Activation::kTanh: return map([](Float x) { return Tanh<Simd>(x); });
   }
+}
+
+template <class Simd>
+void Softmax(const float* input, int count, float* out) {
+  using Float = typename Simd::Float;
+  constexpr int kLanes = Simd::kLanes;
+  const int whole = count / kLanes * kLanes;
+  auto tail = Splat<Float>(-__builtin_inff());
+  for (int at = whole; at < count; ++at) tail[at - whole] = input[at];
+  Float largest = tail;
+  for (int at = 0; at < whole; at += kLanes) largest = Max(largest, Load<Float>(input + at));
+  const float maximum = MaxLanes(largest);
+  tail = Exp<Simd>(tail - maximum);
+  Float sum = tail;
+  for (int at = 0; at < whole; at += kLanes) {
+    const Float weight = Exp<Simd>(Load<Float>(input + at) - maximum);
+    sum += weight;
+    Store(weight, out + at);
+  }
+  const float inverse = 1 / SumLanes(sum);
+  for (int at = 0; at < whole; at += kLanes) Store(Load<Float>(out + at) * inverse, out + at);
+  StoreSome(tail * inverse, out + whole, count - whole);
 }
 
 }  // namespace hearth::kernels

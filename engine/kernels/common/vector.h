@@ -2,7 +2,7 @@
 //
 // They are templates over a `Simd` type, written with the compiler's vector extensions:
 //
-//   struct Simd : Vectors<32> {
+//   struct Simd : Vectors<32, 16> {
 //     static Float Fma(Float a, Float b, Float c);    // a * b + c
 //     static Float LoadHalves(const Half*);           // One for each lane.
 //     static Float LoadBytes(const int8_t*);          // Likewise.
@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "engine/base/half.h"
 
@@ -24,8 +25,9 @@
 
 namespace hearth::kernels {
 
-template <int kBytes>
+template <int kBytes, int kRegisterCount>
 struct Vectors {
+  static constexpr int kRegisters = kRegisterCount;
   static constexpr int kLanes = kBytes / 4;
   // GCC drops the attribute from a dependent `using`.
   typedef float Float __attribute__((vector_size(kBytes)));
@@ -74,17 +76,17 @@ HEARTH_INLINE void WithConstant(int count, const Body& body) {
   if constexpr (kMost > 1) WithConstant<kMost - 1>(count, body);
 }
 
+template <int kDistance, class Vector, int... kLane>
+HEARTH_INLINE Vector SwapLanes(Vector v, std::integer_sequence<int, kLane...> /*lanes*/) {
+  return __builtin_shufflevector(v, v, (kLane ^ kDistance)...);
+}
+
 // Leaves the combination of all lanes in every lane.
-template <class Vector, class Combine>
+template <class Vector, class Combine, int kDistance = sizeof(Vector) / 8>
 HEARTH_INLINE Vector Reduce(Vector v, Combine combine) {
-  if constexpr (sizeof v == 32) {
-    v = combine(v, __builtin_shufflevector(v, v, 4, 5, 6, 7, 0, 1, 2, 3));
-    v = combine(v, __builtin_shufflevector(v, v, 2, 3, 0, 1, 6, 7, 4, 5));
-    return combine(v, __builtin_shufflevector(v, v, 1, 0, 3, 2, 5, 4, 7, 6));
-  } else {
-    v = combine(v, __builtin_shufflevector(v, v, 2, 3, 0, 1));
-    return combine(v, __builtin_shufflevector(v, v, 1, 0, 3, 2));
-  }
+  v = combine(v, SwapLanes<kDistance>(v, std::make_integer_sequence<int, sizeof v / 4>()));
+  if constexpr (kDistance > 1) return Reduce<Vector, Combine, kDistance / 2>(v, combine);
+  return v;
 }
 
 template <class Vector>

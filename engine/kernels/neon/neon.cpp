@@ -8,7 +8,7 @@ namespace hearth {
 namespace kernels {
 namespace {
 
-struct Simd : Vectors<16> {
+struct Simd : Vectors<16, 32> {
   HEARTH_INLINE static Float Fma(Float a, Float b, Float c) { return vfmaq_f32(c, a, b); }
 
   HEARTH_INLINE static Float LoadHalves(const Half* from) {

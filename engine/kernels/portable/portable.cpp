@@ -6,7 +6,7 @@ namespace hearth {
 namespace kernels {
 namespace {
 
-struct Simd : Vectors<16> {
+struct Simd : Vectors<16, 16> {
   HEARTH_INLINE static Float Fma(Float a, Float b, Float c) { return a * b + c; }
 
   HEARTH_INLINE static Float LoadHalves(const Half* from) {

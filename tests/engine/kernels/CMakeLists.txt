@@ -1,11 +1,11 @@
-set(suites attention_test.cpp product_test.cpp rowwise_test.cpp)
+set(suites attention_test.cpp float_product_test.cpp product_test.cpp rowwise_test.cpp)
 hearth_test(kernels_test SOURCES ${suites} sets_${CMAKE_SYSTEM_PROCESSOR}.cpp PRIVATE hearth_kernels)
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   return()
 endif()
 
 hearth_library(emulated_vnni SOURCES emulated_vnni.cpp PUBLIC hearth_kernels)
-target_compile_options(emulated_vnni PRIVATE -O1 -mavx2 -mfma -mf16c)
+target_compile_options(emulated_vnni PRIVATE -O1 -Wno-psabi -mavx2 -mfma -mf16c)
 target_link_libraries(kernels_test PRIVATE emulated_vnni)
 
 # Sanitizers do not run under an emulator.

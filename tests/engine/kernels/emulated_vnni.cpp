@@ -1,21 +1,48 @@
-// The VNNI kernels, with SIMDe in place of the one instruction that AVX2 lacks.
+// The VNNI kernels at both widths, with SIMDe in place of the instructions that AVX2 lacks.
 #include <simde/x86/avx512/dpbusd.h>
 
-#include "engine/kernels/vnni/vnni.h"
+#include "engine/kernels/avx2/simd.h"
+#include "engine/kernels/common/make_set.h"
+#include "engine/kernels/common/vnni_dot.h"
+#include "engine/kernels/instruction_sets.h"
 
-namespace hearth {
+namespace hearth::kernels {
 namespace {
 
-struct EmulatedEncoding {
-  [[gnu::noinline]] static __m256i Dpbusd(__m256i sum, __m256i codes, __m256i values) {
-    return simde_mm256_dpbusd_epi32(sum, codes, values);
+struct EmulatedNarrow : Avx2 {
+  [[gnu::noinline]] static Word Dpbusd(Word sum, Word codes, Word values) {
+    return As<Word>(
+        simde_mm256_dpbusd_epi32(As<__m256i>(sum), As<__m256i>(codes), As<__m256i>(values)));
+  }
+};
+
+struct EmulatedWide : Vectors<64, 32> {
+  [[gnu::noinline]] static Float Fma(Float a, Float b, Float c) {
+    for (int lane = 0; lane < kLanes; ++lane) c[lane] = __builtin_fmaf(a[lane], b[lane], c[lane]);
+    return c;
+  }
+  [[gnu::noinline]] static Float LoadHalves(const Half* from) {
+    return As<Float>(std::array{Avx2::LoadHalves(from), Avx2::LoadHalves(from + Avx2::kLanes)});
+  }
+  [[gnu::noinline]] static Float LoadBytes(const int8_t* from) {
+    return As<Float>(std::array{Avx2::LoadBytes(from), Avx2::LoadBytes(from + Avx2::kLanes)});
+  }
+  [[gnu::noinline]] static void StoreHalves(Float x, Half* to) {
+    for (int lane = 0; lane < kLanes; ++lane) to[lane] = _cvtss_sh(x[lane], 0);
+  }
+  [[gnu::noinline]] static Word Dpbusd(Word sum, Word codes, Word values) {
+    return As<Word>(simde_mm512_dpbusd_epi32(As<simde__m512i>(sum), As<simde__m512i>(codes),
+                                             As<simde__m512i>(values)));
   }
 };
 
 }  // namespace
 
-KernelSet EmulatedVnniKernels() {
-  return kernels::Vnni<EmulatedEncoding>::MakeSet("emulated-vnni");
+std::vector<KernelSet> EmulatedVnniSets() {
+  KernelSet narrow = Avx2Kernels();
+  narrow.name = "emulated-avx-vnni";
+  narrow.product = SelectProduct<EmulatedNarrow, Vnni<EmulatedNarrow>::Dot>;
+  return {narrow, MakeSet<EmulatedWide, Vnni<EmulatedWide>::Dot>("emulated-avx512-vnni")};
 }
 
-}  // namespace hearth
+}  // namespace hearth::kernels

@@ -71,6 +71,21 @@ TEST_P(RowwiseTest, ANormThatOverflowsIsNotFinite) {
   EXPECT_TRUE(std::isnan(out[0]));
 }
 
+TEST_P(RowwiseTest, SoftmaxMatchesItsDefinition) {
+  for (const int size : {1, 7, 16, 33, 300}) {
+    std::vector<float> x = RandomFloats(size, 8), out(size);
+    for (float& value : x) value -= 1000;
+    if (size > 1) x[1] = -std::numeric_limits<float>::infinity();
+    GetParam().softmax(x.data(), size, out.data());
+    double sum = 0;
+    for (const double value : x) sum += std::exp(value + 1000);
+    for (int i = 0; i < size; ++i) {
+      const double expected = std::exp(x[i] + 1000.0) / sum;
+      ASSERT_NEAR(out[i], expected, expected * (size + 8) * kRoundoff);
+    }
+  }
+}
+
 HEARTH_FOR_EACH_KERNEL_SET(RowwiseTest);
 
 }  // namespace

@@ -2,11 +2,14 @@
 
 namespace hearth {
 
-KernelSet EmulatedVnniKernels();
+namespace kernels {
+std::vector<KernelSet> EmulatedVnniSets();
+}
 
 std::vector<KernelSet> SetsUnderTest() {
   std::vector<KernelSet> sets(SupportedKernelSets().begin(), SupportedKernelSets().end());
-  if (FindKernelSet("avx2")) sets.push_back(EmulatedVnniKernels());
+  if (!FindKernelSet("avx2")) return sets;
+  for (const KernelSet& set : kernels::EmulatedVnniSets()) sets.push_back(set);
   return sets;
 }
 

@@ -1,0 +1,29 @@
+// AVX2's kernels, with products on vpdpbusd.
+#include "engine/kernels/avx2/simd.h"
+#include "engine/kernels/common/product.h"
+#include "engine/kernels/common/vnni_dot.h"
+#include "engine/kernels/instruction_sets.h"
+
+namespace hearth {
+namespace kernels {
+namespace {
+
+struct AvxVnni : Avx2 {
+  HEARTH_INLINE static Word Dpbusd(Word sum, Word codes, Word values) {
+    return As<Word>(
+        _mm256_dpbusd_avx_epi32(As<__m256i>(sum), As<__m256i>(codes), As<__m256i>(values)));
+  }
+};
+
+}  // namespace
+}  // namespace kernels
+
+KernelSet AvxVnniKernels() {
+  using kernels::AvxVnni;
+  KernelSet set = Avx2Kernels();
+  set.name = "avx-vnni";
+  set.product = kernels::SelectProduct<AvxVnni, kernels::Vnni<AvxVnni>::Dot>;
+  return set;
+}
+
+}  // namespace hearth
