@@ -3,18 +3,24 @@ add_subdirectory(text)
 cmake_path(GET ONNX_PROTO PARENT_PATH onnx_folder)
 cmake_path(GET onnx_folder PARENT_PATH onnx_root)
 hearth_protobuf(hearth_onnx_schema ${onnx_root} onnx/onnx.proto)
+hearth_protobuf(hearth_onnx_newer_schema ${PROJECT_SOURCE_DIR} converter/onnx/newer_fields.proto)
 
 hearth_library(hearth_converter
-  SOURCES convert.cpp describe.cpp model_config.cpp model_files.cpp
-          graph/constant.cpp graph/graph.cpp graph/matrix.cpp graph/rewriter.cpp
-          onnx/import.cpp onnx/safetensors.cpp onnx/weight_source.cpp
-          passes/fold_constants.cpp passes/fuse_activations.cpp passes/keep_sampled_rows.cpp
-          passes/lift_attention.cpp passes/lift_decoder.cpp passes/lift_products.cpp
-          passes/lift_rowwise.cpp passes/lift_rules.cpp passes/share_weights.cpp
-          passes/split_products.cpp
+  SOURCES compile.cpp convert.cpp describe.cpp model_config.cpp model_files.cpp
+          operator_list.cpp report.cpp verify.cpp
+          graph/constant.cpp graph/graph.cpp graph/kv_state.cpp graph/matrix.cpp graph/rewriter.cpp
+          graph/sample_inputs.cpp
+          onnx/given_weights.cpp onnx/import.cpp onnx/model_file.cpp onnx/safetensors.cpp
+          onnx/weight_source.cpp
+          passes/evaluate.cpp passes/fold_views.cpp passes/fuse_activations.cpp
+          passes/fuse_patterns.cpp passes/keep_sampled_rows.cpp passes/lift_attention.cpp
+          passes/lift_decoder.cpp passes/lift_products.cpp passes/lift_rowwise.cpp
+          passes/lift_rules.cpp passes/pack_weights.cpp passes/share_weights.cpp
+          passes/split_products.cpp passes/weight_matrices.cpp
           quantize/formats.cpp quantize/pack.cpp quantize/scale_search.cpp
   PUBLIC hearth_runtime
-  PRIVATE hearth_convert_text hearth_onnx_schema nlohmann_json::nlohmann_json)
+  PRIVATE hearth_convert_text hearth_onnx_newer_schema hearth_onnx_schema
+          nlohmann_json::nlohmann_json)
 # Without trapping maths the compiler may vectorize the search's clamps. No result changes.
 set_source_files_properties(quantize/scale_search.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-trapping-math")

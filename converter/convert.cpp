@@ -1,17 +1,17 @@
 #include "converter/convert.h"
 
 #include <algorithm>
-#include <cstring>
 
+#include "converter/compile.h"
 #include "converter/describe.h"
 #include "converter/model_config.h"
 #include "converter/model_files.h"
 #include "converter/onnx/import.h"
-#include "converter/passes/passes.h"
 #include "converter/quantize/pack.h"
 #include "converter/text/compile_text.h"
 #include "engine/ops/operators.h"
 #include "engine/package/package_writer.h"
+#include "engine/runtime/graph_run.h"
 #include "engine/runtime/program.h"
 
 namespace hearth {
@@ -20,15 +20,21 @@ namespace {
 // For a model with no rotary table and no configuration file to say otherwise.
 constexpr int kDefaultContextLength = 4096;
 
-Result<Graph> CompileGraph(const Path& path, const ConvertOptions& options) {
-  HEARTH_ASSIGN(Graph graph, ImportOnnx(path, options.weights));
-  for (const auto pass : {FoldConstants, LiftDecoder, SplitProducts, FuseActivations,
-                          KeepSampledRows, ShareMatrices}) {
-    HEARTH_TRY(pass(graph));
+Status FixInputShape(Graph& graph, const std::string& name, Shape shape) {
+  const auto found = std::find_if(graph.inputs.begin(), graph.inputs.end(),
+                                  [&](ValueId id) { return graph.values[id].name == name; });
+  HEARTH_REQUIRE(found != graph.inputs.end(), "--input-shape names {}, which is no input of the graph", name);
+  Value& input = graph.values[*found];
+  const Shape declared = input.shape.value_or(shape);
+  bool fits = declared.size() == shape.size();
+  for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
+    if (shape[axis] == kOpenDimension) shape[axis] = declared[axis];
+    fits = declared[axis] == kOpenDimension || declared[axis] == shape[axis];
   }
-  ChooseFormats(graph, options.quantization);
-  HEARTH_TRY(MergeProducts(graph));
-  return graph;
+  HEARTH_REQUIRE(fits, "--input-shape {} does not fit input {}, which is {}", Describe(shape), name,
+                 Describe(ValueInfo{input.type, input.shape}));
+  input.shape = std::move(shape);
+  return {};
 }
 
 int ContextLength(const Graph& graph, std::optional<int> length) {
@@ -55,23 +61,13 @@ Result<GenerationInfo> DescribeGeneration(const Graph& graph, const ModelFiles& 
                         std::move(config.defaults)};
 }
 
-Status Write(const Graph& graph, const DescribedGraph& described, const ConvertOptions& options) {
-  double total = 0;
-  for (const TensorInfo& tensor : described.description.tensors) {
-    total += static_cast<double>(tensor.bytes());
-  }
-  double done = 0;
-  ThreadPool threads(AvailableCpus());
-  return WritePackage(options.output, described.description,
-                      [&](int tensor, std::span<std::byte> out) -> Status {
-                        if (options.progress) options.progress(done / total);
-                        done += static_cast<double>(out.size());
-                        const Value& value = graph.values[described.sources[tensor]];
-                        if (value.matrix)
-                          return PackMatrix(*value.matrix, value.format, threads, out);
-                        std::memcpy(out.data(), value.constant->Floats().data(), out.size());
-                        return {};
-                      });
+Status WriteTensor(const Value& value, const TensorInfo& tensor, const OpContext& context,
+                   std::span<std::byte> out) {
+  if (value.matrix) return PackMatrix(*value.matrix, value.format, *context.threads, out);
+  HEARTH_ASSIGN(const Constant constant, value.constant->HeldLike(tensor.type));
+  HEARTH_ASSIGN(const Tensor elements, constant.ToTensor(TensorMemory()));
+  std::copy_n(elements.data(), out.size(), out.data());
+  return {};
 }
 
 Status CheckOutput(const Graph& graph, const Path& output) {
@@ -84,31 +80,113 @@ Status CheckOutput(const Graph& graph, const Path& output) {
   return {};
 }
 
+class Conversion {
+ public:
+  explicit Conversion(const ConvertOptions& options) : options_(options) {}
+
+  Report Run() {
+    const std::pair<std::string_view, Status (Conversion::*)()> steps[] = {
+        {stage::kImport, &Conversion::Import}, {stage::kImport, &Conversion::CompileGraph},
+        {stage::kPackage, &Conversion::DescribePackage}, {stage::kPackage, &Conversion::Write},
+        {stage::kVerify, &Conversion::VerifyWritten}, {stage::kPackage, &Conversion::Commit}};
+    for (const auto& [stage, step] : steps) {
+      if (const Status done = (this->*step)(); !done) {
+        report_.problems.push_back({.stage = stage, .reason = done.error().message});
+      }
+      if (!report_.ok()) break;
+    }
+    return std::move(report_);
+  }
+
+ private:
+  Status Import() {
+    for (const Path& library : options_.operator_libraries) HEARTH_TRY(operators_.LoadLibrary(library));
+    HEARTH_ASSIGN(files_, FindModelFiles(options_.source, options_.weights.paths));
+    HEARTH_ASSIGN(graph_, ImportOnnx(files_.graph, {files_.weights, options_.weights.bindings}));
+    for (const auto& [name, shape] : options_.input_shapes) HEARTH_TRY(FixInputShape(graph_, name, shape));
+    RemoveDeadNodes(graph_);
+    report_.nodes = graph_.source_nodes;
+    if (options_.verify) original_ = graph_;
+    return {};
+  }
+
+  Status CompileGraph() {
+    return Compile(graph_, {operators_, context_, options_.quantization, options_.output.has_value()}, report_);
+  }
+
+  Status DescribeDecoder() {
+    PackageDescription& description = described_.description;
+    HEARTH_ASSIGN(text_, CompileText(files_.folders));
+    HEARTH_ASSIGN(description.generation, DescribeGeneration(graph_, files_, text_, options_.quantization));
+    if (text_) {
+      description.text = text_->bytes;
+      report_.warnings.insert(report_.warnings.end(), text_->warnings.begin(), text_->warnings.end());
+    } else {
+      report_.warnings.push_back(fmt::format(
+          "there is no tokenizer.json in {} or the folder above, so the package takes only token ids",
+          files_.folders[0].string()));
+    }
+    HEARTH_ASSIGN(const Program program, Program::Build(description, nullptr));
+    report_.context_length = description.generation->context_length;
+    report_.kv_bytes_per_token = program.page_bytes[static_cast<int>(description.generation->kv_type)] / kPageTokens;
+    return {};
+  }
+
+  // What the engine would refuse is refused here, before the slow part.
+  Status DescribePackage() {
+    described_ = DescribeGraph(graph_, report_.fused ? GraphKind::kRows : GraphKind::kTensors);
+    const GraphInfo& graph = described_.description.graphs[0];
+    if (report_.fused) {
+      HEARTH_TRY(DescribeDecoder());
+    } else {
+      HEARTH_TRY(TensorProgram::Build(graph, operators_, nullptr));
+      for (const Port& port : graph.inputs) {
+        report_.inputs.emplace_back(port.name, Describe(graph.values[port.value]));
+      }
+    }
+    report_.parts = FindParts(graph_);
+    report_.package_bytes = PackageBytes(described_.description);
+    return {};
+  }
+
+  Status Write() {
+    if (!options_.output) return {};
+    HEARTH_TRY(CheckOutput(graph_, *options_.output));
+    double done = 0;
+    const auto produce = [&](int tensor, std::span<std::byte> out) {
+      if (options_.progress) options_.progress(done / static_cast<double>(report_.package_bytes));
+      done += static_cast<double>(out.size());
+      return WriteTensor(graph_.values[described_.sources[tensor]], described_.description.tensors[tensor], context_, out);
+    };
+    HEARTH_ASSIGN(AtomicFile file, WritePackage(*options_.output, described_.description, produce));
+    written_.emplace(std::move(file));
+    return {};
+  }
+
+  Status VerifyWritten() {
+    if (!options_.verify || !written_) return {};
+    const OpContext fastest{&SupportedKernelSets().front(), &threads_, context_.memory};
+    return VerifyPackage(original_, written_->DescriptorPath(), operators_, fastest, *options_.verify, report_);
+  }
+
+  Status Commit() { return written_ ? written_->Commit() : Status(); }
+
+  const ConvertOptions& options_;
+  ThreadPool threads_{AvailableCpus()};
+  // Folded constants must not depend on the CPU that converts.
+  const OpContext context_{&SupportedKernelSets().back(), &threads_, TensorMemory()};
+  OperatorSet operators_;
+  ModelFiles files_;
+  Graph original_;
+  Graph graph_;
+  std::optional<CompiledText> text_;
+  DescribedGraph described_;
+  std::optional<AtomicFile> written_;
+  Report report_;
+};
+
 }  // namespace
 
-Result<Conversion> Convert(const ConvertOptions& options) {
-  HEARTH_ASSIGN(const ModelFiles files, FindModelFiles(options.source, options.weights));
-  HEARTH_ASSIGN(const Graph graph, CompileGraph(files.graph, options));
-  HEARTH_TRY(CheckOutput(graph, options.output));
-  HEARTH_ASSIGN(const std::optional<CompiledText> text, CompileText(files.folders));
-
-  Conversion conversion;
-  DescribedGraph described = DescribeDecoder(graph);
-  PackageDescription& description = described.description;
-  HEARTH_ASSIGN(description.generation,
-                DescribeGeneration(graph, files, text, options.quantization));
-  if (text) {
-    description.text = text->bytes;
-    conversion.warnings = text->warnings;
-  } else {
-    conversion.warnings.push_back(fmt::format(
-        "there is no tokenizer.json in {} or the folder above, so the package takes only token ids",
-        files.folders[0].string()));
-  }
-  // What the engine would refuse is refused now, before the slow part.
-  HEARTH_TRY(Program::Build(description, nullptr));
-  HEARTH_TRY(Write(graph, described, options));
-  return conversion;
-}
+Report Convert(const ConvertOptions& options) { return Conversion(options).Run(); }
 
 }  // namespace hearth

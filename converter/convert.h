@@ -1,33 +1,36 @@
 // ONNX in, package out.
 //
-//   HEARTH_ASSIGN(const Conversion done, Convert({.source = "model.onnx", .output = "m.hearth"}));
+//   const Report report = Convert({.source = "model.onnx", .output = "m.hearth"});
+//   if (!report.ok()) { ... report.problems ... }
 //
 // Blocks, and uses every CPU. Converting twice gives the same bytes.
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "converter/onnx/weight_source.h"
 #include "converter/quantize/formats.h"
-#include "engine/base/file.h"
-#include "engine/base/result.h"
+#include "converter/report.h"
+#include "converter/verify.h"
 
 namespace hearth {
 
 struct ConvertOptions {
-  Path source;  // An ONNX file or an export's folder.
-  Path output;
-  std::optional<Path> weights;
+  Path source;                 // An ONNX file or an export's folder.
+  std::optional<Path> output;  // Without one, the model is only checked, and needs no weights.
+  WeightOptions weights;
   Quantization quantization = Quantization::kAuto;
+  std::map<std::string, Shape> input_shapes;  // kOpenDimension leaves one as it is.
+  std::vector<Path> operator_libraries;
+  std::optional<VerifyOptions> verify;
   std::function<void(double fraction)> progress;  // May be empty.
 };
 
-struct Conversion {
-  std::vector<std::string> warnings;
-};
-
-Result<Conversion> Convert(const ConvertOptions& options);
+// The output changes only if the report is ok.
+Report Convert(const ConvertOptions& options);
 
 }  // namespace hearth

@@ -2,43 +2,46 @@
 
 namespace hearth {
 
-DescribedGraph DescribeDecoder(const Graph& graph) {
+DescribedGraph DescribeGraph(const Graph& graph, GraphKind kind) {
+  const bool rows = kind == GraphKind::kRows;
   DescribedGraph described;
   std::vector<TensorInfo>& tensors = described.description.tensors;
-  GraphInfo& out = described.description.graphs.emplace_back(GraphInfo{"decoder"});
+  GraphInfo& out = described.description.graphs.emplace_back(GraphInfo{rows ? "decoder" : "main", kind});
 
   const auto describe = [&](ValueId id) -> ValueInfo {
     const Value& value = graph.values[id];
-    if (value.is_input) return {ElementType::kInt32, {kAllRows}};
+    if (value.is_input) return rows ? ValueInfo{ElementType::kInt32, Shape{kAllRows}} : ValueInfo{value.type, value.shape};
     if (value.rows) {
-      return {ElementType::kFloat32,
-              {value.rows->sampled ? kSampledRows : kAllRows, value.rows->width}};
+      return {ElementType::kFloat32, Shape{value.rows->sampled ? kSampledRows : kAllRows, value.rows->width}};
     }
-    const Shape shape =
-        value.matrix ? Shape{value.matrix->rows(), value.matrix->columns()} : value.constant->shape;
-    tensors.push_back(
-        {value.name, ElementType::kFloat32, shape, value.matrix != nullptr, value.format});
+    if (!value.matrix && !value.constant) return {value.type};
+    const Shape shape = value.matrix ? Shape{value.matrix->rows(), value.matrix->columns()} : value.constant->shape;
+    const ElementType type = rows || value.matrix ? ElementType::kFloat32 : value.type;
+    tensors.push_back({value.name, HeldAs(type), shape, value.matrix != nullptr, value.format});
     described.sources.push_back(id);
-    return {ElementType::kFloat32, shape, static_cast<int>(tensors.size()) - 1};
+    return {type, shape, static_cast<int>(tensors.size()) - 1};
   };
   std::vector<int> numbers(graph.values.size(), kNone);
   const auto number = [&](ValueId id) {
     if (id == kNone) return kNone;
     if (numbers[id] == kNone) {
       numbers[id] = static_cast<int>(out.values.size());
-      out.values.push_back(describe(id));
+      out.values.emplace_back(describe(id)).name = graph.values[id].name;
     }
     return numbers[id];
   };
 
-  out.inputs[Role::kTokens] = number(graph.inputs[0]);
-  for (const Node& node : graph.nodes) {
-    NodeInfo info{.name = node.name, .op = node.op, .attributes = node.attributes};
-    for (const ValueId id : node.inputs) info.inputs.push_back(number(id));
-    for (const ValueId id : node.outputs) info.outputs.push_back(number(id));
-    out.nodes.push_back(std::move(info));
+  for (const ValueId id : graph.inputs) {
+    out.inputs.push_back({rows ? Role::kTokens : Role::kNamed, number(id), graph.values[id].name});
   }
-  out.outputs[Role::kLogits] = number(graph.outputs[0]);
+  for (const NodeInfo& node : graph.nodes) {
+    NodeInfo& info = out.nodes.emplace_back(node);
+    for (ValueId& id : info.inputs) id = number(id);
+    for (ValueId& id : info.outputs) id = number(id);
+  }
+  for (size_t index = 0; index < graph.outputs.size(); ++index) {
+    out.outputs.push_back({rows ? Role::kLogits : Role::kNamed, number(graph.outputs[index]), graph.output_names[index]});
+  }
   return described;
 }
 

@@ -12,7 +12,7 @@ struct DescribedGraph {
   std::vector<ValueId> sources;    // For each tensor, the value that holds its weights.
 };
 
-// Of a lifted decoder. Values that no node touches are left out.
-DescribedGraph DescribeDecoder(const Graph& graph);
+// Values that no node touches are left out.
+DescribedGraph DescribeGraph(const Graph& graph, GraphKind kind);
 
 }  // namespace hearth

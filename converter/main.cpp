@@ -1,68 +1,121 @@
-#include <CLI/CLI.hpp>
-#include <cstdio>
+#include <charconv>
 #include <map>
+#include <sstream>
 #include <string>
 
 #include "converter/convert.h"
+#include "converter/operator_list.h"
 #include "converter/progress_bar.h"
-#include "engine/runtime/model.h"
+#include "engine/base/command_line.h"
 
 namespace hearth {
 namespace {
 
-Status Run(ConvertOptions options) {
-  Conversion conversion;
+using Pairs = std::vector<std::pair<std::string, std::string>>;
+
+// "1,80,3000", where ? or -1 leaves a dimension open.
+std::optional<Shape> ParseShape(std::string text) {
+  std::replace_if(text.begin(), text.end(), [](char c) { return c == ',' || c == 'x' || c == '[' || c == ']'; }, ' ');
+  std::istringstream words(text);
+  Shape shape;
+  for (std::string word; words >> word;) {
+    int64_t& size = shape.emplace_back(kOpenDimension);
+    if (word == "?" || word == "-1") continue;
+    if (std::from_chars(word.data(), word.data() + word.size(), size).ptr != word.data() + word.size() || size < 0) {
+      return std::nullopt;
+    }
+  }
+  return shape;
+}
+
+Status WriteReport(const Path& path, const std::string& json) {
+  HEARTH_ASSIGN(AtomicFile file, AtomicFile::Create(path));
+  HEARTH_TRY(file.Append(std::as_bytes(std::span(json))));
+  return file.Commit();
+}
+
+Result<int> Run(ConvertOptions options, const std::string& report_file, bool json) {
+  Report report;
   {
     ProgressBar bar;
     options.progress = [&](double fraction) { bar.Show(fraction); };
-    HEARTH_ASSIGN(conversion, Convert(options));
+    report = Convert(options);
   }
-  for (const std::string& warning : conversion.warnings) {
-    fmt::print(stderr, "hearth-convert: warning: {}\n", warning);
+  for (const std::string& warning : report.warnings) {
+    fmt::print(stderr, "hearth-convert: warning: {}\n", Printable(warning));
   }
-  HEARTH_ASSIGN(const auto model, Model::Load(options.output));
-  const ModelInfo& info = model->info();
-  fmt::print("{}: {:.1f} MB, {}, {:.1f} million parameters, a context of {} tokens\n",
-             options.output.string(), static_cast<double>(info.file_bytes) / 1e6, info.quantization,
-             static_cast<double>(info.parameters) / 1e6, info.context_length);
-  return {};
+  if (!report.problems.empty()) {
+    fmt::print(stderr, "hearth-convert: {}\n", report.ok() ? "warning: the decoder stays on the generic path:"
+                                                           : "the model cannot be converted:");
+  }
+  for (const Problem& problem : report.problems) fmt::print(stderr, "  {}\n", Describe(problem));
+  if (json) {
+    fmt::print("{}", ReportJson(report));
+  } else if (report.ok() || report.verification || (!options.output && report.nodes > 0)) {
+    fmt::print("{}", SummaryText(report));
+  }
+  if (!report_file.empty()) HEARTH_TRY(WriteReport(report_file, ReportJson(report)));
+  return report.ok() ? 0 : 1;
 }
 
-int Main(int argc, char** argv) {
+Result<int> Main(int argc, char** argv) {
   const std::map<std::string, Quantization> quantizations = {{"auto", Quantization::kAuto},
                                                              {"f32", Quantization::kF32},
                                                              {"q8", Quantization::kQ8},
                                                              {"q4", Quantization::kQ4}};
-  std::string source, output, weights, quantization = "auto";
-  CLI::App app("Converts an ONNX model into a Hearth package.", "hearth-convert");
+  std::string source, output, report, samples, quantization = "auto";
+  std::vector<std::string> weights, libraries;
+  Pairs bindings, shapes;
+  VerifyOptions verify_options;
+  bool check = false, verify = false, json = false;
+  ConvertOptions options;
+  CLI::App app("Converts an ONNX model into a Hearth package, or says why it cannot.", "hearth-convert");
   app.add_option("source", source, "An .onnx file, or an export's folder")->required();
-  app.add_option("-o,--output", output, "The package to write")->required();
+  app.add_option("-o,--output", output, "The package to write");
+  auto* checks = app.add_flag("--check", check, "Only report; write no package, and need no weights");
   app.add_option("--quant", quantization,
-                 "auto keeps quantized weights and gives float ones q8; f32 is the precise mode")
+                 "auto keeps quantized weights and gives a language model's float ones q8; f32 is the precise mode")
       ->transform(CLI::IsMember(quantizations, CLI::ignore_case));
-  app.add_option("--weights", weights, "A .safetensors file with the graph's weights, by name");
-  app.footer("Example:\n  hearth-convert qwen3-onnx/ -o qwen3.hearth --quant q4");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
-  ConvertOptions options{
-      .source = source, .output = output, .quantization = quantizations.at(quantization)};
-  if (!weights.empty()) options.weights = weights;
-  const Status status = Run(std::move(options));
-  if (!status) fmt::print(stderr, "hearth-convert: {}\n", status.error().message);
-  return status ? 0 : 1;
+  app.add_option("--weights", weights, "A .safetensors file, the index of several, or a folder of weights")
+      ->allow_extra_args(false);
+  AddPairs(app, "--bind", "NAME=TENSOR", bindings, "Take a weight from a tensor of another name; TENSOR.T transposes")
+      ->allow_extra_args(false);
+  AddPairs(app, "--input-shape", "NAME=1,80,3000", shapes, "Fix an input's open dimensions")->allow_extra_args(false);
+  app.add_option("--ops", libraries, "A library of custom operators")->allow_extra_args(false);
+  app.add_flag("--verify", verify, "Compare the package with the original graph")->excludes(checks);
+  app.add_option("--samples", samples, "Verify on this folder's NAME.npy files, or on each folder in it")->excludes(checks);
+  app.add_option("--tolerance", verify_options.tolerance, "Verify to this relative error")
+      ->check(CLI::NonNegativeNumber)->excludes(checks);
+  app.add_option("--report", report, "Write the report to this JSON file");
+  app.add_flag("--json", json, "Print the report as JSON");
+  app.add_flag_callback("--list-operators", [] {
+    fmt::print("{}", OperatorList(OperatorSet()));
+    throw CLI::Success();
+  }, "Print the operators that are implemented");
+  app.callback([&] {
+    if (!check && output.empty()) throw CLI::RequiredError("--output or --check");
+    for (const auto& [name, text] : shapes) {
+      const std::optional<Shape> shape = ParseShape(text);
+      if (!shape) throw CLI::ValidationError("--input-shape", text + " is not a list of sizes");
+      options.input_shapes[name] = *shape;
+    }
+  });
+  app.footer("Examples:\n  hearth-convert qwen3-onnx/ -o qwen3.hearth --quant q4\n  hearth-convert model.onnx --check");
+  if (const auto status = Parse(app, argc, argv)) return *status;
+
+  options.source = source;
+  if (!check) options.output = output;
+  options.weights = {{weights.begin(), weights.end()}, {bindings.begin(), bindings.end()}};
+  options.quantization = quantizations.at(quantization);
+  options.operator_libraries.assign(libraries.begin(), libraries.end());
+  if (!samples.empty()) verify_options.samples = samples;
+  if (verify || verify_options.samples || verify_options.tolerance) options.verify = verify_options;
+  return Run(std::move(options), report, json);
 }
 
 }  // namespace
 }  // namespace hearth
 
 int main(int argc, char** argv) {
-  try {
-    return hearth::Main(argc, argv);
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "hearth-convert: %s\n", error.what());
-    return 1;
-  }
+  return hearth::RunProgram("hearth-convert", [&] { return hearth::Main(argc, argv); });
 }

@@ -40,7 +40,7 @@ Path FolderOf(const Path& file) {
 
 }  // namespace
 
-Result<ModelFiles> FindModelFiles(const Path& source, const std::optional<Path>& weights) {
+Result<ModelFiles> FindModelFiles(const Path& source, const std::vector<Path>& weights) {
   ModelFiles files{source};
   std::error_code error;
   if (fs::is_directory(source, error)) {
@@ -48,7 +48,11 @@ Result<ModelFiles> FindModelFiles(const Path& source, const std::optional<Path>&
   }
   const Path beside = FolderOf(files.graph);
   files.folders.push_back(beside);
-  if (weights) files.folders.push_back(FolderOf(*weights));
+  for (Path path : weights) {
+    if (!fs::exists(path, error) && fs::exists(beside / path, error)) path = beside / path;
+    files.folders.push_back(FolderOf(fs::is_directory(path, error) ? path / "file" : path));
+    files.weights.push_back(std::move(path));
+  }
   // Outside a hub repository's layout, an export that has its own tokenizer is complete: the
   // folder above may hold another model's files.
   const auto has_tokenizer = [&](const Path& folder) {

@@ -1,7 +1,6 @@
 // Where a model's files are.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "engine/base/file.h"
@@ -13,9 +12,11 @@ struct ModelFiles {
   Path graph;
   // Where to look for tokenizer and configuration files, in order.
   std::vector<Path> folders;
+  std::vector<Path> weights;
 };
 
-// `source` is an ONNX file or an export's folder.
-Result<ModelFiles> FindModelFiles(const Path& source, const std::optional<Path>& weights);
+// `source` is an ONNX file or an export's folder. A relative path in `weights` may count from the
+// graph's folder.
+Result<ModelFiles> FindModelFiles(const Path& source, const std::vector<Path>& weights);
 
 }  // namespace hearth

@@ -18,8 +18,8 @@ hearth_library(hearth_net
   PRIVATE PkgConfig::systemd)
 
 hearth_program(hearthd
-  SOURCES daemon.cpp main.cpp model_cache.cpp prepare.cpp scheduler/job.cpp
-          scheduler/scheduler.cpp service.cpp workers.cpp
+  SOURCES daemon.cpp graph_inputs.cpp main.cpp model_cache.cpp prepare.cpp
+          scheduler/graph_job.cpp scheduler/job.cpp scheduler/scheduler.cpp service.cpp workers.cpp
   PRIVATE hearth_config hearth_net hearth_registry hearth_resident
           hearth_generate hearth_runtime hearth_text
           CLI11::CLI11 PkgConfig::systemd PkgConfig::utf8proc)

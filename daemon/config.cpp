@@ -65,6 +65,14 @@ Status ReadSpeculation(const toml::node& value, Config& config) {
   return {};
 }
 
+Status ReadLibraries(const toml::node& value, Config& config) {
+  if (!value.is_array()) return Expected("a list of paths");
+  for (const toml::node& path : *value.as_array()) {
+    HEARTH_TRY(ReadPath(path, config.operator_libraries.emplace_back()));
+  }
+  return {};
+}
+
 Status ReadLogLevel(const toml::node& value, Config& config) {
   constexpr std::pair<std::string_view, LogLevel> kLevels[] = {{"error", LogLevel::kError},
                                                                {"warning", LogLevel::kWarning},
@@ -96,6 +104,7 @@ constexpr Setting kSettings[] = {
      [](auto& value, auto& config) {
        return ReadInteger(value, 1, kMaxStepRows, config.step_rows);
      }},
+    {"operator_libraries", ReadLibraries},
     {"log_level", ReadLogLevel},
 };
 
@@ -151,6 +160,7 @@ Result<Config> ParseConfig(std::string_view toml, const Path& file) {
   for (Path* path : {&config.socket, &config.state_dir}) {
     if (!path->empty()) *path = file.parent_path() / *path;
   }
+  for (Path& path : config.operator_libraries) path = file.parent_path() / path;
   return config;
 }
 

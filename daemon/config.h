@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "engine/base/file.h"
 #include "engine/base/log.h"
@@ -23,6 +24,7 @@ struct Config {
   std::optional<KvType> kv_type;  // Unset: each package's own.
   bool speculation = true;
   int step_rows = 128;
+  std::vector<Path> operator_libraries;
   LogLevel log_level = LogLevel::kInfo;
 };
 

@@ -34,6 +34,8 @@ Status RunDaemon(Config config) {
   HEARTH_TRY(ApplyDefaults(MachineMemoryBytes(), config));
   HEARTH_ASSIGN(const std::string_view kernel_set, ResolveKernelSet(config.kernel_set));
   config.kernel_set = std::string(kernel_set);
+  OperatorSet operators;
+  for (const Path& library : config.operator_libraries) HEARTH_TRY(operators.LoadLibrary(library));
 
   // In reverse, this is the order of stopping: clients are told, the threads end, and only then
   // does the loop that they post to go.
@@ -41,7 +43,7 @@ Status RunDaemon(Config config) {
   HEARTH_ASSIGN(Registry registry, Registry::Open(config.state_dir));
   HEARTH_ASSIGN(Listener listener, Listener::Open(config.socket));
   const std::string address = listener.Describe();
-  Service service(config, std::move(registry));
+  Service service(config, operators, std::move(registry));
   HEARTH_ASSIGN(const auto server, Server::Start(*loop, std::move(listener), service));
 
   Log(LogLevel::kInfo, "hearthd {} is listening at {}, with {} threads and the {} kernels",

@@ -6,10 +6,22 @@
 
 #include "engine/base/log.h"
 #include "engine/package/header.h"
+#include "engine/runtime/tensor_program.h"
 #include "engine/text/text_model.h"
 
 namespace hearth {
 namespace {
+
+void DescribePorts(const TensorProgram& graph, std::span<const Port> ports,
+                   google::protobuf::RepeatedPtrField<ipc::Tensor>& out) {
+  for (const Port& port : ports) {
+    const ValueInfo& value = graph.values[port.value];
+    ipc::Tensor& tensor = *out.Add();
+    tensor.set_name(port.name);
+    tensor.set_type(static_cast<int>(value.type));
+    if (value.shape) tensor.mutable_shape()->Assign(value.shape->begin(), value.shape->end());
+  }
+}
 
 ipc::ModelInfo Describe(const Model& model, const std::string& name) {
   const ModelInfo& info = model.info();
@@ -21,6 +33,11 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
   described.set_format_version(info.format_version);
   described.set_quantization(info.quantization);
   described.set_parameters(info.parameters);
+  if (const TensorProgram* graph = model.graph()) {
+    DescribePorts(*graph, graph->inputs, *described.mutable_inputs());
+    DescribePorts(*graph, graph->outputs, *described.mutable_outputs());
+    return described;
+  }
   described.set_vocabulary_size(info.vocabulary_size);
   described.set_context_length(info.context_length);
   described.set_layers(info.layers);
@@ -42,7 +59,7 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
 Result<std::shared_ptr<const ServedModel>> ModelCache::Load(const std::string& name) {
   if (const auto found = loaded_.find(name); found != loaded_.end()) return found->second;
   HEARTH_ASSIGN(const ipc::ModelInfo info, registry_.Find(name));
-  auto model = Model::Load(registry_.store().PathOf(info.content_hash()));
+  auto model = Model::Load(registry_.store().PathOf(info.content_hash()), &operators_);
   if (!model) {
     Log(LogLevel::kError, "cannot load model '{}': {}", name, model.error().message);
     return Fail(model.error().code, "cannot load model '{}': {}; add the model again", name,
@@ -73,8 +90,8 @@ Status CheckMagic(int file) {
               "the file is not a Hearth package; hearth-convert makes one from an ONNX model");
 }
 
-Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std::string& name) {
-  HEARTH_ASSIGN(const auto model, Model::Load(package.path()));
+Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std::string& name, const OperatorSet& operators) {
+  HEARTH_ASSIGN(const auto model, Model::Load(package.path(), &operators));
   HEARTH_TRY(model->VerifyContent());
   return Describe(*model, name);
 }

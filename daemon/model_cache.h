@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "daemon/registry/registry.h"
+#include "engine/ops/onnx/operator_set.h"
 #include "engine/runtime/model.h"
 
 namespace hearth {
@@ -24,7 +25,7 @@ struct ServedModel {
 
 class ModelCache {
  public:
-  explicit ModelCache(Registry& registry) : registry_(registry) {}
+  ModelCache(Registry& registry, const OperatorSet& operators) : registry_(registry), operators_(operators) {}
 
   Result<std::shared_ptr<const ServedModel>> Load(const std::string& name);
 
@@ -35,6 +36,7 @@ class ModelCache {
 
  private:
   Registry& registry_;
+  const OperatorSet& operators_;
   std::map<std::string, std::shared_ptr<ServedModel>> loaded_;
 };
 
@@ -42,6 +44,6 @@ class ModelCache {
 Status CheckMagic(int file);
 
 // Validates the package, checks its hash, and describes it. Reads the whole file.
-Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std::string& name);
+Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std::string& name, const OperatorSet& operators);
 
 }  // namespace hearth

@@ -94,6 +94,7 @@ Result<std::vector<TokenId>> TokenizeText(const ServedModel& model, std::string_
 }
 
 Result<JobSpec> PrepareJob(const ServedModel& model, const ipc::Generate& request) {
+  HEARTH_TRY(model.model->CheckGenerates());
   const GenerationDefaults& defaults = model.model->info().defaults;
   JobSpec spec;
   spec.priority = request.priority();

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "daemon/graph_inputs.h"
 #include "daemon/prepare.h"
 #include "engine/base/log.h"
 #include "engine/base/memory.h"
@@ -43,8 +44,8 @@ Status CheckMayChangeRegistry(const Call& call) {
 
 }  // namespace
 
-Service::Service(const Config& config, Registry registry)
-    : config_(config), registry_(std::move(registry)), scheduler_(config) {}
+Service::Service(const Config& config, const OperatorSet& operators, Registry registry)
+    : config_(config), operators_(operators), registry_(std::move(registry)), scheduler_(config) {}
 
 // Tasks post to other workers, so all must stop before any is destroyed.
 Service::~Service() {
@@ -68,6 +69,7 @@ Status Service::Route(const CallPtr& call, ipc::Request request, UniqueFd file) 
     case ipc::Request::kRemoveModel: return RemoveModel(call, request.remove_model().name());
     case ipc::Request::kTokenize: return Tokenize(call, std::move(*request.mutable_tokenize()));
     case ipc::Request::kGenerate: return Generate(call, std::move(*request.mutable_generate()));
+    case ipc::Request::kRun: return Run(call, std::move(*request.mutable_run()), std::move(file));
     case ipc::Request::kHello: return Fail(ErrorCode::kInvalidArgument, "Hello was sent twice");
     case ipc::Request::kCancel:
     case ipc::Request::BODY_NOT_SET: break;
@@ -103,7 +105,7 @@ Status Service::AddModel(const CallPtr& call, const std::string& name, UniqueFd 
     // The copy is what gets verified, since the client can still change the source.
     HEARTH_ASSIGN(IncomingPackage copy,
                   registry_.store().Receive(source->get(), [&] { return call->cancelled(); }));
-    HEARTH_ASSIGN(const ipc::ModelInfo model, InspectPackage(copy, name));
+    HEARTH_ASSIGN(const ipc::ModelInfo model, InspectPackage(copy, name, operators_));
     const auto package = std::make_shared<IncomingPackage>(std::move(copy));
     return Defer(librarian_, call, [this, call, model, package]() -> Status {
       HEARTH_TRY(registry_.Add(model, std::move(*package)));
@@ -165,6 +167,19 @@ Status Service::Generate(const CallPtr& call, ipc::Generate request) {
     return {};
   };
   return WithModel(call, name, std::move(submit));
+}
+
+Status Service::Run(const CallPtr& call, ipc::Run request, UniqueFd file) {
+  const std::string name = request.model();
+  const auto source = std::make_shared<UniqueFd>(std::move(file));
+  return WithModel(call, name, [this, call, source, request = std::move(request)](const auto& model) -> Status {
+    if (model->model->graph() == nullptr) {
+      return Fail(ErrorCode::kUnsupported, "model '{}' generates text; it does not run on tensors", model->name);
+    }
+    HEARTH_ASSIGN(auto inputs, ReadInputs(request, source->get(), scheduler_.tensor_memory()));
+    scheduler_.Submit(GraphJob(call, model, request.priority(), std::move(inputs)));
+    return {};
+  });
 }
 
 Status Service::WithModel(const CallPtr& call, const std::string& name, ModelTask task) {

@@ -2,6 +2,7 @@
 //
 //   add       copier (copy, verify) -> librarian (record)
 //   generate  librarian (find, map) -> tokenizers -> scheduler
+//   run       librarian (find, map) -> tokenizers (read the inputs) -> scheduler
 //   tokenize  librarian (find, map) -> tokenizers
 //   the rest  librarian
 #pragma once
@@ -22,7 +23,7 @@ namespace hearth {
 class Service : public CallHandler {
  public:
   // `config` has its defaults applied, and names its kernel set.
-  Service(const Config& config, Registry registry);
+  Service(const Config& config, const OperatorSet& operators, Registry registry);
   ~Service() override;
 
   void Handle(std::shared_ptr<Call> call, ipc::Request request, UniqueFd file) override;
@@ -41,14 +42,16 @@ class Service : public CallHandler {
   Status RemoveModel(const CallPtr& call, const std::string& name);
   Status Tokenize(const CallPtr& call, ipc::Tokenize request);
   Status Generate(const CallPtr& call, ipc::Generate request);
+  Status Run(const CallPtr& call, ipc::Run request, UniqueFd file);
 
   // Maps the model, then runs `task` on a tokenizer thread.
   Status WithModel(const CallPtr& call, const std::string& name, ModelTask task);
   void Retire(const std::string& name);
 
   const Config config_;
+  const OperatorSet& operators_;
   Registry registry_;  // This and the cache are the librarian's.
-  ModelCache models_{registry_};
+  ModelCache models_{registry_, operators_};
   Scheduler scheduler_;
   Workers librarian_{"librarian", 1};
   Workers copier_{"copier", 1};

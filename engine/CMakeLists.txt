@@ -1,4 +1,5 @@
 add_subdirectory(base)
+add_subdirectory(tensor)
 add_subdirectory(kernels)
 add_subdirectory(package)
 add_subdirectory(cache)

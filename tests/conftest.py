@@ -3,6 +3,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from graphs import Hearth
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -10,6 +11,11 @@ ROOT = Path(__file__).resolve().parent.parent
 @pytest.fixture(scope="session")
 def build_dir():
     return Path(os.environ.get("HEARTH_BUILD_DIR", ROOT / "build")).resolve()
+
+
+@pytest.fixture
+def hearth(build_dir, tmp_path):
+    return Hearth(build_dir / "bin", tmp_path)
 
 
 @pytest.fixture(scope="session")

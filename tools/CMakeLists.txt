@@ -1,2 +1,3 @@
 add_subdirectory(bench)
 add_subdirectory(cli)
+add_subdirectory(run)

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "engine/base/half.h"
+#include "engine/tensor/stored.h"
 
 namespace hearth {
 namespace {
@@ -18,6 +19,30 @@ T At(Bytes bytes, int64_t index) {
 
 }  // namespace
 
+Constant Constant::Of(std::string name, const Tensor& tensor) {
+  return {std::move(name), HeldAs(tensor.type()), tensor.shape(), {tensor.data(), tensor.bytes()},
+          std::make_shared<const Tensor>(tensor)};
+}
+
+Result<Constant> Constant::HeldLike(ElementType other) const {
+  if (HeldAs(type) == HeldAs(other)) return *this;
+  const TensorMemory memory;
+  HEARTH_ASSIGN(const Tensor from, ToTensor(memory));
+  HEARTH_ASSIGN(const Tensor to, memory.Allocate(other, shape));
+  VisitHeld(other, [&]<class T>(T) {
+    for (int64_t i = 0; i < to.size(); ++i) to.data<T>()[i] = ConvertElement<T>(from.Number(i));
+  });
+  return Of(name, to);
+}
+
+Result<Tensor> Constant::ToTensor(const TensorMemory& memory) const {
+  if (absence) return Tensor::Hollow(type, shape);
+  if (!transposed) return FromStored(type, shape, bytes, memory, owner);
+  HEARTH_ASSIGN(Tensor tensor, memory.Allocate(type, shape));
+  ReadRows(0, shape[0], tensor.data<float>());
+  return tensor;
+}
+
 Constant Constant::Transpose() const {
   Constant result = *this;
   result.shape = {shape[1], shape[0]};
@@ -26,6 +51,7 @@ Constant Constant::Transpose() const {
 }
 
 int64_t Constant::StoredInt(int64_t index) const {
+  if (absence) return 0;
   const auto nibble = [&] { return At<uint8_t>(bytes, index / 2) >> (index % 2 * 4) & 15; };
   switch (type) {
     case ElementType::kUint4: return nibble();
@@ -47,6 +73,7 @@ void Constant::ReadStored(int64_t first, int64_t count, float* out) const {
   const auto fill = [&](auto read) {
     for (int64_t i = 0; i < count; ++i) out[i] = static_cast<float>(read(first + i));
   };
+  if (absence) return fill([](int64_t /*index*/) { return 0; });
   switch (type) {
     case ElementType::kFloat32: return fill([&](int64_t i) { return At<float>(bytes, i); });
     case ElementType::kFloat64: return fill([&](int64_t i) { return At<double>(bytes, i); });

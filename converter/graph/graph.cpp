@@ -1,41 +1,51 @@
 #include "converter/graph/graph.h"
 
 #include <algorithm>
+#include <queue>
 
 namespace hearth {
-namespace {
-
-template <class T>
-const T* Find(const Attributes& attributes, std::string_view name) {
-  const auto found = attributes.find(name);
-  return found == attributes.end() ? nullptr : std::get_if<T>(&found->second);
-}
-
-}  // namespace
-
-std::span<const int64_t> Node::Ints(std::string_view attribute) const {
-  const auto* ints = Find<std::vector<int64_t>>(attributes, attribute);
-  return ints != nullptr ? *ints : std::span<const int64_t>();
-}
-
-int64_t Node::Int(std::string_view attribute, int64_t fallback) const {
-  const auto ints = Ints(attribute);
-  return ints.empty() ? fallback : ints[0];
-}
-
-float Node::Float(std::string_view attribute, float fallback) const {
-  const auto* floats = Find<std::vector<float>>(attributes, attribute);
-  return floats == nullptr || floats->empty() ? fallback : floats->front();
-}
-
-std::string_view Node::Text(std::string_view attribute, std::string_view fallback) const {
-  const auto* text = Find<std::string>(attributes, attribute);
-  return text != nullptr ? *text : fallback;
-}
 
 ValueId Graph::Add(Value value) {
   values.push_back(std::move(value));
   return static_cast<ValueId>(values.size()) - 1;
+}
+
+Status SortNodes(Graph& graph) {
+  std::vector<bool> produced(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.outputs) {
+      if (id != kNone) produced[id] = true;
+    }
+  }
+  std::vector<std::vector<size_t>> readers(graph.values.size());
+  std::vector<int> missing(graph.nodes.size());
+  std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    for (const ValueId id : graph.nodes[index].inputs) {
+      if (id == kNone || !produced[id]) continue;
+      readers[id].push_back(index);
+      ++missing[index];
+    }
+    if (missing[index] == 0) ready.push(index);
+  }
+  std::vector<Node> sorted;
+  while (!ready.empty()) {
+    sorted.push_back(std::move(graph.nodes[ready.top()]));
+    ready.pop();
+    for (const ValueId id : sorted.back().outputs) {
+      if (id == kNone) continue;
+      for (const size_t reader : std::exchange(readers[id], {})) {
+        if (--missing[reader] == 0) ready.push(reader);
+      }
+    }
+  }
+  for (size_t index = 0; index < missing.size(); ++index) {
+    if (missing[index] > 0) {
+      return Fail(ErrorCode::kBadFile, "node {} depends on a cycle", graph.nodes[index].name);
+    }
+  }
+  graph.nodes = std::move(sorted);
+  return {};
 }
 
 Status Verify(const Graph& graph) {
@@ -68,22 +78,36 @@ Status Verify(const Graph& graph) {
   return {};
 }
 
-void RemoveDeadNodes(Graph& graph) {
-  std::vector<bool> needed(graph.values.size());
+std::vector<bool> LiveNodes(const Graph& graph) {
+  std::vector<bool> needed(graph.values.size()), live(graph.nodes.size());
   for (const ValueId id : graph.outputs) needed[id] = true;
-  std::vector<Node> kept;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::none_of(node->outputs.begin(), node->outputs.end(),
-                     [&](ValueId id) { return id != kNone && needed[id]; })) {
-      continue;
+  for (size_t index = live.size(); index-- > 0;) {
+    const Node& node = graph.nodes[index];
+    live[index] = std::any_of(node.outputs.begin(), node.outputs.end(),
+                              [&](ValueId id) { return id != kNone && needed[id]; });
+    for (const ValueId id : node.inputs) {
+      if (live[index] && id != kNone) needed[id] = true;
     }
-    for (const ValueId id : node->inputs) {
-      if (id != kNone) needed[id] = true;
-    }
-    kept.push_back(std::move(*node));
   }
-  std::reverse(kept.begin(), kept.end());
-  graph.nodes = std::move(kept);
+  return live;
+}
+
+std::vector<const Node*> Producers(const Graph& graph) {
+  std::vector<const Node*> producers(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.outputs) {
+      if (id != kNone) producers[id] = &node;
+    }
+  }
+  return producers;
+}
+
+void RemoveDeadNodes(Graph& graph) {
+  const std::vector<bool> live = LiveNodes(graph);
+  std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  for (size_t index = 0; index < live.size(); ++index) {
+    if (live[index]) graph.nodes.push_back(std::move(nodes[index]));
+  }
 }
 
 }  // namespace hearth

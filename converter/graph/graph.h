@@ -11,6 +11,7 @@
 
 #include "converter/graph/constant.h"
 #include "converter/graph/matrix.h"
+#include "converter/graph/problem.h"
 #include "engine/base/result.h"
 #include "engine/package/description.h"
 
@@ -33,7 +34,9 @@ struct RowShape {
 
 struct Value {
   std::string name;
-  ElementType type = ElementType::kUndefined;  // Declared for the graph's inputs.
+  // Declared for inputs and constants. For the rest, as inferred with sample inputs, if they can be.
+  ElementType type = ElementType::kUndefined;
+  std::optional<Shape> shape;
   bool is_input = false;
   std::shared_ptr<const Constant> constant;
   std::shared_ptr<const Matrix> matrix;
@@ -41,39 +44,39 @@ struct Value {
   std::optional<RowShape> rows;
 };
 
-struct Node {
-  std::string name;
+struct Node : NodeInfo {
   std::string source_op;  // What the user's file calls it, through every rewrite.
-  std::string op;         // With its domain, if any: "com.microsoft.MatMulNBits".
-  std::vector<ValueId> inputs;
-  std::vector<ValueId> outputs;
-  Attributes attributes;
-  std::string refusal;  // Why a rule that was meant for it could not rewrite it.
+  int origin = kNone;     // Which of the user's nodes it comes from.
+  std::string refusal;    // Why a rule that was meant for it could not rewrite it.
 
-  ValueId Input(size_t index) const { return index < inputs.size() ? inputs[index] : kNone; }
-  ValueId Output(size_t index) const { return index < outputs.size() ? outputs[index] : kNone; }
-
-  int64_t Int(std::string_view attribute, int64_t fallback) const;
-  float Float(std::string_view attribute, float fallback) const;
-  std::string_view Text(std::string_view attribute, std::string_view fallback) const;
-  std::span<const int64_t> Ints(std::string_view attribute) const;
+  Problem ProblemAt(std::string_view stage, std::string reason) const {
+    return {name, source_op, stage, std::move(reason), origin};
+  }
 };
-
-inline Attribute IntAttribute(int64_t value) { return std::vector{value}; }
-inline Attribute FloatAttribute(float value) { return std::vector{value}; }
 
 struct Graph {
   std::vector<Value> values;
   std::vector<Node> nodes;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  std::vector<std::string> output_names;
+  int source_nodes = 0;     // The user's, with those of branches and of each call of a function.
   std::vector<Path> files;  // That it and its weights were read from.
 
   ValueId Add(Value value);
 };
 
+// Keeps their order wherever that can run.
+Status SortNodes(Graph& graph);
+
 // Checks the order of the nodes and the sources of the values. Runs after every pass.
 Status Verify(const Graph& graph);
+
+// For each node, whether an output needs it.
+std::vector<bool> LiveNodes(const Graph& graph);
+
+// For each value, the node that makes it, or null.
+std::vector<const Node*> Producers(const Graph& graph);
 
 // Removes the nodes that no output needs.
 void RemoveDeadNodes(Graph& graph);

@@ -84,6 +84,7 @@ Matrix Matrix::SomeRows(int first, int count) const {
 int Matrix::groups() const { return static_cast<int>(CeilDiv<int64_t>(columns_, blocks_->group)); }
 
 int Matrix::Unpack(const Constant& packed, int64_t index) const {
+  if (packed.absence) return 0;
   const int64_t bit = index * blocks_->bits;
   const int code = static_cast<int>(packed.bytes[bit / 8]) >> bit % 8 & ((1 << blocks_->bits) - 1);
   return packed.type == ElementType::kInt4 ? code ^ 8 : code;
@@ -127,6 +128,10 @@ void Matrix::ReadRows(int first, int count, float* out) const {
 
 bool Matrix::SameWeights(const Matrix& other) const {
   if (rows_ != other.rows_ || columns_ != other.columns_) return false;
+  if (absent() || other.absent()) {
+    return name() == other.name() && first_row_ == other.first_row_ &&
+           elements_.transposed == other.elements_.transposed;
+  }
   if (!blocks_ && !other.blocks_ && elements_.bytes.data() == other.elements_.bytes.data() &&
       first_row_ == other.first_row_ && elements_.shape == other.elements_.shape &&
       elements_.type == other.elements_.type &&

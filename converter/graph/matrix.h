@@ -28,6 +28,7 @@ class Matrix {
                                    BlockQuantization quantization);
 
   const std::string& name() const { return elements_.name; }
+  bool absent() const { return elements_.absence.has_value(); }
   int rows() const { return rows_; }
   int columns() const { return columns_; }
 

@@ -1,7 +1,10 @@
 #include "converter/graph/rewriter.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
+
+#include "engine/ops/onnx/operator_set.h"
 
 namespace hearth {
 
@@ -23,8 +26,8 @@ Result<RowShape> Rewriter::RowsAt(size_t input) const {
               input);
 }
 
-ValueId Rewriter::AddConstant(Constant constant) {
-  Value added{.name = constant.name};
+ValueId Rewriter::AddConstant(Constant constant, std::optional<ElementType> type) {
+  Value added{constant.name, type.value_or(constant.type), constant.shape};
   added.constant = std::make_shared<const Constant>(std::move(constant));
   return graph_.Add(std::move(added));
 }
@@ -37,18 +40,21 @@ ValueId Rewriter::AddMatrix(Matrix matrix) {
 
 ValueId Rewriter::Emit(std::string_view op, std::vector<ValueId> inputs,
                        std::optional<RowShape> rows, Attributes attributes) {
-  const ValueId output = graph_.Add({.name = node_->name, .rows = rows});
-  emitted_.push_back({node_->name,
-                      node_->source_op,
-                      std::string(op),
-                      std::move(inputs),
-                      {output},
-                      std::move(attributes)});
+  const ValueId output = graph_.Add({.rows = rows});
+  emitted_.push_back({{node_->name, std::string(op), std::move(inputs), {output}, std::move(attributes), kNewestOpset},
+                      node_->source_op, node_->origin});
   return output;
 }
 
 void Rewriter::Replace(size_t output, ValueId replacement) {
-  if (node_->Output(output) != kNone) pending_[node_->Output(output)] = replacement;
+  const ValueId replaced = node_->Output(output);
+  if (replaced == kNone) return;
+  pending_[replaced] = replacement;
+  Value& heir = graph_.values[replacement];
+  if (!heir.name.empty() || heir.constant) return;
+  heir.name = value(replaced).name;
+  heir.type = value(replaced).type;
+  heir.shape = value(replaced).shape;
 }
 
 ValueId Rewriter::Resolve(ValueId id) const {
@@ -65,6 +71,18 @@ bool Rewriter::Matches(const Pattern& pattern, ValueId id, Captures& captures) c
     case Pattern::Kind::kAny: return true;
     case Pattern::Kind::kConstant: return value(id).constant != nullptr;
     case Pattern::Kind::kRows: return value(id).rows.has_value();
+    case Pattern::Kind::kNumber: {
+      const auto& constant = value(id).constant;
+      return constant && constant->shape.empty() && IsFloat(constant->type) &&
+             std::abs(constant->Floats()[0] / pattern.number - 1) <= (constant->type == ElementType::kFloat16 ? 5e-4 : 1e-6);
+    }
+    case Pattern::Kind::kEither:
+      return std::any_of(pattern.inputs.begin(), pattern.inputs.end(), [&](const Pattern& choice) {
+        Captures attempt = captures;
+        if (!Matches(choice, id, attempt)) return false;
+        captures = std::move(attempt);
+        return true;
+      });
     case Pattern::Kind::kOp: return Producer(id) && MatchesNode(pattern, *Producer(id), captures);
   }
   return false;
@@ -127,7 +145,7 @@ void Rewriter::Visit(Node node, std::span<const Rule> rules) {
   Keep(std::move(node));
 }
 
-Status Rewrite(Graph& graph, std::span<const Rule> rules) {
+Status Rewrite(Graph& graph, std::span<const Rule> rules, DeadNodes dead) {
   Rewriter rewriter(graph);
   rewriter.readers_.resize(graph.values.size());
   for (const Node& node : graph.nodes) {
@@ -138,7 +156,7 @@ Status Rewrite(Graph& graph, std::span<const Rule> rules) {
   for (const ValueId id : graph.outputs) ++rewriter.readers_[id];
   for (Node& node : std::exchange(graph.nodes, {})) rewriter.Visit(std::move(node), rules);
   for (ValueId& id : graph.outputs) id = rewriter.Resolve(id);
-  RemoveDeadNodes(graph);
+  if (dead == DeadNodes::kRemove) RemoveDeadNodes(graph);
   return Verify(graph);
 }
 

@@ -22,11 +22,12 @@
 namespace hearth {
 
 struct Pattern {
-  enum class Kind { kAny, kConstant, kRows, kOp };
+  enum class Kind { kAny, kConstant, kRows, kOp, kNumber, kEither };
   Kind kind = Kind::kAny;
   std::string_view label;  // Wherever a label repeats, it must be the same value.
   std::string_view op;
   std::vector<Pattern> inputs;  // The first of the node's. Add and Mul match in either order.
+  float number = 0;
 };
 
 inline Pattern Any(std::string_view label = {}) { return {Pattern::Kind::kAny, label}; }
@@ -35,6 +36,15 @@ inline Pattern Row(std::string_view label = {}) { return {Pattern::Kind::kRows, 
 inline Pattern Op(std::string_view op, std::vector<Pattern> inputs, std::string_view label = {}) {
   return {Pattern::Kind::kOp, label, op, std::move(inputs)};
 }
+
+// A scalar float constant, as far as its type can hold it.
+inline Pattern Number(float number) { return {.kind = Pattern::Kind::kNumber, .number = number}; }
+inline Pattern Either(std::vector<Pattern> choices) {
+  return {.kind = Pattern::Kind::kEither, .inputs = std::move(choices)};
+}
+
+// What happens to the nodes that no output needs any more.
+enum class DeadNodes { kRemove, kKeep };
 
 class Rewriter;
 
@@ -46,6 +56,9 @@ struct Rule {
   std::vector<std::string_view> attributes;
 };
 
+// The failure of a rule that does not apply, where nobody needs to know why.
+inline Failure Leave() { return Fail(ErrorCode::kUnsupported, ""); }
+
 // What a rule's function sees and does.
 class Rewriter {
  public:
@@ -56,23 +69,27 @@ class Rewriter {
   // The reference lasts until a value is added.
   const Value& value(ValueId id) const { return graph_.values[id]; }
   const Node* Producer(ValueId id) const;
+  // How many nodes and outputs read a value that existed before this rewrite.
+  int Readers(ValueId id) const { return readers_.at(id); }
 
   // Of the node's inputs. They fail, naming the input, if it is something else or left out.
   Result<Constant> ConstantAt(size_t input) const;
   Result<RowShape> RowsAt(size_t input) const;
 
-  ValueId AddConstant(Constant constant);
+  // `type` is what the graph takes it for, if that is not its own.
+  ValueId AddConstant(Constant constant, std::optional<ElementType> type = std::nullopt);
   ValueId AddMatrix(Matrix matrix);
 
   // Adds a node with one output, under the name of the one that is being replaced.
   ValueId Emit(std::string_view op, std::vector<ValueId> inputs,
                std::optional<RowShape> rows = std::nullopt, Attributes attributes = {});
 
-  // Whatever read the node's output of that index reads `replacement` instead.
+  // Whatever read the node's output of that index reads `replacement` instead. One that this
+  // rule emitted takes over the output's name.
   void Replace(size_t output, ValueId replacement);
 
  private:
-  friend Status Rewrite(Graph& graph, std::span<const Rule> rules);
+  friend Status Rewrite(Graph& graph, std::span<const Rule> rules, DeadNodes dead);
   using Captures = std::map<std::string_view, ValueId>;
 
   explicit Rewriter(Graph& graph) : graph_(graph) {}
@@ -94,7 +111,7 @@ class Rewriter {
   std::vector<int> readers_;
 };
 
-// Also removes dead nodes, and verifies the result.
-Status Rewrite(Graph& graph, std::span<const Rule> rules);
+// Also verifies the result.
+Status Rewrite(Graph& graph, std::span<const Rule> rules, DeadNodes dead = DeadNodes::kRemove);
 
 }  // namespace hearth

@@ -1,96 +1,54 @@
 #include "converter/onnx/import.h"
 
-#include <limits>
-#include <queue>
+#include <algorithm>
 #include <unordered_map>
 
-#include "converter/onnx/weight_source.h"
-#include "onnx/onnx.pb.h"
+#include "converter/onnx/model_file.h"
+#include "engine/ops/onnx/op_tables.h"
 
 namespace hearth {
 namespace {
 
-Status ParseModel(const Path& path, onnx::ModelProto& model) {
-  HEARTH_ASSIGN(const MappedFile file, MappedFile::Open(path));
-  const std::string_view bytes(reinterpret_cast<const char*>(file.bytes().data()),
-                               file.bytes().size());
-  if (bytes.starts_with("version https://git-lfs")) {
-    return Fail(ErrorCode::kBadFile, "{} is a Git LFS pointer, not the model; run git lfs pull",
-                path.string());
-  }
-  if (bytes.size() > std::numeric_limits<int>::max() ||
-      !model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !model.has_graph()) {
-    return Fail(ErrorCode::kBadFile, "{} is not an ONNX model, or is truncated", path.string());
-  }
-  return {};
-}
+// Real exports nest a few deep. The largest, with their experts unrolled, have 100,000 nodes.
+constexpr int kMaxNesting = 64;
+constexpr int kMaxNodes = 500'000;
+// Functions multiply their names and attributes as they do their nodes.
+constexpr size_t kMaxCopiedBytes = size_t{1} << 29;
 
-// Tensors and graphs become a placeholder, so that a rule still sees the attribute and refuses it.
-Attribute ConvertAttribute(const onnx::AttributeProto& attribute) {
-  switch (attribute.type()) {
-    case onnx::AttributeProto::INT: return IntAttribute(attribute.i());
-    case onnx::AttributeProto::FLOAT: return FloatAttribute(attribute.f());
-    case onnx::AttributeProto::INTS:
-      return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
-    case onnx::AttributeProto::FLOATS:
-      return std::vector<float>(attribute.floats().begin(), attribute.floats().end());
-    default: return attribute.s();
-  }
-}
+using SourceAttributes = std::map<std::string, const onnx::AttributeProto*>;
 
-// Keeps the file's order wherever that can run.
-Status SortNodes(Graph& graph) {
-  std::vector<bool> produced(graph.values.size());
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.outputs) {
-      if (id != kNone) produced[id] = true;
-    }
-  }
-  std::vector<std::vector<size_t>> readers(graph.values.size());
-  std::vector<int> missing(graph.nodes.size());
-  std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
-  for (size_t index = 0; index < graph.nodes.size(); ++index) {
-    for (const ValueId id : graph.nodes[index].inputs) {
-      if (id == kNone || !produced[id]) continue;
-      readers[id].push_back(index);
-      ++missing[index];
-    }
-    if (missing[index] == 0) ready.push(index);
-  }
-  std::vector<Node> sorted;
-  while (!ready.empty()) {
-    sorted.push_back(std::move(graph.nodes[ready.top()]));
-    ready.pop();
-    for (const ValueId id : sorted.back().outputs) {
-      if (id == kNone) continue;
-      for (const size_t reader : std::exchange(readers[id], {})) {
-        if (--missing[reader] == 0) ready.push(reader);
-      }
-    }
-  }
-  for (size_t index = 0; index < missing.size(); ++index) {
-    if (missing[index] > 0) {
-      return Fail(ErrorCode::kBadFile, "node {} depends on a cycle", graph.nodes[index].name);
-    }
-  }
-  graph.nodes = std::move(sorted);
-  return {};
-}
+// The names of the main graph, of a branch, or of one call of a function.
+struct Scope {
+  const Opsets& opsets;
+  const SourceAttributes& arguments;  // Of the function that it is in.
+  std::string prefix;                 // Of the names in that function.
+  int depth = 0;
+  std::unordered_map<std::string, ValueId> ids;
+
+  // A branch reads the values of the scope around it through gates, which are copies of `gate`.
+  Scope* outer = nullptr;
+  Node gate;
+};
 
 class Importer {
  public:
-  explicit Importer(WeightSource weights) : weights_(std::move(weights)) {}
+  Importer(std::shared_ptr<const ModelFile> file, WeightSource weights)
+      : file_(std::move(file)), weights_(std::move(weights)) {}
 
-  Result<Graph> Import(onnx::GraphProto& source) {
-    for (onnx::TensorProto& tensor : *source.mutable_initializer()) {
-      HEARTH_TRY(SetConstant(tensor.name(), weights_.Load(tensor)));
-    }
-    for (const onnx::ValueInfoProto& input : source.input()) HEARTH_TRY(AddInput(input));
-    for (onnx::NodeProto& node : *source.mutable_node()) HEARTH_TRY(AddNode(node));
+  Result<Graph> Import() {
+    const onnx::GraphProto& source = file_->graph();
+    const SourceAttributes none;
+    Scope scope{file_->opsets(), none};
+    HEARTH_TRY(AddInitializers(source, scope));
+    for (const onnx::ValueInfoProto& input : source.input()) HEARTH_TRY(AddInput(input, scope));
+    for (const onnx::NodeProto& node : source.node()) HEARTH_TRY(AddNode(node, scope));
     for (const onnx::ValueInfoProto& output : source.output()) {
-      if (!output.name().empty()) graph_.outputs.push_back(Find(output.name()));
+      if (output.name().empty()) continue;
+      graph_.outputs.push_back(Find(output.name(), scope));
+      graph_.output_names.push_back(output.name());
     }
-    HEARTH_TRY(weights_.CheckBound());
+    if (graph_.outputs.empty()) return Fail(ErrorCode::kBadFile, "the graph has no outputs");
+    HEARTH_TRY(weights_.CheckUsed());
     HEARTH_TRY(SortNodes(graph_));
     HEARTH_TRY(Verify(graph_));
     graph_.files = weights_.OpenedFiles();
@@ -98,84 +56,194 @@ class Importer {
   }
 
  private:
-  ValueId Find(const std::string& name) {
+  ValueId Declare(const std::string& name, Scope& scope) {
     if (name.empty()) return kNone;
-    const auto [entry, added] = ids_.try_emplace(name);
-    if (added) entry->second = graph_.Add({.name = name});
+    const auto [entry, added] = scope.ids.try_emplace(name);
+    if (added) {
+      copied_bytes_ += sizeof(Value) + scope.prefix.size() + name.size();
+      entry->second = graph_.Add({.name = scope.prefix + name});
+    }
     return entry->second;
   }
 
-  Status SetConstant(const std::string& name, Result<Constant> constant) {
-    if (!constant) return InContext("weight " + name, constant.error());
-    if (name.empty()) return Fail(ErrorCode::kBadFile, "a weight has no name");
-    if (constant->type == ElementType::kUndefined) {
-      return Fail(ErrorCode::kUnsupported, "weight {} has a type that Hearth does not take", name);
-    }
-    constant->name = name;
-    const ValueId id = Find(name);
-    graph_.values[id].constant = std::make_shared<const Constant>(std::move(*constant));
+  ValueId Find(const std::string& name, Scope& scope) {
+    if (scope.outer == nullptr || name.empty() || scope.ids.contains(name)) return Declare(name, scope);
+    Node gate = scope.gate;
+    gate.inputs.push_back(Find(name, *scope.outer));
+    gate.outputs = {Declare(name, scope)};
+    return graph_.nodes.emplace_back(std::move(gate)).outputs[0];
+  }
+
+  Status SetConstant(ValueId id, ElementType type, Constant constant) {
+    if (id == kNone) return Fail(ErrorCode::kBadFile, "a weight has no name");
+    Value& value = graph_.values[id];
+    constant.name = value.name;
+    value.type = type;
+    value.shape = constant.shape;
+    value.constant = std::make_shared<const Constant>(std::move(constant));
     return {};
   }
 
-  Status AddInput(const onnx::ValueInfoProto& input) {
-    const ValueId id = Find(input.name());
-    // Old files list their initializers among the inputs.
-    if (id == kNone || graph_.values[id].constant) return {};
-    if (const Constant* bound = weights_.Bind(input.name())) {
-      return SetConstant(input.name(), *bound);
+  Status SetConstant(ValueId id, const onnx::TensorProto& tensor, bool initializer) {
+    return SetConstant(id, static_cast<ElementType>(tensor.data_type()),
+                       weights_.Load(tensor, file_, initializer));
+  }
+
+  Status AddInitializers(const onnx::GraphProto& source, Scope& scope) {
+    if (source.sparse_initializer_size() > 0) {
+      return Fail(ErrorCode::kUnsupported, "weight {} is sparse, which is not implemented",
+                  source.sparse_initializer(0).values().name());
     }
-    graph_.values[id].is_input = true;
-    graph_.values[id].type = static_cast<ElementType>(input.type().tensor_type().elem_type());
+    for (const onnx::TensorProto& tensor : source.initializer()) {
+      HEARTH_TRY(SetConstant(Declare(tensor.name(), scope), tensor, true));
+    }
+    return {};
+  }
+
+  Status AddInput(const onnx::ValueInfoProto& input, Scope& scope) {
+    const ValueId id = Declare(input.name(), scope);
+    // Old files list their initializers among the inputs.
+    if (id == kNone || graph_.values[id].constant || graph_.values[id].is_input) return {};
+    Value& value = graph_.values[id];
+    const auto& declared = input.type().tensor_type();
+    value.type = static_cast<ElementType>(declared.elem_type());
+    if (declared.has_shape()) value.shape.emplace();
+    for (const auto& size : declared.shape().dim()) {
+      value.shape->push_back(size.has_dim_value() && size.dim_value() >= 0 ? size.dim_value() : kOpenDimension);
+    }
+    if (const auto bound = weights_.BindInput(input.name(), value.type, value.shape)) {
+      return SetConstant(id, value.type, *bound);
+    }
+    value.is_input = true;
     graph_.inputs.push_back(id);
     return {};
   }
 
-  Result<Constant> LoadConstantNode(onnx::AttributeProto& attribute) {
-    if (attribute.has_t()) return weights_.Load(*attribute.mutable_t());
+  Status AddConstantNode(ValueId id, const std::string& name, const onnx::AttributeProto& attribute) {
+    if (attribute.has_t()) return SetConstant(id, attribute.t(), false);
     const Attribute value = ConvertAttribute(attribute);
-    const auto shaped = [&](ElementType type, const auto& list) {
-      const bool scalar = attribute.name() == "value_int" || attribute.name() == "value_float";
-      return Constant::Of(type, scalar && list.size() == 1 ? Shape{} : Shape{std::ssize(list)},
-                          list);
+    const auto set = [&](ElementType type, const auto& list) {
+      const bool scalar = (name == "value_int" || name == "value_float") && list.size() == 1;
+      return SetConstant(id, type, Constant::Of(type, scalar ? Shape{} : Shape{std::ssize(list)}, list));
     };
-    if (const auto* ints = std::get_if<0>(&value)) return shaped(ElementType::kInt64, *ints);
-    if (const auto* floats = std::get_if<1>(&value)) return shaped(ElementType::kFloat32, *floats);
-    return Fail(ErrorCode::kUnsupported, "a Constant's {} is not implemented", attribute.name());
+    if (const auto* ints = std::get_if<0>(&value)) return set(ElementType::kInt64, *ints);
+    if (const auto* floats = std::get_if<1>(&value)) return set(ElementType::kFloat32, *floats);
+    return SetConstant(id, ElementType::kUndefined,
+                       {.absence = Error{ErrorCode::kUnsupported, "a Constant's " + name + " is not implemented"}});
   }
 
-  Status AddNode(onnx::NodeProto& source) {
-    const bool standard = source.domain().empty() || source.domain() == "ai.onnx";
-    Node node{source.name(), source.op_type(),
-              standard ? source.op_type() : source.domain() + "." + source.op_type()};
-    if (node.name.empty() && source.output_size() > 0) node.name = source.output(0);
-    if (node.op.starts_with("hearth.")) {
-      return Fail(ErrorCode::kUnsupported, "node {} is in the domain hearth, which is reserved",
-                  node.name);
+  Status AddCall(const LocalFunction& function, const Node& call, SourceAttributes arguments, int depth) {
+    for (const auto& [name, value] : function.defaults) arguments.try_emplace(name, &value);
+    const onnx::FunctionProto& body = *function.body;
+    Scope scope{function.opsets, arguments, call.name + "/", depth + 1};
+    for (int index = 0; index < body.input_size(); ++index) scope.ids[body.input(index)] = call.Input(index);
+    for (int index = 0; index < body.output_size(); ++index) {
+      const ValueId output = call.Output(index);
+      if (output == kNone) continue;
+      const auto [entry, added] = scope.ids.try_emplace(body.output(index), output);
+      if (added) continue;
+      graph_.nodes.push_back({{call.name, "Identity", {entry->second}, {output}}, call.source_op, call.origin});
     }
-    if (node.op == "Constant" && source.attribute_size() == 1 && source.output_size() == 1) {
-      return SetConstant(source.output(0), LoadConstantNode(*source.mutable_attribute(0)));
+    for (const onnx::NodeProto& node : body.node()) HEARTH_TRY(AddNode(node, scope));
+    return {};
+  }
+
+  // Gives the branch's results.
+  Result<std::vector<ValueId>> AddBranch(const Node& choice, const onnx::GraphProto& source, bool when,
+                                         Scope& outer) {
+    if (choice.Input(0) == kNone || source.output_size() != std::ssize(choice.outputs)) {
+      return Fail(ErrorCode::kBadFile, "node {} lacks a condition, or a branch lacks its outputs", choice.name);
     }
-    for (const std::string& name : source.input()) node.inputs.push_back(Find(name));
-    for (const std::string& name : source.output()) node.outputs.push_back(Find(name));
+    Scope scope{outer.opsets, outer.arguments, outer.prefix, outer.depth + 1, {}, &outer,
+                {{choice.name, std::string(op::kGate), {choice.inputs[0]}, {}, {{"when", IntAttribute(when ? 1 : 0)}}},
+                 choice.source_op, choice.origin}};
+    HEARTH_TRY(AddInitializers(source, scope));
+    for (const onnx::NodeProto& node : source.node()) {
+      for (const std::string& name : node.output()) Declare(name, scope);
+    }
+    for (const onnx::NodeProto& node : source.node()) HEARTH_TRY(AddNode(node, scope));
+    std::vector<ValueId> results;
+    for (const onnx::ValueInfoProto& output : source.output()) results.push_back(Find(output.name(), scope));
+    return results;
+  }
+
+  Status AddIf(const Node& node, const SourceAttributes& branches, Scope& scope) {
+    HEARTH_ASSIGN(const auto yes, AddBranch(node, branches.at("then_branch")->g(), true, scope));
+    HEARTH_ASSIGN(const auto no, AddBranch(node, branches.at("else_branch")->g(), false, scope));
+    for (size_t index = 0; index < node.outputs.size(); ++index) {
+      graph_.nodes.push_back(
+          {{node.name, std::string(op::kMerge), {node.inputs[0], yes[index], no[index]}, {node.outputs[index]}},
+           node.source_op, node.origin});
+    }
+    return {};
+  }
+
+  Result<Node> ReadNode(const onnx::NodeProto& source, Scope& scope) {
+    const std::string domain = DomainOf(source.domain());
+    Node node{{scope.prefix + (source.name().empty() && source.output_size() > 0 ? source.output(0) : source.name()),
+               domain.empty() ? source.op_type() : domain + "." + source.op_type()},
+              source.op_type(), graph_.source_nodes++};
+    copied_bytes_ += node.name.size() + node.op.size() + sizeof(ValueId) * source.input_size();
+    if (scope.depth > kMaxNesting || graph_.source_nodes > kMaxNodes || copied_bytes_ > kMaxCopiedBytes) {
+      return Fail(ErrorCode::kResourceExhausted,
+                  "with its functions inlined, the graph passes a limit: {} nodes, {} levels of "
+                  "functions and branches, or {} bytes of names and attributes",
+                  kMaxNodes, kMaxNesting, kMaxCopiedBytes);
+    }
+    const auto opset = scope.opsets.find(domain);
+    node.opset = opset != scope.opsets.end() ? opset->second : domain.empty() ? 0 : 1;
+    for (const std::string& name : source.input()) node.inputs.push_back(Find(name, scope));
+    for (const std::string& name : source.output()) node.outputs.push_back(Declare(name, scope));
+    return node;
+  }
+
+  Status AddNode(const onnx::NodeProto& source, Scope& scope) {
+    HEARTH_ASSIGN(Node node, ReadNode(source, scope));
+    SourceAttributes attributes;
     for (const onnx::AttributeProto& attribute : source.attribute()) {
-      node.attributes[attribute.name()] = ConvertAttribute(attribute);
+      if (attribute.ref_attr_name().empty()) {
+        attributes[attribute.name()] = &attribute;
+      } else if (scope.arguments.contains(attribute.ref_attr_name())) {
+        attributes[attribute.name()] = scope.arguments.at(attribute.ref_attr_name());
+      }
+    }
+    if (const LocalFunction* function = file_->FunctionOf(source)) {
+      return AddCall(*function, node, std::move(attributes), scope.depth);
+    }
+    if (node.op.starts_with("hearth.")) {
+      return Fail(ErrorCode::kUnsupported, "node {} is in the domain hearth, which is reserved", node.name);
+    }
+    if (node.op == "If" && attributes.contains("then_branch") && attributes.contains("else_branch")) {
+      return AddIf(node, attributes, scope);
+    }
+    for (const auto& [name, attribute] : attributes) {
+      if (!attribute->has_t()) copied_bytes_ += attribute->ByteSizeLong();
+      if (node.op == "Constant" && node.outputs.size() == 1) {
+        return AddConstantNode(node.outputs[0], name, *attribute);
+      }
+      if (node.op == "ConstantOfShape" && name == "value") {
+        node.inputs.push_back(graph_.Add({.name = node.name + ".value"}));
+        HEARTH_TRY(SetConstant(node.inputs.back(), attribute->t(), false));
+      } else {
+        node.attributes[name] = ConvertAttribute(*attribute);
+      }
     }
     graph_.nodes.push_back(std::move(node));
     return {};
   }
 
+  std::shared_ptr<const ModelFile> file_;
   WeightSource weights_;
   Graph graph_;
-  std::unordered_map<std::string, ValueId> ids_;
+  size_t copied_bytes_ = 0;
 };
 
 }  // namespace
 
-Result<Graph> ImportOnnx(const Path& path, const std::optional<Path>& weights) {
-  onnx::ModelProto model;
-  HEARTH_TRY(ParseModel(path, model));
+Result<Graph> ImportOnnx(const Path& path, const WeightOptions& weights) {
+  HEARTH_ASSIGN(auto file, ModelFile::Read(path));
   HEARTH_ASSIGN(WeightSource source, WeightSource::Open(path.parent_path(), weights));
-  HEARTH_ASSIGN(Graph graph, Importer(std::move(source)).Import(*model.mutable_graph()));
+  HEARTH_ASSIGN(Graph graph, Importer(std::move(file), std::move(source)).Import());
   graph.files.push_back(path);
   return graph;
 }

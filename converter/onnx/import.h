@@ -1,16 +1,17 @@
 #pragma once
 
-#include <optional>
+#include <vector>
 
 #include "converter/graph/graph.h"
+#include "converter/onnx/weight_source.h"
 #include "engine/base/file.h"
 #include "engine/base/result.h"
 
 namespace hearth {
 
-// Reads an ONNX file into a verified graph, whatever the order of its nodes. Constant nodes become
-// constants. A tensor in `weights`, a safetensors file, stands in for the initializer or the input
-// of its name.
-Result<Graph> ImportOnnx(const Path& path, const std::optional<Path>& weights);
+// Reads an ONNX file into one flat, verified graph, whatever the order of its nodes. Constant nodes
+// become constants, local functions are inlined, and an If becomes gates and merges. A weight that
+// cannot be had is absent, and says why.
+Result<Graph> ImportOnnx(const Path& path, const WeightOptions& weights);
 
 }  // namespace hearth

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "engine/tensor/tensor_memory.h"
 #include "onnx/onnx.pb.h"
 
 namespace hearth {
@@ -18,8 +19,7 @@ std::string Narrow(const Entries& entries, ElementType type) {
   return bytes;
 }
 
-std::string TakeEmbedded(onnx::TensorProto& tensor, ElementType type) {
-  if (tensor.has_raw_data()) return std::move(*tensor.mutable_raw_data());
+std::string TypedData(const onnx::TensorProto& tensor, ElementType type) {
   switch (type) {
     case ElementType::kFloat32: return Narrow(tensor.float_data(), type);
     case ElementType::kFloat64: return Narrow(tensor.double_data(), type);
@@ -47,102 +47,186 @@ Result<uint64_t> ExternalNumber(const onnx::TensorProto& tensor, std::string_vie
   return Fail(ErrorCode::kBadFile, "its {} is \"{}\", not a number", key, text);
 }
 
+Result<Constant> LoadEmbedded(const onnx::TensorProto& tensor, Constant wanted) {
+  const std::string* data = &tensor.raw_data();
+  if (!tensor.has_raw_data()) {
+    const auto typed = std::make_shared<const std::string>(TypedData(tensor, wanted.type));
+    data = typed.get();
+    wanted.owner = typed;
+  }
+  wanted.bytes = std::as_bytes(std::span(*data));
+  const uint64_t needed = *StorageBytes(wanted.type, wanted.shape);
+  if (data->size() == needed) return wanted;
+  if (data->empty()) return Fail(ErrorCode::kNotFound, "the graph holds no data for it; give --weights");
+  return Fail(ErrorCode::kBadFile, "it has {} bytes, but {} {} needs {}", data->size(),
+              Name(wanted.type), Describe(wanted.shape), needed);
+}
+
+Constant OrAbsent(Result<Constant> found, Constant wanted) {
+  if (found) return std::move(*found);
+  wanted.absence = found.error();
+  return wanted;
+}
+
 }  // namespace
 
-Result<WeightSource> WeightSource::Open(Path folder, const std::optional<Path>& weights) {
+Result<WeightSource> WeightSource::Open(Path folder, const WeightOptions& options) {
   WeightSource source;
   source.folder_ = std::move(folder);
-  source.weights_path_ = weights;
-  if (weights) {
-    HEARTH_ASSIGN(source.weights_, OpenSafetensors(*weights));
-  }
+  source.options_ = options;
+  HEARTH_ASSIGN(source.given_, GivenWeights::Open(options.paths));
   return source;
 }
 
-const Constant* WeightSource::Bind(std::string_view name) {
-  const auto found = weights_.find(name);
-  if (found == weights_.end()) return nullptr;
-  bound_ = true;
-  return &found->second;
-}
-
-Status WeightSource::CheckBound() const {
-  if (!weights_path_ || bound_) return {};
+Status WeightSource::CheckUsed() const {
+  for (const auto& [name, tensor] : options_.bindings) {
+    if (bound_.contains(name)) continue;
+    return Fail(ErrorCode::kInvalidArgument, "--bind names {}, which is no weight or input of the graph", name);
+  }
+  if (options_.paths.empty() || !bound_.empty() || lacking_) return {};
   return Fail(ErrorCode::kInvalidArgument, "no tensor in {} has the name of one of the graph's",
-              weights_path_->string());
+              options_.paths[0].string());
 }
 
 std::vector<Path> WeightSource::OpenedFiles() const {
-  std::vector<Path> paths;
-  if (weights_path_) paths.push_back(*weights_path_);
+  std::vector<Path> paths = given_.files;
   for (const auto& [path, file] : files_) paths.push_back(path);
   return paths;
 }
 
-Result<Constant> WeightSource::Load(onnx::TensorProto& tensor) {
-  Constant constant{tensor.name(),
-                    static_cast<ElementType>(tensor.data_type()),
-                    {tensor.dims().begin(), tensor.dims().end()}};
-  const std::optional<uint64_t> bytes = StorageBytes(constant.type, constant.shape);
-  if (!bytes) {
-    return Fail(ErrorCode::kUnsupported, "{} {} is not a tensor that Hearth takes",
-                Name(constant.type), Describe(constant.shape));
+Constant WeightSource::Load(const onnx::TensorProto& tensor, std::shared_ptr<const void> owner,
+                            bool initializer) {
+  Constant wanted{.name = tensor.name(),
+                  .type = static_cast<ElementType>(tensor.data_type()),
+                  .shape = {tensor.dims().begin(), tensor.dims().end()},
+                  .owner = std::move(owner)};
+  if (BitsOf(wanted.type) == 0 || !CheckShape(wanted.shape)) {
+    return {.absence = Error{ErrorCode::kUnsupported, fmt::format("{} {} is not a tensor that Hearth takes",
+                                                                  Name(wanted.type), Describe(wanted.shape))}};
   }
-  if (const Constant* bound = Bind(constant.name)) {
-    if (bound->shape == constant.shape &&
-        (bound->type == constant.type || (IsFloat(bound->type) && IsFloat(constant.type)))) {
-      return *bound;
-    }
-    return Fail(ErrorCode::kBadFile, "the graph needs {} {}, but {} has {} {}", Name(constant.type),
-                Describe(constant.shape), weights_path_->string(), Name(bound->type),
-                Describe(bound->shape));
-  }
-  if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
-    return LoadExternal(tensor, std::move(constant), *bytes);
-  }
-  const auto data = std::make_shared<const std::string>(TakeEmbedded(tensor, constant.type));
-  if (data->size() != *bytes) {
-    return Fail(ErrorCode::kBadFile, "it has {} bytes, but {} {} needs {}", data->size(),
-                Name(constant.type), Describe(constant.shape), *bytes);
-  }
-  constant.bytes = std::as_bytes(std::span(*data));
-  constant.owner = data;
-  return constant;
+  Result<Constant> found = Find(tensor, wanted, initializer);
+  lacking_ = lacking_ || !found;
+  return OrAbsent(std::move(found), std::move(wanted));
 }
 
-Result<Constant> WeightSource::LoadExternal(const onnx::TensorProto& tensor, Constant constant,
-                                            uint64_t bytes) {
+std::optional<Constant> WeightSource::BindInput(const std::string& name, ElementType type,
+                                                const std::optional<Shape>& shape) {
+  const std::optional<std::string> tensor = TensorFor(name);
+  if (!tensor || BitsOf(type) == 0) return std::nullopt;
+  Constant wanted{name, type};
+  if (shape && CheckShape(*shape)) {
+    wanted.shape = *shape;
+  } else if (const auto given = given_.tensors.find(*tensor); given != given_.tensors.end()) {
+    wanted.shape = given->second.shape;
+  }
+  return OrAbsent(Bind(wanted, *tensor), wanted);
+}
+
+std::optional<std::string> WeightSource::TensorFor(const std::string& name) const {
+  if (options_.bindings.contains(name)) return options_.bindings.at(name);
+  return given_.tensors.contains(name) ? std::optional(name) : std::nullopt;
+}
+
+std::optional<Path> WeightSource::FindInFolders(std::string_view location) const {
+  for (const Path& folder : given_.folders) {
+    std::error_code ignored;
+    const Result<Path> path = PathWithin(folder, location);
+    if (path && std::filesystem::is_regular_file(*path, ignored)) return *path;
+  }
+  return std::nullopt;
+}
+
+Result<Constant> WeightSource::Find(const onnx::TensorProto& tensor, Constant wanted, bool initializer) {
+  const bool external = tensor.data_location() == onnx::TensorProto::EXTERNAL;
+  if (initializer) {
+    if (const auto name = TensorFor(wanted.name)) return Bind(wanted, *name);
+    // The files hold floats, which would round a large integer.
+    const auto bin = external || IsFloat(wanted.type) ? FindInFolders(BinFileName(wanted.name)) : std::nullopt;
+    if (bin) return LoadBin(std::move(wanted), *bin);
+  }
+  return external ? LoadExternal(tensor, std::move(wanted)) : LoadEmbedded(tensor, std::move(wanted));
+}
+
+Result<Constant> WeightSource::Bind(const Constant& wanted, std::string_view tensor) {
+  bound_.insert(wanted.name);
+  const bool transposes = !given_.tensors.contains(tensor) && tensor.ends_with(".T");
+  if (transposes) tensor.remove_suffix(2);
+  const auto found = given_.tensors.find(tensor);
+  if (found == given_.tensors.end()) {
+    return Fail(ErrorCode::kInvalidArgument, "--weights has no tensor {}", tensor);
+  }
+  const bool matrix = found->second.shape.size() == 2 && HeldAs(found->second.type) == ElementType::kFloat32;
+  const Constant given = transposes && matrix ? found->second.Transpose() : found->second;
+  if (given.shape == wanted.shape && given.transposed == transposes &&
+      (given.type == wanted.type || (IsFloat(given.type) && IsFloat(wanted.type)))) {
+    return given.HeldLike(wanted.type);
+  }
+  const bool fits_transposed = matrix && !transposes && given.Transpose().shape == wanted.shape;
+  return Fail(ErrorCode::kBadFile, "the graph needs {} {}, but tensor {} is {} {}{}", Name(wanted.type),
+              Describe(wanted.shape), tensor, Name(given.type), Describe(given.shape),
+              fits_transposed ? fmt::format("; --bind {}={}.T transposes it", wanted.name, tensor) : "");
+}
+
+Result<std::shared_ptr<const MappedFile>> WeightSource::Map(const Path& path) {
+  if (!files_.contains(path)) {
+    HEARTH_ASSIGN(MappedFile mapped, MappedFile::Open(path));
+    files_[path] = std::make_shared<const MappedFile>(std::move(mapped));
+  }
+  return files_[path];
+}
+
+Result<Constant> WeightSource::LoadBin(Constant wanted, const Path& path) {
+  bound_.insert(wanted.name);
+  if (const std::string& owner = bin_owners_.try_emplace(path, wanted.name).first->second; owner != wanted.name) {
+    return Fail(ErrorCode::kBadFile, "{} is the file of weight {} too", path.string(), owner);
+  }
+  HEARTH_ASSIGN(const auto file, Map(path));
+  const ElementType type = std::exchange(wanted.type, ElementType::kFloat32);
+  wanted.bytes = file->bytes();
+  wanted.owner = file;
+  const uint64_t needed = *StorageBytes(wanted.type, wanted.shape);
+  if (wanted.bytes.size() == needed) return wanted.HeldLike(type);
+  return Fail(ErrorCode::kBadFile, "{} has {} bytes, but float32 {} needs {}", path.string(),
+              wanted.bytes.size(), Describe(wanted.shape), needed);
+}
+
+Result<Constant> WeightSource::LoadExternal(const onnx::TensorProto& tensor, Constant wanted) {
   const std::string_view location = ExternalField(tensor, "location");
   // ONNX's mark for data that the caller supplies; never a path.
-  if (location.empty() || location.starts_with('#')) {
-    if (weights_path_) return Fail(ErrorCode::kNotFound, "{} lacks it", weights_path_->string());
+  const bool supplied = location.empty() || location.starts_with('#');
+  if (supplied && !location.empty() && given_.tensors.contains(location.substr(1))) {
+    return Bind(wanted, location.substr(1));
+  }
+  if (supplied && options_.paths.empty()) {
     return Fail(ErrorCode::kNotFound, "the graph holds no data for it; give --weights");
   }
-  const Path relative = Path(location).lexically_normal();
-  if (relative.is_absolute() || *relative.begin() == ".." ||
-      location.find('\0') != std::string_view::npos) {
-    return Fail(ErrorCode::kBadFile, "its location {} leads out of the model's folder", location);
+  const auto lacks = [&] {
+    return Fail(ErrorCode::kNotFound, "{} lacks it{}", options_.paths[0].string(),
+                given_.folders.empty() ? "" : ": there is no " + BinFileName(wanted.name));
+  };
+  if (supplied) return lacks();
+  HEARTH_ASSIGN(Path path, PathWithin(folder_, location));
+  if (const auto given = FindInFolders(location)) {
+    bound_.insert(wanted.name);
+    path = *given;
   }
-  const Path path = folder_ / relative;
-  std::shared_ptr<const MappedFile>& file = files_[path];
+  const auto file = Map(path);
   if (!file) {
-    HEARTH_ASSIGN(MappedFile mapped, MappedFile::Open(path));
-    file = std::make_shared<const MappedFile>(std::move(mapped));
+    return file.error().code == ErrorCode::kNotFound && !options_.paths.empty() ? lacks() : Failure(file.error());
   }
+  const uint64_t bytes = *StorageBytes(wanted.type, wanted.shape), size = (*file)->bytes().size();
   HEARTH_ASSIGN(const uint64_t offset, ExternalNumber(tensor, "offset", 0));
   HEARTH_ASSIGN(const uint64_t length, ExternalNumber(tensor, "length", bytes));
   if (length != bytes) {
-    return Fail(ErrorCode::kBadFile, "its length is {} bytes, but its shape needs {}", length,
-                bytes);
+    return Fail(ErrorCode::kBadFile, "its length is {} bytes, but its shape needs {}", length, bytes);
   }
-  const uint64_t size = file->bytes().size();
   if (offset > size || bytes > size - offset) {
     return Fail(ErrorCode::kBadFile, "{} is truncated: it has {} bytes, not {} from offset {}",
                 path.string(), size, bytes, offset);
   }
-  constant.bytes = file->bytes().subspan(offset, bytes);
-  constant.owner = file;
-  return constant;
+  wanted.bytes = (*file)->bytes().subspan(offset, bytes);
+  wanted.owner = *file;
+  return wanted;
 }
 
 }  // namespace hearth

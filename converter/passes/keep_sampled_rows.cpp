@@ -35,7 +35,7 @@ Status KeepSampledRows(Graph& graph) {
       Value value = graph.values[id];
       value.rows->sampled = true;
       entry->second = graph.Add(value);
-      graph.nodes.push_back({value.name, "", std::string(op::kSampledRows), {id}, {entry->second}});
+      graph.nodes.push_back({{value.name, std::string(op::kSampledRows), {id}, {entry->second}}});
     }
     return entry->second;
   };

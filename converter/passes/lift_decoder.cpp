@@ -10,9 +10,6 @@ namespace {
 
 constexpr std::string_view kAttention = "com.microsoft.GroupQueryAttention";
 
-// Past this, a list of problems stops helping.
-constexpr size_t kMaxProblemsShown = 20;
-
 // The outputs of attention nodes other than their first are the KV state, which pages replace.
 Status KeepOnlyLogits(Graph& graph) {
   std::set<ValueId> state;
@@ -24,9 +21,12 @@ Status KeepOnlyLogits(Graph& graph) {
   }
   if (!attends) {
     return Fail(ErrorCode::kUnsupported,
-                "the graph has no GroupQueryAttention node. Hearth takes decoders as "
-                "onnxruntime-genai exports them: python -m onnxruntime_genai.models.builder -m "
-                "MODEL -o FOLDER -p fp32 -e cpu");
+                "only GroupQueryAttention is lifted. For the fused path, export with: python -m "
+                "onnxruntime_genai.models.builder -m MODEL -o FOLDER -p fp32 -e cpu");
+  }
+  std::map<ValueId, std::string> names;
+  for (size_t index = 0; index < graph.outputs.size(); ++index) {
+    names.emplace(graph.outputs[index], graph.output_names[index]);
   }
   std::erase_if(graph.outputs, [&](ValueId id) { return state.contains(id); });
   if (graph.outputs.empty()) return Fail(ErrorCode::kUnsupported, "the graph has no logits");
@@ -37,16 +37,18 @@ Status KeepOnlyLogits(Graph& graph) {
       graph.outputs = {node->Output(0)};
     }
   }
+  graph.outputs.resize(1);
+  graph.output_names = {names.at(graph.outputs[0])};
   RemoveDeadNodes(graph);
   return {};
 }
 
 // Nodes that were left only because an earlier one failed are not problems of their own, and
 // neither is the arithmetic on masks that a lifted attention would have dropped.
-std::vector<std::string> ListProblems(const Graph& graph, std::span<const Rule> rules) {
+std::vector<Problem> ListProblems(const Graph& graph, std::span<const Rule> rules) {
   std::vector<bool> carries_data(graph.values.size());
   std::vector<bool> failed(graph.values.size());
-  std::vector<std::string> problems;
+  std::vector<Problem> problems;
   for (const Node& node : graph.nodes) {
     const auto any_input = [&](const std::vector<bool>& marks) {
       return std::any_of(node.inputs.begin(), node.inputs.end(),
@@ -60,10 +62,9 @@ std::vector<std::string> ListProblems(const Graph& graph, std::span<const Rule> 
     const bool known = std::any_of(rules.begin(), rules.end(),
                                    [&](const Rule& rule) { return rule.pattern.op == node.op; });
     if (on_data && !lifted && !(known && any_input(failed))) {
-      problems.push_back(fmt::format("node {} ({}): {}", node.name, node.source_op,
-                                     !node.refusal.empty() ? node.refusal
-                                     : known ? "this use of the operator is not implemented"
-                                             : "the operator is not implemented"));
+      problems.push_back(node.ProblemAt(stage::kLift, !node.refusal.empty() ? node.refusal
+                                                      : known ? "the fused path lacks this use of the operator"
+                                                              : "the fused path lacks the operator"));
     }
     for (const ValueId id : node.outputs) {
       if (id == kNone) continue;
@@ -87,31 +88,32 @@ Status FindTokens(Graph& graph) {
   return {};
 }
 
-}  // namespace
-
-Status LiftDecoder(Graph& graph) {
+Status Lift(Graph& graph, std::vector<Problem>& problems) {
+  HEARTH_TRY(DropFloatCasts(graph));
   HEARTH_TRY(KeepOnlyLogits(graph));
   std::vector<Rule> rules;
   for (const auto& group : {ProductRules(), RowwiseRules(), AttentionRules()}) {
     rules.insert(rules.end(), group.begin(), group.end());
   }
   HEARTH_TRY(Rewrite(graph, rules));
-  if (graph.values[graph.outputs[0]].rows) {
-    // Reshapes became Identity nodes, which have now done their job of carrying a shape.
-    HEARTH_TRY(FoldConstants(graph));
-    return FindTokens(graph);
+  if (!graph.values[graph.outputs[0]].rows) {
+    problems = ListProblems(graph, rules);
+    return Fail(ErrorCode::kUnsupported, "the output does not come from an embedding of token ids");
   }
+  // Reshapes became Identity nodes, which have now done their job of carrying a shape.
+  HEARTH_TRY(DropFloatCasts(graph));
+  return FindTokens(graph);
+}
 
-  const std::vector<std::string> problems = ListProblems(graph, rules);
-  std::string message = "the model cannot be converted:";
-  if (problems.empty()) message += " its output does not come from an embedding of token ids";
-  for (size_t index = 0; index < std::min(problems.size(), kMaxProblemsShown); ++index) {
-    message += "\n  " + problems[index];
+}  // namespace
+
+std::vector<Problem> LiftDecoder(Graph& graph, const Node& first_attention) {
+  std::vector<Problem> problems;
+  const Status lifted = Lift(graph, problems);
+  if (!lifted && problems.empty()) {
+    problems.push_back(first_attention.ProblemAt(stage::kLift, lifted.error().message));
   }
-  if (problems.size() > kMaxProblemsShown) {
-    message += fmt::format("\n  and {} more", problems.size() - kMaxProblemsShown);
-  }
-  return Fail(ErrorCode::kUnsupported, "{}", message);
+  return problems;
 }
 
 }  // namespace hearth

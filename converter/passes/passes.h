@@ -1,19 +1,30 @@
-// The passes that take an imported decoder to the fused path, in the order in which they run.
+// The passes over an imported graph, in the order in which they run.
 #pragma once
 
+#include <vector>
+
 #include "converter/graph/graph.h"
+#include "converter/quantize/formats.h"
 #include "engine/base/result.h"
 
 namespace hearth {
 
-// Folds transposes and reshapes of constants, and drops casts between float types: Hearth
-// computes in float32 whatever the file says.
-Status FoldConstants(Graph& graph);
+// A constant of more elements is a weight, which is read only when that cannot be avoided.
+inline constexpr int64_t kSmallElements = 1 << 14;
+
+// Folds transposes, reshapes and casts of weights without reading them, and an If whose condition
+// is known. evaluate.h folds the rest.
+Status FoldViews(Graph& graph);
+
+// ---- The fused path
+
+// It computes in float32, whatever the file says.
+Status DropFloatCasts(Graph& graph);
 
 // Keeps only what the logits need, and rewrites it as operators on rows, with paged attention.
-// Afterwards the graph has one input, the tokens, and one output. A failure lists every node that
-// stands in the way.
-Status LiftDecoder(Graph& graph);
+// Afterwards the graph has one input, the tokens, and one output. Otherwise it is spoiled, and the
+// result lists every node that stands in the way.
+std::vector<Problem> LiftDecoder(Graph& graph, const Node& first_attention);
 
 // Cuts a packed matrix, such as QKV, instead of its product, so each part can have its own format.
 Status SplitProducts(Graph& graph);
@@ -24,10 +35,19 @@ Status FuseActivations(Graph& graph);
 // From the last attention on, computes only the rows that are sampled.
 Status KeepSampledRows(Graph& graph);
 
-// Makes equal matrices one value, as a tied head and embedding are.
+// Makes equal matrices one value, as a tied head and embedding are. The generic path uses it too.
 Status ShareMatrices(Graph& graph);
 
 // Joins the products that have the same input and format. Runs once formats are chosen.
 Status MergeProducts(Graph& graph);
+
+// ---- The generic path
+
+// Products, convolutions and look-ups with constant weights get them in panels.
+Status PackWeights(Graph& graph, Quantization quantization);
+
+// Layer norms and activations from their parts, and a product with its bias. The parts stay, dead,
+// for `hearth run --dump`.
+Status FusePatterns(Graph& graph);
 
 }  // namespace hearth

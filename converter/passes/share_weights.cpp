@@ -16,8 +16,8 @@ Status ShareMatrices(Graph& graph) {
       const Matrix& matrix = *graph.values[id].matrix;
       std::vector<float> row(matrix.columns());
       matrix.ReadRows(0, 1, row.data());
-      auto& alike = candidates[{
-          matrix.rows(), {reinterpret_cast<const char*>(row.data()), row.size() * sizeof(float)}}];
+      const std::string_view bytes(reinterpret_cast<const char*>(row.data()), row.size() * sizeof(float));
+      auto& alike = candidates[{matrix.rows(), matrix.absent() ? matrix.name() : std::string(bytes)}];
       const auto same = std::find_if(alike.begin(), alike.end(), [&](ValueId other) {
         return matrix.SameWeights(*graph.values[other].matrix);
       });
@@ -38,7 +38,7 @@ Status MergeProducts(Graph& graph) {
       const ValueId weights = node.inputs[1];
       const auto [entry, first] =
           merged.try_emplace({node.inputs[0], graph.values[weights].format}, graph.nodes.size());
-      if (!first && graph.nodes[entry->second].inputs.size() < kMaxOperands) {
+      if (!first) {
         graph.nodes[entry->second].inputs.push_back(weights);
         graph.nodes[entry->second].outputs.push_back(node.outputs[0]);
         continue;

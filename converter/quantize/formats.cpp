@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "engine/ops/onnx/op_tables.h"
 #include "engine/ops/operators.h"
 
 namespace hearth {
@@ -73,6 +74,24 @@ void ChooseFormats(Graph& graph, Quantization quantization) {
       value.format = KeepsIntegers(*value.matrix, bits)
                          ? KeptFormat(*value.matrix)
                          : QuantizedFormat{.bits = bits, .residuals = sensitive};
+    }
+  }
+}
+
+void ChooseGenericFormats(Graph& graph, Quantization quantization) {
+  if (quantization == Quantization::kF32) return;
+  std::map<ValueId, std::set<std::string_view>> readers;
+  for (const Node& node : graph.nodes) {
+    if (node.Input(1) != kNone && graph.values[node.inputs[1]].matrix) readers[node.inputs[1]].insert(node.op);
+  }
+  for (const auto& [id, ops] : readers) {
+    Value& value = graph.values[id];
+    const Matrix& matrix = *value.matrix;
+    const int bits = quantization == Quantization::kQ4 && !ops.contains(op::kLookup) ? 4 : 8;
+    if (KeepsIntegers(matrix, bits)) {
+      value.format = KeptFormat(matrix);
+    } else if (quantization != Quantization::kAuto && !ops.contains(op::kConv) && WorthQuantizing(matrix)) {
+      value.format = QuantizedFormat{.bits = bits};
     }
   }
 }

@@ -18,6 +18,12 @@ constexpr size_t kMaxUnclaimedFiles = 2;
 // With more than this unsent beyond the kernel's own buffer, the client has stopped reading.
 constexpr size_t kStallBytes = 64 << 10;
 
+bool TakesFile(const ipc::Request& request) {
+  const auto& inputs = request.run().inputs();
+  return request.has_add_model() ||
+         std::any_of(inputs.begin(), inputs.end(), [](const auto& input) { return input.has_offset(); });
+}
+
 }  // namespace
 
 Connection::Connection(CallHandler& handler, UniqueFd socket, uid_t uid, ClosedCallback on_closed)
@@ -133,7 +139,7 @@ void Connection::Dispatch(ipc::Request request) {
     return Abort(ipc::Error::PROTOCOL, fmt::format("request id {} is already in use", id));
   }
   UniqueFd file;
-  if (request.has_add_model() && !files_.empty()) {
+  if (TakesFile(request) && !files_.empty()) {
     file = std::move(files_.front());
     files_.erase(files_.begin());
   }

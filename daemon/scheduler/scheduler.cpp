@@ -6,9 +6,13 @@
 #include <utility>
 
 #include "engine/base/log.h"
+#include "engine/kernels/kernel_set.h"
 
 namespace hearth {
 namespace {
+
+// Of freed tensors, kept between runs: enough that a small model never waits for fresh pages.
+constexpr uint64_t kSpareTensorBytes = 32 << 20;
 
 DecoderOptions DecoderOptionsOf(const Config& config) {
   DecoderOptions options;
@@ -27,11 +31,19 @@ Scheduler::Scheduler(const Config& config)
     : decoder_options_(DecoderOptionsOf(config)),
       threads_(config.threads),
       pages_(config.memory_budget),
+      graph_context_{*FindKernelSet(config.kernel_set), &threads_, TensorMemory(config.memory_budget)},
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 void Scheduler::Submit(Job job) {
   const std::lock_guard lock(mutex_);
   submitted_.push_back(std::move(job));
+  changed_.notify_one();
+}
+
+void Scheduler::Submit(GraphJob job) {
+  const std::lock_guard lock(mutex_);
+  submitted_graphs_.push_back(std::move(job));
+  woken_ = true;
   changed_.notify_one();
 }
 
@@ -48,9 +60,7 @@ void Scheduler::Run(const std::stop_token& stop) {
     try {
       UpdateJobs();
       DropRetiredRunners();
-      const std::vector<Job*> batch = ChooseBatch();
-      idle = batch.empty();
-      if (!idle) Step(batch);
+      idle = !TakeTurn();
     } catch (const std::exception& error) {
       // In practice, the heap ran out. No job can be trusted after half a step.
       while (idle_kv_.EvictOne()) {
@@ -60,7 +70,8 @@ void Scheduler::Run(const std::stop_token& stop) {
         if (!job.ended()) job.Fail({ErrorCode::kInternal, error.what()});
       }
       jobs_.clear();
-      active_jobs_ = paused_jobs_ = 0;
+      for (const GraphJob& job : std::exchange(graph_jobs_, {})) job.call().Refuse({ErrorCode::kInternal, error.what()});
+      active_jobs_ = active_graph_jobs_ = paused_jobs_ = 0;
       idle = true;
     }
   }
@@ -72,6 +83,45 @@ void Scheduler::TakeSubmitted(const std::stop_token& stop, bool wait) {
   woken_ = false;
   active_jobs_ += static_cast<int>(submitted_.size());
   jobs_.splice(jobs_.end(), submitted_);
+  active_graph_jobs_ += static_cast<int>(submitted_graphs_.size());
+  graph_jobs_.splice(graph_jobs_.end(), submitted_graphs_);
+}
+
+// False if there was nothing to do.
+bool Scheduler::TakeTurn() {
+  const std::vector<Job*> batch = ChooseBatch();
+  const auto graph = ChooseGraphJob();
+  if (graph != graph_jobs_.end() &&
+      (batch.empty() || graph->call().cancelled() ||
+       std::pair(graph->priority(), graph_ran_last_) < std::pair(batch.front()->spec().priority, true))) {
+    graph_ran_last_ = true;
+    Advance(graph);
+    return true;
+  }
+  graph_ran_last_ = false;
+  if (!batch.empty()) Step(batch);
+  return !batch.empty();
+}
+
+std::list<GraphJob>::iterator Scheduler::ChooseGraphJob() {
+  auto chosen = graph_jobs_.end();
+  for (auto job = graph_jobs_.begin(); job != graph_jobs_.end(); ++job) {
+    if (job->call().cancelled()) return job;
+    if (!job->call().stalled() && (chosen == graph_jobs_.end() || job->priority() < chosen->priority())) chosen = job;
+  }
+  return chosen;
+}
+
+void Scheduler::Advance(std::list<GraphJob>::iterator job) {
+  const bool cancelled = job->call().cancelled();
+  const Result<bool> done = cancelled ? true : job->Advance(graph_context_);
+  if (done && !*done) return graph_jobs_.splice(graph_jobs_.end(), graph_jobs_, job);
+  --active_graph_jobs_;
+  ipc::Event last;
+  if (cancelled) last.mutable_finish()->set_reason(ipc::Finish::CANCELLED);
+  done ? job->call().Finish(std::move(last)) : job->call().Refuse(done.error());
+  graph_jobs_.erase(job);
+  if (graph_jobs_.empty()) graph_context_.memory.Trim(kSpareTensorBytes);
 }
 
 // Ends the jobs that are done or cancelled, and starts those that can start.

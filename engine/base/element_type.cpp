@@ -28,6 +28,12 @@ constexpr TypeFacts kTypes[] = {
     {ElementType::kInt4, "int4", 4},
 };
 
+// So that a refusal can name them.
+constexpr std::pair<int, std::string_view> kOtherTypes[] = {
+    {8, "string"}, {14, "complex64"}, {15, "complex128"}, {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"},
+    {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {23, "float4e2m1"}, {24, "float8e8m0"}, {25, "uint2"}, {26, "int2"},
+};
+
 const TypeFacts* Find(ElementType type) {
   const auto* found = std::find_if(std::begin(kTypes), std::end(kTypes),
                                    [&](const TypeFacts& facts) { return facts.type == type; });
@@ -47,22 +53,25 @@ bool IsFloat(ElementType type) {
 }
 
 std::string Name(ElementType type) {
-  const TypeFacts* facts = Find(type);
-  return facts != nullptr ? std::string(facts->name)
-                          : fmt::format("ONNX type {}", static_cast<int>(type));
+  if (const TypeFacts* facts = Find(type)) return std::string(facts->name);
+  for (const auto& [number, name] : kOtherTypes) {
+    if (number == static_cast<int>(type)) return std::string(name);
+  }
+  return fmt::format("ONNX type {}", static_cast<int>(type));
 }
 
 std::string Describe(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 
 std::optional<int64_t> ElementCount(const Shape& shape) {
+  // A zero does not excuse the other dimensions: strides multiply them.
   int64_t count = 1;
   for (const int64_t size : shape) {
-    if (size < 0 || size > kMaxElements || __builtin_mul_overflow(count, size, &count) ||
+    if (size < 0 || __builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) ||
         count > kMaxElements) {
       return std::nullopt;
     }
   }
-  return count;
+  return std::count(shape.begin(), shape.end(), 0) > 0 ? 0 : count;
 }
 
 std::optional<uint64_t> StorageBytes(ElementType type, const Shape& shape) {

@@ -64,6 +64,18 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
 }
 
+Status ReadAt(int fd, uint64_t offset, std::span<std::byte> bytes, const Path& path) {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(pread(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset)));
+    if (count < 0) return ErrnoFailure("read", path);
+    if (count == 0) return Fail(ErrorCode::kBadFile, "{} is truncated", path.string());
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
+  return {};
+}
+
 Result<std::string> ReadFile(const Path& path) {
   const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!fd) return ErrnoFailure("open", path);
@@ -127,7 +139,7 @@ Status AtomicFile::Commit() {
     // linkat cannot replace a file, so the data gets a temporary name first.
     temporary_ = TemporaryName(target_);
     unlink(temporary_.c_str());
-    const std::string self = fmt::format("/proc/self/fd/{}", fd_.get());
+    const Path self = DescriptorPath();
     if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
       return ErrnoFailure("write", target_);
     }

@@ -57,6 +57,9 @@ class MappedFile {
   Bytes bytes_;
 };
 
+// Fills all of `bytes`, or fails. `path` is for the message.
+Status ReadAt(int fd, uint64_t offset, std::span<std::byte> bytes, const Path& path);
+
 Result<std::string> ReadFile(const Path& path);
 
 // As ReadFile, less a leading UTF-8 byte-order mark.
@@ -80,6 +83,8 @@ class AtomicFile {
   Status Commit();
 
   uint64_t size() const { return size_; }
+  // By which this process can open the data before it is committed.
+  Path DescriptorPath() const { return fmt::format("/proc/self/fd/{}", fd_.get()); }
 
  private:
   AtomicFile(Path target, Path temporary, UniqueFd fd)

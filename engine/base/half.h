@@ -31,6 +31,13 @@ inline Half FloatToHalf(float value) {
   return sign | (rest - (112u << 23) + 0xFFF + (rest >> 13 & 1)) >> 13;
 }
 
+// Likewise.
+inline uint16_t FloatToBfloat(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  if ((bits & 0x7FFFFFFF) > 0x7F800000) return bits >> 16 | 0x40;
+  return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
 inline float BfloatToFloat(uint16_t bfloat) {
   return std::bit_cast<float>(static_cast<uint32_t>(bfloat) << 16);
 }

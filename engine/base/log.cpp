@@ -22,17 +22,21 @@ std::string Prefix(LogLevel level) {
 
 void SetLogLevel(LogLevel most_verbose) { log_level = most_verbose; }
 
-void LogLine(LogLevel level, std::string_view line) {
-  if (level > log_level) return;
-  std::string text = Prefix(level);
-  for (const unsigned char byte : line) {
+std::string Printable(std::string_view text) {
+  std::string escaped;
+  for (const unsigned char byte : text) {
     if (byte < 0x20 || byte == 0x7F) {
-      text += fmt::format("\\x{:02x}", byte);
+      escaped += fmt::format("\\x{:02x}", byte);
     } else {
-      text += static_cast<char>(byte);
+      escaped += static_cast<char>(byte);
     }
   }
-  text += '\n';
+  return escaped;
+}
+
+void LogLine(LogLevel level, std::string_view line) {
+  if (level > log_level) return;
+  const std::string text = Prefix(level) + Printable(line) + '\n';
   std::fwrite(text.data(), 1, text.size(), stderr);
 }
 

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -13,7 +14,10 @@ enum class LogLevel { kError = 3, kWarning = 4, kInfo = 6, kDebug = 7 };
 
 void SetLogLevel(LogLevel most_verbose);
 
-// Control characters are escaped, so that a name from a client cannot forge a line.
+// With control characters escaped, so that a name from a client or a file cannot forge a line.
+std::string Printable(std::string_view text);
+
+// The line is made printable.
 void LogLine(LogLevel level, std::string_view line);
 
 template <class... Args>

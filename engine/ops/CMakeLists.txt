@@ -4,3 +4,19 @@ hearth_library(hearth_ops
   PUBLIC hearth_cache hearth_kernels hearth_package)
 # The simple loops here rely on the compiler's vectorizer.
 target_compile_options(hearth_ops PRIVATE $<$<CONFIG:Release>:-O3>)
+
+hearth_library(hearth_onnx_ops
+  SOURCES custom/library.cpp
+          onnx/attention.cpp onnx/binary.cpp onnx/branch.cpp onnx/cast.cpp onnx/checked_node.cpp
+          onnx/contrib_attention.cpp onnx/conv.cpp onnx/einsum.cpp onnx/gather.cpp onnx/generate.cpp
+          onnx/indices.cpp onnx/matmul.cpp onnx/norm.cpp onnx/op_call.cpp onnx/operator_set.cpp
+          onnx/packed.cpp onnx/pool.cpp onnx/quantize.cpp onnx/rearrange.cpp onnx/recurrent.cpp
+          onnx/reduce.cpp onnx/reshape.cpp onnx/resize.cpp onnx/rotary.cpp onnx/scan.cpp
+          onnx/scatter.cpp onnx/signal.cpp onnx/softmax.cpp onnx/strides.cpp onnx/unary.cpp
+          onnx/window.cpp
+  PUBLIC hearth_ops hearth_tensor
+  PRIVATE ${CMAKE_DL_LIBS} ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES})
+# Vectorizes as -O3 would, without its code size and build time.
+target_compile_options(hearth_onnx_ops PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+
+hearth_library(hearth_example_ops SHARED SOURCES custom/example.c PRIVATE m)

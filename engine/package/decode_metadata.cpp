@@ -20,28 +20,43 @@ Status CheckKnown(Enum value, std::string_view what) {
               static_cast<int>(value));
 }
 
-// Tables can share strings and lists, so copies are bounded to keep memory in step with the file.
-std::string DecodeName(const flatbuffers::String* name) {
-  return {name->c_str(), std::min<size_t>(name->size(), kMaxNameBytes)};
-}
+// Tables can share strings and lists, so copies are counted, to keep memory in step with the file.
+class Copier {
+ public:
+  explicit Copier(size_t metadata_bytes) : budget_(kCopiesPerByte * metadata_bytes) {}
 
-template <class T>
-Result<std::vector<T>> DecodeList(const flatbuffers::Vector<T>* list) {
-  if (list->size() > kMaxOperands) return Damaged("a list has {} entries", list->size());
-  // The verifier checks only the alignment of the length, so the elements are copied as bytes.
-  std::vector<T> items(list->size());
-  std::copy_n(list->Data(), items.size() * sizeof(T), reinterpret_cast<uint8_t*>(items.data()));
-  return items;
-}
+  // Past the budget, these give nothing.
+  std::string Text(const flatbuffers::String* text) {
+    return text != nullptr && Spend(text->size()) ? text->str() : "";
+  }
 
-Result<TensorInfo> DecodeTensor(const schema::Tensor& stored, uint64_t weights_bytes) {
-  TensorInfo tensor{.name = DecodeName(stored.name()),
-                    .type = static_cast<ElementType>(stored.type()),
-                    .offset = stored.offset()};
-  HEARTH_ASSIGN(tensor.shape, DecodeList(stored.shape()));
+  template <class T>
+  std::vector<T> List(const flatbuffers::Vector<T>* list) {
+    // The verifier checks only the alignment of the length, so the elements are copied as bytes.
+    std::vector<T> items(Spend(list->size() * sizeof(T)) ? list->size() : 0);
+    std::copy_n(list->Data(), items.size() * sizeof(T), reinterpret_cast<uint8_t*>(items.data()));
+    return items;
+  }
+
+  bool overspent() const { return spent_ > budget_; }
+
+ private:
+  static constexpr size_t kCopiesPerByte = 64;
+
+  bool Spend(size_t bytes) { return (spent_ += bytes) <= budget_; }
+
+  size_t budget_;
+  size_t spent_ = 0;
+};
+
+Result<TensorInfo> DecodeTensor(const schema::Tensor& stored, uint64_t weights_bytes, Copier& copy) {
   HEARTH_TRY(CheckKnown(stored.layout(), "weight layout"));
+  TensorInfo tensor{.name = copy.Text(stored.name()),
+                    .type = static_cast<ElementType>(stored.type()),
+                    .shape = copy.List(stored.shape()),
+                    .panels = stored.layout() != schema::Layout::Plain,
+                    .offset = stored.offset()};
   bool sound = StorageBytes(tensor.type, tensor.shape).has_value();
-  tensor.panels = stored.layout() != schema::Layout::Plain;
   if (tensor.panels) {
     sound = sound && tensor.shape.size() == 2 && std::min(tensor.shape[0], tensor.shape[1]) > 0 &&
             std::max(tensor.shape[0], tensor.shape[1]) <= kMaxDimension;
@@ -60,57 +75,56 @@ Result<TensorInfo> DecodeTensor(const schema::Tensor& stored, uint64_t weights_b
   return tensor;
 }
 
-Result<Attribute> DecodeAttribute(const schema::Attribute& stored) {
-  if (stored.ints() != nullptr) return DecodeList(stored.ints());
-  if (stored.floats() != nullptr) return DecodeList(stored.floats());
-  if (stored.text() != nullptr) return DecodeName(stored.text());
+Result<Attribute> DecodeAttribute(const schema::Attribute& stored, Copier& copy) {
+  if (stored.ints() != nullptr) return copy.List(stored.ints());
+  if (stored.floats() != nullptr) return copy.List(stored.floats());
+  if (stored.text() != nullptr) return copy.Text(stored.text());
   return Damaged("an attribute has no value");
 }
 
-Result<NodeInfo> DecodeNode(const schema::Node& stored, int values) {
-  NodeInfo node{DecodeName(stored.name()), DecodeName(stored.op())};
-  HEARTH_ASSIGN(node.inputs, DecodeList(stored.inputs()));
-  HEARTH_ASSIGN(node.outputs, DecodeList(stored.outputs()));
-  const auto within = [&](const std::vector<int>& ids, int lowest) {
-    return std::all_of(ids.begin(), ids.end(), [&](int id) { return id >= lowest && id < values; });
+Result<NodeInfo> DecodeNode(const schema::Node& stored, int values, Copier& copy) {
+  NodeInfo node{copy.Text(stored.name()),    copy.Text(stored.op()), copy.List(stored.inputs()),
+                copy.List(stored.outputs()), {},                     stored.opset()};
+  const auto within = [&](const std::vector<int>& ids) {
+    return std::all_of(ids.begin(), ids.end(), [&](int id) { return id >= kNone && id < values; });
   };
-  if (!within(node.inputs, kNone) || !within(node.outputs, 0)) {
+  if (!within(node.inputs) || !within(node.outputs)) {
     return Damaged("node {} names a value that does not exist", node.name);
   }
   for (const auto* attribute : *stored.attributes()) {
-    HEARTH_ASSIGN(node.attributes[DecodeName(attribute->name())], DecodeAttribute(*attribute));
+    HEARTH_ASSIGN(node.attributes[copy.Text(attribute->name())], DecodeAttribute(*attribute, copy));
   }
   return node;
 }
 
-Result<std::map<Role, int>> DecodePorts(
-    const flatbuffers::Vector<flatbuffers::Offset<schema::Port>>& stored, int values) {
-  std::map<Role, int> ports;
+Result<std::vector<Port>> DecodePorts(
+    const flatbuffers::Vector<flatbuffers::Offset<schema::Port>>& stored, int values, Copier& copy) {
+  std::vector<Port> ports;
   for (const auto* port : stored) {
     HEARTH_TRY(CheckKnown(port->role(), "role"));
     if (port->value() < 0 || port->value() >= values) return Damaged("a port has no value");
-    ports[static_cast<Role>(port->role())] = port->value();
+    ports.push_back({static_cast<Role>(port->role()), port->value(), copy.Text(port->name())});
   }
   return ports;
 }
 
-Result<GraphInfo> DecodeGraph(const schema::Graph& stored, int tensors) {
+Result<GraphInfo> DecodeGraph(const schema::Graph& stored, int tensors, Copier& copy) {
   HEARTH_TRY(CheckKnown(stored.kind(), "graph kind"));
-  GraphInfo graph{DecodeName(stored.name())};
+  GraphInfo graph{copy.Text(stored.name()), static_cast<GraphKind>(stored.kind())};
   for (const auto* value : *stored.values()) {
     if (value->tensor() < kNone || value->tensor() >= tensors) {
       return Damaged("a constant has no tensor");
     }
-    HEARTH_ASSIGN(Shape shape, DecodeList(value->shape()));
-    graph.values.push_back(
-        {static_cast<ElementType>(value->type()), std::move(shape), value->tensor()});
+    graph.values.push_back({static_cast<ElementType>(value->type()), std::nullopt, value->tensor(),
+                            copy.Text(value->name())});
+    if (value->shape() != nullptr) graph.values.back().shape = copy.List(value->shape());
   }
   const int values = static_cast<int>(graph.values.size());
   for (const auto* node : *stored.nodes()) {
-    HEARTH_ASSIGN(graph.nodes.emplace_back(), DecodeNode(*node, values));
+    HEARTH_ASSIGN(graph.nodes.emplace_back(), DecodeNode(*node, values, copy));
   }
-  HEARTH_ASSIGN(graph.inputs, DecodePorts(*stored.inputs(), values));
-  HEARTH_ASSIGN(graph.outputs, DecodePorts(*stored.outputs(), values));
+  HEARTH_ASSIGN(graph.inputs, DecodePorts(*stored.inputs(), values, copy));
+  HEARTH_ASSIGN(graph.outputs, DecodePorts(*stored.outputs(), values, copy));
   return graph;
 }
 
@@ -131,18 +145,22 @@ Result<GenerationInfo> DecodeGeneration(const schema::Generation& stored) {
 Result<PackageDescription> DecodeMetadata(Bytes metadata, uint64_t weights_bytes) {
   const auto* data = reinterpret_cast<const uint8_t*>(metadata.data());
   if (metadata.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) return Damaged("its metadata is too large");
-  flatbuffers::Verifier verifier(data, metadata.size());
+  // A table that is not shared takes at least eight bytes, with its reference.
+  constexpr int kMaxDepth = 16;
+  flatbuffers::Verifier verifier(data, metadata.size(), kMaxDepth, metadata.size() / 8);
   if (!schema::VerifyPackageBuffer(verifier)) return Damaged("its metadata does not verify");
   const schema::Package& stored = *schema::GetPackage(data);
 
   PackageDescription description;
+  Copier copy(metadata.size());
   for (const auto* tensor : *stored.tensors()) {
-    HEARTH_ASSIGN(description.tensors.emplace_back(), DecodeTensor(*tensor, weights_bytes));
+    HEARTH_ASSIGN(description.tensors.emplace_back(), DecodeTensor(*tensor, weights_bytes, copy));
   }
   for (const auto* graph : *stored.graphs()) {
     HEARTH_ASSIGN(description.graphs.emplace_back(),
-                  DecodeGraph(*graph, static_cast<int>(description.tensors.size())));
+                  DecodeGraph(*graph, static_cast<int>(description.tensors.size()), copy));
   }
+  if (copy.overspent()) return Damaged("its metadata repeats itself beyond reason");
   if (stored.generation() != nullptr) {
     HEARTH_ASSIGN(description.generation, DecodeGeneration(*stored.generation()));
   }

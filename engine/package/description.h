@@ -2,11 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <map>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "engine/base/element_type.h"
@@ -14,6 +11,7 @@
 #include "engine/kernels/kv_layout.h"
 #include "engine/kernels/weights.h"
 #include "engine/package/generation_defaults.h"
+#include "engine/package/node_info.h"
 
 namespace hearth {
 
@@ -21,17 +19,12 @@ namespace hearth {
 inline constexpr int64_t kAllRows = -1;
 inline constexpr int64_t kSampledRows = -2;
 
-inline constexpr int kNone = -1;
+// Of an input that takes any size.
+inline constexpr int64_t kOpenDimension = -1;
 
 // Several times the largest vocabulary, and small enough that index arithmetic fits an int.
 inline constexpr int64_t kMaxDimension = 1 << 24;
 inline constexpr int kMaxContextLength = 1 << 24;
-inline constexpr size_t kMaxOperands = 64;
-inline constexpr size_t kMaxNameBytes = 256;
-
-// An integer or a float is a list of one.
-using Attribute = std::variant<std::vector<int64_t>, std::vector<float>, std::string>;
-using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct TensorInfo {
   std::string name;
@@ -61,27 +54,39 @@ struct TensorInfo {
 
 struct ValueInfo {
   ElementType type = ElementType::kFloat32;
-  Shape shape;
+  std::optional<Shape> shape;
   int tensor = kNone;
-};
-
-struct NodeInfo {
   std::string name;
-  std::string op;
-  std::vector<int> inputs;
-  std::vector<int> outputs;
-  Attributes attributes;
 };
 
-enum class Role : uint8_t { kTokens, kLogits };
+enum class Role : uint8_t { kNamed, kTokens, kLogits };
 
-// A graph whose values have a row for each token of a step.
+struct Port {
+  Role role;
+  int value;
+  std::string name;
+};
+
+// The value of the port that has `role`, or kNone.
+inline int ValueOf(std::span<const Port> ports, Role role) {
+  for (const Port& port : ports) {
+    if (port.role == role) return port.value;
+  }
+  return kNone;
+}
+
+enum class GraphKind : uint8_t {
+  kRows,     // The fused path: each value has a row for each token of a step.
+  kTensors,  // The generic path.
+};
+
 struct GraphInfo {
   std::string name;
+  GraphKind kind = GraphKind::kRows;
   std::vector<ValueInfo> values;
   std::vector<NodeInfo> nodes;
-  std::map<Role, int> inputs;
-  std::map<Role, int> outputs;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
 };
 
 struct GenerationInfo {

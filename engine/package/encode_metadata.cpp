@@ -17,7 +17,7 @@ auto EncodeAll(Builder& builder, const Items& items, Encode encode) {
 }
 
 auto EncodeName(Builder& builder, const std::string& name) {
-  return builder.CreateSharedString(name.substr(0, kMaxNameBytes));
+  return builder.CreateSharedString(name);
 }
 
 auto EncodeTensor(Builder& builder, const TensorInfo& tensor) {
@@ -33,8 +33,10 @@ auto EncodeTensor(Builder& builder, const TensorInfo& tensor) {
 }
 
 auto EncodeValue(Builder& builder, const ValueInfo& value) {
-  const auto shape = builder.CreateVector(value.shape);
-  return schema::CreateValue(builder, static_cast<int>(value.type), shape, value.tensor);
+  flatbuffers::Offset<flatbuffers::Vector<int64_t>> shape;
+  if (value.shape) shape = builder.CreateVector(*value.shape);
+  const auto name = EncodeName(builder, value.name);
+  return schema::CreateValue(builder, static_cast<int>(value.type), shape, value.tensor, name);
 }
 
 auto EncodeAttribute(Builder& builder, const Attributes::value_type& attribute) {
@@ -55,11 +57,12 @@ auto EncodeNode(Builder& builder, const NodeInfo& node) {
   const auto inputs = builder.CreateVector(node.inputs);
   const auto outputs = builder.CreateVector(node.outputs);
   const auto attributes = EncodeAll(builder, node.attributes, EncodeAttribute);
-  return schema::CreateNode(builder, name, op, inputs, outputs, attributes);
+  return schema::CreateNode(builder, name, op, inputs, outputs, attributes, node.opset);
 }
 
-auto EncodePort(Builder& builder, const std::pair<const Role, int>& port) {
-  return schema::CreatePort(builder, static_cast<schema::Role>(port.first), port.second);
+auto EncodePort(Builder& builder, const Port& port) {
+  const auto name = EncodeName(builder, port.name);
+  return schema::CreatePort(builder, static_cast<schema::Role>(port.role), port.value, name);
 }
 
 auto EncodeGraph(Builder& builder, const GraphInfo& graph) {
@@ -68,7 +71,7 @@ auto EncodeGraph(Builder& builder, const GraphInfo& graph) {
   const auto nodes = EncodeAll(builder, graph.nodes, EncodeNode);
   const auto inputs = EncodeAll(builder, graph.inputs, EncodePort);
   const auto outputs = EncodeAll(builder, graph.outputs, EncodePort);
-  return schema::CreateGraph(builder, name, schema::GraphKind::Rows, values, nodes, inputs,
+  return schema::CreateGraph(builder, name, static_cast<schema::GraphKind>(graph.kind), values, nodes, inputs,
                              outputs);
 }
 

@@ -9,8 +9,14 @@
 
 namespace hearth {
 
-Status WritePackage(const Path& path, PackageDescription description,
-                    const TensorProducer& produce) {
+namespace {
+
+struct Layout {
+  PackageHeader header;
+  std::vector<std::byte> metadata;  // Padded up to the weights.
+};
+
+Layout LayOut(PackageDescription description) {
   uint64_t weights_bytes = 0;
   for (TensorInfo& tensor : description.tensors) {
     tensor.offset = weights_bytes;
@@ -22,7 +28,19 @@ Status WritePackage(const Path& path, PackageDescription description,
   header.weights_offset = RoundUp(sizeof header + metadata.size(), kWeightsAlignment);
   header.file_bytes = header.weights_offset + weights_bytes;
   metadata.resize(header.weights_offset - sizeof header);
+  return {header, std::move(metadata)};
+}
 
+}  // namespace
+
+uint64_t PackageBytes(const PackageDescription& description) {
+  return LayOut(description).header.file_bytes;
+}
+
+Result<AtomicFile> WritePackage(const Path& path, const PackageDescription& description,
+                                const TensorProducer& produce) {
+  Layout layout = LayOut(description);
+  PackageHeader& header = layout.header;
   HEARTH_ASSIGN(AtomicFile file, AtomicFile::Create(path));
   const Bytes header_bytes = std::as_bytes(std::span(&header, 1));
   HEARTH_TRY(file.Append(header_bytes));
@@ -31,7 +49,7 @@ Status WritePackage(const Path& path, PackageDescription description,
     hasher.Add(bytes);
     return file.Append(bytes);
   };
-  HEARTH_TRY(append(metadata));
+  HEARTH_TRY(append(layout.metadata));
   for (size_t index = 0; index < description.tensors.size(); ++index) {
     const uint64_t bytes = description.tensors[index].bytes();
     HEARTH_ASSIGN(const Buffer buffer, Buffer::Allocate(RoundUp(bytes, kTensorAlignment)));
@@ -40,7 +58,7 @@ Status WritePackage(const Path& path, PackageDescription description,
   }
   header.content_hash = hasher.Digest();
   HEARTH_TRY(file.Overwrite(0, header_bytes));
-  return file.Commit();
+  return file;
 }
 
 }  // namespace hearth

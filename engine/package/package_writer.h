@@ -13,9 +13,11 @@ namespace hearth {
 // Fills the zeroed `bytes` with the tensor of that index, in its layout.
 using TensorProducer = std::function<Status(int tensor, std::span<std::byte> bytes)>;
 
-// Assigns the tensors' offsets, and holds one tensor in memory at a time. `path` changes only on
-// success.
-Status WritePackage(const Path& path, PackageDescription description,
-                    const TensorProducer& produce);
+// Holds one tensor in memory at a time. `path` changes only when the result is committed.
+Result<AtomicFile> WritePackage(const Path& path, const PackageDescription& description,
+                                const TensorProducer& produce);
+
+// The size of the file that it would write.
+uint64_t PackageBytes(const PackageDescription& description);
 
 }  // namespace hearth

@@ -15,8 +15,8 @@ constexpr int kMaxStepRows = 4096;
 
 class Executor final : public Decoder {
  public:
-  Executor(std::shared_ptr<const Model> model, const StepSetup& setup, Profile* profile)
-      : model_(std::move(model)), program_(model_->program()), setup_(setup), profile_(profile) {}
+  Executor(std::shared_ptr<const Model> model, const StepSetup& setup, const DecoderOptions& options)
+      : model_(std::move(model)), program_(model_->program()), setup_(setup), profile_(options.profile), observer_(options.observer) {}
 
   Status AllocateMemory() {
     size_t scratch_bytes = 0;
@@ -55,7 +55,10 @@ class Executor final : public Decoder {
         sequences_,
         {reinterpret_cast<float*>(arenas_[0].data()), reinterpret_cast<float*>(arenas_[1].data())},
         scratch_.data()};
-    for (const auto& instruction : program_.instructions) Run(instruction, step);
+    for (const auto& instruction : program_.instructions) {
+      Run(instruction, step);
+      if (observer_) HEARTH_TRY(Show(instruction, step));
+    }
     for (const StepEntry& entry : entries) entry.sequence->Append(entry.tokens);
     return CloseUpLogits(step);
   }
@@ -115,6 +118,18 @@ class Executor final : public Decoder {
     profile_->seconds_by_operator[instruction.label] += spent.count();
   }
 
+  Status Show(const Program::Instruction& instruction, const hearth::Step& step) const {
+    for (const auto& [name, rows] : instruction.outputs) {
+      std::vector<float> dense;
+      for (int row = 0; row < step.Count(rows); ++row) {
+        dense.insert(dense.end(), step.Row(rows, row), step.Row(rows, row) + rows.width);
+      }
+      HEARTH_TRY(observer_(*instruction.node, *name,
+                           Tensor::Of({step.Count(rows), rows.width}, std::move(dense))));
+    }
+    return {};
+  }
+
   // Removes the padding between rows.
   std::span<float> CloseUpLogits(const hearth::Step& step) const {
     const Rows& logits = program_.logits;
@@ -130,6 +145,7 @@ class Executor final : public Decoder {
   const Program& program_;
   const StepSetup setup_;
   Profile* const profile_;
+  const ValueObserver observer_;
   Buffer scratch_;
   std::array<Buffer, kRowSets> arenas_;
   std::vector<TokenId> tokens_;
@@ -142,6 +158,7 @@ class Executor final : public Decoder {
 
 Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> model,
                                                ThreadPool& threads, const DecoderOptions& options) {
+  HEARTH_TRY(model->CheckGenerates());
   if (std::min(options.step_rows, options.logit_rows) < 1 || options.step_rows > kMaxStepRows) {
     return Fail(ErrorCode::kInvalidArgument, "a step must have from 1 to {} rows", kMaxStepRows);
   }
@@ -151,7 +168,7 @@ Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> mode
                         options.kv_type.value_or(model->info().kv_type),
                         model->info().context_length,
                         {options.step_rows, std::min(options.logit_rows, options.step_rows)}};
-  auto executor = std::make_unique<Executor>(std::move(model), setup, options.profile);
+  auto executor = std::make_unique<Executor>(std::move(model), setup, options);
   HEARTH_TRY(executor->AllocateMemory());
   return executor;
 }

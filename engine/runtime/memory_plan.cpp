@@ -27,7 +27,7 @@ class Arena {
 };
 
 std::optional<Rows> RowsOf(const ValueInfo& value) {
-  const Shape& shape = value.shape;
+  const Shape shape = value.shape.value_or(Shape());
   if (value.tensor != kNone || value.type != ElementType::kFloat32 || shape.size() != 2 ||
       (shape[0] != kAllRows && shape[0] != kSampledRows) || shape[1] < 1 ||
       shape[1] > kMaxDimension) {
@@ -46,7 +46,7 @@ std::vector<size_t> LastUses(const GraphInfo& graph) {
       }
     }
   }
-  for (const auto& [role, id] : graph.outputs) last[id] = graph.nodes.size();
+  for (const Port& port : graph.outputs) last[port.value] = graph.nodes.size();
   return last;
 }
 
@@ -64,7 +64,7 @@ Result<MemoryPlan> PlanMemory(const GraphInfo& graph) {
       }
     }
     for (const int id : node.outputs) {
-      std::optional<Rows> rows = RowsOf(graph.values[id]);
+      std::optional<Rows> rows = id != kNone ? RowsOf(graph.values[id]) : std::nullopt;
       if (!rows || plan.rows[id]) {
         return Fail(ErrorCode::kBadFile, "node {} writes a value that it may not", node.name);
       }

@@ -22,12 +22,15 @@
 #include "engine/kernels/kv_layout.h"
 #include "engine/package/generation_defaults.h"
 #include "engine/runtime/decoder.h"
+#include "engine/runtime/named_tensor.h"
 
 namespace hearth {
 
+class OperatorSet;
 class Package;
 struct Profile;
 struct Program;
+struct TensorProgram;
 class TextModel;
 
 struct ModelInfo {
@@ -36,16 +39,21 @@ struct ModelInfo {
   uint32_t format_version = 0;
   std::string quantization;  // "f32", "q8" or "q4": what most weights are stored as.
   uint64_t parameters = 0;
+  // The rest is for decoders.
   int vocabulary_size = 0;
   int context_length = 0;
   int layers = 0;
   KvType kv_type = KvType::kF16;
   GenerationDefaults defaults;
+  std::string tokens_input;  // What the source graph calls these two.
+  std::string logits_output;
 };
 
 class Model {
  public:
-  static Result<std::shared_ptr<const Model>> Load(const Path& path);
+  // Without `operators`, it knows only Hearth's own.
+  static Result<std::shared_ptr<const Model>> Load(const Path& path,
+                                                   const OperatorSet* operators = nullptr);
   ~Model();
 
   const ModelInfo& info() const { return info_; }
@@ -53,6 +61,11 @@ class Model {
   // The tokenizer and chat template. Null if the package has none: it then takes and gives ids.
   const TextModel* text() const { return text_.get(); }
 
+  // The graph of a package on the generic path. Null for a fused decoder.
+  const TensorProgram* graph() const { return graph_.get(); }
+
+  // Refuses a package that is no fused decoder. The next two need one.
+  Status CheckGenerates() const;
   const Program& program() const { return *program_; }
   size_t PageBytes(KvType type) const;
 
@@ -64,6 +77,7 @@ class Model {
 
   std::unique_ptr<const Package> package_;
   std::unique_ptr<const Program> program_;
+  std::unique_ptr<const TensorProgram> graph_;
   std::unique_ptr<const TextModel> text_;
   ModelInfo info_;
 };
@@ -74,6 +88,7 @@ struct DecoderOptions {
   std::optional<KvType> kv_type;  // Unset: the package's.
   std::string kernel_set;         // Empty: the best that this CPU runs.
   Profile* profile = nullptr;     // If set, collects time by operator.
+  ValueObserver observer;         // May be empty.
 };
 
 // `threads` must outlive the decoder. Several decoders may share it if one thread steps them all.

@@ -18,8 +18,8 @@ std::string Label(const NodeInfo& node, const MemoryPlan& plan) {
 
 Result<Program> Program::Build(const PackageDescription& description, const std::byte* weights) {
   if (!description.generation || description.graphs.size() != 1 ||
-      !description.graphs[0].inputs.contains(Role::kTokens) ||
-      !description.graphs[0].outputs.contains(Role::kLogits)) {
+      ValueOf(description.graphs[0].inputs, Role::kTokens) == kNone ||
+      ValueOf(description.graphs[0].outputs, Role::kLogits) == kNone) {
     return Fail(ErrorCode::kUnsupported, "the package is not a language model");
   }
   const GraphInfo& graph = description.graphs[0];
@@ -29,9 +29,12 @@ Result<Program> Program::Build(const PackageDescription& description, const std:
   std::vector<Instruction> instructions;
   for (const NodeInfo& node : graph.nodes) {
     HEARTH_ASSIGN(auto op, BuildOperator(node, context));
-    instructions.push_back({std::move(op), Label(node, plan)});
+    instructions.push_back({std::move(op), Label(node, plan), &node});
+    for (const int id : node.outputs) {
+      instructions.back().outputs.emplace_back(&graph.values[id].name, *plan.rows[id]);
+    }
   }
-  const std::optional<Rows>& logits = plan.rows[graph.outputs.at(Role::kLogits)];
+  const std::optional<Rows>& logits = plan.rows[ValueOf(graph.outputs, Role::kLogits)];
   if (!logits || logits->set != RowSet::kSampled || context.attention_layers == 0) {
     return Fail(ErrorCode::kBadFile, "the graph is not a decoder's");
   }

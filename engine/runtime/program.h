@@ -16,9 +16,12 @@ struct Program {
   struct Instruction {
     std::unique_ptr<const Operator> op;
     std::string label;  // The operator and its widths: what a profile adds time up by.
+    const NodeInfo* node;
+    std::vector<std::pair<const std::string*, Rows>> outputs;  // With their names.
   };
 
-  // `weights` is where the tensors' offsets count from. No weight is read.
+  // `weights` is where the tensors' offsets count from. No weight is read. `description` must
+  // outlast the result.
   static Result<Program> Build(const PackageDescription& description, const std::byte* weights);
 
   std::vector<Instruction> instructions;

@@ -18,10 +18,13 @@ thread_local char last_error[2048];
 Outcome<void> Ask(hearth_client& client, Request request, int descriptor = -1) {
   return client.session->Call(std::move(request), descriptor).map([&](Event reply) {
     client.reply = std::move(reply);
+    client.tensors.clear();
   });
 }
 
-hearth_model_info ViewOf(const ModelInfo& model) {
+hearth_model_info ViewOf(const ModelInfo& model, hearth_client& client) {
+  const TensorViews& inputs = client.tensors.emplace_back(model.inputs());
+  const TensorViews& outputs = client.tensors.emplace_back(model.outputs());
   const Sampling& sampling = model.default_sampling();
   return {.name = model.name().c_str(),
           .content_hash = model.content_hash().c_str(),
@@ -42,11 +45,15 @@ hearth_model_info ViewOf(const ModelInfo& model) {
           .min_p = sampling.min_p(),
           .repetition_penalty = sampling.repetition_penalty(),
           .end_tokens = model.end_tokens().data(),
-          .end_token_count = static_cast<size_t>(model.end_tokens_size())};
+          .end_token_count = static_cast<size_t>(model.end_tokens_size()),
+          .inputs = inputs.pointers(),
+          .input_count = inputs.count(),
+          .outputs = outputs.pointers(),
+          .output_count = outputs.count()};
 }
 
 const hearth_model_info* RepliedModel(hearth_client& client) {
-  client.models = {ViewOf(client.reply.model())};
+  client.models = {ViewOf(client.reply.model(), client)};
   return client.models.data();
 }
 
@@ -153,7 +160,7 @@ hearth_code hearth_list_models(hearth_client* client, const hearth_model_info* c
       client->models.clear();
       client->model_pointers.clear();
       for (const auto& model : client->reply.models().models()) {
-        client->models.push_back(ipc::ViewOf(model));
+        client->models.push_back(ipc::ViewOf(model, *client));
       }
       for (const auto& model : client->models) client->model_pointers.push_back(&model);
       *models = client->model_pointers.data();

@@ -1,7 +1,9 @@
 // What stands behind the C API's handles, and the wall that keeps C++ errors from crossing it.
 #pragma once
 
+#include <deque>
 #include <exception>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -9,6 +11,26 @@
 
 #include "ipc/client/hearth.h"
 #include "ipc/client/session.h"
+
+namespace hearth::ipc {
+
+using Tensors = google::protobuf::RepeatedPtrField<Tensor>;
+
+// C views that point into `tensors`.
+class TensorViews {
+ public:
+  explicit TensorViews(const Tensors& tensors);
+  TensorViews(const TensorViews&) = delete;
+
+  const hearth_tensor* const* pointers() const { return pointers_.data(); }
+  size_t count() const { return pointers_.size(); }
+
+ private:
+  std::vector<hearth_tensor> views_;
+  std::vector<const hearth_tensor*> pointers_;
+};
+
+}  // namespace hearth::ipc
 
 struct hearth_client {
   std::shared_ptr<hearth::ipc::Session> session;
@@ -19,10 +41,13 @@ struct hearth_client {
   std::vector<const char*> loaded_models;
   std::vector<hearth_model_info> models;
   std::vector<const hearth_model_info*> model_pointers;
+  hearth::ipc::Tensors outputs;
+  std::deque<hearth::ipc::TensorViews> tensors;
 };
 
 struct hearth_request {
   hearth::ipc::Generate generate;
+  std::map<std::string, hearth::ipc::Tensor> inputs;
 };
 
 namespace hearth::ipc {

@@ -90,6 +90,32 @@ typedef struct hearth_daemon_status {
 
 hearth_code hearth_get_status(hearth_client* client, const hearth_daemon_status** status);
 
+// ONNX's numbers. A bool is a byte.
+typedef enum hearth_type {
+  HEARTH_FLOAT32 = 1,
+  HEARTH_UINT8 = 2,
+  HEARTH_INT8 = 3,
+  HEARTH_UINT16 = 4,
+  HEARTH_INT16 = 5,
+  HEARTH_INT32 = 6,
+  HEARTH_INT64 = 7,
+  HEARTH_BOOL = 9,
+  HEARTH_FLOAT16 = 10,
+  HEARTH_FLOAT64 = 11,
+  HEARTH_UINT32 = 12,
+  HEARTH_UINT64 = 13,
+  HEARTH_BFLOAT16 = 16
+} hearth_type;
+
+typedef struct hearth_tensor {
+  const char* name;
+  hearth_type type;
+  const int64_t* shape;
+  size_t rank;
+  const void* data;  // Row-major, and aligned for its type.
+  size_t bytes;
+} hearth_tensor;
+
 typedef struct hearth_model_info {
   const char* name;
   const char* content_hash;
@@ -112,6 +138,12 @@ typedef struct hearth_model_info {
   float repetition_penalty;
   const int32_t* end_tokens;
   size_t end_token_count;
+  // Of a graph for hearth_run; a model that generates has none. They have no data, a size of -1 is
+  // open, and an output has only its name, and its type if that is known.
+  const hearth_tensor* const* inputs;
+  size_t input_count;
+  const hearth_tensor* const* outputs;
+  size_t output_count;
 } hearth_model_info;
 
 // The daemon copies and verifies the package, and replaces any model of that name. This process
@@ -164,6 +196,18 @@ hearth_code hearth_request_set_repetition_penalty(hearth_request* request, float
 hearth_code hearth_request_set_seed(hearth_request* request, uint64_t seed);
 hearth_code hearth_request_set_priority(hearth_request* request, hearth_priority priority);
 hearth_code hearth_request_set_speculation(hearth_request* request, bool enabled);
+
+// ---- Graphs. Of a request, only the model, the priority and the inputs count.
+
+// Replaces any input of that name. The daemon converts it if the graph takes floats of another
+// kind, or integers that can hold it.
+hearth_code hearth_request_set_input(hearth_request* request, const char* name, hearth_type type,
+                                     const int64_t* shape, size_t rank, const void* data,
+                                     size_t bytes);
+
+// Blocks until the graph has run. Gives `count` pointers, in the graph's order.
+hearth_code hearth_run(hearth_client* client, const hearth_request* request,
+                       const hearth_tensor* const** outputs, size_t* count);
 
 // ---- Streams. A client may have several open.
 

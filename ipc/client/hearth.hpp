@@ -82,6 +82,14 @@ struct Answer {
   hearth_finish finish = {};
 };
 
+struct Input {
+  std::string name;
+  hearth_type type = HEARTH_FLOAT32;
+  std::vector<int64_t> shape = {};
+  const void* data = nullptr;
+  size_t bytes = 0;
+};
+
 using TextCallback = std::function<void(std::string_view text)>;
 
 namespace internal {
@@ -239,6 +247,23 @@ class Client {
     auto stream = Start(request);
     if (!stream) return stream.error();
     return stream->Collect(on_text);
+  }
+
+  Result<std::vector<const hearth_tensor*>> Run(const std::string& model, const std::vector<Input>& inputs,
+                                                hearth_priority priority = HEARTH_PRIORITY_NORMAL) {
+    hearth_request* request = nullptr;
+    hearth_code code = hearth_request_new(model.c_str(), &request);
+    const internal::Handle<hearth_request> owner(request);
+    if (code == HEARTH_OK) code = hearth_request_set_priority(request, priority);
+    for (const auto& [name, type, shape, data, bytes] : inputs) {
+      if (code != HEARTH_OK) break;
+      code = hearth_request_set_input(request, name.c_str(), type, shape.data(), shape.size(), data, bytes);
+    }
+    const hearth_tensor* const* outputs = nullptr;
+    size_t count = 0;
+    if (code == HEARTH_OK) code = hearth_run(get(), request, &outputs, &count);
+    if (code != HEARTH_OK) return internal::LastError(code);
+    return std::vector<const hearth_tensor*>(outputs, outputs + count);
   }
 
   hearth_client* get() const { return handle_.get(); }

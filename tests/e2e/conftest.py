@@ -40,7 +40,6 @@ def tiny_cases(convert):
 
 @pytest.fixture(scope="session")
 def tiny_package(convert):
-    """Quantized, so that its answers repeat bit for bit."""
     return convert(DATA / "qwen3-genai-fp32", "--quant", "q8")
 
 

@@ -1,7 +1,7 @@
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
 
+#include "engine/base/command_line.h"
 #include "tools/bench/logits.h"
 #include "tools/bench/report.h"
 
@@ -36,6 +36,7 @@ Status Sweep(BenchSetup setup, BenchReport& report) {
 
 Result<ModelInfo> ReadInfo(const Path& package) {
   HEARTH_ASSIGN(const auto model, Model::Load(package));
+  HEARTH_TRY(model->CheckGenerates());
   return model->info();
 }
 
@@ -76,7 +77,7 @@ Status Run(Arguments arguments) {
   return page->Commit();
 }
 
-int Main(int argc, char** argv) {
+Result<int> Main(int argc, char** argv) {
   Arguments arguments;
   BenchSetup& setup = arguments.setup;
   Workload& workload = arguments.workload;
@@ -106,27 +107,17 @@ int Main(int argc, char** argv) {
   app.add_option("--logits", arguments.logits,
                  "Time nothing: for each line of ids in this file, print raw float32 logits");
   app.footer("Example:\n  hearth bench chat.hearth --depth 2048 --profile");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
+  if (const auto status = Parse(app, argc, argv)) return *status;
   setup.package = package;
   setup.decoder.kv_type = ParseKvType(kv_type);
   arguments.default_lengths = prompt->count() + fresh->count() == 0;
-  const Status status = Run(std::move(arguments));
-  if (!status) fmt::print(stderr, "hearth bench: {}\n", status.error().message);
-  return status ? 0 : 1;
+  HEARTH_TRY(Run(std::move(arguments)));
+  return 0;
 }
 
 }  // namespace
 }  // namespace hearth
 
 int main(int argc, char** argv) {
-  try {
-    return hearth::Main(argc, argv);
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "hearth bench: %s\n", error.what());
-    return 1;
-  }
+  return hearth::RunProgram("hearth bench", [&] { return hearth::Main(argc, argv); });
 }

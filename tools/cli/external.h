@@ -13,6 +13,7 @@ struct ExternalCommand {
 
 inline constexpr ExternalCommand kExternalCommands[] = {
     {"bench", "Measure a package's speed, without a daemon"},
+    {"run", "Run a package on .npy files, without a daemon"},
 };
 
 // If the arguments name such a subcommand, this process becomes its program, and returns an exit

@@ -28,6 +28,15 @@ const char* Name(hearth_finish_reason reason) {
   return "unknown";
 }
 
+Json Describe(std::span<const hearth_tensor* const> ports) {
+  Json list = Json::array();
+  for (const hearth_tensor* port : ports) {
+    list.push_back({{"name", port->name}, {"type", port->type},
+                    {"shape", std::vector(port->shape, port->shape + port->rank)}});
+  }
+  return list;
+}
+
 Json Describe(const hearth_model_info& model) {
   return {
       {"name", model.name},
@@ -49,7 +58,9 @@ Json Describe(const hearth_model_info& model) {
         {"top_p", Shortest(model.top_p)},
         {"min_p", Shortest(model.min_p)},
         {"repetition_penalty", Shortest(model.repetition_penalty)}}},
-      {"end_tokens", client::Tokens(model.end_tokens, model.end_tokens + model.end_token_count)}};
+      {"end_tokens", client::Tokens(model.end_tokens, model.end_tokens + model.end_token_count)},
+      {"inputs", Describe({model.inputs, model.input_count})},
+      {"outputs", Describe({model.outputs, model.output_count})}};
 }
 
 Json Describe(const client::Answer& answer) {

@@ -15,13 +15,13 @@ GraphInfo RandomGraph(std::mt19937& random, int size) {
   for (int i = 0; i < size; ++i) {
     const int64_t width = 1 + static_cast<int64_t>(random() % 100);
     graph.values.push_back(
-        {ElementType::kFloat32, {random() % 4 ? kAllRows : kSampledRows, width}});
+        {ElementType::kFloat32, Shape{random() % 4 ? kAllRows : kSampledRows, width}});
     NodeInfo& node = graph.nodes.emplace_back(NodeInfo{.outputs = {i}});
     for (int input = 0; i > 0 && input < 2; ++input) {
       node.inputs.push_back(i - 1 - static_cast<int>(random() % std::min(i, 6)));
     }
   }
-  graph.outputs[Role::kLogits] = static_cast<int>(random() % size);
+  graph.outputs = {{Role::kLogits, static_cast<int>(random() % size)}};
   return graph;
 }
 
@@ -44,14 +44,14 @@ TEST(MemoryPlan, NoValueIsOverwrittenWhileItIsNeeded) {
       for (size_t at = 0; at < plan.rows[out]->stride(); ++at) cell(out, at) = out;
       for (const int id : node.inputs) expect_intact(id);
     }
-    expect_intact(graph.outputs.at(Role::kLogits));
+    expect_intact(graph.outputs[0].value);
   }
 }
 
 TEST(MemoryPlan, ALongChainNeedsTwoPlaces) {
   GraphInfo graph;
   for (int i = 0; i < 100; ++i) {
-    graph.values.push_back({ElementType::kFloat32, {kAllRows, 64}});
+    graph.values.push_back({ElementType::kFloat32, Shape{kAllRows, 64}});
     graph.nodes.push_back({.inputs = {i - 1}, .outputs = {i}});
   }
   EXPECT_EQ(Must(PlanMemory(graph)).floats_per_row[0], 128);

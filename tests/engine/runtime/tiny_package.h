@@ -9,9 +9,10 @@ namespace hearth {
 // Two layers, a vocabulary of 320 and a context of 256.
 inline Path ConvertTinyModel(const TempDir& dir, Quantization quantization) {
   Path package = dir.path() / "tiny.hearth";
-  Must(Convert({.source = HEARTH_SOURCE_DIR "/tests/data/qwen3-genai-fp32",
-                .output = package,
-                .quantization = quantization}));
+  const Report report = Convert({.source = HEARTH_SOURCE_DIR "/tests/data/qwen3-genai-fp32",
+                                 .output = package,
+                                 .quantization = quantization});
+  EXPECT_TRUE(report.ok()) << ReportJson(report);
   return package;
 }
 

@@ -1,0 +1,30 @@
+#include "converter/operator_list.h"
+
+#include <map>
+#include <sstream>
+
+namespace hearth {
+
+std::string OperatorList(const OperatorSet& operators) {
+  // The importer takes these two apart.
+  std::map<std::string, std::string> rows = {{"Constant", "1 | "}, {"If", "1 | "}};
+  for (const auto& [name, operation] : operators.operations()) {
+    if (name.starts_with("hearth.")) continue;
+    std::string attributes;
+    std::istringstream words{std::string(operation.spec->attributes)};
+    for (std::string word; words >> word;) {
+      attributes += attributes.empty() ? "" : "; ";
+      for (const char letter : word) {
+        if (letter == '|' && !attributes.ends_with(' ')) attributes += " or ";
+        if (letter == '=') attributes += ": ";
+        if (letter != '|' && letter != '=' && letter != '!') attributes += letter;
+      }
+    }
+    rows[name] = fmt::format("{} | {}", operation.spec->since, attributes);
+  }
+  std::string table = "| Operator | From opset | Attributes |\n|---|---|---|\n";
+  for (const auto& [name, row] : rows) table += fmt::format("| `{}` | {} |\n", name, row);
+  return table;
+}
+
+}  // namespace hearth

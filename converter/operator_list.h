@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "engine/ops/onnx/operator_set.h"
+
+namespace hearth {
+
+// A Markdown table of the ONNX operators that can be converted. docs/operators.md holds it.
+std::string OperatorList(const OperatorSet& operators);
+
+}  // namespace hearth

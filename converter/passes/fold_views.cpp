@@ -1,0 +1,100 @@
+// Rewrites that only pick or relabel a value, and so read no weight.
+#include "converter/graph/rewriter.h"
+#include "converter/passes/passes.h"
+#include "engine/ops/onnx/op_tables.h"
+#include "engine/ops/onnx/tensor_math.h"
+
+namespace hearth {
+namespace {
+
+template <size_t kInput>
+Status Forward(Rewriter& rewriter) {
+  if (rewriter.node().Input(kInput) == kNone) return Leave();
+  rewriter.Replace(0, rewriter.node().inputs[kInput]);
+  return {};
+}
+
+Status GiveConstant(Rewriter& rewriter, Constant constant) {
+  rewriter.Replace(0, rewriter.AddConstant(std::move(constant), rewriter.value(rewriter.node().inputs[0]).type));
+  return {};
+}
+
+ElementType CastTarget(const Node& node) { return static_cast<ElementType>(node.Int("to", 0)); }
+
+// A weight keeps the precision that it has, where a scalar is rounded as the graph says.
+Status FoldFloatCast(Rewriter& rewriter) {
+  HEARTH_ASSIGN(Constant input, rewriter.ConstantAt(0));
+  const ElementType to = CastTarget(rewriter.node());
+  if (HeldAs(input.type) != ElementType::kFloat32 || HeldAs(to) != ElementType::kFloat32 ||
+      (to != ElementType::kFloat32 && input.size() <= kSmallElements)) {
+    return Leave();
+  }
+  rewriter.Replace(0, rewriter.AddConstant(std::move(input), to));
+  return {};
+}
+
+Status FoldTranspose(Rewriter& rewriter) {
+  HEARTH_ASSIGN(const Constant input, rewriter.ConstantAt(0));
+  const auto order = rewriter.node().Ints("perm");
+  if (input.shape.size() != 2 || HeldAs(input.type) != ElementType::kFloat32 ||
+      (!order.empty() && Shape(order.begin(), order.end()) != Shape{1, 0})) {
+    return Leave();
+  }
+  return GiveConstant(rewriter, input.Transpose());
+}
+
+Status FoldReshape(Rewriter& rewriter) {
+  HEARTH_ASSIGN(Constant input, rewriter.ConstantAt(0));
+  HEARTH_ASSIGN(const Constant target, rewriter.ConstantAt(1));
+  if (input.transposed || target.absence || target.type != ElementType::kInt64 || input.size() == 0) return Leave();
+  HEARTH_ASSIGN(const Tensor shaped, Reshape(Tensor::Hollow(input.type, input.shape), target.Ints()));
+  input.shape = shaped.shape();
+  return GiveConstant(rewriter, std::move(input));
+}
+
+Result<bool> KnownCondition(const Rewriter& rewriter) {
+  HEARTH_ASSIGN(const Constant condition, rewriter.ConstantAt(0));
+  if (condition.absence || condition.type != ElementType::kBool || condition.size() != 1) return Leave();
+  return condition.StoredInt(0) != 0;
+}
+
+// The branch that is not taken loses its only reader, the merge.
+Status FoldGate(Rewriter& rewriter) {
+  if (!rewriter.ConstantAt(1)) HEARTH_TRY(KnownCondition(rewriter));
+  return Forward<1>(rewriter);
+}
+
+Status FoldMerge(Rewriter& rewriter) {
+  HEARTH_ASSIGN(const bool condition, KnownCondition(rewriter));
+  return condition ? Forward<1>(rewriter) : Forward<2>(rewriter);
+}
+
+Status DropFloatCast(Rewriter& rewriter) {
+  const ElementType to = CastTarget(rewriter.node());
+  if (!IsFloat(to)) return Fail(ErrorCode::kUnsupported, "it casts to {}", Name(to));
+  return Forward<0>(rewriter);
+}
+
+}  // namespace
+
+Status FoldViews(Graph& graph) {
+  const Rule rules[] = {
+      {Op("Identity", {Const()}), Forward<0>},
+      {Op("Cast", {Const()}), FoldFloatCast, {"to", "saturate"}},
+      {Op("Transpose", {Const()}), FoldTranspose, {"perm"}},
+      {Op("Reshape", {Const(), Const()}), FoldReshape, {"allowzero"}},
+      {Op(op::kGate, {}), FoldGate, {"when"}},
+      {Op(op::kMerge, {}), FoldMerge},
+  };
+  return Rewrite(graph, rules);
+}
+
+Status DropFloatCasts(Graph& graph) {
+  const Rule rules[] = {
+      {Op("Identity", {Any()}), Forward<0>},
+      {Op("Cast", {Any()}), DropFloatCast, {"to", "saturate"}},
+  };
+  return Rewrite(graph, rules);
+}
+
+}  // namespace hearth

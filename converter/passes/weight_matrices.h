@@ -1,0 +1,22 @@
+// Rules for the operators that multiply by a constant matrix or look rows up in one. They read the
+// matrix, however it is stored, and leave the rewriting to their caller.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "converter/graph/rewriter.h"
+
+namespace hearth {
+
+using MatrixRewrite = std::function<Status(Rewriter&, Matrix)>;
+
+// Where MatMulNBits has its bias.
+inline constexpr size_t kProductBias = 5;
+
+// `x` is what their first input must match.
+std::vector<Rule> RulesForProducts(const Pattern& x, const MatrixRewrite& rewrite);
+Rule RuleForGemm(const MatrixRewrite& rewrite);
+std::vector<Rule> RulesForTables(const MatrixRewrite& rewrite);
+
+}  // namespace hearth

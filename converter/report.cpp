@@ -1,0 +1,149 @@
+#include "converter/report.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "engine/base/log.h"
+#include "engine/ops/onnx/op_tables.h"
+
+namespace hearth {
+namespace {
+
+int UnsupportedNodes(const Report& report) {
+  std::set<int> origins;
+  for (const Problem& problem : report.problems) {
+    if (problem.stage == stage::kOperator || problem.stage == stage::kShapes) origins.insert(problem.origin);
+  }
+  origins.erase(kNone);
+  return static_cast<int>(origins.size());
+}
+
+bool IsFused(const Graph& graph, const Node& node) {
+  if (node.Output(0) != kNone && graph.values[node.outputs[0]].rows) return true;
+  if (node.op == op::kGate || node.op == op::kMerge || node.op == "Identity") return false;
+  return node.op.starts_with("hearth.") || !node.op.ends_with(node.source_op);
+}
+
+uint64_t CrossingBytes(const Report& report) {
+  uint64_t bytes = 0;
+  for (const Part& part : report.parts) bytes += part.crossing_bytes;
+  return bytes;
+}
+
+std::string SizeText(uint64_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  if (bytes < 1000) return fmt::format("{} bytes", bytes);
+  return size < 1e6 ? fmt::format("{:.1f} kB", size / 1e3) : fmt::format("{:.1f} MB", size / 1e6);
+}
+
+std::string PartsText(const Report& report, bool fused) {
+  std::map<std::string, int> operators;
+  int parts = 0;
+  for (const Part& part : report.parts) {
+    if (part.fused != fused) continue;
+    ++parts;
+    for (const auto& [op, count] : part.operators) operators[op] += count;
+  }
+  std::string list;
+  for (const auto& [op, count] : operators) list += fmt::format("{}{} {}", list.empty() ? "" : ", ", count, op);
+  return parts == 0 ? "nothing" : fmt::format("{} part{}: {}", parts, parts == 1 ? "" : "s", list);
+}
+
+}  // namespace
+
+bool Report::ok() const {
+  return std::all_of(problems.begin(), problems.end(),
+                     [](const Problem& problem) { return problem.stage == stage::kLift; });
+}
+
+double Report::supported_percent() const {
+  if (nodes == 0) return ok() ? 100 : 0;
+  // Rounded down, so that only a graph that runs shows 100.
+  return std::floor(1e4 * (nodes - UnsupportedNodes(*this)) / nodes) / 100;
+}
+
+std::vector<Part> FindParts(const Graph& graph) {
+  const std::vector<bool> live = LiveNodes(graph);
+  const std::vector<const Node*> producers = Producers(graph);
+  std::set<ValueId> crossed;
+  std::vector<Part> parts;
+  for (size_t index = 0; index < live.size(); ++index) {
+    if (!live[index]) continue;
+    const Node& node = graph.nodes[index];
+    const bool fused = IsFused(graph, node);
+    if (parts.empty() || parts.back().fused != fused) parts.push_back({fused});
+    Part& part = parts.back();
+    part.nodes.push_back(node.name);
+    ++part.operators[fused ? node.op.substr(node.op.rfind('.') + 1) : node.source_op];
+    for (const ValueId id : node.inputs) {
+      if (id == kNone || producers[id] == nullptr || IsFused(graph, *producers[id]) == fused) continue;
+      const Value& value = graph.values[id];
+      if (!value.shape || !crossed.insert(id).second) continue;
+      part.crossing_bytes += StorageBytes(HeldAs(value.type), *value.shape).value_or(0);
+    }
+  }
+  return parts;
+}
+
+std::string Describe(const Problem& problem) {
+  if (problem.op_type.empty()) return Printable(problem.reason);
+  return Printable(fmt::format("node {} ({}): {} [{}]", problem.node, problem.op_type, problem.reason, problem.stage));
+}
+
+std::string SummaryText(const Report& report) {
+  std::string text;
+  const auto line = [&](std::string_view label, const std::string& value) {
+    text += fmt::format("{:<11}{}\n", label, Printable(value));
+  };
+  line("Supported", fmt::format("{}% of {} nodes", report.supported_percent(), report.nodes));
+  for (const auto& [name, type] : report.inputs) line("Input", name + ": " + type);
+  if (report.package_bytes == 0) return text;
+  line("Path", report.fused ? fmt::format("fused, with a context of {} tokens", report.context_length) : "generic");
+  line("Fused", PartsText(report, true));
+  line("Generic", PartsText(report, false));
+  if (report.parts.size() > 1) line("Crossing", SizeText(CrossingBytes(report)) + " between the two");
+  line("Package", SizeText(report.package_bytes));
+  if (report.kv_bytes_per_token > 0) line("KV cache", SizeText(report.kv_bytes_per_token) + " a token");
+  if (!report.verification) return text;
+  for (const OutputError& error : report.verification->outputs) {
+    line("Error", fmt::format("{}: {:.3g} relative (the tolerance is {:g}), {:.3g} at most", error.output,
+                              error.relative, report.verification->tolerance, error.largest));
+  }
+  return text;
+}
+
+std::string ReportJson(const Report& report) {
+  using Json = nlohmann::ordered_json;
+  Json json = {{"ok", report.ok()},
+               {"path", report.fused ? "fused" : "generic"},
+               {"supported_percent", report.supported_percent()},
+               {"nodes", report.nodes},
+               {"problems", Json::array()},
+               {"warnings", report.warnings},
+               {"inputs", Json::object()},
+               {"package_bytes", report.package_bytes},
+               {"kv_bytes_per_token", report.kv_bytes_per_token},
+               {"crossing_bytes", CrossingBytes(report)},
+               {"parts", Json::array()}};
+  for (const Problem& problem : report.problems) {
+    json["problems"].push_back({{"node", problem.node}, {"op_type", problem.op_type},
+                                {"stage", problem.stage}, {"reason", problem.reason}});
+  }
+  for (const auto& [name, type] : report.inputs) json["inputs"][name] = type;
+  for (const Part& part : report.parts) {
+    json["parts"].push_back({{"path", part.fused ? "fused" : "generic"}, {"nodes", part.nodes},
+                             {"crossing_bytes", part.crossing_bytes}});
+  }
+  if (const auto& verification = report.verification) {
+    Json& out = json["verification"] = {{"samples", verification->samples}, {"tolerance", verification->tolerance}};
+    for (const OutputError& error : verification->outputs) {
+      out["outputs"][error.output] = {{"relative_error", error.relative}, {"largest_error", error.largest}};
+    }
+  }
+  // A name in the file need not be UTF-8.
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace hearth

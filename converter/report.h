@@ -1,0 +1,61 @@
+// What the converter says of a model: whether it can run, how, and if not, why.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "converter/graph/graph.h"
+
+namespace hearth {
+
+// Nodes that run one after another, either all on Hearth's fused operators or all on ONNX's own.
+struct Part {
+  bool fused;
+  std::vector<std::string> nodes;
+  std::map<std::string, int> operators;
+  // Of the values that it is the first to read from a part of the other kind, with sample inputs.
+  uint64_t crossing_bytes = 0;
+};
+
+struct OutputError {
+  std::string output;
+  double largest = 0;
+  double relative = 0;  // The error's root mean square over the original's.
+};
+
+struct Verification {
+  int samples = 0;
+  double tolerance = 0;
+  std::vector<OutputError> outputs;  // The worst of the samples.
+};
+
+struct Report {
+  // Whether a package was written, or could be. Problems of lifting leave that so.
+  bool ok() const;
+  double supported_percent() const;
+
+  bool fused = false;  // Whether attention was lifted.
+  int nodes = 0;
+  std::vector<Problem> problems;
+  std::vector<std::string> warnings;
+  std::vector<std::pair<std::string, std::string>> inputs;  // Names, and types with shapes.
+  std::vector<Part> parts;
+  uint64_t package_bytes = 0;
+  uint64_t kv_bytes_per_token = 0;
+  int context_length = 0;
+  std::optional<Verification> verification;
+};
+
+std::vector<Part> FindParts(const Graph& graph);
+
+// "node NAME (OPERATOR): reason [stage]"
+std::string Describe(const Problem& problem);
+
+// All but the problems and the warnings.
+std::string SummaryText(const Report& report);
+std::string ReportJson(const Report& report);
+
+}  // namespace hearth

@@ -1,0 +1,171 @@
+#include "converter/verify.h"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "converter/describe.h"
+#include "converter/graph/sample_inputs.h"
+#include "engine/runtime/graph_run.h"
+#include "engine/runtime/model.h"
+#include "engine/runtime/run_model.h"
+#include "engine/tensor/difference.h"
+#include "engine/tensor/npy.h"
+
+namespace hearth {
+namespace {
+
+namespace fs = std::filesystem;
+using Tensors = std::vector<NamedTensor>;
+
+// Of the relative error. Each is a few times what rounding alone gives a deep model.
+double DefaultTolerance(const Graph& original, const ModelInfo& info) {
+  if (info.quantization != "f32") return info.quantization == "q8" ? 0.1 : 0.7;
+  // The original rounds where it casts to half floats, and a fused decoder does not.
+  const bool halves = std::any_of(original.nodes.begin(), original.nodes.end(), [](const Node& node) {
+    const auto to = static_cast<ElementType>(node.Int("to", 0));
+    return node.op == "Cast" && IsFloat(to) && BitsOf(to) == 16;
+  });
+  return halves ? 2e-2 : 1e-3;
+}
+
+Result<std::vector<std::optional<Path>>> SampleFolders(const std::optional<Path>& samples) {
+  if (!samples) return std::vector<std::optional<Path>>(1);
+  std::error_code error;
+  std::set<Path> inner;
+  for (fs::directory_iterator entry(*samples, error), end; entry != end; entry.increment(error)) {
+    if (entry->path().extension() == ".npy") return std::vector{samples};
+    if (entry->is_directory(error)) inner.insert(entry->path());
+  }
+  if (inner.empty()) {
+    return Fail(ErrorCode::kInvalidArgument, "--samples {} is not a folder of .npy files, or of such folders",
+                samples->string());
+  }
+  return std::vector<std::optional<Path>>(inner.begin(), inner.end());
+}
+
+Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder, const TensorMemory& memory) {
+  std::map<ValueId, Tensor> given;
+  int64_t length = kSampleLength;
+  for (const ValueId id : graph.inputs) {
+    std::error_code ignored;
+    const Path file = folder.value_or("") / NpyFileName(graph.values[id].name);
+    if (!folder || !fs::exists(file, ignored)) continue;
+    HEARTH_ASSIGN(given[id], ReadNpy(file, memory));
+    // Token ids set the length of the mask that is seeded beside them.
+    if (given[id].rank() == 2) length = given[id].dim(1);
+  }
+  if (folder && given.empty()) {
+    return Fail(ErrorCode::kNotFound, "{} has no file that is named after an input", folder->string());
+  }
+  const auto shapes = SampleShapes(graph, length);
+  Tensors inputs;
+  for (const ValueId id : graph.inputs) {
+    const std::string& name = graph.values[id].name;
+    if (!given.contains(id)) {
+      HEARTH_REQUIRE(shapes.contains(id), "input {} has no shape; give --input-shape or --samples", name);
+      HEARTH_ASSIGN(given[id], SampleInput(graph, id, shapes.at(id), memory));
+    }
+    inputs.push_back({name, given[id]});
+  }
+  return inputs;
+}
+
+Difference Between(const Tensor& converted, const Tensor& original) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (converted.size() != original.size()) return {.largest = kInfinity, .relative_error = kInfinity};
+  return Compare(converted, original);
+}
+
+class Verifier {
+ public:
+  Verifier(TensorProgram original, std::shared_ptr<const Model> model,
+           const OpContext& context, double tolerance)
+      : original_(std::move(original)), model_(std::move(model)), context_(context),
+        verification_{.tolerance = tolerance} {}
+
+  const Verification& verification() const { return verification_; }
+
+  // Gives what is wrong, if the sample shows a mismatch.
+  Result<std::optional<Problem>> Check(const Tensors& inputs) {
+    const Result<Tensors> expected = RunGraph(original_, context_, inputs);
+    if (!expected) return InContext("the original graph does not run on the sample", expected.error());
+    HEARTH_ASSIGN(const Tensors outputs, RunConverted(inputs, nullptr));
+    ++verification_.samples;
+    verification_.outputs.resize(outputs.size());
+    bool matches = true;
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      const auto same = std::find_if(expected->begin(), expected->end(),
+                                     [&](const NamedTensor& each) { return each.name == outputs[index].name; });
+      const Difference difference = Between(outputs[index].tensor, same->tensor);
+      OutputError& worst = verification_.outputs[index];
+      worst = {same->name, std::max(worst.largest, difference.largest), std::max(worst.relative, difference.relative_error)};
+      matches = matches && difference.relative_error <= verification_.tolerance;
+    }
+    if (matches) return std::nullopt;
+    return FirstDivergence(inputs);
+  }
+
+ private:
+  Result<Tensors> RunConverted(Tensors inputs, const ValueObserver& observer) const {
+    if (model_->graph() == nullptr) {
+      std::erase_if(inputs, [&](const NamedTensor& input) { return input.name != model_->info().tokens_input; });
+    }
+    return RunModel(model_, context_, inputs, observer);
+  }
+
+  // Values keep their names through every rewrite, so that is how they are paired.
+  Result<Problem> FirstDivergence(const Tensors& inputs) const {
+    std::map<std::string, Tensor> converted;
+    HEARTH_TRY(RunConverted(inputs, [&](const NodeInfo&, const std::string& name, const Tensor& tensor) {
+      converted[name] = tensor;
+      return Status();
+    }));
+    std::optional<Problem> first;
+    HEARTH_TRY(RunGraph(original_, context_, inputs, [&](const NodeInfo& node, const std::string& name, const Tensor& tensor) {
+      const auto twin = converted.find(name);
+      if (first || twin == converted.end() || twin->second.size() != tensor.size()) return Status();
+      const double error = Compare(twin->second, tensor).relative_error;
+      if (error <= verification_.tolerance) return Status();
+      first = {node.name, node.op.substr(node.op.rfind('.') + 1), stage::kVerify,
+               fmt::format("it is the first to diverge: the relative error of {} is {:.3g}", name, error)};
+      return Status();
+    }));
+    return first.value_or(Problem{.stage = stage::kVerify, .reason = "the outputs diverge from the original's"});
+  }
+
+  const TensorProgram original_;
+  const std::shared_ptr<const Model> model_;
+  const OpContext& context_;
+  Verification verification_;
+};
+
+}  // namespace
+
+Status VerifyPackage(const Graph& original, const Path& package, const OperatorSet& operators,
+                     const OpContext& context, const VerifyOptions& options, Report& report) {
+  const DescribedGraph described = DescribeGraph(original, GraphKind::kTensors);
+  const GraphInfo& graph = described.description.graphs[0];
+  // Each weight is widened for its node alone, so that a large model fits.
+  const auto constants = [&](int id) -> Result<Tensor> {
+    const Value& value = original.values[described.sources[graph.values[id].tensor]];
+    HEARTH_ASSIGN(const Tensor tensor, value.constant->ToTensor(context.memory));
+    return tensor.WithType(value.type);
+  };
+  HEARTH_ASSIGN(TensorProgram program, TensorProgram::Build(graph, operators, constants));
+  HEARTH_ASSIGN(const auto model, Model::Load(package, &operators));
+  Verifier verifier(std::move(program), model, context,
+                    options.tolerance.value_or(DefaultTolerance(original, model->info())));
+  HEARTH_ASSIGN(const auto folders, SampleFolders(options.samples));
+  for (const std::optional<Path>& folder : folders) {
+    HEARTH_ASSIGN(const Tensors inputs, ReadSample(original, folder, context.memory));
+    HEARTH_ASSIGN(const std::optional<Problem> problem, verifier.Check(inputs));
+    report.verification = verifier.verification();
+    if (!problem) continue;
+    report.problems.push_back(*problem);
+    break;
+  }
+  return {};
+}
+
+}  // namespace hearth

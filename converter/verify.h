@@ -1,0 +1,23 @@
+// `--verify`: the original graph on the generic path, beside the package that was made of it.
+#pragma once
+
+#include <optional>
+
+#include "converter/graph/graph.h"
+#include "converter/report.h"
+#include "engine/ops/onnx/operator_set.h"
+
+namespace hearth {
+
+struct VerifyOptions {
+  // NAME.npy for each input, or a folder of those for each sample. Inputs left out are seeded.
+  std::optional<Path> samples;
+  std::optional<double> tolerance;  // Unset: what the package's precision allows.
+};
+
+// `original` is as it was imported. Sets the report's verification, and on a mismatch adds the
+// first node that diverges to its problems.
+Status VerifyPackage(const Graph& original, const Path& package, const OperatorSet& operators,
+                     const OpContext& context, const VerifyOptions& options, Report& report);
+
+}  // namespace hearth

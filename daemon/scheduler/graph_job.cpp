@@ -1,0 +1,54 @@
+#include "daemon/scheduler/graph_job.h"
+
+#include "engine/tensor/stored.h"
+
+namespace hearth {
+namespace {
+
+// A node is never interrupted, so one large node can take longer.
+constexpr std::chrono::milliseconds kSlice{20};
+
+// At most a megabyte, and even, so that no byte of 4-bit elements is cut.
+constexpr int64_t kPieceElements = 1 << 17;
+
+}  // namespace
+
+Result<bool> GraphJob::Advance(const OpContext& context) {
+  if (!computed_) HEARTH_TRY(Compute(context));
+  if (computed_ && sent_outputs_ < tensors_.size()) SendPiece();
+  return computed_ && sent_outputs_ == tensors_.size();
+}
+
+Status GraphJob::Compute(const OpContext& context) {
+  if (!run_) {
+    HEARTH_ASSIGN(run_, GraphRun::Start(*model_->model->graph(), context, std::exchange(tensors_, {})));
+  }
+  for (const auto end = Clock::now() + kSlice; !run_->done(); ) {
+    if (Clock::now() > end) return {};
+    HEARTH_TRY(run_->Step());
+  }
+  HEARTH_ASSIGN(tensors_, run_->Outputs());
+  run_.reset();
+  computed_ = true;
+  return {};
+}
+
+void GraphJob::SendPiece() {
+  const auto& [name, tensor] = tensors_[sent_outputs_];
+  ipc::Event event;
+  ipc::Tensor& piece = *event.mutable_tensor();
+  if (sent_elements_ == 0) {
+    piece.set_name(name);
+    piece.set_type(static_cast<int>(tensor.type()));
+    piece.mutable_shape()->Assign(tensor.shape().begin(), tensor.shape().end());
+  }
+  const int64_t count = std::min(kPieceElements, tensor.size() - sent_elements_);
+  piece.set_data(ToStored({tensor.type(), {count}, tensor.data() + sent_elements_ * tensor.element_bytes(), nullptr}));
+  call_->Send(std::move(event));
+  sent_elements_ += count;
+  if (sent_elements_ < tensor.size()) return;
+  tensors_[sent_outputs_++] = {};
+  sent_elements_ = 0;
+}
+
+}  // namespace hearth

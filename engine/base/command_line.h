@@ -1,0 +1,52 @@
+// What the `main` of every program that links the engine does. It needs CLI11.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "engine/base/log.h"
+#include "engine/base/result.h"
+
+namespace hearth {
+
+// The exit status, if the arguments end the program: 0 after help, and 2 for wrong usage.
+inline std::optional<int> Parse(CLI::App& app, int argc, char** argv) {
+  try {
+    app.parse(argc, argv);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+}
+
+// Takes NAME=VALUE, cut at the first "=".
+inline CLI::Option* AddPairs(CLI::App& app, const std::string& flag, const std::string& form,
+                             std::vector<std::pair<std::string, std::string>>& pairs,
+                             const std::string& help) {
+  const auto add = [=, &pairs](const std::vector<std::string>& words) {
+    for (const std::string& word : words) {
+      const size_t cut = word.find('=');
+      if (cut == std::string::npos) throw CLI::ValidationError(flag, word + " is not " + form);
+      pairs.emplace_back(word.substr(0, cut), word.substr(cut + 1));
+    }
+  };
+  return app.add_option_function<std::vector<std::string>>(flag, add, help)->type_name(form);
+}
+
+// Gives `body`'s exit status, or prints its failure and gives 1.
+template <class Body>
+int RunProgram(const char* name, const Body& body) {
+  try {
+    const Result<int> status = body();
+    if (status) return *status;
+    std::fprintf(stderr, "%s: %s\n", name, Printable(status.error().message).c_str());
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s: %s\n", name, error.what());
+  }
+  return 1;
+}
+
+}  // namespace hearth

@@ -1,0 +1,176 @@
+// ONNX Runtime's own attention operators.
+#include <algorithm>
+
+#include "engine/ops/onnx/attention.h"
+#include "engine/ops/onnx/op_tables.h"
+
+namespace hearth {
+namespace {
+
+using Heads = std::array<Tensor, 3>;  // Queries, keys and values.
+
+Result<Heads> SplitPacked(const OpCall& call, const Tensor& x, const std::array<int64_t, 3>& heads) {
+  HEARTH_REQUIRE(x.rank() == 3 && std::max(heads[0], heads[1]) <= x.dim(2) && std::min(heads[0], heads[1]) > 0,
+                 "its heads do not fit {}", Describe(x.shape()));
+  HEARTH_ASSIGN(const Tensor all, SplitHeads(call, x, heads[0] + heads[1] + heads[2]));
+  Heads parts;
+  for (int64_t part = 0, first = 0; part < 3; first += heads[part++]) {
+    HEARTH_ASSIGN(parts[part], Narrow(call, all, 1, first, heads[part]));
+  }
+  return parts;
+}
+
+// Hides the keys that a padding mask or a list of lengths excludes, and later ones if `causal`.
+Result<Tensor> PaddingBias(const OpCall& call, const Heads& heads, const Tensor& mask, bool causal) {
+  const int64_t batches = heads[0].dim(0), queries = heads[0].dim(2), keys = heads[1].dim(2);
+  const bool lengths = mask.shape() == Shape{batches};
+  const bool by_query = mask.shape() == Shape{batches, queries, keys};
+  if (mask.present() && !lengths && !by_query && mask.shape() != Shape{batches, keys}) {
+    return Fail(ErrorCode::kUnsupported, "a mask of {} is not implemented", Describe(mask.shape()));
+  }
+  if (!mask.present() && !causal) return Tensor();
+  return BiasWhere(call, heads[0], heads[1], [&](int64_t batch, int64_t query, int64_t key) {
+    if (causal && key > keys - queries + query) return false;
+    if (lengths) return key < mask.Int(batch);
+    return !mask.present() || mask.Int((by_query ? batch * queries + query : batch) * keys + key) > 0;
+  });
+}
+
+Status GiveAttended(OpCall& call, const Heads& heads, const Tensor& limits, const Tensor& bias) {
+  HEARTH_ASSIGN(const Attended attended,
+                Attend(call, heads[0], heads[1], heads[2], {limits, bias},
+                       call.node().Float("scale", 0), call.node().Float("softcap", 0)));
+  return call.Give(JoinHeads(call, attended.out));
+}
+
+// Inputs: x, weights, bias, mask, past, attention bias.
+Status ProjectedAttention(OpCall& call) {
+  if (call.has(4)) return Fail(ErrorCode::kUnsupported, "its past input is not implemented");
+  const auto sizes = call.node().Ints("qkv_hidden_sizes");
+  if (std::adjacent_find(sizes.begin(), sizes.end(), std::not_equal_to()) != sizes.end()) {
+    return Fail(ErrorCode::kUnsupported, "unequal qkv_hidden_sizes are not implemented");
+  }
+  const int64_t count = call.node().Int("num_heads", 0);
+  HEARTH_ASSIGN(const Tensor product, MatMul(call, call.in(0), call.in(1)));
+  HEARTH_ASSIGN(const Tensor packed, AddBias(call, product, call.in(2)));
+  HEARTH_ASSIGN(const Heads heads, SplitPacked(call, packed, {count, count, count}));
+  HEARTH_ASSIGN(const Tensor limits,
+                PaddingBias(call, heads, call.in(3), call.node().Int("unidirectional", 0) != 0));
+  return GiveAttended(call, heads, limits, call.in(5));
+}
+
+// Inputs: q, k, v, their biases in one, mask, attention bias, past k, past v.
+Status MultiHeadAttention(OpCall& call) {
+  Heads heads;
+  for (int64_t part = 0, first = 0; part < 3; first += heads[part].dim(1) * heads[part].dim(3), ++part) {
+    Tensor x = call.in(part);
+    if (call.has(3) && x.rank() == 3) {
+      HEARTH_ASSIGN(const Tensor bias, Narrow(call, call.in(3), 0, first, x.dim(2)));
+      HEARTH_ASSIGN(x, Add(call, x, bias));
+    }
+    HEARTH_ASSIGN(heads[part], SplitHeads(call, x, call.node().Int("num_heads", 0)));
+    if (part == 0) continue;
+    HEARTH_ASSIGN(heads[part], AppendPositions(call, call.in(5 + part), heads[part]));
+    HEARTH_TRY(call.Give(heads[part], part));
+  }
+  HEARTH_ASSIGN(const Tensor limits,
+                PaddingBias(call, heads, call.in(4), call.node().Int("unidirectional", 0) != 0));
+  return GiveAttended(call, heads, limits, call.in(5));
+}
+
+enum GqaInput : size_t { kPast = 3, kLengths = 5, kTotal, kCos, kSin, kPositions, kBias, kNorms = 14 };
+
+// The position of each of the step's tokens, as [batch, token]. A first prompt is padded at its
+// end, and any later step ends at the sequence's length.
+Result<Tensor> PositionsOf(const OpCall& call, int64_t batches, int64_t tokens, int64_t total) {
+  HEARTH_REQUIRE(call.in(kLengths).size() == batches, "its lengths do not fit the batch");
+  HEARTH_ASSIGN(Tensor positions, call.New(ElementType::kInt64, {batches, tokens}));
+  for (int64_t at = 0; at < positions.size() && !call.dry(); ++at) {
+    const int64_t last = tokens == total ? tokens - 1 : call.in(kLengths).Int(at / tokens);
+    HEARTH_REQUIRE(last >= tokens - 1 && last < total, "a length does not fit {} tokens of {}", tokens, total);
+    positions.data<int64_t>()[at] = last - (tokens - 1) + at % tokens;
+  }
+  return positions;
+}
+
+// The past, grown to `total` positions, with the fresh ones in their places.
+Result<Tensor> UpdateCache(const OpCall& call, const Tensor& past, const Tensor& fresh,
+                           const Tensor& positions, int64_t total) {
+  Shape shape = fresh.shape();
+  shape[2] = past.size() > 0 && past.rank() == 4 ? past.dim(2) : 0;
+  HEARTH_REQUIRE(past.size() == 0 || past.shape() == shape, "its past {} does not fit {}",
+                 Describe(past.shape()), Describe(fresh.shape()));
+  shape[2] = std::max(shape[2], total);
+  HEARTH_ASSIGN(Tensor cache, Filled(call, fresh.type(), shape, 0));
+  if (cache.data() == nullptr || fresh.size() == 0) return cache;
+  const Strides strides = StridesOf(shape), own = StridesOf(fresh.shape());
+  CopyStrided(call, past.shape(), {past, StridesOf(past.shape())}, {cache, strides});
+  for (int64_t batch = 0; batch < shape[0]; ++batch) {
+    CopyStrided(call, Join({1}, Dimensions(fresh.shape(), 1)), {fresh, own, batch * own[0]},
+                {cache, strides, batch * strides[0] + positions.Int(batch * fresh.dim(2)) * strides[2]});
+  }
+  return cache;
+}
+
+Result<Heads> GroupedHeads(const OpCall& call) {
+  const int64_t kv_heads = call.node().Int("kv_num_heads", 0);
+  const std::array counts = {call.node().Int("num_heads", 0), kv_heads, kv_heads};
+  if (!call.has(1)) return SplitPacked(call, call.in(0), counts);
+  Heads heads;
+  for (size_t part = 0; part < heads.size(); ++part) {
+    HEARTH_ASSIGN(heads[part], SplitHeads(call, call.in(part), counts[part]));
+    HEARTH_REQUIRE(heads[part].dim(0) == heads[0].dim(0) && heads[part].dim(2) == heads[0].dim(2),
+                   "its queries, keys and values differ in length");
+  }
+  return heads;
+}
+
+Status GroupQueryAttention(OpCall& call) {
+  const NodeInfo& node = call.node();
+  if (call.has(kBias + 1) || call.has(kBias + 2) || call.has(kBias + 3)) {
+    return Fail(ErrorCode::kUnsupported, "head sinks and quantized caches are not implemented");
+  }
+  HEARTH_ASSIGN(Heads heads, GroupedHeads(call));
+  const int64_t tokens = heads[0].dim(2);
+  HEARTH_TRY(Reshape(call.in(kTotal), {}));
+  const int64_t total = call.in(kTotal).hollow() ? tokens : call.in(kTotal).Int();
+  HEARTH_ASSIGN(const Tensor positions, PositionsOf(call, heads[0].dim(0), tokens, total));
+  for (const size_t part : {0, 1}) {
+    if (call.has(kNorms + part)) {
+      const float epsilon = node.Float(part == 0 ? "q_norm_epsilon" : "k_norm_epsilon",
+                                       node.Float("qk_norm_epsilon", 1e-6f));
+      HEARTH_ASSIGN(heads[part], Normalize(call, heads[part], 3, call.in(kNorms + part), {}, epsilon, false));
+    }
+    if (node.Int("do_rotary", 0) == 0) continue;
+    HEARTH_ASSIGN(heads[part], RotateTo(call, heads[part], call.has(kPositions) ? call.in(kPositions) : positions,
+                                        call.in(kCos), call.in(kSin), node.Int("rotary_interleaved", 0) != 0));
+  }
+  for (const size_t part : {1, 2}) {
+    HEARTH_ASSIGN(heads[part], UpdateCache(call, call.in(kPast + part - 1), heads[part], positions, total));
+    HEARTH_TRY(call.Give(heads[part], part));
+  }
+  const int64_t window = node.Int("local_window_size", -1);
+  HEARTH_ASSIGN(const Tensor limits,
+                BiasWhere(call, heads[0], heads[1], [&](int64_t batch, int64_t query, int64_t key) {
+                  const int64_t behind = positions.data<int64_t>()[batch * tokens + query] - key;
+                  return behind >= 0 && (window <= 0 || behind < window);
+                }));
+  return GiveAttended(call, heads, limits, call.in(kBias));
+}
+
+constexpr OpSpec kOps[] = {
+    {"com.microsoft.Attention", 1, "F F F? I? F? F?", 1,
+     "do_rotary=0 mask_filter_value num_heads! qkv_hidden_sizes scale unidirectional", ProjectedAttention},
+    {"com.microsoft.GroupQueryAttention", 1, "F F? F? F? F? I I F? F? I? F? A? A? A? F? F?", 3,
+     "causal=1 do_rotary k_norm_epsilon kv_num_heads! local_window_size num_heads! q_norm_epsilon "
+     "qk_norm_epsilon rotary_interleaved scale sliding_window_cache smooth_softmax=0|-1 softcap",
+     GroupQueryAttention},
+    {"com.microsoft.MultiHeadAttention", 1, "F F F F? I? F? F? F?", 3,
+     "mask_filter_value num_heads! scale unidirectional", MultiHeadAttention},
+};
+
+}  // namespace
+
+std::span<const OpSpec> ContribAttentionOps() { return kOps; }
+
+}  // namespace hearth

@@ -1,0 +1,107 @@
+// What an operator of the generic path is written against.
+//
+//   Status Negate(OpCall& call) {
+//     HEARTH_ASSIGN(const Tensor y, call.New(call.in(0).type(), call.in(0).shape()));
+//     if (y.data() != nullptr) { ... }
+//     return call.Give(y);
+//   }
+//
+// An operator checks shapes, makes its outputs, and fills those that have elements. In a dry call
+// none has, so the same code infers shapes. Operand counts and types are checked beforehand,
+// against its OpSpec.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "engine/base/function_ref.h"
+#include "engine/base/result.h"
+#include "engine/package/node_info.h"
+#include "engine/tensor/tensor_memory.h"
+
+// Refuses operands that do not fit together, with a message in fmt's form.
+#define HEARTH_REQUIRE(condition, ...)                                                 \
+  do {                                                                                 \
+    if (!(condition)) return ::hearth::Fail(ErrorCode::kInvalidArgument, __VA_ARGS__); \
+  } while (false)
+
+namespace hearth {
+
+struct KernelSet;
+class ThreadPool;
+
+struct OpContext {
+  const KernelSet* kernels;
+  ThreadPool* threads;
+  TensorMemory memory;
+};
+
+class OpCall {
+ public:
+  OpCall(const NodeInfo& node, const OpContext& context, std::span<const Tensor> inputs, bool dry)
+      : node_(node), context_(context), inputs_(inputs), outputs_(node.outputs.size()), dry_(dry) {}
+
+  const NodeInfo& node() const { return node_; }
+  const KernelSet& kernels() const { return *context_.kernels; }
+  ThreadPool& threads() const { return *context_.threads; }
+  bool dry() const { return dry_; }
+
+  std::span<const Tensor> inputs() const { return inputs_; }
+  // Not `present` if it is left out.
+  const Tensor& in(size_t index) const;
+  bool has(size_t index) const { return in(index).present(); }
+  bool wants(size_t output) const { return node_.Output(output) != kNone; }
+
+  // A list that older opsets have as an attribute, and newer ones as an input.
+  std::vector<int64_t> IntsOf(std::string_view attribute, size_t input) const;
+
+  // The type that an attribute names, or `fallback` without it.
+  Result<ElementType> Type(std::string_view attribute, ElementType fallback) const;
+
+  // Hollow in a dry call.
+  Result<Tensor> New(ElementType type, Shape shape) const;
+
+  Status Give(Result<Tensor> tensor, size_t output = 0);
+  // Ends a dry call that cannot tell its outputs' shapes.
+  Status GiveUp() {
+    outputs_.clear();
+    return {};
+  }
+  std::vector<Tensor> TakeOutputs() { return std::move(outputs_); }
+
+  // Calls `body(first, end)` to cover `count` items that each touch about `cost` elements, on
+  // several threads if there is enough work to pay for them.
+  void ForRanges(int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> body) const;
+
+ private:
+  const NodeInfo& node_;
+  const OpContext& context_;
+  std::span<const Tensor> inputs_;
+  std::vector<Tensor> outputs_;
+  bool dry_;
+};
+
+struct OpSpec {
+  std::string_view name;  // With its domain, if any: "com.microsoft.BiasGelu".
+  int since;              // The oldest opset in which it means what `run` does.
+
+  // A word for each input. Its letter gives the types that it takes:
+  //   T any   N a number   F a float   Z an integer      the same type wherever the letter repeats
+  //   A any   B bool       I int32 or int64              W a matrix in the kernels' layout
+  // Then come any of these marks:
+  //   ? optional   * repeated   $ its elements decide the outputs' shapes
+  //   ~ its elements do not matter
+  std::string_view inputs;
+  int outputs;  // The most.
+
+  // "name", "name!" if it is required, or "name=one|another" if only those values are implemented.
+  // A lone "*" takes any.
+  std::string_view attributes;
+  Status (*run)(OpCall&);
+  bool repeatable = true;  // Whether equal inputs give equal outputs, so that it may be folded.
+};
+
+inline constexpr int kAnyOutputs = 1 << 20;
+
+}  // namespace hearth

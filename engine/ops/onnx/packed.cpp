@@ -1,0 +1,137 @@
+// Products, convolutions and look-ups with weights that the converter has laid out in panels.
+#include <algorithm>
+
+#include "engine/base/thread_pool.h"
+#include "engine/ops/float_product.h"
+#include "engine/ops/onnx/indices.h"
+#include "engine/ops/onnx/op_tables.h"
+#include "engine/ops/onnx/tensor_math.h"
+#include "engine/ops/onnx/window.h"
+
+namespace hearth {
+namespace {
+
+// So that a product has work for every thread, however small its inputs look.
+constexpr int64_t kHeavy = 1 << 20;
+
+Status CheckOperands(const OpCall& call, int64_t depth) {
+  const Weights& weights = *call.in(1).weights();
+  HEARTH_REQUIRE(depth == weights.columns, "its weights take {} values, which does not fit {}",
+                 weights.columns, Describe(call.in(0).shape()));
+  HEARTH_REQUIRE(!call.has(2) || call.in(2).size() == weights.rows, "its bias does not fit");
+  if (HeldAs(call.in(0).type()) == ElementType::kFloat32) return {};
+  return Fail(ErrorCode::kUnsupported, "it does not take {}", Name(call.in(0).type()));
+}
+
+void Run(const OpCall& call, const FloatProduct& product) {
+  call.ForRanges(product.tasks(), kHeavy, [&](int64_t first, int64_t end) {
+    for (int64_t task = first; task < end; ++task) product.RunTask(call.kernels(), task);
+  });
+}
+
+Status MultiplyQuantized(const OpCall& call, const QuantizedMatrix& matrix, const Tensor& y) {
+  // With more, the rounded activations outgrow the L2 cache.
+  constexpr int64_t kPassRows = 128;
+  const PanelLayout& layout = matrix.layout;
+  const ProductKernels product = call.kernels().product(layout.format);
+  const int64_t rows = y.size() / layout.rows, most = std::min(rows, kPassRows);
+  const int64_t stride = RoundUp(layout.rows, kPanelRows);
+  HEARTH_ASSIGN(const Tensor rounded,
+                call.New(ElementType::kUint8, {most, layout.blocks(), static_cast<int64_t>(product.block_bytes)}));
+  HEARTH_ASSIGN(const Tensor whole_panels, call.New(ElementType::kFloat32, {most, stride}));
+  const float* bias = call.in(2).data<float>();
+  for (int64_t start = 0; start < rows; start += kPassRows) {
+    const int count = static_cast<int>(std::min(kPassRows, rows - start));
+    call.ForRanges(count, layout.columns, [&](int row, int end) {
+      for (; row < end; ++row) {
+        product.quantize(call.in(0).data<float>() + (start + row) * layout.columns, layout.columns,
+                         row, count, rounded.data());
+      }
+    });
+    call.ForRanges(layout.pairs(), int64_t{kPanelRows} * layout.columns, [&](int first, int end) {
+      product.multiply(matrix, first, end, rounded.data(), count, whole_panels.data<float>(), stride);
+    });
+    call.ForRanges(count, layout.rows, [&](int64_t row, int64_t end) {
+      for (; row < end; ++row) {
+        const float* in = whole_panels.data<float>() + row * stride;
+        float* out = y.data<float>() + (start + row) * layout.rows;
+        bias != nullptr ? std::transform(in, in + layout.rows, bias, out, std::plus())
+                        : std::copy_n(in, layout.rows, out);
+      }
+    });
+  }
+  return {};
+}
+
+Status Dense(OpCall& call) {
+  const Tensor& x = call.in(0);
+  const Weights& weights = *call.in(1).weights();
+  HEARTH_TRY(CheckOperands(call, x.rank() > 0 ? x.dim(-1) : 0));
+  HEARTH_ASSIGN(const Tensor y,
+                call.New(x.type(), Join(Dimensions(x.shape(), 0, x.rank() - 1), {weights.rows})));
+  if (y.data() == nullptr) return call.Give(y);
+  if (weights.quantized) {
+    HEARTH_TRY(MultiplyQuantized(call, *weights.quantized, y));
+  } else {
+    Run(call, {.weights = weights,
+               .rows = y.size() / weights.rows,
+               .input = [&](int64_t row) { return x.data<float>() + row * weights.columns; },
+               .out = y.data<float>(),
+               .row_stride = static_cast<size_t>(weights.rows),
+               .bias = call.in(2).data<float>()});
+  }
+  return call.Give(y);
+}
+
+// Each position of the kernel is a row, whose columns are read where they lie in the input.
+Status Conv(OpCall& call) {
+  const Tensor& x = call.in(0);
+  const Weights& weights = *call.in(1).weights();
+  const auto kernel = call.node().Ints("kernel_shape");
+  HEARTH_ASSIGN(const Window window, Window::Over(call.node(), x, {kernel.begin(), kernel.end()}));
+  const Shape patch = Join({x.dim(1)}, window.kernel);
+  HEARTH_TRY(CheckOperands(call, ElementCount(patch).value_or(0)));
+  HEARTH_REQUIRE(!weights.quantized, "its weights are quantized");
+  HEARTH_ASSIGN(const Tensor padded, Surround(call, x, window.before, window.padded, 0));
+  HEARTH_ASSIGN(const Tensor y, call.New(x.type(), Join({x.dim(0), weights.rows}, window.positions)));
+  if (y.data() == nullptr) return call.Give(y);
+  const int64_t plane = Extent(window.padded, 0), pixels = Extent(window.positions, 0);
+  const auto taps = Offsets(patch, Join({plane}, window.TapStrides()));
+  const Strides steps = window.PositionStrides();
+  for (int64_t image = 0; image < x.dim(0); ++image) {
+    const float* in = padded.data<float>() + image * x.dim(1) * plane;
+    Run(call, {.weights = weights,
+               .rows = pixels,
+               .input = [&](int64_t pixel) { return in + OffsetOf(pixel, window.positions, steps); },
+               .out = y.data<float>() + image * weights.rows * pixels,
+               .row_stride = 1,
+               .output_stride = static_cast<size_t>(pixels),
+               .bias = call.in(2).data<float>(),
+               .offsets = taps.data()});
+  }
+  return call.Give(y);
+}
+
+Status Lookup(OpCall& call) {
+  const Tensor& indices = call.in(0);
+  const Weights& table = *call.in(1).weights();
+  HEARTH_ASSIGN(const ElementType type, call.Type("dtype", ElementType::kFloat32));
+  HEARTH_ASSIGN(const Tensor y, call.New(ElementType::kFloat32, Join(indices.shape(), {table.columns})));
+  for (int64_t at = 0; at < indices.size() && !call.dry(); ++at) {
+    HEARTH_ASSIGN(const int64_t row, CheckIndex(indices.Int(at), table.rows));
+    table.ReadRow(static_cast<int>(row), y.data<float>() + at * table.columns);
+  }
+  return call.Give(Convert(call, y, type));
+}
+
+constexpr OpSpec kOps[] = {
+    {op::kConv, 1, "F W F?", 1, HEARTH_WINDOW_ATTRIBUTES, Conv},
+    {op::kDense, 1, "F W F?", 1, "", Dense},
+    {op::kLookup, 1, "I W", 1, "dtype", Lookup},
+};
+
+}  // namespace
+
+std::span<const OpSpec> PackedOps() { return kOps; }
+
+}  // namespace hearth

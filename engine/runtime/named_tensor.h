@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "engine/base/result.h"
+#include "engine/package/node_info.h"
+#include "engine/tensor/tensor.h"
+
+namespace hearth {
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+// Sees each value that a node makes. A failure ends the run.
+using ValueObserver = std::function<Status(const NodeInfo&, const std::string& value, const Tensor&)>;
+
+}  // namespace hearth

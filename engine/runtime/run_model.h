@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "engine/ops/onnx/op_call.h"
+#include "engine/runtime/model.h"
+
+namespace hearth {
+
+// Runs any package once, and blocks. A fused decoder takes only its token ids, as [batch, length],
+// and gives the logits of every position.
+Result<std::vector<NamedTensor>> RunModel(const std::shared_ptr<const Model>& model,
+                                          const OpContext& context,
+                                          std::span<const NamedTensor> inputs,
+                                          const ValueObserver& observer = nullptr);
+
+}  // namespace hearth

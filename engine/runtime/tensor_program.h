@@ -1,0 +1,41 @@
+// A graph of the generic path, checked and ready to run. It never changes.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "engine/ops/onnx/operator_set.h"
+#include "engine/package/description.h"
+
+namespace hearth {
+
+struct TensorProgram {
+  // Gives a constant whenever a node needs it.
+  using Constants = std::function<Result<Tensor>(int value)>;
+
+  struct Instruction {
+    CheckedNode node;
+    std::vector<int> last_used;  // The values that nothing needs after it.
+    // Fusion has made it needless. It runs only for an observer, who then sees the user's values.
+    bool only_observed = false;
+  };
+
+  // Checks every node, and that each value is made once, before it is read.
+  static Result<TensorProgram> Build(const GraphInfo& graph, const OperatorSet& operators,
+                                     Constants constants);
+
+  // With the constants of a package, in place.
+  static Result<TensorProgram> Build(const GraphInfo& graph, const OperatorSet& operators,
+                                     std::span<const TensorInfo> tensors, const std::byte* weights);
+
+  std::vector<ValueInfo> values;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<Instruction> instructions;
+  Constants constants;
+};
+
+// "node NAME (OPERATOR)", for messages.
+std::string Describe(const NodeInfo& node);
+
+}  // namespace hearth

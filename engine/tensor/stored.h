@@ -1,0 +1,19 @@
+// Tensors to and from the bytes that files and messages have: little-endian and row-major, half
+// floats in two bytes, and 4-bit integers two to a byte, the first in the low half.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/base/file.h"
+#include "engine/tensor/tensor_memory.h"
+
+namespace hearth {
+
+// With an `owner`, bytes that need no conversion are shared instead of copied.
+Result<Tensor> FromStored(ElementType type, Shape shape, Bytes bytes, const TensorMemory& memory,
+                          std::shared_ptr<const void> owner = nullptr);
+
+std::string ToStored(const Tensor& tensor);
+
+}  // namespace hearth

@@ -1,0 +1,105 @@
+#include "engine/tensor/tensor_memory.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "engine/base/memory.h"
+
+namespace hearth {
+namespace {
+
+// Smaller tensors, such as shapes, come from the heap and are not counted.
+constexpr size_t kPageBytes = 4096;
+
+}  // namespace
+
+class TensorMemory::Blocks {
+ public:
+  explicit Blocks(uint64_t limit) : limit_(limit) {}
+
+  Result<Buffer> Take(size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    if (const auto fit = spare_.lower_bound(bytes); fit != spare_.end() && fit->first <= 2 * bytes) {
+      used_ += fit->first;
+      peak_ = std::max(peak_, used_);
+      return std::move(spare_.extract(fit).mapped());
+    }
+    if (bytes > limit_ - used_) {
+      return Fail(ErrorCode::kResourceExhausted,
+                  "a tensor of {} bytes does not fit: the memory limit is {}, and {} are in use",
+                  bytes, limit_, used_);
+    }
+    peak_ = std::max(peak_, used_ + bytes);
+    while (!spare_.empty() && mapped_ + bytes > std::min(limit_, 2 * peak_)) {
+      mapped_ -= spare_.extract(spare_.begin()).key();
+    }
+    HEARTH_ASSIGN(Buffer block, Buffer::Allocate(bytes));
+    used_ += bytes;
+    mapped_ += bytes;
+    return block;
+  }
+
+  void Give(Buffer block) {
+    const std::lock_guard lock(mutex_);
+    const size_t bytes = block.size();
+    used_ -= bytes;
+    // In front of its equals: the latest is the likeliest to be in the cache.
+    spare_.emplace_hint(spare_.lower_bound(bytes), bytes, std::move(block));
+  }
+
+  void Trim(uint64_t spare_bytes) {
+    const std::lock_guard lock(mutex_);
+    while (mapped_ - used_ > spare_bytes) mapped_ -= spare_.extract(std::prev(spare_.end())).key();
+    peak_ = used_ + spare_bytes;
+  }
+
+ private:
+  const uint64_t limit_;
+  std::mutex mutex_;
+  std::multimap<size_t, Buffer> spare_;
+  uint64_t used_ = 0;
+  uint64_t mapped_ = 0;  // Used and spare.
+  uint64_t peak_ = 0;
+};
+
+TensorMemory::TensorMemory(uint64_t limit_bytes) : blocks_(std::make_shared<Blocks>(limit_bytes)) {}
+
+void TensorMemory::Trim(uint64_t spare_bytes) const { blocks_->Trim(spare_bytes); }
+
+uint64_t TensorMemory::PhysicalBytes() {
+  return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+}
+
+Result<Tensor> TensorMemory::Allocate(ElementType type, Shape shape) const {
+  HEARTH_TRY(CheckShape(shape));
+  const size_t bytes = *StorageBytes(HeldAs(type), shape);
+  if (bytes < kPageBytes) {
+    const std::shared_ptr<uint64_t[]> words(new uint64_t[CeilDiv(bytes, sizeof(uint64_t))]);
+    return Tensor(type, std::move(shape), words.get(), words);
+  }
+  struct Lease {
+    Lease(std::shared_ptr<Blocks> from, Buffer block)
+        : from(std::move(from)), block(std::move(block)) {}
+    ~Lease() { from->Give(std::move(block)); }
+    std::shared_ptr<Blocks> from;
+    Buffer block;
+  };
+  HEARTH_ASSIGN(Buffer block, blocks_->Take(RoundUp(bytes, kPageBytes)));
+  const auto lease = std::make_shared<const Lease>(blocks_, std::move(block));
+  return Tensor(type, std::move(shape), lease->block.data(), lease);
+}
+
+Status CheckShape(const Shape& shape) {
+  if (shape.size() > kMaxRank) {
+    return Fail(ErrorCode::kResourceExhausted, "a tensor has {} axes; the limit is {}",
+                shape.size(), kMaxRank);
+  }
+  if (ElementCount(shape)) return {};
+  return Fail(ErrorCode::kInvalidArgument,
+              "the shape {} has a negative dimension, or more than 2^40 elements", Describe(shape));
+}
+
+}  // namespace hearth

@@ -1,0 +1,35 @@
+// Where tensors get their elements. It refuses to pass a limit, and reuses the blocks of freed
+// tensors, since fresh pages cost more than most operators do.
+//
+// Any thread may use it, and its tensors may outlive it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "engine/base/result.h"
+#include "engine/tensor/tensor.h"
+
+namespace hearth {
+
+class TensorMemory {
+ public:
+  explicit TensorMemory(uint64_t limit_bytes = PhysicalBytes());
+
+  static uint64_t PhysicalBytes();
+
+  // The elements are not initialized.
+  Result<Tensor> Allocate(ElementType type, Shape shape) const;
+
+  // Gives freed blocks back to the system, down to `spare_bytes`.
+  void Trim(uint64_t spare_bytes) const;
+
+ private:
+  class Blocks;
+  std::shared_ptr<Blocks> blocks_;
+};
+
+// Refuses a shape with a negative dimension, or past the limits of rank and size.
+Status CheckShape(const Shape& shape);
+
+}  // namespace hearth

@@ -1,0 +1,121 @@
+// The C functions that run a graph on tensors.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "ipc/client/handles.h"
+
+namespace hearth::ipc {
+namespace {
+
+// Leaves room in a frame for names and shapes.
+constexpr size_t kMostInlineBytes = kMaxRequestBytes / 2;
+
+using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+// Copies the inputs into `run`, or if they are large, their elements into a file in memory.
+Outcome<File> AddInputs(const std::map<std::string, Tensor>& inputs, Run& run) {
+  size_t bytes = 0;
+  for (const auto& [name, input] : inputs) bytes += input.data().size();
+  File file(nullptr, std::fclose);
+  if (bytes <= kMostInlineBytes) {
+    for (const auto& [name, input] : inputs) *run.add_inputs() = input;
+    return file;
+  }
+  file.reset(fdopen(memfd_create("hearth-inputs", MFD_CLOEXEC), "w"));
+  bool written = file != nullptr;
+  for (auto entry = inputs.begin(); written && entry != inputs.end(); ++entry) {
+    const Tensor& input = entry->second;
+    Tensor& placed = *run.add_inputs();
+    placed.set_name(input.name());
+    placed.set_type(input.type());
+    *placed.mutable_shape() = input.shape();
+    placed.set_offset(ftello(file.get()));
+    written = std::fwrite(input.data().data(), 1, input.data().size(), file.get()) == input.data().size();
+  }
+  if (written && std::fflush(file.get()) == 0) return file;
+  return Fail(HEARTH_ERROR_RESOURCE_EXHAUSTED, "cannot copy the inputs: " + std::generic_category().message(errno));
+}
+
+Outcome<void> Collect(Session& session, Exchange& exchange, Tensors& outputs) {
+  outputs = Tensors();
+  for (;;) {
+    Outcome<Event> event = session.Await(exchange);
+    if (!event) return tl::unexpected(event.error());
+    if (event->tensor().has_name()) {
+      *outputs.Add() = std::move(*event->mutable_tensor());
+    } else if (!outputs.empty()) {
+      outputs.rbegin()->mutable_data()->append(event->tensor().data());
+    }
+    if (event->last()) return {};
+  }
+}
+
+// 0 for a type that this header does not have.
+size_t BytesOfElement(hearth_type type) {
+  switch (type) {
+    case HEARTH_UINT8: case HEARTH_INT8: case HEARTH_BOOL: return 1;
+    case HEARTH_UINT16: case HEARTH_INT16: case HEARTH_FLOAT16: case HEARTH_BFLOAT16: return 2;
+    case HEARTH_FLOAT32: case HEARTH_INT32: case HEARTH_UINT32: return 4;
+    case HEARTH_INT64: case HEARTH_FLOAT64: case HEARTH_UINT64: return 8;
+  }
+  return 0;
+}
+
+}  // namespace
+
+TensorViews::TensorViews(const Tensors& tensors) {
+  for (const Tensor& tensor : tensors) {
+    views_.push_back({tensor.name().c_str(), static_cast<hearth_type>(tensor.type()), tensor.shape().data(),
+                      static_cast<size_t>(tensor.shape_size()), tensor.data().data(), tensor.data().size()});
+  }
+  for (const hearth_tensor& view : views_) pointers_.push_back(&view);
+}
+
+}  // namespace hearth::ipc
+
+namespace ipc = hearth::ipc;
+
+hearth_code hearth_request_set_input(hearth_request* request, const char* name, hearth_type type,
+                                     const int64_t* shape, size_t rank, const void* data, size_t bytes) {
+  return ipc::Enter({request, name, rank > 0 ? shape : static_cast<const void*>(name), bytes > 0 ? data : name},
+                    [&]() -> ipc::Outcome<void> {
+    size_t needed = ipc::BytesOfElement(type);
+    bool sound = needed > 0;
+    for (size_t axis = 0; axis < rank; ++axis) sound = sound && !__builtin_mul_overflow(needed, shape[axis], &needed);
+    if (!sound || needed != bytes) {
+      return ipc::Fail(HEARTH_ERROR_INVALID_ARGUMENT,
+                       std::string("the type and shape of input ") + name + " do not fit its " + std::to_string(bytes) + " bytes");
+    }
+    ipc::Tensor& input = request->inputs[name];
+    input.set_name(name);
+    input.set_type(type);
+    input.mutable_shape()->Assign(shape, shape + rank);
+    input.mutable_data()->assign(static_cast<const char*>(data), bytes);
+    return {};
+  });
+}
+
+hearth_code hearth_run(hearth_client* client, const hearth_request* request,
+                       const hearth_tensor* const** outputs, size_t* count) {
+  return ipc::Enter({client, request, outputs, count}, [&] {
+    ipc::Request message;
+    ipc::Run& run = *message.mutable_run();
+    run.set_model(request->generate.model());
+    run.set_priority(request->generate.priority());
+    return ipc::AddInputs(request->inputs, run)
+        .and_then([&](const ipc::File& file) {
+          return client->session->Begin(std::move(message), file ? fileno(file.get()) : -1);
+        })
+        .and_then([&](const auto& exchange) { return ipc::Collect(*client->session, *exchange, client->outputs); })
+        .map([&] {
+          client->tensors.clear();
+          const ipc::TensorViews& views = client->tensors.emplace_back(client->outputs);
+          *outputs = views.pointers();
+          *count = views.count();
+        });
+  });
+}

@@ -1,0 +1,79 @@
+"""Graphs on tensors, through the daemon and libhearth."""
+
+import subprocess
+
+import numpy as np
+import pytest
+from graphs import floats, ints, model, node, onnxruntime_outputs
+from harness import wait_until
+from wire import CANCEL, FINISH, RUN, Connection, error_of
+
+X = {"x": floats(1, 4)}
+NODES = [node("MatMul", "x w"), node("ArgMax", "x", "best", axis=1, keepdims=0)]
+PRODUCT = model(NODES, X, {"w": np.float32(np.arange(24).reshape(4, 6) % 3)}, "y best", open_axes=[0])
+
+
+@pytest.fixture
+def app(build_dir):
+    def run(daemon, name, rows, status=0):
+        command = [build_dir / "tests/run_client_check", daemon.socket, name, str(rows)]
+        done = subprocess.run(command, capture_output=True)
+        assert done.returncode == status, done.stderr
+        return done.stdout, done.stderr.decode()
+
+    return run
+
+
+@pytest.mark.parametrize("rows", [0, 3, 1_500_000], ids=["empty", "in a frame", "past both frames' limits"])
+def test_an_app_gets_what_onnxruntime_gives(rows, daemon, hearth, app):
+    daemon.run("add", "product", hearth.convert(PRODUCT))
+    data, ports = app(daemon, "product", rows)
+    assert ports == "y 1 2\nbest 7 1\n"
+    x = np.arange(rows * 4, dtype=np.float32).reshape(rows, 4)
+    expected = onnxruntime_outputs(PRODUCT, {"x": x})
+    np.testing.assert_allclose(np.frombuffer(data[: rows * 24], np.float32), expected["y"].ravel(), 1e-6)
+    assert data[rows * 24 :] == expected["best"].tobytes()
+    assert daemon.status()["active_requests"] == 0
+
+
+def test_each_kind_of_model_refuses_the_other_kind_of_request(daemon, hearth, app):
+    shown = daemon.json("add", "product", hearth.convert(PRODUCT))
+    assert shown["inputs"] == [{"name": "x", "type": 1, "shape": [-1, 4]}]
+    assert "x [-1, 4]" in daemon.run("show", "product")[0]
+    assert "not a language model" in daemon.refusal("generate", "product", "--tokens", "1")
+    assert "does not run on tensors" in app(daemon, "tiny", 1, status=1)[1]
+
+
+def test_tensors_stay_within_the_memory_budget(unstarted, hearth, app):
+    daemon = unstarted.start("--memory-budget", "1MiB")
+    daemon.run("add", "product", hearth.convert(PRODUCT))
+    assert "the memory limit is 1048576" in app(daemon, "product", 40_000, status=1)[1]
+    app(daemon, "product", 1000)
+
+
+def test_a_long_graph_holds_nobody_up_and_can_be_cancelled(daemon, hearth):
+    nodes = [node("Expand", "x size", "v0"), *(node("Sin", f"v{i}", f"v{i + 1}") for i in range(20_000))]
+    slow = model(nodes, X, {"size": ints(500_000, 4)}, "v20000", open_axes=[0])
+    daemon.run("add", "slow", hearth.convert(slow))
+    x = {1: "x", 2: 1, 3: bytes([1, 4]), 4: X["x"].tobytes()}
+    with Connection(daemon) as connection:
+        connection.send(2, RUN, {1: "slow", 2: x})
+        wait_until(lambda: daemon.status()["active_requests"] == 1)
+        assert len(daemon.generate("tiny", [1, 2], 3)["tokens"]) == 3
+        connection.send(2, CANCEL, {})
+        assert FINISH in connection.receive_last(2)
+        for bad, cause in [({4: b"short"}, "takes 16 bytes, not 5"), ({5: 0}, "no descriptor"), ({2: 8}, "string")]:
+            connection.send(3, RUN, {1: "slow", 2: x | bad})
+            assert cause in error_of(connection.receive_last(3))[1]
+
+
+def test_only_listed_operator_libraries_are_loaded(unstarted, hearth, app, build_dir):
+    library = build_dir / "lib/libhearth_example_ops.so"
+    package = hearth.convert(model([node("com.example.Snake", "x")], X), "--ops", library)
+    assert "com.example.Snake" in unstarted.start().refusal("add", "snake", package)
+    unstarted.stop()
+    (unstarted.folder / "ops.so").symlink_to(library)
+    daemon = unstarted.start(config='operator_libraries = ["ops.so"]')
+    daemon.run("add", "snake", package)
+    x = np.arange(4)
+    np.testing.assert_allclose(np.frombuffer(app(daemon, "snake", 1)[0], np.float32), x + np.sin(x) ** 2, 1e-6)

@@ -1,0 +1,99 @@
+"""Each place that weights can come from gives the package that embedded ones give."""
+
+import json
+import os
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+from graphs import floats, ints, model, node
+from safetensors.numpy import save_file
+
+X = {"x": floats(2, 8)}
+WEIGHTS = {
+    "onnx::MatMul_13": floats(8, 6).astype(ml_dtypes.bfloat16).astype(np.float32),
+    "/Layer.0/bias": np.float32([1, 2, 3, 4, 5, 6]),
+    "shape": ints(4, 3),
+}
+NODES = [node("MatMul", "x onnx::MatMul_13", "p"), node("Add", "p /Layer.0/bias", "s"), node("Reshape", "s shape")]
+
+
+def weightless(location=lambda name: f"#{name}", **fields):
+    source = model(NODES, X, WEIGHTS)
+    for tensor in source.graph.initializer:
+        tensor.ClearField("raw_data")
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        for key, value in {"location": location(tensor.name), **fields}.items():
+            tensor.external_data.add(key=key, value=str(value))
+    return source
+
+
+@pytest.fixture
+def same(hearth):
+    expected = hearth.assert_matches_onnxruntime(model(NODES, X, WEIGHTS), X).read_bytes()
+    return lambda *arguments: hearth.convert(*arguments).read_bytes() == expected
+
+
+def reasons(hearth, source, *flags):
+    report = hearth.report(source, "-o", hearth.folder / "out", *flags, status=1)
+    return [problem["reason"] for problem in report["problems"]]
+
+
+def test_a_file_for_each_tensor_past_4_gib_behind_links(hearth, same):
+    offset, blobs = (1 << 32) + 1, hearth.fresh()
+    path = hearth.save(weightless(lambda name: f"data/{len(name)}", offset=offset))
+    (path.parent / "data").symlink_to(blobs)
+    for name, weight in WEIGHTS.items():
+        with (blobs / str(len(name))).open("wb") as file:
+            file.seek(offset)
+            file.write(weight.tobytes())
+    assert same(path)
+
+
+def test_sharded_safetensors_by_index_folder_or_list(hearth, same):
+    folder = hearth.fresh()
+    shards = {name: f"part-{index}.safetensors" for index, name in enumerate(WEIGHTS)}
+    for name, shard in shards.items():
+        narrow = "MatMul" in name
+        save_file({name: WEIGHTS[name].astype(ml_dtypes.bfloat16) if narrow else WEIGHTS[name]}, folder / shard)
+    assert same(weightless(), "--weights", folder)
+    assert same(weightless(), *(word for shard in shards.values() for word in ("--weights", folder / shard)))
+    index = folder / "model.safetensors.index.json"
+    index.write_text(json.dumps({"weight_map": shards}), "utf-8-sig")
+    assert same(weightless(), "--weights", index)
+    index.write_text(json.dumps({"weight_map": {"a": "../b.safetensors"}}))
+    assert "leads out of" in reasons(hearth, weightless(), "--weights", folder)[0]
+
+
+def test_bindings_rename_and_transpose(hearth, same):
+    path = hearth.folder / "w.safetensors"
+    tensors = dict(WEIGHTS)
+    save_file({"gate": tensors.pop("onnx::MatMul_13").T.copy(), **tensors}, path)
+    flags = (weightless(), "--weights", path, "--bind")
+    assert same(*flags, "onnx::MatMul_13=gate.T")
+    assert "--bind onnx::MatMul_13=gate.T transposes it" in reasons(hearth, *flags, "onnx::MatMul_13=gate")[0]
+    assert "has no tensor up" in reasons(hearth, *flags, "onnx::MatMul_13=up")[0]
+    assert "--bind names nothing" in reasons(hearth, *flags, "nothing=gate")[0]
+
+
+def test_nntrainers_bins(hearth, same):
+    path = hearth.save(weightless(lambda name: name.strip("/")))
+    bins = path.parent / "bins"
+    bins.mkdir()
+    for file, weight in zip(["onnx__matmul_13", "layer_0_bias", "shape"], WEIGHTS.values(), strict=True):
+        weight.astype(np.float32).tofile(bins / f"{file}.bin")
+    assert same(path, "--weights", bins)
+    assert same(path, "--weights", "bins")
+    os.truncate(bins / "layer_0_bias.bin", 20)
+    (bins / "shape.bin").unlink()
+    misshapen, missing = reasons(hearth, path, "--weights", bins)
+    assert "weight /Layer.0/bias" in misshapen
+    assert "has 20 bytes, but float32 [6] needs 24" in misshapen
+    assert missing.endswith("there is no shape.bin")
+
+
+def test_every_missing_weight_is_named(hearth):
+    assert reasons(hearth, weightless()) == [
+        f"weight {name}: the graph holds no data for it; give --weights" for name in WEIGHTS
+    ]
