@@ -228,6 +228,10 @@ class Importer {
         node.attributes[name] = ConvertAttribute(*attribute);
       }
     }
+    // An exporter writes the scales into the graph, and means what its framework does with them.
+    if (node.op == "Resize" && node.opset >= 11 && node.Input(2) != kNone && !graph_.values[node.inputs[2]].is_input) {
+      node.opset = std::max(node.opset, kWholeCornersOpset);
+    }
     graph_.nodes.push_back(std::move(node));
     return {};
   }

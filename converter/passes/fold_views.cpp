@@ -33,6 +33,13 @@ Status FoldFloatCast(Rewriter& rewriter) {
   return {};
 }
 
+Status NameCastType(Rewriter& rewriter) {
+  const ElementType to = rewriter.value(rewriter.node().inputs[1]).type;
+  if (BitsOf(to) == 0) return Leave();
+  rewriter.Replace(0, rewriter.Emit("Cast", {rewriter.node().inputs[0]}, std::nullopt, {{"to", IntAttribute(static_cast<int>(to))}}));
+  return {};
+}
+
 Status FoldTranspose(Rewriter& rewriter) {
   HEARTH_ASSIGN(const Constant input, rewriter.ConstantAt(0));
   const auto order = rewriter.node().Ints("perm");
@@ -81,6 +88,7 @@ Status FoldViews(Graph& graph) {
   const Rule rules[] = {
       {Op("Identity", {Const()}), Forward<0>},
       {Op("Cast", {Const()}), FoldFloatCast, {"to", "saturate"}},
+      {Op("CastLike", {Any(), Any()}), NameCastType, {"saturate"}},
       {Op("Transpose", {Const()}), FoldTranspose, {"perm"}},
       {Op("Reshape", {Const(), Const()}), FoldReshape, {"allowzero"}},
       {Op(op::kGate, {}), FoldGate, {"when"}},

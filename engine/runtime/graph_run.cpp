@@ -55,13 +55,14 @@ Result<GraphRun> GraphRun::Start(const TensorProgram& program, OpContext context
                                    [&](const Port& each) { return each.name == input.name; });
     HEARTH_REQUIRE(port != program.inputs.end(), "the graph has no input {}; it takes {}", input.name,
                    ListInputs(program));
+    if (!program.read[port->value]) continue;
     HEARTH_REQUIRE(!run.values_[port->value].present(), "input {} is given twice", input.name);
     Result<Tensor> fitted = FitInput(program.values[port->value], input.tensor, run.context_);
     if (!fitted) return InContext("input " + input.name, fitted.error());
     run.values_[port->value] = std::move(*fitted);
   }
   for (const Port& port : program.inputs) {
-    HEARTH_REQUIRE(run.values_[port.value].present(), "input {} is missing; the graph takes {}",
+    HEARTH_REQUIRE(run.values_[port.value].present() || !program.read[port.value], "input {} is missing; the graph takes {}",
                    port.name, ListInputs(program));
   }
   return run;

@@ -19,6 +19,7 @@ namespace hearth {
 class GraphRun {
  public:
   // An input of another type is converted if it is for floats, or if that changes no element.
+  // One that nothing reads may be left out.
   static Result<GraphRun> Start(const TensorProgram& program, OpContext context,
                                 std::span<const NamedTensor> inputs);
 

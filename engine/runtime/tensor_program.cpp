@@ -74,6 +74,7 @@ Result<TensorProgram> TensorProgram::Build(const GraphInfo& graph, const Operato
       }
     }
   }
+  program.read = std::move(used);
   return program;
 }
 

@@ -33,6 +33,7 @@ struct TensorProgram {
   std::vector<Port> outputs;
   std::vector<Instruction> instructions;
   Constants constants;
+  std::vector<bool> read;  // For each input, by its value: whether a node or an output has it.
 };
 
 // "node NAME (OPERATOR)", for messages.

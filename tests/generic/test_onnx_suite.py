@@ -7,6 +7,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -58,7 +59,6 @@ def assert_close(actual, expected, port):
     if kind == TensorProto.BFLOAT16 and expected.dtype == np.uint16:
         expected = expected.view(helper.tensor_dtype_to_np_dtype(kind))
     expected = for_numpy(expected)
-    assert actual.shape == expected.shape
     assert actual.dtype == expected.dtype or kind in (TensorProto.UINT4,)
     if expected.dtype.kind != "f":
         return np.testing.assert_array_equal(actual, expected)
@@ -66,6 +66,17 @@ def assert_close(actual, expected, port):
     # to those at each stage, and Hearth's only at the end.
     rtol = {TensorProto.FLOAT16: 2 * 2**-10, TensorProto.BFLOAT16: 2 * 2**-7}.get(kind, 1e-3)
     np.testing.assert_allclose(actual.astype(np.float64), expected, rtol=rtol, atol=1e-7)
+
+
+def defined_elements(model, inputs, expected):
+    """The specification leaves random draws open, and casts of floats that are out of range."""
+    operators = {node.op_type for node in model.graph.node}
+    if "RandomUniformLike" in operators:
+        return np.zeros(expected.shape, bool)
+    if operators <= {"Cast", "CastLike"} and "int4" in expected.dtype.name and inputs[0].dtype.kind == "f":
+        limits = ml_dtypes.iinfo(expected.dtype)
+        return (limits.min <= inputs[0]) & (inputs[0] <= limits.max)
+    return np.ones(expected.shape, bool)
 
 
 def outcome(hearth, model, load):
@@ -82,7 +93,10 @@ def outcome(hearth, model, load):
         assert done.stderr.strip() and not is_promised(model, inputs), done.stderr
         return False
     for port, expected in zip(model.graph.output, outputs, strict=True):
-        assert_close(np.load(out / npy_name(port.name)), expected, port)
+        actual = np.load(out / npy_name(port.name))
+        defined = defined_elements(model, inputs, expected)
+        assert actual.shape == expected.shape
+        assert_close(actual[defined], expected[defined], port)
     return True
 
 

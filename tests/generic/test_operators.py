@@ -143,6 +143,13 @@ def test_matches_onnxruntime(case, constant, hearth):
     hearth.assert_matches_onnxruntime(source, inputs, flags=["--quant", "f32"])
 
 
+def test_an_exported_resize_aligns_corners_as_onnxruntime_does(hearth):
+    resize = node("Resize", "x - scales", mode="linear", coordinate_transformation_mode="align_corners")
+    inputs = {"x": floats(1, 2, 7, 9)}
+    source = model([resize], inputs, {"scales": np.float32([1, 1, 0.5, 1.5])}, opset=13)
+    hearth.assert_matches_onnxruntime(source, inputs)
+
+
 def test_random_numbers_follow_their_distribution_and_repeat(hearth):
     nodes = [node("RandomNormalLike", "x", mean=3.0, scale=2.0), node("RandomUniformLike", "x", "u", high=4.0)]
     inputs = {"x": floats(100, 100)}

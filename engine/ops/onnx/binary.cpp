@@ -74,8 +74,11 @@ struct OnBits {
 
 template <bool kLeft>
 struct Shift {
-  uint64_t operator()(uint64_t a, uint64_t by) const {
-    return by >= 64 ? 0 : kLeft ? a << by : a >> by;
+  template <class T>
+  T operator()(T a, T by) const {
+    const auto bits = static_cast<uint64_t>(by);
+    if (kLeft) return bits >= 64 ? 0 : static_cast<T>(static_cast<uint64_t>(a) << bits);
+    return bits >= 64 ? a >> 63 >> 1 : a >> bits;
   }
 };
 

@@ -49,6 +49,9 @@ Status AveragePool(OpCall& call) {
   Shape counted = Join({1, 1}, Dimensions(x.shape(), 2)), origin = window.before;
   for (int axis = 0; axis < window.axes() && call.node().Int("count_include_pad", 0) != 0; ++axis) {
     counted[axis + 2] += std::exchange(origin[axis], 0) + window.after[axis];
+    // PyTorch leaves out what ceil_mode reaches past the pads. It has no dilated average, and for
+    // that ONNX's tests count it.
+    if (window.dilations[axis] > 1) counted[axis + 2] = window.padded[axis];
   }
   HEARTH_ASSIGN(const Tensor ones, Filled(call, x.type(), counted, 1));
   HEARTH_ASSIGN(const Tensor counts, Pool(call, ones, origin, window, 0, std::plus()));

@@ -23,12 +23,16 @@ std::string_view Transformation(const NodeInfo& node) {
   return node.Text("coordinate_transformation_mode", IsEarly(node) ? "asymmetric" : "half_pixel");
 }
 
-double SourceOf(std::string_view mode, const Scaling& scaling, int64_t index) {
+double SourceOf(const NodeInfo& node, const Scaling& scaling, int64_t index) {
+  const std::string_view mode = Transformation(node);
   const auto at = static_cast<double>(index), from = static_cast<double>(scaling.from);
   const auto to = static_cast<double>(scaling.to);
   const double centered = (at + 0.5) / scaling.scale - 0.5;
   if (mode == "asymmetric") return at / scaling.scale;
-  if (mode == "align_corners") return to == 1 ? 0 : at * (from - 1) / (from * scaling.scale - 1);
+  if (mode == "align_corners") {
+    const double size = node.opset < kWholeCornersOpset ? from * scaling.scale : to;
+    return to == 1 ? 0 : at * (from - 1) / (size - 1);
+  }
   if (mode == "pytorch_half_pixel") return to == 1 ? 0 : centered;
   if (mode == "tf_half_pixel_for_nn") return centered + 0.5;
   if (mode == "half_pixel_symmetric") return from / 2 * (1 - to / (scaling.scale * from)) + centered;
@@ -61,7 +65,7 @@ Result<Tensor> ResizeAxis(const OpCall& call, const Tensor& x, const Scaling& sc
   const double last = static_cast<double>(scaling.from - 1), a = node.Float("cubic_coeff_a", -0.75f);
   for (int64_t index = 0; index < scaling.to && !call.dry(); ++index) {
     // As a float, like the scale, or a position that should be whole would round down.
-    const double source = static_cast<float>(SourceOf(transformation, scaling, index));
+    const double source = static_cast<float>(SourceOf(node, scaling, index));
     inside.data<uint8_t>()[index] = source >= 0 && source <= last ? 1 : 0;
     double* row = weights.data<double>() + index * taps;
     for (int64_t tap = 0; tap < taps; ++tap) {
