@@ -32,17 +32,18 @@ class FloatProduct {
   // As many sums as leave registers for a column's weights and an input.
   static constexpr int kPanels = kPanelVectors == 1 ? 4 : 1;
   static constexpr int kRows = (Simd::kRegisters - 2) / (kPanels * kPanelVectors) - 1;
-  // Columns whose weights stay in the L1 cache while the rows pass.
-  static constexpr int kChunk = 384 / kPanels;
+  // Columns whose weights stay in the L1 cache while the rows pass. Wide sets need longer chunks to
+  // pay for adding up their many sums, and their L2 caches keep up.
+  static constexpr int kChunk = kPanels == 1 ? 384 : 192;
 
-  // Also asks for `ahead_step` floats of each panel's next chunk with each column.
-  template <int kCount, int kWidth, bool kGathers>
+  // Also asks for the next chunk: with each column, a line of each of `kStreams` panels from
+  // `next`.
+  template <int kCount, int kWidth, bool kGathers, int kStreams>
   [[gnu::noinline]] static void MultiplyChunk(const FloatTile& tile, int row, int panel, int first,
-                                              int end, int ahead, int ahead_step, Totals* totals) {
+                                              int end, const float* next, Totals* totals) {
     constexpr int kVectors = kWidth * kPanelVectors;
     const size_t panel_floats = size_t{kPanelRows} * tile.depth;
     const float* weights = tile.panels + panel * panel_floats + size_t{kPanelRows} * first;
-    const float* next = weights + (end - first) * kPanelRows + ahead;
     const float* inputs[kCount];
     HEARTH_UNROLL
     for (int r = 0; r < kCount; ++r) inputs[r] = tile.rows[row + r];
@@ -56,8 +57,8 @@ class FloatProduct {
             Load<Float>(weights + v / kPanelVectors * panel_floats + v % kPanelVectors * kLanes);
       }
       HEARTH_UNROLL
-      for (int p = 0; p < kWidth; ++p) __builtin_prefetch(next + p * panel_floats, 0, 2);
-      next += ahead_step;
+      for (int p = 0; p < kStreams; ++p) __builtin_prefetch(next + p * panel_floats, 0, 2);
+      next += kPanelRows;
       HEARTH_UNROLL
       for (int r = 0; r < kCount; ++r) {
         const auto x = Splat<Float>(inputs[r][at]);
@@ -78,15 +79,21 @@ class FloatProduct {
   template <int kWidth, bool kGathers>
   static void MultiplyPanels(const FloatTile& tile, int panel, Totals* totals) {
     const int passes = CeilDiv(tile.row_count, kRows);
-    const int ahead_step = CeilDiv(kPanelRows, passes);
     for (int first = 0; first < tile.depth; first += kChunk) {
       const int end = Min(first + kChunk, tile.depth);
       for (int pass = 0, row = 0; pass < passes; ++pass) {
         // Evenly, since a last pass of one row would wait for its own sums.
         const int count = (tile.row_count - row) / (passes - pass);
+        // With enough passes, each asks for one panel, and the rest for lines that are there.
+        const int asked = passes < kWidth ? end : pass < kWidth ? pass * tile.depth + end : first;
+        const float* next =
+            tile.panels + (size_t{kPanelRows} * panel * tile.depth) + size_t{kPanelRows} * asked;
         WithConstant<kRows>(count, [&](auto rows) {
-          MultiplyChunk<rows, kWidth, kGathers>(
-              tile, row, panel, first, end, pass * (end - first) * ahead_step, ahead_step, totals);
+          if (!kGathers && passes < kWidth) {
+            return MultiplyChunk<rows, kWidth, false, kWidth>(tile, row, panel, first, end, next,
+                                                              totals);
+          }
+          MultiplyChunk<rows, kWidth, kGathers, 1>(tile, row, panel, first, end, next, totals);
         });
         row += count;
       }
@@ -104,9 +111,35 @@ class FloatProduct {
       }
     }
     if (by_rows) return;
-    for (int output = 0; output < tile.outputs; ++output) {
-      float* out = tile.out + output * tile.output_stride;
-      for (int row = 0; row < tile.row_count; ++row) out[row] = totals[row][output];
+    for (int output = 0; output < tile.outputs; output += 4) {
+      for (int row = 0; row < tile.row_count; row += 4) StoreAcross(tile, totals, row, output);
+    }
+  }
+
+  // Transposes four rows by four outputs, or what there is of them.
+  HEARTH_INLINE static void StoreAcross(const FloatTile& tile, const Totals* totals, int row,
+                                        int output) {
+    using Quad = Vectors<16, 16>::Float;
+    float* out = tile.out + output * tile.output_stride + row;
+    if (row + 4 > tile.row_count || output + 4 > tile.outputs) {
+      for (int i = 0; i < Min(4, tile.outputs - output); ++i, out += tile.output_stride) {
+        for (int r = 0; r < Min(4, tile.row_count - row); ++r) out[r] = totals[row + r][output + i];
+      }
+      return;
+    }
+    Quad halves[2][2];
+    HEARTH_UNROLL
+    for (int pair = 0; pair < 2; ++pair) {
+      const auto a = Load<Quad>(totals[row + 2 * pair] + output);
+      const auto b = Load<Quad>(totals[row + 2 * pair + 1] + output);
+      halves[0][pair] = __builtin_shufflevector(a, b, 0, 4, 1, 5);
+      halves[1][pair] = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+    }
+    HEARTH_UNROLL
+    for (const auto& half : halves) {
+      Store(__builtin_shufflevector(half[0], half[1], 0, 1, 4, 5), out);
+      Store(__builtin_shufflevector(half[0], half[1], 2, 3, 6, 7), out + tile.output_stride);
+      out += 2 * tile.output_stride;
     }
   }
 };

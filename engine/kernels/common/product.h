@@ -42,7 +42,9 @@ class Product {
   static constexpr bool kCentered = kBits == 8 && Dot::kSignedCodes;
   // How far ahead of the arithmetic weights are asked for: memory's latency at full bandwidth.
   static constexpr int kPrefetchBytes = 2048;
-  // Rows that share one unpacking of the weights; their totals take 8 KiB of the L1 cache.
+  // Where a panel is one register, a pass takes a pair, so that each broadcast serves two products.
+  static constexpr int kPassPanels = kRegisters == 1 ? 2 : 1;
+  // Rows that share one unpacking of the weights; their totals take 8 KiB of the L1 cache a panel.
   static constexpr int kPassRows = 132 / kTile * kTile;
 
   // A block of one activation row. They lie as [tile][block][row of the tile].
@@ -54,6 +56,7 @@ class Product {
 
   // A block of a panel, as the package has it.
   struct Packed {
+    static constexpr int kWidth = kRegisters;
     const uint8_t* codes;
     const Half* scales;
     const uint8_t* zeros;
@@ -75,18 +78,20 @@ class Product {
     }
   };
 
-  // The same block, ready for many rows.
+  // The same block of a pass's panels, ready for many rows.
   struct Unpacked {
-    Word codes[kSteps][kRegisters];
-    Float factors[kZeroPoints ? 2 : 1][kRegisters];
+    static constexpr int kWidth = kPassPanels * kRegisters;
+    Word codes[kSteps][kWidth];
+    Float factors[kZeroPoints ? 2 : 1][kWidth];
 
-    HEARTH_INLINE void Fill(const Packed& packed) {
+    HEARTH_INLINE void Fill(int panel, const Packed& packed) {
       HEARTH_UNROLL
       for (int index = 0; index < kRegisters; ++index) {
+        const int place = panel * kRegisters + index;
         HEARTH_UNROLL
-        for (int step = 0; step < kSteps; ++step) codes[step][index] = packed.Codes(step, index);
-        factors[0][index] = packed.Scale(index);
-        if constexpr (kZeroPoints) factors[1][index] = packed.Zero(index);
+        for (int step = 0; step < kSteps; ++step) codes[step][place] = packed.Codes(step, index);
+        factors[0][place] = packed.Scale(index);
+        if constexpr (kZeroPoints) factors[1][place] = packed.Zero(index);
       }
     }
     HEARTH_INLINE Word Codes(int step, int index) const { return codes[step][index]; }
@@ -116,7 +121,7 @@ class Product {
     int group_shift;
   };
 
-  using Totals = Float[kRegisters];
+  using Totals = Float[Unpacked::kWidth];
 
   static void Quantize(const float* input, int columns, int row, int rows, std::byte* activations) {
     constexpr int kVectors = kBlock / kLanes;
@@ -157,19 +162,20 @@ class Product {
 
   template <int kRows, class Weights>
   HEARTH_INLINE static void MultiplyBlock(const Weights& weights, const Input* input,
-                                          Totals* totals) {
-    Word sums[kRows][kRegisters];
+                                          Float (*totals)[Weights::kWidth]) {
+    constexpr int kWidth = Weights::kWidth;
+    Word sums[kRows][kWidth];
     HEARTH_UNROLL
     for (int step = 0; step < kSteps; ++step) {
-      Word codes[kRegisters];
+      Word codes[kWidth];
       HEARTH_UNROLL
-      for (int index = 0; index < kRegisters; ++index) codes[index] = weights.Codes(step, index);
+      for (int index = 0; index < kWidth; ++index) codes[index] = weights.Codes(step, index);
       HEARTH_UNROLL
       for (int row = 0; row < kRows; ++row) {
         const auto values =
             Splat<Word>(Load<uint32_t>(input[row].values + step * 4 / sizeof(Value)));
         HEARTH_UNROLL
-        for (int index = 0; index < kRegisters; ++index) {
+        for (int index = 0; index < kWidth; ++index) {
           if (step == 0) {
             sums[row][index] = Dot::First(codes[index], values);
           } else {
@@ -178,15 +184,15 @@ class Product {
         }
       }
     }
-    Float scales[kRegisters];
+    Float scales[kWidth];
     HEARTH_UNROLL
-    for (int index = 0; index < kRegisters; ++index) scales[index] = weights.Scale(index);
+    for (int index = 0; index < kWidth; ++index) scales[index] = weights.Scale(index);
     HEARTH_UNROLL
     for (int row = 0; row < kRows; ++row) {
       const auto scale = Splat<Float>(input[row].scale);
       const auto offset = Splat<Float>(kCentered && !kZeroPoints ? 0.0f : input[row].offset);
       HEARTH_UNROLL
-      for (int index = 0; index < kRegisters; ++index) {
+      for (int index = 0; index < kWidth; ++index) {
         const Float sum = __builtin_convertvector(Dot::Widen(sums[row][index]), Float);
         const Float dot =
             Simd::Fma(sum, scale, kZeroPoints ? offset * weights.Zero(index) : offset);
@@ -203,11 +209,13 @@ class Product {
     __builtin_prefetch(block.scales + kPrefetchBytes / kBlockBytes * kPanelRows);
   }
 
-  HEARTH_INLINE static void StoreRows(const Totals* totals, int rows, float* out, size_t stride) {
+  template <int kWidth>
+  HEARTH_INLINE static void StoreRows(const Float (*totals)[kWidth], int panel, int rows,
+                                      float* out, size_t stride) {
     for (int row = 0; row < rows; ++row) {
       HEARTH_UNROLL
       for (int index = 0; index < kRegisters; ++index) {
-        Store(totals[row][index], out + row * stride + index * kLanes);
+        Store(totals[row][panel * kRegisters + index], out + row * stride + index * kLanes);
       }
     }
   }
@@ -217,7 +225,7 @@ class Product {
   [[gnu::noinline]] static void Stream(const QuantizedMatrix& matrix, int first, int second,
                                        const Input* input, float* out, size_t stride) {
     const Panel panels[] = {{matrix, first}, {matrix, second}};
-    Totals totals[2][kRows] = {};
+    Float totals[2][kRows][kRegisters] = {};
     for (int block = 0; block < panels[0].blocks; ++block, input += kRows) {
       HEARTH_UNROLL
       for (int which = 0; which < 2; ++which) {
@@ -227,44 +235,56 @@ class Product {
         if constexpr (kRows > 1 || kWide) asm volatile("" : "+r"(input));
       }
     }
-    StoreRows(totals[0], kRows, out + first * kPanelRows, stride);
-    StoreRows(totals[1], kRows, out + second * kPanelRows, stride);
+    StoreRows(totals[0], 0, kRows, out + first * kPanelRows, stride);
+    StoreRows(totals[1], 0, kRows, out + second * kPanelRows, stride);
   }
 
-  // Also asks for `ahead_step` bytes of the next chunk with each block. Asked for all at once, they
-  // would stall the core instead of arriving behind its arithmetic.
+  // Also asks for `ahead_step` bytes of each panel's next chunk with each block. Asked for all at
+  // once, they would stall the core instead of arriving behind its arithmetic.
   template <int kRows>
   [[gnu::noinline]] static void MultiplyChunk(const Unpacked* chunk, int blocks, const Input* input,
                                               const uint8_t* ahead, int ahead_step,
-                                              Totals* totals) {
+                                              ptrdiff_t partner, Totals* totals) {
     for (int block = 0; block < blocks; ++block, input += kRows, ahead += ahead_step) {
       HEARTH_UNROLL
-      for (int at = 0; at < kBlockBytes / 2; at += kCacheLineBytes) __builtin_prefetch(ahead + at);
+      for (int at = 0; at < kBlockBytes / 2; at += kCacheLineBytes) {
+        __builtin_prefetch(ahead + at);
+        if constexpr (kPassPanels == 2) __builtin_prefetch(ahead + partner + at);
+      }
       MultiplyBlock<kRows>(chunk[block], input, totals);
     }
   }
 
-  // Many rows: each block is unpacked once for all of them. Bound by arithmetic.
-  static void Pass(const Panel& panel, const Input* input, int rows, float* out, size_t stride) {
+  // Many rows: each block is unpacked once for all of them. Bound by arithmetic. It takes as many
+  // of the two `indices` as a pass has panels, and `out` is the matrix's corner.
+  static void Pass(const QuantizedMatrix& matrix, const std::array<int, 2>& indices,
+                   const Input* input, int rows, float* out, size_t stride) {
+    const Panel panels[] = {{matrix, indices[0]}, {matrix, indices[1]}};
+    const int all_blocks = panels[0].blocks;
     Totals totals[kPassRows];
     std::memset(totals, 0, rows * sizeof(Totals));
     Unpacked chunk[kChunkBlocks];
-    const int chunk_blocks = CeilDiv(panel.blocks, CeilDiv(panel.blocks, kChunkBlocks));
+    const int chunk_blocks = CeilDiv(all_blocks, CeilDiv(all_blocks, kChunkBlocks));
     const int ahead_step = CeilDiv(kBlockBytes, Max(2, CeilDiv(rows, kTile)));
-    for (int first = 0; first < panel.blocks; first += chunk_blocks) {
-      const int blocks = Min(chunk_blocks, panel.blocks - first);
+    for (int first = 0; first < all_blocks; first += chunk_blocks) {
+      const int blocks = Min(chunk_blocks, all_blocks - first);
       for (int block = 0; block < blocks; ++block) {
-        __builtin_prefetch(panel[first + block].scales + chunk_blocks * kPanelRows);
-        chunk[block].Fill(panel[first + block]);
+        HEARTH_UNROLL
+        for (int which = 0; which < kPassPanels; ++which) {
+          __builtin_prefetch(panels[which][first + block].scales + chunk_blocks * kPanelRows);
+          chunk[block].Fill(which, panels[which][first + block]);
+        }
       }
-      const uint8_t* ahead = panel[first + blocks].codes;
+      const uint8_t* ahead = panels[0][first + blocks].codes;
       for (int row = 0; row < rows; row += kTile, ahead += blocks * ahead_step) {
         WithConstant<kTile>(Min(kTile, rows - row), [&](auto tile) {
-          MultiplyChunk<tile>(chunk, blocks, input + row * panel.blocks + first * tile, ahead,
-                              ahead_step, totals + row);
+          MultiplyChunk<tile>(chunk, blocks, input + row * all_blocks + first * tile, ahead,
+                              ahead_step, panels[1].first.codes - panels[0].first.codes,
+                              totals + row);
           // Here, the stores' cache misses hide behind the next tile's arithmetic.
-          if (first + blocks == panel.blocks) {
-            StoreRows(totals + row, tile, out + row * stride, stride);
+          for (int which = 0; which < kPassPanels && first + blocks == all_blocks; ++which) {
+            StoreRows(totals + row, which, tile, out + row * stride + indices[which] * kPanelRows,
+                      stride);
           }
         });
       }
@@ -276,21 +296,21 @@ class Product {
     const auto* input = reinterpret_cast<const Input*>(activations);
     const int pairs = matrix.layout.pairs();
     const int panels = matrix.layout.panels();
+    // An odd panel out is its own partner.
+    const auto partner = [=](int pair) { return pair + pairs < panels ? pair + pairs : pair; };
     if (rows <= kTile) {
       return WithConstant<kTile>(rows, [&](auto tile) {
         for (int pair = first; pair < end; ++pair) {
-          // An odd panel out is its own partner.
-          Stream<tile>(matrix, pair, pair + pairs < panels ? pair + pairs : pair, input, out,
-                       stride);
+          Stream<tile>(matrix, pair, partner(pair), input, out, stride);
         }
       });
     }
     const int pass_rows = RoundUp(CeilDiv(rows, CeilDiv(rows, kPassRows)), kTile);
     for (int row = 0; row < rows; row += pass_rows) {
-      for (int half = 0; half < panels; half += pairs) {
+      for (int half = 0; half < panels; half += kPassPanels * pairs) {
         for (int index = first + half; index < Min(end + half, panels); ++index) {
-          Pass({matrix, index}, input + row * matrix.layout.blocks(), Min(pass_rows, rows - row),
-               out + row * stride + index * kPanelRows, stride);
+          Pass(matrix, {index, partner(index)}, input + row * matrix.layout.blocks(),
+               Min(pass_rows, rows - row), out + row * stride, stride);
         }
       }
     }

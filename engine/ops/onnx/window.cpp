@@ -1,6 +1,7 @@
 #include "engine/ops/onnx/window.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "engine/base/memory.h"
 #include "engine/ops/onnx/tensor_math.h"
@@ -83,7 +84,8 @@ std::vector<int64_t> Offsets(const Shape& shape, const Strides& strides) {
   for (size_t axis = shape.size(); axis-- > 0;) {
     const size_t inner = offsets.size();
     offsets.resize(inner * shape[axis]);
-    for (size_t at = inner; at < offsets.size(); ++at) offsets[at] = offsets[at - inner] + strides[axis];
+    for (size_t at = inner; at < offsets.size(); ++at)
+      offsets[at] = offsets[at - inner] + strides[axis];
   }
   return offsets;
 }
@@ -92,10 +94,23 @@ Result<Tensor> Surround(const OpCall& call, const Tensor& x, const Shape& origin
                         double value) {
   const Shape shape = Join(Dimensions(x.shape(), 0, 2), size);
   if (shape == x.shape()) return x;
-  HEARTH_ASSIGN(Tensor field, Filled(call, x.type(), shape, value));
-  StridedView place{field, StridesOf(shape)};
-  for (size_t axis = 0; axis < origin.size(); ++axis) place.offset += origin[axis] * place.strides[axis + 2];
-  CopyStrided(call, x.shape(), {x, StridesOf(x.shape())}, place);
+  HEARTH_ASSIGN(Tensor field, call.New(x.type(), shape));
+  if (field.data() == nullptr) return field;
+  const Strides strides = StridesOf(size);
+  const int64_t corner =
+      std::inner_product(origin.begin(), origin.end(), strides.begin(), int64_t{0});
+  const auto rows = Offsets(Dimensions(x.shape(), 2, x.rank() - 1), strides);
+  const int64_t plane = Extent(size, 0), width = x.dim(-1);
+  VisitHeld(x.type(), [&]<class T>(T) {
+    call.ForRanges(field.size() / plane, plane, [&](int64_t first, int64_t end) {
+      const T* in = x.data<T>() + first * std::ssize(rows) * width;
+      for (T* out = field.data<T>() + first * plane; first < end; ++first, out += plane) {
+        std::fill_n(out, plane, ConvertElement<T>(value));
+        for (const int64_t row : rows)
+          std::copy_n(std::exchange(in, in + width), width, out + corner + row);
+      }
+    });
+  });
   return field;
 }
 
