@@ -10,12 +10,14 @@ hearth_library(hearth_converter
           operator_list.cpp report.cpp verify.cpp
           graph/constant.cpp graph/graph.cpp graph/kv_state.cpp graph/matrix.cpp graph/rewriter.cpp
           graph/sample_inputs.cpp
+          lift/decoder_inputs.cpp lift/heads.cpp lift/lift.cpp lift/lift_attention.cpp
+          lift/lift_rowwise.cpp lift/lift_scores.cpp lift/positions.cpp lift/prober.cpp
+          lift/row_graph.cpp lift/tracer.cpp
           onnx/given_weights.cpp onnx/import.cpp onnx/model_file.cpp onnx/safetensors.cpp
           onnx/weight_source.cpp
           passes/evaluate.cpp passes/fold_views.cpp passes/fuse_activations.cpp
-          passes/fuse_patterns.cpp passes/keep_sampled_rows.cpp passes/lift_attention.cpp
-          passes/lift_decoder.cpp passes/lift_products.cpp passes/lift_rowwise.cpp
-          passes/lift_rules.cpp passes/pack_weights.cpp passes/share_weights.cpp
+          passes/fuse_patterns.cpp passes/keep_sampled_rows.cpp
+          passes/pack_weights.cpp passes/share_weights.cpp
           passes/split_products.cpp passes/weight_matrices.cpp
           quantize/formats.cpp quantize/pack.cpp quantize/scale_search.cpp
   PUBLIC hearth_runtime

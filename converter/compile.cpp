@@ -4,6 +4,7 @@
 #include <set>
 
 #include "converter/graph/kv_state.h"
+#include "converter/lift/lift.h"
 #include "converter/passes/evaluate.h"
 #include "converter/passes/passes.h"
 
@@ -54,12 +55,35 @@ std::vector<Problem> OfRemainingNodes(const Graph& graph, std::vector<Problem> p
   return problems;
 }
 
-const Node* FirstAttention(const Graph& graph) {
+// A node that shows that the graph is a decoder, and so that lifting it should succeed.
+const Node* FirstCache(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (node.op == "com.microsoft.GroupQueryAttention") return &node;
   }
   const std::vector<KvState> state = FindKvState(graph);
   return state.empty() ? nullptr : state[0].node;
+}
+
+// Gives whether it did. Only a graph that has a cache gets problems from that.
+bool Lift(Graph& graph, const CompileOptions& options, std::span<const Problem> known, Report& report) {
+  auto lifted = LiftDecoder(graph, options.stated_context, options.operators, options.context);
+  if (lifted) {
+    graph = std::move(lifted->graph);
+    report.context_length = lifted->context_length;
+    if (lifted->context_length < options.stated_context.value_or(0)) {
+      report.warnings.push_back(fmt::format(
+          "the context is {} tokens, not the {} that the configuration gives: there the graph's positions end, or "
+          "start to depend on the total length", lifted->context_length, *options.stated_context));
+    }
+    return true;
+  }
+  const Node* cache = FirstCache(graph);
+  for (const Problem& obstacle : lifted.error()) {
+    const auto same = [&](const Problem& problem) { return problem.origin == obstacle.origin; };
+    if (cache == nullptr || std::any_of(known.begin(), known.end(), same)) continue;
+    report.problems.push_back(obstacle.origin == kNone ? cache->ProblemAt(stage::kLift, obstacle.reason) : obstacle);
+  }
+  return false;
 }
 
 uint64_t KvBytesPerToken(const Graph& graph) {
@@ -81,7 +105,7 @@ Status FinishDecoder(Graph& graph, Quantization quantization) {
 }
 
 Status FinishGeneric(Graph& graph, Quantization quantization) {
-  HEARTH_TRY(PackWeights(graph, quantization));
+  HEARTH_TRY(PackWeights(graph, quantization == Quantization::kQ8 || quantization == Quantization::kQ4));
   HEARTH_TRY(ShareMatrices(graph));
   ChooseGenericFormats(graph, quantization);
   return FusePatterns(graph);
@@ -96,19 +120,8 @@ Status Compile(Graph& graph, const CompileOptions& options, Report& report) {
   HEARTH_TRY(FoldViews(graph));
   const std::vector<Problem> problems = OfRemainingNodes(graph, evaluation.problems);
 
-  if (const Node* attention = FirstAttention(graph)) {
-    Graph lifted = graph;
-    std::vector<Problem> obstacles = LiftDecoder(lifted, *attention);
-    if (obstacles.empty()) {
-      report.fused = true;
-      graph = std::move(lifted);
-      return FinishDecoder(graph, options.quantization);
-    }
-    std::set<int> refused;
-    for (const Problem& problem : problems) refused.insert(problem.origin);
-    std::erase_if(obstacles, [&](const Problem& problem) { return refused.contains(problem.origin); });
-    report.problems.insert(report.problems.end(), obstacles.begin(), obstacles.end());
-  }
+  report.fused = Lift(graph, options, problems, report);
+  if (report.fused) return FinishDecoder(graph, options.quantization);
   report.problems.insert(report.problems.end(), problems.begin(), problems.end());
   for (const Problem& doubt : OfRemainingNodes(graph, evaluation.doubts)) {
     report.warnings.push_back("with sample sizes for the open dimensions, " + Describe(doubt));

@@ -13,6 +13,7 @@ struct CompileOptions {
   const OpContext& context;
   Quantization quantization;
   bool needs_weights;
+  std::optional<int> stated_context;  // By the model's configuration files.
 };
 
 // Adds every problem that it finds to the report, and says which path the graph takes. The graph

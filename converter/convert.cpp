@@ -17,9 +17,6 @@
 namespace hearth {
 namespace {
 
-// For a model with no rotary table and no configuration file to say otherwise.
-constexpr int kDefaultContextLength = 4096;
-
 Status FixInputShape(Graph& graph, const std::string& name, Shape shape) {
   const auto found = std::find_if(graph.inputs.begin(), graph.inputs.end(),
                                   [&](ValueId id) { return graph.values[id].name == name; });
@@ -37,26 +34,15 @@ Status FixInputShape(Graph& graph, const std::string& name, Shape shape) {
   return {};
 }
 
-int ContextLength(const Graph& graph, std::optional<int> length) {
-  for (const Node& node : graph.nodes) {
-    if (node.op != op::kRotary) continue;
-    length = static_cast<int>(std::min<int64_t>(length.value_or(kMaxContextLength),
-                                                graph.values[node.inputs[1]].constant->shape[0]));
-  }
-  return length.value_or(kDefaultContextLength);
-}
-
-Result<GenerationInfo> DescribeGeneration(const Graph& graph, const ModelFiles& files,
-                                          const std::optional<CompiledText>& text,
-                                          Quantization quantization) {
-  HEARTH_ASSIGN(ModelConfig config, ReadModelConfig(files.folders));
+GenerationInfo DescribeGeneration(const Graph& graph, ModelConfig config, int context_length,
+                                  const std::optional<CompiledText>& text, Quantization quantization) {
   std::vector<TokenId>& ends = config.defaults.end_tokens;
   if (text) ends.insert(ends.end(), text->end_tokens.begin(), text->end_tokens.end());
   const int vocabulary = graph.values[graph.outputs[0]].rows->width;
   std::erase_if(ends, [&](TokenId id) { return id >= vocabulary; });
   std::sort(ends.begin(), ends.end());
   ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
-  return GenerationInfo{ContextLength(graph, config.context_length),
+  return GenerationInfo{context_length,
                         quantization == Quantization::kF32 ? KvType::kF32 : KvType::kF16,
                         std::move(config.defaults)};
 }
@@ -111,13 +97,17 @@ class Conversion {
   }
 
   Status CompileGraph() {
-    return Compile(graph_, {operators_, context_, options_.quantization, options_.output.has_value()}, report_);
+    // A broken one matters only if the graph turns out to be a decoder.
+    config_ = ReadModelConfig(files_.folders);
+    return Compile(graph_, {operators_, context_, options_.quantization, options_.output.has_value(),
+                            config_ ? config_->context_length : std::nullopt}, report_);
   }
 
   Status DescribeDecoder() {
     PackageDescription& description = described_.description;
     HEARTH_ASSIGN(text_, CompileText(files_.folders));
-    HEARTH_ASSIGN(description.generation, DescribeGeneration(graph_, files_, text_, options_.quantization));
+    HEARTH_ASSIGN(const ModelConfig config, config_);
+    description.generation = DescribeGeneration(graph_, config, report_.context_length, text_, options_.quantization);
     if (text_) {
       description.text = text_->bytes;
       report_.warnings.insert(report_.warnings.end(), text_->warnings.begin(), text_->warnings.end());
@@ -127,7 +117,6 @@ class Conversion {
           files_.folders[0].string()));
     }
     HEARTH_ASSIGN(const Program program, Program::Build(description, nullptr));
-    report_.context_length = description.generation->context_length;
     report_.kv_bytes_per_token = program.page_bytes[static_cast<int>(description.generation->kv_type)] / kPageTokens;
     return {};
   }
@@ -177,6 +166,7 @@ class Conversion {
   const OpContext context_{&SupportedKernelSets().back(), &threads_, TensorMemory()};
   OperatorSet operators_;
   ModelFiles files_;
+  Result<ModelConfig> config_;
   Graph original_;
   Graph graph_;
   std::optional<CompiledText> text_;

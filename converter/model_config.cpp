@@ -67,7 +67,7 @@ Result<ModelConfig> ReadModelConfig(std::span<const Path> folders) {
   for (const json* section :
        {&model, &Field(model, "text_config"), &generation, &Field(genai, "model")}) {
     AddEndTokens(*section, config.defaults.end_tokens);
-    for (const char* key : {"max_position_embeddings", "context_length"}) {
+    for (const char* key : {"max_position_embeddings", "n_positions", "context_length"}) {
       const json& length = Field(*section, key);
       if (!length.is_number_unsigned() || length == 0) continue;
       // The longest counts: rotary scaling extends a model past max_position_embeddings.

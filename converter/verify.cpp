@@ -6,6 +6,7 @@
 
 #include "converter/describe.h"
 #include "converter/graph/sample_inputs.h"
+#include "converter/passes/passes.h"
 #include "engine/runtime/graph_run.h"
 #include "engine/runtime/model.h"
 #include "engine/runtime/run_model.h"
@@ -156,9 +157,12 @@ Status VerifyPackage(const Graph& original, const Path& package, const OperatorS
   HEARTH_ASSIGN(const auto model, Model::Load(package, &operators));
   Verifier verifier(std::move(program), model, context,
                     options.tolerance.value_or(DefaultTolerance(original, model->info())));
+  // It shows the size of a table that the original has behind a view.
+  Graph viewed = original;
+  HEARTH_TRY(FoldViews(viewed));
   HEARTH_ASSIGN(const auto folders, SampleFolders(options.samples));
   for (const std::optional<Path>& folder : folders) {
-    HEARTH_ASSIGN(const Tensors inputs, ReadSample(original, folder, context.memory));
+    HEARTH_ASSIGN(const Tensors inputs, ReadSample(viewed, folder, context.memory));
     HEARTH_ASSIGN(const std::optional<Problem> problem, verifier.Check(inputs));
     report.verification = verifier.verification();
     if (!problem) continue;

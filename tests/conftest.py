@@ -47,7 +47,7 @@ def convert(build_dir, tmp_path_factory):
 def smollm_package(convert, smollm_dir):
     graph = ROOT / "tools/models/smollm2-135m-instruct.onnx"
     weights = smollm_dir / "model.safetensors"
-    return lambda quant: convert(graph, "--weights", weights, "--quant", quant)
+    return lambda quant, *flags: convert(graph, "--weights", weights, "--quant", quant, *flags)
 
 
 @pytest.hookimpl(tryfirst=True)

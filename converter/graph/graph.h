@@ -19,17 +19,10 @@ namespace hearth {
 
 using ValueId = int;  // kNone for an operand that is left out.
 
-// A value that is known to be `width` floats for each token, one token after another.
+// A value of the fused path: `width` floats for each token.
 struct RowShape {
   int width = 0;
-  int last = 0;          // The size of its last axis in the source, which divides `width`.
-  int rank = 3;          // In the source.
-  bool by_token = true;  // Whether its first two axes are exactly the batch and the sequence.
   bool sampled = false;  // Whether only the sampled rows have it.
-
-  RowShape WithWidth(int new_width) const {
-    return {new_width, new_width, rank, by_token, sampled};
-  }
 };
 
 struct Value {
@@ -47,7 +40,6 @@ struct Value {
 struct Node : NodeInfo {
   std::string source_op;  // What the user's file calls it, through every rewrite.
   int origin = kNone;     // Which of the user's nodes it comes from.
-  std::string refusal;    // Why a rule that was meant for it could not rewrite it.
 
   Problem ProblemAt(std::string_view stage, std::string reason) const {
     return {name, source_op, stage, std::move(reason), origin};

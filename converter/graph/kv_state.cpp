@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "engine/ops/onnx/op_tables.h"
+
 namespace hearth {
 namespace {
 
@@ -19,15 +21,28 @@ constexpr Extender kExtenders[] = {
     {"com.microsoft.MultiHeadAttention", 6, 1, 2},
 };
 
+// The inputs that a node passes on as they are, or only casts.
+std::span<const ValueId> PassedOn(const Node* node) {
+  if (node == nullptr || node->inputs.empty()) return {};
+  if (IsBranching(node->op)) return std::span(node->inputs).subspan(1);
+  return std::span(node->inputs).first(node->op == "Cast" || node->op == "Identity" ? 1 : 0);
+}
+
 }  // namespace
 
 std::vector<KvState> FindKvState(const Graph& graph) {
-  const std::set<ValueId> outputs(graph.outputs.begin(), graph.outputs.end());
+  const std::vector<const Node*> producers = Producers(graph);
+  std::set<ValueId> outputs(graph.outputs.begin(), graph.outputs.end());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (outputs.contains(node->Output(0))) outputs.insert(PassedOn(&*node).begin(), PassedOn(&*node).end());
+  }
+  outputs.erase(kNone);
   std::vector<KvState> found;
   for (const Node& node : graph.nodes) {
     for (const Extender& extender : kExtenders) {
       for (size_t part = 0; node.op == extender.op && part < extender.count; ++part) {
-        const ValueId past = node.Input(extender.past + part);
+        ValueId past = node.Input(extender.past + part);
+        while (past != kNone && !PassedOn(producers[past]).empty()) past = PassedOn(producers[past])[0];
         const ValueId present = node.Output(extender.present + part);
         if (past == kNone || !graph.values[past].is_input || !outputs.contains(present)) continue;
         const auto& shape = graph.values[past].shape;

@@ -19,13 +19,6 @@ Result<Constant> Rewriter::ConstantAt(size_t input) const {
   return Fail(ErrorCode::kUnsupported, "its input {} must be a constant", input);
 }
 
-Result<RowShape> Rewriter::RowsAt(size_t input) const {
-  const ValueId id = node_->Input(input);
-  if (id != kNone && value(id).rows) return *value(id).rows;
-  return Fail(ErrorCode::kUnsupported, "its input {} must be a row of floats for each token",
-              input);
-}
-
 ValueId Rewriter::AddConstant(Constant constant, std::optional<ElementType> type) {
   Value added{constant.name, type.value_or(constant.type), constant.shape};
   added.constant = std::make_shared<const Constant>(std::move(constant));
@@ -108,7 +101,7 @@ bool Rewriter::MatchesNode(const Pattern& pattern, const Node& node, Captures& c
 Status Rewriter::Apply(const Rule& rule) {
   for (const auto& [name, attribute] : node_->attributes) {
     if (std::find(rule.attributes.begin(), rule.attributes.end(), name) == rule.attributes.end()) {
-      return Fail(ErrorCode::kUnsupported, "its attribute {} is not implemented", name);
+      return Leave();
     }
   }
   emitted_.clear();
@@ -116,8 +109,7 @@ Status Rewriter::Apply(const Rule& rule) {
   HEARTH_TRY(rule.rewrite(*this));
   for (const ValueId id : node_->outputs) {
     if (id != kNone && readers_[id] > 0 && !pending_.contains(id)) {
-      return Fail(ErrorCode::kUnsupported, "its output {} is used, and is not implemented",
-                  value(id).name);
+      return Leave();
     }
   }
   replacements_.merge(pending_);
@@ -138,9 +130,7 @@ void Rewriter::Visit(Node node, std::span<const Rule> rules) {
   for (const Rule& rule : rules) {
     captures_.clear();
     if (!MatchesNode(rule.pattern, node, captures_)) continue;
-    const Status applied = Apply(rule);
-    if (applied) return;
-    node.refusal = applied.error().message;
+    if (Apply(rule)) return;
   }
   Keep(std::move(node));
 }

@@ -50,13 +50,13 @@ class Rewriter;
 
 struct Rule {
   Pattern pattern;
-  // A failure leaves the node as it was, with the message as its `refusal`.
+  // A failure leaves the node as it was.
   std::function<Status(Rewriter&)> rewrite;
-  // A node with any other attribute is refused.
+  // A node with any other attribute is left too.
   std::vector<std::string_view> attributes;
 };
 
-// The failure of a rule that does not apply, where nobody needs to know why.
+// The failure of a rule that does not apply.
 inline Failure Leave() { return Fail(ErrorCode::kUnsupported, ""); }
 
 // What a rule's function sees and does.
@@ -69,12 +69,11 @@ class Rewriter {
   // The reference lasts until a value is added.
   const Value& value(ValueId id) const { return graph_.values[id]; }
   const Node* Producer(ValueId id) const;
-  // How many nodes and outputs read a value that existed before this rewrite.
-  int Readers(ValueId id) const { return readers_.at(id); }
+  // False for a value that this rewrite made.
+  bool HasOneReader(ValueId id) const { return id < std::ssize(readers_) && readers_[id] == 1; }
 
-  // Of the node's inputs. They fail, naming the input, if it is something else or left out.
+  // It fails, naming the input, if it is something else or left out.
   Result<Constant> ConstantAt(size_t input) const;
-  Result<RowShape> RowsAt(size_t input) const;
 
   // `type` is what the graph takes it for, if that is not its own.
   ValueId AddConstant(Constant constant, std::optional<ElementType> type = std::nullopt);

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "converter/graph/kv_state.h"
+#include "engine/ops/onnx/op_tables.h"
 
 namespace hearth {
 namespace {
@@ -15,30 +16,29 @@ constexpr std::pair<std::string_view, size_t> kPositionInputs[] = {
     {"com.microsoft.RotaryEmbedding", 1},
 };
 
-struct Uses {
-  int64_t table_rows = 0;  // Of the smallest table that it indexes.
-  bool positions = false;
-};
+}  // namespace
 
-Uses UsesOf(const Graph& graph, ValueId input) {
+InputUses UsesOf(const Graph& graph, ValueId input) {
   std::vector<bool> carries(graph.values.size());
   carries[input] = true;
-  Uses uses;
+  // A mask and a row of positions differ only in what callers agree to put in them, and all
+  // exporters say that in the name.
+  const auto named = [&](std::string_view part) { return graph.values[input].name.find(part) != std::string::npos; };
+  InputUses uses{.mask = named("mask"), .positions = named("position"), .keeps_logits = named("logits_to_keep")};
   for (const Node& node : graph.nodes) {
     const auto at = [&](size_t index) { return node.Input(index) != kNone && carries[node.inputs[index]]; };
     const bool relabels = node.op == "Cast" || node.op == "Reshape" || node.op == "Identity" || node.op == "Unsqueeze";
+    if (node.op == op::kGate && at(1)) carries[node.outputs[0]] = true;
     if (relabels && at(0) && node.Output(0) != kNone) carries[node.outputs[0]] = true;
     for (const auto& [op, index] : kPositionInputs) uses.positions |= node.op == op && at(index);
     if ((node.op != "Gather" && node.op != "com.microsoft.GatherBlockQuantized") || !at(1)) continue;
     const auto& table = node.inputs[0] != kNone ? graph.values[node.inputs[0]].shape : std::nullopt;
-    // A table behind a view that has not been folded has no shape yet, but surely two rows.
+    // A computed table may have no shape yet, but it surely has two rows.
     const int64_t rows = table && !table->empty() && node.Int("axis", 0) == 0 ? table->front() : 2;
     uses.table_rows = uses.table_rows == 0 ? rows : std::min(uses.table_rows, rows);
   }
   return uses;
 }
-
-}  // namespace
 
 std::map<ValueId, Shape> SampleShapes(const Graph& graph, int64_t length) {
   std::vector<bool> past(graph.values.size());
@@ -58,15 +58,17 @@ Result<Tensor> SampleInput(const Graph& graph, ValueId input, const Shape& shape
                            const TensorMemory& memory) {
   const ElementType type = graph.values[input].type;
   HEARTH_ASSIGN(Tensor tensor, memory.Allocate(type, shape));
-  const Uses uses = IsFloat(type) || tensor.size() == 0 ? Uses() : UsesOf(graph, input);
+  const InputUses uses = IsFloat(type) || tensor.size() == 0 ? InputUses() : UsesOf(graph, input);
   std::mt19937 random(input);
   VisitHeld(type, [&]<class T>(T) {
     for (int64_t at = 0; at < tensor.size(); ++at) {
       // In 256ths, which every float type holds exactly.
-      const double value = IsFloat(type)         ? static_cast<double>(random() % 255 + 1) / 256
-                           : uses.positions      ? static_cast<double>(at % (shape.empty() ? 1 : shape.back()))
-                           : uses.table_rows > 0 ? static_cast<double>(random() % uses.table_rows)
-                                                 : 1;
+      double value = IsFloat(type) ? static_cast<double>(random() % 255 + 1) / 256 : uses.keeps_logits ? 0 : 1;
+      if (uses.positions) {
+        value = static_cast<double>(at % (shape.empty() ? 1 : shape.back()));
+      } else if (uses.table_rows > 0 && !uses.mask) {
+        value = static_cast<double>(random() % uses.table_rows);
+      }
       tensor.data<T>()[at] = ConvertElement<T>(value);
     }
   });

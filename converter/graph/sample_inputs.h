@@ -10,12 +10,22 @@ namespace hearth {
 // Long enough to survive the five halvings of an image classifier.
 inline constexpr int64_t kSampleLength = 32;
 
+// Of an integer input.
+struct InputUses {
+  int64_t table_rows = 0;  // Of the smallest table that it indexes.
+  bool mask = false;
+  bool positions = false;
+  bool keeps_logits = false;  // It says how many rows get logits, and 0 means all.
+};
+
+InputUses UsesOf(const Graph& graph, ValueId input);
+
 // For each input whose rank is declared. An open first axis is a batch of one, a decoder's past is
 // empty, and any other open axis has `length`.
 std::map<ValueId, Shape> SampleShapes(const Graph& graph, int64_t length = kSampleLength);
 
-// Seeded. Floats are from 0 to 1, which logarithms and roots take too. Integers are ids if they
-// index a table, positions if they turn a rotary embedding, and else ones, as a mask is.
+// Seeded. Floats are from 0 to 1, which logarithms and roots take too. Integers are positions, or
+// ids if they index a table, and else ones, as a mask is.
 Result<Tensor> SampleInput(const Graph& graph, ValueId input, const Shape& shape,
                            const TensorMemory& memory);
 

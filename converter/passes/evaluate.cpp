@@ -91,7 +91,7 @@ class Evaluator {
       const Fact fact = FactOf(node.inputs[index]);
       if (!fact.tensor) return false;
       const InputSpec& spec = checked->input(index);
-      const bool condition = index == 0 && (node.op == op::kGate || node.op == op::kMerge);
+      const bool condition = index == 0 && IsBranching(node.op);
       out.fixed_shape &= spec.decides_shape || condition ? fact.fixed_elements : fact.fixed_shape;
       out.fixed_elements &= spec.reads_elements ? fact.fixed_elements : fact.fixed_shape;
       certain &= fact.fixed_shape && (fact.fixed_elements || fact.tensor->hollow());

@@ -77,9 +77,9 @@ Status FoldMerge(Rewriter& rewriter) {
 }
 
 Status DropFloatCast(Rewriter& rewriter) {
-  const ElementType to = CastTarget(rewriter.node());
-  if (!IsFloat(to)) return Fail(ErrorCode::kUnsupported, "it casts to {}", Name(to));
-  return Forward<0>(rewriter);
+  const ElementType from = rewriter.value(rewriter.node().inputs[0]).type;
+  return HeldAs(from) == ElementType::kFloat32 && HeldAs(CastTarget(rewriter.node())) == ElementType::kFloat32
+             ? Forward<0>(rewriter) : Leave();
 }
 
 }  // namespace

@@ -24,33 +24,62 @@ void AddGeluRules(std::vector<Rule>& rules, const Pattern& curve, const char* ap
   }
 }
 
-bool AveragesLastAxis(const Rewriter& rewriter, std::string_view label) {
-  const Node& mean = *rewriter.Producer(rewriter.Captured(label));
+bool AveragesLastAxis(const Rewriter& rewriter, const Node& mean) {
   std::vector<int64_t> axes(mean.Ints("axes").begin(), mean.Ints("axes").end());
   if (mean.Input(1) != kNone && rewriter.value(mean.inputs[1]).constant) {
     axes = rewriter.value(mean.inputs[1]).constant->Ints();
   }
-  const auto& shape = rewriter.value(rewriter.Captured("x")).shape;
+  const auto& shape = rewriter.value(mean.inputs[0]).shape;
   return mean.Int("keepdims", 1) != 0 && axes.size() == 1 &&
          (axes[0] == -1 || (shape && axes[0] == std::ssize(*shape) - 1));
 }
 
-Status FuseLayerNorm(Rewriter& rewriter) {
-  const auto constant = [&](std::string_view label) { return rewriter.value(rewriter.Captured(label)).constant; };
-  if (!AveragesLastAxis(rewriter, "mean") || !AveragesLastAxis(rewriter, "variance") ||
-      !constant("epsilon")->shape.empty() || constant("epsilon")->type == ElementType::kFloat64) {
+// It has a weight of one, until FuseNormOperand finds another.
+template <bool kCentered>
+Status FuseNorm(Rewriter& rewriter) {
+  const auto averages = [&](std::string_view label) {
+    return AveragesLastAxis(rewriter, *rewriter.Producer(rewriter.Captured(label)));
+  };
+  const Constant epsilon = *rewriter.value(rewriter.Captured("epsilon")).constant;
+  if ((kCentered && !averages("mean")) || !averages("variance") || epsilon.size() != 1 || epsilon.shape.size() > 1 ||
+      epsilon.type == ElementType::kFloat64) {
     return Leave();
   }
-  rewriter.Replace(0, rewriter.Emit("LayerNormalization",
-                                    {rewriter.Captured("x"), rewriter.Captured("weight"), rewriter.Captured("bias")},
-                                    std::nullopt, {{"epsilon", constant("epsilon")->Floats()}}));
+  const ValueId one = rewriter.AddConstant(Constant::Of(ElementType::kFloat32, {}, std::vector{1.0f}));
+  rewriter.Replace(0, rewriter.Emit(kCentered ? "LayerNormalization" : "RMSNormalization", {rewriter.Captured("x"), one},
+                                    std::nullopt, {{"epsilon", epsilon.Floats()}}));
   return {};
+}
+
+// Makes a vector the norm's weight, or its bias.
+template <size_t kInput>
+Status FuseNormOperand(Rewriter& rewriter) {
+  const Node& norm = *rewriter.Producer(rewriter.Captured("norm"));
+  if (norm.inputs.size() != 2 || norm.outputs.size() != 1 || norm.Int("axis", -1) != -1 ||
+      rewriter.value(rewriter.Captured("vector")).constant->shape.size() != 1) {
+    return Leave();
+  }
+  std::vector<ValueId> inputs(norm.inputs.begin(), norm.inputs.begin() + kInput);
+  inputs.push_back(rewriter.Captured("vector"));
+  rewriter.Replace(0, rewriter.Emit(norm.op, std::move(inputs), std::nullopt, norm.attributes));
+  return {};
+}
+
+// `x` over the root of its mean square, as a quotient or as a product.
+template <bool kCentered>
+void AddNormRules(std::vector<Rule>& rules, const Pattern& x) {
+  const Pattern variance = Op("ReduceMean", {Either({Op("Pow", {x, Number(2)}), Op("Mul", {x, x})})}, "variance");
+  const Pattern padded = Op("Add", {variance, Const("epsilon")}), root = Op("Sqrt", {padded});
+  const Pattern inverse = Either({Op("Reciprocal", {root}), Op("Div", {Number(1), root}), Op("Pow", {root, Number(-1)}),
+                                  Op("Pow", {padded, Number(-0.5f)})});
+  rules.push_back({Op("Div", {x, root}), FuseNorm<kCentered>});
+  rules.push_back({Op("Mul", {x, inverse}), FuseNorm<kCentered>});
 }
 
 Status FuseBias(Rewriter& rewriter) {
   const ValueId product = rewriter.Captured("product"), bias = rewriter.Captured("bias");
   const Node& dense = *rewriter.Producer(product);
-  if (dense.Input(2) != kNone || rewriter.Readers(product) != 1 ||
+  if (dense.Input(2) != kNone || !rewriter.HasOneReader(product) ||
       rewriter.value(bias).constant->shape != Shape{rewriter.value(dense.inputs[1]).matrix->rows()}) {
     return Leave();
   }
@@ -62,15 +91,15 @@ Status FuseBias(Rewriter& rewriter) {
 
 Status FusePatterns(Graph& graph) {
   const Pattern x = Any("x");
-  const Pattern deviation = Op("Sub", {x, Op("ReduceMean", {x}, "mean")});
-  const Pattern variance =
-      Op("ReduceMean", {Either({Op("Pow", {deviation, Number(2)}), Op("Mul", {deviation, deviation})})}, "variance");
-  const Pattern unit = Op("Div", {deviation, Op("Sqrt", {Op("Add", {variance, Const("epsilon")})})});
   std::vector<Rule> rules = {
-      {Op("Add", {Op("Mul", {unit, Const("weight")}), Const("bias")}), FuseLayerNorm},
+      {Op("Mul", {Op("LayerNormalization", {Any(), Number(1)}, "norm"), Const("vector")}), FuseNormOperand<1>},
+      {Op("Mul", {Op("RMSNormalization", {Any(), Number(1)}, "norm"), Const("vector")}), FuseNormOperand<1>},
+      {Op("Add", {Op("LayerNormalization", {}, "norm"), Const("vector")}), FuseNormOperand<2>},
       {Op("Add", {Op(op::kDense, {}, "product"), Const("bias")}), FuseBias},
       Activation(Op("Mul", {x, Op("Sigmoid", {x})}), "Swish"),
   };
+  AddNormRules<true>(rules, Op("Sub", {x, Op("ReduceMean", {x}, "mean")}));
+  AddNormRules<false>(rules, x);
   constexpr float kRootTwo = std::numbers::sqrt2_v<float>;
   AddGeluRules(rules, Op("Erf", {Either({Op("Div", {x, Number(kRootTwo)}), Op("Mul", {x, Number(1 / kRootTwo)})})}), "none");
   const Pattern cubic = Op("Add", {x, Op("Mul", {Op("Pow", {x, Number(3)}), Number(0.044715f)})});

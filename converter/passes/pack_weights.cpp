@@ -45,18 +45,16 @@ Status PackConv(Rewriter& rewriter) {
   return Emit(rewriter, op::kConv, std::move(matrix), 2, std::move(attributes));
 }
 
-// A row is slower to read from panels, so a table goes there only to shrink, or to be a head too.
-Status PackTables(Graph& graph, Quantization quantization) {
+Status PackTables(Graph& graph, bool all_tables) {
   std::vector<std::shared_ptr<const Matrix>> products;
   for (const Node& node : graph.nodes) {
     if (node.op == op::kDense) products.push_back(graph.values[node.inputs[1]].matrix);
   }
-  const bool shrinks = quantization == Quantization::kQ8 || quantization == Quantization::kQ4;
   return Rewrite(graph, RulesForTables([&](Rewriter& rewriter, Matrix table) -> Status {
     const Node& node = rewriter.node();
     const bool floats = node.op == "Gather";
     if (HoldsDoubles(rewriter, 0) ||
-        (floats && !(shrinks && WorthQuantizing(table)) &&
+        (floats && !all_tables &&
          std::none_of(products.begin(), products.end(), [&](const auto& head) { return table.SameWeights(*head); }))) {
       return Leave();
     }
@@ -69,13 +67,13 @@ Status PackTables(Graph& graph, Quantization quantization) {
 
 }  // namespace
 
-Status PackWeights(Graph& graph, Quantization quantization) {
+Status PackWeights(Graph& graph, bool all_tables) {
   std::vector<Rule> rules = RulesForProducts(Any(), PackProduct);
   rules.push_back(RuleForGemm(PackGemm));
   rules.push_back({Op("Conv", {Any()}), PackConv,
                    {"auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"}});
   HEARTH_TRY(Rewrite(graph, rules));
-  return PackTables(graph, quantization);
+  return PackTables(graph, all_tables);
 }
 
 }  // namespace hearth

@@ -1,10 +1,7 @@
 // The passes over an imported graph, in the order in which they run.
 #pragma once
 
-#include <vector>
-
 #include "converter/graph/graph.h"
-#include "converter/quantize/formats.h"
 #include "engine/base/result.h"
 
 namespace hearth {
@@ -16,15 +13,10 @@ inline constexpr int64_t kSmallElements = 1 << 14;
 // is known. evaluate.h folds the rest.
 Status FoldViews(Graph& graph);
 
-// ---- The fused path
+// ---- The fused path, around lift/lift.h
 
 // It computes in float32, whatever the file says.
 Status DropFloatCasts(Graph& graph);
-
-// Keeps only what the logits need, and rewrites it as operators on rows, with paged attention.
-// Afterwards the graph has one input, the tokens, and one output. Otherwise it is spoiled, and the
-// result lists every node that stands in the way.
-std::vector<Problem> LiftDecoder(Graph& graph, const Node& first_attention);
 
 // Cuts a packed matrix, such as QKV, instead of its product, so each part can have its own format.
 Status SplitProducts(Graph& graph);
@@ -41,12 +33,13 @@ Status ShareMatrices(Graph& graph);
 // Joins the products that have the same input and format. Runs once formats are chosen.
 Status MergeProducts(Graph& graph);
 
-// ---- The generic path
+// ---- The generic path, and before lifting
 
-// Products, convolutions and look-ups with constant weights get them in panels.
-Status PackWeights(Graph& graph, Quantization quantization);
+// Products and convolutions with constant weights get them in panels. A row is slower to read from
+// those, so without `all_tables` a look-up gets them only if they are quantized, or a head too.
+Status PackWeights(Graph& graph, bool all_tables);
 
-// Layer norms and activations from their parts, and a product with its bias. The parts stay, dead,
+// Norms and activations from their parts, and a product with its bias. The parts stay, dead,
 // for `hearth run --dump`.
 Status FusePatterns(Graph& graph);
 

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "converter/graph/rewriter.h"
 #include "converter/passes/passes.h"
 #include "engine/ops/operators.h"
@@ -5,15 +7,23 @@
 namespace hearth {
 namespace {
 
-template <bool kBiased>
-Status SplitProduct(Rewriter& rewriter) {
+// The values that something reads whole. Their matrices would be stored and read twice.
+std::set<ValueId> ReadWhole(const Graph& graph) {
+  std::set<ValueId> whole;
+  for (const Node& node : graph.nodes) {
+    if (node.op != op::kColumns) whole.insert(node.inputs.begin(), node.inputs.end());
+  }
+  return whole;
+}
+
+Status SplitProduct(Rewriter& rewriter, bool biased) {
   const int first = static_cast<int>(rewriter.node().Int("first", 0));
   const int count = static_cast<int>(rewriter.node().Int("count", 0));
   const auto rows = rewriter.value(rewriter.node().outputs[0]).rows;
   const ValueId part = rewriter.AddMatrix(
       rewriter.value(rewriter.Captured("weights")).matrix->SomeRows(first, count));
   ValueId out = rewriter.Emit(op::kLinear, {rewriter.Captured("x"), part}, rows);
-  if (kBiased) {
+  if (biased) {
     const std::vector<float> whole = rewriter.value(rewriter.Captured("bias")).constant->Floats();
     std::vector<float> bias(count);
     for (int i = 0; i < count; ++i) bias[i] = whole[(first + i) % whole.size()];
@@ -28,10 +38,16 @@ Status SplitProduct(Rewriter& rewriter) {
 
 Status SplitProducts(Graph& graph) {
   const Pattern product = Op(op::kLinear, {Any("x"), Any("weights")});
+  const std::set<ValueId> whole = ReadWhole(graph);
+  const auto split = [&](bool biased) {
+    return [&whole, biased](Rewriter& rewriter) {
+      return whole.contains(rewriter.node().inputs[0]) ? Leave() : SplitProduct(rewriter, biased);
+    };
+  };
   const Rule rules[] = {
-      {Op(op::kColumns, {product}), SplitProduct<false>, {"first", "count"}},
+      {Op(op::kColumns, {product}), split(false), {"first", "count"}},
       {Op(op::kColumns, {Op(op::kAdd, {product, Const("bias")})}),
-       SplitProduct<true>,
+       split(true),
        {"first", "count"}},
   };
   return Rewrite(graph, rules);

@@ -7,7 +7,7 @@
 namespace hearth {
 namespace {
 
-// The second operand is rows of the same shape, or a constant that repeats along each row.
+// The second operand is rows or a constant. If it is narrower, it repeats along each row.
 template <class Combine>
 BuiltOperator BuildBinary(NodeReader& node, Combine combine) {
   HEARTH_ASSIGN(const Rows left, node.Input(0));
@@ -17,10 +17,12 @@ BuiltOperator BuildBinary(NodeReader& node, Combine combine) {
   };
   if (!node.IsConstant(1)) {
     HEARTH_ASSIGN(const Rows right, node.Input(1));
-    if (!right.SameShape(left)) return Misshapen("its inputs differ in shape");
+    if (right.set != left.set || left.width % right.width != 0) return Misshapen("its inputs differ in shape");
     return MakeOperator([=](const Step& step) {
       step.ForEachRow(out, [&](int row) {
-        apply(step.Row(left, row), step.Row(right, row), out.width, step.Row(out, row));
+        for (int at = 0; at < out.width; at += right.width) {
+          apply(step.Row(left, row) + at, step.Row(right, row), right.width, step.Row(out, row) + at);
+        }
       });
     });
   }

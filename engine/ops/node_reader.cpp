@@ -86,6 +86,12 @@ Result<int> NodeReader::Int(std::string_view name, int lowest, int highest) {
   return static_cast<int>(list->front());
 }
 
+Result<std::span<const int64_t>> NodeReader::Ints(std::string_view name) {
+  const auto* list = Find<std::vector<int64_t>>(name);
+  if (list == nullptr) return Fail(ErrorCode::kBadFile, "attribute {} is not integers", name);
+  return *list;
+}
+
 Result<float> NodeReader::Float(std::string_view name) {
   const auto* list = Find<std::vector<float>>(name);
   if (list == nullptr || list->size() != 1 || !std::isfinite(list->front())) {

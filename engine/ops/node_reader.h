@@ -59,6 +59,7 @@ class NodeReader {
   Result<Rows> Output(int index, const Rows& like, int width);
 
   Result<int> Int(std::string_view name, int lowest, int highest);
+  Result<std::span<const int64_t>> Ints(std::string_view name);
   Result<float> Float(std::string_view name);
   Result<std::string_view> Text(std::string_view name);
 

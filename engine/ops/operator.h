@@ -65,6 +65,10 @@ struct Step : StepSetup {
     return arenas[static_cast<int>(rows.set)] + rows.offset * Count(rows) + row * rows.stride();
   }
 
+  size_t Position(const Rows& rows, int row) const {
+    return positions[rows.set == RowSet::kAll ? row : sampled_rows[row]];
+  }
+
   // Calls `body(row)` for each row, on several threads if there is enough work to pay for them.
   template <class Body>
   void ForEachRow(const Rows& rows, const Body& body) const {

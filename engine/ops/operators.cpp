@@ -15,6 +15,8 @@ constexpr std::pair<std::string_view, BuiltOperator (*)(NodeReader&)> kBuilders[
     {op::kMul, BuildMul},
     {op::kNorm, BuildNorm},
     {op::kPagedAttention, BuildPagedAttention},
+    {op::kPick, BuildPick},
+    {op::kPositionRows, BuildPositionRows},
     {op::kRotary, BuildRotary},
     {op::kSampledRows, BuildSampledRows},
     {op::kSub, BuildSub},

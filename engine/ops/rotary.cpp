@@ -34,8 +34,7 @@ BuiltOperator BuildRotary(NodeReader& node) {
   }
   return MakeOperator([=](const Step& step) {
     step.ForEachRow(out, [&](int row) {
-      const size_t position =
-          step.positions[out.set == RowSet::kAll ? row : step.sampled_rows[row]];
+      const size_t position = step.Position(out, row);
       const float* cos_row = cos.plain + position * pairs;
       const float* sin_row = sin.plain + position * pairs;
       for (int at = 0; at < out.width; at += head_size) {

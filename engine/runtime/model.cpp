@@ -12,12 +12,12 @@
 namespace hearth {
 namespace {
 
-// Rotary tables are computed, not learned.
+// Tables of positions are mostly computed, not learned.
 uint64_t CountParameters(const PackageDescription& description) {
   const GraphInfo& graph = description.graphs[0];
   std::set<int> learned;
   for (const NodeInfo& node : graph.nodes) {
-    if (node.op == op::kRotary) continue;
+    if (node.op == op::kRotary || node.op == op::kPositionRows) continue;
     for (const int id : node.inputs) {
       if (id != kNone && graph.values[id].tensor != kNone) learned.insert(graph.values[id].tensor);
     }

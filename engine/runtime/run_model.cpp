@@ -36,6 +36,15 @@ Result<Tensor> Logits(const std::shared_ptr<const Model>& model, const OpContext
   return logits;
 }
 
+bool IsImplied(const Tensor& x) {
+  bool ones = true, positions = x.rank() > 0;
+  for (int64_t at = 0; at < x.size(); ++at) {
+    ones = ones && x.Number(at) == 1;
+    positions = positions && x.Number(at) == static_cast<double>(at % x.dim(-1));
+  }
+  return ones || positions;
+}
+
 }  // namespace
 
 Result<std::vector<NamedTensor>> RunModel(const std::shared_ptr<const Model>& model,
@@ -44,10 +53,15 @@ Result<std::vector<NamedTensor>> RunModel(const std::shared_ptr<const Model>& mo
                                           const ValueObserver& observer) {
   if (model->graph() != nullptr) return RunGraph(*model->graph(), context, inputs, observer);
   const ModelInfo& info = model->info();
-  HEARTH_REQUIRE(inputs.size() == 1 && inputs[0].name == info.tokens_input && inputs[0].tensor.rank() > 0 &&
-                     inputs[0].tensor.size() > 0 && !IsFloat(inputs[0].tensor.type()),
-                 "a fused decoder takes one input, {}: integers of [batch, length]", info.tokens_input);
-  HEARTH_ASSIGN(Tensor logits, Logits(model, context, inputs[0].tensor, observer));
+  const Tensor* ids = nullptr;
+  for (const auto& [name, tensor] : inputs) {
+    if (name == info.tokens_input) ids = &tensor;
+    HEARTH_REQUIRE(name == info.tokens_input || IsImplied(tensor),
+                   "input {} is not an empty past, a mask of ones or positions from 0, which a fused decoder assumes", name);
+  }
+  HEARTH_REQUIRE(ids != nullptr && ids->rank() > 0 && ids->size() > 0 && !IsFloat(ids->type()),
+                 "a fused decoder takes {}: integers of [batch, length]", info.tokens_input);
+  HEARTH_ASSIGN(Tensor logits, Logits(model, context, *ids, observer));
   return std::vector<NamedTensor>{{info.logits_output, std::move(logits)}};
 }
 

@@ -9,7 +9,7 @@
 
 namespace hearth {
 
-// Runs any package once, and blocks. A fused decoder takes only its token ids, as [batch, length],
+// Runs any package once, and blocks. A fused decoder needs only its token ids, as [batch, length],
 // and gives the logits of every position.
 Result<std::vector<NamedTensor>> RunModel(const std::shared_ptr<const Model>& model,
                                           const OpContext& context,

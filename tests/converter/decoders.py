@@ -244,4 +244,4 @@ def onnxruntime_logits(model, tokens, head_size=None):
             feed[port.name] = np.zeros(
                 (1, port.shape[1], 0, head_size or port.shape[3]), np.float32
             )
-    return session.run(["logits"], feed)[0][0]
+    return next(output for output in session.run(None, feed) if output.ndim == 3)[0]

@@ -104,3 +104,8 @@ def test_the_real_model_gives_the_same_bits_too(quant, smollm_package, logits_of
     together = logits_of(package, tokens, "--step-rows", 64, "--threads", 1).tobytes()
     for flags in (["--step-rows", 1], ["--step-rows", 7, "--streams", 3]):
         assert logits_of(package, tokens, *flags).tobytes() == together
+
+
+@pytest.mark.parametrize("quant", ["q8", "q4"])
+def test_the_real_model_verifies(quant, smollm_package):
+    assert smollm_package(quant, "--verify").read_bytes() == smollm_package(quant).read_bytes()

@@ -156,13 +156,13 @@ def test_weights_that_are_not_finite_are_named(quant, save, refusal):
 def test_every_node_that_cannot_run_is_named_at_once(save, refusal):
     model = decoder()
     first, second = (node for node in model.graph.node if node.op_type == "Sigmoid")
-    first.op_type, second.op_type = "Softsign", "Det"
+    first.op_type, second.op_type = "Unheard", "Det"
     attention = next(node for node in model.graph.node if node.op_type == "GroupQueryAttention")
     attention.attribute.append(helper.make_attribute("kv_cache_bit_width", 4))
     assert refusal(save(model)).splitlines()[1:] == [
-        f"  node {first.name} (Softsign): the fused path lacks the operator [lift]",
         f"  node {attention.name} (GroupQueryAttention): "
         "its attribute kv_cache_bit_width is not implemented [operator]",
+        f"  node {first.name} (Unheard): the operator is not implemented [operator]",
         f"  node {second.name} (Det): the operator is not implemented [operator]",
     ]
 

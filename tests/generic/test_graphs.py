@@ -157,12 +157,12 @@ def test_a_tied_table_is_stored_once(quant, bits, hearth):
 
 def test_a_decoder_that_cannot_be_lifted_runs_on_the_generic_path(hearth):
     source = decoder()
-    obstacle = next(each for each in source.graph.node if each.op_type == "Sigmoid")
-    obstacle.op_type = "Softsign"
+    first, second = (each for each in source.graph.node if each.op_type == "Sigmoid")
+    first.op_type, second.op_type = "Softsign", "Mish"
     package = hearth.folder / "model.hearth"
     report = hearth.report(source, "-o", package)
     assert (report["ok"], report["path"], report["supported_percent"]) == (True, "generic", 100)
-    assert [(p["node"], p["stage"]) for p in report["problems"]] == [(obstacle.name, "lift")]
+    assert [(p["node"], p["stage"]) for p in report["problems"]] == [(first.name, "lift"), (second.name, "lift")]
     tokens = [5, 9, 1, 77]
     inputs = {"input_ids": ints(tokens), "attention_mask": ints([1] * 4), "position_ids": ints(range(4))}
     for port in source.graph.input:

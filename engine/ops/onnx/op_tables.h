@@ -20,6 +20,8 @@ inline constexpr std::string_view kGate = "hearth.Gate";
 inline constexpr std::string_view kMerge = "hearth.Merge";
 }  // namespace op
 
+inline bool IsBranching(std::string_view name) { return name == op::kGate || name == op::kMerge; }
+
 // Where a scale gives a fractional size, Resize's align_corners uses the whole size from this opset
 // on, as PyTorch and ONNX Runtime always do. ONNX's tests of earlier opsets use the fraction.
 inline constexpr int kWholeCornersOpset = 19;

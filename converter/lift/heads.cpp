@@ -1,0 +1,70 @@
+#include "converter/lift/heads.h"
+
+#include <algorithm>
+
+#include "engine/ops/onnx/tensor_math.h"
+#include "engine/ops/operators.h"
+
+namespace hearth {
+namespace {
+
+// Whether each stretch of `group` heads is one head, repeated.
+bool Repeats(const Tensor& heads, int64_t group) {
+  const int64_t size = Extent(heads.shape(), 1);
+  const int64_t* codes = heads.data<int64_t>();
+  for (int64_t head = 0; head < heads.dim(0); ++head) {
+    if (!std::equal(codes + head * size, codes + (head + 1) * size, codes + head / group * group * size)) return false;
+  }
+  return heads.dim(0) % group == 0;
+}
+
+// Checks that `past` positions of an input come first and the step's tokens after, in order.
+Result<ValueId> ReadFresh(Tracer& tracer, const Tensor& heads, int64_t group, int64_t past) {
+  HEARTH_REQUIRE(heads.dim(1) == past + tracer.step().tokens, "it does not attend to each earlier token once");
+  const ValueId first_source = Label::Of(heads.Int(0)).source;
+  std::vector<int64_t> fresh;
+  for (int64_t at = 0; at < heads.size(); ++at) {
+    const int64_t code = heads.data<int64_t>()[at], position = at / heads.dim(2) % heads.dim(1);
+    const Label label = Label::Of(code);
+    const bool in_place = position < past ? code > 0 && label.source == first_source && label.token == position &&
+                                                tracer.graph().values[first_source].is_input
+                                          : label.token == position - past;
+    HEARTH_REQUIRE(in_place, "its keys or values are not a past followed by the step's tokens");
+    if (position >= past && at / Extent(heads.shape(), 1) % group == 0) fresh.push_back(code);
+  }
+  const Shape shape = {std::ssize(fresh)};
+  return tracer.rows().Read({Tensor::Of(shape, std::move(fresh))});
+}
+
+}  // namespace
+
+Result<Tensor> AsHeads(const Tracer& tracer, const Tensor& labels, const Shape& like) {
+  HEARTH_REQUIRE(labels.rank() >= 2 && labels.size() > 0, "it does not multiply matrices");
+  const Shape matrix = Dimensions(labels.shape(), labels.rank() - 2);
+  HEARTH_ASSIGN(const Tensor all, Expand(tracer.call(), labels, Join(Dimensions(like, 0, std::ssize(like) - 2), matrix)));
+  return Reshape(all, Join({-1}, matrix));
+}
+
+Result<View> EmitAttention(Tracer& tracer, const Scores& scores, const View& values, bool keeps_past) {
+  const Tensor& keys = scores.keys;
+  HEARTH_REQUIRE(values.labels.shape() == keys.shape(), "its keys and values differ in size");
+  int64_t group = keys.dim(0);
+  while (!Repeats(keys, group) || !Repeats(values.labels, group)) --group;
+  const int64_t past = keeps_past ? 0 : tracer.step().past;
+  HEARTH_ASSIGN(const ValueId q, ReadFresh(tracer, scores.queries, 1, 0));
+  HEARTH_ASSIGN(const ValueId k, ReadFresh(tracer, keys, group, past));
+  HEARTH_ASSIGN(const ValueId v, ReadFresh(tracer, values.labels, group, past));
+  HEARTH_REQUIRE(scores.cap.value_or(1) > 0, "its soft cap is not positive");
+  const ValueId attended = tracer.rows().Emit(
+      op::kPagedAttention, {q, k, v}, tracer.rows().Width(q),
+      {{"heads", IntAttribute(scores.queries.dim(0))},
+       {"kv_heads", IntAttribute(keys.dim(0) / group)},
+       {"scale", FloatAttribute(scores.scale * scores.cap.value_or(1))},
+       {"softcap", FloatAttribute(scores.cap.value_or(0))},
+       // A place holder that keeps two attentions apart, until the window is known.
+       {"window", IntAttribute(std::ssize(tracer.questions().windows))}});
+  tracer.Ask(scores.visibility, attended);
+  return View{ViewAlong(attended, scores.queries.shape(), 1).labels, values.factor};
+}
+
+}  // namespace hearth

@@ -1,0 +1,129 @@
+#include "converter/lift/lift.h"
+
+#include <algorithm>
+#include <set>
+
+#include "converter/graph/kv_state.h"
+#include "converter/lift/positions.h"
+#include "converter/passes/passes.h"
+#include "engine/ops/operators.h"
+
+namespace hearth {
+namespace {
+
+using Obstacles = tl::unexpected<std::vector<Problem>>;
+
+// For a model with no rotary table and no configuration file to say otherwise.
+constexpr int kDefaultContextLength = 4096;
+
+// Small, and with no two of their lengths equal.
+constexpr ProbeStep kSteps[] = {{4, 3}, {6, 2}};
+
+Obstacles Because(Problem problem) { return Obstacles({std::move(problem)}); }
+Obstacles Because(const Error& error) { return Because(Problem{.stage = stage::kLift, .reason = error.message}); }
+
+// Hidden states may be outputs too, but the head is what is computed last.
+Status KeepOnlyLogits(Graph& graph) {
+  std::set<ValueId> state;
+  for (const KvState& each : FindKvState(graph)) state.insert(each.present);
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const auto output = std::find(graph.outputs.begin(), graph.outputs.end(), node->Output(0));
+    if (output == graph.outputs.end() || state.contains(*output)) continue;
+    if (const auto& shape = graph.values[*output].shape; shape && shape->size() > 3) continue;
+    graph.output_names = {std::string(graph.output_names[output - graph.outputs.begin()])};
+    graph.outputs = {node->Output(0)};
+    RemoveDeadNodes(graph);
+    return {};
+  }
+  return Fail(ErrorCode::kUnsupported, "the graph has no logits");
+}
+
+Result<DecoderInputs> Prepare(Graph& graph) {
+  ChooseCachedBranch(graph);
+  HEARTH_TRY(FoldViews(graph));
+  HEARTH_TRY(DropFloatCasts(graph));
+  HEARTH_ASSIGN(DecoderInputs inputs, DecoderInputs::Find(graph));
+  HEARTH_TRY(KeepOnlyLogits(graph));
+  HEARTH_TRY(PackWeights(graph, /*all_tables=*/true));
+  HEARTH_TRY(FusePatterns(graph));
+  RemoveDeadNodes(graph);
+  return inputs;
+}
+
+// The shape of every value on the text, and the elements of whatever else those are made from.
+Lifted<Probe> ProbeAll(Prober& prober, ProbeStep step) {
+  const Graph& graph = prober.graph();
+  std::vector<ValueId> operands;
+  for (const Node& node : graph.nodes) {
+    if (!prober.IsData(node.Output(0))) continue;
+    for (const ValueId id : node.inputs) {
+      if (id != kNone && !graph.values[id].matrix) operands.push_back(id);
+    }
+  }
+  return prober.Run(step, operands, graph.outputs);
+}
+
+// A step's size may show in what a graph does with a token, and not only in its shapes.
+const Node* FirstDifference(const Graph& a, const Graph& b) {
+  const auto same = [](const Node& x, const Node& y) {
+    return x.op == y.op && x.inputs == y.inputs && x.attributes == y.attributes;
+  };
+  const auto [mine, theirs] = std::mismatch(a.nodes.begin(), a.nodes.end(), b.nodes.begin(), b.nodes.end(), same);
+  return mine != a.nodes.end() ? &*mine : theirs != b.nodes.end() ? &*theirs : nullptr;
+}
+
+Status CheckGenerates(const Graph& graph, bool has_past) {
+  const int width = graph.values[graph.outputs[0]].rows->width;
+  bool attends = false, embeds_output = false;
+  for (const Node& node : graph.nodes) {
+    attends |= node.op == op::kPagedAttention;
+    if (node.op != op::kEmbed) continue;
+    const int vocabulary = graph.values[node.inputs[1]].matrix->rows();
+    embeds_output |= vocabulary == width || (has_past && vocabulary > width && width != graph.values[node.outputs[0]].rows->width);
+  }
+  HEARTH_REQUIRE(attends, "the graph has no attention");
+  HEARTH_REQUIRE(embeds_output, "its output has {} values for a token, which is not its vocabulary", width);
+  return {};
+}
+
+int WantedContext(const Graph& graph, std::optional<int> length) {
+  for (const Node& node : graph.nodes) {
+    if (node.op != op::kRotary || !graph.values[node.inputs[1]].constant) continue;
+    length = static_cast<int>(std::min<int64_t>(length.value_or(kMaxContextLength), graph.values[node.inputs[1]].constant->shape[0]));
+  }
+  return length.value_or(kDefaultContextLength);
+}
+
+}  // namespace
+
+tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph, std::optional<int> stated_context,
+                                                              const OperatorSet& operators, const OpContext& context) {
+  const Result<DecoderInputs> inputs = Prepare(graph);
+  if (!inputs) return Because(inputs.error());
+  Lifted<Prober> prober = Prober::Create(graph, *inputs, operators, context);
+  if (!prober) return Because(prober.error());
+
+  std::array<ProbeStep, 2> steps;
+  std::array<Probe, 2> probes;
+  for (const size_t index : {0, 1}) {
+    steps[index] = {inputs->has_past() ? kSteps[index].past : 0, kSteps[index].tokens};
+    Lifted<Probe> probe = ProbeAll(*prober, steps[index]);
+    if (!probe) return Because(probe.error());
+    probes[index] = std::move(*probe);
+  }
+  Tracer tracer(*prober, steps[0], probes[0], probes[1]), second(*prober, steps[1], probes[1], probes[0]);
+  for (Tracer* each : {&tracer, &second}) {
+    if (std::vector<Problem> obstacles = each->Run(); !obstacles.empty()) return Obstacles(std::move(obstacles));
+  }
+  Graph& lifted = tracer.graph();
+  if (const Node* node = FirstDifference(lifted, second.graph())) {
+    return Because(Obstacle(*node, "what it does with a token depends on the length of the step").value());
+  }
+  if (const Status generates = CheckGenerates(lifted, inputs->has_past()); !generates) return Because(generates.error());
+  const Lifted<int> length = AnswerQuestions(*prober, tracer.questions(), WantedContext(lifted, stated_context), lifted);
+  if (!length) return Because(length.error());
+  RemoveDeadNodes(lifted);
+  return LiftedDecoder{std::move(lifted), *length};
+}
+
+}  // namespace hearth

@@ -1,0 +1,16 @@
+// Answers a trace's questions by probing out to the end of the context, a few rows at a time.
+#pragma once
+
+#include "converter/lift/tracer.h"
+
+namespace hearth {
+
+// A score or a mask at or below this hides a key. Float16 exports clamp theirs to -10,000.
+inline constexpr float kHiddenScore = -1000;
+
+// Gives `lifted` its tables of positions and its attentions their windows. Gives the length of
+// context for which those hold, which is at most `wanted`: a table may end, or its rows may change
+// with the total length, as LongRoPE's do.
+Lifted<int> AnswerQuestions(Prober& prober, const Questions& questions, int wanted, Graph& lifted);
+
+}  // namespace hearth

@@ -1,0 +1,102 @@
+"""Decoders from optimum and the dynamo exporter (make_exports.py), against ONNX Runtime."""
+
+import lzma
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from decoders import onnxruntime_logits
+from graphs import ints, node, subgraph
+from onnx import TensorProto, helper, numpy_helper
+
+EXPORTS = Path(__file__).parents[1] / "data/exports"
+NAMES = sorted(path.name.removesuffix(".onnx.xz") for path in EXPORTS.iterdir())
+# Past the sliding windows, and across three KV pages.
+TOKENS = np.random.default_rng(4).integers(0, 96, 90).tolist()
+
+
+def exported(name):
+    return onnx.ModelProto.FromString(lzma.decompress((EXPORTS / f"{name}.onnx.xz").read_bytes()))
+
+
+def lift(hearth, source, context=128, quant="f32"):
+    path = hearth.save(source)
+    path.with_name("config.json").write_text(f'{{"max_position_embeddings": {context}}}')
+    package = path.with_suffix(".hearth")
+    return package, hearth.report(path, "-o", package, "--quant", quant, "--verify")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_export_lifts_and_matches_onnxruntime(name, hearth, logits_of):
+    source = exported(name)
+    package, report = lift(hearth, source)
+    assert (report["path"], report["problems"]) == ("fused", [])
+    expected = onnxruntime_logits(source, TOKENS)
+    for step_rows in (1, 37):
+        actual = logits_of(package, TOKENS, "--step-rows", step_rows)
+        np.testing.assert_allclose(actual, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_merged_decoder_lifts_its_cached_branch(hearth, logits_of):
+    source = exported("gpt2")
+    expected = onnxruntime_logits(source, TOKENS)
+    graph = source.graph
+    names = " ".join(port.name for port in graph.output)
+    branches = {
+        "then_branch": subgraph(list(graph.node), names),
+        "else_branch": subgraph(list(exported("gpt2").graph.node), names),
+    }
+    merged = node("If", "use_cache_branch", names, **branches)
+    del graph.node[:]
+    graph.node.append(merged)
+    graph.input.append(helper.make_tensor_value_info("use_cache_branch", TensorProto.BOOL, [1]))
+    package, report = lift(hearth, source)
+    assert report["path"] == "fused"
+    np.testing.assert_allclose(logits_of(package, TOKENS), expected, atol=1e-4, rtol=1e-4)
+
+
+def insert_after(source, op, nodes, **weights):
+    """`nodes` take the first such node's output as "before", and give "after" in its place."""
+    target = next(each for each in source.graph.node if each.op_type == op)
+    nodes[-1].output[0], target.output[0] = target.output[0], "before"
+    source.graph.node.extend(nodes)
+    source.graph.initializer.extend(numpy_helper.from_array(np.asarray(w), n) for n, w in weights.items())
+    return source
+
+
+def test_the_context_ends_with_the_table_of_positions(hearth):
+    _, report = lift(hearth, exported("gpt2"), context=1000)
+    assert "the context is 128 tokens, not the 1000" in report["warnings"][0]
+
+
+def test_the_context_ends_where_positions_depend_on_the_total_length(hearth):
+    switch = [
+        node("Shape", "attention_mask", "total", start=1),
+        node("Greater", "total limit", "long"),
+        node("Neg", "before", "other"),
+        node("Where", "long other before", "after"),
+    ]
+    _, report = lift(hearth, insert_after(exported("llama"), "Cos", switch, limit=ints(77)))
+    assert "the context is 77 tokens" in report["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("op", "nodes", "weights", "reason"),
+    [
+        ("Sigmoid", [node("CumSum", "before one", "after")], {"one": np.int64(1)}, "lacks the operator"),
+        ("Softmax", [node("Sqrt", "before", "after")], {}, "attention's weights"),
+        (
+            "Sigmoid",
+            [node("Slice", "before minus least one minus", "after")],
+            {"minus": ints(-1), "least": ints(-999), "one": ints(1)},
+            "mixes the values of several tokens",
+        ),
+        ("LessOrEqual", [node("Or", "before yes", "after")], {"yes": True}, "it is not causal"),
+    ],
+    ids=["along tokens", "weights", "reversed tokens", "not causal"],
+)
+def test_what_would_be_wrong_on_rows_stays_generic(op, nodes, weights, reason, hearth):
+    _, report = lift(hearth, insert_after(exported("llama"), op, nodes, **weights))
+    assert report["path"] == "generic"
+    assert reason in report["problems"][0]["reason"]
