@@ -16,25 +16,28 @@ std::optional<Problem> CheckSource(const Value& value) {
   if (value.is_input && BitsOf(value.type) == 0) {
     return Problem{.stage = stage::kOperator,
                    .reason = fmt::format("input {} is {}, which is not implemented", value.name,
-                                         value.type == ElementType::kUndefined ? "a sequence, a map or an optional" : Name(value.type))};
+                                         value.type == ElementType::kUndefined
+                                             ? "a sequence, a map or an optional"
+                                             : Name(value.type))};
   }
   if (!value.constant || !value.constant->absence) return std::nullopt;
   const Error& error = *value.constant->absence;
-  return Problem{.stage = error.code == ErrorCode::kUnsupported ? stage::kOperator : stage::kWeights,
-                 .reason = fmt::format("weight {}: {}", value.name, error.message)};
+  return Problem{
+      .stage = error.code == ErrorCode::kUnsupported ? stage::kOperator : stage::kWeights,
+      .reason = fmt::format("weight {}: {}", value.name, error.message)};
 }
 
 // Each is blamed on the first node that reads it.
 void CheckSources(const Graph& graph, bool needs_weights, Report& report) {
   std::set<ValueId> seen;
-  int missing = 0;
+  std::vector<ValueId> missing;
   const auto check = [&](ValueId id, const Node& reader) {
     if (id == kNone || !seen.insert(id).second) return;
     const Value& value = graph.values[id];
     const std::optional<Problem> problem = CheckSource(value);
     if (!problem) return;
     if (!needs_weights && value.constant && value.constant->absence->code == ErrorCode::kNotFound) {
-      ++missing;
+      missing.push_back(id);
     } else {
       report.problems.push_back(reader.ProblemAt(problem->stage, problem->reason));
     }
@@ -44,14 +47,18 @@ void CheckSources(const Graph& graph, bool needs_weights, Report& report) {
   }
   for (const ValueId id : graph.inputs) check(id, {});
   for (const ValueId id : graph.outputs) check(id, {});
-  if (missing > 0) report.warnings.push_back(fmt::format("{} weights are not there yet; converting needs them", missing));
+  if (missing.empty()) return;
+  report.warnings.push_back(
+      fmt::format("converting will need weight {}{}", graph.values[missing[0]].name,
+                  missing.size() > 1 ? fmt::format(" and {} more", missing.size() - 1) : ""));
 }
 
 // Less those in a branch that turned out never to be taken.
 std::vector<Problem> OfRemainingNodes(const Graph& graph, std::vector<Problem> problems) {
   std::set<int> origins;
   for (const Node& node : graph.nodes) origins.insert(node.origin);
-  std::erase_if(problems, [&](const Problem& problem) { return !origins.contains(problem.origin); });
+  std::erase_if(problems,
+                [&](const Problem& problem) { return !origins.contains(problem.origin); });
   return problems;
 }
 
@@ -65,15 +72,18 @@ const Node* FirstCache(const Graph& graph) {
 }
 
 // Gives whether it did. Only a graph that has a cache gets problems from that.
-bool Lift(Graph& graph, const CompileOptions& options, std::span<const Problem> known, Report& report) {
+bool Lift(Graph& graph, const CompileOptions& options, std::span<const Problem> known,
+          Report& report) {
   auto lifted = LiftDecoder(graph, options.stated_context, options.operators, options.context);
   if (lifted) {
     graph = std::move(lifted->graph);
     report.context_length = lifted->context_length;
     if (lifted->context_length < options.stated_context.value_or(0)) {
-      report.warnings.push_back(fmt::format(
-          "the context is {} tokens, not the {} that the configuration gives: there the graph's positions end, or "
-          "start to depend on the total length", lifted->context_length, *options.stated_context));
+      report.warnings.push_back(
+          fmt::format("the context is {} tokens, not the {} that the configuration gives: there "
+                      "the graph's positions end, or "
+                      "start to depend on the total length",
+                      lifted->context_length, *options.stated_context));
     }
     return true;
   }
@@ -81,7 +91,8 @@ bool Lift(Graph& graph, const CompileOptions& options, std::span<const Problem> 
   for (const Problem& obstacle : lifted.error()) {
     const auto same = [&](const Problem& problem) { return problem.origin == obstacle.origin; };
     if (cache == nullptr || std::any_of(known.begin(), known.end(), same)) continue;
-    report.problems.push_back(obstacle.origin == kNone ? cache->ProblemAt(stage::kLift, obstacle.reason) : obstacle);
+    report.problems.push_back(
+        obstacle.origin == kNone ? cache->ProblemAt(stage::kLift, obstacle.reason) : obstacle);
   }
   return false;
 }
@@ -105,7 +116,8 @@ Status FinishDecoder(Graph& graph, Quantization quantization) {
 }
 
 Status FinishGeneric(Graph& graph, Quantization quantization) {
-  HEARTH_TRY(PackWeights(graph, quantization == Quantization::kQ8 || quantization == Quantization::kQ4));
+  HEARTH_TRY(
+      PackWeights(graph, quantization == Quantization::kQ8 || quantization == Quantization::kQ4));
   HEARTH_TRY(ShareMatrices(graph));
   ChooseGenericFormats(graph, quantization);
   return FusePatterns(graph);

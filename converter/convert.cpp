@@ -7,6 +7,7 @@
 #include "converter/model_config.h"
 #include "converter/model_files.h"
 #include "converter/onnx/import.h"
+#include "converter/passes/passes.h"
 #include "converter/quantize/pack.h"
 #include "converter/text/compile_text.h"
 #include "engine/ops/operators.h"
@@ -20,7 +21,8 @@ namespace {
 Status FixInputShape(Graph& graph, const std::string& name, Shape shape) {
   const auto found = std::find_if(graph.inputs.begin(), graph.inputs.end(),
                                   [&](ValueId id) { return graph.values[id].name == name; });
-  HEARTH_REQUIRE(found != graph.inputs.end(), "--input-shape names {}, which is no input of the graph", name);
+  HEARTH_REQUIRE(found != graph.inputs.end(),
+                 "--input-shape names {}, which is no input of the graph", name);
   Value& input = graph.values[*found];
   const Shape declared = input.shape.value_or(shape);
   bool fits = declared.size() == shape.size();
@@ -30,12 +32,23 @@ Status FixInputShape(Graph& graph, const std::string& name, Shape shape) {
   }
   HEARTH_REQUIRE(fits, "--input-shape {} does not fit input {}, which is {}", Describe(shape), name,
                  Describe(ValueInfo{input.type, input.shape}));
+  for (const ValueId id : graph.inputs) {
+    Value& other = graph.values[id];
+    for (size_t axis = 0; axis < other.axis_names.size(); ++axis) {
+      const auto same =
+          std::find(input.axis_names.begin(), input.axis_names.end(), other.axis_names[axis]);
+      if (same == input.axis_names.end() || same->empty() || (*other.shape)[axis] != kOpenDimension)
+        continue;
+      (*other.shape)[axis] = shape[same - input.axis_names.begin()];
+    }
+  }
   input.shape = std::move(shape);
   return {};
 }
 
 GenerationInfo DescribeGeneration(const Graph& graph, ModelConfig config, int context_length,
-                                  const std::optional<CompiledText>& text, Quantization quantization) {
+                                  const std::optional<CompiledText>& text,
+                                  Quantization quantization) {
   std::vector<TokenId>& ends = config.defaults.end_tokens;
   if (text) ends.insert(ends.end(), text->end_tokens.begin(), text->end_tokens.end());
   const int vocabulary = graph.values[graph.outputs[0]].rows->width;
@@ -47,22 +60,16 @@ GenerationInfo DescribeGeneration(const Graph& graph, ModelConfig config, int co
                         std::move(config.defaults)};
 }
 
-Status WriteTensor(const Value& value, const TensorInfo& tensor, const OpContext& context,
-                   std::span<std::byte> out) {
-  if (value.matrix) return PackMatrix(*value.matrix, value.format, *context.threads, out);
+Status WriteTensor(const Value& value, const TensorInfo& tensor, bool fused,
+                   const OpContext& context, std::span<std::byte> out) {
+  if (value.matrix) {
+    const Status packed = PackMatrix(*value.matrix, value.format, *context.threads, out);
+    // An infinity may be meant in any graph but a decoder's, and floats hold it.
+    return fused || value.format ? packed : Status();
+  }
   HEARTH_ASSIGN(const Constant constant, value.constant->HeldLike(tensor.type));
   HEARTH_ASSIGN(const Tensor elements, constant.ToTensor(TensorMemory()));
   std::copy_n(elements.data(), out.size(), out.data());
-  return {};
-}
-
-Status CheckOutput(const Graph& graph, const Path& output) {
-  std::error_code ignored;
-  for (const Path& input : graph.files) {
-    if (std::filesystem::equivalent(input, output, ignored)) {
-      return Fail(ErrorCode::kInvalidArgument, "the output would replace {}", input.string());
-    }
-  }
   return {};
 }
 
@@ -72,25 +79,33 @@ class Conversion {
 
   Report Run() {
     const std::pair<std::string_view, Status (Conversion::*)()> steps[] = {
-        {stage::kImport, &Conversion::Import}, {stage::kImport, &Conversion::CompileGraph},
-        {stage::kPackage, &Conversion::DescribePackage}, {stage::kPackage, &Conversion::Write},
-        {stage::kVerify, &Conversion::VerifyWritten}, {stage::kPackage, &Conversion::Commit}};
+        {stage::kImport, &Conversion::Import},
+        {stage::kImport, &Conversion::CompileGraph},
+        {stage::kPackage, &Conversion::DescribePackage},
+        {stage::kPackage, &Conversion::Write},
+        {stage::kVerify, &Conversion::VerifyWritten},
+        {stage::kPackage, &Conversion::Commit}};
     for (const auto& [stage, step] : steps) {
       if (const Status done = (this->*step)(); !done) {
         report_.problems.push_back({.stage = stage, .reason = done.error().message});
       }
       if (!report_.ok()) break;
     }
+    report_.files = graph_.files;
+    report_.files.insert(report_.files.end(),
+                         {options_.source, files_.graph, options_.output.value_or("")});
     return std::move(report_);
   }
 
  private:
   Status Import() {
-    for (const Path& library : options_.operator_libraries) HEARTH_TRY(operators_.LoadLibrary(library));
+    for (const Path& library : options_.operator_libraries)
+      HEARTH_TRY(operators_.LoadLibrary(library));
     HEARTH_ASSIGN(files_, FindModelFiles(options_.source, options_.weights.paths));
     HEARTH_ASSIGN(graph_, ImportOnnx(files_.graph, {files_.weights, options_.weights.bindings}));
-    for (const auto& [name, shape] : options_.input_shapes) HEARTH_TRY(FixInputShape(graph_, name, shape));
-    RemoveDeadNodes(graph_);
+    for (const auto& [name, shape] : options_.input_shapes)
+      HEARTH_TRY(FixInputShape(graph_, name, shape));
+    HEARTH_TRY(FoldBranches(graph_));
     report_.nodes = graph_.source_nodes;
     if (options_.verify) original_ = graph_;
     return {};
@@ -99,25 +114,31 @@ class Conversion {
   Status CompileGraph() {
     // A broken one matters only if the graph turns out to be a decoder.
     config_ = ReadModelConfig(files_.folders);
-    return Compile(graph_, {operators_, context_, options_.quantization, options_.output.has_value(),
-                            config_ ? config_->context_length : std::nullopt}, report_);
+    return Compile(graph_,
+                   {operators_, context_, options_.quantization, options_.output.has_value(),
+                    config_ ? config_->context_length : std::nullopt},
+                   report_);
   }
 
   Status DescribeDecoder() {
     PackageDescription& description = described_.description;
     HEARTH_ASSIGN(text_, CompileText(files_.folders));
     HEARTH_ASSIGN(const ModelConfig config, config_);
-    description.generation = DescribeGeneration(graph_, config, report_.context_length, text_, options_.quantization);
+    description.generation =
+        DescribeGeneration(graph_, config, report_.context_length, text_, options_.quantization);
     if (text_) {
       description.text = text_->bytes;
-      report_.warnings.insert(report_.warnings.end(), text_->warnings.begin(), text_->warnings.end());
+      report_.warnings.insert(report_.warnings.end(), text_->warnings.begin(),
+                              text_->warnings.end());
     } else {
-      report_.warnings.push_back(fmt::format(
-          "there is no tokenizer.json in {} or the folder above, so the package takes only token ids",
-          files_.folders[0].string()));
+      report_.warnings.push_back(
+          fmt::format("there is no tokenizer.json in {} or the folder above, so the package takes "
+                      "only token ids",
+                      files_.folders[0].string()));
     }
     HEARTH_ASSIGN(const Program program, Program::Build(description, nullptr));
-    report_.kv_bytes_per_token = program.page_bytes[static_cast<int>(description.generation->kv_type)] / kPageTokens;
+    report_.kv_bytes_per_token =
+        program.page_bytes[static_cast<int>(description.generation->kv_type)] / kPageTokens;
     return {};
   }
 
@@ -140,12 +161,13 @@ class Conversion {
 
   Status Write() {
     if (!options_.output) return {};
-    HEARTH_TRY(CheckOutput(graph_, *options_.output));
+    HEARTH_TRY(CheckSpares(graph_.files, *options_.output));
     double done = 0;
     const auto produce = [&](int tensor, std::span<std::byte> out) {
       if (options_.progress) options_.progress(done / static_cast<double>(report_.package_bytes));
       done += static_cast<double>(out.size());
-      return WriteTensor(graph_.values[described_.sources[tensor]], described_.description.tensors[tensor], context_, out);
+      return WriteTensor(graph_.values[described_.sources[tensor]],
+                         described_.description.tensors[tensor], report_.fused, context_, out);
     };
     HEARTH_ASSIGN(AtomicFile file, WritePackage(*options_.output, described_.description, produce));
     written_.emplace(std::move(file));
@@ -155,7 +177,8 @@ class Conversion {
   Status VerifyWritten() {
     if (!options_.verify || !written_) return {};
     const OpContext fastest{&SupportedKernelSets().front(), &threads_, context_.memory};
-    return VerifyPackage(original_, written_->DescriptorPath(), operators_, fastest, *options_.verify, report_);
+    return VerifyPackage(original_, written_->DescriptorPath(), operators_, fastest,
+                         *options_.verify, report_);
   }
 
   Status Commit() { return written_ ? written_->Commit() : Status(); }
@@ -176,6 +199,16 @@ class Conversion {
 };
 
 }  // namespace
+
+Status CheckSpares(std::span<const Path> files, const Path& output) {
+  std::error_code ignored;
+  for (const Path& input : files) {
+    if (std::filesystem::equivalent(input, output, ignored)) {
+      return Fail(ErrorCode::kInvalidArgument, "the output would replace {}", input.string());
+    }
+  }
+  return {};
+}
 
 Report Convert(const ConvertOptions& options) { return Conversion(options).Run(); }
 

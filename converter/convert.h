@@ -30,6 +30,9 @@ struct ConvertOptions {
   std::function<void(double fraction)> progress;  // May be empty.
 };
 
+// Refuses an output that is one of `files`.
+Status CheckSpares(std::span<const Path> files, const Path& output);
+
 // The output changes only if the report is ok.
 Report Convert(const ConvertOptions& options);
 

@@ -6,16 +6,21 @@ DescribedGraph DescribeGraph(const Graph& graph, GraphKind kind) {
   const bool rows = kind == GraphKind::kRows;
   DescribedGraph described;
   std::vector<TensorInfo>& tensors = described.description.tensors;
-  GraphInfo& out = described.description.graphs.emplace_back(GraphInfo{rows ? "decoder" : "main", kind});
+  GraphInfo& out =
+      described.description.graphs.emplace_back(GraphInfo{rows ? "decoder" : "main", kind});
 
   const auto describe = [&](ValueId id) -> ValueInfo {
     const Value& value = graph.values[id];
-    if (value.is_input) return rows ? ValueInfo{ElementType::kInt32, Shape{kAllRows}} : ValueInfo{value.type, value.shape};
+    if (value.is_input)
+      return rows ? ValueInfo{ElementType::kInt32, Shape{kAllRows}}
+                  : ValueInfo{value.type, value.shape};
     if (value.rows) {
-      return {ElementType::kFloat32, Shape{value.rows->sampled ? kSampledRows : kAllRows, value.rows->width}};
+      return {ElementType::kFloat32,
+              Shape{value.rows->sampled ? kSampledRows : kAllRows, value.rows->width}};
     }
     if (!value.matrix && !value.constant) return {value.type};
-    const Shape shape = value.matrix ? Shape{value.matrix->rows(), value.matrix->columns()} : value.constant->shape;
+    const Shape shape =
+        value.matrix ? Shape{value.matrix->rows(), value.matrix->columns()} : value.constant->shape;
     const ElementType type = rows || value.matrix ? ElementType::kFloat32 : value.type;
     tensors.push_back({value.name, HeldAs(type), shape, value.matrix != nullptr, value.format});
     described.sources.push_back(id);
@@ -40,7 +45,8 @@ DescribedGraph DescribeGraph(const Graph& graph, GraphKind kind) {
     for (ValueId& id : info.outputs) id = number(id);
   }
   for (size_t index = 0; index < graph.outputs.size(); ++index) {
-    out.outputs.push_back({rows ? Role::kLogits : Role::kNamed, number(graph.outputs[index]), graph.output_names[index]});
+    out.outputs.push_back({rows ? Role::kLogits : Role::kNamed, number(graph.outputs[index]),
+                           graph.output_names[index]});
   }
   return described;
 }

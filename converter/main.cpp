@@ -15,20 +15,26 @@ using Pairs = std::vector<std::pair<std::string, std::string>>;
 
 // "1,80,3000", where ? or -1 leaves a dimension open.
 std::optional<Shape> ParseShape(std::string text) {
-  std::replace_if(text.begin(), text.end(), [](char c) { return c == ',' || c == 'x' || c == '[' || c == ']'; }, ' ');
+  std::replace_if(
+      text.begin(), text.end(), [](char c) { return c == ',' || c == 'x' || c == '[' || c == ']'; },
+      ' ');
   std::istringstream words(text);
   Shape shape;
   for (std::string word; words >> word;) {
     int64_t& size = shape.emplace_back(kOpenDimension);
     if (word == "?" || word == "-1") continue;
-    if (std::from_chars(word.data(), word.data() + word.size(), size).ptr != word.data() + word.size() || size < 0) {
+    if (std::from_chars(word.data(), word.data() + word.size(), size).ptr !=
+            word.data() + word.size() ||
+        size < 0) {
       return std::nullopt;
     }
   }
   return shape;
 }
 
-Status WriteReport(const Path& path, const std::string& json) {
+Status WriteReport(const Path& path, const Report& report) {
+  HEARTH_TRY(CheckSpares(report.files, path));
+  const std::string json = ReportJson(report);
   HEARTH_ASSIGN(AtomicFile file, AtomicFile::Create(path));
   HEARTH_TRY(file.Append(std::as_bytes(std::span(json))));
   return file.Commit();
@@ -45,8 +51,9 @@ Result<int> Run(ConvertOptions options, const std::string& report_file, bool jso
     fmt::print(stderr, "hearth-convert: warning: {}\n", Printable(warning));
   }
   if (!report.problems.empty()) {
-    fmt::print(stderr, "hearth-convert: {}\n", report.ok() ? "warning: the decoder stays on the generic path:"
-                                                           : "the model cannot be converted:");
+    fmt::print(stderr, "hearth-convert: {}\n",
+               report.ok() ? "warning: the decoder stays on the generic path:"
+                           : "the model cannot be converted:");
   }
   for (const Problem& problem : report.problems) fmt::print(stderr, "  {}\n", Describe(problem));
   if (json) {
@@ -54,7 +61,7 @@ Result<int> Run(ConvertOptions options, const std::string& report_file, bool jso
   } else if (report.ok() || report.verification || (!options.output && report.nodes > 0)) {
     fmt::print("{}", SummaryText(report));
   }
-  if (!report_file.empty()) HEARTH_TRY(WriteReport(report_file, ReportJson(report)));
+  if (!report_file.empty()) HEARTH_TRY(WriteReport(report_file, report));
   return report.ok() ? 0 : 1;
 }
 
@@ -69,29 +76,41 @@ Result<int> Main(int argc, char** argv) {
   VerifyOptions verify_options;
   bool check = false, verify = false, json = false;
   ConvertOptions options;
-  CLI::App app("Converts an ONNX model into a Hearth package, or says why it cannot.", "hearth-convert");
+  CLI::App app("Converts an ONNX model into a Hearth package, or says why it cannot.",
+               "hearth-convert");
   app.add_option("source", source, "An .onnx file, or an export's folder")->required();
   app.add_option("-o,--output", output, "The package to write");
-  auto* checks = app.add_flag("--check", check, "Only report; write no package, and need no weights");
+  auto* checks =
+      app.add_flag("--check", check, "Only report; write no package, and need no weights");
   app.add_option("--quant", quantization,
-                 "auto keeps quantized weights and gives a language model's float ones q8; f32 is the precise mode")
+                 "auto keeps quantized weights and gives a language model's float ones q8; f32 is "
+                 "the precise mode")
       ->transform(CLI::IsMember(quantizations, CLI::ignore_case));
-  app.add_option("--weights", weights, "A .safetensors file, the index of several, or a folder of weights")
+  app.add_option("--weights", weights,
+                 "A .safetensors file, the index of several, or a folder of weights")
       ->allow_extra_args(false);
-  AddPairs(app, "--bind", "NAME=TENSOR", bindings, "Take a weight from a tensor of another name; TENSOR.T transposes")
+  AddPairs(app, "--bind", "NAME=TENSOR", bindings,
+           "Take a weight from a tensor of another name; TENSOR.T transposes")
       ->allow_extra_args(false);
-  AddPairs(app, "--input-shape", "NAME=1,80,3000", shapes, "Fix an input's open dimensions")->allow_extra_args(false);
+  AddPairs(app, "--input-shape", "NAME=1,80,3000", shapes, "Fix an input's open dimensions")
+      ->allow_extra_args(false);
   app.add_option("--ops", libraries, "A library of custom operators")->allow_extra_args(false);
   app.add_flag("--verify", verify, "Compare the package with the original graph")->excludes(checks);
-  app.add_option("--samples", samples, "Verify on this folder's NAME.npy files, or on each folder in it")->excludes(checks);
+  app.add_option("--samples", samples,
+                 "Verify on this folder's NAME.npy files, or on each folder in it")
+      ->excludes(checks);
   app.add_option("--tolerance", verify_options.tolerance, "Verify to this relative error")
-      ->check(CLI::NonNegativeNumber)->excludes(checks);
+      ->check(CLI::NonNegativeNumber)
+      ->excludes(checks);
   app.add_option("--report", report, "Write the report to this JSON file");
   app.add_flag("--json", json, "Print the report as JSON");
-  app.add_flag_callback("--list-operators", [] {
-    fmt::print("{}", OperatorList(OperatorSet()));
-    throw CLI::Success();
-  }, "Print the operators that are implemented");
+  app.add_flag_callback(
+      "--list-operators",
+      [] {
+        fmt::print("{}", OperatorList(OperatorSet()));
+        throw CLI::Success();
+      },
+      "Print the operators that are implemented");
   app.callback([&] {
     if (!check && output.empty()) throw CLI::RequiredError("--output or --check");
     for (const auto& [name, text] : shapes) {
@@ -100,7 +119,9 @@ Result<int> Main(int argc, char** argv) {
       options.input_shapes[name] = *shape;
     }
   });
-  app.footer("Examples:\n  hearth-convert qwen3-onnx/ -o qwen3.hearth --quant q4\n  hearth-convert model.onnx --check");
+  app.footer(
+      "Examples:\n  hearth-convert qwen3-onnx/ -o qwen3.hearth --quant q4\n  hearth-convert "
+      "model.onnx --check");
   if (const auto status = Parse(app, argc, argv)) return *status;
 
   options.source = source;

@@ -14,7 +14,8 @@ namespace {
 int UnsupportedNodes(const Report& report) {
   std::set<int> origins;
   for (const Problem& problem : report.problems) {
-    if (problem.stage == stage::kOperator || problem.stage == stage::kShapes) origins.insert(problem.origin);
+    if (problem.stage == stage::kOperator || problem.stage == stage::kShapes)
+      origins.insert(problem.origin);
   }
   origins.erase(kNone);
   return static_cast<int>(origins.size());
@@ -47,7 +48,8 @@ std::string PartsText(const Report& report, bool fused) {
     for (const auto& [op, count] : part.operators) operators[op] += count;
   }
   std::string list;
-  for (const auto& [op, count] : operators) list += fmt::format("{}{} {}", list.empty() ? "" : ", ", count, op);
+  for (const auto& [op, count] : operators)
+    list += fmt::format("{}{} {}", list.empty() ? "" : ", ", count, op);
   return parts == 0 ? "nothing" : fmt::format("{} part{}: {}", parts, parts == 1 ? "" : "s", list);
 }
 
@@ -78,7 +80,8 @@ std::vector<Part> FindParts(const Graph& graph) {
     part.nodes.push_back(node.name);
     ++part.operators[fused ? node.op.substr(node.op.rfind('.') + 1) : node.source_op];
     for (const ValueId id : node.inputs) {
-      if (id == kNone || producers[id] == nullptr || IsFused(graph, *producers[id]) == fused) continue;
+      if (id == kNone || producers[id] == nullptr || IsFused(graph, *producers[id]) == fused)
+        continue;
       const Value& value = graph.values[id];
       if (!value.shape || !crossed.insert(id).second) continue;
       part.crossing_bytes += StorageBytes(HeldAs(value.type), *value.shape).value_or(0);
@@ -89,7 +92,8 @@ std::vector<Part> FindParts(const Graph& graph) {
 
 std::string Describe(const Problem& problem) {
   if (problem.op_type.empty()) return Printable(problem.reason);
-  return Printable(fmt::format("node {} ({}): {} [{}]", problem.node, problem.op_type, problem.reason, problem.stage));
+  return Printable(fmt::format("node {} ({}): {} [{}]", problem.node, problem.op_type,
+                               problem.reason, problem.stage));
 }
 
 std::string SummaryText(const Report& report) {
@@ -100,16 +104,21 @@ std::string SummaryText(const Report& report) {
   line("Supported", fmt::format("{}% of {} nodes", report.supported_percent(), report.nodes));
   for (const auto& [name, type] : report.inputs) line("Input", name + ": " + type);
   if (report.package_bytes == 0) return text;
-  line("Path", report.fused ? fmt::format("fused, with a context of {} tokens", report.context_length) : "generic");
+  line("Path", report.fused
+                   ? fmt::format("fused, with a context of {} tokens", report.context_length)
+                   : "generic");
   line("Fused", PartsText(report, true));
   line("Generic", PartsText(report, false));
-  if (report.parts.size() > 1) line("Crossing", SizeText(CrossingBytes(report)) + " between the two");
+  if (report.parts.size() > 1)
+    line("Crossing", SizeText(CrossingBytes(report)) + " between the two");
   line("Package", SizeText(report.package_bytes));
-  if (report.kv_bytes_per_token > 0) line("KV cache", SizeText(report.kv_bytes_per_token) + " a token");
+  if (report.kv_bytes_per_token > 0)
+    line("KV cache", SizeText(report.kv_bytes_per_token) + " a token");
   if (!report.verification) return text;
   for (const OutputError& error : report.verification->outputs) {
-    line("Error", fmt::format("{}: {:.3g} relative (the tolerance is {:g}), {:.3g} at most", error.output,
-                              error.relative, report.verification->tolerance, error.largest));
+    line("Error",
+         fmt::format("{}: {:.3g} relative (the tolerance is {:g}), {:.3g} at most", error.output,
+                     error.relative, report.verification->tolerance, error.largest));
   }
   return text;
 }
@@ -128,18 +137,23 @@ std::string ReportJson(const Report& report) {
                {"crossing_bytes", CrossingBytes(report)},
                {"parts", Json::array()}};
   for (const Problem& problem : report.problems) {
-    json["problems"].push_back({{"node", problem.node}, {"op_type", problem.op_type},
-                                {"stage", problem.stage}, {"reason", problem.reason}});
+    json["problems"].push_back({{"node", problem.node},
+                                {"op_type", problem.op_type},
+                                {"stage", problem.stage},
+                                {"reason", problem.reason}});
   }
   for (const auto& [name, type] : report.inputs) json["inputs"][name] = type;
   for (const Part& part : report.parts) {
-    json["parts"].push_back({{"path", part.fused ? "fused" : "generic"}, {"nodes", part.nodes},
+    json["parts"].push_back({{"path", part.fused ? "fused" : "generic"},
+                             {"nodes", part.nodes},
                              {"crossing_bytes", part.crossing_bytes}});
   }
   if (const auto& verification = report.verification) {
-    Json& out = json["verification"] = {{"samples", verification->samples}, {"tolerance", verification->tolerance}};
+    Json& out = json["verification"] = {{"samples", verification->samples},
+                                        {"tolerance", verification->tolerance}};
     for (const OutputError& error : verification->outputs) {
-      out["outputs"][error.output] = {{"relative_error", error.relative}, {"largest_error", error.largest}};
+      out["outputs"][error.output] = {{"relative_error", error.relative},
+                                      {"largest_error", error.largest}};
     }
   }
   // A name in the file need not be UTF-8.

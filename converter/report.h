@@ -47,6 +47,7 @@ struct Report {
   uint64_t kv_bytes_per_token = 0;
   int context_length = 0;
   std::optional<Verification> verification;
+  std::vector<Path> files;  // That were read or written.
 };
 
 std::vector<Part> FindParts(const Graph& graph);

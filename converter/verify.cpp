@@ -1,6 +1,7 @@
 #include "converter/verify.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <set>
 
@@ -23,10 +24,11 @@ using Tensors = std::vector<NamedTensor>;
 double DefaultTolerance(const Graph& original, const ModelInfo& info) {
   if (info.quantization != "f32") return info.quantization == "q8" ? 0.1 : 0.7;
   // The original rounds where it casts to half floats, and a fused decoder does not.
-  const bool halves = std::any_of(original.nodes.begin(), original.nodes.end(), [](const Node& node) {
-    const auto to = static_cast<ElementType>(node.Int("to", 0));
-    return node.op == "Cast" && IsFloat(to) && BitsOf(to) == 16;
-  });
+  const bool halves =
+      std::any_of(original.nodes.begin(), original.nodes.end(), [](const Node& node) {
+        const auto to = static_cast<ElementType>(node.Int("to", 0));
+        return node.op == "Cast" && IsFloat(to) && BitsOf(to) == 16;
+      });
   return halves ? 2e-2 : 1e-3;
 }
 
@@ -39,13 +41,15 @@ Result<std::vector<std::optional<Path>>> SampleFolders(const std::optional<Path>
     if (entry->is_directory(error)) inner.insert(entry->path());
   }
   if (inner.empty()) {
-    return Fail(ErrorCode::kInvalidArgument, "--samples {} is not a folder of .npy files, or of such folders",
+    return Fail(ErrorCode::kInvalidArgument,
+                "--samples {} is not a folder of .npy files, or of such folders",
                 samples->string());
   }
   return std::vector<std::optional<Path>>(inner.begin(), inner.end());
 }
 
-Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder, const TensorMemory& memory) {
+Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder,
+                           const TensorMemory& memory) {
   std::map<ValueId, Tensor> given;
   int64_t length = kSampleLength;
   for (const ValueId id : graph.inputs) {
@@ -57,14 +61,16 @@ Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder
     if (given[id].rank() == 2) length = given[id].dim(1);
   }
   if (folder && given.empty()) {
-    return Fail(ErrorCode::kNotFound, "{} has no file that is named after an input", folder->string());
+    return Fail(ErrorCode::kNotFound, "{} has no file that is named after an input",
+                folder->string());
   }
   const auto shapes = SampleShapes(graph, length);
   Tensors inputs;
   for (const ValueId id : graph.inputs) {
     const std::string& name = graph.values[id].name;
     if (!given.contains(id)) {
-      HEARTH_REQUIRE(shapes.contains(id), "input {} has no shape; give --input-shape or --samples", name);
+      HEARTH_REQUIRE(shapes.contains(id), "input {} has no shape; give --input-shape or --samples",
+                     name);
       HEARTH_ASSIGN(given[id], SampleInput(graph, id, shapes.at(id), memory));
     }
     inputs.push_back({name, given[id]});
@@ -74,15 +80,25 @@ Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder
 
 Difference Between(const Tensor& converted, const Tensor& original) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (converted.size() != original.size()) return {.largest = kInfinity, .relative_error = kInfinity};
+  if (converted.size() != original.size())
+    return {.largest = kInfinity, .relative_error = kInfinity};
   return Compare(converted, original);
+}
+
+bool HasFinite(const Tensor& x) {
+  for (int64_t at = 0; at < x.size(); ++at) {
+    if (std::isfinite(x.Number(at))) return true;
+  }
+  return x.size() == 0;
 }
 
 class Verifier {
  public:
-  Verifier(TensorProgram original, std::shared_ptr<const Model> model,
-           const OpContext& context, double tolerance)
-      : original_(std::move(original)), model_(std::move(model)), context_(context),
+  Verifier(TensorProgram original, std::shared_ptr<const Model> model, const OpContext& context,
+           double tolerance)
+      : original_(std::move(original)),
+        model_(std::move(model)),
+        context_(context),
         verification_{.tolerance = tolerance} {}
 
   const Verification& verification() const { return verification_; }
@@ -90,17 +106,25 @@ class Verifier {
   // Gives what is wrong, if the sample shows a mismatch.
   Result<std::optional<Problem>> Check(const Tensors& inputs) {
     const Result<Tensors> expected = RunGraph(original_, context_, inputs);
-    if (!expected) return InContext("the original graph does not run on the sample", expected.error());
+    if (!expected)
+      return InContext(
+          "the original graph does not run on the sample (--input-shape or --samples gives "
+          "another)",
+          expected.error());
     HEARTH_ASSIGN(const Tensors outputs, RunConverted(inputs, nullptr));
     ++verification_.samples;
     verification_.outputs.resize(outputs.size());
     bool matches = true;
     for (size_t index = 0; index < outputs.size(); ++index) {
-      const auto same = std::find_if(expected->begin(), expected->end(),
-                                     [&](const NamedTensor& each) { return each.name == outputs[index].name; });
+      const auto same =
+          std::find_if(expected->begin(), expected->end(),
+                       [&](const NamedTensor& each) { return each.name == outputs[index].name; });
       const Difference difference = Between(outputs[index].tensor, same->tensor);
+      HEARTH_REQUIRE(HasFinite(same->tensor),
+                     "no element of {} is finite on the sample; give --samples", same->name);
       OutputError& worst = verification_.outputs[index];
-      worst = {same->name, std::max(worst.largest, difference.largest), std::max(worst.relative, difference.relative_error)};
+      worst = {same->name, std::max(worst.largest, difference.largest),
+               std::max(worst.relative, difference.relative_error)};
       matches = matches && difference.relative_error <= verification_.tolerance;
     }
     if (matches) return std::nullopt;
@@ -110,7 +134,9 @@ class Verifier {
  private:
   Result<Tensors> RunConverted(Tensors inputs, const ValueObserver& observer) const {
     if (model_->graph() == nullptr) {
-      std::erase_if(inputs, [&](const NamedTensor& input) { return input.name != model_->info().tokens_input; });
+      std::erase_if(inputs, [&](const NamedTensor& input) {
+        return input.name != model_->info().tokens_input;
+      });
     }
     return RunModel(model_, context_, inputs, observer);
   }
@@ -118,21 +144,27 @@ class Verifier {
   // Values keep their names through every rewrite, so that is how they are paired.
   Result<Problem> FirstDivergence(const Tensors& inputs) const {
     std::map<std::string, Tensor> converted;
-    HEARTH_TRY(RunConverted(inputs, [&](const NodeInfo&, const std::string& name, const Tensor& tensor) {
-      converted[name] = tensor;
-      return Status();
-    }));
+    HEARTH_TRY(
+        RunConverted(inputs, [&](const NodeInfo&, const std::string& name, const Tensor& tensor) {
+          converted[name] = tensor;
+          return Status();
+        }));
     std::optional<Problem> first;
-    HEARTH_TRY(RunGraph(original_, context_, inputs, [&](const NodeInfo& node, const std::string& name, const Tensor& tensor) {
-      const auto twin = converted.find(name);
-      if (first || twin == converted.end() || twin->second.size() != tensor.size()) return Status();
-      const double error = Compare(twin->second, tensor).relative_error;
-      if (error <= verification_.tolerance) return Status();
-      first = {node.name, node.op.substr(node.op.rfind('.') + 1), stage::kVerify,
-               fmt::format("it is the first to diverge: the relative error of {} is {:.3g}", name, error)};
-      return Status();
-    }));
-    return first.value_or(Problem{.stage = stage::kVerify, .reason = "the outputs diverge from the original's"});
+    HEARTH_TRY(RunGraph(
+        original_, context_, inputs,
+        [&](const NodeInfo& node, const std::string& name, const Tensor& tensor) {
+          const auto twin = converted.find(name);
+          if (first || twin == converted.end() || twin->second.size() != tensor.size())
+            return Status();
+          const double error = Compare(twin->second, tensor).relative_error;
+          if (error <= verification_.tolerance) return Status();
+          first = {node.name, node.op.substr(node.op.rfind('.') + 1), stage::kVerify,
+                   fmt::format("it is the first to diverge: the relative error of {} is {:.3g}",
+                               name, error)};
+          return Status();
+        }));
+    return first.value_or(
+        Problem{.stage = stage::kVerify, .reason = "the outputs diverge from the original's"});
   }
 
   const TensorProgram original_;

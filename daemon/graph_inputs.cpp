@@ -15,11 +15,14 @@ Result<Tensor> ReadInput(const ipc::Tensor& input, int file, const TensorMemory&
     return FromStored(type, shape, std::as_bytes(std::span(input.data())), memory);
   }
   if (struct stat info{}; fstat(file, &info) != 0 || !S_ISREG(info.st_mode)) {
-    return Fail(ErrorCode::kInvalidArgument, "no descriptor of a regular file came with the request");
+    return Fail(ErrorCode::kInvalidArgument,
+                "no descriptor of a regular file came with the request");
   }
-  HEARTH_ASSIGN(const Tensor stored, memory.Allocate(ElementType::kUint8, {static_cast<int64_t>(*bytes)}));
+  HEARTH_ASSIGN(const Tensor stored,
+                memory.Allocate(ElementType::kUint8, {static_cast<int64_t>(*bytes)}));
   HEARTH_TRY(ReadAt(file, input.offset(), {stored.data(), stored.bytes()}, "the request's file"));
-  return FromStored(type, shape, {stored.data(), stored.bytes()}, memory, std::make_shared<const Tensor>(stored));
+  return FromStored(type, shape, {stored.data(), stored.bytes()}, memory,
+                    std::make_shared<const Tensor>(stored));
 }
 
 }  // namespace

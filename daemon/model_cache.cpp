@@ -90,7 +90,8 @@ Status CheckMagic(int file) {
               "the file is not a Hearth package; hearth-convert makes one from an ONNX model");
 }
 
-Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std::string& name, const OperatorSet& operators) {
+Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std::string& name,
+                                      const OperatorSet& operators) {
   HEARTH_ASSIGN(const auto model, Model::Load(package.path(), &operators));
   HEARTH_TRY(model->VerifyContent());
   return Describe(*model, name);

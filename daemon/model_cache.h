@@ -25,7 +25,8 @@ struct ServedModel {
 
 class ModelCache {
  public:
-  ModelCache(Registry& registry, const OperatorSet& operators) : registry_(registry), operators_(operators) {}
+  ModelCache(Registry& registry, const OperatorSet& operators)
+      : registry_(registry), operators_(operators) {}
 
   Result<std::shared_ptr<const ServedModel>> Load(const std::string& name);
 
@@ -44,6 +45,7 @@ class ModelCache {
 Status CheckMagic(int file);
 
 // Validates the package, checks its hash, and describes it. Reads the whole file.
-Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std::string& name, const OperatorSet& operators);
+Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std::string& name,
+                                      const OperatorSet& operators);
 
 }  // namespace hearth

@@ -172,14 +172,16 @@ Status Service::Generate(const CallPtr& call, ipc::Generate request) {
 Status Service::Run(const CallPtr& call, ipc::Run request, UniqueFd file) {
   const std::string name = request.model();
   const auto source = std::make_shared<UniqueFd>(std::move(file));
-  return WithModel(call, name, [this, call, source, request = std::move(request)](const auto& model) -> Status {
-    if (model->model->graph() == nullptr) {
-      return Fail(ErrorCode::kUnsupported, "model '{}' generates text; it does not run on tensors", model->name);
-    }
-    HEARTH_ASSIGN(auto inputs, ReadInputs(request, source->get(), scheduler_.tensor_memory()));
-    scheduler_.Submit(GraphJob(call, model, request.priority(), std::move(inputs)));
-    return {};
-  });
+  return WithModel(
+      call, name, [this, call, source, request = std::move(request)](const auto& model) -> Status {
+        if (model->model->graph() == nullptr) {
+          return Fail(ErrorCode::kUnsupported,
+                      "model '{}' generates text; it does not run on tensors", model->name);
+        }
+        HEARTH_ASSIGN(auto inputs, ReadInputs(request, source->get(), scheduler_.tensor_memory()));
+        scheduler_.Submit(GraphJob(call, model, request.priority(), std::move(inputs)));
+        return {};
+      });
 }
 
 Status Service::WithModel(const CallPtr& call, const std::string& name, ModelTask task) {

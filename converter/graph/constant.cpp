@@ -20,7 +20,10 @@ T At(Bytes bytes, int64_t index) {
 }  // namespace
 
 Constant Constant::Of(std::string name, const Tensor& tensor) {
-  return {std::move(name), HeldAs(tensor.type()), tensor.shape(), {tensor.data(), tensor.bytes()},
+  return {std::move(name),
+          HeldAs(tensor.type()),
+          tensor.shape(),
+          {tensor.data(), tensor.bytes()},
           std::make_shared<const Tensor>(tensor)};
 }
 

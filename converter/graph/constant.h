@@ -20,7 +20,7 @@ struct Constant {
   Bytes bytes;                        // Exactly StorageBytes(type, shape).
   std::shared_ptr<const void> owner;  // Keeps `bytes` alive.
   bool transposed = false;            // A float matrix whose bytes run down its columns.
-  std::optional<Error> absence;  // Why it has no bytes, if so. It then reads as zeros.
+  std::optional<Error> absence;       // Why it has no bytes, if so. It then reads as zeros.
 
   template <class T>
   static Constant Of(ElementType type, Shape shape, std::vector<T> elements) {

@@ -27,9 +27,12 @@ struct RowShape {
 
 struct Value {
   std::string name;
-  // Declared for inputs and constants. For the rest, as inferred with sample inputs, if they can be.
+  // Declared for inputs and constants. For the rest, as inferred with sample inputs, if they can
+  // be.
   ElementType type = ElementType::kUndefined;
   std::optional<Shape> shape;
+  bool fixed_rank = false;  // Whether an inferred shape has as many axes for every input.
+  std::vector<std::string> axis_names;  // Of an input. Open axes of one name have one size.
   bool is_input = false;
   std::shared_ptr<const Constant> constant;
   std::shared_ptr<const Matrix> matrix;

@@ -34,7 +34,8 @@ std::vector<KvState> FindKvState(const Graph& graph) {
   const std::vector<const Node*> producers = Producers(graph);
   std::set<ValueId> outputs(graph.outputs.begin(), graph.outputs.end());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (outputs.contains(node->Output(0))) outputs.insert(PassedOn(&*node).begin(), PassedOn(&*node).end());
+    if (outputs.contains(node->Output(0)))
+      outputs.insert(PassedOn(&*node).begin(), PassedOn(&*node).end());
   }
   outputs.erase(kNone);
   std::vector<KvState> found;
@@ -42,7 +43,8 @@ std::vector<KvState> FindKvState(const Graph& graph) {
     for (const Extender& extender : kExtenders) {
       for (size_t part = 0; node.op == extender.op && part < extender.count; ++part) {
         ValueId past = node.Input(extender.past + part);
-        while (past != kNone && !PassedOn(producers[past]).empty()) past = PassedOn(producers[past])[0];
+        while (past != kNone && !PassedOn(producers[past]).empty())
+          past = PassedOn(producers[past])[0];
         const ValueId present = node.Output(extender.present + part);
         if (past == kNone || !graph.values[past].is_input || !outputs.contains(present)) continue;
         const auto& shape = graph.values[past].shape;

@@ -34,8 +34,14 @@ ValueId Rewriter::AddMatrix(Matrix matrix) {
 ValueId Rewriter::Emit(std::string_view op, std::vector<ValueId> inputs,
                        std::optional<RowShape> rows, Attributes attributes) {
   const ValueId output = graph_.Add({.rows = rows});
-  emitted_.push_back({{node_->name, std::string(op), std::move(inputs), {output}, std::move(attributes), kNewestOpset},
-                      node_->source_op, node_->origin});
+  emitted_.push_back({{node_->name,
+                       std::string(op),
+                       std::move(inputs),
+                       {output},
+                       std::move(attributes),
+                       kNewestOpset},
+                      node_->source_op,
+                      node_->origin});
   return output;
 }
 
@@ -48,6 +54,7 @@ void Rewriter::Replace(size_t output, ValueId replacement) {
   heir.name = value(replaced).name;
   heir.type = value(replaced).type;
   heir.shape = value(replaced).shape;
+  heir.fixed_rank = value(replaced).fixed_rank;
 }
 
 ValueId Rewriter::Resolve(ValueId id) const {
@@ -67,7 +74,8 @@ bool Rewriter::Matches(const Pattern& pattern, ValueId id, Captures& captures) c
     case Pattern::Kind::kNumber: {
       const auto& constant = value(id).constant;
       return constant && constant->shape.empty() && IsFloat(constant->type) &&
-             std::abs(constant->Floats()[0] / pattern.number - 1) <= (constant->type == ElementType::kFloat16 ? 5e-4 : 1e-6);
+             std::abs(constant->Floats()[0] / pattern.number - 1) <=
+                 (constant->type == ElementType::kFloat16 ? 5e-4 : 1e-6);
     }
     case Pattern::Kind::kEither:
       return std::any_of(pattern.inputs.begin(), pattern.inputs.end(), [&](const Pattern& choice) {

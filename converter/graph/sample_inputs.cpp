@@ -23,15 +23,23 @@ InputUses UsesOf(const Graph& graph, ValueId input) {
   carries[input] = true;
   // A mask and a row of positions differ only in what callers agree to put in them, and all
   // exporters say that in the name.
-  const auto named = [&](std::string_view part) { return graph.values[input].name.find(part) != std::string::npos; };
-  InputUses uses{.mask = named("mask"), .positions = named("position"), .keeps_logits = named("logits_to_keep")};
+  const auto named = [&](std::string_view part) {
+    return graph.values[input].name.find(part) != std::string::npos;
+  };
+  InputUses uses{.mask = named("mask"),
+                 .positions = named("position"),
+                 .keeps_logits = named("logits_to_keep")};
   for (const Node& node : graph.nodes) {
-    const auto at = [&](size_t index) { return node.Input(index) != kNone && carries[node.inputs[index]]; };
-    const bool relabels = node.op == "Cast" || node.op == "Reshape" || node.op == "Identity" || node.op == "Unsqueeze";
+    const auto at = [&](size_t index) {
+      return node.Input(index) != kNone && carries[node.inputs[index]];
+    };
+    const bool relabels = node.op == "Cast" || node.op == "Reshape" || node.op == "Identity" ||
+                          node.op == "Unsqueeze";
     if (node.op == op::kGate && at(1)) carries[node.outputs[0]] = true;
     if (relabels && at(0) && node.Output(0) != kNone) carries[node.outputs[0]] = true;
     for (const auto& [op, index] : kPositionInputs) uses.positions |= node.op == op && at(index);
-    if ((node.op != "Gather" && node.op != "com.microsoft.GatherBlockQuantized") || !at(1)) continue;
+    if ((node.op != "Gather" && node.op != "com.microsoft.GatherBlockQuantized") || !at(1))
+      continue;
     const auto& table = node.inputs[0] != kNone ? graph.values[node.inputs[0]].shape : std::nullopt;
     // A computed table may have no shape yet, but it surely has two rows.
     const int64_t rows = table && !table->empty() && node.Int("axis", 0) == 0 ? table->front() : 2;
@@ -48,7 +56,8 @@ std::map<ValueId, Shape> SampleShapes(const Graph& graph, int64_t length) {
     if (!graph.values[id].shape) continue;
     Shape& shape = shapes[id] = *graph.values[id].shape;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (shape[axis] == kOpenDimension) shape[axis] = axis == 0 ? 1 : past[id] && axis == 2 ? 0 : length;
+      if (shape[axis] == kOpenDimension)
+        shape[axis] = axis == 0 ? 1 : past[id] && axis == 2 ? 0 : length;
     }
   }
   return shapes;
@@ -63,7 +72,9 @@ Result<Tensor> SampleInput(const Graph& graph, ValueId input, const Shape& shape
   VisitHeld(type, [&]<class T>(T) {
     for (int64_t at = 0; at < tensor.size(); ++at) {
       // In 256ths, which every float type holds exactly.
-      double value = IsFloat(type) ? static_cast<double>(random() % 255 + 1) / 256 : uses.keeps_logits ? 0 : 1;
+      double value = IsFloat(type)       ? static_cast<double>(random() % 255 + 1) / 256
+                     : uses.keeps_logits ? 0
+                                         : 1;
       if (uses.positions) {
         value = static_cast<double>(at % (shape.empty() ? 1 : shape.back()));
       } else if (uses.table_rows > 0 && !uses.mask) {

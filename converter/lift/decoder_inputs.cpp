@@ -14,7 +14,8 @@ Result<DecoderInputs> DecoderInputs::Find(const Graph& graph) {
     const Value& input = graph.values[id];
     Role& role = found.roles_[id];
     if (IsFloat(input.type)) {
-      if (input.shape && input.shape->size() > 2 && input.shape->end()[-2] == kOpenDimension) role = Role::kPast;
+      if (input.shape && input.shape->size() > 2 && input.shape->end()[-2] == kOpenDimension)
+        role = Role::kPast;
       continue;
     }
     const InputUses uses = UsesOf(graph, id);
@@ -31,17 +32,19 @@ Result<DecoderInputs> DecoderInputs::Find(const Graph& graph) {
   }
   for (const KvState& state : FindKvState(graph)) {
     // Its head size may be a symbol, and no shape that is probed depends on it.
-    if (state.node->op == "com.microsoft.GroupQueryAttention") found.roles_[state.past] = Role::kUnreadPast;
+    if (state.node->op == "com.microsoft.GroupQueryAttention")
+      found.roles_[state.past] = Role::kUnreadPast;
   }
-  for (const auto& [id, role] : found.roles_) found.has_past_ |= role == Role::kPast || role == Role::kUnreadPast;
+  for (const auto& [id, role] : found.roles_)
+    found.has_past_ |= role == Role::kPast || role == Role::kUnreadPast;
   HEARTH_REQUIRE(found.tokens_ != kNone, "no input of the graph is token ids that index a table");
   return found;
 }
 
 bool DecoderInputs::IsData(ValueId id) const {
   const auto found = roles_.find(id);
-  return found != roles_.end() &&
-         (found->second == Role::kTokens || found->second == Role::kPast || found->second == Role::kUnreadPast);
+  return found != roles_.end() && (found->second == Role::kTokens || found->second == Role::kPast ||
+                                   found->second == Role::kUnreadPast);
 }
 
 Result<Tensor> DecoderInputs::Feed(const Graph& graph, ValueId id, ProbeStep step,
@@ -64,7 +67,9 @@ Result<Tensor> DecoderInputs::Feed(const Graph& graph, ValueId id, ProbeStep ste
   HEARTH_ASSIGN(Tensor tensor, memory.Allocate(input.type, shape));
   VisitHeld(input.type, [&]<class T>(T) {
     for (int64_t at = 0; at < tensor.size(); ++at) {
-      tensor.data<T>()[at] = static_cast<T>(role == Role::kPositions ? step.past + at : role == Role::kMask ? 1 : 0);
+      tensor.data<T>()[at] = static_cast<T>(role == Role::kPositions ? step.past + at
+                                            : role == Role::kMask    ? 1
+                                                                     : 0);
     }
   });
   return tensor;
@@ -78,7 +83,8 @@ void ChooseCachedBranch(Graph& graph) {
       return false;
     }
     input.is_input = false;
-    input.constant = std::make_shared<const Constant>(Constant::Of(input.type, *input.shape, std::vector<uint8_t>{1}));
+    input.constant = std::make_shared<const Constant>(
+        Constant::Of(input.type, *input.shape, std::vector<uint8_t>{1}));
     return true;
   });
 }

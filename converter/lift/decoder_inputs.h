@@ -25,7 +25,8 @@ class DecoderInputs {
   bool IsData(ValueId id) const;
 
   // Hollow for data.
-  Result<Tensor> Feed(const Graph& graph, ValueId id, ProbeStep step, const TensorMemory& memory) const;
+  Result<Tensor> Feed(const Graph& graph, ValueId id, ProbeStep step,
+                      const TensorMemory& memory) const;
 
  private:
   enum class Role { kUnknown, kTokens, kMask, kPositions, kZero, kPast, kUnreadPast };

@@ -13,20 +13,24 @@ bool Repeats(const Tensor& heads, int64_t group) {
   const int64_t size = Extent(heads.shape(), 1);
   const int64_t* codes = heads.data<int64_t>();
   for (int64_t head = 0; head < heads.dim(0); ++head) {
-    if (!std::equal(codes + head * size, codes + (head + 1) * size, codes + head / group * group * size)) return false;
+    if (!std::equal(codes + head * size, codes + (head + 1) * size,
+                    codes + head / group * group * size))
+      return false;
   }
   return heads.dim(0) % group == 0;
 }
 
 // Checks that `past` positions of an input come first and the step's tokens after, in order.
 Result<ValueId> ReadFresh(Tracer& tracer, const Tensor& heads, int64_t group, int64_t past) {
-  HEARTH_REQUIRE(heads.dim(1) == past + tracer.step().tokens, "it does not attend to each earlier token once");
+  HEARTH_REQUIRE(heads.dim(1) == past + tracer.step().tokens,
+                 "it does not attend to each earlier token once");
   const ValueId first_source = Label::Of(heads.Int(0)).source;
   std::vector<int64_t> fresh;
   for (int64_t at = 0; at < heads.size(); ++at) {
     const int64_t code = heads.data<int64_t>()[at], position = at / heads.dim(2) % heads.dim(1);
     const Label label = Label::Of(code);
-    const bool in_place = position < past ? code > 0 && label.source == first_source && label.token == position &&
+    const bool in_place = position < past ? code > 0 && label.source == first_source &&
+                                                label.token == position &&
                                                 tracer.graph().values[first_source].is_input
                                           : label.token == position - past;
     HEARTH_REQUIRE(in_place, "its keys or values are not a past followed by the step's tokens");
@@ -41,11 +45,13 @@ Result<ValueId> ReadFresh(Tracer& tracer, const Tensor& heads, int64_t group, in
 Result<Tensor> AsHeads(const Tracer& tracer, const Tensor& labels, const Shape& like) {
   HEARTH_REQUIRE(labels.rank() >= 2 && labels.size() > 0, "it does not multiply matrices");
   const Shape matrix = Dimensions(labels.shape(), labels.rank() - 2);
-  HEARTH_ASSIGN(const Tensor all, Expand(tracer.call(), labels, Join(Dimensions(like, 0, std::ssize(like) - 2), matrix)));
+  HEARTH_ASSIGN(const Tensor all, Expand(tracer.call(), labels,
+                                         Join(Dimensions(like, 0, std::ssize(like) - 2), matrix)));
   return Reshape(all, Join({-1}, matrix));
 }
 
-Result<View> EmitAttention(Tracer& tracer, const Scores& scores, const View& values, bool keeps_past) {
+Result<View> EmitAttention(Tracer& tracer, const Scores& scores, const View& values,
+                           bool keeps_past) {
   const Tensor& keys = scores.keys;
   HEARTH_REQUIRE(values.labels.shape() == keys.shape(), "its keys and values differ in size");
   int64_t group = keys.dim(0);

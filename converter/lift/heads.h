@@ -10,6 +10,7 @@ Result<Tensor> AsHeads(const Tracer& tracer, const Tensor& labels, const Shape& 
 
 // `values` are labelled as the scores' keys are. Both start with the past, unless `keeps_past` says
 // that the node appends them to it by itself. Gives [head, token, size].
-Result<View> EmitAttention(Tracer& tracer, const Scores& scores, const View& values, bool keeps_past);
+Result<View> EmitAttention(Tracer& tracer, const Scores& scores, const View& values,
+                           bool keeps_past);
 
 }  // namespace hearth

@@ -20,7 +20,9 @@ constexpr int kDefaultContextLength = 4096;
 constexpr ProbeStep kSteps[] = {{4, 3}, {6, 2}};
 
 Obstacles Because(Problem problem) { return Obstacles({std::move(problem)}); }
-Obstacles Because(const Error& error) { return Because(Problem{.stage = stage::kLift, .reason = error.message}); }
+Obstacles Because(const Error& error) {
+  return Because(Problem{.stage = stage::kLift, .reason = error.message});
+}
 
 // Hidden states may be outputs too, but the head is what is computed last.
 Status KeepOnlyLogits(Graph& graph) {
@@ -68,7 +70,8 @@ const Node* FirstDifference(const Graph& a, const Graph& b) {
   const auto same = [](const Node& x, const Node& y) {
     return x.op == y.op && x.inputs == y.inputs && x.attributes == y.attributes;
   };
-  const auto [mine, theirs] = std::mismatch(a.nodes.begin(), a.nodes.end(), b.nodes.begin(), b.nodes.end(), same);
+  const auto [mine, theirs] =
+      std::mismatch(a.nodes.begin(), a.nodes.end(), b.nodes.begin(), b.nodes.end(), same);
   return mine != a.nodes.end() ? &*mine : theirs != b.nodes.end() ? &*theirs : nullptr;
 }
 
@@ -79,25 +82,30 @@ Status CheckGenerates(const Graph& graph, bool has_past) {
     attends |= node.op == op::kPagedAttention;
     if (node.op != op::kEmbed) continue;
     const int vocabulary = graph.values[node.inputs[1]].matrix->rows();
-    embeds_output |= vocabulary == width || (has_past && vocabulary > width && width != graph.values[node.outputs[0]].rows->width);
+    embeds_output |= vocabulary == width || (has_past && vocabulary > width &&
+                                             width != graph.values[node.outputs[0]].rows->width);
   }
   HEARTH_REQUIRE(attends, "the graph has no attention");
-  HEARTH_REQUIRE(embeds_output, "its output has {} values for a token, which is not its vocabulary", width);
+  HEARTH_REQUIRE(embeds_output, "its output has {} values for a token, which is not its vocabulary",
+                 width);
   return {};
 }
 
 int WantedContext(const Graph& graph, std::optional<int> length) {
   for (const Node& node : graph.nodes) {
     if (node.op != op::kRotary || !graph.values[node.inputs[1]].constant) continue;
-    length = static_cast<int>(std::min<int64_t>(length.value_or(kMaxContextLength), graph.values[node.inputs[1]].constant->shape[0]));
+    length = static_cast<int>(std::min<int64_t>(length.value_or(kMaxContextLength),
+                                                graph.values[node.inputs[1]].constant->shape[0]));
   }
   return length.value_or(kDefaultContextLength);
 }
 
 }  // namespace
 
-tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph, std::optional<int> stated_context,
-                                                              const OperatorSet& operators, const OpContext& context) {
+tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph,
+                                                              std::optional<int> stated_context,
+                                                              const OperatorSet& operators,
+                                                              const OpContext& context) {
   const Result<DecoderInputs> inputs = Prepare(graph);
   if (!inputs) return Because(inputs.error());
   Lifted<Prober> prober = Prober::Create(graph, *inputs, operators, context);
@@ -111,16 +119,21 @@ tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph, std::
     if (!probe) return Because(probe.error());
     probes[index] = std::move(*probe);
   }
-  Tracer tracer(*prober, steps[0], probes[0], probes[1]), second(*prober, steps[1], probes[1], probes[0]);
+  Tracer tracer(*prober, steps[0], probes[0], probes[1]),
+      second(*prober, steps[1], probes[1], probes[0]);
   for (Tracer* each : {&tracer, &second}) {
-    if (std::vector<Problem> obstacles = each->Run(); !obstacles.empty()) return Obstacles(std::move(obstacles));
+    if (std::vector<Problem> obstacles = each->Run(); !obstacles.empty())
+      return Obstacles(std::move(obstacles));
   }
   Graph& lifted = tracer.graph();
   if (const Node* node = FirstDifference(lifted, second.graph())) {
-    return Because(Obstacle(*node, "what it does with a token depends on the length of the step").value());
+    return Because(
+        Obstacle(*node, "what it does with a token depends on the length of the step").value());
   }
-  if (const Status generates = CheckGenerates(lifted, inputs->has_past()); !generates) return Because(generates.error());
-  const Lifted<int> length = AnswerQuestions(*prober, tracer.questions(), WantedContext(lifted, stated_context), lifted);
+  if (const Status generates = CheckGenerates(lifted, inputs->has_past()); !generates)
+    return Because(generates.error());
+  const Lifted<int> length =
+      AnswerQuestions(*prober, tracer.questions(), WantedContext(lifted, stated_context), lifted);
   if (!length) return Because(length.error());
   RemoveDeadNodes(lifted);
   return LiftedDecoder{std::move(lifted), *length};

@@ -10,14 +10,17 @@
 namespace hearth {
 
 struct LiftedDecoder {
-  // Operators on rows, with paged attention. Its one input is the tokens, and its output the logits.
+  // Operators on rows, with paged attention. Its one input is the tokens, and its output the
+  // logits.
   Graph graph;
   int context_length;
 };
 
 // `stated_context` is what the model's files give, if anything. A failure lists the nodes that
 // stand in the way.
-tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph, std::optional<int> stated_context,
-                                                              const OperatorSet& operators, const OpContext& context);
+tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph,
+                                                              std::optional<int> stated_context,
+                                                              const OperatorSet& operators,
+                                                              const OpContext& context);
 
 }  // namespace hearth

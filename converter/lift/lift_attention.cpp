@@ -34,9 +34,11 @@ Result<Heads> AllHeads(const Tracer& tracer, int64_t heads, int64_t kv_heads) {
   Heads all;
   for (int64_t part = 0, first = 0; part < 3; first += counts[part++]) {
     const bool packed = !tracer.Has(1);
-    HEARTH_ASSIGN(all[part], HeadsAt(tracer, packed ? 0 : part, packed ? heads + 2 * kv_heads : counts[part]));
+    HEARTH_ASSIGN(all[part],
+                  HeadsAt(tracer, packed ? 0 : part, packed ? heads + 2 * kv_heads : counts[part]));
     if (!packed) continue;
-    HEARTH_ASSIGN(all[part].labels, Narrow(tracer.call(), all[part].labels, 1, first, counts[part]));
+    HEARTH_ASSIGN(all[part].labels,
+                  Narrow(tracer.call(), all[part].labels, 1, first, counts[part]));
   }
   return all;
 }
@@ -49,7 +51,8 @@ Status GiveHeads(Tracer& tracer, View heads) {
 }
 
 Status RefuseInputs(const Tracer& tracer, std::initializer_list<size_t> inputs) {
-  for (const size_t input : inputs) HEARTH_REQUIRE(!tracer.Has(input), "the fused path lacks its input {}", input);
+  for (const size_t input : inputs)
+    HEARTH_REQUIRE(!tracer.Has(input), "the fused path lacks its input {}", input);
   return {};
 }
 
@@ -60,11 +63,16 @@ Status GiveAttended(Tracer& tracer, const Heads& heads, size_t past, Visibility 
     HEARTH_REQUIRE(!tracer.Has(input) || tracer.graph().values[node.inputs[input]].is_input,
                    "its past keys and values are not inputs of the graph");
   }
-  for (const Mask& mask : visibility.masks) HEARTH_REQUIRE(!tracer.prober().IsData(mask.value), "its mask depends on the text");
-  const auto flat = [](const View& x) { return x.labels.WithShape(Join({Extent(x.labels.shape(), 0, 2)}, Dimensions(x.labels.shape(), 2))); };
+  for (const Mask& mask : visibility.masks)
+    HEARTH_REQUIRE(!tracer.prober().IsData(mask.value), "its mask depends on the text");
+  const auto flat = [](const View& x) {
+    return x.labels.WithShape(
+        Join({Extent(x.labels.shape(), 0, 2)}, Dimensions(x.labels.shape(), 2)));
+  };
   const float given = node.Float("scale", 0), cap = node.Float("softcap", 0);
   Scores scores{flat(heads[0]), flat(heads[1]),
-                (given != 0 ? given : 1 / std::sqrt(static_cast<float>(heads[0].labels.dim(3)))) * heads[0].factor * heads[1].factor};
+                (given != 0 ? given : 1 / std::sqrt(static_cast<float>(heads[0].labels.dim(3)))) *
+                    heads[0].factor * heads[1].factor};
   if (cap > 0) {
     scores.cap = cap;
     scores.scale /= cap;
@@ -74,14 +82,17 @@ Status GiveAttended(Tracer& tracer, const Heads& heads, size_t past, Visibility 
     visibility.keys_axis = -2;
   }
   scores.visibility = std::move(visibility);
-  HEARTH_ASSIGN(const View out, EmitAttention(tracer, scores, {flat(heads[2]), heads[2].factor}, tracer.Has(past)));
+  HEARTH_ASSIGN(const View out,
+                EmitAttention(tracer, scores, {flat(heads[2]), heads[2].factor}, tracer.Has(past)));
   return GiveHeads(tracer, {out.labels.WithShape(heads[0].labels.shape()), out.factor});
 }
 
 Status CheckPositions(const Tracer& tracer, size_t input) {
   const Tensor& positions = tracer.Probed(input);
-  bool in_order = !tracer.IsData(input) && (positions.size() == 1 || positions.size() == tracer.step().tokens);
-  for (int64_t at = 0; in_order && at < positions.size(); ++at) in_order = positions.Int(at) == tracer.step().past + at;
+  bool in_order =
+      !tracer.IsData(input) && (positions.size() == 1 || positions.size() == tracer.step().tokens);
+  for (int64_t at = 0; in_order && at < positions.size(); ++at)
+    in_order = positions.Int(at) == tracer.step().past + at;
   HEARTH_REQUIRE(in_order, "its positions are not those of the tokens");
   return {};
 }
@@ -90,13 +101,16 @@ Status CheckPositions(const Tracer& tracer, size_t input) {
 // token of the step.
 Result<View> Rotated(Tracer& tracer, const View& x, size_t input, bool whole, int64_t interleaved) {
   HEARTH_ASSIGN(const ValueId rows, tracer.rows().Read(x));
-  HEARTH_REQUIRE(x.Tokens() == ViewAlong(rows, x.labels.shape(), 2).Tokens(), "its positions are not along its third axis");
+  HEARTH_REQUIRE(x.Tokens() == ViewAlong(rows, x.labels.shape(), 2).Tokens(),
+                 "its positions are not along its third axis");
   std::vector<ValueId> inputs = {rows};
   for (const size_t table : {input, input + 1}) {
-    HEARTH_ASSIGN(inputs.emplace_back(), whole ? tracer.WholeTableAt(table) : tracer.TableAt(table));
+    HEARTH_ASSIGN(inputs.emplace_back(),
+                  whole ? tracer.WholeTableAt(table) : tracer.TableAt(table));
   }
   const ValueId y = tracer.rows().Emit(op::kRotary, inputs, tracer.rows().Width(rows),
-                                       {{"head_size", IntAttribute(x.labels.dim(3))}, {"interleaved", IntAttribute(interleaved != 0 ? 1 : 0)}});
+                                       {{"head_size", IntAttribute(x.labels.dim(3))},
+                                        {"interleaved", IntAttribute(interleaved != 0 ? 1 : 0)}});
   return ViewAlong(y, x.labels.shape(), 2);
 }
 
@@ -105,9 +119,11 @@ template <size_t kTables, size_t kPositions>
 Status Rotary(Tracer& tracer) {
   const Node& node = tracer.node();
   const int64_t pairs = tracer.Probed(kTables).dim(-1), given = node.Int("num_heads", 0);
-  HEARTH_ASSIGN(View x, HeadsAt(tracer, 0, given != 0 ? given : tracer.Probed(0).dim(-1) / (2 * pairs)));
+  HEARTH_ASSIGN(View x,
+                HeadsAt(tracer, 0, given != 0 ? given : tracer.Probed(0).dim(-1) / (2 * pairs)));
   const int64_t turned = node.Int("rotary_embedding_dim", 0);
-  HEARTH_REQUIRE(2 * pairs == (turned != 0 ? turned : x.labels.dim(3)), "its tables are wider than what it turns");
+  HEARTH_REQUIRE(2 * pairs == (turned != 0 ? turned : x.labels.dim(3)),
+                 "its tables are wider than what it turns");
   if (tracer.Has(kPositions)) HEARTH_TRY(CheckPositions(tracer, kPositions));
   HEARTH_ASSIGN(x, Rotated(tracer, x, kTables, tracer.Has(kPositions), node.Int("interleaved", 0)));
   return GiveHeads(tracer, x);
@@ -118,17 +134,22 @@ Status GroupQueryAttention(Tracer& tracer) {
   constexpr size_t kPast = 3, kCos = 7, kPositions = 9, kBias = 10, kNorms = 14;
   const Node& node = tracer.node();
   if (tracer.Has(kPositions)) HEARTH_TRY(CheckPositions(tracer, kPositions));
-  HEARTH_ASSIGN(Heads heads, AllHeads(tracer, node.Int("num_heads", 0), node.Int("kv_num_heads", 0)));
+  HEARTH_ASSIGN(Heads heads,
+                AllHeads(tracer, node.Int("num_heads", 0), node.Int("kv_num_heads", 0)));
   for (const size_t part : {0, 1}) {
     View& x = heads[part];
     if (tracer.Has(kNorms + part)) {
-      const float epsilon = node.Float(part == 0 ? "q_norm_epsilon" : "k_norm_epsilon", node.Float("qk_norm_epsilon", 1e-6f));
-      HEARTH_ASSIGN(x, NormalizeView(tracer, x, x.labels.dim(3), kNorms + part, SIZE_MAX, epsilon, false));
+      const float epsilon = node.Float(part == 0 ? "q_norm_epsilon" : "k_norm_epsilon",
+                                       node.Float("qk_norm_epsilon", 1e-6f));
+      HEARTH_ASSIGN(
+          x, NormalizeView(tracer, x, x.labels.dim(3), kNorms + part, SIZE_MAX, epsilon, false));
     }
     if (node.Int("do_rotary", 0) == 0) continue;
     HEARTH_ASSIGN(x, Rotated(tracer, x, kCos, true, node.Int("rotary_interleaved", 0)));
   }
-  Visibility visibility{.causal = true, .window = std::clamp<int64_t>(node.Int("local_window_size", 0), 0, kMaxContextLength)};
+  Visibility visibility{
+      .causal = true,
+      .window = std::clamp<int64_t>(node.Int("local_window_size", 0), 0, kMaxContextLength)};
   if (tracer.Has(kBias)) visibility.masks.push_back({Mask::kAdded, node.inputs[kBias]});
   return GiveAttended(tracer, heads, kPast, std::move(visibility));
 }
@@ -137,9 +158,13 @@ Status MultiHeadAttention(Tracer& tracer) {
   constexpr size_t kBiases = 3, kPadding = 4, kBias = 5, kPast = 6;
   const Node& node = tracer.node();
   HEARTH_TRY(RefuseInputs(tracer, {kBiases}));
-  HEARTH_ASSIGN(const Heads heads, AllHeads(tracer, node.Int("num_heads", 0), node.Int("num_heads", 0)));
+  HEARTH_ASSIGN(const Heads heads,
+                AllHeads(tracer, node.Int("num_heads", 0), node.Int("num_heads", 0)));
   Visibility visibility{.causal = node.Int("unidirectional", 0) != 0};
-  if (tracer.Probed(kPadding).rank() > 1) visibility.masks.push_back({Mask::kTrueShows, node.inputs[kPadding]});
+  HEARTH_REQUIRE(!visibility.causal || tracer.Has(kPast) || tracer.step().past == 0,
+                 "it counts positions from the start of the step, not of the past");
+  if (tracer.Probed(kPadding).rank() > 1)
+    visibility.masks.push_back({Mask::kTrueShows, node.inputs[kPadding]});
   if (tracer.Has(kBias)) visibility.masks.push_back({Mask::kAdded, node.inputs[kBias]});
   return GiveAttended(tracer, heads, kPast, std::move(visibility));
 }
@@ -148,13 +173,19 @@ Status Attention(Tracer& tracer) {
   constexpr size_t kMask = 3, kPast = 4, kLengths = 6;
   const Node& node = tracer.node();
   HEARTH_TRY(RefuseInputs(tracer, {kLengths}));
-  HEARTH_ASSIGN(const Heads heads, AllHeads(tracer, node.Int("q_num_heads", 0), node.Int("kv_num_heads", 0)));
-  Visibility visibility{.causal = node.Int("is_causal", 0) != 0 || node.Int("right_window_size", -1) == 0,
-                        .window = std::clamp<int64_t>(node.Int("left_window_size", -1), -1, kMaxContextLength - 1) + 1};
-  HEARTH_REQUIRE((!visibility.causal && visibility.window == 0) || tracer.Has(kPast) || tracer.step().past == 0,
+  HEARTH_ASSIGN(const Heads heads,
+                AllHeads(tracer, node.Int("q_num_heads", 0), node.Int("kv_num_heads", 0)));
+  Visibility visibility{
+      .causal = node.Int("is_causal", 0) != 0 || node.Int("right_window_size", -1) == 0,
+      .window =
+          std::clamp<int64_t>(node.Int("left_window_size", -1), -1, kMaxContextLength - 1) + 1};
+  HEARTH_REQUIRE((!visibility.causal && visibility.window == 0) || tracer.Has(kPast) ||
+                     tracer.step().past == 0,
                  "it counts positions from the start of the step, not of the past");
   if (tracer.Has(kMask)) {
-    visibility.masks.push_back({tracer.Probed(kMask).type() == ElementType::kBool ? Mask::kTrueShows : Mask::kAdded, node.inputs[kMask]});
+    visibility.masks.push_back(
+        {tracer.Probed(kMask).type() == ElementType::kBool ? Mask::kTrueShows : Mask::kAdded,
+         node.inputs[kMask]});
   }
   return GiveAttended(tracer, heads, kPast, std::move(visibility));
 }

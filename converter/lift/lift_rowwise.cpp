@@ -9,7 +9,9 @@
 namespace hearth {
 namespace {
 
-std::vector<float> FloatsOf(const Tensor& x) { return {x.data<float>(), x.data<float>() + x.size()}; }
+std::vector<float> FloatsOf(const Tensor& x) {
+  return {x.data<float>(), x.data<float>() + x.size()};
+}
 
 // Runs the operator itself on the labels.
 Status Move(Tracer& tracer) {
@@ -40,8 +42,10 @@ Status Move(Tracer& tracer) {
 Status Forward(Tracer& tracer) {
   HEARTH_ASSIGN(const View x, tracer.ViewAt(0));
   const ElementType from = tracer.Probed(0).type();
-  const auto to = static_cast<ElementType>(tracer.node().Int("to", static_cast<int>(tracer.node().op == "CastLike" ? tracer.Probed(1).type() : from)));
-  HEARTH_REQUIRE(IsFloat(from) == IsFloat(to) && BitsOf(to) >= (IsFloat(to) ? 16 : 32), "it casts {} to {}", Name(from), Name(to));
+  const auto to = static_cast<ElementType>(tracer.node().Int(
+      "to", static_cast<int>(tracer.node().op == "CastLike" ? tracer.Probed(1).type() : from)));
+  HEARTH_REQUIRE(IsFloat(from) == IsFloat(to) && BitsOf(to) >= (IsFloat(to) ? 16 : 32),
+                 "it casts {} to {}", Name(from), Name(to));
   return tracer.Give(x);
 }
 
@@ -61,7 +65,8 @@ Result<std::vector<int>> TokensOfStretches(const View& x, int64_t size) {
   const std::vector<int> tokens = x.Tokens();
   std::vector<int> firsts;
   for (auto first = tokens.begin(); first != tokens.end(); first += size) {
-    HEARTH_REQUIRE(std::count(first, first + size, *first) == size, "it mixes the values of several tokens");
+    HEARTH_REQUIRE(std::count(first, first + size, *first) == size,
+                   "it mixes the values of several tokens");
     firsts.push_back(*first);
   }
   return firsts;
@@ -79,11 +84,14 @@ Result<ValueId> RepeatingVector(Tracer& tracer, const View& x, const Tensor& con
   HEARTH_ASSIGN(const Tensor spread, Expand(tracer.call(), constant, x.labels.shape()));
   std::map<int, std::vector<float>> rows;
   const std::vector<int> tokens = x.Tokens();
-  for (size_t at = 0; at < tokens.size(); ++at) rows[tokens[at]].push_back(spread.data<float>()[at]);
+  for (size_t at = 0; at < tokens.size(); ++at)
+    rows[tokens[at]].push_back(spread.data<float>()[at]);
   std::vector<float> row = rows.begin()->second;
-  for (const auto& [token, other] : rows) HEARTH_REQUIRE(other == row, "its constant differs between tokens");
+  for (const auto& [token, other] : rows)
+    HEARTH_REQUIRE(other == row, "its constant differs between tokens");
   size_t period = 1;
-  while (row.size() % period != 0 || !std::equal(row.begin() + period, row.end(), row.begin())) ++period;
+  while (row.size() % period != 0 || !std::equal(row.begin() + period, row.end(), row.begin()))
+    ++period;
   row.resize(period);
   return tracer.rows().Vector(row);
 }
@@ -106,7 +114,8 @@ Result<View> Combine(Tracer& tracer, std::string_view op, const View& x, size_t 
       HEARTH_ASSIGN(const ValueId table, tracer.TableAt(input));
       const Tensor& probed = tracer.Probed(input);
       const int width = static_cast<int>(probed.size() / tracer.step().tokens);
-      y = ViewAlong(rows.Emit(op::kPositionRows, {table}, width), probed.shape(), *tracer.TokenAxis(input));
+      y = ViewAlong(rows.Emit(op::kPositionRows, {table}, width), probed.shape(),
+                    *tracer.TokenAxis(input));
     }
     HEARTH_ASSIGN(y, Broadcasted(tracer, y));
     HEARTH_REQUIRE(x.Tokens() == y.Tokens(), "it mixes the values of several tokens");
@@ -123,8 +132,10 @@ Status Arithmetic(Tracer& tracer) {
   const size_t other = tracer.IsData(0) ? 1 : 0;
   HEARTH_ASSIGN(View x, tracer.ViewAt(1 - other));
   HEARTH_ASSIGN(x, Broadcasted(tracer, x));
-  HEARTH_REQUIRE(other == 1 || op != op::kDiv, "the fused path does not divide by a token's values");
-  if (!tracer.IsData(other) && tracer.Probed(other).size() == 1 && (op == op::kMul || op == op::kDiv)) {
+  HEARTH_REQUIRE(other == 1 || op != op::kDiv,
+                 "the fused path does not divide by a token's values");
+  if (!tracer.IsData(other) && tracer.Probed(other).size() == 1 &&
+      (op == op::kMul || op == op::kDiv)) {
     HEARTH_ASSIGN(const Tensor scalar, tracer.ConstantAt(other));
     x.factor = op == op::kMul ? x.factor * *scalar.data<float>() : x.factor / *scalar.data<float>();
     return tracer.Give(x);
@@ -155,7 +166,8 @@ Result<View> AddBias(Tracer& tracer, const View& x, size_t input) {
 
 Result<View> Activated(Tracer& tracer, const View& x, const char* function) {
   HEARTH_ASSIGN(const ValueId input, tracer.rows().Read(x));
-  return ViewOf(tracer.rows().Emit(op::kActivation, {input}, tracer.rows().Width(input), {{"function", function}}),
+  return ViewOf(tracer.rows().Emit(op::kActivation, {input}, tracer.rows().Width(input),
+                                   {{"function", function}}),
                 x.labels.shape(), x.Tokens());
 }
 
@@ -165,8 +177,12 @@ Status Activate(Tracer& tracer) {
   const bool curved = node.op.ends_with("FastGelu") || node.Text("approximate", "none") == "tanh";
   HEARTH_ASSIGN(View x, tracer.ViewAt(0));
   HEARTH_ASSIGN(x, AddBias(tracer, x, 1));
-  HEARTH_ASSIGN(x, Activated(tracer, x, node.op == "Sigmoid" ? "sigmoid" : node.op == "Tanh" ? "tanh"
-                                        : node.op == "Relu" ? "relu" : curved ? "gelu_tanh" : "gelu"));
+  HEARTH_ASSIGN(x, Activated(tracer, x,
+                             node.op == "Sigmoid" ? "sigmoid"
+                             : node.op == "Tanh"  ? "tanh"
+                             : node.op == "Relu"  ? "relu"
+                             : curved             ? "gelu_tanh"
+                                                  : "gelu"));
   return tracer.Give(x);
 }
 
@@ -184,20 +200,23 @@ Status Dense(Tracer& tracer) {
   HEARTH_ASSIGN(const View x, tracer.ViewAt(0));
   HEARTH_ASSIGN(const auto tokens, TokensOfStretches(x, x.labels.dim(-1)));
   HEARTH_ASSIGN(const ValueId input, tracer.rows().Read(x));
-  HEARTH_REQUIRE(tracer.rows().Width(input) == x.labels.dim(-1), "it multiplies several rows of each token");
+  HEARTH_REQUIRE(tracer.rows().Width(input) == x.labels.dim(-1),
+                 "it multiplies several rows of each token");
   const int width = static_cast<int>(tracer.OutputShape().back());
   const ValueId product = tracer.rows().Emit(op::kLinear, {input, tracer.node().inputs[1]}, width);
-  HEARTH_ASSIGN(const View y, AddBias(tracer, ViewOfRows(product, tracer.OutputShape(), tokens, width), 2));
+  HEARTH_ASSIGN(const View y,
+                AddBias(tracer, ViewOfRows(product, tracer.OutputShape(), tokens, width), 2));
   return tracer.Give(y);
 }
 
 Status Lookup(Tracer& tracer) {
   const ValueId ids = tracer.prober().inputs().tokens();
   HEARTH_ASSIGN(const View x, tracer.ViewAt(0));
-  HEARTH_REQUIRE(x.factor == 1 && x.labels.size() == tracer.step().tokens &&
-                     std::all_of(x.codes().begin(), x.codes().end(),
-                                 [&](int64_t code) { return code > 0 && Label::Of(code).source == ids; }),
-                 "its indices are not the token ids");
+  HEARTH_REQUIRE(
+      x.factor == 1 && x.labels.size() == tracer.step().tokens &&
+          std::all_of(x.codes().begin(), x.codes().end(),
+                      [&](int64_t code) { return code > 0 && Label::Of(code).source == ids; }),
+      "its indices are not the token ids");
   const int width = static_cast<int>(tracer.OutputShape().back());
   const ValueId rows = tracer.rows().Emit(op::kEmbed, {ids, tracer.node().inputs[1]}, width);
   return tracer.Give(ViewOfRows(rows, tracer.OutputShape(), x.Tokens(), width));
@@ -219,8 +238,9 @@ Status SkipNorm(Tracer& tracer) {
   HEARTH_ASSIGN(sum, Combine(tracer, op::kAdd, sum, 1));
   HEARTH_ASSIGN(sum, AddBias(tracer, sum, kCentered ? 4 : 3));
   HEARTH_TRY(tracer.Give(sum, 3));
-  HEARTH_ASSIGN(const View y, NormalizeView(tracer, sum, sum.labels.dim(-1), 2, kCentered ? 3 : SIZE_MAX,
-                                            tracer.node().Float("epsilon", 1e-12f), kCentered));
+  HEARTH_ASSIGN(const View y,
+                NormalizeView(tracer, sum, sum.labels.dim(-1), 2, kCentered ? 3 : SIZE_MAX,
+                              tracer.node().Float("epsilon", 1e-12f), kCentered));
   return tracer.Give(y);
 }
 
@@ -277,12 +297,15 @@ Result<View> NormalizeView(Tracer& tracer, const View& x, int64_t size, size_t w
   for (const size_t index : {weight, bias}) {
     if (!tracer.Has(index)) break;
     HEARTH_ASSIGN(const Tensor given, tracer.ConstantAt(index));
-    HEARTH_REQUIRE(given.size() == 1 || given.size() == size, "its input {} does not have {} values", index, size);
-    HEARTH_ASSIGN(const Tensor vector, Expand(tracer.call(), given.WithShape({given.size()}), {size}));
+    HEARTH_REQUIRE(given.size() == 1 || given.size() == size,
+                   "its input {} does not have {} values", index, size);
+    HEARTH_ASSIGN(const Tensor vector,
+                  Expand(tracer.call(), given.WithShape({given.size()}), {size}));
     inputs.push_back(tracer.rows().Vector(FloatsOf(vector)));
   }
-  const ValueId y = tracer.rows().Emit(op::kNorm, inputs, tracer.rows().Width(input),
-                                       {{"epsilon", FloatAttribute(epsilon)}, {"centered", IntAttribute(centered ? 1 : 0)}});
+  const ValueId y = tracer.rows().Emit(
+      op::kNorm, inputs, tracer.rows().Width(input),
+      {{"epsilon", FloatAttribute(epsilon)}, {"centered", IntAttribute(centered ? 1 : 0)}});
   return ViewOf(y, x.labels.shape(), x.Tokens());
 }
 

@@ -15,7 +15,8 @@ Result<float> ScalarAt(Tracer& tracer, size_t input) {
 Status Scale(Tracer& tracer, Scores& scores, size_t other) {
   HEARTH_ASSIGN(const float factor, ScalarAt(tracer, other));
   const bool divides = tracer.node().op == "Div";
-  HEARTH_REQUIRE(scores.visibility.masks.empty() && (!divides || other == 1), "it scales scores that have a mask");
+  HEARTH_REQUIRE(scores.visibility.masks.empty() && (!divides || other == 1),
+                 "it scales scores that have a mask");
   float& scale = scores.cap ? *scores.cap : scores.scale;
   scale = divides ? scale / factor : scale * factor;
   return {};
@@ -47,8 +48,9 @@ Status BeforeSoftmax(Tracer& tracer, Scores& scores, size_t at) {
     return {};
   }
   const int64_t axis = node.Int("axis", node.opset < 13 ? 1 : -1);
-  HEARTH_REQUIRE(node.op == "Softmax" && (axis == -1 || axis + 1 == std::ssize(tracer.OutputShape())),
-                 "the fused path cannot do this to attention's scores");
+  HEARTH_REQUIRE(
+      node.op == "Softmax" && (axis == -1 || axis + 1 == std::ssize(tracer.OutputShape())),
+      "the fused path cannot do this to attention's scores");
   scores.normalized = true;
   scores.visibility.keys = node.inputs[0];
   return {};
@@ -68,16 +70,19 @@ Status LiftScores(Tracer& tracer) {
   size_t at = tracer.node().inputs.size() - 1;
   while (tracer.ScoresAt(at) == nullptr) --at;
   Scores scores = *tracer.ScoresAt(at);
-  if (op == "MatMul" && at == 0 && scores.normalized && !scores.tested) return Weigh(tracer, scores);
+  if (op == "MatMul" && at == 0 && scores.normalized && !scores.tested)
+    return Weigh(tracer, scores);
 
   const Shape& before = tracer.Probed(at).shape();
   const Shape& after = tracer.OutputShape();
   HEARTH_REQUIRE(after.size() >= 2 && Extent(after, 0) == Extent(before, 0) &&
                      std::equal(after.end() - 2, after.end(), before.end() - 2) && !scores.tested,
                  "the fused path cannot do this to attention's scores");
-  const bool casts = (op == "Cast" && IsFloat(static_cast<ElementType>(tracer.node().Int("to", 0)))) ||
-                     (op == "CastLike" && at == 0 && IsFloat(tracer.Probed(1).type()));
-  if (casts || op == "Identity" || op == "Dropout" || op == "Reshape") return tracer.Give(std::move(scores));
+  const bool casts =
+      (op == "Cast" && IsFloat(static_cast<ElementType>(tracer.node().Int("to", 0)))) ||
+      (op == "CastLike" && at == 0 && IsFloat(tracer.Probed(1).type()));
+  if (casts || op == "Identity" || op == "Dropout" || op == "Reshape")
+    return tracer.Give(std::move(scores));
   if (!scores.normalized) {
     HEARTH_TRY(BeforeSoftmax(tracer, scores, at));
     return tracer.Give(std::move(scores));

@@ -38,7 +38,9 @@ class Tables {
     if (!probe) return false;
     for (const auto& [id, tensor] : questions_.assumed) {
       const Tensor& now = (*probe)[id];
-      if (now.shape() != tensor.shape() || (now.data() != tensor.data() && Compare(now, tensor).mismatches > 0)) return false;
+      if (now.shape() != tensor.shape() ||
+          (now.data() != tensor.data() && Compare(now, tensor).mismatches > 0))
+        return false;
     }
     std::vector<Tensor> parts;
     for (const auto& table : questions_.tables) {
@@ -57,9 +59,12 @@ class Tables {
     for (size_t index = 0; index < rows_.size(); ++index) {
       const ValueId id = questions_.tables[index].constant;
       shared[id] = stored.try_emplace(rows_[index].get(), id).first->second;
-      lifted.values[id].constant = std::make_shared<const Constant>(
-          Constant{lifted.values[id].name, ElementType::kFloat32, {length_, std::ssize(*rows_[index]) / length_},
-                   std::as_bytes(std::span(*rows_[index])), rows_[index]});
+      lifted.values[id].constant =
+          std::make_shared<const Constant>(Constant{lifted.values[id].name,
+                                                    ElementType::kFloat32,
+                                                    {length_, std::ssize(*rows_[index]) / length_},
+                                                    std::as_bytes(std::span(*rows_[index])),
+                                                    rows_[index]});
     }
     for (Node& node : lifted.nodes) {
       for (ValueId& id : node.inputs) id = shared.contains(id) ? shared[id] : id;
@@ -73,7 +78,10 @@ class Tables {
     const OpCall call(no_node_, prober_.context(), {}, false);
     HEARTH_REQUIRE(axis < x.rank() && x.dim(axis) == tokens && x.size() > 0, "");
     HEARTH_ASSIGN(const Tensor floats, Convert(call, x, ElementType::kFloat32));
-    HEARTH_ASSIGN(const Tensor moved, SwapAxes(call, floats.WithShape({Extent(x.shape(), 0, axis), tokens, Extent(x.shape(), axis + 1)}), 0, 1));
+    HEARTH_ASSIGN(const Tensor moved, SwapAxes(call,
+                                               floats.WithShape({Extent(x.shape(), 0, axis), tokens,
+                                                                 Extent(x.shape(), axis + 1)}),
+                                               0, 1));
     return Reshape(moved, {tokens, -1});
   }
 
@@ -95,13 +103,15 @@ class Tables {
         if (!before.empty() && before[other] != before[index]) continue;
         taken = true;
         if (parts[other].shape() == part.shape() &&
-            (parts[other].data() == part.data() || std::equal(floats, floats + part.size(), parts[other].data<float>()))) {
+            (parts[other].data() == part.data() ||
+             std::equal(floats, floats + part.size(), parts[other].data<float>()))) {
           rows_[index] = rows_[other];
         }
       }
       if (rows_[index]) continue;
       rows_[index] = before.empty() ? std::make_shared<std::vector<float>>()
-                     : taken        ? std::make_shared<std::vector<float>>(*before[index]) : before[index];
+                     : taken        ? std::make_shared<std::vector<float>>(*before[index])
+                                    : before[index];
       rows_[index]->resize(first * part.dim(1));
       rows_[index]->insert(rows_[index]->end(), floats, floats + part.size());
     }
@@ -116,25 +126,31 @@ class Tables {
 };
 
 // How many keys each query of a step sees, which must be its own and those just before it.
-Result<std::vector<int64_t>> CountVisible(const Visibility& visibility, const Probe& probe, ProbeStep step) {
-  const int64_t keys = visibility.keys == kNone ? step.total() : probe[visibility.keys].dim(visibility.keys_axis);
+Result<std::vector<int64_t>> CountVisible(const Visibility& visibility, const Probe& probe,
+                                          ProbeStep step) {
+  const int64_t keys =
+      visibility.keys == kNone ? step.total() : probe[visibility.keys].dim(visibility.keys_axis);
   const int64_t first = step.total() - keys;
   std::vector<bool> hidden(step.tokens * keys);
   for (const Mask& mask : visibility.masks) {
     const Tensor& x = probe[mask.value];
     const Shape shape = Join(Shape(std::max(2 - x.rank(), 0), 1), x.shape());
     const Shape plane = Dimensions(shape, std::ssize(shape) - 2);
-    HEARTH_REQUIRE(x.size() > 0 && Broadcast(plane, {step.tokens, keys}).value_or(Shape()) == Shape({step.tokens, keys}),
+    HEARTH_REQUIRE(x.size() > 0 && Broadcast(plane, {step.tokens, keys}).value_or(Shape()) ==
+                                       Shape({step.tokens, keys}),
                    "its mask {} does not fit its scores", Describe(x.shape()));
     const Strides strides = BroadcastStrides(plane, plane);
     const int64_t size = Extent(plane, 0);
     for (int64_t at = 0; at < x.size(); ++at) {
       const double number = x.Number(at);
       HEARTH_REQUIRE(number == x.Number(at % size), "its mask differs between heads");
-      HEARTH_REQUIRE(mask.kind != Mask::kAdded || number == 0 || number <= kHiddenScore, "it adds a bias to its scores");
+      HEARTH_REQUIRE(mask.kind != Mask::kAdded || number == 0 || number <= kHiddenScore,
+                     "it adds a bias to its scores");
     }
     for (int64_t at = 0; at < std::ssize(hidden); ++at) {
-      if ((x.Number(at / keys * strides[0] + at % keys * strides[1]) != 0) != (mask.kind == Mask::kTrueShows)) hidden[at] = true;
+      if ((x.Number(at / keys * strides[0] + at % keys * strides[1]) != 0) !=
+          (mask.kind == Mask::kTrueShows))
+        hidden[at] = true;
     }
   }
   std::vector<int64_t> counts(step.tokens);
@@ -146,13 +162,15 @@ Result<std::vector<int64_t>> CountVisible(const Visibility& visibility, const Pr
         continue;
       }
       HEARTH_REQUIRE(behind >= 0, "it is not causal");
-      HEARTH_REQUIRE(behind == counts[query]++, "the keys that it sees are not a window that ends at the query");
+      HEARTH_REQUIRE(behind == counts[query]++,
+                     "the keys that it sees are not a window that ends at the query");
     }
   }
   return counts;
 }
 
-Lifted<void> FindWindows(Prober& prober, const Questions& questions, int64_t context, Graph& lifted) {
+Lifted<void> FindWindows(Prober& prober, const Questions& questions, int64_t context,
+                         Graph& lifted) {
   std::vector<ValueId> masks, shapes;
   for (const auto& question : questions.windows) {
     for (const Mask& mask : question.visibility.masks) masks.push_back(mask.value);
@@ -160,14 +178,16 @@ Lifted<void> FindWindows(Prober& prober, const Questions& questions, int64_t con
   }
   std::map<ValueId, int64_t> windows;
   // The end shows the window, and the others that it slides instead of jumping.
-  for (const int64_t end : {context, context * 5 / 7 + 1, context / 3 + 1, std::min(context, kMaskRows)}) {
+  for (const int64_t end :
+       {context, context * 5 / 7 + 1, context / 3 + 1, std::min(context, kMaskRows)}) {
     const ProbeStep step = StepEndingAt(prober, std::min(end, context), kMaskRows);
     const Lifted<Probe> probe = prober.Run(step, masks, shapes);
     if (!probe) return tl::unexpected(probe.error());
     std::map<std::vector<int64_t>, std::vector<int64_t>> counted;
     for (const auto& [reader, visibility, attended] : questions.windows) {
-      std::vector<int64_t> key = {visibility.causal ? 1 : 0, visibility.window,
-                                  visibility.keys == kNone ? 0 : (*probe)[visibility.keys].dim(visibility.keys_axis)};
+      std::vector<int64_t> key = {
+          visibility.causal ? 1 : 0, visibility.window,
+          visibility.keys == kNone ? 0 : (*probe)[visibility.keys].dim(visibility.keys_axis)};
       for (const Mask& mask : visibility.masks) {
         const Tensor& x = (*probe)[mask.value];
         key.insert(key.end(), {mask.kind, reinterpret_cast<intptr_t>(x.data()), x.size()});
@@ -205,11 +225,14 @@ Lifted<int> AnswerQuestions(Prober& prober, const Questions& questions, int want
     rows = growing ? std::min(2 * rows, kTableRows) : rows / 2;
   }
   if (tables.length() < std::min(wanted, 8)) {
-    return Obstacle(questions.tables.empty() ? *questions.windows[0].reader : *questions.tables[0].reader,
-                    "what it makes of a position depends on the length of the step");
+    return Obstacle(
+        questions.tables.empty() ? *questions.windows[0].reader : *questions.tables[0].reader,
+        "what it makes of a position depends on the length of the step");
   }
   tables.Give(lifted);
-  return FindWindows(prober, questions, tables.length(), lifted).map([&] { return static_cast<int>(tables.length()); });
+  return FindWindows(prober, questions, tables.length(), lifted).map([&] {
+    return static_cast<int>(tables.length());
+  });
 }
 
 }  // namespace hearth

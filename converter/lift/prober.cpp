@@ -23,7 +23,8 @@ Result<Tensor> Pack(const Matrix& matrix, bool filled, const OpContext& context)
   if (filled) {
     const auto bytes = static_cast<int64_t>(weights->float_bytes());
     HEARTH_ASSIGN(weights->panels, Zeros(ElementType::kUint8, {bytes}, context.memory));
-    HEARTH_TRY(PackMatrix(matrix, std::nullopt, *context.threads, {weights->panels.data(), weights->panels.bytes()}));
+    HEARTH_TRY(PackMatrix(matrix, std::nullopt, *context.threads,
+                          {weights->panels.data(), weights->panels.bytes()}));
     weights->floats = weights->panels.data<float>();
   }
   return Tensor::Packed({matrix.rows(), matrix.columns()}, weights);
@@ -54,7 +55,8 @@ Result<Tensor> Prober::Source(ValueId id, Need need, ProbeStep step) {
   const Value& value = graph_.values[id];
   if (value.is_input) return inputs_.Feed(graph_, id, step, context_.memory);
   if (need == Need::kShape) {
-    return value.matrix ? Pack(*value.matrix, false, context_) : Tensor::Hollow(value.type, value.constant->shape);
+    return value.matrix ? Pack(*value.matrix, false, context_)
+                        : Tensor::Hollow(value.type, value.constant->shape);
   }
   Tensor& known = constants_[id];
   if (known.present()) return known;
@@ -62,14 +64,16 @@ Result<Tensor> Prober::Source(ValueId id, Need need, ProbeStep step) {
     HEARTH_ASSIGN(known, Pack(*value.matrix, true, context_));
   } else {
     // A check goes on without the weights.
-    HEARTH_ASSIGN(known, value.constant->absence ? Zeros(value.type, value.constant->shape, context_.memory)
-                                                 : value.constant->ToTensor(context_.memory));
+    HEARTH_ASSIGN(known, value.constant->absence
+                             ? Zeros(value.type, value.constant->shape, context_.memory)
+                             : value.constant->ToTensor(context_.memory));
     known = known.WithType(value.type);
   }
   return known;
 }
 
-Lifted<Probe> Prober::Run(ProbeStep step, std::span<const ValueId> elements, std::span<const ValueId> shapes) {
+Lifted<Probe> Prober::Run(ProbeStep step, std::span<const ValueId> elements,
+                          std::span<const ValueId> shapes) {
   std::vector<Need> needs(graph_.values.size()), node_needs(graph_.nodes.size());
   const auto ask = [&](ValueId id, Need need) {
     if (id != kNone) needs[id] = std::max(needs[id], data_[id] ? Need::kShape : need);
@@ -81,19 +85,24 @@ Lifted<Probe> Prober::Run(ProbeStep step, std::span<const ValueId> elements, std
     for (const ValueId id : node.outputs) {
       if (id != kNone) node_needs[index] = std::max(node_needs[index], needs[id]);
     }
-    for (size_t input = 0; input < node.inputs.size() && node_needs[index] != Need::kNothing; ++input) {
+    for (size_t input = 0; input < node.inputs.size() && node_needs[index] != Need::kNothing;
+         ++input) {
       const InputSpec& spec = checked_[index].input(input);
       const bool decides = spec.decides_shape || (input == 0 && IsBranching(node.op));
-      ask(node.inputs[input], decides ? Need::kElements : spec.reads_elements ? node_needs[index] : Need::kShape);
+      ask(node.inputs[input], decides               ? Need::kElements
+                              : spec.reads_elements ? node_needs[index]
+                                                    : Need::kShape);
     }
   }
 
   Probe probe(graph_.values.size());
   for (ValueId id = 0; id < std::ssize(probe); ++id) {
     const Value& value = graph_.values[id];
-    if (needs[id] == Need::kNothing || (!value.is_input && !value.constant && !value.matrix)) continue;
+    if (needs[id] == Need::kNothing || (!value.is_input && !value.constant && !value.matrix))
+      continue;
     Result<Tensor> tensor = Source(id, needs[id], step);
-    if (!tensor) return tl::unexpected(Problem{.stage = stage::kLift, .reason = tensor.error().message});
+    if (!tensor)
+      return tl::unexpected(Problem{.stage = stage::kLift, .reason = tensor.error().message});
     probe[id] = std::move(*tensor);
   }
   for (size_t index = 0; index < node_needs.size(); ++index) {
@@ -102,7 +111,8 @@ Lifted<Probe> Prober::Run(ProbeStep step, std::span<const ValueId> elements, std
     std::vector<Tensor> operands;
     operands.reserve(node.inputs.size());
     for (const ValueId id : node.inputs) operands.push_back(id == kNone ? Tensor() : probe[id]);
-    const auto outputs = checked_[index].Call(context_, operands, node_needs[index] == Need::kShape);
+    const auto outputs =
+        checked_[index].Call(context_, operands, node_needs[index] == Need::kShape);
     if (!outputs) return Obstacle(node, outputs.error().message);
     if (outputs->empty()) return Obstacle(node, "the shape of its output depends on the text");
     for (size_t output = 0; output < outputs->size(); ++output) {

@@ -33,7 +33,8 @@ class Prober {
   bool IsData(ValueId id) const { return id != kNone && data_[id]; }
 
   // Runs only the nodes that it takes to give the `elements` and the `shapes` that are asked for.
-  Lifted<Probe> Run(ProbeStep step, std::span<const ValueId> elements, std::span<const ValueId> shapes);
+  Lifted<Probe> Run(ProbeStep step, std::span<const ValueId> elements,
+                    std::span<const ValueId> shapes);
 
  private:
   enum class Need : uint8_t { kNothing, kShape, kElements };

@@ -26,7 +26,8 @@ View ViewOf(ValueId source, const Shape& shape, std::span<const int> tokens) {
 View ViewAlong(ValueId source, const Shape& shape, int token_axis) {
   const int64_t inner = Extent(shape, token_axis + 1);
   std::vector<int> tokens(Extent(shape, 0));
-  for (int64_t at = 0; at < std::ssize(tokens); ++at) tokens[at] = static_cast<int>(at / inner % shape[token_axis]);
+  for (int64_t at = 0; at < std::ssize(tokens); ++at)
+    tokens[at] = static_cast<int>(at / inner % shape[token_axis]);
   return ViewOf(source, shape, tokens);
 }
 
@@ -35,12 +36,15 @@ RowGraph::RowGraph(const Graph& source, int tokens) : tokens_(tokens) {
   graph_.files = source.files;
 }
 
-ValueId RowGraph::Emit(std::string_view op, std::vector<ValueId> inputs, int width, Attributes attributes) {
+ValueId RowGraph::Emit(std::string_view op, std::vector<ValueId> inputs, int width,
+                       Attributes attributes) {
   const auto [entry, added] = emitted_.try_emplace({std::string(op), inputs, attributes});
   if (!added) return entry->second;
   entry->second = graph_.Add({.rows = RowShape{width}});
-  graph_.nodes.push_back({{origin_->name, std::string(op), std::move(inputs), {entry->second}, std::move(attributes)},
-                          origin_->source_op, origin_->origin});
+  graph_.nodes.push_back(
+      {{origin_->name, std::string(op), std::move(inputs), {entry->second}, std::move(attributes)},
+       origin_->source_op,
+       origin_->origin});
   return entry->second;
 }
 
@@ -48,8 +52,11 @@ ValueId RowGraph::Vector(const std::vector<float>& elements) {
   const bool scalar = elements.size() == 1 && !std::isnan(elements[0]);
   if (scalar && scalars_.contains(elements[0])) return scalars_[elements[0]];
   const Shape shape = {std::ssize(elements)};
-  const ValueId id = graph_.Add({.name = origin_->name, .type = ElementType::kFloat32, .shape = shape,
-                                 .constant = std::make_shared<const Constant>(Constant::Of(ElementType::kFloat32, shape, elements))});
+  const ValueId id = graph_.Add({.name = origin_->name,
+                                 .type = ElementType::kFloat32,
+                                 .shape = shape,
+                                 .constant = std::make_shared<const Constant>(
+                                     Constant::Of(ElementType::kFloat32, shape, elements))});
   if (scalar) scalars_[elements[0]] = id;
   return id;
 }
@@ -59,14 +66,18 @@ Result<std::vector<int64_t>> RowGraph::RowOf(const View& view) const {
   std::vector<std::vector<int64_t>> rows(tokens_);
   for (const int64_t code : view.codes()) {
     const Label label = Label::Of(code);
-    HEARTH_REQUIRE(graph_.values[label.source].rows, "it computes on {} itself", graph_.values[label.source].name);
-    rows[label.token].push_back(Label{label.source, 0, label.column}.Encode() * (code < 0 ? -1 : 1));
+    HEARTH_REQUIRE(graph_.values[label.source].rows, "it computes on {} itself",
+                   graph_.values[label.source].name);
+    rows[label.token].push_back(Label{label.source, 0, label.column}.Encode() *
+                                (code < 0 ? -1 : 1));
   }
   // An export may keep only the last token for its head.
   const auto alike = std::count(rows.begin(), rows.end(), rows.back());
-  HEARTH_REQUIRE(!rows.back().empty() && (alike == tokens_ || rows.back().size() == view.codes().size()),
-                 "it does not treat every token alike");
-  HEARTH_REQUIRE(std::ssize(rows.back()) <= kMaxDimension, "a token has over {} values", kMaxDimension);
+  HEARTH_REQUIRE(
+      !rows.back().empty() && (alike == tokens_ || rows.back().size() == view.codes().size()),
+      "it does not treat every token alike");
+  HEARTH_REQUIRE(std::ssize(rows.back()) <= kMaxDimension, "a token has over {} values",
+                 kMaxDimension);
   return std::move(rows.back());
 }
 
@@ -85,10 +96,13 @@ ValueId RowGraph::Pick(std::span<const int64_t> row, bool may_repeat) {
     runs.insert(runs.end(), {input, label.column, 1, sign});
   }
   const int width = static_cast<int>(row.size());
-  const bool one_run = runs.size() == 4 || (may_repeat && std::equal(runs.begin() + 4, runs.end(), runs.begin()));
-  if (!one_run || runs[3] < 0) return Emit(op::kPick, std::move(inputs), width, {{"runs", std::move(runs)}});
+  const bool one_run =
+      runs.size() == 4 || (may_repeat && std::equal(runs.begin() + 4, runs.end(), runs.begin()));
+  if (!one_run || runs[3] < 0)
+    return Emit(op::kPick, std::move(inputs), width, {{"runs", std::move(runs)}});
   if (runs[2] == Width(inputs[0])) return inputs[0];
-  return Emit(op::kColumns, inputs, static_cast<int>(runs[2]), {{"first", IntAttribute(runs[1])}, {"count", IntAttribute(runs[2])}});
+  return Emit(op::kColumns, inputs, static_cast<int>(runs[2]),
+              {{"first", IntAttribute(runs[1])}, {"count", IntAttribute(runs[2])}});
 }
 
 Result<ValueId> RowGraph::Read(const View& view, bool may_repeat) {

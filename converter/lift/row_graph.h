@@ -23,7 +23,8 @@ struct Label {
   int64_t Encode() const { return (int64_t{source} + 1) << 32 | int64_t{token} << 24 | column; }
   static Label Of(int64_t code) {
     code = code < 0 ? -code : code;
-    return {static_cast<ValueId>((code >> 32) - 1), static_cast<int>(code >> 24 & 0xFF), static_cast<int>(code & 0xFFFFFF)};
+    return {static_cast<ValueId>((code >> 32) - 1), static_cast<int>(code >> 24 & 0xFF),
+            static_cast<int>(code & 0xFFFFFF)};
   }
 };
 
@@ -31,7 +32,9 @@ struct View {
   Tensor labels;     // int64
   float factor = 1;  // Of all the elements. It waits, so that attention can take it as its scale.
 
-  std::span<const int64_t> codes() const { return {labels.data<int64_t>(), static_cast<size_t>(labels.size())}; }
+  std::span<const int64_t> codes() const {
+    return {labels.data<int64_t>(), static_cast<size_t>(labels.size())};
+  }
   // The token of each element.
   std::vector<int> Tokens() const;
 };
@@ -53,7 +56,8 @@ class RowGraph {
   void SetOrigin(const Node& node) { origin_ = &node; }
 
   // Adds a node with one output, unless it has an equal one.
-  ValueId Emit(std::string_view op, std::vector<ValueId> inputs, int width, Attributes attributes = {});
+  ValueId Emit(std::string_view op, std::vector<ValueId> inputs, int width,
+               Attributes attributes = {});
   ValueId Vector(const std::vector<float>& elements);
 
   // The rows that hold each token's elements of `view`, in order. With `may_repeat`, they may be

@@ -14,20 +14,28 @@ LiftFunction FindLift(std::string_view op) {
       if (name == op) return lift;
     }
   }
-  return [](Tracer&) -> Status { return Fail(ErrorCode::kUnsupported, "the fused path lacks the operator"); };
+  return [](Tracer&) -> Status {
+    return Fail(ErrorCode::kUnsupported, "the fused path lacks the operator");
+  };
 }
 
 }  // namespace
 
 Tracer::Tracer(const Prober& prober, ProbeStep step, const Probe& probe, const Probe& other)
-    : prober_(prober), step_(step), probe_(probe), other_(other), call_(no_node_, prober.context(), {}, false),
-      rows_(prober.graph(), static_cast<int>(step.tokens)), lost_(probe.size()) {}
+    : prober_(prober),
+      step_(step),
+      probe_(probe),
+      other_(other),
+      call_(no_node_, prober.context(), {}, false),
+      rows_(prober.graph(), static_cast<int>(step.tokens)),
+      lost_(probe.size()) {}
 
 std::vector<Problem> Tracer::Run() {
   const Graph& source = prober_.graph();
   for (const ValueId id : source.inputs) {
     if (!prober_.IsData(id) || !probe_[id].present()) continue;
-    views_[id] = ViewAlong(id, probe_[id].shape(), probe_[id].rank() - (id == prober_.inputs().tokens() ? 1 : 2));
+    views_[id] = ViewAlong(id, probe_[id].shape(),
+                           probe_[id].rank() - (id == prober_.inputs().tokens() ? 1 : 2));
   }
   std::vector<size_t> last_reader(probe_.size());
   for (size_t index = 0; index < source.nodes.size(); ++index) {
@@ -70,7 +78,8 @@ void Tracer::GoOnWithout() {
     const std::optional<int> axis = AxisOfTokens(id);
     lost_[id] = !axis || !IsFloat(probe_[id].type());
     if (lost_[id]) continue;
-    const ValueId made_up = graph().Add({.rows = RowShape{static_cast<int>(probe_[id].size() / step_.tokens)}});
+    const ValueId made_up =
+        graph().Add({.rows = RowShape{static_cast<int>(probe_[id].size() / step_.tokens)}});
     views_[id] = ViewAlong(made_up, probe_[id].shape(), *axis);
   }
 }
@@ -96,7 +105,8 @@ const Shape& Tracer::OutputShape() const {
 
 Result<View> Tracer::ViewAt(size_t input) const {
   const auto found = views_.find(node().Input(input));
-  HEARTH_REQUIRE(found != views_.end(), "its input {} is not a row of values for each token", input);
+  HEARTH_REQUIRE(found != views_.end(), "its input {} is not a row of values for each token",
+                 input);
   return found->second;
 }
 
@@ -122,8 +132,10 @@ std::optional<int> Tracer::TokenAxis(size_t input) const {
 
 Result<Tensor> Tracer::ConstantAt(size_t input) {
   const ValueId id = node().Input(input);
-  HEARTH_REQUIRE(id != kNone && !IsData(input) && probe_[id].present() && probe_[id].shape() == other_[id].shape() &&
-                     (probe_[id].data() == other_[id].data() || Compare(probe_[id], other_[id]).mismatches == 0),
+  HEARTH_REQUIRE(id != kNone && !IsData(input) && probe_[id].present() &&
+                     probe_[id].shape() == other_[id].shape() &&
+                     (probe_[id].data() == other_[id].data() ||
+                      Compare(probe_[id], other_[id]).mismatches == 0),
                  "its input {} is not the same in every step", input);
   if (!prober_.graph().values[id].constant) questions_.assumed[id] = probe_[id];
   return Convert(call_, probe_[id], ElementType::kFloat32);
@@ -131,9 +143,11 @@ Result<Tensor> Tracer::ConstantAt(size_t input) {
 
 Result<ValueId> Tracer::TableAt(size_t input) {
   const std::optional<int> axis = TokenAxis(input);
-  HEARTH_REQUIRE(axis && !IsData(input), "its input {} does not have a row for each position", input);
+  HEARTH_REQUIRE(axis && !IsData(input), "its input {} does not have a row for each position",
+                 input);
   const ValueId source = node().inputs[input];
-  const ValueId constant = graph().Add({.name = prober_.graph().values[source].name, .type = ElementType::kFloat32});
+  const ValueId constant =
+      graph().Add({.name = prober_.graph().values[source].name, .type = ElementType::kFloat32});
   questions_.tables.push_back({node_, source, *axis, constant});
   return constant;
 }
@@ -143,7 +157,8 @@ Result<ValueId> Tracer::WholeTableAt(size_t input) {
   HEARTH_REQUIRE(table.rank() == 2 && table.size() > 0, "its input {} is not a table", input);
   const ValueId id = node().inputs[input];
   Value& value = graph().values[id];
-  if (!value.constant) value.constant = std::make_shared<const Constant>(Constant::Of(value.name, table));
+  if (!value.constant)
+    value.constant = std::make_shared<const Constant>(Constant::Of(value.name, table));
   return id;
 }
 
@@ -156,7 +171,8 @@ Status Tracer::Give(View view, size_t output) {
   if (id == kNone) return {};
   // Rows take the source's name, for --verify and --dump, if they hold its elements in its order.
   const auto codes = view.codes();
-  if (!codes.empty() && view.factor == 1 && std::is_sorted(codes.begin(), codes.end()) && codes[0] > 0) {
+  if (!codes.empty() && view.factor == 1 && std::is_sorted(codes.begin(), codes.end()) &&
+      codes[0] > 0) {
     Value& rows = graph().values[Label::Of(codes[0]).source];
     if (rows.name.empty() && rows.rows && rows.rows->width * step_.tokens == view.labels.size()) {
       rows.name = prober_.graph().values[id].name;

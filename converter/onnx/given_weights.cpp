@@ -32,7 +32,8 @@ Result<std::set<Path>> ReadIndex(const Path& index) {
 
 Result<std::set<Path>> SafetensorsOf(const Path& path) {
   std::error_code error;
-  if (!fs::is_directory(path, error)) return HasExtension(path, ".json") ? ReadIndex(path) : std::set{path};
+  if (!fs::is_directory(path, error))
+    return HasExtension(path, ".json") ? ReadIndex(path) : std::set{path};
   if (const Path index = path / "model.safetensors.index.json"; fs::exists(index, error)) {
     return ReadIndex(index);
   }
@@ -54,7 +55,8 @@ Result<GivenWeights> GivenWeights::Open(std::span<const Path> paths) {
       HEARTH_ASSIGN(NamedTensors tensors, OpenSafetensors(file));
       given.tensors.merge(tensors);
       if (!tensors.empty()) {
-        return Fail(ErrorCode::kInvalidArgument, "tensor {} is in {} and in another of the files; name one",
+        return Fail(ErrorCode::kInvalidArgument,
+                    "tensor {} is in {} and in another of the files; name one",
                     tensors.begin()->first, file.string());
       }
       given.files.push_back(file);
@@ -67,7 +69,8 @@ std::string BinFileName(std::string_view initializer) {
   std::string name(initializer.substr(initializer.starts_with('/') ? 1 : 0));
   for (char& letter : name) {
     letter = letter == '/' || letter == '.' || letter == ':' || letter == '\0'
-                 ? '_' : static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+                 ? '_'
+                 : static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
   }
   return name + ".bin";
 }

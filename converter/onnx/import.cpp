@@ -67,7 +67,8 @@ class Importer {
   }
 
   ValueId Find(const std::string& name, Scope& scope) {
-    if (scope.outer == nullptr || name.empty() || scope.ids.contains(name)) return Declare(name, scope);
+    if (scope.outer == nullptr || name.empty() || scope.ids.contains(name))
+      return Declare(name, scope);
     Node gate = scope.gate;
     gate.inputs.push_back(Find(name, *scope.outer));
     gate.outputs = {Declare(name, scope)};
@@ -90,9 +91,10 @@ class Importer {
   }
 
   Status AddInitializers(const onnx::GraphProto& source, Scope& scope) {
-    if (source.sparse_initializer_size() > 0) {
-      return Fail(ErrorCode::kUnsupported, "weight {} is sparse, which is not implemented",
-                  source.sparse_initializer(0).values().name());
+    for (const onnx::SparseTensorProto& tensor : source.sparse_initializer()) {
+      HEARTH_TRY(SetConstant(
+          Declare(tensor.values().name(), scope), ElementType::kUndefined,
+          {.absence = Error{ErrorCode::kUnsupported, "sparse tensors are not implemented"}}));
     }
     for (const onnx::TensorProto& tensor : source.initializer()) {
       HEARTH_TRY(SetConstant(Declare(tensor.name(), scope), tensor, true));
@@ -109,7 +111,9 @@ class Importer {
     value.type = static_cast<ElementType>(declared.elem_type());
     if (declared.has_shape()) value.shape.emplace();
     for (const auto& size : declared.shape().dim()) {
-      value.shape->push_back(size.has_dim_value() && size.dim_value() >= 0 ? size.dim_value() : kOpenDimension);
+      value.axis_names.push_back(size.dim_param());
+      value.shape->push_back(size.has_dim_value() && size.dim_value() >= 0 ? size.dim_value()
+                                                                           : kOpenDimension);
     }
     if (const auto bound = weights_.BindInput(input.name(), value.type, value.shape)) {
       return SetConstant(id, value.type, *bound);
@@ -119,51 +123,69 @@ class Importer {
     return {};
   }
 
-  Status AddConstantNode(ValueId id, const std::string& name, const onnx::AttributeProto& attribute) {
+  Status AddConstantNode(ValueId id, const std::string& name,
+                         const onnx::AttributeProto& attribute) {
     if (attribute.has_t()) return SetConstant(id, attribute.t(), false);
     const Attribute value = ConvertAttribute(attribute);
     const auto set = [&](ElementType type, const auto& list) {
       const bool scalar = (name == "value_int" || name == "value_float") && list.size() == 1;
-      return SetConstant(id, type, Constant::Of(type, scalar ? Shape{} : Shape{std::ssize(list)}, list));
+      return SetConstant(id, type,
+                         Constant::Of(type, scalar ? Shape{} : Shape{std::ssize(list)}, list));
     };
     if (const auto* ints = std::get_if<0>(&value)) return set(ElementType::kInt64, *ints);
     if (const auto* floats = std::get_if<1>(&value)) return set(ElementType::kFloat32, *floats);
     return SetConstant(id, ElementType::kUndefined,
-                       {.absence = Error{ErrorCode::kUnsupported, "a Constant's " + name + " is not implemented"}});
+                       {.absence = Error{ErrorCode::kUnsupported,
+                                         "a Constant's " + name + " is not implemented"}});
   }
 
-  Status AddCall(const LocalFunction& function, const Node& call, SourceAttributes arguments, int depth) {
+  Status AddCall(const LocalFunction& function, const Node& call, SourceAttributes arguments,
+                 int depth) {
     for (const auto& [name, value] : function.defaults) arguments.try_emplace(name, &value);
     const onnx::FunctionProto& body = *function.body;
     Scope scope{function.opsets, arguments, call.name + "/", depth + 1};
-    for (int index = 0; index < body.input_size(); ++index) scope.ids[body.input(index)] = call.Input(index);
+    for (int index = 0; index < body.input_size(); ++index)
+      scope.ids[body.input(index)] = call.Input(index);
     for (int index = 0; index < body.output_size(); ++index) {
       const ValueId output = call.Output(index);
       if (output == kNone) continue;
       const auto [entry, added] = scope.ids.try_emplace(body.output(index), output);
       if (added) continue;
-      graph_.nodes.push_back({{call.name, "Identity", {entry->second}, {output}}, call.source_op, call.origin});
+      graph_.nodes.push_back(
+          {{call.name, "Identity", {entry->second}, {output}}, call.source_op, call.origin});
     }
     for (const onnx::NodeProto& node : body.node()) HEARTH_TRY(AddNode(node, scope));
     return {};
   }
 
   // Gives the branch's results.
-  Result<std::vector<ValueId>> AddBranch(const Node& choice, const onnx::GraphProto& source, bool when,
-                                         Scope& outer) {
+  Result<std::vector<ValueId>> AddBranch(const Node& choice, const onnx::GraphProto& source,
+                                         bool when, Scope& outer) {
     if (choice.Input(0) == kNone || source.output_size() != std::ssize(choice.outputs)) {
-      return Fail(ErrorCode::kBadFile, "node {} lacks a condition, or a branch lacks its outputs", choice.name);
+      return Fail(ErrorCode::kBadFile, "node {} lacks a condition, or a branch lacks its outputs",
+                  choice.name);
     }
-    Scope scope{outer.opsets, outer.arguments, outer.prefix, outer.depth + 1, {}, &outer,
-                {{choice.name, std::string(op::kGate), {choice.inputs[0]}, {}, {{"when", IntAttribute(when ? 1 : 0)}}},
-                 choice.source_op, choice.origin}};
+    Scope scope{outer.opsets,
+                outer.arguments,
+                outer.prefix,
+                outer.depth + 1,
+                {},
+                &outer,
+                {{choice.name,
+                  std::string(op::kGate),
+                  {choice.inputs[0]},
+                  {},
+                  {{"when", IntAttribute(when ? 1 : 0)}}},
+                 choice.source_op,
+                 choice.origin}};
     HEARTH_TRY(AddInitializers(source, scope));
     for (const onnx::NodeProto& node : source.node()) {
       for (const std::string& name : node.output()) Declare(name, scope);
     }
     for (const onnx::NodeProto& node : source.node()) HEARTH_TRY(AddNode(node, scope));
     std::vector<ValueId> results;
-    for (const onnx::ValueInfoProto& output : source.output()) results.push_back(Find(output.name(), scope));
+    for (const onnx::ValueInfoProto& output : source.output())
+      results.push_back(Find(output.name(), scope));
     return results;
   }
 
@@ -171,20 +193,35 @@ class Importer {
     HEARTH_ASSIGN(const auto yes, AddBranch(node, branches.at("then_branch")->g(), true, scope));
     HEARTH_ASSIGN(const auto no, AddBranch(node, branches.at("else_branch")->g(), false, scope));
     for (size_t index = 0; index < node.outputs.size(); ++index) {
-      graph_.nodes.push_back(
-          {{node.name, std::string(op::kMerge), {node.inputs[0], yes[index], no[index]}, {node.outputs[index]}},
-           node.source_op, node.origin});
+      graph_.nodes.push_back({{node.name,
+                               std::string(op::kMerge),
+                               {node.inputs[0], yes[index], no[index]},
+                               {node.outputs[index]}},
+                              node.source_op,
+                              node.origin});
     }
     return {};
   }
 
+  // A loop is refused, but what only its body reads is still checked.
+  static void ReadCaptured(const onnx::GraphProto& body, const Scope& scope, Node& loop) {
+    for (const onnx::NodeProto& node : body.node()) {
+      for (const std::string& name : node.input()) {
+        if (scope.ids.contains(name)) loop.inputs.push_back(scope.ids.at(name));
+      }
+    }
+  }
+
   Result<Node> ReadNode(const onnx::NodeProto& source, Scope& scope) {
     const std::string domain = DomainOf(source.domain());
-    Node node{{scope.prefix + (source.name().empty() && source.output_size() > 0 ? source.output(0) : source.name()),
+    Node node{{scope.prefix + (source.name().empty() && source.output_size() > 0 ? source.output(0)
+                                                                                 : source.name()),
                domain.empty() ? source.op_type() : domain + "." + source.op_type()},
-              source.op_type(), graph_.source_nodes++};
+              source.op_type(),
+              graph_.source_nodes++};
     copied_bytes_ += node.name.size() + node.op.size() + sizeof(ValueId) * source.input_size();
-    if (scope.depth > kMaxNesting || graph_.source_nodes > kMaxNodes || copied_bytes_ > kMaxCopiedBytes) {
+    if (scope.depth > kMaxNesting || graph_.source_nodes > kMaxNodes ||
+        copied_bytes_ > kMaxCopiedBytes) {
       return Fail(ErrorCode::kResourceExhausted,
                   "with its functions inlined, the graph passes a limit: {} nodes, {} levels of "
                   "functions and branches, or {} bytes of names and attributes",
@@ -211,9 +248,11 @@ class Importer {
       return AddCall(*function, node, std::move(attributes), scope.depth);
     }
     if (node.op.starts_with("hearth.")) {
-      return Fail(ErrorCode::kUnsupported, "node {} is in the domain hearth, which is reserved", node.name);
+      return Fail(ErrorCode::kUnsupported, "node {} is in the domain hearth, which is reserved",
+                  node.name);
     }
-    if (node.op == "If" && attributes.contains("then_branch") && attributes.contains("else_branch")) {
+    if (node.op == "If" && attributes.contains("then_branch") &&
+        attributes.contains("else_branch")) {
       return AddIf(node, attributes, scope);
     }
     for (const auto& [name, attribute] : attributes) {
@@ -226,10 +265,12 @@ class Importer {
         HEARTH_TRY(SetConstant(node.inputs.back(), attribute->t(), false));
       } else {
         node.attributes[name] = ConvertAttribute(*attribute);
+        ReadCaptured(attribute->g(), scope, node);
       }
     }
     // An exporter writes the scales into the graph, and means what its framework does with them.
-    if (node.op == "Resize" && node.opset >= 11 && node.Input(2) != kNone && !graph_.values[node.inputs[2]].is_input) {
+    if (node.op == "Resize" && node.opset >= 11 && node.Input(2) != kNone &&
+        !graph_.values[node.inputs[2]].is_input) {
       node.opset = std::max(node.opset, kWholeCornersOpset);
     }
     graph_.nodes.push_back(std::move(node));

@@ -21,7 +21,8 @@ Newer ReadAgainAs(const google::protobuf::MessageLite& message) {
 template <class Imports>
 Opsets AddOpsets(Opsets opsets, const Imports& imports) {
   for (const onnx::OperatorSetIdProto& entry : imports) {
-    opsets[DomainOf(entry.domain())] = static_cast<int>(std::clamp<int64_t>(entry.version(), 0, INT32_MAX));
+    opsets[DomainOf(entry.domain())] =
+        static_cast<int>(std::clamp<int64_t>(entry.version(), 0, INT32_MAX));
   }
   return opsets;
 }
@@ -41,7 +42,8 @@ Result<std::shared_ptr<const ModelFile>> ModelFile::Read(const Path& path) {
       !file->model_.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
       !file->model_.has_graph()) {
     return Fail(ErrorCode::kBadFile,
-                "{} is not an ONNX model, or is truncated, or nests subgraphs over 30 deep", path.string());
+                "{} is not an ONNX model, or is truncated, or nests subgraphs over 30 deep",
+                path.string());
   }
   file->opsets_ = AddOpsets({}, file->model_.opset_import());
   file->IndexFunctions();
@@ -79,7 +81,8 @@ Attribute ConvertAttribute(const onnx::AttributeProto& attribute) {
       return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
     case onnx::AttributeProto::FLOATS:
       return std::vector<float>(attribute.floats().begin(), attribute.floats().end());
-    case onnx::AttributeProto::STRINGS: return fmt::format("{}", fmt::join(attribute.strings(), ","));
+    case onnx::AttributeProto::STRINGS:
+      return fmt::format("{}", fmt::join(attribute.strings(), ","));
     default: return attribute.s();
   }
 }

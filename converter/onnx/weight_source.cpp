@@ -57,7 +57,8 @@ Result<Constant> LoadEmbedded(const onnx::TensorProto& tensor, Constant wanted) 
   wanted.bytes = std::as_bytes(std::span(*data));
   const uint64_t needed = *StorageBytes(wanted.type, wanted.shape);
   if (data->size() == needed) return wanted;
-  if (data->empty()) return Fail(ErrorCode::kNotFound, "the graph holds no data for it; give --weights");
+  if (data->empty())
+    return Fail(ErrorCode::kNotFound, "the graph holds no data for it; give --weights");
   return Fail(ErrorCode::kBadFile, "it has {} bytes, but {} {} needs {}", data->size(),
               Name(wanted.type), Describe(wanted.shape), needed);
 }
@@ -81,7 +82,8 @@ Result<WeightSource> WeightSource::Open(Path folder, const WeightOptions& option
 Status WeightSource::CheckUsed() const {
   for (const auto& [name, tensor] : options_.bindings) {
     if (bound_.contains(name)) continue;
-    return Fail(ErrorCode::kInvalidArgument, "--bind names {}, which is no weight or input of the graph", name);
+    return Fail(ErrorCode::kInvalidArgument,
+                "--bind names {}, which is no weight or input of the graph", name);
   }
   if (options_.paths.empty() || !bound_.empty() || lacking_) return {};
   return Fail(ErrorCode::kInvalidArgument, "no tensor in {} has the name of one of the graph's",
@@ -101,8 +103,9 @@ Constant WeightSource::Load(const onnx::TensorProto& tensor, std::shared_ptr<con
                   .shape = {tensor.dims().begin(), tensor.dims().end()},
                   .owner = std::move(owner)};
   if (BitsOf(wanted.type) == 0 || !CheckShape(wanted.shape)) {
-    return {.absence = Error{ErrorCode::kUnsupported, fmt::format("{} {} is not a tensor that Hearth takes",
-                                                                  Name(wanted.type), Describe(wanted.shape))}};
+    return {.absence = Error{ErrorCode::kUnsupported,
+                             fmt::format("{} {} is not a tensor that Hearth takes",
+                                         Name(wanted.type), Describe(wanted.shape))}};
   }
   Result<Constant> found = Find(tensor, wanted, initializer);
   lacking_ = lacking_ || !found;
@@ -136,15 +139,18 @@ std::optional<Path> WeightSource::FindInFolders(std::string_view location) const
   return std::nullopt;
 }
 
-Result<Constant> WeightSource::Find(const onnx::TensorProto& tensor, Constant wanted, bool initializer) {
+Result<Constant> WeightSource::Find(const onnx::TensorProto& tensor, Constant wanted,
+                                    bool initializer) {
   const bool external = tensor.data_location() == onnx::TensorProto::EXTERNAL;
   if (initializer) {
     if (const auto name = TensorFor(wanted.name)) return Bind(wanted, *name);
     // The files hold floats, which would round a large integer.
-    const auto bin = external || IsFloat(wanted.type) ? FindInFolders(BinFileName(wanted.name)) : std::nullopt;
+    const auto bin =
+        external || IsFloat(wanted.type) ? FindInFolders(BinFileName(wanted.name)) : std::nullopt;
     if (bin) return LoadBin(std::move(wanted), *bin);
   }
-  return external ? LoadExternal(tensor, std::move(wanted)) : LoadEmbedded(tensor, std::move(wanted));
+  return external ? LoadExternal(tensor, std::move(wanted))
+                  : LoadEmbedded(tensor, std::move(wanted));
 }
 
 Result<Constant> WeightSource::Bind(const Constant& wanted, std::string_view tensor) {
@@ -155,16 +161,18 @@ Result<Constant> WeightSource::Bind(const Constant& wanted, std::string_view ten
   if (found == given_.tensors.end()) {
     return Fail(ErrorCode::kInvalidArgument, "--weights has no tensor {}", tensor);
   }
-  const bool matrix = found->second.shape.size() == 2 && HeldAs(found->second.type) == ElementType::kFloat32;
+  const bool matrix =
+      found->second.shape.size() == 2 && HeldAs(found->second.type) == ElementType::kFloat32;
   const Constant given = transposes && matrix ? found->second.Transpose() : found->second;
   if (given.shape == wanted.shape && given.transposed == transposes &&
       (given.type == wanted.type || (IsFloat(given.type) && IsFloat(wanted.type)))) {
     return given.HeldLike(wanted.type);
   }
   const bool fits_transposed = matrix && !transposes && given.Transpose().shape == wanted.shape;
-  return Fail(ErrorCode::kBadFile, "the graph needs {} {}, but tensor {} is {} {}{}", Name(wanted.type),
-              Describe(wanted.shape), tensor, Name(given.type), Describe(given.shape),
-              fits_transposed ? fmt::format("; --bind {}={}.T transposes it", wanted.name, tensor) : "");
+  return Fail(
+      ErrorCode::kBadFile, "the graph needs {} {}, but tensor {} is {} {}{}", Name(wanted.type),
+      Describe(wanted.shape), tensor, Name(given.type), Describe(given.shape),
+      fits_transposed ? fmt::format("; --bind {}={}.T transposes it", wanted.name, tensor) : "");
 }
 
 Result<std::shared_ptr<const MappedFile>> WeightSource::Map(const Path& path) {
@@ -177,7 +185,8 @@ Result<std::shared_ptr<const MappedFile>> WeightSource::Map(const Path& path) {
 
 Result<Constant> WeightSource::LoadBin(Constant wanted, const Path& path) {
   bound_.insert(wanted.name);
-  if (const std::string& owner = bin_owners_.try_emplace(path, wanted.name).first->second; owner != wanted.name) {
+  if (const std::string& owner = bin_owners_.try_emplace(path, wanted.name).first->second;
+      owner != wanted.name) {
     return Fail(ErrorCode::kBadFile, "{} is the file of weight {} too", path.string(), owner);
   }
   HEARTH_ASSIGN(const auto file, Map(path));
@@ -212,13 +221,16 @@ Result<Constant> WeightSource::LoadExternal(const onnx::TensorProto& tensor, Con
   }
   const auto file = Map(path);
   if (!file) {
-    return file.error().code == ErrorCode::kNotFound && !options_.paths.empty() ? lacks() : Failure(file.error());
+    return file.error().code == ErrorCode::kNotFound && !options_.paths.empty()
+               ? lacks()
+               : Failure(file.error());
   }
   const uint64_t bytes = *StorageBytes(wanted.type, wanted.shape), size = (*file)->bytes().size();
   HEARTH_ASSIGN(const uint64_t offset, ExternalNumber(tensor, "offset", 0));
   HEARTH_ASSIGN(const uint64_t length, ExternalNumber(tensor, "length", bytes));
   if (length != bytes) {
-    return Fail(ErrorCode::kBadFile, "its length is {} bytes, but its shape needs {}", length, bytes);
+    return Fail(ErrorCode::kBadFile, "its length is {} bytes, but its shape needs {}", length,
+                bytes);
   }
   if (offset > size || bytes > size - offset) {
     return Fail(ErrorCode::kBadFile, "{} is truncated: it has {} bytes, not {} from offset {}",

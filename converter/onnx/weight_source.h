@@ -30,7 +30,8 @@ class WeightSource {
   static Result<WeightSource> Open(Path folder, const WeightOptions& options);
 
   // `owner` keeps `tensor` alive. Only an initializer may come from `--weights`.
-  Constant Load(const onnx::TensorProto& tensor, std::shared_ptr<const void> owner, bool initializer);
+  Constant Load(const onnx::TensorProto& tensor, std::shared_ptr<const void> owner,
+                bool initializer);
 
   // The tensor in `--weights` that stands in for an input, if there is one.
   std::optional<Constant> BindInput(const std::string& name, ElementType type,
@@ -56,7 +57,7 @@ class WeightSource {
   WeightOptions options_;
   GivenWeights given_;
   std::set<std::string> bound_;  // The graph's names that came from `--weights`.
-  bool lacking_ = false;          // Whether a weight could not be had.
+  bool lacking_ = false;         // Whether a weight could not be had.
   std::map<Path, std::string> bin_owners_;
   std::map<Path, std::shared_ptr<const MappedFile>> files_;
 };

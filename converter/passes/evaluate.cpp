@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "converter/graph/sample_inputs.h"
-#include "converter/passes/passes.h"
 #include "engine/ops/onnx/op_tables.h"
 
 namespace hearth {
@@ -13,6 +12,9 @@ namespace {
 // value in each run is cheaper than storing it.
 constexpr int64_t kNodeGrowth = 1 << 20;
 constexpr int64_t kTotalGrowth = 1 << 26;
+
+// A constant of more elements is a weight, which is read only to fold it.
+constexpr int64_t kSmallElements = 1 << 14;
 
 struct Fact {
   std::optional<Tensor> tensor;  // Unset if nothing is known. Hollow for a weight.
@@ -30,12 +32,16 @@ int64_t Elements(std::span<const Tensor> tensors) {
 class Evaluator {
  public:
   Evaluator(Graph& graph, const OperatorSet& operators, const OpContext& context)
-      : graph_(graph), operators_(operators), context_(context), facts_(graph.values.size()),
+      : graph_(graph),
+        operators_(operators),
+        context_(context),
+        facts_(graph.values.size()),
         readers_(graph.values.size()) {}
 
   Evaluation Run() {
     for (const auto& [id, shape] : SampleShapes(graph_)) {
-      const Value& input = graph_.values[id];
+      Value& input = graph_.values[id];
+      input.fixed_rank = true;
       if (BitsOf(input.type) == 0 || !CheckShape(shape)) continue;
       facts_[id] = {Tensor::Hollow(input.type, shape), input.shape == shape};
     }
@@ -74,7 +80,8 @@ class Evaluator {
     if (!value.constant) return facts_[id];
     if (BitsOf(value.type) == 0 || value.constant->type == ElementType::kUndefined) return {};
     const Tensor hollow = Tensor::Hollow(value.type, value.constant->shape);
-    return {hollow.size() > kSmallElements ? hollow : Read(id).value_or(hollow), true, !value.constant->absence};
+    return {hollow.size() > kSmallElements ? hollow : Read(id).value_or(hollow), true,
+            !value.constant->absence};
   }
 
   // Whether the node became constants.
@@ -109,14 +116,16 @@ class Evaluator {
     if (!outputs) {
       const bool unsupported = outputs.error().code == ErrorCode::kUnsupported;
       (unsupported || certain ? result_.problems : result_.doubts)
-          .push_back(node.ProblemAt(unsupported ? stage::kOperator : stage::kShapes, outputs.error().message));
+          .push_back(node.ProblemAt(unsupported ? stage::kOperator : stage::kShapes,
+                                    outputs.error().message));
       return false;
     }
     out.fixed_elements &= computes;
     return Record(node, *outputs, out);
   }
 
-  Result<std::vector<Tensor>> Compute(const CheckedNode& checked, std::vector<Tensor> inputs) const {
+  Result<std::vector<Tensor>> Compute(const CheckedNode& checked,
+                                      std::vector<Tensor> inputs) const {
     for (size_t index = 0; index < inputs.size(); ++index) {
       if (!inputs[index].hollow() || !checked.input(index).reads_elements) continue;
       HEARTH_ASSIGN(inputs[index], Read(checked.node().inputs[index]));
@@ -125,9 +134,17 @@ class Evaluator {
   }
 
   bool Record(const Node& node, std::span<const Tensor> outputs, const Fact& like) {
+    const bool guesses_rank = node.op == op::kMerge ||
+                              (node.op == "Squeeze" && node.inputs.size() < 2 && !node.Has("axes"));
+    const bool fixed_rank =
+        like.fixed_shape ||
+        (!guesses_rank && std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) {
+          return id == kNone || graph_.values[id].fixed_rank || graph_.values[id].constant;
+        }));
     bool folds = like.fixed_elements;
     for (size_t index = 0; index < outputs.size(); ++index) {
-      folds &= node.outputs[index] == kNone || (outputs[index].present() && !outputs[index].hollow());
+      folds &=
+          node.outputs[index] == kNone || (outputs[index].present() && !outputs[index].hollow());
     }
     for (size_t index = 0; index < outputs.size(); ++index) {
       const ValueId id = node.outputs[index];
@@ -138,7 +155,9 @@ class Evaluator {
       Value& value = graph_.values[id];
       value.type = tensor.type();
       value.shape = tensor.shape();
-      if (folds) value.constant = std::make_shared<const Constant>(Constant::Of(value.name, tensor));
+      value.fixed_rank = fixed_rank;
+      if (folds)
+        value.constant = std::make_shared<const Constant>(Constant::Of(value.name, tensor));
     }
     return folds;
   }

@@ -15,20 +15,20 @@ Status Forward(Rewriter& rewriter) {
 }
 
 Status GiveConstant(Rewriter& rewriter, Constant constant) {
-  rewriter.Replace(0, rewriter.AddConstant(std::move(constant), rewriter.value(rewriter.node().inputs[0]).type));
+  rewriter.Replace(
+      0, rewriter.AddConstant(std::move(constant), rewriter.value(rewriter.node().inputs[0]).type));
   return {};
 }
 
 ElementType CastTarget(const Node& node) { return static_cast<ElementType>(node.Int("to", 0)); }
 
-// A weight keeps the precision that it has, where a scalar is rounded as the graph says.
+// Only where that rounds nothing.
 Status FoldFloatCast(Rewriter& rewriter) {
   HEARTH_ASSIGN(Constant input, rewriter.ConstantAt(0));
   const ElementType to = CastTarget(rewriter.node());
-  if (HeldAs(input.type) != ElementType::kFloat32 || HeldAs(to) != ElementType::kFloat32 ||
-      (to != ElementType::kFloat32 && input.size() <= kSmallElements)) {
+  if (HeldAs(input.type) != ElementType::kFloat32 ||
+      (to != ElementType::kFloat32 && to != input.type))
     return Leave();
-  }
   rewriter.Replace(0, rewriter.AddConstant(std::move(input), to));
   return {};
 }
@@ -36,7 +36,8 @@ Status FoldFloatCast(Rewriter& rewriter) {
 Status NameCastType(Rewriter& rewriter) {
   const ElementType to = rewriter.value(rewriter.node().inputs[1]).type;
   if (BitsOf(to) == 0) return Leave();
-  rewriter.Replace(0, rewriter.Emit("Cast", {rewriter.node().inputs[0]}, std::nullopt, {{"to", IntAttribute(static_cast<int>(to))}}));
+  rewriter.Replace(0, rewriter.Emit("Cast", {rewriter.node().inputs[0]}, std::nullopt,
+                                    {{"to", IntAttribute(static_cast<int>(to))}}));
   return {};
 }
 
@@ -53,21 +54,24 @@ Status FoldTranspose(Rewriter& rewriter) {
 Status FoldReshape(Rewriter& rewriter) {
   HEARTH_ASSIGN(Constant input, rewriter.ConstantAt(0));
   HEARTH_ASSIGN(const Constant target, rewriter.ConstantAt(1));
-  if (input.transposed || target.absence || target.type != ElementType::kInt64 || input.size() == 0) return Leave();
-  HEARTH_ASSIGN(const Tensor shaped, Reshape(Tensor::Hollow(input.type, input.shape), target.Ints()));
+  if (input.transposed || target.absence || target.type != ElementType::kInt64 || input.size() == 0)
+    return Leave();
+  HEARTH_ASSIGN(const Tensor shaped,
+                Reshape(Tensor::Hollow(input.type, input.shape), target.Ints()));
   input.shape = shaped.shape();
   return GiveConstant(rewriter, std::move(input));
 }
 
 Result<bool> KnownCondition(const Rewriter& rewriter) {
   HEARTH_ASSIGN(const Constant condition, rewriter.ConstantAt(0));
-  if (condition.absence || condition.type != ElementType::kBool || condition.size() != 1) return Leave();
+  if (condition.absence || condition.type != ElementType::kBool || condition.size() != 1)
+    return Leave();
   return condition.StoredInt(0) != 0;
 }
 
 // The branch that is not taken loses its only reader, the merge.
 Status FoldGate(Rewriter& rewriter) {
-  if (!rewriter.ConstantAt(1)) HEARTH_TRY(KnownCondition(rewriter));
+  HEARTH_TRY(KnownCondition(rewriter));
   return Forward<1>(rewriter);
 }
 
@@ -78,8 +82,10 @@ Status FoldMerge(Rewriter& rewriter) {
 
 Status DropFloatCast(Rewriter& rewriter) {
   const ElementType from = rewriter.value(rewriter.node().inputs[0]).type;
-  return HeldAs(from) == ElementType::kFloat32 && HeldAs(CastTarget(rewriter.node())) == ElementType::kFloat32
-             ? Forward<0>(rewriter) : Leave();
+  return HeldAs(from) == ElementType::kFloat32 &&
+                 HeldAs(CastTarget(rewriter.node())) == ElementType::kFloat32
+             ? Forward<0>(rewriter)
+             : Leave();
 }
 
 }  // namespace
@@ -91,9 +97,14 @@ Status FoldViews(Graph& graph) {
       {Op("CastLike", {Any(), Any()}), NameCastType, {"saturate"}},
       {Op("Transpose", {Const()}), FoldTranspose, {"perm"}},
       {Op("Reshape", {Const(), Const()}), FoldReshape, {"allowzero"}},
-      {Op(op::kGate, {}), FoldGate, {"when"}},
-      {Op(op::kMerge, {}), FoldMerge},
+      {Op(op::kGate, {Any(), Const()}), Forward<1>, {"when"}},
   };
+  HEARTH_TRY(FoldBranches(graph));
+  return Rewrite(graph, rules);
+}
+
+Status FoldBranches(Graph& graph) {
+  const Rule rules[] = {{Op(op::kGate, {}), FoldGate, {"when"}}, {Op(op::kMerge, {}), FoldMerge}};
   return Rewrite(graph, rules);
 }
 

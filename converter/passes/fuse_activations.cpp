@@ -11,7 +11,9 @@ Status FuseGate(Rewriter& rewriter) {
   const ValueId x = activation.inputs[0];
   const ValueId factor = rewriter.Captured("factor");
   const auto rows = rewriter.value(x).rows;
-  if (rewriter.value(factor).rows->width != rows->width || rewriter.value(rewriter.node().outputs[0]).rows->width != rows->width) return Leave();
+  if (rewriter.value(factor).rows->width != rows->width ||
+      rewriter.value(rewriter.node().outputs[0]).rows->width != rows->width)
+    return Leave();
   rewriter.Replace(0,
                    factor == x && activation.Text("function", "") == "sigmoid"
                        ? rewriter.Emit(op::kActivation, {x}, rows, {{"function", "silu"}})

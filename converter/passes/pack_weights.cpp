@@ -11,11 +11,14 @@ bool HoldsDoubles(const Rewriter& rewriter, size_t input) {
   return rewriter.value(rewriter.node().inputs[input]).type == ElementType::kFloat64;
 }
 
-Status Emit(Rewriter& rewriter, std::string_view op, Matrix weights, size_t bias, Attributes attributes = {}) {
+Status Emit(Rewriter& rewriter, std::string_view op, Matrix weights, size_t bias,
+            Attributes attributes = {}) {
   const Node& node = rewriter.node();
   if (HoldsDoubles(rewriter, 1)) return Leave();
-  rewriter.Replace(0, rewriter.Emit(op, {node.inputs[0], rewriter.AddMatrix(std::move(weights)), node.Input(bias)},
-                                    std::nullopt, std::move(attributes)));
+  rewriter.Replace(
+      0,
+      rewriter.Emit(op, {node.inputs[0], rewriter.AddMatrix(std::move(weights)), node.Input(bias)},
+                    std::nullopt, std::move(attributes)));
   return {};
 }
 
@@ -29,14 +32,16 @@ Status PackGemm(Rewriter& rewriter, Matrix weights) {
   if (node.Input(2) != kNone) {
     HEARTH_ASSIGN(const Constant bias, rewriter.ConstantAt(2));
     const Shape row = {1, weights.rows()};
-    if (node.Float("beta", 1) != 1 || (bias.shape != row && bias.shape != Shape{row[1]})) return Leave();
+    if (node.Float("beta", 1) != 1 || (bias.shape != row && bias.shape != Shape{row[1]}))
+      return Leave();
   }
   return Emit(rewriter, op::kDense, std::move(weights), 2);
 }
 
 Status PackConv(Rewriter& rewriter) {
   HEARTH_ASSIGN(Constant weights, rewriter.ConstantAt(1));
-  if (rewriter.node().Int("group", 1) != 1 || weights.shape.size() < 3 || weights.size() == 0) return Leave();
+  if (rewriter.node().Int("group", 1) != 1 || weights.shape.size() < 3 || weights.size() == 0)
+    return Leave();
   Attributes attributes = rewriter.node().attributes;
   attributes.erase("group");
   attributes["kernel_shape"] = Shape(weights.shape.begin() + 2, weights.shape.end());
@@ -50,19 +55,22 @@ Status PackTables(Graph& graph, bool all_tables) {
   for (const Node& node : graph.nodes) {
     if (node.op == op::kDense) products.push_back(graph.values[node.inputs[1]].matrix);
   }
-  return Rewrite(graph, RulesForTables([&](Rewriter& rewriter, Matrix table) -> Status {
-    const Node& node = rewriter.node();
-    const bool floats = node.op == "Gather";
-    if (HoldsDoubles(rewriter, 0) ||
-        (floats && !all_tables &&
-         std::none_of(products.begin(), products.end(), [&](const auto& head) { return table.SameWeights(*head); }))) {
-      return Leave();
-    }
-    const auto type = static_cast<int64_t>(rewriter.value(node.inputs[floats ? 0 : 2]).type);
-    rewriter.Replace(0, rewriter.Emit(op::kLookup, {node.inputs[1], rewriter.AddMatrix(std::move(table))},
-                                      std::nullopt, {{"dtype", IntAttribute(type)}}));
-    return {};
-  }));
+  return Rewrite(
+      graph, RulesForTables([&](Rewriter& rewriter, Matrix table) -> Status {
+        const Node& node = rewriter.node();
+        const bool floats = node.op == "Gather";
+        if (HoldsDoubles(rewriter, 0) ||
+            (floats && !all_tables &&
+             std::none_of(products.begin(), products.end(),
+                          [&](const auto& head) { return table.SameWeights(*head); }))) {
+          return Leave();
+        }
+        const auto type = static_cast<int64_t>(rewriter.value(node.inputs[floats ? 0 : 2]).type);
+        rewriter.Replace(
+            0, rewriter.Emit(op::kLookup, {node.inputs[1], rewriter.AddMatrix(std::move(table))},
+                             std::nullopt, {{"dtype", IntAttribute(type)}}));
+        return {};
+      }));
 }
 
 }  // namespace
@@ -70,7 +78,8 @@ Status PackTables(Graph& graph, bool all_tables) {
 Status PackWeights(Graph& graph, bool all_tables) {
   std::vector<Rule> rules = RulesForProducts(Any(), PackProduct);
   rules.push_back(RuleForGemm(PackGemm));
-  rules.push_back({Op("Conv", {Any()}), PackConv,
+  rules.push_back({Op("Conv", {Any()}),
+                   PackConv,
                    {"auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"}});
   HEARTH_TRY(Rewrite(graph, rules));
   return PackTables(graph, all_tables);

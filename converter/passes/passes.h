@@ -6,11 +6,11 @@
 
 namespace hearth {
 
-// A constant of more elements is a weight, which is read only when that cannot be avoided.
-inline constexpr int64_t kSmallElements = 1 << 14;
+// Leaves of an If whose condition is a constant only the branch that it takes.
+Status FoldBranches(Graph& graph);
 
-// Folds transposes, reshapes and casts of weights without reading them, and an If whose condition
-// is known. evaluate.h folds the rest.
+// Folds transposes, reshapes and casts of weights without reading them, and branches.
+// evaluate.h folds the rest.
 Status FoldViews(Graph& graph);
 
 // ---- The fused path, around lift/lift.h

@@ -16,8 +16,10 @@ Status ShareMatrices(Graph& graph) {
       const Matrix& matrix = *graph.values[id].matrix;
       std::vector<float> row(matrix.columns());
       matrix.ReadRows(0, 1, row.data());
-      const std::string_view bytes(reinterpret_cast<const char*>(row.data()), row.size() * sizeof(float));
-      auto& alike = candidates[{matrix.rows(), matrix.absent() ? matrix.name() : std::string(bytes)}];
+      const std::string_view bytes(reinterpret_cast<const char*>(row.data()),
+                                   row.size() * sizeof(float));
+      auto& alike =
+          candidates[{matrix.rows(), matrix.absent() ? matrix.name() : std::string(bytes)}];
       const auto same = std::find_if(alike.begin(), alike.end(), [&](ValueId other) {
         return matrix.SameWeights(*graph.values[other].matrix);
       });

@@ -46,9 +46,7 @@ Status SplitProducts(Graph& graph) {
   };
   const Rule rules[] = {
       {Op(op::kColumns, {product}), split(false), {"first", "count"}},
-      {Op(op::kColumns, {Op(op::kAdd, {product, Const("bias")})}),
-       split(true),
-       {"first", "count"}},
+      {Op(op::kColumns, {Op(op::kAdd, {product, Const("bias")})}), split(true), {"first", "count"}},
   };
   return Rewrite(graph, rules);
 }

@@ -70,8 +70,8 @@ Result<Matrix> OfQuantizedGather(const Rewriter& rewriter) {
   return Matrix::FromBlocks(codes, codes.shape[0], columns, quantization);
 }
 
-Rule WithMatrix(Pattern pattern, Result<Matrix> (*read)(const Rewriter&), const MatrixRewrite& rewrite,
-                std::vector<std::string_view> attributes) {
+Rule WithMatrix(Pattern pattern, Result<Matrix> (*read)(const Rewriter&),
+                const MatrixRewrite& rewrite, std::vector<std::string_view> attributes) {
   return {std::move(pattern),
           [=](Rewriter& rewriter) -> Status {
             HEARTH_ASSIGN(Matrix matrix, read(rewriter));
@@ -94,8 +94,8 @@ Rule RuleForGemm(const MatrixRewrite& rewrite) {
 
 std::vector<Rule> RulesForTables(const MatrixRewrite& rewrite) {
   return {WithMatrix(Op("Gather", {Const(), Any()}), OfGather, rewrite, {"axis"}),
-          WithMatrix(Op("com.microsoft.GatherBlockQuantized", {Const(), Any()}), OfQuantizedGather, rewrite,
-                     {"bits", "block_size", "gather_axis", "quantize_axis"})};
+          WithMatrix(Op("com.microsoft.GatherBlockQuantized", {Const(), Any()}), OfQuantizedGather,
+                     rewrite, {"bits", "block_size", "gather_axis", "quantize_axis"})};
 }
 
 }  // namespace hearth

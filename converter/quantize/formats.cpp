@@ -82,7 +82,8 @@ void ChooseGenericFormats(Graph& graph, Quantization quantization) {
   if (quantization == Quantization::kF32) return;
   std::map<ValueId, std::set<std::string_view>> readers;
   for (const Node& node : graph.nodes) {
-    if (node.Input(1) != kNone && graph.values[node.inputs[1]].matrix) readers[node.inputs[1]].insert(node.op);
+    if (node.Input(1) != kNone && graph.values[node.inputs[1]].matrix)
+      readers[node.inputs[1]].insert(node.op);
   }
   for (const auto& [id, ops] : readers) {
     Value& value = graph.values[id];
@@ -90,7 +91,8 @@ void ChooseGenericFormats(Graph& graph, Quantization quantization) {
     const int bits = quantization == Quantization::kQ4 && !ops.contains(op::kLookup) ? 4 : 8;
     if (KeepsIntegers(matrix, bits)) {
       value.format = KeptFormat(matrix);
-    } else if (quantization != Quantization::kAuto && !ops.contains(op::kConv) && WorthQuantizing(matrix)) {
+    } else if (quantization != Quantization::kAuto && !ops.contains(op::kConv) &&
+               WorthQuantizing(matrix)) {
       value.format = QuantizedFormat{.bits = bits};
     }
   }

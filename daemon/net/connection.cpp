@@ -21,7 +21,8 @@ constexpr size_t kStallBytes = 64 << 10;
 bool TakesFile(const ipc::Request& request) {
   const auto& inputs = request.run().inputs();
   return request.has_add_model() ||
-         std::any_of(inputs.begin(), inputs.end(), [](const auto& input) { return input.has_offset(); });
+         std::any_of(inputs.begin(), inputs.end(),
+                     [](const auto& input) { return input.has_offset(); });
 }
 
 }  // namespace

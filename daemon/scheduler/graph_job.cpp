@@ -21,9 +21,10 @@ Result<bool> GraphJob::Advance(const OpContext& context) {
 
 Status GraphJob::Compute(const OpContext& context) {
   if (!run_) {
-    HEARTH_ASSIGN(run_, GraphRun::Start(*model_->model->graph(), context, std::exchange(tensors_, {})));
+    HEARTH_ASSIGN(run_,
+                  GraphRun::Start(*model_->model->graph(), context, std::exchange(tensors_, {})));
   }
-  for (const auto end = Clock::now() + kSlice; !run_->done(); ) {
+  for (const auto end = Clock::now() + kSlice; !run_->done();) {
     if (Clock::now() > end) return {};
     HEARTH_TRY(run_->Step());
   }
@@ -43,7 +44,8 @@ void GraphJob::SendPiece() {
     piece.mutable_shape()->Assign(tensor.shape().begin(), tensor.shape().end());
   }
   const int64_t count = std::min(kPieceElements, tensor.size() - sent_elements_);
-  piece.set_data(ToStored({tensor.type(), {count}, tensor.data() + sent_elements_ * tensor.element_bytes(), nullptr}));
+  piece.set_data(ToStored(
+      {tensor.type(), {count}, tensor.data() + sent_elements_ * tensor.element_bytes(), nullptr}));
   call_->Send(std::move(event));
   sent_elements_ += count;
   if (sent_elements_ < tensor.size()) return;

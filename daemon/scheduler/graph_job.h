@@ -15,7 +15,10 @@ class GraphJob {
  public:
   GraphJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model,
            ipc::Priority priority, std::vector<NamedTensor> inputs)
-      : call_(std::move(call)), model_(std::move(model)), priority_(priority), tensors_(std::move(inputs)) {}
+      : call_(std::move(call)),
+        model_(std::move(model)),
+        priority_(priority),
+        tensors_(std::move(inputs)) {}
 
   const Call& call() const { return *call_; }
   ipc::Priority priority() const { return priority_; }

@@ -31,7 +31,8 @@ Scheduler::Scheduler(const Config& config)
     : decoder_options_(DecoderOptionsOf(config)),
       threads_(config.threads),
       pages_(config.memory_budget),
-      graph_context_{*FindKernelSet(config.kernel_set), &threads_, TensorMemory(config.memory_budget)},
+      graph_context_{*FindKernelSet(config.kernel_set), &threads_,
+                     TensorMemory(config.memory_budget)},
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 void Scheduler::Submit(Job job) {
@@ -70,7 +71,8 @@ void Scheduler::Run(const std::stop_token& stop) {
         if (!job.ended()) job.Fail({ErrorCode::kInternal, error.what()});
       }
       jobs_.clear();
-      for (const GraphJob& job : std::exchange(graph_jobs_, {})) job.call().Refuse({ErrorCode::kInternal, error.what()});
+      for (const GraphJob& job : std::exchange(graph_jobs_, {}))
+        job.call().Refuse({ErrorCode::kInternal, error.what()});
       active_jobs_ = active_graph_jobs_ = paused_jobs_ = 0;
       idle = true;
     }
@@ -91,9 +93,9 @@ void Scheduler::TakeSubmitted(const std::stop_token& stop, bool wait) {
 bool Scheduler::TakeTurn() {
   const std::vector<Job*> batch = ChooseBatch();
   const auto graph = ChooseGraphJob();
-  if (graph != graph_jobs_.end() &&
-      (batch.empty() || graph->call().cancelled() ||
-       std::pair(graph->priority(), graph_ran_last_) < std::pair(batch.front()->spec().priority, true))) {
+  if (graph != graph_jobs_.end() && (batch.empty() || graph->call().cancelled() ||
+                                     std::pair(graph->priority(), graph_ran_last_) <
+                                         std::pair(batch.front()->spec().priority, true))) {
     graph_ran_last_ = true;
     Advance(graph);
     return true;
@@ -107,7 +109,9 @@ std::list<GraphJob>::iterator Scheduler::ChooseGraphJob() {
   auto chosen = graph_jobs_.end();
   for (auto job = graph_jobs_.begin(); job != graph_jobs_.end(); ++job) {
     if (job->call().cancelled()) return job;
-    if (!job->call().stalled() && (chosen == graph_jobs_.end() || job->priority() < chosen->priority())) chosen = job;
+    if (!job->call().stalled() &&
+        (chosen == graph_jobs_.end() || job->priority() < chosen->priority()))
+      chosen = job;
   }
   return chosen;
 }

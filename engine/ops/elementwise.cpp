@@ -17,11 +17,13 @@ BuiltOperator BuildBinary(NodeReader& node, Combine combine) {
   };
   if (!node.IsConstant(1)) {
     HEARTH_ASSIGN(const Rows right, node.Input(1));
-    if (right.set != left.set || left.width % right.width != 0) return Misshapen("its inputs differ in shape");
+    if (right.set != left.set || left.width % right.width != 0)
+      return Misshapen("its inputs differ in shape");
     return MakeOperator([=](const Step& step) {
       step.ForEachRow(out, [&](int row) {
         for (int at = 0; at < out.width; at += right.width) {
-          apply(step.Row(left, row) + at, step.Row(right, row), right.width, step.Row(out, row) + at);
+          apply(step.Row(left, row) + at, step.Row(right, row), right.width,
+                step.Row(out, row) + at);
         }
       });
     });

@@ -54,7 +54,8 @@ BuiltOperator BuildPick(NodeReader& node) {
     if (input.set != out.set || first < 0 || count < 0 || count > input.width - first) {
       return Misshapen("a run is outside its input");
     }
-    runs.push_back({input, static_cast<int>(first), static_cast<int>(count), numbers[at + 3] < 0 ? -1.0f : 1.0f});
+    runs.push_back({input, static_cast<int>(first), static_cast<int>(count),
+                    numbers[at + 3] < 0 ? -1.0f : 1.0f});
     width += count;
   }
   if (width != out.width) return Misshapen("its runs do not fill its output");
@@ -63,7 +64,8 @@ BuiltOperator BuildPick(NodeReader& node) {
       float* y = step.Row(out, row);
       for (const Run& run : runs) {
         const float* x = step.Row(run.input, row) + run.first;
-        y = std::transform(x, x + run.count, y, [sign = run.sign](float value) { return sign * value; });
+        y = std::transform(x, x + run.count, y,
+                           [sign = run.sign](float value) { return sign * value; });
       }
     });
   });

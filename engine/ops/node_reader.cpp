@@ -20,7 +20,8 @@ Result<Rows> NodeReader::Input(int index) {
 
 Status NodeReader::Tokens(int index) {
   read_inputs_.insert(index);
-  if (HasInput(index) && node_.inputs[index] == ValueOf(context_.graph.inputs, Role::kTokens)) return {};
+  if (HasInput(index) && node_.inputs[index] == ValueOf(context_.graph.inputs, Role::kTokens))
+    return {};
   return Fail(ErrorCode::kBadFile, "input {} is not the tokens", index);
 }
 

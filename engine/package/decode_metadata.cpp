@@ -49,7 +49,8 @@ class Copier {
   size_t spent_ = 0;
 };
 
-Result<TensorInfo> DecodeTensor(const schema::Tensor& stored, uint64_t weights_bytes, Copier& copy) {
+Result<TensorInfo> DecodeTensor(const schema::Tensor& stored, uint64_t weights_bytes,
+                                Copier& copy) {
   HEARTH_TRY(CheckKnown(stored.layout(), "weight layout"));
   TensorInfo tensor{.name = copy.Text(stored.name()),
                     .type = static_cast<ElementType>(stored.type()),
@@ -83,8 +84,12 @@ Result<Attribute> DecodeAttribute(const schema::Attribute& stored, Copier& copy)
 }
 
 Result<NodeInfo> DecodeNode(const schema::Node& stored, int values, Copier& copy) {
-  NodeInfo node{copy.Text(stored.name()),    copy.Text(stored.op()), copy.List(stored.inputs()),
-                copy.List(stored.outputs()), {},                     stored.opset()};
+  NodeInfo node{copy.Text(stored.name()),
+                copy.Text(stored.op()),
+                copy.List(stored.inputs()),
+                copy.List(stored.outputs()),
+                {},
+                stored.opset()};
   const auto within = [&](const std::vector<int>& ids) {
     return std::all_of(ids.begin(), ids.end(), [&](int id) { return id >= kNone && id < values; });
   };
@@ -98,7 +103,8 @@ Result<NodeInfo> DecodeNode(const schema::Node& stored, int values, Copier& copy
 }
 
 Result<std::vector<Port>> DecodePorts(
-    const flatbuffers::Vector<flatbuffers::Offset<schema::Port>>& stored, int values, Copier& copy) {
+    const flatbuffers::Vector<flatbuffers::Offset<schema::Port>>& stored, int values,
+    Copier& copy) {
   std::vector<Port> ports;
   for (const auto* port : stored) {
     HEARTH_TRY(CheckKnown(port->role(), "role"));

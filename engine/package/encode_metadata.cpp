@@ -71,8 +71,8 @@ auto EncodeGraph(Builder& builder, const GraphInfo& graph) {
   const auto nodes = EncodeAll(builder, graph.nodes, EncodeNode);
   const auto inputs = EncodeAll(builder, graph.inputs, EncodePort);
   const auto outputs = EncodeAll(builder, graph.outputs, EncodePort);
-  return schema::CreateGraph(builder, name, static_cast<schema::GraphKind>(graph.kind), values, nodes, inputs,
-                             outputs);
+  return schema::CreateGraph(builder, name, static_cast<schema::GraphKind>(graph.kind), values,
+                             nodes, inputs, outputs);
 }
 
 auto EncodeGeneration(Builder& builder, const GenerationInfo& generation) {

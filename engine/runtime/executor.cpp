@@ -15,8 +15,13 @@ constexpr int kMaxStepRows = 4096;
 
 class Executor final : public Decoder {
  public:
-  Executor(std::shared_ptr<const Model> model, const StepSetup& setup, const DecoderOptions& options)
-      : model_(std::move(model)), program_(model_->program()), setup_(setup), profile_(options.profile), observer_(options.observer) {}
+  Executor(std::shared_ptr<const Model> model, const StepSetup& setup,
+           const DecoderOptions& options)
+      : model_(std::move(model)),
+        program_(model_->program()),
+        setup_(setup),
+        profile_(options.profile),
+        observer_(options.observer) {}
 
   Status AllocateMemory() {
     size_t scratch_bytes = 0;

@@ -10,7 +10,9 @@ namespace hearth {
 namespace {
 
 Result<Tensor> FitInput(const ValueInfo& wanted, const Tensor& given, const OpContext& context) {
-  const auto fits = [](int64_t size, int64_t actual) { return size == kOpenDimension || size == actual; };
+  const auto fits = [](int64_t size, int64_t actual) {
+    return size == kOpenDimension || size == actual;
+  };
   HEARTH_REQUIRE(!wanted.shape || std::equal(wanted.shape->begin(), wanted.shape->end(),
                                              given.shape().begin(), given.shape().end(), fits),
                  "the graph takes {}, not {}", Describe(wanted), Describe(given));
@@ -53,8 +55,8 @@ Result<GraphRun> GraphRun::Start(const TensorProgram& program, OpContext context
   for (const NamedTensor& input : inputs) {
     const auto port = std::find_if(program.inputs.begin(), program.inputs.end(),
                                    [&](const Port& each) { return each.name == input.name; });
-    HEARTH_REQUIRE(port != program.inputs.end(), "the graph has no input {}; it takes {}", input.name,
-                   ListInputs(program));
+    HEARTH_REQUIRE(port != program.inputs.end(), "the graph has no input {}; it takes {}",
+                   input.name, ListInputs(program));
     if (!program.read[port->value]) continue;
     HEARTH_REQUIRE(!run.values_[port->value].present(), "input {} is given twice", input.name);
     Result<Tensor> fitted = FitInput(program.values[port->value], input.tensor, run.context_);
@@ -62,8 +64,8 @@ Result<GraphRun> GraphRun::Start(const TensorProgram& program, OpContext context
     run.values_[port->value] = std::move(*fitted);
   }
   for (const Port& port : program.inputs) {
-    HEARTH_REQUIRE(run.values_[port.value].present() || !program.read[port.value], "input {} is missing; the graph takes {}",
-                   port.name, ListInputs(program));
+    HEARTH_REQUIRE(run.values_[port.value].present() || !program.read[port.value],
+                   "input {} is missing; the graph takes {}", port.name, ListInputs(program));
   }
   return run;
 }

@@ -65,7 +65,8 @@ Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const Operato
   const PackageDescription& description = package.description();
   if (description.graphs.size() == 1 && description.graphs[0].kind == GraphKind::kTensors) {
     HEARTH_ASSIGN(TensorProgram graph,
-                  TensorProgram::Build(description.graphs[0], operators != nullptr ? *operators : OperatorSet(),
+                  TensorProgram::Build(description.graphs[0],
+                                       operators != nullptr ? *operators : OperatorSet(),
                                        description.tensors, package.weights()));
     model->graph_ = std::make_unique<TensorProgram>(std::move(graph));
   } else {

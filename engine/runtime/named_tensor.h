@@ -15,6 +15,7 @@ struct NamedTensor {
 };
 
 // Sees each value that a node makes. A failure ends the run.
-using ValueObserver = std::function<Status(const NodeInfo&, const std::string& value, const Tensor&)>;
+using ValueObserver =
+    std::function<Status(const NodeInfo&, const std::string& value, const Tensor&)>;
 
 }  // namespace hearth

@@ -12,11 +12,13 @@ Result<Tensor> Logits(const std::shared_ptr<const Model>& model, const OpContext
                       const Tensor& ids, const ValueObserver& observer) {
   const int64_t length = ids.dim(-1), vocabulary = model->info().vocabulary_size;
   // An observer sees whole values only if a sequence is one step.
-  const int step_rows = static_cast<int>(std::min<int64_t>(length, observer ? INT32_MAX : DecoderOptions().step_rows));
-  HEARTH_ASSIGN(const auto decoder,
-                CreateDecoder(model, *context.threads,
-                              {.step_rows = step_rows, .logit_rows = step_rows,
-                               .kernel_set = std::string(context.kernels->name), .observer = observer}));
+  const int step_rows = static_cast<int>(
+      std::min<int64_t>(length, observer ? INT32_MAX : DecoderOptions().step_rows));
+  HEARTH_ASSIGN(const auto decoder, CreateDecoder(model, *context.threads,
+                                                  {.step_rows = step_rows,
+                                                   .logit_rows = step_rows,
+                                                   .kernel_set = std::string(context.kernels->name),
+                                                   .observer = observer}));
   Shape shape = ids.shape();
   shape.push_back(vocabulary);
   HEARTH_ASSIGN(Tensor logits, context.memory.Allocate(ElementType::kFloat32, shape));
@@ -26,7 +28,8 @@ Result<Tensor> Logits(const std::shared_ptr<const Model>& model, const OpContext
     for (int64_t first = start; first < start + length; first += step_rows) {
       std::vector<TokenId> tokens;
       for (int64_t at = first; at < std::min(first + step_rows, start + length); ++at) {
-        tokens.push_back(static_cast<TokenId>(std::clamp<int64_t>(ids.Int(at), INT32_MIN, INT32_MAX)));
+        tokens.push_back(
+            static_cast<TokenId>(std::clamp<int64_t>(ids.Int(at), INT32_MIN, INT32_MAX)));
       }
       const StepEntry entry{&sequence, tokens, static_cast<int>(tokens.size())};
       HEARTH_ASSIGN(const std::span<float> rows, decoder->Step({&entry, 1}));
@@ -57,7 +60,9 @@ Result<std::vector<NamedTensor>> RunModel(const std::shared_ptr<const Model>& mo
   for (const auto& [name, tensor] : inputs) {
     if (name == info.tokens_input) ids = &tensor;
     HEARTH_REQUIRE(name == info.tokens_input || IsImplied(tensor),
-                   "input {} is not an empty past, a mask of ones or positions from 0, which a fused decoder assumes", name);
+                   "input {} is not an empty past, a mask of ones or positions from 0, which a "
+                   "fused decoder assumes",
+                   name);
   }
   HEARTH_REQUIRE(ids != nullptr && ids->rank() > 0 && ids->size() > 0 && !IsFloat(ids->type()),
                  "a fused decoder takes {}: integers of [batch, length]", info.tokens_input);

@@ -35,7 +35,8 @@ Status CheckFlow(const GraphInfo& graph) {
   return {};
 }
 
-Result<Tensor> MapConstant(const ValueInfo& value, const TensorInfo& tensor, const std::byte* data) {
+Result<Tensor> MapConstant(const ValueInfo& value, const TensorInfo& tensor,
+                           const std::byte* data) {
   if (tensor.panels) {
     return Tensor::Packed(tensor.shape, std::make_shared<const Weights>(tensor.AsWeights(data)));
   }
@@ -46,7 +47,9 @@ Result<Tensor> MapConstant(const ValueInfo& value, const TensorInfo& tensor, con
 
 }  // namespace
 
-std::string Describe(const NodeInfo& node) { return fmt::format("node {} ({})", node.name, node.op); }
+std::string Describe(const NodeInfo& node) {
+  return fmt::format("node {} ({})", node.name, node.op);
+}
 
 Result<TensorProgram> TensorProgram::Build(const GraphInfo& graph, const OperatorSet& operators,
                                            Constants constants) {
@@ -88,8 +91,9 @@ Result<TensorProgram> TensorProgram::Build(const GraphInfo& graph, const Operato
     const TensorInfo& tensor = tensors[value.tensor];
     HEARTH_ASSIGN(constants[id], MapConstant(value, tensor, weights + tensor.offset));
   }
-  return Build(graph, operators,
-               [constants = std::move(constants)](int id) -> Result<Tensor> { return constants[id]; });
+  return Build(graph, operators, [constants = std::move(constants)](int id) -> Result<Tensor> {
+    return constants[id];
+  });
 }
 
 }  // namespace hearth

@@ -34,8 +34,9 @@ Difference Compare(const Tensor& actual, const Tensor& expected, const Tolerance
     error_squares += error * error;
   }
   if (error_squares > 0) {
-    difference.relative_error = std::sqrt(
-        error_squares / (expected_squares > 0 ? expected_squares : static_cast<double>(actual.size())));
+    difference.relative_error =
+        std::sqrt(error_squares /
+                  (expected_squares > 0 ? expected_squares : static_cast<double>(actual.size())));
   }
   return difference;
 }

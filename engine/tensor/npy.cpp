@@ -56,7 +56,8 @@ Result<Header> ParseHeader(std::string_view text) {
   }
   // Python 2 wrote an L after each number.
   for (sizes.remove_prefix(1); !(sizes = Skip(sizes, " ,L")).starts_with(')');) {
-    const auto [end, error] = std::from_chars(sizes.begin(), sizes.end(), header.shape.emplace_back());
+    const auto [end, error] =
+        std::from_chars(sizes.begin(), sizes.end(), header.shape.emplace_back());
     if (error != std::errc()) return Damaged();
     HEARTH_TRY(CheckShape(header.shape));
     sizes.remove_prefix(end - sizes.begin());
@@ -85,11 +86,13 @@ std::vector<std::byte> Reorder(const Header& header, Bytes data) {
 }  // namespace
 
 bool IsNpy(Bytes file) {
-  return file.size() >= kMagic.size() && std::memcmp(file.data(), kMagic.data(), kMagic.size()) == 0;
+  return file.size() >= kMagic.size() &&
+         std::memcmp(file.data(), kMagic.data(), kMagic.size()) == 0;
 }
 
 Result<Tensor> ParseNpy(Bytes file, const TensorMemory& memory) {
-  if (!IsNpy(file)) return Fail(ErrorCode::kBadFile, "it is not a .npy file; numpy.save writes one");
+  if (!IsNpy(file))
+    return Fail(ErrorCode::kBadFile, "it is not a .npy file; numpy.save writes one");
   // Two bytes of version follow the magic, then the header's length.
   constexpr size_t kLengthAt = kMagic.size() + 2;
   uint32_t length = 0;
@@ -119,7 +122,8 @@ std::string NpyFileName(std::string_view value) {
   // Leaves room for the extension, a number and the marks of a temporary file.
   constexpr size_t kLongest = 200;
   std::string name(value.substr(value.size() - std::min(value.size(), kLongest)));
-  std::replace_if(name.begin(), name.end(), [](uint8_t byte) { return byte == '/' || byte < ' '; }, '_');
+  std::replace_if(
+      name.begin(), name.end(), [](uint8_t byte) { return byte == '/' || byte < ' '; }, '_');
   return name + ".npy";
 }
 

@@ -4,7 +4,8 @@
 //   const Tensor x = Tensor::Hollow(ElementType::kFloat32, sizes.Ints());
 //
 // Copies share the elements, which only the operator that made them may write. A hollow tensor has
-// none: operators give hollow results for it, so running a graph on hollow inputs infers its shapes.
+// none: operators give hollow results for it, so running a graph on hollow inputs infers its
+// shapes.
 #pragma once
 
 #include <cstddef>

@@ -22,7 +22,8 @@ class TensorMemory::Blocks {
 
   Result<Buffer> Take(size_t bytes) {
     const std::lock_guard lock(mutex_);
-    if (const auto fit = spare_.lower_bound(bytes); fit != spare_.end() && fit->first <= 2 * bytes) {
+    if (const auto fit = spare_.lower_bound(bytes);
+        fit != spare_.end() && fit->first <= 2 * bytes) {
       used_ += fit->first;
       peak_ = std::max(peak_, used_);
       return std::move(spare_.extract(fit).mapped());

@@ -249,7 +249,8 @@ class Client {
     return stream->Collect(on_text);
   }
 
-  Result<std::vector<const hearth_tensor*>> Run(const std::string& model, const std::vector<Input>& inputs,
+  Result<std::vector<const hearth_tensor*>> Run(const std::string& model,
+                                                const std::vector<Input>& inputs,
                                                 hearth_priority priority = HEARTH_PRIORITY_NORMAL) {
     hearth_request* request = nullptr;
     hearth_code code = hearth_request_new(model.c_str(), &request);
@@ -257,7 +258,8 @@ class Client {
     if (code == HEARTH_OK) code = hearth_request_set_priority(request, priority);
     for (const auto& [name, type, shape, data, bytes] : inputs) {
       if (code != HEARTH_OK) break;
-      code = hearth_request_set_input(request, name.c_str(), type, shape.data(), shape.size(), data, bytes);
+      code = hearth_request_set_input(request, name.c_str(), type, shape.data(), shape.size(), data,
+                                      bytes);
     }
     const hearth_tensor* const* outputs = nullptr;
     size_t count = 0;

@@ -34,10 +34,12 @@ Outcome<File> AddInputs(const std::map<std::string, Tensor>& inputs, Run& run) {
     placed.set_type(input.type());
     *placed.mutable_shape() = input.shape();
     placed.set_offset(ftello(file.get()));
-    written = std::fwrite(input.data().data(), 1, input.data().size(), file.get()) == input.data().size();
+    written =
+        std::fwrite(input.data().data(), 1, input.data().size(), file.get()) == input.data().size();
   }
   if (written && std::fflush(file.get()) == 0) return file;
-  return Fail(HEARTH_ERROR_RESOURCE_EXHAUSTED, "cannot copy the inputs: " + std::generic_category().message(errno));
+  return Fail(HEARTH_ERROR_RESOURCE_EXHAUSTED,
+              "cannot copy the inputs: " + std::generic_category().message(errno));
 }
 
 Outcome<void> Collect(Session& session, Exchange& exchange, Tensors& outputs) {
@@ -57,10 +59,19 @@ Outcome<void> Collect(Session& session, Exchange& exchange, Tensors& outputs) {
 // 0 for a type that this header does not have.
 size_t BytesOfElement(hearth_type type) {
   switch (type) {
-    case HEARTH_UINT8: case HEARTH_INT8: case HEARTH_BOOL: return 1;
-    case HEARTH_UINT16: case HEARTH_INT16: case HEARTH_FLOAT16: case HEARTH_BFLOAT16: return 2;
-    case HEARTH_FLOAT32: case HEARTH_INT32: case HEARTH_UINT32: return 4;
-    case HEARTH_INT64: case HEARTH_FLOAT64: case HEARTH_UINT64: return 8;
+    case HEARTH_UINT8:
+    case HEARTH_INT8:
+    case HEARTH_BOOL: return 1;
+    case HEARTH_UINT16:
+    case HEARTH_INT16:
+    case HEARTH_FLOAT16:
+    case HEARTH_BFLOAT16: return 2;
+    case HEARTH_FLOAT32:
+    case HEARTH_INT32:
+    case HEARTH_UINT32: return 4;
+    case HEARTH_INT64:
+    case HEARTH_FLOAT64:
+    case HEARTH_UINT64: return 8;
   }
   return 0;
 }
@@ -69,8 +80,9 @@ size_t BytesOfElement(hearth_type type) {
 
 TensorViews::TensorViews(const Tensors& tensors) {
   for (const Tensor& tensor : tensors) {
-    views_.push_back({tensor.name().c_str(), static_cast<hearth_type>(tensor.type()), tensor.shape().data(),
-                      static_cast<size_t>(tensor.shape_size()), tensor.data().data(), tensor.data().size()});
+    views_.push_back({tensor.name().c_str(), static_cast<hearth_type>(tensor.type()),
+                      tensor.shape().data(), static_cast<size_t>(tensor.shape_size()),
+                      tensor.data().data(), tensor.data().size()});
   }
   for (const hearth_tensor& view : views_) pointers_.push_back(&view);
 }
@@ -80,23 +92,27 @@ TensorViews::TensorViews(const Tensors& tensors) {
 namespace ipc = hearth::ipc;
 
 hearth_code hearth_request_set_input(hearth_request* request, const char* name, hearth_type type,
-                                     const int64_t* shape, size_t rank, const void* data, size_t bytes) {
-  return ipc::Enter({request, name, rank > 0 ? shape : static_cast<const void*>(name), bytes > 0 ? data : name},
-                    [&]() -> ipc::Outcome<void> {
-    size_t needed = ipc::BytesOfElement(type);
-    bool sound = needed > 0;
-    for (size_t axis = 0; axis < rank; ++axis) sound = sound && !__builtin_mul_overflow(needed, shape[axis], &needed);
-    if (!sound || needed != bytes) {
-      return ipc::Fail(HEARTH_ERROR_INVALID_ARGUMENT,
-                       std::string("the type and shape of input ") + name + " do not fit its " + std::to_string(bytes) + " bytes");
-    }
-    ipc::Tensor& input = request->inputs[name];
-    input.set_name(name);
-    input.set_type(type);
-    input.mutable_shape()->Assign(shape, shape + rank);
-    input.mutable_data()->assign(static_cast<const char*>(data), bytes);
-    return {};
-  });
+                                     const int64_t* shape, size_t rank, const void* data,
+                                     size_t bytes) {
+  return ipc::Enter(
+      {request, name, rank > 0 ? shape : static_cast<const void*>(name), bytes > 0 ? data : name},
+      [&]() -> ipc::Outcome<void> {
+        size_t needed = ipc::BytesOfElement(type);
+        bool sound = needed > 0;
+        for (size_t axis = 0; axis < rank; ++axis)
+          sound = sound && !__builtin_mul_overflow(needed, shape[axis], &needed);
+        if (!sound || needed != bytes) {
+          return ipc::Fail(HEARTH_ERROR_INVALID_ARGUMENT,
+                           std::string("the type and shape of input ") + name + " do not fit its " +
+                               std::to_string(bytes) + " bytes");
+        }
+        ipc::Tensor& input = request->inputs[name];
+        input.set_name(name);
+        input.set_type(type);
+        input.mutable_shape()->Assign(shape, shape + rank);
+        input.mutable_data()->assign(static_cast<const char*>(data), bytes);
+        return {};
+      });
 }
 
 hearth_code hearth_run(hearth_client* client, const hearth_request* request,
@@ -110,7 +126,9 @@ hearth_code hearth_run(hearth_client* client, const hearth_request* request,
         .and_then([&](const ipc::File& file) {
           return client->session->Begin(std::move(message), file ? fileno(file.get()) : -1);
         })
-        .and_then([&](const auto& exchange) { return ipc::Collect(*client->session, *exchange, client->outputs); })
+        .and_then([&](const auto& exchange) {
+          return ipc::Collect(*client->session, *exchange, client->outputs);
+        })
         .map([&] {
           client->tensors.clear();
           const ipc::TensorViews& views = client->tensors.emplace_back(client->outputs);

@@ -1,7 +1,7 @@
 """Writes tests/data/exports: tiny random decoders, from the real exporters.
 
-    pip install optimum-onnx==0.1.0 accelerate onnxscript
-    python make_exports.py [NAME...]
+pip install optimum-onnx==0.1.0 accelerate onnxscript
+python make_exports.py [NAME...]
 """
 
 import lzma
@@ -75,21 +75,37 @@ def dynamo(opset):
 
 
 EXPORTS = {
-    "gemma2": ("gemma2", GEMMA | {"attn_logit_softcapping": 3.0, "final_logit_softcapping": 4.0}, optimum),
-    "gemma3": ("gemma3_text", GEMMA | {"layer_types": ["sliding_attention", "full_attention"]}, optimum),
+    "gemma2": (
+        "gemma2",
+        GEMMA | {"attn_logit_softcapping": 3.0, "final_logit_softcapping": 4.0},
+        optimum,
+    ),
+    "gemma3": (
+        "gemma3_text",
+        GEMMA | {"layer_types": ["sliding_attention", "full_attention"]},
+        optimum,
+    ),
     "gpt2": ("gpt2", {}, optimum),
     "gpt2-without-past": ("gpt2", {}, without_past),
     "gpt_neox": ("gpt_neox", PLAIN | {"rotary_pct": 0.5}, optimum),
     "gptj": ("gptj", {"rotary_dim": 4}, optimum),
     "llama": (
         "llama",
-        GATED | {"tie_word_embeddings": True, "rope_scaling": LLAMA3 | {"original_max_position_embeddings": 32}},
+        GATED
+        | {
+            "tie_word_embeddings": True,
+            "rope_scaling": LLAMA3 | {"original_max_position_embeddings": 32},
+        },
         optimum,
     ),
     "llama-dynamo-18": ("llama", GATED, dynamo(18)),
     "mistral": ("mistral", GATED | {"sliding_window": 20}, optimum),
     "olmo2": ("olmo2", GATED, optimum),
-    "opt": ("opt", {"ffn_dim": 40, "word_embed_proj_dim": 32, "do_layer_norm_before": False}, optimum),
+    "opt": (
+        "opt",
+        {"ffn_dim": 40, "word_embed_proj_dim": 32, "do_layer_norm_before": False},
+        optimum,
+    ),
     "phi": ("phi", PLAIN | {"partial_rotary_factor": 0.5}, optimum),
     "phi3": ("phi3", GATED | {"original_max_position_embeddings": 128}, optimum),
     "qwen2": ("qwen2", GATED, optimum),
@@ -101,7 +117,9 @@ EXPORTS = {
 def make(name):
     kind, options, export = EXPORTS[name]
     torch.manual_seed(0)
-    network = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **SHAPE, **options)).eval()
+    network = AutoModelForCausalLM.from_config(
+        AutoConfig.for_model(kind, **SHAPE, **options)
+    ).eval()
     for weight in network.parameters():
         # Coarse, so that the files compress; and no norm or bias keeps a value that hides a fault.
         weight.data = torch.randint(-7, 8, weight.shape) / 32 + (weight.data == 1).all()

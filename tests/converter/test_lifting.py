@@ -61,7 +61,9 @@ def insert_after(source, op, nodes, **weights):
     target = next(each for each in source.graph.node if each.op_type == op)
     nodes[-1].output[0], target.output[0] = target.output[0], "before"
     source.graph.node.extend(nodes)
-    source.graph.initializer.extend(numpy_helper.from_array(np.asarray(w), n) for n, w in weights.items())
+    source.graph.initializer.extend(
+        numpy_helper.from_array(np.asarray(w), n) for n, w in weights.items()
+    )
     return source
 
 
@@ -84,7 +86,12 @@ def test_the_context_ends_where_positions_depend_on_the_total_length(hearth):
 @pytest.mark.parametrize(
     ("op", "nodes", "weights", "reason"),
     [
-        ("Sigmoid", [node("CumSum", "before one", "after")], {"one": np.int64(1)}, "lacks the operator"),
+        (
+            "Sigmoid",
+            [node("CumSum", "before one", "after")],
+            {"one": np.int64(1)},
+            "lacks the operator",
+        ),
         ("Softmax", [node("Sqrt", "before", "after")], {}, "attention's weights"),
         (
             "Sigmoid",

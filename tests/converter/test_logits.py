@@ -75,7 +75,13 @@ def test_the_8_bit_cache_and_the_portable_kernels_are_as_close(save, convert, lo
 @pytest.mark.parametrize("flags", [[], ["--kv-type", "q8"], ["--kernel-set", "portable"]], ids=str)
 @pytest.mark.parametrize(
     ("case", "quant"),
-    [("plain", "q8"), ("long window", "q4"), ("short window", "q4"), ("int4 by 16", "auto"), ("odd widths", "f32")],
+    [
+        ("plain", "q8"),
+        ("long window", "q4"),
+        ("short window", "q4"),
+        ("int4 by 16", "auto"),
+        ("odd widths", "f32"),
+    ],
 )
 def test_bits_depend_on_neither_chunks_threads_nor_batch_mates(
     case, quant, flags, save, convert, logits_of

@@ -10,7 +10,9 @@ from wire import CANCEL, FINISH, RUN, Connection, error_of
 
 X = {"x": floats(1, 4)}
 NODES = [node("MatMul", "x w"), node("ArgMax", "x", "best", axis=1, keepdims=0)]
-PRODUCT = model(NODES, X, {"w": np.float32(np.arange(24).reshape(4, 6) % 3)}, "y best", open_axes=[0])
+PRODUCT = model(
+    NODES, X, {"w": np.float32(np.arange(24).reshape(4, 6) % 3)}, "y best", open_axes=[0]
+)
 
 
 @pytest.fixture
@@ -24,14 +26,18 @@ def app(build_dir):
     return run
 
 
-@pytest.mark.parametrize("rows", [0, 3, 1_500_000], ids=["empty", "in a frame", "past both frames' limits"])
+@pytest.mark.parametrize(
+    "rows", [0, 3, 1_500_000], ids=["empty", "in a frame", "past both frames' limits"]
+)
 def test_an_app_gets_what_onnxruntime_gives(rows, daemon, hearth, app):
     daemon.run("add", "product", hearth.convert(PRODUCT))
     data, ports = app(daemon, "product", rows)
     assert ports == "y 1 2\nbest 7 1\n"
     x = np.arange(rows * 4, dtype=np.float32).reshape(rows, 4)
     expected = onnxruntime_outputs(PRODUCT, {"x": x})
-    np.testing.assert_allclose(np.frombuffer(data[: rows * 24], np.float32), expected["y"].ravel(), 1e-6)
+    np.testing.assert_allclose(
+        np.frombuffer(data[: rows * 24], np.float32), expected["y"].ravel(), 1e-6
+    )
     assert data[rows * 24 :] == expected["best"].tobytes()
     assert daemon.status()["active_requests"] == 0
 
@@ -52,7 +58,10 @@ def test_tensors_stay_within_the_memory_budget(unstarted, hearth, app):
 
 
 def test_a_long_graph_holds_nobody_up_and_can_be_cancelled(daemon, hearth):
-    nodes = [node("Expand", "x size", "v0"), *(node("Sin", f"v{i}", f"v{i + 1}") for i in range(20_000))]
+    nodes = [
+        node("Expand", "x size", "v0"),
+        *(node("Sin", f"v{i}", f"v{i + 1}") for i in range(20_000)),
+    ]
     slow = model(nodes, X, {"size": ints(500_000, 4)}, "v20000", open_axes=[0])
     daemon.run("add", "slow", hearth.convert(slow))
     x = {1: "x", 2: 1, 3: bytes([1, 4]), 4: X["x"].tobytes()}
@@ -62,7 +71,11 @@ def test_a_long_graph_holds_nobody_up_and_can_be_cancelled(daemon, hearth):
         assert len(daemon.generate("tiny", [1, 2], 3)["tokens"]) == 3
         connection.send(2, CANCEL, {})
         assert FINISH in connection.receive_last(2)
-        for bad, cause in [({4: b"short"}, "takes 16 bytes, not 5"), ({5: 0}, "no descriptor"), ({2: 8}, "string")]:
+        for bad, cause in [
+            ({4: b"short"}, "takes 16 bytes, not 5"),
+            ({5: 0}, "no descriptor"),
+            ({2: 8}, "string"),
+        ]:
             connection.send(3, RUN, {1: "slow", 2: x | bad})
             assert cause in error_of(connection.receive_last(3))[1]
 
@@ -76,4 +89,6 @@ def test_only_listed_operator_libraries_are_loaded(unstarted, hearth, app, build
     daemon = unstarted.start(config='operator_libraries = ["ops.so"]')
     daemon.run("add", "snake", package)
     x = np.arange(4)
-    np.testing.assert_allclose(np.frombuffer(app(daemon, "snake", 1)[0], np.float32), x + np.sin(x) ** 2, 1e-6)
+    np.testing.assert_allclose(
+        np.frombuffer(app(daemon, "snake", 1)[0], np.float32), x + np.sin(x) ** 2, 1e-6
+    )

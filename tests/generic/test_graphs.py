@@ -52,17 +52,25 @@ def test_functions_nest_and_take_attributes_and_defaults(hearth):
         "Leak",
         ["a"],
         ["b"],
-        [referring(node("LeakyRelu", "a", "t"), "alpha", AttributeProto.FLOAT), node("Add", "t a", "b")],
+        [
+            referring(node("LeakyRelu", "a", "t"), "alpha", AttributeProto.FLOAT),
+            node("Add", "t a", "b"),
+        ],
         opsets,
         attribute_protos=[helper.make_attribute("slope", 0.25)],
     )
-    body = [node("local.Leak", "a", "t"), referring(node("local.Leak", "t", "b"), "slope", AttributeProto.FLOAT)]
+    body = [
+        node("local.Leak", "a", "t"),
+        referring(node("local.Leak", "t", "b"), "slope", AttributeProto.FLOAT),
+    ]
     twice = helper.make_function("local", "Twice", ["a"], ["b"], body, opsets, ["slope"])
     nodes = [node("local.Twice", "x", "t", slope=3.0), node("local.Leak", "t")]
     hearth.assert_matches_onnxruntime(model(nodes, X, functions=[leak, twice]), X)
 
 
-@pytest.mark.parametrize("callee", [lambda level: 0, lambda level: level + 1], ids=["endless", "doubling"])
+@pytest.mark.parametrize(
+    "callee", [lambda level: 0, lambda level: level + 1], ids=["endless", "doubling"]
+)
 def test_functions_past_the_limits_are_refused(callee, hearth):
     def function(level):
         body = [node(f"local.F{callee(level)}", *names) for names in (("a", "t"), ("t", "b"))]
@@ -85,7 +93,10 @@ def test_constants_fold_unless_they_would_grow_large(hearth):
     source = model(nodes, X, weights)
     hearth.assert_matches_onnxruntime(source, X)
     report = hearth.report(source)
-    assert [name for part in report["parts"] for name in part["nodes"]][:2] == ["make p", "make large"]
+    assert [name for part in report["parts"] for name in part["nodes"]][:2] == [
+        "make p",
+        "make large",
+    ]
     assert report["package_bytes"] < 100_000
 
 
@@ -111,7 +122,9 @@ def encoder_block(axis=-1):
         node("Mul", "norm sigmoid"),
     ]
     numbers = {"root": 2**0.5, "one": 1, "half": 0.5, "two": 2}
-    weights = {"w": floats(40, 24), "bias": floats(24)} | {k: np.float32(v) for k, v in numbers.items()}
+    weights = {"w": floats(40, 24), "bias": floats(24)} | {
+        k: np.float32(v) for k, v in numbers.items()
+    }
     return model(nodes, X, weights, opset=13, open_axes=[0, 1])
 
 
@@ -145,7 +158,11 @@ def test_half_floats_are_computed_in_float32(dtype, step, hearth):
 
 @pytest.mark.parametrize(("quant", "bits"), [("f32", 24), ("q8", 8), ("q4", 8)])
 def test_a_tied_table_is_stored_once(quant, bits, hearth):
-    nodes = [node("Gather", "table ids", "h"), node("Transpose", "table", "head"), node("MatMul", "h head")]
+    nodes = [
+        node("Gather", "table ids", "h"),
+        node("Transpose", "table", "head"),
+        node("MatMul", "h head"),
+    ]
     inputs = {"ids": ints(3, 999, -1)}
     source = model(nodes, inputs, {"table": floats(1000, 64)})
     package = hearth.convert(source, "--quant", quant)
@@ -162,9 +179,16 @@ def test_a_decoder_that_cannot_be_lifted_runs_on_the_generic_path(hearth):
     package = hearth.folder / "model.hearth"
     report = hearth.report(source, "-o", package)
     assert (report["ok"], report["path"], report["supported_percent"]) == (True, "generic", 100)
-    assert [(p["node"], p["stage"]) for p in report["problems"]] == [(first.name, "lift"), (second.name, "lift")]
+    assert [(p["node"], p["stage"]) for p in report["problems"]] == [
+        (first.name, "lift"),
+        (second.name, "lift"),
+    ]
     tokens = [5, 9, 1, 77]
-    inputs = {"input_ids": ints(tokens), "attention_mask": ints([1] * 4), "position_ids": ints(range(4))}
+    inputs = {
+        "input_ids": ints(tokens),
+        "attention_mask": ints([1] * 4),
+        "position_ids": ints(range(4)),
+    }
     for port in source.graph.input:
         if port.type.tensor_type.elem_type == TensorProto.FLOAT:
             heads, _, size = (axis.dim_value for axis in port.type.tensor_type.shape.dim[1:])
@@ -172,3 +196,31 @@ def test_a_decoder_that_cannot_be_lifted_runs_on_the_generic_path(hearth):
     inputs = {port.name: inputs[port.name] for port in source.graph.input}
     logits = hearth.run(package, inputs)["logits"][0]
     np.testing.assert_allclose(logits, onnxruntime_logits(source, tokens), 1e-4, 1e-4)
+
+
+def test_a_rank_that_depends_on_the_input_is_not_trusted(hearth):
+    nodes = [
+        node("Squeeze", "x", "h"),
+        node("Mul", "h h", "square"),
+        node("ReduceMean", "square", "mean", axes=[1]),
+        node("Add", "mean half", "padded"),
+        node("Sqrt", "padded", "root"),
+        node("Div", "h root"),
+    ]
+    feeds = [{"x": floats(batch, 8, 8)} for batch in (1, 2)]
+    hearth.assert_matches_onnxruntime(
+        model(nodes, feeds[0], {"half": np.float32(0.5)}, opset=13, open_axes=[0]), *feeds
+    )
+
+
+def test_a_cast_rounds_a_weight_of_any_size(hearth):
+    nodes = [
+        node("Cast", "w", "h", to=TensorProto.FLOAT16),
+        node("Cast", "h", "f", to=TensorProto.FLOAT),
+        node("Add", "x f"),
+    ]
+    w, inputs = floats(70_000) * 1000, {"x": np.zeros(1, np.float32)}
+    assert (
+        hearth.run(hearth.convert(model(nodes, inputs, {"w": w})), inputs)["y"]
+        == w.astype(np.float16)
+    ).all()

@@ -16,7 +16,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 DEBIAN = Path("/usr/share/libonnx-testdata/data/node")
 DOCS = Path(__file__).parents[2] / "docs/operators.md"
-LISTED = {name: int(since) for name, since in re.findall(r"^\| `(\S+)` \| (\d+) ", DOCS.read_text(), re.M)}
+LISTED = {
+    name: int(since) for name, since in re.findall(r"^\| `(\S+)` \| (\d+) ", DOCS.read_text(), re.M)
+}
 
 TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16, 21, 22}
 NEWEST_PROMISED_OPSET = 24
@@ -33,7 +35,9 @@ def is_promised(model, inputs):
     """Whether the docs say that it runs."""
     opset = max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=0)
     ports = [*model.graph.input, *model.graph.output]
-    if opset > NEWEST_PROMISED_OPSET or any(p.type.tensor_type.elem_type not in TYPES for p in ports):
+    if opset > NEWEST_PROMISED_OPSET or any(
+        p.type.tensor_type.elem_type not in TYPES for p in ports
+    ):
         return False
     for node in all_nodes(model.graph):
         trains = any(a.name == "training_mode" and a.i for a in node.attribute)
@@ -73,7 +77,11 @@ def defined_elements(model, inputs, expected):
     operators = {node.op_type for node in model.graph.node}
     if "RandomUniformLike" in operators:
         return np.zeros(expected.shape, bool)
-    if operators <= {"Cast", "CastLike"} and "int4" in expected.dtype.name and inputs[0].dtype.kind == "f":
+    if (
+        operators <= {"Cast", "CastLike"}
+        and "int4" in expected.dtype.name
+        and inputs[0].dtype.kind == "f"
+    ):
         limits = ml_dtypes.iinfo(expected.dtype)
         return (limits.min <= inputs[0]) & (inputs[0] <= limits.max)
     return np.ones(expected.shape, bool)
@@ -83,7 +91,9 @@ def outcome(hearth, model, load):
     """True for a pass, False for a refusal that the docs allow."""
     package, out = hearth.folder / "model.hearth", hearth.folder / "out"
     done = hearth.command("hearth-convert", hearth.save(model), "-o", package, status=None)
-    tensors = all(p.type.tensor_type.elem_type in TYPES for p in [*model.graph.input, *model.graph.output])
+    tensors = all(
+        p.type.tensor_type.elem_type in TYPES for p in [*model.graph.input, *model.graph.output]
+    )
     inputs, outputs = load() if tensors else ([], [])
     if done.returncode == 0:
         assert tensors
@@ -124,7 +134,9 @@ def count_passes(cases, build_dir, tmp_path):
 def test_debians_cases(build_dir, tmp_path):
     def case(folder):
         def load():
-            files = (sorted(folder.glob(f"test_data_set_0/{side}_*.pb")) for side in ("input", "output"))
+            files = (
+                sorted(folder.glob(f"test_data_set_0/{side}_*.pb")) for side in ("input", "output")
+            )
             return [[as_array(onnx.load_tensor(file)) for file in side] for side in files]
 
         return folder.name, onnx.load(folder / "model.onnx"), load

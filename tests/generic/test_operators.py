@@ -1,5 +1,4 @@
-"""What ONNX's suite leaves out, against ONNX Runtime: its own operators, constant weights, and sizes
-past one tile."""
+"""What ONNX's suite leaves out, against ONNX Runtime: its operators, weights and larger sizes."""
 
 import numpy as np
 import pytest
@@ -40,9 +39,26 @@ CASES = [
     case("Conv", floats(2, 8, 9, 9), floats(16, 4, 3, 3), group=2, pads=[1, 1, 1, 1]),
     case("Conv", floats(2, 9, 3, 3), floats(20, 9, 3, 3)),
     case("ConvInteger", codes(1, 40, 6, 6), codes(3, 40, 3, 3), np.uint8(9), pads=[1, 1, 1, 1]),
-    case("ConvTranspose", floats(2, 6, 20), floats(6, 2, 8), floats(4), strides=[4], pads=[2, 2], group=2),
-    case("MaxPool", floats(2, 3, 11, 12), outputs="y at", kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1),
-    case("AveragePool", floats(1, 2, 10, 9), kernel_shape=[3, 2], strides=[2, 3], pads=[1, 0, 1, 1]),
+    case(
+        "ConvTranspose",
+        floats(2, 6, 20),
+        floats(6, 2, 8),
+        floats(4),
+        strides=[4],
+        pads=[2, 2],
+        group=2,
+    ),
+    case(
+        "MaxPool",
+        floats(2, 3, 11, 12),
+        outputs="y at",
+        kernel_shape=[3, 3],
+        strides=[2, 2],
+        ceil_mode=1,
+    ),
+    case(
+        "AveragePool", floats(1, 2, 10, 9), kernel_shape=[3, 2], strides=[2, 3], pads=[1, 0, 1, 1]
+    ),
     case("Resize", floats(1, 2, 7, 9), None, np.float32([1, 1, 2.5, 0.7]), mode="linear"),
     case(
         "Resize",
@@ -86,9 +102,37 @@ CASES = [
     case("com.microsoft.BiasGelu", floats(2, 3, 20), floats(20)),
     case("com.microsoft.FastGelu", floats(2, 3, 20), floats(20)),
     case("com.microsoft.QuickGelu", floats(2, 3, 20)),
-    case("com.microsoft.FusedMatMul", floats(2, 4, 3), floats(2, 5, 4), transA=1, transB=1, alpha=0.3),
-    case("com.microsoft.RotaryEmbedding", floats(2, 3, 32), ints(4), *rotary_tables(9, 4), interleaved=1),
+    case(
+        "com.microsoft.FusedMatMul", floats(2, 4, 3), floats(2, 5, 4), transA=1, transB=1, alpha=0.3
+    ),
+    case(
+        "com.microsoft.RotaryEmbedding",
+        floats(2, 3, 32),
+        ints(4),
+        *rotary_tables(9, 4),
+        interleaved=1,
+    ),
     case("com.microsoft.Attention", floats(2, 5, 8), floats(8, 24), floats(24), MASK, num_heads=2),
+    case(
+        "com.microsoft.Attention",
+        floats(2, 5, 8),
+        floats(8, 24),
+        floats(24),
+        1 - MASK,
+        num_heads=2,
+        mask_filter_value=-1.0,
+        unidirectional=1,
+    ),
+    case(
+        "com.microsoft.MultiHeadAttention",
+        floats(1, 3, 8),
+        floats(1, 5, 8),
+        floats(1, 5, 8, seed=1),
+        num_heads=2,
+        unidirectional=1,
+    ),
+    case("Resize", floats(1, 1, 5, 5), np.float32([1, 1, 0.6, 1.5]), opset=10),
+    case("MatMul", floats(2, 3) ** 2, np.float32([[1], [-np.inf], [0]])),
     case(
         "com.microsoft.MultiHeadAttention",
         *(floats(2, 5, 8, seed=seed) for seed in range(3)),
@@ -144,14 +188,19 @@ def test_matches_onnxruntime(case, constant, hearth):
 
 
 def test_an_exported_resize_aligns_corners_as_onnxruntime_does(hearth):
-    resize = node("Resize", "x - scales", mode="linear", coordinate_transformation_mode="align_corners")
+    resize = node(
+        "Resize", "x - scales", mode="linear", coordinate_transformation_mode="align_corners"
+    )
     inputs = {"x": floats(1, 2, 7, 9)}
     source = model([resize], inputs, {"scales": np.float32([1, 1, 0.5, 1.5])}, opset=13)
     hearth.assert_matches_onnxruntime(source, inputs)
 
 
 def test_random_numbers_follow_their_distribution_and_repeat(hearth):
-    nodes = [node("RandomNormalLike", "x", mean=3.0, scale=2.0), node("RandomUniformLike", "x", "u", high=4.0)]
+    nodes = [
+        node("RandomNormalLike", "x", mean=3.0, scale=2.0),
+        node("RandomUniformLike", "x", "u", high=4.0),
+    ]
     inputs = {"x": floats(100, 100)}
     package = hearth.convert(model(nodes, inputs, outputs="y u"))
     first, second = hearth.run(package, inputs), hearth.run(package, inputs)

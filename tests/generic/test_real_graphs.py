@@ -23,7 +23,12 @@ def test_pytorchs_exports(name, hearth):
     import torch
     import transformers
 
-    sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 128}
+    sizes = {
+        "hidden_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "intermediate_size": 128,
+    }
     options = {
         "ResNet": {"layer_type": "basic", "depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512]},
         "MobileNetV2": {"initializer_range": 0.2},
@@ -32,7 +37,9 @@ def test_pytorchs_exports(name, hearth):
         "Wav2Vec2": sizes,
     }[name]
     torch.manual_seed(0)
-    network = getattr(transformers, f"{name}Model")(getattr(transformers, f"{name}Config")(**options)).eval()
+    network = getattr(transformers, f"{name}Model")(
+        getattr(transformers, f"{name}Config")(**options)
+    ).eval()
     x = floats(1, 8000) if name == "Wav2Vec2" else floats(1, 3, 224, 224)
     source = hearth.folder / "model.onnx"
     torch.onnx.export(network, (torch.from_numpy(x),), source, input_names=["x"], verbose=False)

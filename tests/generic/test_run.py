@@ -14,10 +14,14 @@ X = floats(3, 4)
 
 @pytest.fixture
 def negate(hearth):
-    return hearth.convert(model([node("Neg", "x", "a/y"), node("Abs", "x", "z")], {"x": X}, outputs="a/y z"))
+    return hearth.convert(
+        model([node("Neg", "x", "a/y"), node("Abs", "x", "z")], {"x": X}, outputs="a/y z")
+    )
 
 
-@pytest.mark.parametrize("x", [np.asfortranarray(X), X.astype(">f4"), X.astype(np.float64)], ids=["F", ">", "f8"])
+@pytest.mark.parametrize(
+    "x", [np.asfortranarray(X), X.astype(">f4"), X.astype(np.float64)], ids=["F", ">", "f8"]
+)
 def test_files_as_numpy_saves_them(x, negate, hearth):
     assert (hearth.run(negate, {"x": x})["a_y"] == -X).all()
 
@@ -64,6 +68,14 @@ def test_comparing(negate, hearth):
     assert "48 bytes, not 32" in hearth.invoke(negate, {"x": X}, "--compare", raw, status=1).stderr
 
 
+def test_integers_are_compared_exactly(hearth):
+    inputs, path = {"x": ints(151_643)}, hearth.folder / "expected.npy"
+    package = hearth.convert(model([node("Abs", "x")], inputs))
+    np.save(path, ints(151_645))
+    hearth.invoke(package, inputs, "--compare", path, status=1)
+    hearth.invoke(package, inputs, "--compare", path, "--atol", 2)
+
+
 def test_names_stay_inside_the_folder_and_apart(hearth):
     nodes = [node("Neg", "x", "../y"), node("Abs", "x", ".._y")]
     outputs = hearth.run(hearth.convert(model(nodes, {"x": X}, outputs="../y .._y")), {"x": X})
@@ -80,14 +92,20 @@ def test_a_fused_decoder_gives_logits(hearth):
 def test_the_example_custom_operator(hearth, build_dir):
     ops = ("--ops", build_dir / "lib/libhearth_example_ops.so")
     source = model([node("com.example.Snake", "x", "s", alpha=3.0), node("Neg", "s")], {"x": X})
-    assert "no custom library defines com.example.Snake" in hearth.report(source, status=1)["problems"][0]["reason"]
+    assert (
+        "no custom library defines com.example.Snake"
+        in hearth.report(source, status=1)["problems"][0]["reason"]
+    )
     package = hearth.convert(source, *ops, "--verify")
     y = hearth.run(package, {"x": X}, *ops)["y"]
     np.testing.assert_allclose(-y, X + np.sin(3 * X) ** 2 / 3, atol=1e-6)
     assert "com.example.Snake" in hearth.invoke(package, {"x": X}, status=1).stderr
     assert "whose name is taken" in hearth.invoke(package, {"x": X}, *ops, *ops, status=1).stderr
     wrong = model([node("com.example.Snake", "x")], {"x": ints(1)})
-    assert hearth.report(wrong, *ops, status=1)["problems"][0]["reason"] == "it takes one tensor of floats"
+    assert (
+        hearth.report(wrong, *ops, status=1)["problems"][0]["reason"]
+        == "it takes one tensor of floats"
+    )
 
 
 @pytest.mark.parametrize(

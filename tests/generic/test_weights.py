@@ -16,7 +16,11 @@ WEIGHTS = {
     "/Layer.0/bias": np.float32([1, 2, 3, 4, 5, 6]),
     "shape": ints(4, 3),
 }
-NODES = [node("MatMul", "x onnx::MatMul_13", "p"), node("Add", "p /Layer.0/bias", "s"), node("Reshape", "s shape")]
+NODES = [
+    node("MatMul", "x onnx::MatMul_13", "p"),
+    node("Add", "p /Layer.0/bias", "s"),
+    node("Reshape", "s shape"),
+]
 
 
 def weightless(location=lambda name: f"#{name}", **fields):
@@ -56,9 +60,14 @@ def test_sharded_safetensors_by_index_folder_or_list(hearth, same):
     shards = {name: f"part-{index}.safetensors" for index, name in enumerate(WEIGHTS)}
     for name, shard in shards.items():
         narrow = "MatMul" in name
-        save_file({name: WEIGHTS[name].astype(ml_dtypes.bfloat16) if narrow else WEIGHTS[name]}, folder / shard)
+        save_file(
+            {name: WEIGHTS[name].astype(ml_dtypes.bfloat16) if narrow else WEIGHTS[name]},
+            folder / shard,
+        )
     assert same(weightless(), "--weights", folder)
-    assert same(weightless(), *(word for shard in shards.values() for word in ("--weights", folder / shard)))
+    assert same(
+        weightless(), *(word for shard in shards.values() for word in ("--weights", folder / shard))
+    )
     index = folder / "model.safetensors.index.json"
     index.write_text(json.dumps({"weight_map": shards}), "utf-8-sig")
     assert same(weightless(), "--weights", index)
@@ -72,7 +81,10 @@ def test_bindings_rename_and_transpose(hearth, same):
     save_file({"gate": tensors.pop("onnx::MatMul_13").T.copy(), **tensors}, path)
     flags = (weightless(), "--weights", path, "--bind")
     assert same(*flags, "onnx::MatMul_13=gate.T")
-    assert "--bind onnx::MatMul_13=gate.T transposes it" in reasons(hearth, *flags, "onnx::MatMul_13=gate")[0]
+    assert (
+        "--bind onnx::MatMul_13=gate.T transposes it"
+        in reasons(hearth, *flags, "onnx::MatMul_13=gate")[0]
+    )
     assert "has no tensor up" in reasons(hearth, *flags, "onnx::MatMul_13=up")[0]
     assert "--bind names nothing" in reasons(hearth, *flags, "nothing=gate")[0]
 
@@ -81,7 +93,9 @@ def test_nntrainers_bins(hearth, same):
     path = hearth.save(weightless(lambda name: name.strip("/")))
     bins = path.parent / "bins"
     bins.mkdir()
-    for file, weight in zip(["onnx__matmul_13", "layer_0_bias", "shape"], WEIGHTS.values(), strict=True):
+    for file, weight in zip(
+        ["onnx__matmul_13", "layer_0_bias", "shape"], WEIGHTS.values(), strict=True
+    ):
         weight.astype(np.float32).tofile(bins / f"{file}.bin")
     assert same(path, "--weights", bins)
     assert same(path, "--weights", "bins")

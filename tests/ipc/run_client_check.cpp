@@ -12,8 +12,11 @@ int main(int argc, char** argv) try {
   const int64_t rows = std::stoll(argv[3]);
   std::vector<float> x(rows * 4);
   std::iota(x.begin(), x.end(), 0.0f);
-  if (client->Run(argv[2], {{"x", HEARTH_FLOAT32, {rows + 1, 4}, x.data(), x.size() * sizeof(float)}})) return 2;
-  const auto outputs = client->Run(argv[2], {{"x", HEARTH_FLOAT32, {rows, 4}, x.data(), x.size() * sizeof(float)}});
+  if (client->Run(argv[2],
+                  {{"x", HEARTH_FLOAT32, {rows + 1, 4}, x.data(), x.size() * sizeof(float)}}))
+    return 2;
+  const auto outputs =
+      client->Run(argv[2], {{"x", HEARTH_FLOAT32, {rows, 4}, x.data(), x.size() * sizeof(float)}});
   if (!outputs) {
     std::fputs(outputs.error().message.c_str(), stderr);
     return 1;

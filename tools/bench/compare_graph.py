@@ -25,7 +25,9 @@ SETTLE_SECONDS = 0.5
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("package", type=Path)
     parser.add_argument("graph", type=Path)
     parser.add_argument("--input", action="append", default=[], metavar="NAME=FILE.npy")
@@ -58,7 +60,8 @@ def main() -> None:
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
     spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
     error = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
-    print(f"| {args.package.stem} | {median(ours):.2f} | {median(theirs):.2f} | {spread} | {error:.1e} |")
+    times = f"{median(ours):.2f} | {median(theirs):.2f}"
+    print(f"| {args.package.stem} | {times} | {spread} | {error:.1e} |")
 
 
 if __name__ == "__main__":

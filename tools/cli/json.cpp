@@ -31,7 +31,8 @@ const char* Name(hearth_finish_reason reason) {
 Json Describe(std::span<const hearth_tensor* const> ports) {
   Json list = Json::array();
   for (const hearth_tensor* port : ports) {
-    list.push_back({{"name", port->name}, {"type", port->type},
+    list.push_back({{"name", port->name},
+                    {"type", port->type},
                     {"shape", std::vector(port->shape, port->shape + port->rank)}});
   }
   return list;

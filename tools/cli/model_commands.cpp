@@ -82,9 +82,11 @@ int Show(client::Client& daemon, const Options& options) {
   PrintField("quantization", model.quantization);
   PrintField("parameters", FormatCount(model.parameters));
   for (const hearth_tensor* input : std::span(model.inputs, model.input_count)) {
-    PrintField("input", fmt::format("{} [{}]", input->name, fmt::join(std::span(input->shape, input->rank), ", ")));
+    PrintField("input", fmt::format("{} [{}]", input->name,
+                                    fmt::join(std::span(input->shape, input->rank), ", ")));
   }
-  for (const hearth_tensor* output : std::span(model.outputs, model.output_count)) PrintField("output", output->name);
+  for (const hearth_tensor* output : std::span(model.outputs, model.output_count))
+    PrintField("output", output->name);
   if (model.output_count > 0) return kExitSuccess;
   PrintField("layers", model.layers);
   PrintField("vocabulary", model.vocabulary_size);

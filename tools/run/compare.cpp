@@ -15,9 +15,11 @@ Shape WithoutOnes(Shape shape) {
 Result<Tensor> ReadExpected(const Path& path, const Tensor& actual) {
   HEARTH_ASSIGN(const MappedFile file, MappedFile::Open(path));
   const TensorMemory memory;
-  if (!IsNpy(file.bytes())) return FromStored(ElementType::kFloat32, actual.shape(), file.bytes(), memory);
+  if (!IsNpy(file.bytes()))
+    return FromStored(ElementType::kFloat32, actual.shape(), file.bytes(), memory);
   HEARTH_ASSIGN(Tensor expected, ParseNpy(file.bytes(), memory));
-  if (WithoutOnes(expected.shape()) == WithoutOnes(actual.shape()) || expected.shape() == Shape{actual.size()}) {
+  if (WithoutOnes(expected.shape()) == WithoutOnes(actual.shape()) ||
+      expected.shape() == Shape{actual.size()}) {
     return expected;
   }
   return Fail(ErrorCode::kInvalidArgument, "it has the shape {}, and the output {}",
@@ -27,7 +29,7 @@ Result<Tensor> ReadExpected(const Path& path, const Tensor& actual) {
 }  // namespace
 
 Status CompareOutput(std::span<const NamedTensor> outputs, const std::string& argument,
-                     const Tolerance& tolerance) {
+                     std::optional<Tolerance> given) {
   const NamedTensor* output = outputs.data();
   Path path = argument;
   for (const NamedTensor& each : outputs) {
@@ -37,17 +39,24 @@ Status CompareOutput(std::span<const NamedTensor> outputs, const std::string& ar
   }
   const Tensor& actual = output->tensor;
   const Result<Tensor> expected = ReadExpected(path, actual);
-  if (!expected) return InContext(fmt::format("comparing {} with {}", output->name, path.string()), expected.error());
+  if (!expected)
+    return InContext(fmt::format("comparing {} with {}", output->name, path.string()),
+                     expected.error());
   if (actual.size() == 0) return {};
+  const Tolerance tolerance =
+      given.value_or(IsFloat(actual.type()) ? kFloatTolerance : Tolerance());
   const Difference difference = Compare(actual, *expected, tolerance);
   const double got = actual.Number(difference.worst), wanted = expected->Number(difference.worst);
-  const std::string worst = fmt::format("the worst element, at {}, is {:.9g} where {:.9g} is expected",
-                                        Describe(CoordinatesOf(difference.worst, actual.shape())), got, wanted);
+  const std::string worst =
+      fmt::format("the worst element, at {}, is {:.9g} where {:.9g} is expected",
+                  Describe(CoordinatesOf(difference.worst, actual.shape())), got, wanted);
   fmt::print("{} {}: {}; the largest error is {:.3g}\n", Printable(output->name),
              difference.mismatches == 0 ? "matches" : "does not match", worst, difference.largest);
   if (difference.mismatches == 0) return {};
-  return Fail(ErrorCode::kNumerical, "{} of the {} elements of {} are past atol {:g} and rtol {:g}; {}",
-              difference.mismatches, actual.size(), output->name, tolerance.absolute, tolerance.relative, worst);
+  return Fail(ErrorCode::kNumerical,
+              "{} of the {} elements of {} are past atol {:g} and rtol {:g}; {}",
+              difference.mismatches, actual.size(), output->name, tolerance.absolute,
+              tolerance.relative, worst);
 }
 
 }  // namespace hearth

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -9,9 +10,11 @@
 
 namespace hearth {
 
+inline constexpr Tolerance kFloatTolerance{1e-4, 1e-4};
+
 // `argument` is OUTPUT=FILE, or a file for the first output: .npy, or raw float32. Prints the worst
-// element, and fails if any is past the tolerance.
+// element, and fails if any is past the tolerance. Without one, integers must be equal.
 Status CompareOutput(std::span<const NamedTensor> outputs, const std::string& argument,
-                     const Tolerance& tolerance);
+                     std::optional<Tolerance> given);
 
 }  // namespace hearth

@@ -16,7 +16,8 @@ struct Arguments {
   std::string package, output_dir, dump_dir, kernel_set;
   std::vector<std::pair<std::string, std::string>> inputs;
   std::vector<std::string> comparisons, libraries;
-  Tolerance tolerance{1e-4, 1e-4};
+  Tolerance tolerance = kFloatTolerance;
+  bool tolerance_given = false;
   int threads = AvailableCpus();
   int repeat = 0;
 };
@@ -29,9 +30,11 @@ class NpyFolder {
   Status Write(const std::string& name, const Tensor& tensor) {
     std::error_code error;
     std::filesystem::create_directories(folder_, error);
-    if (error) return Fail(ErrorCode::kIo, "cannot create {}: {}", folder_.string(), error.message());
+    if (error)
+      return Fail(ErrorCode::kIo, "cannot create {}: {}", folder_.string(), error.message());
     std::string file = NpyFileName(name);
-    for (int number = 2; !files_.insert(file).second; ++number) file = NpyFileName(fmt::format("{}.{}", name, number));
+    for (int number = 2; !files_.insert(file).second; ++number)
+      file = NpyFileName(fmt::format("{}.{}", name, number));
     return WriteNpy(folder_ / file, tensor);
   }
 
@@ -45,10 +48,13 @@ Status Time(int runs, FunctionRef<Result<std::vector<NamedTensor>>()> run) {
   while (std::ssize(times) < runs) {
     const auto start = std::chrono::steady_clock::now();
     HEARTH_TRY(run());
-    times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+    times.push_back(
+        std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+            .count());
   }
   std::sort(times.begin(), times.end());
-  fmt::print("{} runs: median {:.3f} ms, from {:.3f} to {:.3f}\n", runs, times[runs / 2], times.front(), times.back());
+  fmt::print("{} runs: median {:.3f} ms, from {:.3f} to {:.3f}\n", runs, times[runs / 2],
+             times.front(), times.back());
   return {};
 }
 
@@ -68,15 +74,19 @@ Status Run(const Arguments& arguments) {
   const ValueObserver dumper = [&](const NodeInfo&, const std::string& name, const Tensor& tensor) {
     return name.empty() ? Status() : dump.Write(name, tensor);
   };
-  HEARTH_ASSIGN(const auto outputs, RunModel(model, context, inputs, arguments.dump_dir.empty() ? nullptr : dumper));
+  HEARTH_ASSIGN(const auto outputs,
+                RunModel(model, context, inputs, arguments.dump_dir.empty() ? nullptr : dumper));
   for (const auto& [name, tensor] : outputs) {
     if (!arguments.output_dir.empty()) HEARTH_TRY(results.Write(name, tensor));
     fmt::print("{}: {}\n", Printable(name), Describe(tensor));
   }
-  if (arguments.repeat > 0) HEARTH_TRY(Time(arguments.repeat, [&] { return RunModel(model, context, inputs); }));
+  if (arguments.repeat > 0)
+    HEARTH_TRY(Time(arguments.repeat, [&] { return RunModel(model, context, inputs); }));
   Status verdict;
   for (const std::string& comparison : arguments.comparisons) {
-    Status compared = CompareOutput(outputs, comparison, arguments.tolerance);
+    Status compared = CompareOutput(
+        outputs, comparison,
+        arguments.tolerance_given ? std::optional(arguments.tolerance) : std::nullopt);
     if (verdict) verdict = std::move(compared);
   }
   return verdict;
@@ -88,18 +98,28 @@ Result<int> Main(int argc, char** argv) {
   app.add_option("package", arguments.package, "A .hearth file")->required();
   AddPairs(app, "--input", "NAME=FILE.npy", arguments.inputs, "For each input");
   app.add_option("--output-dir", arguments.output_dir, "Write OUTPUT.npy here for each output");
-  app.add_option("--compare", arguments.comparisons, "Fail unless the output matches: .npy, or raw float32")
-      ->type_name("[OUTPUT=]FILE")->allow_extra_args(false);
-  app.add_option("--atol", arguments.tolerance.absolute, "An element may be off by atol + rtol * |expected|")
-      ->check(CLI::NonNegativeNumber)->capture_default_str();
-  app.add_option("--rtol", arguments.tolerance.relative)->check(CLI::NonNegativeNumber)->capture_default_str();
+  app.add_option("--compare", arguments.comparisons,
+                 "Fail unless the output matches: .npy, or raw float32")
+      ->type_name("[OUTPUT=]FILE")
+      ->allow_extra_args(false);
+  app.add_option("--atol", arguments.tolerance.absolute,
+                 "An element may be off by atol + rtol * |expected|")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  app.add_option("--rtol", arguments.tolerance.relative)
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
   app.add_option("--dump", arguments.dump_dir, "Write VALUE.npy here for each node's outputs");
-  app.add_option("--ops", arguments.libraries, "A library of custom operators")->allow_extra_args(false);
-  app.add_option("--repeat", arguments.repeat, "Then time this many more runs")->check(CLI::Range(1, 1'000'000));
-  app.add_option("--threads", arguments.threads, "Threads that compute")->check(CLI::Range(1, kMaxThreads));
+  app.add_option("--ops", arguments.libraries, "A library of custom operators")
+      ->allow_extra_args(false);
+  app.add_option("--repeat", arguments.repeat, "Then time this many more runs")
+      ->check(CLI::Range(1, 1'000'000));
+  app.add_option("--threads", arguments.threads, "Threads that compute")
+      ->check(CLI::Range(1, kMaxThreads));
   app.add_option("--kernel-set", arguments.kernel_set, "Instead of the best for this CPU");
   app.footer("Example:\n  hearth run resnet.hearth --input image=cat.npy --output-dir out");
   if (const auto status = Parse(app, argc, argv)) return *status;
+  arguments.tolerance_given = app.count("--atol") + app.count("--rtol") > 0;
   HEARTH_TRY(Run(arguments));
   return 0;
 }

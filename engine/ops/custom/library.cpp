@@ -13,7 +13,8 @@ struct Host {
   Status status;
 };
 
-Result<Tensor> NewOutput(const Host& host, size_t index, ElementType type, std::span<const int64_t> shape) {
+Result<Tensor> NewOutput(const Host& host, size_t index, ElementType type,
+                         std::span<const int64_t> shape) {
   HEARTH_REQUIRE(index < host.outputs.size() && !host.outputs[index].present(),
                  "it makes output {} twice, or the node lacks it", index);
   HEARTH_REQUIRE(BitsOf(type) > 0 && HeldAs(type) == type && shape.size() <= kMaxRank,
@@ -34,7 +35,8 @@ std::vector<hearth_op_attribute> AttributesOf(const NodeInfo& node) {
   std::vector<hearth_op_attribute> attributes;
   for (const auto& [name, value] : node.attributes) {
     const auto* text = std::get_if<std::string>(&value);
-    attributes.push_back({name.c_str(), std::visit([](const auto& list) { return list.size(); }, value),
+    attributes.push_back({name.c_str(),
+                          std::visit([](const auto& list) { return list.size(); }, value),
                           node.Ints(name).data(), node.Floats(name).data(),
                           text != nullptr ? text->c_str() : nullptr});
   }
@@ -71,15 +73,17 @@ Result<std::vector<CustomOperator>> OpenOperatorLibrary(const Path& path) {
   // Without a slash, dlopen would search the system's folders.
   void* const handle = dlopen((Path(".") / path).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) return Fail(ErrorCode::kBadFile, "cannot load operators: {}", dlerror());
-  const auto entry = reinterpret_cast<decltype(&hearth_operators)>(dlsym(handle, "hearth_operators"));
+  const auto entry =
+      reinterpret_cast<decltype(&hearth_operators)>(dlsym(handle, "hearth_operators"));
   const hearth_op_library* const library = entry != nullptr ? entry() : nullptr;
   if (library == nullptr) {
-    return Fail(ErrorCode::kBadFile, "{} is no library of Hearth operators: it lacks hearth_operators()",
-                path.string());
+    return Fail(ErrorCode::kBadFile,
+                "{} is no library of Hearth operators: it lacks hearth_operators()", path.string());
   }
   if (library->version < 1 || library->version > HEARTH_OPS_VERSION) {
-    return Fail(ErrorCode::kUnsupported, "{} has version {} of the operator interface; this Hearth has {}",
-                path.string(), library->version, HEARTH_OPS_VERSION);
+    return Fail(ErrorCode::kUnsupported,
+                "{} has version {} of the operator interface; this Hearth has {}", path.string(),
+                library->version, HEARTH_OPS_VERSION);
   }
   std::vector<CustomOperator> operators;
   for (const hearth_op& op : std::span(library->operators, library->count)) {

@@ -32,8 +32,9 @@ Result<Tensor> MaskAsBias(const OpCall& call, Tensor mask, ElementType type, int
   HEARTH_ASSIGN(mask, mask.type() == ElementType::kBool ? Select(call, mask, zero, hidden)
                                                         : Convert(call, mask, type));
   if (mask.rank() == 0 || mask.dim(-1) >= keys) return mask;
-  HEARTH_ASSIGN(const Tensor rest, Expand(call, hidden, Join(Dimensions(mask.shape(), 0, mask.rank() - 1),
-                                                             {keys - mask.dim(-1)})));
+  HEARTH_ASSIGN(const Tensor rest,
+                Expand(call, hidden,
+                       Join(Dimensions(mask.shape(), 0, mask.rank() - 1), {keys - mask.dim(-1)})));
   return Concatenate(call, std::array{mask, rest}, mask.rank() - 1);
 }
 
@@ -42,14 +43,16 @@ Status Attention(OpCall& call) {
   HEARTH_ASSIGN(const Tensor q, SplitHeads(call, call.in(0), node.Int("q_num_heads", 0)));
   std::array<Tensor, 2> cache;
   for (const size_t index : {0, 1}) {
-    HEARTH_ASSIGN(const Tensor fresh, SplitHeads(call, call.in(1 + index), node.Int("kv_num_heads", 0)));
+    HEARTH_ASSIGN(const Tensor fresh,
+                  SplitHeads(call, call.in(1 + index), node.Int("kv_num_heads", 0)));
     HEARTH_ASSIGN(cache[index], AppendPositions(call, call.in(4 + index), fresh));
     HEARTH_TRY(call.Give(cache[index], 1 + index));
   }
   const int64_t keys = cache[0].dim(2), past = call.in(4).rank() == 4 ? call.in(4).dim(2) : 0;
   HEARTH_ASSIGN(const Tensor mask, MaskAsBias(call, call.in(3), q.type(), keys));
   const Tensor& lengths = call.in(6);
-  HEARTH_REQUIRE(!lengths.present() || lengths.size() == q.dim(0), "its lengths do not fit the batch");
+  HEARTH_REQUIRE(!lengths.present() || lengths.size() == q.dim(0),
+                 "its lengths do not fit the batch");
   const int64_t left = node.Int("left_window_size", -1);
   const int64_t right = node.Int("is_causal", 0) != 0 ? 0 : node.Int("right_window_size", -1);
   const auto sees = [&](int64_t batch, int64_t query, int64_t key) {
@@ -102,7 +105,8 @@ Result<Tensor> BiasWhere(const OpCall& call, const Tensor& q, const Tensor& k,
   call.ForRanges(q.dim(0) * queries, 8 * keys, [&](int64_t row, int64_t end) {
     for (; row < end; ++row) {
       for (int64_t key = 0; key < keys; ++key) {
-        bias.data<float>()[row * keys + key] = sees(row / queries, row % queries, key) ? 0 : kHidden;
+        bias.data<float>()[row * keys + key] =
+            sees(row / queries, row % queries, key) ? 0 : kHidden;
       }
     }
   });
@@ -136,7 +140,8 @@ Result<Attended> Attend(const OpCall& call, const Tensor& q, const Tensor& k, co
   result.scores[2] = scores;
   HEARTH_ASSIGN(result.scores[3], SoftmaxOfRows(call, scores));
   ZeroBlindRows(scores, result.scores[3]);
-  HEARTH_ASSIGN(const Tensor out, MatMul(call, result.scores[3].WithShape(Join(grouped, {k.dim(2)})), v));
+  HEARTH_ASSIGN(const Tensor out,
+                MatMul(call, result.scores[3].WithShape(Join(grouped, {k.dim(2)})), v));
   result.out = out.WithShape(Join(Dimensions(q.shape(), 0, 3), {v.dim(3)}));
   return result;
 }

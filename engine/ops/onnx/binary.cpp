@@ -172,7 +172,8 @@ Status Div(OpCall& call) { return call.Give(Divide(call, call.in(0), call.in(1))
 
 Status Mod(OpCall& call) {
   HEARTH_TRY(CheckDivisor(call.in(1)));
-  return call.node().Int("fmod", 0) != 0 ? Fold<Remainder<true>>(call) : Fold<Remainder<false>>(call);
+  return call.node().Int("fmod", 0) != 0 ? Fold<Remainder<true>>(call)
+                                         : Fold<Remainder<false>>(call);
 }
 
 Status Mean(OpCall& call) {
@@ -183,7 +184,8 @@ Status Mean(OpCall& call) {
 Status Pow(OpCall& call) {
   const ElementType type = call.in(0).type();
   const bool fractional = !IsFloat(type) && IsFloat(call.in(1).type());
-  HEARTH_ASSIGN(const Tensor base, Convert(call, call.in(0), fractional ? ElementType::kFloat64 : type));
+  HEARTH_ASSIGN(const Tensor base,
+                Convert(call, call.in(0), fractional ? ElementType::kFloat64 : type));
   HEARTH_ASSIGN(const Tensor power, Combine<Power>(call, base, call.in(1)));
   return call.Give(Convert(call, power, type));
 }
@@ -198,10 +200,12 @@ Status Clip(OpCall& call) {
   for (const size_t input : {1, 2}) {
     const std::string_view attribute = input == 1 ? "min" : "max";
     Tensor bound = call.in(input);
-    if (call.node().Has(attribute)) bound = Tensor::Of<float>({}, {call.node().Float(attribute, 0)});
+    if (call.node().Has(attribute))
+      bound = Tensor::Of<float>({}, {call.node().Float(attribute, 0)});
     if (!bound.present()) continue;
     HEARTH_ASSIGN(bound, Reshape(bound, {}));
-    HEARTH_ASSIGN(y, input == 1 ? Combine<Greatest>(call, y, bound) : Combine<Least>(call, y, bound));
+    HEARTH_ASSIGN(y,
+                  input == 1 ? Combine<Greatest>(call, y, bound) : Combine<Least>(call, y, bound));
   }
   return call.Give(y);
 }
@@ -267,7 +271,8 @@ Result<Tensor> AddBias(const OpCall& call, const Tensor& x, const Tensor& bias) 
   return bias.present() ? Add(call, x, bias) : x;
 }
 
-Result<Tensor> Select(const OpCall& call, const Tensor& condition, const Tensor& a, const Tensor& b) {
+Result<Tensor> Select(const OpCall& call, const Tensor& condition, const Tensor& a,
+                      const Tensor& b) {
   HEARTH_ASSIGN(const Shape choices, Broadcast(a.shape(), b.shape()));
   HEARTH_ASSIGN(const Shape shape, Broadcast(condition.shape(), choices));
   HEARTH_ASSIGN(Tensor y, call.New(a.type(), shape));
@@ -280,7 +285,8 @@ Result<Tensor> Select(const OpCall& call, const Tensor& condition, const Tensor&
       const T* no = b.data<T>() + stretch.at[2];
       T* out = y.data<T>() + stretch.first;
       for (int64_t i = 0; i < stretch.count; ++i) {
-        out[i] = chosen[i * stretch.step[0]] != 0 ? yes[i * stretch.step[1]] : no[i * stretch.step[2]];
+        out[i] =
+            chosen[i * stretch.step[0]] != 0 ? yes[i * stretch.step[1]] : no[i * stretch.step[2]];
       }
     });
   });

@@ -75,7 +75,8 @@ Result<Tensor> Convert(const OpCall& call, const Tensor& x, ElementType type) {
 Result<Tensor> Filled(const OpCall& call, ElementType type, Shape shape, double value) {
   HEARTH_ASSIGN(Tensor y, call.New(type, std::move(shape)));
   if (y.data() == nullptr) return y;
-  VisitHeld(type, [&]<class T>(T) { std::fill_n(y.data<T>(), y.size(), ConvertElement<T>(value)); });
+  VisitHeld(type,
+            [&]<class T>(T) { std::fill_n(y.data<T>(), y.size(), ConvertElement<T>(value)); });
   return y;
 }
 

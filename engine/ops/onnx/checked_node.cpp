@@ -24,7 +24,8 @@ bool Has(std::string_view word, char mark) { return word.find(mark) != word.npos
 
 std::string Spell(const Attribute& attribute) {
   if (const auto* text = std::get_if<std::string>(&attribute)) return *text;
-  if (const auto* ints = std::get_if<0>(&attribute)) return fmt::format("{}", fmt::join(*ints, ","));
+  if (const auto* ints = std::get_if<0>(&attribute))
+    return fmt::format("{}", fmt::join(*ints, ","));
   return fmt::format("{:g}", fmt::join(std::get<1>(attribute), ","));
 }
 
@@ -34,7 +35,8 @@ Status CheckAttributes(const NodeInfo& node, std::string_view spec) {
   for (const std::string_view word : Split(spec, ' ')) {
     const std::string_view name = names.emplace_back(word.substr(0, word.find_first_of("!=")));
     const auto given = node.attributes.find(name);
-    HEARTH_REQUIRE(given != node.attributes.end() || !Has(word, '!'), "it lacks the attribute {}", name);
+    HEARTH_REQUIRE(given != node.attributes.end() || !Has(word, '!'), "it lacks the attribute {}",
+                   name);
     if (given == node.attributes.end() || !Has(word, '=')) continue;
     const auto choices = Split(word.substr(word.find('=') + 1), '|');
     if (std::count(choices.begin(), choices.end(), Spell(given->second)) == 0) {
@@ -43,6 +45,11 @@ Status CheckAttributes(const NodeInfo& node, std::string_view spec) {
     }
   }
   for (const auto& [name, value] : node.attributes) {
+    const auto type =
+        static_cast<ElementType>(name == "to" || name.ends_with("dtype") ? node.Int(name, 0) : 0);
+    if (type != ElementType::kUndefined && BitsOf(type) == 0) {
+      return Fail(ErrorCode::kUnsupported, "the type {} is not implemented", Name(type));
+    }
     if (std::count(names.begin(), names.end(), name) > 0) continue;
     return Fail(ErrorCode::kUnsupported, "its attribute {} is not implemented", name);
   }

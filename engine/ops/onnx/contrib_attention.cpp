@@ -9,9 +9,11 @@ namespace {
 
 using Heads = std::array<Tensor, 3>;  // Queries, keys and values.
 
-Result<Heads> SplitPacked(const OpCall& call, const Tensor& x, const std::array<int64_t, 3>& heads) {
-  HEARTH_REQUIRE(x.rank() == 3 && std::max(heads[0], heads[1]) <= x.dim(2) && std::min(heads[0], heads[1]) > 0,
-                 "its heads do not fit {}", Describe(x.shape()));
+Result<Heads> SplitPacked(const OpCall& call, const Tensor& x,
+                          const std::array<int64_t, 3>& heads) {
+  HEARTH_REQUIRE(
+      x.rank() == 3 && std::max(heads[0], heads[1]) <= x.dim(2) && std::min(heads[0], heads[1]) > 0,
+      "its heads do not fit {}", Describe(x.shape()));
   HEARTH_ASSIGN(const Tensor all, SplitHeads(call, x, heads[0] + heads[1] + heads[2]));
   Heads parts;
   for (int64_t part = 0, first = 0; part < 3; first += heads[part++]) {
@@ -20,20 +22,32 @@ Result<Heads> SplitPacked(const OpCall& call, const Tensor& x, const std::array<
   return parts;
 }
 
-// Hides the keys that a padding mask or a list of lengths excludes, and later ones if `causal`.
-Result<Tensor> PaddingBias(const OpCall& call, const Heads& heads, const Tensor& mask, bool causal) {
+// As in ONNX Runtime, padding only lowers a score, so a row that is all padding still attends.
+Result<Tensor> PaddingBias(const OpCall& call, const Heads& heads, const Tensor& mask,
+                           int64_t past) {
   const int64_t batches = heads[0].dim(0), queries = heads[0].dim(2), keys = heads[1].dim(2);
   const bool lengths = mask.shape() == Shape{batches};
   const bool by_query = mask.shape() == Shape{batches, queries, keys};
   if (mask.present() && !lengths && !by_query && mask.shape() != Shape{batches, keys}) {
     return Fail(ErrorCode::kUnsupported, "a mask of {} is not implemented", Describe(mask.shape()));
   }
-  if (!mask.present() && !causal) return Tensor();
-  return BiasWhere(call, heads[0], heads[1], [&](int64_t batch, int64_t query, int64_t key) {
-    if (causal && key > keys - queries + query) return false;
-    if (lengths) return key < mask.Int(batch);
-    return !mask.present() || mask.Int((by_query ? batch * queries + query : batch) * keys + key) > 0;
-  });
+  Tensor bias;
+  if (mask.present()) {
+    HEARTH_ASSIGN(
+        bias, BiasWhere(call, heads[0], heads[1], [&](int64_t batch, int64_t query, int64_t key) {
+          return lengths ? key < mask.Int(batch)
+                         : mask.Int((by_query ? batch * queries + query : batch) * keys + key) > 0;
+        }));
+    const double filter = call.node().Float("mask_filter_value", -10000);
+    HEARTH_ASSIGN(bias,
+                  MapFloats(call, bias, [=](double hidden) { return std::max(hidden, filter); }));
+  }
+  if (call.node().Int("unidirectional", 0) == 0 || queries == 1) return bias;
+  HEARTH_ASSIGN(const Tensor causal,
+                BiasWhere(call, heads[0], heads[1], [&](int64_t, int64_t query, int64_t key) {
+                  return key <= past + query;
+                }));
+  return AddBias(call, causal, bias);
 }
 
 Status GiveAttended(OpCall& call, const Heads& heads, const Tensor& limits, const Tensor& bias) {
@@ -54,15 +68,15 @@ Status ProjectedAttention(OpCall& call) {
   HEARTH_ASSIGN(const Tensor product, MatMul(call, call.in(0), call.in(1)));
   HEARTH_ASSIGN(const Tensor packed, AddBias(call, product, call.in(2)));
   HEARTH_ASSIGN(const Heads heads, SplitPacked(call, packed, {count, count, count}));
-  HEARTH_ASSIGN(const Tensor limits,
-                PaddingBias(call, heads, call.in(3), call.node().Int("unidirectional", 0) != 0));
+  HEARTH_ASSIGN(const Tensor limits, PaddingBias(call, heads, call.in(3), 0));
   return GiveAttended(call, heads, limits, call.in(5));
 }
 
 // Inputs: q, k, v, their biases in one, mask, attention bias, past k, past v.
 Status MultiHeadAttention(OpCall& call) {
   Heads heads;
-  for (int64_t part = 0, first = 0; part < 3; first += heads[part].dim(1) * heads[part].dim(3), ++part) {
+  for (int64_t part = 0, first = 0; part < 3;
+       first += heads[part].dim(1) * heads[part].dim(3), ++part) {
     Tensor x = call.in(part);
     if (call.has(3) && x.rank() == 3) {
       HEARTH_ASSIGN(const Tensor bias, Narrow(call, call.in(3), 0, first, x.dim(2)));
@@ -73,12 +87,21 @@ Status MultiHeadAttention(OpCall& call) {
     HEARTH_ASSIGN(heads[part], AppendPositions(call, call.in(5 + part), heads[part]));
     HEARTH_TRY(call.Give(heads[part], part));
   }
-  HEARTH_ASSIGN(const Tensor limits,
-                PaddingBias(call, heads, call.in(4), call.node().Int("unidirectional", 0) != 0));
+  HEARTH_ASSIGN(const Tensor limits, PaddingBias(call, heads, call.in(4),
+                                                 call.in(6).rank() == 4 ? call.in(6).dim(2) : 0));
   return GiveAttended(call, heads, limits, call.in(5));
 }
 
-enum GqaInput : size_t { kPast = 3, kLengths = 5, kTotal, kCos, kSin, kPositions, kBias, kNorms = 14 };
+enum GqaInput : size_t {
+  kPast = 3,
+  kLengths = 5,
+  kTotal,
+  kCos,
+  kSin,
+  kPositions,
+  kBias,
+  kNorms = 14
+};
 
 // The position of each of the step's tokens, as [batch, token]. A first prompt is padded at its
 // end, and any later step ends at the sequence's length.
@@ -87,7 +110,8 @@ Result<Tensor> PositionsOf(const OpCall& call, int64_t batches, int64_t tokens, 
   HEARTH_ASSIGN(Tensor positions, call.New(ElementType::kInt64, {batches, tokens}));
   for (int64_t at = 0; at < positions.size() && !call.dry(); ++at) {
     const int64_t last = tokens == total ? tokens - 1 : call.in(kLengths).Int(at / tokens);
-    HEARTH_REQUIRE(last >= tokens - 1 && last < total, "a length does not fit {} tokens of {}", tokens, total);
+    HEARTH_REQUIRE(last >= tokens - 1 && last < total, "a length does not fit {} tokens of {}",
+                   tokens, total);
     positions.data<int64_t>()[at] = last - (tokens - 1) + at % tokens;
   }
   return positions;
@@ -106,8 +130,9 @@ Result<Tensor> UpdateCache(const OpCall& call, const Tensor& past, const Tensor&
   const Strides strides = StridesOf(shape), own = StridesOf(fresh.shape());
   CopyStrided(call, past.shape(), {past, StridesOf(past.shape())}, {cache, strides});
   for (int64_t batch = 0; batch < shape[0]; ++batch) {
-    CopyStrided(call, Join({1}, Dimensions(fresh.shape(), 1)), {fresh, own, batch * own[0]},
-                {cache, strides, batch * strides[0] + positions.Int(batch * fresh.dim(2)) * strides[2]});
+    CopyStrided(
+        call, Join({1}, Dimensions(fresh.shape(), 1)), {fresh, own, batch * own[0]},
+        {cache, strides, batch * strides[0] + positions.Int(batch * fresh.dim(2)) * strides[2]});
   }
   return cache;
 }
@@ -139,14 +164,18 @@ Status GroupQueryAttention(OpCall& call) {
     if (call.has(kNorms + part)) {
       const float epsilon = node.Float(part == 0 ? "q_norm_epsilon" : "k_norm_epsilon",
                                        node.Float("qk_norm_epsilon", 1e-6f));
-      HEARTH_ASSIGN(heads[part], Normalize(call, heads[part], 3, call.in(kNorms + part), {}, epsilon, false));
+      HEARTH_ASSIGN(heads[part],
+                    Normalize(call, heads[part], 3, call.in(kNorms + part), {}, epsilon, false));
     }
     if (node.Int("do_rotary", 0) == 0) continue;
-    HEARTH_ASSIGN(heads[part], RotateTo(call, heads[part], call.has(kPositions) ? call.in(kPositions) : positions,
-                                        call.in(kCos), call.in(kSin), node.Int("rotary_interleaved", 0) != 0));
+    HEARTH_ASSIGN(
+        heads[part],
+        RotateTo(call, heads[part], call.has(kPositions) ? call.in(kPositions) : positions,
+                 call.in(kCos), call.in(kSin), node.Int("rotary_interleaved", 0) != 0));
   }
   for (const size_t part : {1, 2}) {
-    HEARTH_ASSIGN(heads[part], UpdateCache(call, call.in(kPast + part - 1), heads[part], positions, total));
+    HEARTH_ASSIGN(heads[part],
+                  UpdateCache(call, call.in(kPast + part - 1), heads[part], positions, total));
     HEARTH_TRY(call.Give(heads[part], part));
   }
   const int64_t window = node.Int("local_window_size", -1);
@@ -160,7 +189,8 @@ Status GroupQueryAttention(OpCall& call) {
 
 constexpr OpSpec kOps[] = {
     {"com.microsoft.Attention", 1, "F F F? I? F? F?", 1,
-     "do_rotary=0 mask_filter_value num_heads! qkv_hidden_sizes scale unidirectional", ProjectedAttention},
+     "do_rotary=0 mask_filter_value num_heads! qkv_hidden_sizes scale unidirectional",
+     ProjectedAttention},
     {"com.microsoft.GroupQueryAttention", 1, "F F? F? F? F? I I F? F? I? F? A? A? A? F? F?", 3,
      "causal=1 do_rotary k_norm_epsilon kv_num_heads! local_window_size num_heads! q_norm_epsilon "
      "qk_norm_epsilon rotary_interleaved scale sliding_window_cache smooth_softmax=0|-1 softcap",

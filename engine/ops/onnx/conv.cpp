@@ -13,7 +13,8 @@ using Multiplier = FunctionRef<Result<Tensor>(const Tensor&, const Tensor&)>;
 Result<int64_t> CheckGroups(const OpCall& call, const Tensor& x, const Tensor& w, bool transposed) {
   const int64_t groups = call.node().Int("group", 1);
   HEARTH_REQUIRE(x.rank() > 2 && w.rank() == x.rank() && w.size() > 0 && groups > 0 &&
-                     w.dim(0) % groups == 0 && x.dim(1) == (transposed ? w.dim(0) : w.dim(1) * groups),
+                     w.dim(0) % groups == 0 &&
+                     x.dim(1) == (transposed ? w.dim(0) : w.dim(1) * groups),
                  "the weights {} in {} groups do not fit {}", Describe(w.shape()), groups,
                  Describe(x.shape()));
   return groups;
@@ -59,12 +60,14 @@ Result<Tensor> Convolve(const OpCall& call, const Tensor& x, const Tensor& w, bo
     return ConvolveDirectly(call, padded, w, window, shape);
   }
   const int64_t plane = Extent(window.padded, 0), depth = Extent(w.shape(), 1);
-  HEARTH_ASSIGN(const Tensor patches,
-                Materialize(call, Join(Join({x.dim(0) * x.dim(1)}, window.kernel), window.positions),
-                            {padded, Join(Join({plane}, window.TapStrides()), window.PositionStrides())}));
-  HEARTH_ASSIGN(const Tensor y,
-                multiply(w.WithShape({groups, w.dim(0) / groups, depth}),
-                         patches.WithShape({x.dim(0), groups, depth, Extent(window.positions, 0)})));
+  HEARTH_ASSIGN(
+      const Tensor patches,
+      Materialize(call, Join(Join({x.dim(0) * x.dim(1)}, window.kernel), window.positions),
+                  {padded, Join(Join({plane}, window.TapStrides()), window.PositionStrides())}));
+  HEARTH_ASSIGN(
+      const Tensor y,
+      multiply(w.WithShape({groups, w.dim(0) / groups, depth}),
+               patches.WithShape({x.dim(0), groups, depth, Extent(window.positions, 0)})));
   return y.WithShape(shape);
 }
 
@@ -119,8 +122,10 @@ Status ConvTranspose(OpCall& call) {
   const int64_t pixels = Extent(x.shape(), 2), depth = x.dim(1) / groups;
   HEARTH_ASSIGN(const Tensor weights,
                 SwapAxes(call, w.WithShape({groups, depth, Extent(w.shape(), 1)}), 1, 2));
-  HEARTH_ASSIGN(const Tensor parts, MatMul(call, weights, x.WithShape({x.dim(0), groups, depth, pixels})));
-  HEARTH_ASSIGN(Tensor y, Filled(call, x.type(), Join({x.dim(0), w.dim(1) * groups}, window.padded), 0));
+  HEARTH_ASSIGN(const Tensor parts,
+                MatMul(call, weights, x.WithShape({x.dim(0), groups, depth, pixels})));
+  HEARTH_ASSIGN(Tensor y,
+                Filled(call, x.type(), Join({x.dim(0), w.dim(1) * groups}, window.padded), 0));
   VisitFloat(x.type(), [&]<class T>(T) {
     if (y.data() == nullptr) return;
     const auto taps = Offsets(window.kernel, window.TapStrides());

@@ -56,7 +56,8 @@ Result<Tensor> Arrange(const OpCall& call, const Term& term, const std::string& 
   if (all == term.labels && summed.empty()) return Expand(call, term.tensor, ShapeOf(all, sizes));
   const Strides own = BroadcastStrides(term.tensor.shape(), term.tensor.shape());
   Strides strides(all.size());
-  for (size_t axis = 0; axis < own.size(); ++axis) strides[all.find(term.labels[axis])] += own[axis];
+  for (size_t axis = 0; axis < own.size(); ++axis)
+    strides[all.find(term.labels[axis])] += own[axis];
   HEARTH_ASSIGN(const Tensor moved, Materialize(call, ShapeOf(all, sizes), {term.tensor, strides}));
   if (summed.empty()) return moved;
   HEARTH_ASSIGN(const Tensor sums, SumOver(call, moved, summed));
@@ -74,7 +75,9 @@ Result<Term> Contract(const OpCall& call, const Term& a, const Term& b, std::str
   }
   const auto matrices = [&](const Term& term, const std::string& own) -> Result<Tensor> {
     HEARTH_ASSIGN(const Tensor x, Arrange(call, term, batch + own + inner, sizes));
-    const auto extent = [&](const std::string& labels) { return Extent(ShapeOf(labels, sizes), 0); };
+    const auto extent = [&](const std::string& labels) {
+      return Extent(ShapeOf(labels, sizes), 0);
+    };
     return x.WithShape({extent(batch), extent(own), extent(inner)});
   };
   HEARTH_ASSIGN(const Tensor x, matrices(a, left));
@@ -121,11 +124,15 @@ Status Einsum(OpCall& call) {
       implied += label;
     }
   }
-  HEARTH_ASSIGN(const std::string result,
-                ParseLabels(arrow == equation.npos ? implied : equation.substr(arrow + 2), hidden_axes));
-  HEARTH_REQUIRE(result == Those(result, [&](char label) {
-                   return sizes.contains(label) && result.find(label) == result.rfind(label);
-                 }), "its result repeats a label, or has one that no input has");
+  HEARTH_ASSIGN(
+      const std::string result,
+      ParseLabels(arrow == equation.npos ? implied : equation.substr(arrow + 2), hidden_axes));
+  HEARTH_REQUIRE(result == Those(result,
+                                 [&](char label) {
+                                   return sizes.contains(label) &&
+                                          result.find(label) == result.rfind(label);
+                                 }),
+                 "its result repeats a label, or has one that no input has");
   Term product = terms[0];
   for (size_t next = 1; next < terms.size(); ++next) {
     std::string kept = result;

@@ -11,12 +11,14 @@ namespace {
 
 // Fills `y` with slices of `x`, the first element of each being `offset(its number)`.
 template <class Offset>
-void CopySlices(const OpCall& call, const Tensor& x, int64_t slice, const Tensor& y, Offset offset) {
+void CopySlices(const OpCall& call, const Tensor& x, int64_t slice, const Tensor& y,
+                Offset offset) {
   if (y.data() == nullptr) return;
   const size_t element = x.element_bytes();
   call.ForRanges(y.size() / slice, slice + 8, [&](int64_t first, int64_t end) {
     for (int64_t at = first; at < end; ++at) {
-      std::memcpy(y.data() + at * slice * element, x.data() + offset(at) * element, slice * element);
+      std::memcpy(y.data() + at * slice * element, x.data() + offset(at) * element,
+                  slice * element);
     }
   });
 }
@@ -84,9 +86,11 @@ Result<Tensor> Gather(const OpCall& call, const Tensor& x, const Tensor& indices
   const int64_t count = indices.size();
   HEARTH_ASSIGN(const Tensor wide, Convert(call, indices, ElementType::kInt64));
   const int64_t* chosen = wide.data<int64_t>();
-  for (int64_t at = 0; at < count && chosen != nullptr; ++at) HEARTH_TRY(CheckIndex(chosen[at], size));
-  HEARTH_ASSIGN(Tensor y, call.New(x.type(), Join(Join(Dimensions(x.shape(), 0, axis), indices.shape()),
-                                                  Dimensions(x.shape(), axis + 1))));
+  for (int64_t at = 0; at < count && chosen != nullptr; ++at)
+    HEARTH_TRY(CheckIndex(chosen[at], size));
+  HEARTH_ASSIGN(Tensor y,
+                call.New(x.type(), Join(Join(Dimensions(x.shape(), 0, axis), indices.shape()),
+                                        Dimensions(x.shape(), axis + 1))));
   const int64_t slice = Extent(x.shape(), axis + 1);
   CopySlices(call, x, slice, y, [=](int64_t at) {
     const int64_t index = chosen[at % count];

@@ -13,7 +13,8 @@ namespace {
 
 // The converter turns the attribute `value` into a second input.
 Status ConstantOfShape(OpCall& call) {
-  HEARTH_ASSIGN(const Tensor value, call.has(1) ? Reshape(call.in(1), {}) : Tensor::Of<float>({}, {0}));
+  HEARTH_ASSIGN(const Tensor value,
+                call.has(1) ? Reshape(call.in(1), {}) : Tensor::Of<float>({}, {0}));
   return call.Give(Expand(call, value, call.in(0).Ints()));
 }
 
@@ -27,8 +28,8 @@ Status Range(OpCall& call) {
   const long double start = number(0), step = number(2);
   const long double steps = (number(1) - start) / step;
   HEARTH_REQUIRE(std::isfinite(steps), "its step is zero, or a bound is not finite");
-  const auto count = ConvertElement<int64_t>(
-      IsFloat(type) ? std::ceil(static_cast<double>(steps)) : std::ceil(steps));
+  const auto count = ConvertElement<int64_t>(IsFloat(type) ? std::ceil(static_cast<double>(steps))
+                                                           : std::ceil(steps));
   HEARTH_ASSIGN(const Tensor y, call.New(WideType(type), {std::max<int64_t>(count, 0)}));
   VisitWide(type, [&]<class T>(T) {
     for (int64_t index = 0; index < count && !call.dry(); ++index) {
@@ -93,12 +94,14 @@ Status Random(OpCall& call) {
   const NodeInfo& node = call.node();
   HEARTH_ASSIGN(const ElementType type,
                 call.Type("dtype", call.has(0) ? call.in(0).type() : ElementType::kFloat32));
-  HEARTH_ASSIGN(const Tensor y, call.New(ElementType::kFloat32,
-                                         call.has(0) ? call.in(0).shape() : call.IntsOf("shape", 0)));
+  HEARTH_ASSIGN(
+      const Tensor y,
+      call.New(ElementType::kFloat32, call.has(0) ? call.in(0).shape() : call.IntsOf("shape", 0)));
   std::seed_seq name(node.name.begin(), node.name.end());
   std::mt19937 engine(name);
   if (node.Has("seed")) engine.seed(std::bit_cast<uint32_t>(node.Float("seed", 0)));
-  std::conditional_t<kNormal, std::normal_distribution<float>, std::uniform_real_distribution<float>>
+  std::conditional_t<kNormal, std::normal_distribution<float>,
+                     std::uniform_real_distribution<float>>
       standard;
   const float origin = node.Float(kNormal ? "mean" : "low", 0);
   const float spread = kNormal ? node.Float("scale", 1) : node.Float("high", 1) - origin;

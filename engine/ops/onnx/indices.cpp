@@ -13,7 +13,8 @@ Result<Places> ElementPlaces(const OpCall& call, const Tensor& x, const Tensor& 
   for (int other = 0; fits && other < x.rank(); ++other) {
     fits = other == axis || indices.dim(other) <= x.dim(other);
   }
-  HEARTH_REQUIRE(fits, "the indices {} do not fit {}", Describe(indices.shape()), Describe(x.shape()));
+  HEARTH_REQUIRE(fits, "the indices {} do not fit {}", Describe(indices.shape()),
+                 Describe(x.shape()));
   HEARTH_ASSIGN(const Tensor offsets, call.New(ElementType::kInt64, {indices.size()}));
   Strides strides = StridesOf(x.shape());
   const int64_t stride = std::exchange(strides[axis], 0);

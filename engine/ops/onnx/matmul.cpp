@@ -56,11 +56,13 @@ Status MultiplyInto(const OpCall& call, const Tensor& a, const Tensor& b, bool t
   const int64_t products = y.size() / (m * n);
   // oneDNN packs both sides in every call, so the longer one is cut, into few parts.
   const int64_t longer = std::max(m, n);
-  const int64_t part = RoundUp(CeilDiv(longer, CeilDiv<int64_t>(call.threads().threads(), products)), 16);
+  const int64_t part =
+      RoundUp(CeilDiv(longer, CeilDiv<int64_t>(call.threads().threads(), products)), 16);
   const int64_t parts = CeilDiv(longer, part);
   std::atomic<bool> failed = false;
   VisitWide(y.type(), [&]<class T>(T) {
-    const int64_t cost = std::min<int64_t>(m * n / parts, 1 << 20) * std::min<int64_t>(k, 1 << 20) / 16;
+    const int64_t cost =
+        std::min<int64_t>(m * n / parts, 1 << 20) * std::min<int64_t>(k, 1 << 20) / 16;
     call.ForRanges(products * parts, cost, [&](int64_t first, int64_t end) {
       for (int64_t task = first; task < end; ++task) {
         const int64_t product = task / parts, start = task % parts * part;
@@ -86,7 +88,8 @@ Status Gemm(OpCall& call) {
   const NodeInfo& node = call.node();
   Tensor a = call.in(0);
   HEARTH_REQUIRE(node.op != "Gemm" || (a.rank() == 2 && call.in(1).rank() == 2),
-                 "{} and {} are not both matrices", Describe(a.shape()), Describe(call.in(1).shape()));
+                 "{} and {} are not both matrices", Describe(a.shape()),
+                 Describe(call.in(1).shape()));
   if (node.Int("transA", 0) != 0) {
     HEARTH_ASSIGN(a, SwapAxes(call, a, -1, -2));
   }
@@ -109,7 +112,8 @@ constexpr OpSpec kOps[] = {
     {"Gemm", 7, "N N N?", 1, "alpha beta transA transB", Gemm},
     {"MatMul", 1, "N N", 1, "", MatMulInputs},
     {"MatMulInteger", 10, "A A A? A?", 1, "", MatMulInteger},
-    {"com.microsoft.FusedMatMul", 1, "F F", 1, "alpha transA transB transBatchA=0 transBatchB=0", Gemm},
+    {"com.microsoft.FusedMatMul", 1, "F F", 1, "alpha transA transB transBatchA=0 transBatchB=0",
+     Gemm},
 };
 
 }  // namespace
@@ -157,7 +161,8 @@ Result<Tensor> MatMulOfBytes(const OpCall& call, const Tensor& a, const Tensor& 
     HEARTH_ASSIGN(const Tensor left, Narrow(call, a, a.rank() - 1, first, count));
     HEARTH_ASSIGN(const Tensor right, Narrow(call, b, std::max(b.rank() - 2, 0), first, count));
     HEARTH_ASSIGN(const Tensor part, MatMul(call, left, right));
-    HEARTH_ASSIGN(sum, sum.present() ? Add(call, sum, part) : Convert(call, part, ElementType::kFloat64));
+    HEARTH_ASSIGN(
+        sum, sum.present() ? Add(call, sum, part) : Convert(call, part, ElementType::kFloat64));
   }
   return Convert(call, sum, ElementType::kInt32);
 }

@@ -37,7 +37,8 @@ Result<Moments> Measure(const OpCall& call, const Tensor& x, const std::vector<i
   return moments;
 }
 
-Result<Tensor> Affine(const OpCall& call, const Tensor& x, const Tensor& weight, const Tensor& bias) {
+Result<Tensor> Affine(const OpCall& call, const Tensor& x, const Tensor& weight,
+                      const Tensor& bias) {
   HEARTH_ASSIGN(const Tensor scaled, Multiply(call, x, weight));
   return AddBias(call, scaled, bias);
 }
@@ -51,7 +52,8 @@ Status GiveNormalized(OpCall& call, const Tensor& x, const Tensor& weight, const
     HEARTH_ASSIGN(const Moments moments, Measure(call, x, AxesFrom(axis, x), epsilon, centered));
     HEARTH_ASSIGN(const ElementType type, call.Type("stash_type", ElementType::kFloat32));
     HEARTH_TRY(call.Give(centered ? Convert(call, moments.mean, type)
-                                  : Filled(call, type, moments.inverse.shape(), 0), 1));
+                                  : Filled(call, type, moments.inverse.shape(), 0),
+                         1));
     HEARTH_TRY(call.Give(Convert(call, moments.inverse, type), inverse_output));
   }
   return call.Give(Normalize(call, x, axis, weight, bias, epsilon, centered));
@@ -59,7 +61,8 @@ Status GiveNormalized(OpCall& call, const Tensor& x, const Tensor& weight, const
 
 template <bool kCentered>
 Status LayerNorm(OpCall& call) {
-  return GiveNormalized(call, call.in(0), call.in(1), call.in(2), 1e-5f, kCentered, kCentered ? 2 : 1);
+  return GiveNormalized(call, call.in(0), call.in(1), call.in(2), 1e-5f, kCentered,
+                        kCentered ? 2 : 1);
 }
 
 // Inputs: x, skip, weight, the norm's bias if it is centered, and a bias for the sum.
@@ -68,7 +71,8 @@ Status SkipNorm(OpCall& call) {
   HEARTH_ASSIGN(const Tensor unbiased, Add(call, call.in(0), call.in(1)));
   HEARTH_ASSIGN(const Tensor sum, AddBias(call, unbiased, call.in(kCentered ? 4 : 3)));
   HEARTH_TRY(call.Give(sum, 3));
-  return GiveNormalized(call, sum, call.in(2), kCentered ? call.in(3) : Tensor(), 1e-12f, kCentered, 2);
+  return GiveNormalized(call, sum, call.in(2), kCentered ? call.in(3) : Tensor(), 1e-12f, kCentered,
+                        2);
 }
 
 Status BatchNorm(OpCall& call) {
@@ -79,7 +83,8 @@ Status BatchNorm(OpCall& call) {
     HEARTH_ASSIGN(vectors[index], AlongAxis(call.in(index + 1), x, 1));
   }
   const auto& [weight, bias, mean, variance] = vectors;
-  HEARTH_ASSIGN(const Tensor inverse, InverseRoot(call, variance, call.node().Float("epsilon", 1e-5f)));
+  HEARTH_ASSIGN(const Tensor inverse,
+                InverseRoot(call, variance, call.node().Float("epsilon", 1e-5f)));
   HEARTH_ASSIGN(const Tensor factor, Multiply(call, inverse, weight));
   HEARTH_ASSIGN(const Tensor deviations, Subtract(call, x, mean));
   HEARTH_ASSIGN(const Tensor y, Affine(call, deviations, factor, bias));
@@ -107,7 +112,8 @@ Status LpNorm(OpCall& call) {
   const Tensor& x = call.in(0);
   HEARTH_ASSIGN(const int axis, CheckAxis(call.node().Int("axis", -1), x.rank()));
   const bool squared = call.node().Int("p", 2) == 2;
-  HEARTH_ASSIGN(const Tensor terms, MapFloats(call, x, [=](double v) { return squared ? v * v : std::abs(v); }));
+  HEARTH_ASSIGN(const Tensor terms,
+                MapFloats(call, x, [=](double v) { return squared ? v * v : std::abs(v); }));
   HEARTH_ASSIGN(const Tensor sums, SumOver(call, terms, {axis}));
   HEARTH_ASSIGN(const Tensor norms, MapFloats(call, sums, [=](double sum) {
                   return sum == 0 ? 1 : squared ? std::sqrt(sum) : sum;
@@ -117,7 +123,8 @@ Status LpNorm(OpCall& call) {
 
 Status MeanVarianceNorm(OpCall& call) {
   HEARTH_ASSIGN(const auto axes,
-                CheckAxes(call.node().Has("axes") ? call.IntsOf("axes", 1) : Shape{0, 2, 3}, call.in(0).rank()));
+                CheckAxes(call.node().Has("axes") ? call.IntsOf("axes", 1) : Shape{0, 2, 3},
+                          call.in(0).rank()));
   HEARTH_ASSIGN(const Moments moments, Measure(call, call.in(0), axes, 1e-18, true));
   return call.Give(Multiply(call, moments.deviations, moments.inverse));
 }
@@ -126,7 +133,8 @@ Status LocalResponseNorm(OpCall& call) {
   const Tensor& x = call.in(0);
   const NodeInfo& node = call.node();
   const int64_t size = node.Int("size", 0);
-  HEARTH_REQUIRE(x.rank() >= 2 && size > 0, "a size of {} does not fit {}", size, Describe(x.shape()));
+  HEARTH_REQUIRE(x.rank() >= 2 && size > 0, "a size of {} does not fit {}", size,
+                 Describe(x.shape()));
   const double alpha = node.Float("alpha", 1e-4f) / static_cast<double>(size);
   const double bias = node.Float("bias", 1), beta = node.Float("beta", 0.75f);
   HEARTH_ASSIGN(const Tensor y, call.New(x.type(), x.shape()));
@@ -148,7 +156,8 @@ Status LocalResponseNorm(OpCall& call) {
 constexpr std::string_view kLayer = "axis epsilon stash_type";
 
 constexpr OpSpec kOps[] = {
-    {"BatchNormalization", 7, "F A A A A", 1, "epsilon momentum spatial=1 training_mode=0", BatchNorm},
+    {"BatchNormalization", 7, "F A A A A", 1, "epsilon momentum spatial=1 training_mode=0",
+     BatchNorm},
     {"GroupNormalization", 18, "F F F", 1, "epsilon num_groups! stash_type", GroupNorm},
     {"InstanceNormalization", 6, "F F F", 1, "epsilon", GroupNorm},
     {"LRN", 1, "F", 1, "alpha beta bias size!", LocalResponseNorm},
@@ -159,7 +168,8 @@ constexpr OpSpec kOps[] = {
     // Not a standard operator, though ONNX Runtime has it in the default domain.
     {"SimplifiedLayerNormalization", 1, "F A", 2, kLayer, LayerNorm<false>},
     {"com.microsoft.SkipLayerNormalization", 1, "F F F F? F?", 4, "epsilon", SkipNorm<true>},
-    {"com.microsoft.SkipSimplifiedLayerNormalization", 1, "F F F F?", 4, "epsilon", SkipNorm<false>},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", 1, "F F F F?", 4, "epsilon",
+     SkipNorm<false>},
 };
 
 }  // namespace
@@ -170,7 +180,8 @@ Result<Tensor> Normalize(const OpCall& call, const Tensor& x, int axis, const Te
                          const Tensor& bias, float epsilon, bool centered) {
   const int64_t size = Extent(x.shape(), axis);
   const auto fits_kernel = [&](const Tensor& vector) {
-    return HeldAs(vector.type()) == ElementType::kFloat32 && vector.shape() == Dimensions(x.shape(), axis);
+    return HeldAs(vector.type()) == ElementType::kFloat32 &&
+           vector.shape() == Dimensions(x.shape(), axis);
   };
   if (HeldAs(x.type()) != ElementType::kFloat32 || size > INT32_MAX / 2 || !fits_kernel(weight) ||
       (bias.present() && !fits_kernel(bias))) {
@@ -180,7 +191,8 @@ Result<Tensor> Normalize(const OpCall& call, const Tensor& x, int axis, const Te
   }
   HEARTH_ASSIGN(Tensor y, call.New(x.type(), x.shape()));
   if (y.data() == nullptr) return y;
-  const Normalization norm{weight.data<float>(), bias.data<float>(), static_cast<int>(size), epsilon, centered};
+  const Normalization norm{weight.data<float>(), bias.data<float>(), static_cast<int>(size),
+                           epsilon, centered};
   call.ForRanges(y.size() / size, size, [&](int64_t first, int64_t end) {
     for (int64_t at = first * size; at < end * size; at += size) {
       call.kernels().normalize(norm, x.data<float>() + at, y.data<float>() + at);

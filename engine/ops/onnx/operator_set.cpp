@@ -6,11 +6,11 @@
 namespace hearth {
 
 OperatorSet::OperatorSet() {
-  for (const auto table :
-       {AttentionOps, BinaryOps, BranchOps, CastOps, ContribAttentionOps, ConvOps, EinsumOps,
-        GatherOps, GenerateOps, MatMulOps, NormOps, PackedOps, PoolOps, QuantizeOps, RearrangeOps,
-        RecurrentOps, ReduceOps, ReshapeOps, ResizeOps, RotaryOps, ScanOps, ScatterOps, SignalOps,
-        SoftmaxOps, UnaryOps}) {
+  for (const auto table : {AttentionOps, BinaryOps,  BranchOps,  CastOps,     ContribAttentionOps,
+                           ConvOps,      EinsumOps,  GatherOps,  GenerateOps, MatMulOps,
+                           NormOps,      PackedOps,  PoolOps,    QuantizeOps, RearrangeOps,
+                           RecurrentOps, ReduceOps,  ReshapeOps, ResizeOps,   RotaryOps,
+                           ScanOps,      ScatterOps, SignalOps,  SoftmaxOps,  UnaryOps}) {
     for (const OpSpec& spec : table()) operations_[std::string(spec.name)] = {&spec, spec.run};
   }
 }
@@ -41,8 +41,9 @@ Result<CheckedNode> OperatorSet::Check(const NodeInfo& node) const {
   }
   const int since = found->second.spec->since;
   if (standard && (node.opset < since || node.opset > kNewestOpset)) {
-    return Fail(ErrorCode::kUnsupported, "it is implemented for opsets {} to {}, and the model has {}",
-                since, kNewestOpset, node.opset);
+    return Fail(ErrorCode::kUnsupported,
+                "it is implemented for opsets {} to {}, and the model has {}", since, kNewestOpset,
+                node.opset);
   }
   return CheckedNode::Of(node, found->second);
 }

@@ -37,7 +37,8 @@ Status MultiplyQuantized(const OpCall& call, const QuantizedMatrix& matrix, cons
   const int64_t rows = y.size() / layout.rows, most = std::min(rows, kPassRows);
   const int64_t stride = RoundUp(layout.rows, kPanelRows);
   HEARTH_ASSIGN(const Tensor rounded,
-                call.New(ElementType::kUint8, {most, layout.blocks(), static_cast<int64_t>(product.block_bytes)}));
+                call.New(ElementType::kUint8,
+                         {most, layout.blocks(), static_cast<int64_t>(product.block_bytes)}));
   HEARTH_ASSIGN(const Tensor whole_panels, call.New(ElementType::kFloat32, {most, stride}));
   const float* bias = call.in(2).data<float>();
   for (int64_t start = 0; start < rows; start += kPassRows) {
@@ -49,7 +50,8 @@ Status MultiplyQuantized(const OpCall& call, const QuantizedMatrix& matrix, cons
       }
     });
     call.ForRanges(layout.pairs(), int64_t{kPanelRows} * layout.columns, [&](int first, int end) {
-      product.multiply(matrix, first, end, rounded.data(), count, whole_panels.data<float>(), stride);
+      product.multiply(matrix, first, end, rounded.data(), count, whole_panels.data<float>(),
+                       stride);
     });
     call.ForRanges(count, layout.rows, [&](int64_t row, int64_t end) {
       for (; row < end; ++row) {
@@ -93,21 +95,23 @@ Status Conv(OpCall& call) {
   HEARTH_TRY(CheckOperands(call, ElementCount(patch).value_or(0)));
   HEARTH_REQUIRE(!weights.quantized, "its weights are quantized");
   HEARTH_ASSIGN(const Tensor padded, Surround(call, x, window.before, window.padded, 0));
-  HEARTH_ASSIGN(const Tensor y, call.New(x.type(), Join({x.dim(0), weights.rows}, window.positions)));
+  HEARTH_ASSIGN(const Tensor y,
+                call.New(x.type(), Join({x.dim(0), weights.rows}, window.positions)));
   if (y.data() == nullptr) return call.Give(y);
   const int64_t plane = Extent(window.padded, 0), pixels = Extent(window.positions, 0);
   const auto taps = Offsets(patch, Join({plane}, window.TapStrides()));
   const Strides steps = window.PositionStrides();
   for (int64_t image = 0; image < x.dim(0); ++image) {
     const float* in = padded.data<float>() + image * x.dim(1) * plane;
-    Run(call, {.weights = weights,
-               .rows = pixels,
-               .input = [&](int64_t pixel) { return in + OffsetOf(pixel, window.positions, steps); },
-               .out = y.data<float>() + image * weights.rows * pixels,
-               .row_stride = 1,
-               .output_stride = static_cast<size_t>(pixels),
-               .bias = call.in(2).data<float>(),
-               .offsets = taps.data()});
+    Run(call,
+        {.weights = weights,
+         .rows = pixels,
+         .input = [&](int64_t pixel) { return in + OffsetOf(pixel, window.positions, steps); },
+         .out = y.data<float>() + image * weights.rows * pixels,
+         .row_stride = 1,
+         .output_stride = static_cast<size_t>(pixels),
+         .bias = call.in(2).data<float>(),
+         .offsets = taps.data()});
   }
   return call.Give(y);
 }
@@ -116,7 +120,8 @@ Status Lookup(OpCall& call) {
   const Tensor& indices = call.in(0);
   const Weights& table = *call.in(1).weights();
   HEARTH_ASSIGN(const ElementType type, call.Type("dtype", ElementType::kFloat32));
-  HEARTH_ASSIGN(const Tensor y, call.New(ElementType::kFloat32, Join(indices.shape(), {table.columns})));
+  HEARTH_ASSIGN(const Tensor y,
+                call.New(ElementType::kFloat32, Join(indices.shape(), {table.columns})));
   for (int64_t at = 0; at < indices.size() && !call.dry(); ++at) {
     HEARTH_ASSIGN(const int64_t row, CheckIndex(indices.Int(at), table.rows));
     table.ReadRow(static_cast<int>(row), y.data<float>() + at * table.columns);

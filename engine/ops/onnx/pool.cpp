@@ -64,7 +64,8 @@ Result<Tensor> FindMaxima(const OpCall& call, const Tensor& x, const Window& win
   HEARTH_ASSIGN(Tensor places, Iota(call, x.size()));
   HEARTH_ASSIGN(Tensor found, Filled(call, ElementType::kInt64, maxima.shape(), -1));
   if (found.data() == nullptr) return found;
-  HEARTH_ASSIGN(places, Surround(call, places.WithShape(x.shape()), window.before, window.padded, -1));
+  HEARTH_ASSIGN(places,
+                Surround(call, places.WithShape(x.shape()), window.before, window.padded, -1));
   const Shape size = Dimensions(x.shape(), 2);
   Strides reported = StridesOf(size);
   if (call.node().Int("storage_order", 0) != 0) {
@@ -88,7 +89,8 @@ Result<Tensor> FindMaxima(const OpCall& call, const Tensor& x, const Window& win
 Status MaxPool(OpCall& call) {
   const ElementType type = call.in(0).type();
   HEARTH_ASSIGN(const Window window, WindowOf(call));
-  HEARTH_ASSIGN(const Tensor x, Convert(call, call.in(0), IsFloat(type) ? type : ElementType::kFloat64));
+  HEARTH_ASSIGN(const Tensor x,
+                Convert(call, call.in(0), IsFloat(type) ? type : ElementType::kFloat64));
   HEARTH_ASSIGN(const Tensor y, Pool(call, x, window.before, window, kLowest,
                                      [](auto a, auto b) { return a > b ? a : b; }));
   if (call.wants(1)) HEARTH_TRY(call.Give(FindMaxima(call, x, window, y), 1));
@@ -96,7 +98,8 @@ Status MaxPool(OpCall& call) {
 }
 
 constexpr OpSpec kOps[] = {
-    {"AveragePool", 1, "F", 1, HEARTH_WINDOW_ATTRIBUTES " ceil_mode count_include_pad", AveragePool},
+    {"AveragePool", 1, "F", 1, HEARTH_WINDOW_ATTRIBUTES " ceil_mode count_include_pad",
+     AveragePool},
     {"MaxPool", 1, "N", 2, HEARTH_WINDOW_ATTRIBUTES " ceil_mode storage_order", MaxPool},
 };
 

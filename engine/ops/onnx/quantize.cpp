@@ -82,7 +82,8 @@ Status DynamicQuantizeLinear(OpCall& call) {
   }
   const float step = highest == lowest ? 1 : (highest - lowest) / 255;
   HEARTH_ASSIGN(const Tensor scale, Filled(call, kFloat, {}, step));
-  HEARTH_ASSIGN(const Tensor zero, Filled(call, ElementType::kUint8, {}, std::nearbyint(-lowest / step)));
+  HEARTH_ASSIGN(const Tensor zero,
+                Filled(call, ElementType::kUint8, {}, std::nearbyint(-lowest / step)));
   HEARTH_TRY(call.Give(scale, 1));
   HEARTH_TRY(call.Give(zero, 2));
   return call.Give(Quantize(call, x, scale, zero, ElementType::kUint8));
@@ -108,12 +109,14 @@ Result<Tensor> Unpack(const OpCall& call, const Tensor& packed, int64_t count) {
 // Of rows whose last axis is quantized in blocks. Without zero points, bytes count from the middle.
 Result<Tensor> DequantizeRows(const OpCall& call, const Tensor& codes, const Tensor& scales,
                               Tensor zeros, int64_t block) {
-  HEARTH_ASSIGN(const Tensor spread_scales, RepeatBlocks(call, scales, codes, codes.rank() - 1, block));
+  HEARTH_ASSIGN(const Tensor spread_scales,
+                RepeatBlocks(call, scales, codes, codes.rank() - 1, block));
   if (zeros.present()) {
     HEARTH_ASSIGN(zeros, Unpack(call, zeros, CeilDiv(codes.dim(-1), block)));
     HEARTH_ASSIGN(zeros, RepeatBlocks(call, zeros, codes, codes.rank() - 1, block));
   } else {
-    const int64_t middle = codes.type() == ElementType::kUint8 ? 1 << (call.node().Int("bits", 4) - 1) : 0;
+    const int64_t middle =
+        codes.type() == ElementType::kUint8 ? 1 << (call.node().Int("bits", 4) - 1) : 0;
     zeros = Tensor::Of<int64_t>({}, {middle});
   }
   return Dequantize(call, codes, zeros, spread_scales, scales.type());
@@ -143,7 +146,8 @@ Status GatherBlockQuantized(OpCall& call) {
   }
   const auto rows = [&](size_t input) -> Result<Tensor> {
     if (!call.has(input)) return Tensor();
-    HEARTH_ASSIGN(const Tensor shaped, Reshape(call.in(input), Join(Dimensions(table.shape(), 0, axis), {-1})));
+    HEARTH_ASSIGN(const Tensor shaped,
+                  Reshape(call.in(input), Join(Dimensions(table.shape(), 0, axis), {-1})));
     return Gather(call, shaped, call.in(1), 0);
   };
   HEARTH_ASSIGN(const Tensor packed, rows(0));
@@ -156,7 +160,8 @@ Status GatherBlockQuantized(OpCall& call) {
 constexpr OpSpec kOps[] = {
     {"DequantizeLinear", 10, "Z F Z?", 1, "axis block_size output_dtype", DequantizeLinear},
     {"DynamicQuantizeLinear", 11, "F", 3, "", DynamicQuantizeLinear},
-    {"QuantizeLinear", 10, "N A Z?", 1, "axis block_size output_dtype precision saturate", QuantizeLinear},
+    {"QuantizeLinear", 10, "N A Z?", 1, "axis block_size output_dtype precision saturate",
+     QuantizeLinear},
     {"com.microsoft.GatherBlockQuantized", 1, "Z I F Z?", 1,
      "bits=2|4|8 block_size gather_axis=0 quantize_axis", GatherBlockQuantized},
     {"com.microsoft.MatMulNBits", 1, "F Z F A? I? F?", 1,

@@ -59,7 +59,8 @@ Status Split(OpCall& call) {
   HEARTH_ASSIGN(const int axis, CheckAxis(call.node().Int("axis", 0), x.rank()));
   const int64_t parts = std::ssize(call.node().outputs);
   std::vector<int64_t> sizes = call.IntsOf("split", 1);
-  for (int64_t left = x.dim(axis); std::ssize(sizes) < parts && !call.has(1); left -= sizes.back()) {
+  for (int64_t left = x.dim(axis); std::ssize(sizes) < parts && !call.has(1);
+       left -= sizes.back()) {
     sizes.push_back(std::min(left, CeilDiv(x.dim(axis), parts)));
   }
   int64_t first = 0;
@@ -225,7 +226,8 @@ Result<Tensor> Expand(const OpCall& call, const Tensor& x, const Shape& shape) {
 
 Result<Tensor> Narrow(const OpCall& call, const Tensor& x, int axis, int64_t first, int64_t count) {
   HEARTH_REQUIRE(axis < x.rank() && first >= 0 && count >= 0 && count <= x.dim(axis) - first,
-                 "axis {} of {} lacks {} elements from {}", axis, Describe(x.shape()), count, first);
+                 "axis {} of {} lacks {} elements from {}", axis, Describe(x.shape()), count,
+                 first);
   if (count == x.dim(axis)) return x;
   Shape shape = x.shape();
   shape[axis] = count;

@@ -28,7 +28,8 @@ struct Layer {
     return AddBias(call, product, recurrence_bias);
   }
   // function(the gate's part of `gates` + `more`)
-  Result<Tensor> Gate(const Tensor& gates, int index, const Tensor& more, Activation function) const {
+  Result<Tensor> Gate(const Tensor& gates, int index, const Tensor& more,
+                      Activation function) const {
     HEARTH_ASSIGN(const Tensor part, Part(gates, index));
     HEARTH_ASSIGN(const Tensor sum, AddBias(call, part, more));
     return Activate(call, sum, function);
@@ -113,7 +114,8 @@ Result<State> RunDirection(const OpCall& call, const Tensor& x, int direction, i
   HEARTH_ASSIGN(layer.peepholes, Entry(call, call.in(kPeepholes), direction, {3 * size}));
   HEARTH_ASSIGN(const Tensor zeros, Filled(call, x.type(), {batch, size}, 0));
   State state;
-  for (const auto& [part, input] : {std::pair{&state.hidden, kFirstHidden}, {&state.cell, kFirstCell}}) {
+  for (const auto& [part, input] :
+       {std::pair{&state.hidden, kFirstHidden}, {&state.cell, kFirstCell}}) {
     HEARTH_ASSIGN(const Tensor given, Relayout(call, call.in(input)));
     HEARTH_ASSIGN(*part, given.present() ? Entry(call, given, direction, {batch, size}) : zeros);
   }
@@ -140,7 +142,8 @@ template <int kGates, Step kStep>
 Status Recurrent(OpCall& call) {
   const Tensor& r = call.in(kR);
   HEARTH_ASSIGN(const Tensor x, Relayout(call, call.in(kX)));
-  HEARTH_REQUIRE(x.rank() == 3 && r.rank() == 3 && (!call.has(kLengths) || call.in(kLengths).size() == x.dim(1)),
+  HEARTH_REQUIRE(x.rank() == 3 && r.rank() == 3 &&
+                     (!call.has(kLengths) || call.in(kLengths).size() == x.dim(1)),
                  "its weights or lengths do not fit {}", Describe(x.shape()));
   const int directions = call.node().Text("direction", "") == "bidirectional" ? 2 : 1;
   HEARTH_ASSIGN(const Tensor y, call.New(x.type(), {x.dim(0), directions, x.dim(1), r.dim(2)}));
@@ -161,7 +164,8 @@ Status Recurrent(OpCall& call) {
 
 constexpr OpSpec kOps[] = {
     {"GRU", 7, "F F F F? I? F?", 2,
-     HEARTH_RECURRENT_ATTRIBUTES "linear_before_reset activations=Sigmoid,Tanh|Sigmoid,Tanh,Sigmoid,Tanh",
+     HEARTH_RECURRENT_ATTRIBUTES
+     "linear_before_reset activations=Sigmoid,Tanh|Sigmoid,Tanh,Sigmoid,Tanh",
      Recurrent<3, GruStep>},
     {"LSTM", 7, "F F F F? I? F? F? F?", 3,
      HEARTH_RECURRENT_ATTRIBUTES

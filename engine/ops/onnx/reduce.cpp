@@ -10,7 +10,18 @@
 namespace hearth {
 namespace {
 
-enum class Reduction { kSum, kMean, kProduct, kMin, kMax, kL1, kL2, kSumSquare, kLogSum, kLogSumExp };
+enum class Reduction {
+  kSum,
+  kMean,
+  kProduct,
+  kMin,
+  kMax,
+  kL1,
+  kL2,
+  kSumSquare,
+  kLogSum,
+  kLogSumExp
+};
 
 // Floats are added as doubles, and integers wrap around.
 template <class T>
@@ -55,11 +66,13 @@ T ReduceRow(Reduction reduction, std::span<const T> row) {
     case Reduction::kMean:
       return ConvertElement<T>(real(SumOf(row, plain)) / static_cast<double>(row.size()));
     case Reduction::kProduct:
-      return static_cast<T>(std::accumulate(row.begin(), row.end(), Sum{1}, std::multiplies<Sum>()));
+      return static_cast<T>(
+          std::accumulate(row.begin(), row.end(), Sum{1}, std::multiplies<Sum>()));
     case Reduction::kMin: return ExtremeOf(row, false);
     case Reduction::kMax: return ExtremeOf(row, true);
     case Reduction::kL1:
-      return static_cast<T>(SumOf(row, [](T x) -> Sum { return x > 0 ? x : 0 - static_cast<Sum>(x); }));
+      return static_cast<T>(
+          SumOf(row, [](T x) -> Sum { return x > 0 ? x : 0 - static_cast<Sum>(x); }));
     case Reduction::kL2: return ConvertElement<T>(std::sqrt(real(SumOf(row, square))));
     case Reduction::kSumSquare: return static_cast<T>(SumOf(row, square));
     case Reduction::kLogSum: return ConvertElement<T>(std::log(real(SumOf(row, plain))));

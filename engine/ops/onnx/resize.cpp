@@ -35,13 +35,17 @@ double SourceOf(const NodeInfo& node, const Scaling& scaling, int64_t index) {
   }
   if (mode == "pytorch_half_pixel") return to == 1 ? 0 : centered;
   if (mode == "tf_half_pixel_for_nn") return centered + 0.5;
-  if (mode == "half_pixel_symmetric") return from / 2 * (1 - to / (scaling.scale * from)) + centered;
+  if (mode == "half_pixel_symmetric")
+    return from / 2 * (1 - to / (scaling.scale * from)) + centered;
   if (mode != "tf_crop_and_resize") return centered;
-  return (scaling.start + (scaling.end - scaling.start) * (to == 1 ? 0.5 : at / (to - 1))) * (from - 1);
+  return (scaling.start + (scaling.end - scaling.start) * (to == 1 ? 0.5 : at / (to - 1))) *
+         (from - 1);
 }
 
-double Nearest(const NodeInfo& node, double source) {
-  const std::string_view mode = node.Text("nearest_mode", IsEarly(node) ? "floor" : "round_prefer_floor");
+double Nearest(const NodeInfo& node, double scale, double source) {
+  const std::string_view mode = node.Text("nearest_mode", !IsEarly(node) ? "round_prefer_floor"
+                                                          : scale < 1    ? "ceil"
+                                                                         : "floor");
   if (mode == "floor") return std::floor(source);
   if (mode == "ceil") return std::ceil(source);
   return mode == "round_prefer_ceil" ? std::floor(source + 0.5) : std::ceil(source - 0.5);
@@ -56,24 +60,28 @@ Result<Tensor> ResizeAxis(const OpCall& call, const Tensor& x, const Scaling& sc
   const NodeInfo& node = call.node();
   const std::string_view mode = node.Text("mode", "nearest"), transformation = Transformation(node);
   const double squeeze = node.Int("antialias", 0) != 0 ? std::min(scaling.scale, 1.0) : 1;
-  const int64_t reach = ConvertElement<int32_t>(std::min(std::ceil((mode == "cubic" ? 2 : 1) / squeeze), 1e9));
+  const int64_t reach =
+      ConvertElement<int32_t>(std::min(std::ceil((mode == "cubic" ? 2 : 1) / squeeze), 1e9));
   const int64_t taps = mode == "nearest" ? 1 : 2 * reach;
   HEARTH_ASSIGN(const Tensor places, call.New(ElementType::kInt64, {scaling.to, taps}));
   HEARTH_ASSIGN(const Tensor weights, call.New(ElementType::kFloat64, places.shape()));
   HEARTH_ASSIGN(const Tensor inside, call.New(ElementType::kBool, {scaling.to}));
   const bool excludes = node.Int("exclude_outside", 0) != 0;
-  const double last = static_cast<double>(scaling.from - 1), a = node.Float("cubic_coeff_a", -0.75f);
+  const double last = static_cast<double>(scaling.from - 1),
+               a = node.Float("cubic_coeff_a", -0.75f);
   for (int64_t index = 0; index < scaling.to && !call.dry(); ++index) {
     // As a float, like the scale, or a position that should be whole would round down.
     const double source = static_cast<float>(SourceOf(node, scaling, index));
     inside.data<uint8_t>()[index] = source >= 0 && source <= last ? 1 : 0;
     double* row = weights.data<double>() + index * taps;
     for (int64_t tap = 0; tap < taps; ++tap) {
-      const double place = taps == 1 ? Nearest(node, source) : std::floor(source) + static_cast<double>(tap + 1 - reach);
+      const double place = taps == 1 ? Nearest(node, scaling.scale, source)
+                                     : std::floor(source) + static_cast<double>(tap + 1 - reach);
       const double distance = std::abs(place - source) * squeeze;
       row[tap] = mode == "cubic" ? CubicWeight(distance, a) : std::max(1 - distance, 0.0);
       if (excludes && (place < 0 || place > last)) row[tap] = 0;
-      places.data<int64_t>()[index * taps + tap] = ConvertElement<int64_t>(std::clamp(place, 0.0, last));
+      places.data<int64_t>()[index * taps + tap] =
+          ConvertElement<int64_t>(std::clamp(place, 0.0, last));
     }
     const double sum = std::accumulate(row, row + taps, 0.0);
     std::transform(row, row + taps, row, [=](double weight) { return weight / sum; });
@@ -90,7 +98,8 @@ Result<Tensor> ResizeAxis(const OpCall& call, const Tensor& x, const Scaling& sc
     HEARTH_ASSIGN(y, AddBias(call, term, y));
   }
   if (transformation != "tf_crop_and_resize") return y;
-  HEARTH_ASSIGN(const Tensor outside, Filled(call, y.type(), {}, node.Float("extrapolation_value", 0)));
+  HEARTH_ASSIGN(const Tensor outside,
+                Filled(call, y.type(), {}, node.Float("extrapolation_value", 0)));
   return Select(call, inside.WithShape(along), y, outside);
 }
 
@@ -103,23 +112,30 @@ Result<std::vector<Scaling>> ReadScalings(const OpCall& call) {
   for (int axis = 0; axis < x.rank() && node.Ints("axes").empty(); ++axis) axes.push_back(axis);
   const int64_t count = std::ssize(axes);
   const bool crops = Transformation(node) == "tf_crop_and_resize";
-  HEARTH_REQUIRE((sizes.size() > 0 ? sizes : scales).size() == count && (!crops || call.in(1).size() == 2 * count),
+  HEARTH_REQUIRE((sizes.size() > 0 ? sizes : scales).size() == count &&
+                     (!crops || call.in(1).size() == 2 * count),
                  "its scales, sizes or region do not fit {} axes", count);
   std::vector<Scaling> scalings;
   for (int64_t index = 0; index < count; ++index) {
     Scaling& scaling = scalings.emplace_back(Scaling{axes[index], x.dim(axes[index])});
     const auto from = static_cast<double>(scaling.from);
-    scaling.scale = sizes.size() == 0 ? scales.Number(index) : sizes.Int(index) == scaling.from ? 1 : sizes.Number(index) / from;
-    scaling.to = sizes.size() > 0 ? sizes.Int(index) : ConvertElement<int64_t>(static_cast<float>(from * scaling.scale));
-    HEARTH_REQUIRE(scaling.scale > 0 && std::isfinite(scaling.scale), "it scales an axis by {}", scaling.scale);
+    scaling.scale = sizes.size() == 0                  ? scales.Number(index)
+                    : sizes.Int(index) == scaling.from ? 1
+                                                       : sizes.Number(index) / from;
+    scaling.to = sizes.size() > 0
+                     ? sizes.Int(index)
+                     : ConvertElement<int64_t>(static_cast<float>(from * scaling.scale));
+    HEARTH_REQUIRE(scaling.scale > 0 && std::isfinite(scaling.scale), "it scales an axis by {}",
+                   scaling.scale);
     if (!crops) continue;
     scaling.start = call.in(1).Number(index);
     scaling.end = call.in(1).Number(count + index);
   }
   const std::string_view policy = node.Text("keep_aspect_ratio_policy", "stretch");
   if (sizes.size() == 0 || policy == "stretch") return scalings;
-  const auto [least, most] = std::minmax_element(
-      scalings.begin(), scalings.end(), [](const auto& a, const auto& b) { return a.scale < b.scale; });
+  const auto [least, most] =
+      std::minmax_element(scalings.begin(), scalings.end(),
+                          [](const auto& a, const auto& b) { return a.scale < b.scale; });
   const double scale = (policy == "not_larger" ? least : most)->scale;
   for (Scaling& scaling : scalings) {
     scaling.scale = scale;

@@ -31,16 +31,17 @@ Status Contrib(OpCall& call) {
   HEARTH_REQUIRE(cos.rank() == 2 && cos.size() > 0 && call.in(0).rank() > 2, "its table is {}",
                  Describe(cos.shape()));
   const int64_t heads = call.node().Int("num_heads", 0);
-  HEARTH_ASSIGN(const Tensor x,
-                SplitHeads(call, call.in(0), heads != 0 ? heads : call.in(0).dim(2) / (2 * cos.dim(1))));
+  HEARTH_ASSIGN(
+      const Tensor x,
+      SplitHeads(call, call.in(0), heads != 0 ? heads : call.in(0).dim(2) / (2 * cos.dim(1))));
   Tensor positions = call.in(1);
   if (positions.size() == 1) {
     // It is where the sequence starts.
     HEARTH_ASSIGN(const Tensor steps, Iota(call, x.dim(2)));
     HEARTH_ASSIGN(positions, Add(call, steps, positions.WithShape({1, 1})));
   }
-  HEARTH_ASSIGN(const Tensor y,
-                RotateTo(call, x, positions, cos, call.in(3), call.node().Int("interleaved", 0) != 0));
+  HEARTH_ASSIGN(const Tensor y, RotateTo(call, x, positions, cos, call.in(3),
+                                         call.node().Int("interleaved", 0) != 0));
   return GiveLikeInput(call, y);
 }
 
@@ -56,10 +57,11 @@ std::span<const OpSpec> RotaryOps() { return kOps; }
 
 Result<Tensor> Rotate(const OpCall& call, const Tensor& x, const Tensor& cos, const Tensor& sin,
                       bool interleaved) {
-  HEARTH_REQUIRE(cos.rank() == 3 && sin.shape() == cos.shape() && 2 * cos.dim(2) <= x.dim(3) &&
-                     (cos.dim(0) == 1 || cos.dim(0) == x.dim(0)) && cos.dim(1) == x.dim(2) &&
-                     HeldAs(cos.type()) == HeldAs(x.type()) && HeldAs(sin.type()) == HeldAs(x.type()),
-                 "the rotary tables {} and {} do not fit {}", Describe(cos), Describe(sin), Describe(x));
+  HEARTH_REQUIRE(
+      cos.rank() == 3 && sin.shape() == cos.shape() && 2 * cos.dim(2) <= x.dim(3) &&
+          (cos.dim(0) == 1 || cos.dim(0) == x.dim(0)) && cos.dim(1) == x.dim(2) &&
+          HeldAs(cos.type()) == HeldAs(x.type()) && HeldAs(sin.type()) == HeldAs(x.type()),
+      "the rotary tables {} and {} do not fit {}", Describe(cos), Describe(sin), Describe(x));
   HEARTH_ASSIGN(Tensor y, Materialize(call, x.shape(), {x, StridesOf(x.shape())}));
   if (y.data() == nullptr) return y;
   const int64_t pairs = cos.dim(2), step = interleaved ? 2 : 1, partner = interleaved ? 1 : pairs;

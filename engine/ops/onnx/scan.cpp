@@ -43,7 +43,9 @@ Status ArgExtreme(OpCall& call) {
     for (int64_t at = 0; at < found.size() && !call.dry(); ++at) {
       const T* row = rows.data<T>() + at * length;
       // As in NumPy, NaN is both the least and the greatest.
-      const auto beats = [](T a, T b) { return kGreatest ? Below(b, a) : !(a >= b) && !std::isnan(b); };
+      const auto beats = [](T a, T b) {
+        return kGreatest ? Below(b, a) : !(a >= b) && !std::isnan(b);
+      };
       int64_t best = 0;
       for (int64_t i = 1; i < length; ++i) {
         if (last_wins ? !beats(row[best], row[i]) : beats(row[i], row[best])) best = i;
@@ -78,7 +80,8 @@ Status TopK(OpCall& call) {
         return Below(row[a], row[b]) ? !largest : Below(row[b], row[a]) ? largest : a < b;
       });
       std::copy_n(order, count, indices.data<int64_t>() + out);
-      std::transform(order, order + count, values.data<T>() + out, [&](int64_t i) { return row[i]; });
+      std::transform(order, order + count, values.data<T>() + out,
+                     [&](int64_t i) { return row[i]; });
     }
   });
   HEARTH_TRY(call.Give(SwapAxes(call, indices, axis, -1), 1));

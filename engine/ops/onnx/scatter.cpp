@@ -58,7 +58,8 @@ Status TensorScatter(OpCall& call) {
   const bool circular = call.node().Text("mode", "linear") == "circular";
   Places places{cache.shape(), {}, Extent(cache.shape(), axis + 1)};
   places.shape[axis] = rows;
-  HEARTH_ASSIGN(places.offsets, call.New(ElementType::kInt64, Dimensions(places.shape, 0, axis + 1)));
+  HEARTH_ASSIGN(places.offsets,
+                call.New(ElementType::kInt64, Dimensions(places.shape, 0, axis + 1)));
   for (int64_t at = 0; at < places.offsets.size() && !call.dry(); ++at) {
     const int64_t first = call.has(2) ? call.in(2).Int(at / Extent(places.shape, 1, axis + 1)) : 0;
     HEARTH_REQUIRE(first >= 0 && (circular || first <= slots - rows),

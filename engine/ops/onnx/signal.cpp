@@ -16,7 +16,8 @@ Result<Tensor> Basis(const OpCall& call, int64_t length, int64_t parts, int64_t 
   for (int64_t row = 0; row < length * parts && out != nullptr; ++row) {
     const double weight = call.has(2) ? call.in(2).Number(row / parts) : 1;
     for (int64_t bin = 0; bin < bins; ++bin) {
-      const double turns = static_cast<double>(row / parts * bin % length) / static_cast<double>(length);
+      const double turns =
+          static_cast<double>(row / parts * bin % length) / static_cast<double>(length);
       const double angle = std::numbers::pi * (static_cast<double>(row % parts) / 2 - 2 * turns);
       *out++ = weight * std::cos(angle);
       *out++ = weight * std::sin(angle);
@@ -31,7 +32,9 @@ Status Stft(OpCall& call) {
   HEARTH_REQUIRE(x.rank() == 3 && (x.dim(2) == 1 || x.dim(2) == 2) && call.in(1).size() == 1,
                  "{} is not a signal, or its step is not a number", Describe(x.shape()));
   const int64_t samples = x.dim(1), parts = x.dim(2), step = call.in(1).Int();
-  const int64_t length = call.has(2) ? call.in(2).size() : call.in(3).size() == 1 ? call.in(3).Int() : samples;
+  const int64_t length = call.has(2)              ? call.in(2).size()
+                         : call.in(3).size() == 1 ? call.in(3).Int()
+                                                  : samples;
   HEARTH_REQUIRE(step > 0 && length > 0 && length <= samples, "frames of {} every {} do not fit {}",
                  length, step, Describe(x.shape()));
   const int64_t bins = call.node().Int("onesided", 1) != 0 ? length / 2 + 1 : length;

@@ -34,7 +34,8 @@ void LogSoftmaxRow(const T* row, int64_t length, T* out) {
 }
 
 Result<Tensor> LogSoftmaxOfRows(const OpCall& call, const Tensor& x) {
-  return MapRows(call, x, [](auto* row, int64_t length, auto* out) { LogSoftmaxRow(row, length, out); });
+  return MapRows(call, x,
+                 [](auto* row, int64_t length, auto* out) { LogSoftmaxRow(row, length, out); });
 }
 
 Result<Tensor> HardmaxOfRows(const OpCall& call, const Tensor& x) {
@@ -70,7 +71,8 @@ std::span<const OpSpec> SoftmaxOps() { return kOps; }
 Result<Tensor> SoftmaxOfRows(const OpCall& call, const Tensor& x) {
   return MapRows(call, x, [&]<class T>(const T* row, int64_t length, T* out) {
     if constexpr (std::is_same_v<T, float>) {
-      if (length <= INT32_MAX / 2) return call.kernels().softmax(row, static_cast<int>(length), out);
+      if (length <= INT32_MAX / 2)
+        return call.kernels().softmax(row, static_cast<int>(length), out);
     }
     LogSoftmaxRow(row, length, out);
     std::transform(out, out + length, out, [](T value) { return std::exp(value); });

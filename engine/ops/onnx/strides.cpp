@@ -22,7 +22,8 @@ std::vector<Axis> JoinAxes(const Shape& shape, std::initializer_list<Strides> op
     bool continues = !axes.empty();
     for (size_t operand = 0; operand < operands.size(); ++operand) {
       axis.strides[operand] = operands.begin()[operand][index];
-      continues = continues && axis.strides[operand] == axes.back().strides[operand] * axes.back().size;
+      continues =
+          continues && axis.strides[operand] == axes.back().strides[operand] * axes.back().size;
     }
     if (continues) {
       axes.back().size *= axis.size;
@@ -37,7 +38,8 @@ std::vector<Axis> JoinAxes(const Shape& shape, std::initializer_list<Strides> op
 }  // namespace
 
 Result<int> CheckAxis(int64_t axis, int rank) {
-  HEARTH_REQUIRE(axis >= -rank && axis < rank, "axis {} is outside a tensor of {} axes", axis, rank);
+  HEARTH_REQUIRE(axis >= -rank && axis < rank, "axis {} is outside a tensor of {} axes", axis,
+                 rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
@@ -79,8 +81,8 @@ Result<Shape> Broadcast(const Shape& a, const Shape& b) {
   for (size_t back = 1; back <= shorter.size(); ++back) {
     int64_t& size = shape[shape.size() - back];
     const int64_t other = shorter[shorter.size() - back];
-    HEARTH_REQUIRE(size == other || size == 1 || other == 1, "the shapes {} and {} do not broadcast",
-                   Describe(a), Describe(b));
+    HEARTH_REQUIRE(size == other || size == 1 || other == 1,
+                   "the shapes {} and {} do not broadcast", Describe(a), Describe(b));
     if (size == 1) size = other;
   }
   return shape;
@@ -117,7 +119,8 @@ void ForEachStretch(const OpCall& call, const Shape& shape, std::initializer_lis
         stretch.at[operand] += by * axes[axis].strides[operand];
       }
     };
-    for (size_t axis = 0; first > 0; first /= axes[axis++].size) move(axis, first % axes[axis].size);
+    for (size_t axis = 0; first > 0; first /= axes[axis++].size)
+      move(axis, first % axes[axis].size);
     for (; stretch.first < end; stretch.first += stretch.count) {
       stretch.count = std::min(axes[0].size - position[0], end - stretch.first);
       body(stretch);

@@ -45,7 +45,8 @@ Result<Tensor> Divide(const OpCall& call, const Tensor& a, const Tensor& b);
 Result<Tensor> Scale(const OpCall& call, const Tensor& x, float factor);
 // `x` itself if `bias` is not present.
 Result<Tensor> AddBias(const OpCall& call, const Tensor& x, const Tensor& bias);
-Result<Tensor> Select(const OpCall& call, const Tensor& condition, const Tensor& a, const Tensor& b);
+Result<Tensor> Select(const OpCall& call, const Tensor& condition, const Tensor& a,
+                      const Tensor& b);
 
 // ---- reshape.cpp and rearrange.cpp
 
@@ -75,7 +76,8 @@ Result<Tensor> SoftmaxOfRows(const OpCall& call, const Tensor& x);
 // ---- matmul.cpp
 
 // As numpy.matmul. With `transposed`, the last two axes of `b` are swapped first.
-Result<Tensor> MatMul(const OpCall& call, const Tensor& a, const Tensor& b, bool transposed = false);
+Result<Tensor> MatMul(const OpCall& call, const Tensor& a, const Tensor& b,
+                      bool transposed = false);
 // 8-bit integers less their zero point, if that is present, as floats.
 Result<Tensor> CenterBytes(const OpCall& call, const Tensor& x, const Tensor& zero);
 // The exact int32 product of two such tensors.

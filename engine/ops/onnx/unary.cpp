@@ -59,7 +59,8 @@ Status Not(OpCall& call) {
 }
 
 Status BitwiseNot(OpCall& call) {
-  return MapNumbers(call, []<class T>(T x) { return static_cast<T>(~ConvertElement<uint64_t>(x)); });
+  return MapNumbers(call,
+                    []<class T>(T x) { return static_cast<T>(~ConvertElement<uint64_t>(x)); });
 }
 
 Status IsNan(OpCall& call) {
@@ -152,7 +153,9 @@ Status ThresholdedRelu(OpCall& call) {
 Status Shrink(OpCall& call) {
   const double bias = call.node().Float("bias", 0);
   const double bound = call.node().Float("lambd", 0.5f);
-  return GiveMapped(call, [=](double x) { return x < -bound ? x + bias : x > bound ? x - bias : 0; });
+  return GiveMapped(call, [=](double x) {
+    return x < -bound ? x + bias : x > bound ? x - bias : 0;
+  });
 }
 
 constexpr OpSpec kOps[] = {
@@ -208,7 +211,8 @@ constexpr OpSpec kOps[] = {
 
 std::span<const OpSpec> UnaryOps() { return kOps; }
 
-Result<Tensor> MapFloats(const OpCall& call, const Tensor& x, FunctionRef<double(double)> function) {
+Result<Tensor> MapFloats(const OpCall& call, const Tensor& x,
+                         FunctionRef<double(double)> function) {
   // What a call into libm costs, against a copy.
   constexpr int kCost = 16;
   HEARTH_ASSIGN(const Tensor floats,
