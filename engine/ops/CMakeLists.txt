@@ -16,7 +16,7 @@ hearth_library(hearth_onnx_ops
           onnx/window.cpp
   PUBLIC hearth_ops hearth_tensor
   PRIVATE ${CMAKE_DL_LIBS} ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES})
-# Vectorizes as -O3 would, without its code size and build time.
-target_compile_options(hearth_onnx_ops PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+# Named, it also vectorizes loops of any length, as -O3 would, without that level's build time.
+target_compile_options(hearth_onnx_ops PRIVATE $<$<CONFIG:Release>:-ftree-vectorize>)
 
 hearth_library(hearth_example_ops SHARED SOURCES custom/example.c PRIVATE m)

@@ -123,14 +123,6 @@ CASES = [
         mask_filter_value=-1.0,
         unidirectional=1,
     ),
-    case(
-        "com.microsoft.MultiHeadAttention",
-        floats(1, 3, 8),
-        floats(1, 5, 8),
-        floats(1, 5, 8, seed=1),
-        num_heads=2,
-        unidirectional=1,
-    ),
     case("Resize", floats(1, 1, 5, 5), np.float32([1, 1, 0.6, 1.5]), opset=10),
     case("MatMul", floats(2, 3) ** 2, np.float32([[1], [-np.inf], [0]])),
     case(

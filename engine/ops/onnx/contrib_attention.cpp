@@ -43,6 +43,8 @@ Result<Tensor> PaddingBias(const OpCall& call, const Heads& heads, const Tensor&
                   MapFloats(call, bias, [=](double hidden) { return std::max(hidden, filter); }));
   }
   if (call.node().Int("unidirectional", 0) == 0 || queries == 1) return bias;
+  HEARTH_REQUIRE(keys == past + queries, "it is causal, but has {} keys for {} positions", keys,
+                 past + queries);
   HEARTH_ASSIGN(const Tensor causal,
                 BiasWhere(call, heads[0], heads[1], [&](int64_t, int64_t query, int64_t key) {
                   return key <= past + query;
