@@ -16,7 +16,7 @@ hearth_library(hearth_converter
           onnx/given_weights.cpp onnx/import.cpp onnx/model_file.cpp onnx/safetensors.cpp
           onnx/weight_source.cpp
           passes/evaluate.cpp passes/fold_views.cpp passes/fuse_activations.cpp
-          passes/fuse_patterns.cpp passes/keep_sampled_rows.cpp
+          passes/fuse_patterns.cpp passes/fuse_rotary.cpp passes/keep_sampled_rows.cpp
           passes/pack_weights.cpp passes/share_weights.cpp
           passes/split_products.cpp passes/weight_matrices.cpp
           quantize/formats.cpp quantize/pack.cpp quantize/scale_search.cpp

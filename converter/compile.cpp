@@ -108,7 +108,8 @@ uint64_t KvBytesPerToken(const Graph& graph) {
 }
 
 Status FinishDecoder(Graph& graph, Quantization quantization) {
-  for (const auto pass : {SplitProducts, FuseActivations, KeepSampledRows, ShareMatrices}) {
+  for (const auto pass :
+       {FuseRotary, SplitProducts, FuseActivations, KeepSampledRows, ShareMatrices}) {
     HEARTH_TRY(pass(graph));
   }
   ChooseFormats(graph, quantization);

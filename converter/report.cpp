@@ -102,7 +102,7 @@ std::string SummaryText(const Report& report) {
     text += fmt::format("{:<11}{}\n", label, Printable(value));
   };
   line("Supported", fmt::format("{}% of {} nodes", report.supported_percent(), report.nodes));
-  for (const auto& [name, type] : report.inputs) line("Input", name + ": " + type);
+  for (const auto& [name, type] : report.inputs) line("Input", fmt::format("{}: {}", name, type));
   if (report.package_bytes == 0) return text;
   line("Path", report.fused
                    ? fmt::format("fused, with a context of {} tokens", report.context_length)

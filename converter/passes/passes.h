@@ -18,6 +18,9 @@ Status FoldViews(Graph& graph);
 // It computes in float32, whatever the file says.
 Status DropFloatCasts(Graph& graph);
 
+// x * cos + rotate_half(x) * sin, as one operator with tables of half the width.
+Status FuseRotary(Graph& graph);
+
 // Cuts a packed matrix, such as QKV, instead of its product, so each part can have its own format.
 Status SplitProducts(Graph& graph);
 

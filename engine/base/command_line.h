@@ -29,7 +29,8 @@ inline CLI::Option* AddPairs(CLI::App& app, const std::string& flag, const std::
   const auto add = [=, &pairs](const std::vector<std::string>& words) {
     for (const std::string& word : words) {
       const size_t cut = word.find('=');
-      if (cut == std::string::npos) throw CLI::ValidationError(flag, word + " is not " + form);
+      if (cut == std::string::npos)
+        throw CLI::ValidationError(flag, fmt::format("{} is not {}", word, form));
       pairs.emplace_back(word.substr(0, cut), word.substr(cut + 1));
     }
   };

@@ -38,6 +38,24 @@ def test_an_export_lifts_and_matches_onnxruntime(name, hearth, logits_of):
         np.testing.assert_allclose(actual, expected, atol=1e-4, rtol=1e-4)
 
 
+def test_a_float16_export_lifts(hearth, logits_of):
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    expected = onnxruntime_logits(exported("llama"), TOKENS)
+    package, report = lift(hearth, convert_float_to_float16(exported("llama"), keep_io_types=True))
+    assert report["path"] == "fused"
+    # Its weights are exact in float16. Its frequencies are off by 2^-11, and positions reach 90.
+    error = np.linalg.norm(logits_of(package, TOKENS) - expected) / np.linalg.norm(expected)
+    assert error < 90 * 2**-11
+
+
+@pytest.mark.parametrize("name", ["llama", "phi3"])
+def test_a_rotary_embedding_in_halves_becomes_one_operator(name, hearth):
+    summary = hearth.command("hearth-convert", hearth.save(exported(name)), "--check").stdout
+    assert "4 Rotary" in summary
+    assert "Pick" not in summary
+
+
 def test_a_merged_decoder_lifts_its_cached_branch(hearth, logits_of):
     source = exported("gpt2")
     expected = onnxruntime_logits(source, TOKENS)

@@ -20,7 +20,8 @@ Status OperatorSet::LoadLibrary(const Path& path) {
   static constexpr OpSpec kCustom = {"", 0, "A?*", kAnyOutputs, "*", nullptr, false};
   HEARTH_ASSIGN(const auto operators, OpenOperatorLibrary(path));
   for (const auto& [name, run] : operators) {
-    if (name.starts_with("hearth.") || !operations_.try_emplace(name, &kCustom, run).second) {
+    if (name.starts_with("hearth.") ||
+        !operations_.try_emplace(name, Operation{&kCustom, run}).second) {
       return Fail(ErrorCode::kAlreadyExists, "{} defines the operator {}, whose name is taken",
                   path.string(), name);
     }

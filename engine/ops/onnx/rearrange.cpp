@@ -163,10 +163,11 @@ Status MoveBlocks(OpCall& call) {
                  block, Describe(x.shape()));
   const int64_t n = x.dim(0), c = x.dim(1), h = x.dim(2), w = x.dim(3), area = block * block;
   const bool depth_first = call.node().Text("mode", "DCR") == "DCR";
-  const auto move = [&](Shape nested, const std::vector<int>& order, Shape shape) -> Status {
-    HEARTH_ASSIGN(const Tensor blocks, Reshape(x, std::move(nested)));
+  const auto move = [&](const Shape& nested, const std::vector<int>& order,
+                        const Shape& shape) -> Status {
+    HEARTH_ASSIGN(const Tensor blocks, Reshape(x, nested));
     HEARTH_ASSIGN(const Tensor moved, Transpose(call, blocks, order));
-    return call.Give(Reshape(moved, std::move(shape)));
+    return call.Give(Reshape(moved, shape));
   };
   if (call.node().op == "SpaceToDepth") {
     return move({n, c, h / block, block, w / block, block}, {0, 3, 5, 1, 2, 4},

@@ -42,7 +42,7 @@ Status ReshapeInput(OpCall& call) {
                    Describe(shape), Describe(x.shape()));
     shape[axis] = x.shape()[axis];
   }
-  return call.Give(Reshape(x, std::move(shape)));
+  return call.Give(Reshape(x, shape));
 }
 
 Status Flatten(OpCall& call) {
@@ -89,7 +89,7 @@ constexpr OpSpec kOps[] = {
 
 std::span<const OpSpec> ReshapeOps() { return kOps; }
 
-Result<Tensor> Reshape(const Tensor& x, Shape shape) {
+Result<Tensor> Reshape(const Tensor& x, const Shape& shape) {
   HEARTH_TRY(CheckShape(Shape(shape.size())));
   Shape resolved = shape;
   if (const auto open = std::find(resolved.begin(), resolved.end(), -1); open != resolved.end()) {

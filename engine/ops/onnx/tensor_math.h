@@ -51,7 +51,7 @@ Result<Tensor> Select(const OpCall& call, const Tensor& condition, const Tensor&
 // ---- reshape.cpp and rearrange.cpp
 
 // One dimension may be -1.
-Result<Tensor> Reshape(const Tensor& x, Shape shape);
+Result<Tensor> Reshape(const Tensor& x, const Shape& shape);
 // A vector with an element for each index of `axis`, shaped to broadcast against `x`.
 Result<Tensor> AlongAxis(const Tensor& vector, const Tensor& x, int axis);
 Result<Tensor> Transpose(const OpCall& call, const Tensor& x, const std::vector<int>& order);
