@@ -24,20 +24,22 @@ Obstacles Because(const Error& error) {
   return Because(Problem{.stage = stage::kLift, .reason = error.message});
 }
 
-// Hidden states may be outputs too, but the head is what is computed last.
+// The output of that name, or else the first that is not the cache.
 Status KeepOnlyLogits(Graph& graph) {
   std::set<ValueId> state;
   for (const KvState& each : FindKvState(graph)) state.insert(each.present);
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const auto output = std::find(graph.outputs.begin(), graph.outputs.end(), node->Output(0));
-    if (output == graph.outputs.end() || state.contains(*output)) continue;
-    if (const auto& shape = graph.values[*output].shape; shape && shape->size() > 3) continue;
-    graph.output_names = {std::string(graph.output_names[output - graph.outputs.begin()])};
-    graph.outputs = {node->Output(0)};
-    RemoveDeadNodes(graph);
-    return {};
+  const std::vector<std::string>& names = graph.output_names;
+  size_t index = std::find(names.begin(), names.end(), "logits") - names.begin();
+  if (index == names.size()) {
+    index = std::find_if(graph.outputs.begin(), graph.outputs.end(),
+                         [&](ValueId id) { return !state.contains(id); }) -
+            graph.outputs.begin();
   }
-  return Fail(ErrorCode::kUnsupported, "the graph has no logits");
+  HEARTH_REQUIRE(index < names.size(), "the graph has no logits");
+  graph.output_names = {std::string(names[index])};
+  graph.outputs = {ValueId{graph.outputs[index]}};
+  RemoveDeadNodes(graph);
+  return {};
 }
 
 Result<DecoderInputs> Prepare(Graph& graph) {
@@ -75,15 +77,15 @@ const Node* FirstDifference(const Graph& a, const Graph& b) {
   return mine != a.nodes.end() ? &*mine : theirs != b.nodes.end() ? &*theirs : nullptr;
 }
 
-Status CheckGenerates(const Graph& graph, bool has_past) {
+Status CheckGenerates(const Graph& graph) {
   const int width = graph.values[graph.outputs[0]].rows->width;
   bool attends = false, embeds_output = false;
   for (const Node& node : graph.nodes) {
     attends |= node.op == op::kPagedAttention;
     if (node.op != op::kEmbed) continue;
     const int vocabulary = graph.values[node.inputs[1]].matrix->rows();
-    embeds_output |= vocabulary == width || (has_past && vocabulary > width &&
-                                             width != graph.values[node.outputs[0]].rows->width);
+    // A table may be padded, or have a few tokens that are never generated.
+    embeds_output |= width <= vocabulary && width >= vocabulary - vocabulary / 10;
   }
   HEARTH_REQUIRE(attends, "the graph has no attention");
   HEARTH_REQUIRE(embeds_output, "its output has {} values for a token, which is not its vocabulary",
@@ -130,7 +132,7 @@ tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph,
     return Because(
         Obstacle(*node, "what it does with a token depends on the length of the step").value());
   }
-  if (const Status generates = CheckGenerates(lifted, inputs->has_past()); !generates)
+  if (const Status generates = CheckGenerates(lifted); !generates)
     return Because(generates.error());
   const Lifted<int> length =
       AnswerQuestions(*prober, tracer.questions(), WantedContext(lifted, stated_context), lifted);

@@ -87,16 +87,6 @@ Status GiveAttended(Tracer& tracer, const Heads& heads, size_t past, Visibility 
   return GiveHeads(tracer, {out.labels.WithShape(heads[0].labels.shape()), out.factor});
 }
 
-Status CheckPositions(const Tracer& tracer, size_t input) {
-  const Tensor& positions = tracer.Probed(input);
-  bool in_order =
-      !tracer.IsData(input) && (positions.size() == 1 || positions.size() == tracer.step().tokens);
-  for (int64_t at = 0; in_order && at < positions.size(); ++at)
-    in_order = positions.Int(at) == tracer.step().past + at;
-  HEARTH_REQUIRE(in_order, "its positions are not those of the tokens");
-  return {};
-}
-
 // The tables are at `input` and after it: with a row for each position if `whole`, else for each
 // token of the step.
 Result<View> Rotated(Tracer& tracer, const View& x, size_t input, bool whole, int64_t interleaved) {
@@ -124,7 +114,7 @@ Status Rotary(Tracer& tracer) {
   const int64_t turned = node.Int("rotary_embedding_dim", 0);
   HEARTH_REQUIRE(2 * pairs == (turned != 0 ? turned : x.labels.dim(3)),
                  "its tables are wider than what it turns");
-  if (tracer.Has(kPositions)) HEARTH_TRY(CheckPositions(tracer, kPositions));
+  if (tracer.Has(kPositions)) HEARTH_TRY(tracer.TakeAsPositions(kPositions));
   HEARTH_ASSIGN(x, Rotated(tracer, x, kTables, tracer.Has(kPositions), node.Int("interleaved", 0)));
   return GiveHeads(tracer, x);
 }
@@ -133,7 +123,7 @@ Status Rotary(Tracer& tracer) {
 Status GroupQueryAttention(Tracer& tracer) {
   constexpr size_t kPast = 3, kCos = 7, kPositions = 9, kBias = 10, kNorms = 14;
   const Node& node = tracer.node();
-  if (tracer.Has(kPositions)) HEARTH_TRY(CheckPositions(tracer, kPositions));
+  if (tracer.Has(kPositions)) HEARTH_TRY(tracer.TakeAsPositions(kPositions));
   HEARTH_ASSIGN(Heads heads,
                 AllHeads(tracer, node.Int("num_heads", 0), node.Int("kv_num_heads", 0)));
   for (const size_t part : {0, 1}) {

@@ -13,6 +13,14 @@ std::vector<float> FloatsOf(const Tensor& x) {
   return {x.data<float>(), x.data<float>() + x.size()};
 }
 
+bool HoldsPast(const Tracer& tracer, const Tensor& labels) {
+  if (labels.size() == 0) return false;
+  const ValueId source = Label::Of(labels.Int(0)).source;
+  const auto& inputs = tracer.prober().graph().inputs;
+  return source != tracer.prober().inputs().tokens() &&
+         std::count(inputs.begin(), inputs.end(), source) > 0;
+}
+
 // Runs the operator itself on the labels.
 Status Move(Tracer& tracer) {
   const Node& node = tracer.node();
@@ -22,6 +30,9 @@ Status Move(Tracer& tracer) {
     if (input > 0 && node.op != "Concat") {
       HEARTH_REQUIRE(!tracer.IsData(input), "where it moves elements depends on the text");
       operands.push_back(tracer.Probed(input));
+      // What is the same in two steps must stay so, unless it trims the past to a window.
+      if (tracer.Has(input) && !HoldsPast(tracer, operands[0]))
+        static_cast<void>(tracer.ConstantAt(input));
       continue;
     }
     HEARTH_ASSIGN(View view, tracer.ViewAt(input));
@@ -297,7 +308,7 @@ Result<View> NormalizeView(Tracer& tracer, const View& x, int64_t size, size_t w
   for (const size_t index : {weight, bias}) {
     if (!tracer.Has(index)) break;
     HEARTH_ASSIGN(const Tensor given, tracer.ConstantAt(index));
-    HEARTH_REQUIRE(given.size() == 1 || given.size() == size,
+    HEARTH_REQUIRE(given.size() == 1 || (given.size() == size && given.dim(-1) == x.labels.dim(-1)),
                    "its input {} does not have {} values", index, size);
     HEARTH_ASSIGN(const Tensor vector,
                   Expand(tracer.call(), given.WithShape({given.size()}), {size}));

@@ -27,6 +27,7 @@ class Tables {
   Tables(Prober& prober, const Questions& questions) : prober_(prober), questions_(questions) {
     for (const auto& table : questions.tables) wanted_.push_back(table.source);
     for (const auto& [id, tensor] : questions.assumed) wanted_.push_back(id);
+    wanted_.insert(wanted_.end(), questions.positions.begin(), questions.positions.end());
   }
 
   int64_t length() const { return length_; }
@@ -41,6 +42,9 @@ class Tables {
       if (now.shape() != tensor.shape() ||
           (now.data() != tensor.data() && Compare(now, tensor).mismatches > 0))
         return false;
+    }
+    for (const ValueId id : questions_.positions) {
+      if (!HoldsPositions((*probe)[id], step)) return false;
     }
     std::vector<Tensor> parts;
     for (const auto& table : questions_.tables) {

@@ -88,6 +88,9 @@ Status Tracer::Finish() {
   const Graph& source = prober_.graph();
   const auto logits = views_.find(source.outputs[0]);
   HEARTH_REQUIRE(logits != views_.end(), "the output does not come from an embedding of token ids");
+  const std::vector<int> tokens = logits->second.Tokens();
+  HEARTH_REQUIRE(std::is_sorted(tokens.begin(), tokens.end()),
+                 "the output is not a row for each token, in order");
   HEARTH_ASSIGN(const ValueId output, rows_.Read(logits->second));
   graph().inputs = {prober_.inputs().tokens()};
   graph().outputs = {output};
@@ -160,6 +163,19 @@ Result<ValueId> Tracer::WholeTableAt(size_t input) {
   if (!value.constant)
     value.constant = std::make_shared<const Constant>(Constant::Of(value.name, table));
   return id;
+}
+
+bool HoldsPositions(const Tensor& x, ProbeStep step) {
+  bool in_order = x.size() == 1 || x.size() == step.tokens;
+  for (int64_t at = 0; in_order && at < x.size(); ++at) in_order = x.Int(at) == step.past + at;
+  return in_order;
+}
+
+Status Tracer::TakeAsPositions(size_t input) {
+  HEARTH_REQUIRE(!IsData(input) && HoldsPositions(Probed(input), step_),
+                 "its positions are not those of the tokens");
+  questions_.positions.insert(node().inputs[input]);
+  return {};
 }
 
 void Tracer::Ask(Visibility visibility, ValueId attended) {

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "converter/lift/prober.h"
@@ -50,7 +51,11 @@ struct Questions {
   std::vector<Table> tables;
   std::vector<Window> windows;
   std::map<ValueId, Tensor> assumed;  // Values that were taken as constants.
+  std::set<ValueId> positions;        // Values that were taken as the tokens' positions.
 };
+
+// One for each token, or just the first.
+bool HoldsPositions(const Tensor& x, ProbeStep step);
 
 class Tracer {
  public:
@@ -89,6 +94,9 @@ class Tracer {
   Result<ValueId> TableAt(size_t input);
   // For one that is such a table already.
   Result<ValueId> WholeTableAt(size_t input);
+
+  // Refuses an input that is not the positions of the step's tokens.
+  Status TakeAsPositions(size_t input);
 
   void Ask(Visibility visibility, ValueId attended);
   Status Give(View view, size_t output = 0);

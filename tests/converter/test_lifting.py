@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from decoders import onnxruntime_logits
+from decoders import decoder, onnxruntime_logits
 from graphs import ints, node, subgraph
 from onnx import TensorProto, helper, numpy_helper
 
@@ -99,6 +99,39 @@ def test_the_context_ends_where_positions_depend_on_the_total_length(hearth):
     ]
     _, report = lift(hearth, insert_after(exported("llama"), "Cos", switch, limit=ints(77)))
     assert "the context is 77 tokens" in report["warnings"][0]
+
+
+def test_the_context_ends_where_a_move_starts_to_differ(hearth):
+    switch = [
+        node("Shape", "attention_mask", "total", start=1),
+        node("Greater", "total limit", "long"),
+        node("Where", "long backwards forwards", "order"),
+        node("Gather", "before order", "after", axis=2),
+    ]
+    weights = {"limit": ints(50), "forwards": np.arange(40), "backwards": np.arange(40)[::-1]}
+    _, report = lift(hearth, insert_after(exported("llama"), "Sigmoid", switch, **weights))
+    assert "the context is 50 tokens" in report["warnings"][0]
+
+
+def test_the_context_ends_where_positions_stop_counting(hearth):
+    source = decoder(rotary="contrib")
+    for each in source.graph.node:
+        each.input[:] = ["capped" if name == "position_ids" else name for name in each.input]
+    source.graph.node.append(node("Min", "position_ids limit", "capped"))
+    source.graph.initializer.append(numpy_helper.from_array(np.int64(39), "limit"))
+    assert "the context is 40 tokens" in lift(hearth, source)[1]["warnings"][0]
+
+
+@pytest.mark.parametrize(("name", "path"), [("logits", "fused"), ("hidden", "generic")])
+def test_only_logits_generate(name, path, hearth):
+    source = exported("llama")
+    source.graph.node.append(node("Slice", "logits zero three two", "classes"))
+    for label, number in {"zero": 0, "three": 3, "two": 2}.items():
+        source.graph.initializer.append(numpy_helper.from_array(ints(number), label))
+    source.graph.output.insert(0, helper.make_empty_tensor_value_info("classes"))
+    if name != "logits":
+        del source.graph.output[1]
+    assert lift(hearth, source)[1]["path"] == path
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ TEST(Config, TheShippedFileShowsTheDefaults) {
     toml[at + 1] = ' ';
     ++settings;
   }
-  EXPECT_EQ(settings, 9);
+  EXPECT_EQ(settings, 10);
   const Config shown = Must(ParseConfig(toml, "hearthd.toml"));
   const Config defaults;
   EXPECT_EQ(shown.threads, defaults.threads);
