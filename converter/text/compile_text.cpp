@@ -22,7 +22,9 @@ Status NormalizeAddedTokens(TokenizerSpec& spec) {
   HEARTH_ASSIGN(const TextSteps normalizers, TextSteps::Create(spec.normalizers));
   for (AddedTokenSpec& token : spec.added_tokens) {
     if (token.normalized) {
-      HEARTH_ASSIGN(const MarkedText normal, normalizers.Normalize(MarkedText(token.content)));
+      bool is_first = false;
+      HEARTH_ASSIGN(const MarkedText normal,
+                    normalizers.Normalize(MarkedText(token.content), is_first));
       token.content = normal.text();
     }
     if (token.content.empty() || token.content.size() > kMaxAddedTokenBytes) {

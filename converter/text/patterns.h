@@ -8,7 +8,7 @@
 
 namespace hearth {
 
-// A construct that the two would read differently is refused by name.
+// `pattern` must be valid UTF-8. A construct that is not translated is refused by name.
 Result<std::string> TranslatePattern(std::string_view pattern);
 
 // The pattern that matches exactly `text`.

@@ -1,6 +1,7 @@
 // Lowers the stages around the model in tokenizer.json to the engine's steps.
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "converter/text/json_parts.h"
@@ -16,6 +17,10 @@ using text_format::StepKind;
 // What ByteLevel splits by: GPT-2's pattern, which the file does not spell out.
 constexpr std::string_view kByteLevelPattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+constexpr std::string_view kLeadingSpace = R"(\A\p{White_Space}+)";
+// Looking behind tries each run of spaces once, and not again from each of its characters.
+constexpr std::string_view kTrailingSpace = R"((?<!\p{White_Space})\p{White_Space}++\z)";
 
 Failure NotImplemented(std::string_view stage, std::string_view what) {
   return Fail(ErrorCode::kUnsupported, "the {} {} is not implemented", stage, what);
@@ -57,7 +62,14 @@ Result<std::string> ReadPrependScheme(const TokenizerJson& part) {
   return NotImplemented("prepend_scheme", scheme);
 }
 
+Status ReadStripNormalizer(const TokenizerJson& part, std::vector<TextStep>& steps) {
+  if (Flag(part, "strip_left")) steps.push_back({StepKind::Replace, std::string(kLeadingSpace)});
+  if (Flag(part, "strip_right")) steps.push_back({StepKind::Replace, std::string(kTrailingSpace)});
+  return {};
+}
+
 Status ReadNormalizer(const std::string& type, const TokenizerJson& part, TokenizerSpec& spec) {
+  if (type == "Strip") return ReadStripNormalizer(part, spec.normalizers);
   TextStep step;
   if (type == "NFC" || type == "NFD") {
     step.kind = type == "NFC" ? StepKind::Nfc : StepKind::Nfd;
@@ -90,8 +102,10 @@ Status ReadMetaspace(const TokenizerJson& part, std::vector<TextStep>& steps) {
 }
 
 Status ReadPreTokenizer(const std::string& type, const TokenizerJson& part, TokenizerSpec& spec) {
-  // Bytes are never spelled as characters here, so a later step would not see what it expects.
-  if (spec.bpe.byte_level) return NotImplemented("pre-tokenizer", type + " after ByteLevel");
+  // The model reads bytes directly, unless a step after ByteLevel must see them as characters.
+  if (std::exchange(spec.bpe.byte_level, false)) {
+    spec.pre_tokenizers.push_back({StepKind::SpellBytes});
+  }
   if (type == "Metaspace") return ReadMetaspace(part, spec.pre_tokenizers);
   TextStep split{.kind = StepKind::Split, .behavior = SplitBehavior::Isolated};
   if (type == "ByteLevel") {
@@ -112,6 +126,15 @@ Status ReadPreTokenizer(const std::string& type, const TokenizerJson& part, Toke
     HEARTH_ASSIGN(split.behavior, ReadBehavior(part));
   } else if (type == "WhitespaceSplit") {
     split.pattern = R"(\p{White_Space}+)";
+    split.behavior = SplitBehavior::Removed;
+  } else if (type == "Whitespace") {
+    // This one is matched by Rust's regex, whose \w is not quite Oniguruma's.
+    split.pattern = fmt::format(R"([{0}]+|[^{0}\p{{White_Space}}]+)",
+                                R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control})");
+    split.behavior = SplitBehavior::Removed;
+    split.invert = true;
+  } else if (type == "CharDelimiterSplit") {
+    split.pattern = LiteralPattern(Text(part, "delimiter"));
     split.behavior = SplitBehavior::Removed;
   } else {
     return NotImplemented("pre-tokenizer", type);

@@ -1,31 +1,18 @@
 #include "converter/text/vocabulary.h"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 #include <optional>
 #include <string_view>
 
+#include "engine/text/byte_alphabet.h"
 #include "engine/text/limits.h"
 #include "engine/text/unicode.h"
 
 namespace hearth {
 namespace {
 
-// A byte-level vocabulary spells the visible bytes of Latin-1 as themselves, and the other 68, in
-// order, as the characters from U+0100.
-constexpr auto kByteOfCharacter = [] {
-  std::array<int, 256 + 68> bytes{};
-  int stand_in = 256;
-  for (int byte = 0; byte < 256; ++byte) {
-    const bool visible = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
-    bytes[byte] = visible ? byte : -1;
-    if (!visible) bytes[stand_in++] = byte;
-  }
-  return bytes;
-}();
-
-// Empty if `token` is not spelled in that alphabet.
+// Empty if `token` is not spelled in the byte-level alphabet.
 std::optional<std::string> ByteLevelBytes(std::string_view token) {
   std::string bytes;
   for (size_t offset = 0; offset < token.size();) {
@@ -91,8 +78,8 @@ class VocabularyBuilder {
   Status BuildAlphabet() {
     out_.byte_ids.assign(256, kNoToken);
     if (bpe_.byte_level) {
-      for (char32_t code = 0; code < kByteOfCharacter.size(); ++code) {
-        if (kByteOfCharacter[code] >= 0) out_.byte_ids[kByteOfCharacter[code]] = Find(ToUtf8(code));
+      for (int byte = 0; byte < 256; ++byte) {
+        out_.byte_ids[byte] = Find(ToUtf8(kCharacterOfByte[byte]));
       }
     } else {
       for (int byte = 0; byte < 256; ++byte) {

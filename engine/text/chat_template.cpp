@@ -41,6 +41,21 @@ Status AddCallersJson(std::string_view json, std::string_view what, Entries& ent
   return {};
 }
 
+// As transformers does, drops null fields, and gives reasoning the names that templates read.
+void NormalizeFields(Entries& fields) {
+  std::erase_if(fields, [](const auto& field) { return field.second.absent(); });
+  for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
+    const Value* found = Find(fields, name);
+    if (found == nullptr) continue;
+    const Value reasoning = *found;
+    Entries aliased = {{Value::String("thinking"), reasoning}};
+    for (auto& [key, value] : fields) Set(aliased, std::move(key), std::move(value));
+    Set(aliased, Value::String("reasoning_content"), reasoning);
+    fields = std::move(aliased);
+    return;
+  }
+}
+
 Result<Value> MessageValue(const ChatMessage& message) {
   HEARTH_TRY(CheckUtf8(message.role, "the role"));
   HEARTH_TRY(CheckUtf8(message.content, "the content"));
@@ -48,6 +63,7 @@ Result<Value> MessageValue(const ChatMessage& message) {
   Entries fields = {{Value::String("role"), Value::String(message.role, !is_standard)},
                     {Value::String("content"), Value::String(message.content, true)}};
   HEARTH_TRY(AddCallersJson(message.fields_json, "the fields", fields));
+  NormalizeFields(fields);
   return Value::Dict(std::move(fields));
 }
 

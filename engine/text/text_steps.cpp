@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "engine/text/byte_alphabet.h"
 #include "engine/text/limits.h"
 #include "engine/text/text_generated.h"
 #include "engine/text/unicode.h"
@@ -59,10 +60,23 @@ MarkedText Lowercase(const MarkedText& input) {
   return output;
 }
 
-Result<MarkedText> Replace(const MarkedText& input, const Regex& regex, std::string_view with) {
+// Only pre-tokenizers do this, and they have no marks to keep.
+Result<MarkedText> SpellBytes(std::string_view bytes) {
+  MarkedText output;
+  for (const unsigned char byte : bytes) output.Append(ToUtf8(kCharacterOfByte[byte]));
+  HEARTH_TRY(CheckGrowth(output));
+  return output;
+}
+
+Result<MarkedText> Replace(const MarkedText& input, const Regex& regex, std::string_view with,
+                           bool& is_first) {
   MarkedText output;
   size_t done = 0;
   HEARTH_TRY(regex.ForEachMatch(input.text(), [&](size_t begin, size_t end) {
+    // In `tokenizers`, a replacement comes of the last character that it replaces.
+    if (begin == 0 && end > 0 && (with.empty() || CharacterAt(input.text(), 0).size < end)) {
+      is_first = false;
+    }
     output.Append(input, done, begin);
     output.Append(with, input.AnyMarked(begin, end));
     done = end;
@@ -103,14 +117,14 @@ Result<TextSteps> TextSteps::Create(std::span<const TextStep> steps) {
   return result;
 }
 
-Result<MarkedText> TextSteps::Normalize(MarkedText text) const {
+Result<MarkedText> TextSteps::Normalize(MarkedText text, bool& is_first) const {
   for (const Step& step : steps_) {
-    HEARTH_ASSIGN(text, Rewrite(step, std::move(text), /*is_first=*/true));
+    HEARTH_ASSIGN(text, Rewrite(step, std::move(text), is_first));
   }
   return text;
 }
 
-Result<MarkedText> TextSteps::Rewrite(const Step& step, MarkedText text, bool is_first) {
+Result<MarkedText> TextSteps::Rewrite(const Step& step, MarkedText text, bool& is_first) {
   if (text.empty()) return text;
   switch (step.kind) {
     case StepKind::Nfc: return NormalizeForm(text, true, false);
@@ -118,7 +132,8 @@ Result<MarkedText> TextSteps::Rewrite(const Step& step, MarkedText text, bool is
     case StepKind::Nfkc: return NormalizeForm(text, true, true);
     case StepKind::Nfkd: return NormalizeForm(text, false, true);
     case StepKind::Lowercase: return Lowercase(text);
-    case StepKind::Replace: return Replace(text, step.regex, step.text);
+    case StepKind::Replace: return Replace(text, step.regex, step.text, is_first);
+    case StepKind::SpellBytes: return SpellBytes(text.text());
     case StepKind::EnsureFirstPrefix:
       if (!is_first) return text;
       [[fallthrough]];

@@ -33,8 +33,9 @@ class TextSteps {
 
   static Result<TextSteps> Create(std::span<const TextStep> steps);
 
-  // Runs the steps as normalizers. What comes of a marked character is marked.
-  Result<MarkedText> Normalize(MarkedText text) const;
+  // Runs the steps as normalizers. What comes of a marked character is marked. Clears `is_first` if
+  // the result no longer starts with what came of the first character.
+  Result<MarkedText> Normalize(MarkedText text, bool& is_first) const;
 
   // Runs the steps as pre-tokenizers, and gives each word to `sink`. `is_first` says that `text`
   // starts the whole input.
@@ -47,7 +48,7 @@ class TextSteps {
     Regex regex;  // Only to replace and to split.
   };
 
-  static Result<MarkedText> Rewrite(const Step& step, MarkedText text, bool is_first);
+  static Result<MarkedText> Rewrite(const Step& step, MarkedText text, bool& is_first);
   Status RunFrom(size_t index, std::string_view text, bool is_first, const WordSink& sink) const;
   Status Split(size_t index, std::string_view text, bool is_first, const WordSink& sink) const;
 

@@ -129,8 +129,9 @@ Result<std::vector<TokenId>> Tokenizer::Encode(const MarkedText& text) const {
       ids.push_back(raw.id);
       continue;
     }
+    bool is_first = raw.begin == 0;
     HEARTH_ASSIGN(const MarkedText normal,
-                  tables_->normalizers.Normalize(text.Slice(raw.begin, raw.end)));
+                  tables_->normalizers.Normalize(text.Slice(raw.begin, raw.end), is_first));
     for (const AddedTokens::Piece& piece : tables_->normalized_tokens.Split(normal)) {
       if (piece.id != kNoToken) {
         ids.push_back(piece.id);
@@ -138,7 +139,7 @@ Result<std::vector<TokenId>> Tokenizer::Encode(const MarkedText& text) const {
       }
       HEARTH_TRY(tables_->pre_tokenizers.SplitIntoWords(
           std::string_view(normal.text()).substr(piece.begin, piece.end - piece.begin),
-          /*is_first=*/raw.begin == 0 && piece.begin == 0, encode_word));
+          is_first && piece.begin == 0, encode_word));
     }
   }
   return ids;

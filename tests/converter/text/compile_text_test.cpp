@@ -11,6 +11,7 @@ namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::StartsWith;
 
 std::string Replaced(std::string text, std::string_view from, std::string_view to) {
   for (size_t at = text.find(from); at != text.npos; at = text.find(from, at + to.size())) {
@@ -85,7 +86,7 @@ TEST_F(CompileTextTest, NamesWhatItRefuses) {
       {R"("stop": 0)", R"("stop": 1)", "decoder Strip"},
       {R"("dropout": null)", R"("dropout": 0.1)", "option dropout is not implemented"},
       {R"("dropout": null)", R"("end_of_word_suffix": "</w>")", "option end_of_word_suffix"},
-      {R"("NFC")", R"x("Replace", "content": "", "pattern": {"Regex": "("})x", "does not compile"},
+      {R"("NFC")", R"x("Replace", "content": "", "pattern": {"Regex": "^*"})x", "does not compile"},
       {R"("a b")", R"("b a")", R"(merge of "b" and "a" leaves the vocabulary)"},
       {R"("a b")", R"("ab")", "is not two tokens"},
       {R"("b": 5)", R"("b": 4)", "have the id 4"},
@@ -119,11 +120,30 @@ TEST_F(CompileTextTest, NoMergeOrWholeWordLeadsToASpecialToken) {
               ElementsAre(3, 5, 4, 5, 3, 5, 5));
 }
 
-TEST(PatternsTest, RefusesWhatPcre2WouldReadDifferently) {
-  for (const char* pattern : {R"(\h+)", "[a[b]]", "[a-z&&b]", R"(\d{1,3}+)", "(?m:.)", "a{,2}"}) {
-    EXPECT_THAT(MessageOf(TranslatePattern(pattern)), HasSubstr("is not implemented")) << pattern;
+TEST(PatternsTest, NamesWhatItDoesNotTranslate) {
+  const std::array<std::string, 2> cases[] = {
+      {R"(a\K)", R"(\K)"},
+      {R"(\xE9)", R"(\xE9)"},
+      {R"(\x{110000})", R"(\x{110000})"},
+      {R"(\pL)", R"(\pL)"},
+      {R"(\p{Novel})", R"(\p{Novel})"},
+      {"[[:alpha:]]", "[:alpha:]"},
+      {"(?x) a", "(?x"},
+      {"(*ANY)", "(*A"},
+      {"(?i:ss)", "ss without regard to case"},
+      {"(?i)[ß]", "ß without regard to case"},
+      {R"((?i:\p{Lu}))", R"(\p{Lu} without regard to case)"},
+      {R"([a-\d])", "a range that ends in a class"},
+      {"[a", "an unfinished class or escape"},
+      {"a\\", "an unfinished class or escape"},
+      {"a)", "an unmatched )"},
+      {std::string(50'000, '('), "nesting so deep"},
+      {std::string(50'000, '['), "nesting so deep"},
+      {"a" + std::string(50'000, '*'), "so long a chain of quantifiers"},
+  };
+  for (const auto& [pattern, construct] : cases) {
+    EXPECT_THAT(MessageOf(TranslatePattern(pattern)), StartsWith(construct + " in the pattern"));
   }
-  EXPECT_EQ(Must(TranslatePattern(R"(\p{L}+\\s[\[\s])")), R"(\p{L}+\\s[\[\p{White_Space}])");
 }
 
 }  // namespace

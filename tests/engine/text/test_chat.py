@@ -1,5 +1,6 @@
 """Chats get the ids of apply_chat_template, but a caller cannot spell a special token."""
 
+import itertools
 import json
 import random
 
@@ -33,7 +34,7 @@ CALL = {"role": "assistant", "content": None, "tool_calls": [{"name": "f", "argu
 
 def conversations(count):
     rng = random.Random(0)
-    texts = iter(sample_texts(5, 4 * count, ["<think>", "</think>"]))
+    texts = iter(sample_texts(5, 4 * count, ("<think>", "</think>")))
     roles = ["system", "user", "assistant", "narrator"]
     for _ in range(count):
         yield [
@@ -81,6 +82,16 @@ def test_tools_choose_their_own_template(build_dir, tmp_path):
     reference = save(tmp_path, "qwen", {"default": "plain", "tool_use": "{{ tools | length }}"})
     options = {"add_generation_prompt": True}
     cases = [([CALL], options), ([CALL], options | {"tools": TOOLS})]
+    assert_same_chats(build_dir, tmp_path, reference, cases)
+
+
+def test_null_fields_and_reasoning(build_dir, tmp_path):
+    reference = save(tmp_path, "qwen", "{{ messages | tojson }}")
+    names = ["content", "reasoning", "thinking", "reasoning_content"]
+    cases = []
+    for values in itertools.product(*[[None, name] for name in names]):
+        message = {"role": "assistant", **dict(zip(names, values, strict=True))}
+        cases.append(([message], {"add_generation_prompt": True}))
     assert_same_chats(build_dir, tmp_path, reference, cases)
 
 

@@ -8,7 +8,11 @@ import pytest
 from huggingface_hub import hf_hub_download
 from text_driver import ask, encode
 from tokenizer_families import FAMILIES, sample_texts
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer, normalizers
+
+# The others decode as Qwen does, and add no tokens around a sequence.
+DISTINCT_ENDS = ["smollm", "qwen", "llama3", "falcon", "phi3", "mistral", "gemma", "metaspace"]
+DISTINCT_ENDS += ["split_behaviors", "missing_bytes"]
 
 
 @pytest.fixture(scope="module", params=["smollm", "gpt2", *FAMILIES])
@@ -33,10 +37,11 @@ def assert_same_ids(build_dir, family, texts, starts_sequence=False):
 
 
 def test_seeded_strings(build_dir, family):
-    markers = [token.content for token in family[1].get_added_tokens_decoder().values()]
+    markers = tuple(token.content for token in family[1].get_added_tokens_decoder().values())
     assert_same_ids(build_dir, family, sample_texts(1, 10_000, markers))
 
 
+@pytest.mark.parametrize("family", DISTINCT_ENDS, indirect=True)
 def test_sequence_tokens(build_dir, family):
     assert_same_ids(build_dir, family, ["", *sample_texts(2, 50)], starts_sequence=True)
 
@@ -46,6 +51,7 @@ def test_long_runs(build_dir, family):
     assert_same_ids(build_dir, family, runs)
 
 
+@pytest.mark.parametrize("family", DISTINCT_ENDS, indirect=True)
 def test_decoding(build_dir, family):
     """Real texts, cut anywhere, and random ids, some of them past the vocabulary."""
     folder, reference = family
@@ -76,4 +82,17 @@ def test_a_repeated_merge_takes_its_last_rank(build_dir, tmp_path):
     spec["model"]["merges"] += spec["model"]["merges"][:100]
     (tmp_path / "tokenizer.json").write_text(json.dumps(spec))
     family = tmp_path, Tokenizer.from_str(json.dumps(spec))
+    assert_same_ids(build_dir, family, sample_texts(4, 500))
+
+
+@pytest.mark.parametrize(
+    "normalizer",
+    [normalizers.Strip(), normalizers.Replace(" ", ""), normalizers.Replace(Regex(r"\s+"), "x")],
+    ids=["strip", "delete", "shorten"],
+)
+def test_a_start_that_is_normalized_away_gets_no_prefix(build_dir, tmp_path, normalizer):
+    reference = FAMILIES["mistral"]()
+    reference.normalizer = normalizer
+    reference.save(str(tmp_path / "tokenizer.json"))
+    family = tmp_path, Tokenizer.from_str(reference.to_str())
     assert_same_ids(build_dir, family, sample_texts(4, 500))

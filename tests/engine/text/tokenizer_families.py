@@ -1,5 +1,6 @@
 """Small tokenizers of each family, trained by `tokenizers` on seeded text in many scripts."""
 
+import functools
 import json
 import random
 
@@ -37,6 +38,7 @@ BLOCKS = [
 ]
 
 
+@functools.cache
 def sample_texts(seed, count, markers=()):
     rng = random.Random(seed)
 
@@ -53,7 +55,7 @@ def sample_texts(seed, count, markers=()):
     def text():
         return "".join(rng.choice(GAPS) + piece() for _ in range(rng.randint(0, 6)))
 
-    return [text() + rng.choice(GAPS) for _ in range(count)]
+    return tuple(text() + rng.choice(GAPS) for _ in range(count))
 
 
 def words_pattern(digits):
@@ -64,10 +66,25 @@ def words_pattern(digits):
     )
 
 
-UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-CASED_PATTERN = (
-    rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*|"
-    r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+def cased_pattern(but=""):
+    """Splits camelCase. `but` narrows the classes of letters."""
+    upper, lower = (
+        rf"[{case}\p{{Lm}}\p{{Lo}}\p{{M}}{but}]" for case in (r"\p{Lu}\p{Lt}", r"\p{Ll}")
+    )
+    lead, ending = r"[^\r\n\p{L}\p{N}]?", r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+    return (
+        f"{lead}{upper}*{lower}+{ending}|{lead}{upper}+{lower}*{ending}|"
+        r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    )
+
+
+POSSESSIVE_PATTERN = (
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+|"
+    r"\s++$|\s*[\r\n]|\s+(?!\S)|\s"
+)
+SYMBOLS_PATTERN = (
+    r"[!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*|"
+    r"\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 
 ADDED = [
@@ -115,9 +132,9 @@ def train(normalizer, splitter, decoder, alphabet=(), bos=False, **bpe):
     return tokenizer
 
 
-def byte_level(*splitters, normalizer=None, prefix=False, **options):
-    last = pre.ByteLevel(add_prefix_space=prefix, use_regex=prefix)
-    steps = pre.Sequence([*splitters, last])
+def byte_level(*splitters, normalizer=None, prefix=False, regex=False, after=(), **options):
+    to_bytes = pre.ByteLevel(add_prefix_space=prefix, use_regex=regex)
+    steps = pre.Sequence([*splitters, to_bytes, *after])
     options.setdefault("alphabet", pre.ByteLevel.alphabet())
     return train(normalizer, steps, dec.ByteLevel(), **options)
 
@@ -138,7 +155,26 @@ FAMILIES = {
     "llama3": lambda: byte_level(
         isolate(words_pattern(r"\p{N}{1,3}")), bos=True, ignore_merges=True
     ),
-    "phi4": lambda: byte_level(pre.Split(Regex(CASED_PATTERN), "removed", invert=True)),
+    "gpt4": lambda: byte_level(isolate(POSSESSIVE_PATTERN)),
+    # Also Phi-4-mini and gpt-oss.
+    "gpt4o": lambda: byte_level(pre.Split(Regex(cased_pattern()), "removed", invert=True)),
+    "kimi": lambda: byte_level(isolate(r"[\p{Han}]+|" + cased_pattern(r"&&[^\p{Han}]"))),
+    "deepseek2": lambda: byte_level(
+        *map(
+            isolate, [r"[\r\n]", r"\s?[A-Za-zµÀ-Öά-ώ]+", r"\s?[!-/:-~！-／]+", r"\s+$", "[ࠀ-龥]+"]
+        ),
+        pre.Digits(individual_digits=True),
+    ),
+    "deepseek3": lambda: byte_level(
+        *map(isolate, [r"\p{N}{1,3}", "[一-龥ぁ-ヿ]+", SYMBOLS_PATTERN])
+    ),
+    "bloom": lambda: byte_level(isolate(r" ?[^(\s|[.,!?…。，、।۔،])]+")),
+    "falcon": lambda: byte_level(
+        pre.Punctuation("contiguous"),
+        regex=True,
+        after=[pre.Digits(individual_digits=False), isolate("[0-9][0-9][0-9]")],
+    ),
+    "neox": lambda: byte_level(normalizer=norm.NFC(), regex=True),
     "phi3": lambda: byte_fallback(norm.Sequence([norm.Prepend("▁"), norm.Replace(" ", "▁")]), None),
     "mistral": lambda: byte_fallback(None, pre.Metaspace(prepend_scheme="first", split=False)),
     "gemma": lambda: byte_fallback(
@@ -158,6 +194,10 @@ FAMILIES = {
         pre.Split(Regex("x*"), "contiguous"),
         normalizer=norm.Sequence([norm.NFD(), norm.Lowercase()]),
         prefix=True,
+        regex=True,
+    ),
+    "stripped": lambda: byte_level(
+        pre.CharDelimiterSplit("e"), pre.Whitespace(), normalizer=norm.Strip(), prefix=True
     ),
     "missing_bytes": lambda: byte_level(
         pre.WhitespaceSplit(), normalizer=norm.NFKD(), alphabet=(), unk_token="<unk>", fuse_unk=True
