@@ -37,13 +37,14 @@ std::vector<uint32_t> CharacterOffsets(std::string_view text) {
 }
 
 // Walks from the nearer end, so that text[0] and text[-1] take no time.
-Value CharacterOf(const MarkedText& string, int64_t index) {
+Value CharacterOf(const Value& object, int64_t index) {
+  const MarkedText& string = *object.string();
   const std::string_view text = string.text();
   size_t offset = index < 0 ? text.size() : 0;
   for (; index < 0 && offset > 0; ++index) offset = PreviousCharacter(text, offset);
   for (; index > 0 && offset < text.size(); --index) offset += CharacterAt(text, offset).size;
   if (index != 0 || offset == text.size()) return {};
-  return Value::String(string.Slice(offset, offset + CharacterAt(text, offset).size));
+  return StringLike(object, string.Slice(offset, offset + CharacterAt(text, offset).size));
 }
 
 }  // namespace
@@ -75,7 +76,7 @@ Result<Value> Item(const Value& object, const Value& key, Budget& budget) {
   if (index && object.string()) {
     const int64_t size = std::ssize(object.string()->text());
     HEARTH_TRY(budget.Spend(std::abs(std::clamp(*index, -size, size))));
-    return CharacterOf(*object.string(), *index);
+    return CharacterOf(object, *index);
   }
   if (index && object.list()) {
     const int64_t size = std::ssize(*object.list());
@@ -113,7 +114,7 @@ Result<Value> Slice(const Value& object, const Value& start, const Value& stop, 
     }
   }
   return object.list() ? Value::List(std::move(items), object.list_kind())
-                       : Value::String(std::move(text));
+                       : StringLike(object, std::move(text));
 }
 
 Result<Value> Iterate(const Value& value, Budget& budget) {

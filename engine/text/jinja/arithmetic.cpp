@@ -60,7 +60,7 @@ Result<Value> Repeat(const Value& value, int64_t times) {
     HEARTH_TRY(CheckStringSize(count * value.string()->size()));
     MarkedText text;
     for (size_t i = 0; i < count; ++i) text.Append(*value.string());
-    return Value::String(std::move(text));
+    return StringLike(value, std::move(text));
   }
   HEARTH_TRY(CheckItemCount(count * std::max<size_t>(value.list()->size(), 1)));
   Items items;
@@ -72,10 +72,12 @@ Result<Value> Repeat(const Value& value, int64_t times) {
 
 Result<Value> Calculate(std::string_view symbol, const Value& left, const Value& right) {
   if (symbol == "~" || (symbol == "+" && left.string() && right.string())) {
+    const bool safe = symbol == "+" && (left.safe() || right.safe());
+    const auto print = safe ? PrintEscaped : Print;
     MarkedText text;
-    HEARTH_TRY(Print(left, text));
-    HEARTH_TRY(Print(right, text));
-    return Value::String(std::move(text));
+    HEARTH_TRY(print(left, text));
+    HEARTH_TRY(print(right, text));
+    return safe ? Value::Safe(std::move(text)) : Value::String(std::move(text));
   }
   const std::optional<int64_t> left_integer = left.integer();
   const std::optional<int64_t> right_integer = right.integer();
@@ -99,7 +101,7 @@ Result<Value> Calculate(std::string_view symbol, const Value& left, const Value&
   }
   if (symbol == "%" && left.string()) {
     const bool is_tuple = right.list() && right.list_kind() == ListKind::kTuple;
-    return FormatPercent(*left.string(), is_tuple ? *right.list() : Items{right});
+    return FormatPercent(left, is_tuple ? *right.list() : Items{right});
   }
   return Mismatch(symbol, left, right);
 }

@@ -18,6 +18,9 @@ inline constexpr size_t kMaxTemplateBytes = size_t{1} << 20;
 // recursively.
 inline constexpr int kMaxNesting = 64;
 
+// map('map', 'map', ...) recurses once for each argument.
+inline constexpr size_t kMaxArguments = 64;
+
 // Expressions, blocks and macro calls in progress, which is what fills the stack.
 inline constexpr int kMaxRecursion = 400;
 

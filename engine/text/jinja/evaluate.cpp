@@ -40,6 +40,7 @@ Result<Value> Interpreter::EvaluateStrict(const Expression& expression) {
   HEARTH_ASSIGN(Items values, EvaluateAll(expression.operands));
   switch (expression.kind) {
     case Expression::kNot: return Value::Of(!values[0].truthy());
+    case Expression::kSpread: return Iterate(values[0], budget_);
     case Expression::kAttribute: return Attribute(values[0], expression.name, budget_);
     case Expression::kItem: return Item(values[0], values[1], budget_);
     case Expression::kSlice: return Slice(values[0], values[1], values[2], values[3], budget_);
@@ -113,8 +114,18 @@ Result<Arguments> Interpreter::EvaluateArguments(const Expression& call) {
   for (size_t i = 0; i < call.labels.size(); ++i) {
     named.emplace_back(Value::String(call.labels[i]), std::move(values[positional + i]));
   }
-  values.resize(positional);
-  return Arguments{budget_, std::move(values), std::move(named)};
+  Arguments arguments{budget_, {}, std::move(named)};
+  for (size_t i = 0; i < positional; ++i) {
+    const bool spreads = call.operands[i + 1].kind == Expression::kSpread;
+    const std::span<const Value> items =
+        spreads ? *values[i].list() : std::span<const Value>(&values[i], 1);
+    if (arguments.positional.size() + items.size() > kMaxArguments) {
+      return Fail(ErrorCode::kResourceExhausted, "a call passes the limit of {} arguments",
+                  kMaxArguments);
+    }
+    arguments.positional.insert(arguments.positional.end(), items.begin(), items.end());
+  }
+  return arguments;
 }
 
 }  // namespace hearth::jinja

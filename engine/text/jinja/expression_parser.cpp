@@ -270,17 +270,17 @@ Expression ExpressionParser::ParseTest(Expression value) {
 void ExpressionParser::ParseArguments(Expression& call) {
   Expect("(");
   while (!At(")")) {
-    if (At("*") || At("**")) Refuse("unpacking arguments with * is not implemented");
+    if (At("**")) Refuse("unpacking arguments with ** is not implemented");
     if (Peek().kind == Token::kName && At("=", 1)) {
       call.labels.push_back(Next().text);
       Next();
     } else if (!call.labels.empty()) {
       Refuse("an argument without a keyword follows one with a keyword");
     }
-    Adopt(call, ParseExpression());
-    // map('map', 'map', ...) recurses once for each argument.
-    if (std::ssize(call.operands) > kMaxNesting + 1) {
-      Refuse(fmt::format("a call passes the limit of {} arguments", kMaxNesting),
+    const bool spreads = call.labels.empty() && Take("*");
+    Adopt(call, spreads ? Combine(Expression::kSpread, "", ParseExpression()) : ParseExpression());
+    if (call.operands.size() > kMaxArguments + 1) {
+      Refuse(fmt::format("a call passes the limit of {} arguments", kMaxArguments),
              ErrorCode::kResourceExhausted);
     }
     if (!Take(",")) break;

@@ -182,6 +182,11 @@ Result<Value> Interpreter::CallMacro(const Macro& macro, const Arguments& argume
     HEARTH_ASSIGN(Value value, given ? *given : Evaluate(definition.expressions[i]));
     HEARTH_TRY(Assign(definition.names[i], std::move(value)));
   }
+  const Value* caller = Find(arguments.named, "caller");
+  if (caller != nullptr && std::ranges::count(definition.names, "caller") == 0) {
+    HEARTH_TRY(Assign("caller", *caller));
+    ++used;
+  }
   if (used != arguments.positional.size() + arguments.named.size()) {
     return Fail(ErrorCode::kInvalidArgument, "the macro {} does not take these arguments",
                 definition.name);

@@ -16,20 +16,23 @@ Result<const MarkedText*> StringArgument(const Value& argument, bool optional = 
 
 int64_t Limit(const Value& argument) { return argument.integer().value_or(-1); }
 
-Result<Value> AsList(Result<Items> items) {
+Result<Value> PartsOf(const Value& self, Result<Items> items) {
   if (!items) return Failure(items.error());
+  if (self.safe()) {
+    for (Value& item : *items) item = Value::Safe(*item.string());
+  }
   return Value::List(std::move(*items));
 }
 
 template <Ends kEnds>
 Result<Value> Stripped(const Value& self, const Arguments& arguments) {
   HEARTH_ASSIGN(const MarkedText* characters, StringArgument(arguments[0], /*optional=*/true));
-  return Value::String(Strip(*self.string(), characters, kEnds));
+  return StringLike(self, Strip(*self.string(), characters, kEnds));
 }
 
 template <Case kTarget>
 Result<Value> WithCase(const Value& self, const Arguments&) {
-  return Value::String(ChangeCase(*self.string(), kTarget));
+  return StringLike(self, ChangeCase(*self.string(), kTarget));
 }
 
 template <Ends kEnd>
@@ -54,28 +57,30 @@ Result<Value> WithoutAffix(const Value& self, const Arguments& arguments) {
   const MarkedText& text = *self.string();
   if (!HasAffix<kEnd>(text, *affix)) return self;
   const size_t begin = kEnd == Ends::kLeft ? affix->size() : 0;
-  return Value::String(text.Slice(begin, begin + text.size() - affix->size()));
+  return StringLike(self, text.Slice(begin, begin + text.size() - affix->size()));
 }
 
 Result<Value> SplitLeft(const Value& self, const Arguments& arguments) {
   HEARTH_ASSIGN(const MarkedText* separator, StringArgument(arguments[0], /*optional=*/true));
-  return AsList(Split(*self.string(), separator, Limit(arguments[1])));
+  return PartsOf(self, Split(*self.string(), separator, Limit(arguments[1])));
 }
 
 Result<Value> SplitRight(const Value& self, const Arguments& arguments) {
   HEARTH_ASSIGN(const MarkedText* separator, StringArgument(arguments[0]));
-  return AsList(SplitFromRight(*self.string(), *separator, Limit(arguments[1])));
+  return PartsOf(self, SplitFromRight(*self.string(), *separator, Limit(arguments[1])));
 }
 
 Result<Value> Lines(const Value& self, const Arguments&) {
-  return AsList(SplitLines(*self.string()));
+  return PartsOf(self, SplitLines(*self.string()));
 }
 
 Result<Value> Replaced(const Value& self, const Arguments& arguments) {
   HEARTH_ASSIGN(const MarkedText* from, StringArgument(arguments[0]));
-  HEARTH_ASSIGN(const MarkedText* to, StringArgument(arguments[1]));
-  HEARTH_ASSIGN(MarkedText text, Replace(*self.string(), from->text(), *to, Limit(arguments[2])));
-  return Value::String(std::move(text));
+  HEARTH_TRY(StringArgument(arguments[1]));
+  MarkedText to;
+  HEARTH_TRY((self.safe() ? PrintEscaped : Print)(arguments[1], to));
+  HEARTH_ASSIGN(MarkedText text, Replace(*self.string(), from->text(), to, Limit(arguments[2])));
+  return StringLike(self, std::move(text));
 }
 
 Result<Value> IndexOf(const Value& self, const Arguments& arguments) {
@@ -93,11 +98,16 @@ Result<Value> Count(const Value& self, const Arguments& arguments) {
 }
 
 Result<Value> Joined(const Value& self, const Arguments& arguments) {
-  return ApplyFilter("join", arguments[0], {arguments.budget, {self}});
+  Budget& budget = arguments.budget;
+  if (!self.safe()) return ApplyFilter("join", arguments[0], {budget, {self}});
+  HEARTH_ASSIGN(const Value parts,
+                ApplyFilter("map", arguments[0], {budget, {Value::String("e")}}));
+  HEARTH_ASSIGN(const Value joined, ApplyFilter("join", parts, {budget, {self}}));
+  return Value::Safe(*joined.string());
 }
 
 Result<Value> Formatted(const Value& self, const Arguments& arguments) {
-  return FormatBraces(*self.string(), arguments.positional, arguments.named);
+  return FormatBraces(self, arguments.positional, arguments.named);
 }
 
 constexpr Builtin kStringMethods[] = {

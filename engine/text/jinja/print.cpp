@@ -25,6 +25,12 @@ class Writer {
   Writer(const JsonStyle* json, MarkedText& output) : json_(json), output_(output) {}
 
   Status Write(const Value& value, int level = 0) {
+    if (value.safe() && !json_) {
+      output_.Append("Markup(");
+      HEARTH_TRY(WriteString(*value.string()));
+      output_.Append(")");
+      return {};
+    }
     if (value.string()) return WriteString(*value.string());
     if (value.list()) return WriteList(value, level);
     if (value.dict()) return WriteDict(*value.dict(), level);
@@ -169,40 +175,60 @@ Result<MarkedText> ToText(const Value& value) {
   return text;
 }
 
+Status PrintEscaped(const Value& value, MarkedText& output) {
+  if (value.safe()) return Print(value, output);
+  constexpr std::string_view kReserved = "&<>'\"";
+  constexpr std::string_view kEntities[] = {"&amp;", "&lt;", "&gt;", "&#39;", "&#34;"};
+  HEARTH_ASSIGN(const MarkedText source, ToText(value));
+  const std::string_view text = source.text();
+  size_t done = 0;
+  for (size_t at; (at = text.find_first_of(kReserved, done)) != text.npos; done = at + 1) {
+    output.Append(source, done, at);
+    output.Append(kEntities[kReserved.find(text[at])], source.AnyMarked(at, at + 1));
+    HEARTH_TRY(CheckStringSize(output.size()));
+  }
+  output.Append(source, done, text.size());
+  return CheckStringSize(output.size());
+}
+
 Result<MarkedText> ToJson(const Value& value, const JsonStyle& style) {
   MarkedText text;
   HEARTH_TRY(Writer(&style, text).Write(value));
   return text;
 }
 
-Result<Value> FormatPercent(const MarkedText& format, std::span<const Value> values) {
-  const std::string_view text = format.text();
+Result<Value> FormatPercent(const Value& format, std::span<const Value> values) {
+  const auto print = format.safe() ? PrintEscaped : Print;
+  const MarkedText& source = *format.string();
+  const std::string_view text = source.text();
   MarkedText result;
   size_t done = 0;
   for (size_t at; (at = text.find('%', done)) != text.npos; done = at + 2) {
     const std::string_view field = text.substr(at, 2);
-    result.Append(format, done, field == "%%" ? at + 1 : at);
+    result.Append(source, done, field == "%%" ? at + 1 : at);
     if (field == "%%") continue;
     if (values.empty() || !(field == "%s" || (field == "%d" && values[0].as<int64_t>()))) {
       return UnknownFormat(field.substr(0, ValidUtf8Prefix(field)));
     }
-    HEARTH_TRY(Print(values[0], result));
+    HEARTH_TRY(print(values[0], result));
     values = values.subspan(1);
   }
   if (!values.empty()) return Fail(ErrorCode::kInvalidArgument, "a format has too many values");
-  result.Append(format, done, text.size());
-  return Value::String(std::move(result));
+  result.Append(source, done, text.size());
+  return StringLike(format, std::move(result));
 }
 
-Result<Value> FormatBraces(const MarkedText& format, std::span<const Value> values,
+Result<Value> FormatBraces(const Value& format, std::span<const Value> values,
                            const Entries& named) {
-  const std::string_view text = format.text();
+  const auto print = format.safe() ? PrintEscaped : Print;
+  const MarkedText& source = *format.string();
+  const std::string_view text = source.text();
   MarkedText result;
   size_t done = 0;
   size_t next_value = 0;
   for (size_t at; (at = text.find_first_of("{}", done)) != text.npos;) {
     const bool is_doubled = at + 1 < text.size() && text[at + 1] == text[at];
-    result.Append(format, done, is_doubled ? at + 1 : at);
+    result.Append(source, done, is_doubled ? at + 1 : at);
     done = at + 2;
     if (is_doubled) continue;
     const size_t close = text.find('}', at);
@@ -212,11 +238,11 @@ Result<Value> FormatBraces(const MarkedText& format, std::span<const Value> valu
     const bool is_index = std::from_chars(name.begin(), name.end(), index).ptr == name.end();
     const Value* value = is_index && index < values.size() ? &values[index] : Find(named, name);
     if (value == nullptr) return UnknownFormat(text.substr(at, close + 1 - at));
-    HEARTH_TRY(Print(*value, result));
+    HEARTH_TRY(print(*value, result));
     done = close + 1;
   }
-  result.Append(format, done, text.size());
-  return Value::String(std::move(result));
+  result.Append(source, done, text.size());
+  return StringLike(format, std::move(result));
 }
 
 }  // namespace hearth::jinja

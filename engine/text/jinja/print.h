@@ -14,6 +14,9 @@ namespace hearth::jinja {
 Status Print(const Value& value, MarkedText& output);
 Result<MarkedText> ToText(const Value& value);
 
+// As Print, but escapes HTML unless `value` is safe.
+Status PrintEscaped(const Value& value, MarkedText& output);
+
 struct JsonStyle {
   bool ensure_ascii = false;
   bool sort_keys = false;
@@ -25,11 +28,11 @@ struct JsonStyle {
 // json.dumps
 Result<MarkedText> ToJson(const Value& value, const JsonStyle& style);
 
-// The % operator, for %s, %d and %%.
-Result<Value> FormatPercent(const MarkedText& format, std::span<const Value> values);
+// The % operator, for %s, %d and %%. `format` is a string; a safe one escapes the values.
+Result<Value> FormatPercent(const Value& format, std::span<const Value> values);
 
-// str.format, for {}, {0} and {name}.
-Result<Value> FormatBraces(const MarkedText& format, std::span<const Value> values,
+// Likewise str.format, for {}, {0} and {name}.
+Result<Value> FormatBraces(const Value& format, std::span<const Value> values,
                            const Entries& named);
 
 }  // namespace hearth::jinja

@@ -12,36 +12,41 @@ namespace {
 
 Result<Value> String(const Value& value, const Arguments&) {
   HEARTH_ASSIGN(MarkedText text, ToText(value));
-  return Value::String(std::move(text));
+  return StringLike(value, std::move(text));
 }
 
-// The filters that are a method of the value's string.
-Result<Value> AsMethod(std::string_view name, const Value& value, const Arguments& arguments) {
-  HEARTH_ASSIGN(const Value string, String(value, arguments));
-  return CallMethod(name, string, {arguments.budget, arguments.positional});
+template <auto kPrint>
+Result<Value> Safe(const Value& value, const Arguments&) {
+  MarkedText text;
+  HEARTH_TRY(kPrint(value, text));
+  return Value::Safe(std::move(text));
 }
 
 template <Case kTarget>
 Result<Value> WithCase(const Value& value, const Arguments&) {
   HEARTH_ASSIGN(const MarkedText text, ToText(value));
-  return Value::String(ChangeCase(text, kTarget));
+  // Jinja builds a title from pieces, which leaves a plain string.
+  return StringLike(kTarget == Case::kTitleFilter ? Value() : value, ChangeCase(text, kTarget));
 }
 
 Result<Value> Trim(const Value& value, const Arguments& arguments) {
-  return AsMethod("strip", value, arguments);
+  HEARTH_ASSIGN(const Value string, String(value, arguments));
+  return CallMethod("strip", string, {arguments.budget, arguments.positional});
 }
 
 Result<Value> ReplaceAll(const Value& value, const Arguments& arguments) {
   HEARTH_ASSIGN(const Value from, String(arguments[0], arguments));
   HEARTH_ASSIGN(const Value to, String(arguments[1], arguments));
-  return AsMethod("replace", value, {arguments.budget, {from, to, arguments[2]}});
+  HEARTH_ASSIGN(MarkedText text, ToText(value));
+  return CallMethod("replace", Value::String(std::move(text)),
+                    {arguments.budget, {from, to, arguments[2]}});
 }
 
 Result<Value> Format(const Value& value, const Arguments& arguments) {
   if (!arguments.named.empty()) {
     return Fail(ErrorCode::kUnsupported, "the filter format is not implemented for keywords");
   }
-  HEARTH_ASSIGN(const MarkedText format, ToText(value));
+  HEARTH_ASSIGN(const Value format, String(value, arguments));
   return FormatPercent(format, arguments.positional);
 }
 
@@ -68,7 +73,7 @@ Result<Value> Indent(const Value& value, const Arguments& arguments) {
     }
     HEARTH_TRY(Print(lines[i], text));
   }
-  return Value::String(std::move(text));
+  return StringLike(value, std::move(text));
 }
 
 Result<Value> Json(const Value& value, const Arguments& arguments) {
@@ -133,13 +138,15 @@ constexpr Builtin kFilters[] = {
     {"capitalize", "", WithCase<Case::kCapitalized>},
     {"d", "default_value boolean", Default, true},
     {"default", "default_value boolean", Default, true},
+    {"e", "", Safe<PrintEscaped>},
+    {"escape", "", Safe<PrintEscaped>},
     {"float", "default", Float},
     {"format", "*", Format},
     {"indent", "width first blank", Indent},
     {"int", "default", Int},
     {"lower", "", WithCase<Case::kLower>},
     {"replace", "old new count", ReplaceAll},
-    {"safe", "", String},
+    {"safe", "", Safe<Print>},
     {"string", "", String},
     {"title", "", WithCase<Case::kTitleFilter>},
     {"tojson", "ensure_ascii indent separators sort_keys", Json},

@@ -114,7 +114,9 @@ Result<Value> Length(const Value& value, const Arguments& arguments) {
 template <int kIndex>
 Result<Value> ItemAt(const Value& value, const Arguments& arguments) {
   HEARTH_ASSIGN(const Value items, value.string() ? value : Iterate(value, arguments.budget));
-  return Item(items, Value::Integer(kIndex), arguments.budget);
+  HEARTH_ASSIGN(Value item, Item(items, Value::Integer(kIndex), arguments.budget));
+  // Jinja takes the first by iterating, which gives plain characters even of a safe string.
+  return kIndex == 0 && value.safe() && item.string() ? Value::String(*item.string()) : item;
 }
 
 Result<Value> List(const Value& value, const Arguments& arguments) {

@@ -22,6 +22,7 @@ struct Expression {
     kCall,       // callee(arguments...)
     kFilter,     // value | name(arguments...)
     kTest,       // value is name(arguments...)
+    kSpread,     // *list, among arguments
     kNot,
     kAnd,
     kOr,

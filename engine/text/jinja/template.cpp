@@ -59,6 +59,7 @@ class StatementParser : public ExpressionParser {
     if (tag == "for") return ParseFor(statement);
     if (tag == "set") return ParseSet(statement);
     if (tag == "macro") return ParseMacro(statement);
+    if (tag == "call") return ParseCall(statement);
     if (tag == "filter") return ParseCapture(statement, ParseFilter(BlockText()), "endfilter");
     // It marks the assistant's tokens for training, and otherwise only prints its body.
     if (tag == "generation") return ParseCapture(statement, BlockText(), "endgeneration");
@@ -121,8 +122,28 @@ class StatementParser : public ExpressionParser {
   }
 
   void ParseMacro(Statement& statement) {
-    statement.kind = Statement::kMacro;
     statement.name = Expect(Token::kName, "a name");
+    ParseParameters(statement);
+    ParseMacroBody(statement, "endmacro");
+  }
+
+  // Becomes a block that defines the body as a macro, and passes that to the call as `caller`.
+  void ParseCall(Statement& statement) {
+    Statement caller{.line = statement.line, .name = "(caller)"};
+    if (At("(")) ParseParameters(caller);
+    Statement output{.line = statement.line};
+    Expression& call = output.expressions.emplace_back(ParseExpression());
+    if (call.kind != Expression::kCall) Refuse("the tag call needs a call");
+    call.labels.emplace_back("caller");
+    call.operands.push_back({Expression::kName, caller.name});
+    ParseMacroBody(caller, "endcall");
+    Block& block = statement.blocks.emplace_back();
+    block.push_back(std::move(caller));
+    block.push_back(std::move(output));
+    statement.expressions.push_back(BlockText());
+  }
+
+  void ParseParameters(Statement& statement) {
     Expect("(");
     while (!At(")")) {
       statement.names.push_back(Expect(Token::kName, "a name"));
@@ -130,10 +151,14 @@ class StatementParser : public ExpressionParser {
       if (!Take(",")) break;
     }
     Expect(")");
+  }
+
+  void ParseMacroBody(Statement& statement, std::string_view end) {
+    statement.kind = Statement::kMacro;
     const bool was_in_loop = std::exchange(in_loop_, false);
-    ParseBody(statement, {"endmacro"});
+    ParseBody(statement, {end});
     in_loop_ = was_in_loop;
-    Expect("endmacro");
+    Expect(end);
   }
 
   bool in_loop_ = false;

@@ -13,6 +13,12 @@ Value Value::String(MarkedText text) {
 
 Value Value::String(std::string_view text, bool marked) { return String(MarkedText(text, marked)); }
 
+Value Value::Safe(MarkedText text) {
+  Value value = String(std::move(text));
+  value.safe_ = true;
+  return value;
+}
+
 Value Value::List(Items items, ListKind kind) {
   Value value;
   for (const Value& item : items) value.Include(item);
@@ -94,6 +100,10 @@ bool Value::operator==(const Value& other) const {
   }
   if (as<Namespace>()) return as<Namespace>()->entries == other.as<Namespace>()->entries;
   return absent();
+}
+
+Value StringLike(const Value& source, MarkedText text) {
+  return source.safe() ? Value::Safe(std::move(text)) : Value::String(std::move(text));
 }
 
 const Value* Find(const Entries& entries, const Value& key) {

@@ -59,6 +59,8 @@ class Value {
   static Value Integer(int64_t number) { return Of(number); }
   static Value String(MarkedText text);
   static Value String(std::string_view text, bool marked = false);
+  // What the filter `safe` gives: Python's Markup, which escapes any HTML that is added to it.
+  static Value Safe(MarkedText text);
   static Value List(Items items, ListKind kind = ListKind::kList);
   static Value Dict(Entries entries);
   static Value LoopOver(const Value& list, size_t index);
@@ -80,6 +82,7 @@ class Value {
   bool absent() const { return undefined() || as<None>() != nullptr; }
   bool truthy() const;
   ListKind list_kind() const { return list_kind_; }
+  bool safe() const { return safe_; }
   std::string_view type_name() const;
 
   // About the bytes it would take with nothing shared, which bounds the work of visiting it all.
@@ -105,7 +108,11 @@ class Value {
   size_t weight_ = kBaseWeight;
   int depth_ = 0;
   ListKind list_kind_ = ListKind::kList;
+  bool safe_ = false;
 };
+
+// A string made from `source`, and safe if that is.
+Value StringLike(const Value& source, MarkedText text);
 
 // Null if there is no such key.
 const Value* Find(const Entries& entries, const Value& key);

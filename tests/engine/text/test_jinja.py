@@ -89,6 +89,11 @@ STATEMENTS = [
     "{% macro f(a, b=a + 1) %}{{ a }}{{ b }}{{ i }}{{ late }}{% endmacro %}{% set late = '!' %}"
     "{% for i in n %}{{ f(i) }}{{ f(b=0, a=i) | length }}{% endfor %}",
     "{% macro down(k) %}{{ k }}{{ down(k - 1) if k }}{% endmacro %}{{ down(20) }}",
+    "{% macro f(a, b, c=0) %}{{ a }}{{ b }}{{ c }}{% endmacro %}{{ f(*n) }}{{ f(9, *'a', c=1) }}",
+    "{% macro f(a) %}[{{ caller(a) if caller is defined }}]{% endmacro %}{% for i in n %}"
+    "{% call(v, w=2) f(i + 1) %}{{ i }}{{ v }}{{ w }}{% endcall %}{% endfor %}{{ f(0) }}",
+    "{% macro f() %}{{ caller() * 2 }}{% endmacro %}"
+    "{% call f() %}a{% call f() %}b{% endcall %}{% endcall %}",
     "{% set x | trim | upper %} a{{ n }} {% endset %}[{{ x }}]{% filter upper %}b{% endfilter %}",
     "{% generation %}{{ s }}{% endgeneration %}{# {{ not }} {% code %} #}{{ '}}' }} { } #} %}",
     "{% if false %}{{ 1 | no_such_filter }}{% endif %}fine\n\n",
@@ -108,6 +113,7 @@ FAILURES = {
     "{% set a, b = n %}": "cannot unpack 3 values",
     "{% set d.x = 1 %}": "cannot set an attribute of a mapping",
     "{% macro f() %}{% endmacro %}{{ f(1) }}": "does not take these arguments",
+    "{% call f %}{% endcall %}": "the tag call needs a call",
     "{% if 1 %}": "expected 'endif'",
     "{% endfor %}": "out of place",
     "{% break %}": "outside a loop",
@@ -163,21 +169,20 @@ def test_failures(build_dir):
         assert cause in answer.get("error", ""), template
 
 
-def test_marks_survive_every_operation(build_dir):
-    """The variable is all X and the template has none, so exactly the Xs must be marked."""
+def test_safe_strings(build_dir):
+    """Whether each result is safe shows in its repr, and what it escapes in its text."""
     expressions = """
-        'a' + x ~ 'b'; (x + 'ab')[1:-1]; ('a' + x)[::-1]; ('a' + x)[-1]; ('a' + x) * 2; x | string
-        (' a' + x + ' ') | trim; ('a,' + x).split(',') | join('-'); ('a' + x).rsplit('a') | last
-        ('a' + x) | lower; ('a' + x) | title; ('a' + x) | replace('a', 'b'); 'a-b'.replace('-', x)
-        {x: [x, 'a']} | tojson(indent=1); [x, 'a']; '{}a'.format(x); 'a%s' % x; x | list | join('a')
-        ('a\\n' + x) | indent; [x, 'a'] | sort | map('upper') | join; nope | default(x); x | safe
-        {x: 1} | items | first | first; ('a' + x).removeprefix('a'); wrap(x); ('a' + x) | reverse
+        h; h + odd; odd + h; h + h; h ~ odd; h * 2; h[0]; h[1:]; odd | e; h | e; 1 | safe
+        h | trim; h | upper; h | title; h | capitalize; h | replace('a', odd); h | indent('<', true)
+        h | first; h | last; h | reverse; h | list; [h, odd] | join(h); h | tojson; h | default(1)
+        h % odd; h % h; h | format(n); '%s' % h; h.format(odd); h.join([odd, h]); '<'.join([h, h])
+        h.strip('<'); h.title(); h.replace('<', odd); h.split(); h.rsplit('a'); h.splitlines()
+        h | string; h.removeprefix('<'); h == h ~ ''; h is string; '<' in h
+        '"' + d | tojson | safe + '"'
     """
-    macro = "{% macro wrap(v) %}{% set t %}a{{ v }}{% endset %}{{ t }}b{% endmacro %}"
-    cases = [e for line in expressions.strip().splitlines() for e in line.split(";")]
-    answers = ask(build_dir, TOKENIZER, [render(macro + "{{" + e + "}}", x="XXX") for e in cases])
-    for expression, answer in zip(cases, answers, strict=True):
-        assert answer["marked"].upper() == "X" * answer["text"].upper().count("X") != "", expression
+    cases = [case for line in expressions.strip().splitlines() for case in line.split(";")]
+    prelude = "{% set h = '<a %s\\n{}>' | safe %}"
+    assert_same_text(build_dir, [prelude + "{{ [" + case + "] }}" for case in cases])
 
 
 def grow(start, step):
@@ -196,6 +201,7 @@ def test_limits(build_dir):
         "{{ range(9999) | list | tojson(indent=9999) }}": "bytes in a text",
         "{{ range(9999999999) }}": "items in a list",
         "{{ [1] * 9999999999 }}": "items in a list",
+        "{{ [] | map(*['map'] * 9999) }}": "64 arguments",
         "{{ 9 ** 9999999999 }}": "64 bits",
         grow("'a'", "ns.v ~ ns.v"): "bytes in a text",
         grow("[]", "[ns.v]"): "levels of nesting",

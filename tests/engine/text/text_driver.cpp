@@ -1,15 +1,18 @@
-// Lets the Python tests compare Hearth's text handling with Hugging Face's.
+// Lets the Python tests and tools/bench/tokenizer.py compare Hearth's text handling with Hugging
+// Face's.
 //
 //   text_driver FOLDER
 //
 // Compiles the tokenizer files in FOLDER. Then reads one JSON request a line, and answers each with
 // a line that has its result or an "error". The first line that it prints describes the
 // compilation.
+#include <ctime>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <string>
 
 #include "converter/text/compile_text.h"
+#include "engine/text/jinja/builtins.h"
 #include "engine/text/jinja/from_json.h"
 #include "engine/text/jinja/template.h"
 #include "engine/text/text_model.h"
@@ -48,9 +51,32 @@ Result<Json> Chat(const TextModel& model, const Json& request) {
   return answer;
 }
 
+Json BuiltinNames() {
+  Json names;
+  for (const auto table : {jinja::ScalarFilters(), jinja::SequenceFilters(), jinja::StringMethods(),
+                           jinja::DictMethods(), jinja::Functions()}) {
+    for (const jinja::Builtin& builtin : table) names.push_back(builtin.name);
+  }
+  return names;
+}
+
+// The processor time that encoding takes, without the JSON around it.
+Result<Json> Time(const TextModel& model, const std::vector<std::string>& texts) {
+  size_t tokens = 0;
+  const std::clock_t start = std::clock();
+  for (const std::string& text : texts) {
+    HEARTH_ASSIGN(const auto ids, model.EncodeText(text, /*starts_sequence=*/false));
+    tokens += ids.size();
+  }
+  const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+  return Json{{"seconds", seconds}, {"tokens", tokens}};
+}
+
 Result<Json> Answer(const TextModel& model, const Json& request) {
   if (request.contains("render")) return Render(request);
   if (request.contains("chat")) return Chat(model, request);
+  if (request.contains("builtins")) return BuiltinNames();
+  if (request.contains("time")) return Time(model, request.at("time"));
   if (request.contains("decode")) {
     return Json{
         {"text", model.tokenizer().Decode(request.value("decode", std::vector<TokenId>()))}};

@@ -55,8 +55,8 @@ TEST(TextModelTest, SaysWhyAChatFails) {
   EXPECT_FALSE(SmallText().model->has_chat_template());
   EXPECT_THAT(ChatError(SmallText(), {{"user", "a"}}), HasSubstr("has no chat template"));
 
-  const OwnedText broken = SmallText("{% call x() %}");
-  EXPECT_THAT(ChatError(broken, {{"user", "a"}}), HasSubstr("the tag call is not implemented"));
+  const OwnedText broken = SmallText("{% block x %}");
+  EXPECT_THAT(ChatError(broken, {{"user", "a"}}), HasSubstr("the tag block is not implemented"));
   EXPECT_THAT(Must(broken.model->EncodeText("a", false)), ElementsAre(6));
 }
 
