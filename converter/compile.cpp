@@ -4,9 +4,12 @@
 #include <set>
 
 #include "converter/graph/kv_state.h"
+#include "converter/graph/sample_inputs.h"
 #include "converter/lift/lift.h"
 #include "converter/passes/evaluate.h"
+#include "converter/passes/experts.h"
 #include "converter/passes/passes.h"
+#include "engine/kernels/kernel_set.h"
 
 namespace hearth {
 namespace {
@@ -71,30 +74,64 @@ const Node* FirstCache(const Graph& graph) {
   return state.empty() ? nullptr : state[0].node;
 }
 
-// Gives whether it did. Only a graph that has a cache gets problems from that.
-bool Lift(Graph& graph, const CompileOptions& options, std::span<const Problem> known,
-          Report& report) {
-  auto lifted = LiftDecoder(graph, options.stated_context, options.operators, options.context);
-  if (lifted) {
-    graph = std::move(lifted->graph);
-    report.context_length = lifted->context_length;
-    if (lifted->context_length < options.stated_context.value_or(0)) {
-      report.warnings.push_back(
-          fmt::format("the context is {} tokens, not the {} that the configuration gives: there "
-                      "the graph's positions end, or "
-                      "start to depend on the total length",
-                      lifted->context_length, *options.stated_context));
+// Less those that are blamed on the node of one in `known`.
+std::vector<Problem> Without(std::vector<Problem> problems, std::span<const Problem> known) {
+  std::set<int> origins;
+  for (const Problem& problem : known) origins.insert(problem.origin);
+  origins.erase(kNone);
+  std::erase_if(problems, [&](const Problem& problem) { return origins.contains(problem.origin); });
+  return problems;
+}
+
+void Add(std::span<const Problem> problems, Report& report) {
+  report.problems.insert(report.problems.end(), problems.begin(), problems.end());
+}
+
+void NoteLifted(const LiftedDecoder& lifted, const ModelConfig& config, Report& report) {
+  report.fused = report.generates = true;
+  report.context_length = lifted.context_length;
+  if (lifted.context_length >= config.context_length.value_or(0)) return;
+  report.warnings.push_back(
+      fmt::format("the context is {} tokens, not the {} that the configuration gives: there the "
+                  "graph's positions end, or start to depend on the total length",
+                  lifted.context_length, *config.context_length));
+}
+
+// A check reads no weights, so it takes a graph with a cache for one that generates.
+std::optional<GenericDecoder> TryGenerating(const Graph& graph, const CompileOptions& options,
+                                            Report& report) {
+  const int context = options.config.context_length.value_or(kDefaultContextLength);
+  const bool has_cache = FirstCache(graph) != nullptr;
+  std::optional<GenericDecoder> decoder;
+  if (options.needs_weights) {
+    // No bit of the package comes from these runs.
+    OpContext fastest = options.context;
+    fastest.kernels = &SupportedKernelSets().front();
+    Result<GenericDecoder> found = FindGenericDecoder(graph, context, options.operators, fastest);
+    if (found) decoder = std::move(*found);
+    if (!found && has_cache) {
+      report.warnings.push_back("the package runs on tensors, but does not generate: " +
+                                found.error().message);
     }
-    return true;
   }
+  if (decoder && decoder->states.empty()) {
+    report.warnings.emplace_back(
+        "the graph has no past that Hearth can keep, so each token runs the whole text again");
+  }
+  report.generates = options.needs_weights ? decoder.has_value() : has_cache;
+  if (report.generates) report.context_length = context;
+  return decoder;
+}
+
+// Only a decoder was expected to lift.
+void ReportObstacles(const Graph& graph, std::vector<Problem> obstacles, Report& report) {
   const Node* cache = FirstCache(graph);
-  for (const Problem& obstacle : lifted.error()) {
-    const auto same = [&](const Problem& problem) { return problem.origin == obstacle.origin; };
-    if (cache == nullptr || std::any_of(known.begin(), known.end(), same)) continue;
-    report.problems.push_back(
-        obstacle.origin == kNone ? cache->ProblemAt(stage::kLift, obstacle.reason) : obstacle);
+  if (cache == nullptr && !report.generates) return;
+  for (Problem& obstacle : obstacles) {
+    if (obstacle.origin == kNone && cache != nullptr)
+      obstacle = cache->ProblemAt(stage::kLift, obstacle.reason);
   }
-  return false;
+  Add(Without(std::move(obstacles), report.problems), report);
 }
 
 uint64_t KvBytesPerToken(const Graph& graph) {
@@ -124,23 +161,82 @@ Status FinishGeneric(Graph& graph, Quantization quantization) {
   return FusePatterns(graph);
 }
 
-}  // namespace
-
-Status Compile(Graph& graph, const CompileOptions& options, Report& report) {
-  CheckSources(graph, options.needs_weights, report);
+Result<Evaluation> Simplify(Graph& graph, const CompileOptions& options) {
   HEARTH_TRY(FoldViews(graph));
-  const Evaluation evaluation = Evaluate(graph, options.operators, options.context);
+  Evaluation evaluation = Evaluate(graph, options.operators, options.context);
   HEARTH_TRY(FoldViews(graph));
-  const std::vector<Problem> problems = OfRemainingNodes(graph, evaluation.problems);
+  HEARTH_ASSIGN(const bool fused, FuseExpertLoops(graph, options.operators, options.context));
+  // The shapes after a loop were unknown.
+  if (fused) evaluation = Evaluate(graph, options.operators, options.context);
+  return Evaluation{OfRemainingNodes(graph, std::move(evaluation.problems)),
+                    OfRemainingNodes(graph, std::move(evaluation.doubts))};
+}
 
-  report.fused = Lift(graph, options, problems, report);
-  if (report.fused) return FinishDecoder(graph, options.quantization);
-  report.problems.insert(report.problems.end(), problems.begin(), problems.end());
-  for (const Problem& doubt : OfRemainingNodes(graph, evaluation.doubts)) {
+Result<Compiled> TakeBestPath(Compiled compiled, const CompileOptions& options, Report& report) {
+  Graph& graph = compiled.graph;
+  HEARTH_ASSIGN(const Evaluation evaluation, Simplify(graph, options));
+  auto lifted =
+      LiftDecoder(graph, options.config.context_length, options.operators, options.context);
+  if (lifted) {
+    NoteLifted(*lifted, options.config, report);
+    graph = std::move(lifted->graph);
+    HEARTH_TRY(FinishDecoder(graph, options.quantization));
+    return compiled;
+  }
+  Add(evaluation.problems, report);
+  for (const Problem& doubt : evaluation.doubts) {
     report.warnings.push_back("with sample sizes for the open dimensions, " + Describe(doubt));
   }
   report.kv_bytes_per_token = KvBytesPerToken(graph);
-  return report.ok() ? FinishGeneric(graph, options.quantization) : Status();
+  if (report.ok()) compiled.generic_decoder = TryGenerating(graph, options, report);
+  ReportObstacles(graph, std::move(lifted.error()), report);
+  const bool by_default = report.generates && options.quantization == Quantization::kAuto;
+  if (report.ok())
+    HEARTH_TRY(FinishGeneric(graph, by_default ? Quantization::kQ8 : options.quantization));
+  return compiled;
+}
+
+// Gives nothing for a graph that does not generate: any other keeps its own arithmetic.
+Result<std::optional<Compiled>> AsQuantizedDecoder(Graph graph, const CompileOptions& options,
+                                                   Report& report) {
+  const auto embeds = [&](ValueId id) { return UsesOf(graph, id).table_rows > 0; };
+  const auto quantizes = [](const Node& node) {
+    return node.op == "DequantizeLinear" || node.op == "MatMulInteger";
+  };
+  if (std::ranges::none_of(graph.nodes, quantizes) || std::ranges::none_of(graph.inputs, embeds))
+    return std::nullopt;
+  HEARTH_TRY(FoldViews(graph));
+  HEARTH_ASSIGN(const bool unrounded, UnroundActivations(graph));
+  Graph reference = graph;
+  HEARTH_ASSIGN(const bool kept, KeepQuantizedWeights(graph));
+  if (!unrounded && !kept) return std::nullopt;
+  Report trial = report;
+  HEARTH_ASSIGN(Compiled compiled,
+                TakeBestPath({std::move(graph), std::move(reference)}, options, trial));
+  if (!trial.generates) return std::nullopt;
+  report = std::move(trial);
+  if (unrounded) {
+    report.warnings.emplace_back(
+        "the graph rounds its activations with one scale for a whole step, and the package does "
+        "not, so "
+        "its logits are closer to the float model's than ONNX Runtime's are");
+  }
+  return compiled;
+}
+
+}  // namespace
+
+Result<Compiled> Compile(Graph graph, const CompileOptions& options, Report& report) {
+  CheckSources(graph, options.needs_weights, report);
+  HEARTH_ASSIGN(const std::vector<Problem> left, LowerMixtures(graph, options.config.for_cuda));
+  HEARTH_ASSIGN(std::optional<Compiled> compiled, AsQuantizedDecoder(graph, options, report));
+  if (!compiled) {
+    HEARTH_ASSIGN(compiled, TakeBestPath({graph, graph}, options, report));
+  }
+  // The generic path knows no MoE node, and has said only that.
+  report.problems = Without(std::move(report.problems), left);
+  Add(left, report);
+  return std::move(*compiled);
 }
 
 }  // namespace hearth

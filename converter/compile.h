@@ -1,7 +1,9 @@
 // From an imported graph to one that a package can hold, on the fused path if it can be lifted.
 #pragma once
 
+#include "converter/generic_decoder.h"
 #include "converter/graph/graph.h"
+#include "converter/model_config.h"
 #include "converter/quantize/formats.h"
 #include "converter/report.h"
 #include "engine/ops/onnx/operator_set.h"
@@ -13,11 +15,18 @@ struct CompileOptions {
   const OpContext& context;
   Quantization quantization;
   bool needs_weights;
-  std::optional<int> stated_context;  // By the model's configuration files.
+  ModelConfig config;
+};
+
+struct Compiled {
+  Graph graph;
+  // What `graph` is to agree with: the source, as far as the generic path runs it as it is.
+  Graph reference;
+  std::optional<GenericDecoder> generic_decoder;
 };
 
 // Adds every problem that it finds to the report, and says which path the graph takes. The graph
 // is finished only if the report is then ok.
-Status Compile(Graph& graph, const CompileOptions& options, Report& report);
+Result<Compiled> Compile(Graph graph, const CompileOptions& options, Report& report);
 
 }  // namespace hearth

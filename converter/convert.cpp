@@ -14,6 +14,7 @@
 #include "engine/package/package_writer.h"
 #include "engine/runtime/graph_run.h"
 #include "engine/runtime/program.h"
+#include "engine/runtime/state_layout.h"
 
 namespace hearth {
 namespace {
@@ -46,18 +47,18 @@ Status FixInputShape(Graph& graph, const std::string& name, Shape shape) {
   return {};
 }
 
-GenerationInfo DescribeGeneration(const Graph& graph, ModelConfig config, int context_length,
-                                  const std::optional<CompiledText>& text,
-                                  Quantization quantization) {
-  std::vector<TokenId>& ends = config.defaults.end_tokens;
+GenerationDefaults DefaultsFor(int vocabulary, GenerationDefaults defaults,
+                               const std::optional<CompiledText>& text) {
+  std::vector<TokenId>& ends = defaults.end_tokens;
   if (text) ends.insert(ends.end(), text->end_tokens.begin(), text->end_tokens.end());
-  const int vocabulary = graph.values[graph.outputs[0]].rows->width;
   std::erase_if(ends, [&](TokenId id) { return id >= vocabulary; });
   std::sort(ends.begin(), ends.end());
   ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
-  return GenerationInfo{context_length,
-                        quantization == Quantization::kF32 ? KvType::kF32 : KvType::kF16,
-                        std::move(config.defaults)};
+  return defaults;
+}
+
+void SetRoles(std::span<const Role> roles, std::span<Port> ports) {
+  for (size_t index = 0; index < ports.size(); ++index) ports[index].role = roles[index];
 }
 
 Status WriteTensor(const Value& value, const TensorInfo& tensor, bool fused,
@@ -107,25 +108,27 @@ class Conversion {
       HEARTH_TRY(FixInputShape(graph_, name, shape));
     HEARTH_TRY(FoldBranches(graph_));
     report_.nodes = graph_.source_nodes;
-    if (options_.verify) original_ = graph_;
     return {};
   }
 
   Status CompileGraph() {
     // A broken one matters only if the graph turns out to be a decoder.
     config_ = ReadModelConfig(files_.folders);
-    return Compile(graph_,
-                   {operators_, context_, options_.quantization, options_.output.has_value(),
-                    config_ ? config_->context_length : std::nullopt},
-                   report_);
+    const CompileOptions options{operators_, context_, options_.quantization,
+                                 options_.output.has_value(), config_.value_or(ModelConfig())};
+    HEARTH_ASSIGN(Compiled compiled, Compile(graph_, options, report_));
+    graph_ = std::move(compiled.graph);
+    generic_decoder_ = std::move(compiled.generic_decoder);
+    if (options_.verify) original_ = std::move(compiled.reference);
+    return {};
   }
 
-  Status DescribeDecoder() {
+  Status DescribeGeneration(int vocabulary, KvType kv_type) {
     PackageDescription& description = described_.description;
     HEARTH_ASSIGN(text_, CompileText(files_.folders));
     HEARTH_ASSIGN(const ModelConfig config, config_);
-    description.generation =
-        DescribeGeneration(graph_, config, report_.context_length, text_, options_.quantization);
+    description.generation = {report_.context_length, kv_type,
+                              DefaultsFor(vocabulary, config.defaults, text_)};
     if (text_) {
       description.text = text_->bytes;
       report_.warnings.insert(report_.warnings.end(), text_->warnings.begin(),
@@ -136,9 +139,27 @@ class Conversion {
                       "only token ids",
                       files_.folders[0].string()));
     }
-    HEARTH_ASSIGN(const Program program, Program::Build(description, nullptr));
-    report_.kv_bytes_per_token =
-        program.page_bytes[static_cast<int>(description.generation->kv_type)] / kPageTokens;
+    return {};
+  }
+
+  Status DescribeFusedDecoder() {
+    const KvType kv_type =
+        options_.quantization == Quantization::kF32 ? KvType::kF32 : KvType::kF16;
+    HEARTH_TRY(DescribeGeneration(graph_.values[graph_.outputs[0]].rows->width, kv_type));
+    HEARTH_ASSIGN(const Program program, Program::Build(described_.description, nullptr));
+    report_.kv_bytes_per_token = program.page_bytes[static_cast<int>(kv_type)] / kPageTokens;
+    return {};
+  }
+
+  Status DescribeGenericDecoder(const GenericDecoder& decoder) {
+    PackageDescription& description = described_.description;
+    HEARTH_TRY(DescribeGeneration(decoder.vocabulary_size, KvType::kF32));
+    description.generation->vocabulary_size = decoder.vocabulary_size;
+    description.generation->states = decoder.states;
+    SetRoles(decoder.inputs, description.graphs[0].inputs);
+    SetRoles(decoder.outputs, description.graphs[0].outputs);
+    HEARTH_ASSIGN(const StateLayout layout, StateLayout::Of(decoder.states));
+    report_.kv_bytes_per_token = layout.empty() ? 0 : layout.page_bytes() / kPageTokens;
     return {};
   }
 
@@ -147,8 +168,9 @@ class Conversion {
     described_ = DescribeGraph(graph_, report_.fused ? GraphKind::kRows : GraphKind::kTensors);
     const GraphInfo& graph = described_.description.graphs[0];
     if (report_.fused) {
-      HEARTH_TRY(DescribeDecoder());
+      HEARTH_TRY(DescribeFusedDecoder());
     } else {
+      if (generic_decoder_) HEARTH_TRY(DescribeGenericDecoder(*generic_decoder_));
       HEARTH_TRY(TensorProgram::Build(graph, operators_, nullptr));
       for (const Port& port : graph.inputs) {
         report_.inputs.emplace_back(port.name, Describe(graph.values[port.value]));
@@ -192,6 +214,7 @@ class Conversion {
   Result<ModelConfig> config_;
   Graph original_;
   Graph graph_;
+  std::optional<GenericDecoder> generic_decoder_;
   std::optional<CompiledText> text_;
   DescribedGraph described_;
   std::optional<AtomicFile> written_;

@@ -76,6 +76,10 @@ Result<ModelConfig> ReadModelConfig(std::span<const Path> folders) {
                    static_cast<int>(std::min<uint64_t>(length.get<uint64_t>(), kMaxContextLength)));
     }
   }
+  const json& session = Field(Field(Field(genai, "model"), "decoder"), "session_options");
+  for (const json& provider : Field(session, "provider_options")) {
+    config.for_cuda |= provider.contains("cuda");
+  }
   HEARTH_ASSIGN(config.defaults.sampling,
                 ReadSampling(generation.is_null() ? Field(genai, "search") : generation));
   return config;

@@ -13,6 +13,7 @@ namespace hearth {
 struct ModelConfig {
   std::optional<int> context_length;
   GenerationDefaults defaults;  // The end tokens of all the files, as they come.
+  bool for_cuda = false;
 };
 
 // Takes each file from the first of `folders` that has it. None is required.

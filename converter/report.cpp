@@ -104,9 +104,10 @@ std::string SummaryText(const Report& report) {
   line("Supported", fmt::format("{}% of {} nodes", report.supported_percent(), report.nodes));
   for (const auto& [name, type] : report.inputs) line("Input", fmt::format("{}: {}", name, type));
   if (report.package_bytes == 0) return text;
-  line("Path", report.fused
-                   ? fmt::format("fused, with a context of {} tokens", report.context_length)
-                   : "generic");
+  const std::string path = report.fused ? "fused" : "generic";
+  line("Path", report.generates
+                   ? fmt::format("{}, with a context of {} tokens", path, report.context_length)
+                   : path);
   line("Fused", PartsText(report, true));
   line("Generic", PartsText(report, false));
   if (report.parts.size() > 1)
@@ -127,6 +128,8 @@ std::string ReportJson(const Report& report) {
   using Json = nlohmann::ordered_json;
   Json json = {{"ok", report.ok()},
                {"path", report.fused ? "fused" : "generic"},
+               {"generates", report.generates},
+               {"context_length", report.context_length},
                {"supported_percent", report.supported_percent()},
                {"nodes", report.nodes},
                {"problems", Json::array()},

@@ -38,6 +38,7 @@ struct Report {
   double supported_percent() const;
 
   bool fused = false;  // Whether attention was lifted.
+  bool generates = false;
   int nodes = 0;
   std::vector<Problem> problems;
   std::vector<std::string> warnings;

@@ -5,9 +5,9 @@
 #include <limits>
 #include <set>
 
-#include "converter/describe.h"
 #include "converter/graph/sample_inputs.h"
 #include "converter/passes/passes.h"
+#include "converter/source_program.h"
 #include "engine/runtime/graph_run.h"
 #include "engine/runtime/model.h"
 #include "engine/runtime/run_model.h"
@@ -23,13 +23,8 @@ using Tensors = std::vector<NamedTensor>;
 // Of the relative error. Each is a few times what rounding alone gives a deep model.
 double DefaultTolerance(const Graph& original, const ModelInfo& info) {
   if (info.quantization != "f32") return info.quantization == "q8" ? 0.1 : 0.7;
-  // The original rounds where it casts to half floats, and a fused decoder does not.
-  const bool halves =
-      std::any_of(original.nodes.begin(), original.nodes.end(), [](const Node& node) {
-        const auto to = static_cast<ElementType>(node.Int("to", 0));
-        return node.op == "Cast" && IsFloat(to) && BitsOf(to) == 16;
-      });
-  return halves ? 2e-2 : 1e-3;
+  // A fused decoder does not round where the original does.
+  return RoundsValues(original) ? 2e-2 : 1e-3;
 }
 
 Result<std::vector<std::optional<Path>>> SampleFolders(const std::optional<Path>& samples) {
@@ -177,15 +172,7 @@ class Verifier {
 
 Status VerifyPackage(const Graph& original, const Path& package, const OperatorSet& operators,
                      const OpContext& context, const VerifyOptions& options, Report& report) {
-  const DescribedGraph described = DescribeGraph(original, GraphKind::kTensors);
-  const GraphInfo& graph = described.description.graphs[0];
-  // Each weight is widened for its node alone, so that a large model fits.
-  const auto constants = [&](int id) -> Result<Tensor> {
-    const Value& value = original.values[described.sources[graph.values[id].tensor]];
-    HEARTH_ASSIGN(const Tensor tensor, value.constant->ToTensor(context.memory));
-    return tensor.WithType(value.type);
-  };
-  HEARTH_ASSIGN(TensorProgram program, TensorProgram::Build(graph, operators, constants));
+  HEARTH_ASSIGN(TensorProgram program, SourceProgram(original, operators, context));
   HEARTH_ASSIGN(const auto model, Model::Load(package, &operators));
   Verifier verifier(std::move(program), model, context,
                     options.tolerance.value_or(DefaultTolerance(original, model->info())));

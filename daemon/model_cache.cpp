@@ -36,8 +36,8 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
   if (const TensorProgram* graph = model.graph()) {
     DescribePorts(*graph, graph->inputs, *described.mutable_inputs());
     DescribePorts(*graph, graph->outputs, *described.mutable_outputs());
-    return described;
   }
+  if (!model.CheckGenerates()) return described;
   described.set_vocabulary_size(info.vocabulary_size);
   described.set_context_length(info.context_length);
   described.set_layers(info.layers);

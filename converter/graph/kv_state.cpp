@@ -1,5 +1,6 @@
 #include "converter/graph/kv_state.h"
 
+#include <algorithm>
 #include <set>
 
 #include "engine/ops/onnx/op_tables.h"
@@ -55,6 +56,22 @@ std::vector<KvState> FindKvState(const Graph& graph) {
     }
   }
   return found;
+}
+
+Result<size_t> FindLogits(const Graph& graph) {
+  const auto named = std::ranges::find(graph.output_names, "logits");
+  if (named != graph.output_names.end()) return named - graph.output_names.begin();
+  std::set<ValueId> state;
+  for (const KvState& each : FindKvState(graph)) state.insert(each.present);
+  const auto other =
+      std::ranges::find_if(graph.outputs, [&](ValueId id) { return !state.contains(id); });
+  HEARTH_REQUIRE(other != graph.outputs.end(), "the graph has no logits");
+  return other - graph.outputs.begin();
+}
+
+bool ChoosesCachedBranch(const Value& input) {
+  return input.type == ElementType::kBool && input.shape && ElementCount(*input.shape) == 1 &&
+         input.name.find("cache") != std::string::npos;
 }
 
 }  // namespace hearth

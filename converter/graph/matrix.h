@@ -20,12 +20,23 @@ struct BlockQuantization {
   std::optional<Constant> zeros;
 };
 
+// The operands and attributes of a DequantizeLinear.
+struct LinearQuantization {
+  Constant scales;
+  std::optional<Constant> zeros;
+  int axis;
+  int64_t block;
+};
+
 class Matrix {
  public:
   static Result<Matrix> FromFloats(Constant floats);
   // Checks the sizes of the codes, the scales and the zeros.
   static Result<Matrix> FromBlocks(Constant codes, int64_t rows, int64_t columns,
                                    BlockQuantization quantization);
+  // Fails unless a scale is for all of the matrix, for a row, or for a block of a row.
+  static Result<Matrix> FromLinear(Constant codes, const LinearQuantization& quantization,
+                                   bool transposed);
 
   const std::string& name() const { return elements_.name; }
   bool absent() const { return elements_.absence.has_value(); }
@@ -33,7 +44,7 @@ class Matrix {
   int columns() const { return columns_; }
 
   // Copies nothing.
-  Matrix SomeRows(int first, int count) const;
+  Matrix SomeRows(int first, int count, int step = 1) const;
 
   void ReadRows(int first, int count, float* out) const;
 
@@ -55,15 +66,25 @@ class Matrix {
   Matrix(Constant elements, int rows, int columns)
       : elements_(std::move(elements)), rows_(rows), columns_(columns) {}
 
+  // In elements: from one row of a tensor to the next, and from one column or group to the next.
+  struct Steps {
+    int64_t row = 0;
+    int64_t column = 1;
+  };
+
+  int64_t Index(const Steps& steps, int row, int column) const {
+    return (first_row_ + int64_t{row} * row_step_) * steps.row + column * steps.column;
+  }
   int Unpack(const Constant& packed, int64_t index) const;
 
   Constant elements_;
   int first_row_ = 0;  // Among the rows of the tensors.
+  int row_step_ = 1;
   int rows_;
   int columns_;
   std::optional<BlockQuantization> blocks_;
-  int64_t code_stride_ = 0;  // From one row to the next, in codes.
-  int64_t zero_stride_ = 0;
+  Steps code_steps_, scale_steps_, zero_steps_;
+  int absent_zero_ = 0;
 };
 
 }  // namespace hearth

@@ -16,6 +16,19 @@ constexpr std::pair<std::string_view, size_t> kPositionInputs[] = {
     {"com.microsoft.RotaryEmbedding", 1},
 };
 
+// Of the table that the node looks up its first or its second input in, or 0.
+int64_t RowsIndexed(const Graph& graph, const Node& node, bool by_first, bool by_second) {
+  if (node.op == op::kLookup && by_first && node.Input(1) != kNone &&
+      graph.values[node.inputs[1]].matrix) {
+    return graph.values[node.inputs[1]].matrix->rows();
+  }
+  if ((node.op != "Gather" && node.op != "com.microsoft.GatherBlockQuantized") || !by_second)
+    return 0;
+  const auto& table = node.inputs[0] != kNone ? graph.values[node.inputs[0]].shape : std::nullopt;
+  // A computed table may have no shape yet, but it surely has two rows.
+  return table && !table->empty() && node.Int("axis", 0) == 0 ? table->front() : 2;
+}
+
 }  // namespace
 
 InputUses UsesOf(const Graph& graph, ValueId input) {
@@ -38,11 +51,8 @@ InputUses UsesOf(const Graph& graph, ValueId input) {
     if (node.op == op::kGate && at(1)) carries[node.outputs[0]] = true;
     if (relabels && at(0) && node.Output(0) != kNone) carries[node.outputs[0]] = true;
     for (const auto& [op, index] : kPositionInputs) uses.positions |= node.op == op && at(index);
-    if ((node.op != "Gather" && node.op != "com.microsoft.GatherBlockQuantized") || !at(1))
-      continue;
-    const auto& table = node.inputs[0] != kNone ? graph.values[node.inputs[0]].shape : std::nullopt;
-    // A computed table may have no shape yet, but it surely has two rows.
-    const int64_t rows = table && !table->empty() && node.Int("axis", 0) == 0 ? table->front() : 2;
+    const int64_t rows = RowsIndexed(graph, node, at(0), at(1));
+    if (rows == 0) continue;
     uses.table_rows = uses.table_rows == 0 ? rows : std::min(uses.table_rows, rows);
   }
   return uses;

@@ -78,10 +78,7 @@ Result<Tensor> DecoderInputs::Feed(const Graph& graph, ValueId id, ProbeStep ste
 void ChooseCachedBranch(Graph& graph) {
   std::erase_if(graph.inputs, [&](ValueId id) {
     Value& input = graph.values[id];
-    if (input.type != ElementType::kBool || !input.shape || ElementCount(*input.shape) != 1 ||
-        input.name.find("cache") == std::string::npos) {
-      return false;
-    }
+    if (!ChoosesCachedBranch(input)) return false;
     input.is_input = false;
     input.constant = std::make_shared<const Constant>(
         Constant::Of(input.type, *input.shape, std::vector<uint8_t>{1}));

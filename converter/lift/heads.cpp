@@ -62,7 +62,7 @@ Result<View> EmitAttention(Tracer& tracer, const Scores& scores, const View& val
   HEARTH_ASSIGN(const ValueId v, ReadFresh(tracer, values.labels, group, past));
   HEARTH_REQUIRE(scores.cap.value_or(1) > 0, "its soft cap is not positive");
   const ValueId attended = tracer.rows().Emit(
-      op::kPagedAttention, {q, k, v}, tracer.rows().Width(q),
+      op::kPagedAttention, {q, k, v, scores.sinks}, tracer.rows().Width(q),
       {{"heads", IntAttribute(scores.queries.dim(0))},
        {"kv_heads", IntAttribute(keys.dim(0) / group)},
        {"scale", FloatAttribute(scores.scale * scores.cap.value_or(1))},

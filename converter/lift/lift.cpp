@@ -1,8 +1,8 @@
 #include "converter/lift/lift.h"
 
 #include <algorithm>
-#include <set>
 
+#include "converter/generic_decoder.h"
 #include "converter/graph/kv_state.h"
 #include "converter/lift/positions.h"
 #include "converter/passes/passes.h"
@@ -13,9 +13,6 @@ namespace {
 
 using Obstacles = tl::unexpected<std::vector<Problem>>;
 
-// For a model with no rotary table and no configuration file to say otherwise.
-constexpr int kDefaultContextLength = 4096;
-
 // Small, and with no two of their lengths equal.
 constexpr ProbeStep kSteps[] = {{4, 3}, {6, 2}};
 
@@ -24,19 +21,9 @@ Obstacles Because(const Error& error) {
   return Because(Problem{.stage = stage::kLift, .reason = error.message});
 }
 
-// The output of that name, or else the first that is not the cache.
 Status KeepOnlyLogits(Graph& graph) {
-  std::set<ValueId> state;
-  for (const KvState& each : FindKvState(graph)) state.insert(each.present);
-  const std::vector<std::string>& names = graph.output_names;
-  size_t index = std::find(names.begin(), names.end(), "logits") - names.begin();
-  if (index == names.size()) {
-    index = std::find_if(graph.outputs.begin(), graph.outputs.end(),
-                         [&](ValueId id) { return !state.contains(id); }) -
-            graph.outputs.begin();
-  }
-  HEARTH_REQUIRE(index < names.size(), "the graph has no logits");
-  graph.output_names = {std::string(names[index])};
+  HEARTH_ASSIGN(const size_t index, FindLogits(graph));
+  graph.output_names = {std::string(graph.output_names[index])};
   graph.outputs = {ValueId{graph.outputs[index]}};
   RemoveDeadNodes(graph);
   return {};
@@ -83,9 +70,7 @@ Status CheckGenerates(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     attends |= node.op == op::kPagedAttention;
     if (node.op != op::kEmbed) continue;
-    const int vocabulary = graph.values[node.inputs[1]].matrix->rows();
-    // A table may be padded, or have a few tokens that are never generated.
-    embeds_output |= width <= vocabulary && width >= vocabulary - vocabulary / 10;
+    embeds_output |= FitsVocabulary(width, graph.values[node.inputs[1]].matrix->rows());
   }
   HEARTH_REQUIRE(attends, "the graph has no attention");
   HEARTH_REQUIRE(embeds_output, "its output has {} values for a token, which is not its vocabulary",

@@ -9,6 +9,9 @@
 
 namespace hearth {
 
+// For a model with no rotary table and no configuration file to say otherwise.
+inline constexpr int kDefaultContextLength = 4096;
+
 struct LiftedDecoder {
   // Operators on rows, with paged attention. Its one input is the tokens, and its output the
   // logits.

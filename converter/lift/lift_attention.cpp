@@ -57,7 +57,8 @@ Status RefuseInputs(const Tracer& tracer, std::initializer_list<size_t> inputs) 
 }
 
 // `past` is the input with the past keys; the values' follows it.
-Status GiveAttended(Tracer& tracer, const Heads& heads, size_t past, Visibility visibility) {
+Status GiveAttended(Tracer& tracer, const Heads& heads, size_t past, Visibility visibility,
+                    ValueId sinks = kNone) {
   const Node& node = tracer.node();
   for (const size_t input : {past, past + 1}) {
     HEARTH_REQUIRE(!tracer.Has(input) || tracer.graph().values[node.inputs[input]].is_input,
@@ -82,6 +83,7 @@ Status GiveAttended(Tracer& tracer, const Heads& heads, size_t past, Visibility 
     visibility.keys_axis = -2;
   }
   scores.visibility = std::move(visibility);
+  scores.sinks = sinks;
   HEARTH_ASSIGN(const View out,
                 EmitAttention(tracer, scores, {flat(heads[2]), heads[2].factor}, tracer.Has(past)));
   return GiveHeads(tracer, {out.labels.WithShape(heads[0].labels.shape()), out.factor});
@@ -121,7 +123,7 @@ Status Rotary(Tracer& tracer) {
 
 // The lengths that it is given are what the executor knows of each row anyway.
 Status GroupQueryAttention(Tracer& tracer) {
-  constexpr size_t kPast = 3, kCos = 7, kPositions = 9, kBias = 10, kNorms = 14;
+  constexpr size_t kPast = 3, kCos = 7, kPositions = 9, kBias = 10, kSinks = 11, kNorms = 14;
   const Node& node = tracer.node();
   if (tracer.Has(kPositions)) HEARTH_TRY(tracer.TakeAsPositions(kPositions));
   HEARTH_ASSIGN(Heads heads,
@@ -141,7 +143,14 @@ Status GroupQueryAttention(Tracer& tracer) {
       .causal = true,
       .window = std::clamp<int64_t>(node.Int("local_window_size", 0), 0, kMaxContextLength)};
   if (tracer.Has(kBias)) visibility.masks.push_back({Mask::kAdded, node.inputs[kBias]});
-  return GiveAttended(tracer, heads, kPast, std::move(visibility));
+  ValueId sinks = kNone;
+  if (tracer.Has(kSinks)) {
+    HEARTH_ASSIGN(const Tensor given, tracer.ConstantAt(kSinks));
+    sinks = tracer.rows().Vector({given.data<float>(), given.data<float>() + given.size()});
+  } else if (node.Int("smooth_softmax", 0) == 1) {
+    sinks = tracer.rows().Vector(std::vector<float>(heads[0].labels.dim(1)));
+  }
+  return GiveAttended(tracer, heads, kPast, std::move(visibility), sinks);
 }
 
 Status MultiHeadAttention(Tracer& tracer) {

@@ -71,25 +71,6 @@ Status Neg(Tracer& tracer) {
   return tracer.Give(y);
 }
 
-// The token of each stretch of `size` elements, which must have only one.
-Result<std::vector<int>> TokensOfStretches(const View& x, int64_t size) {
-  const std::vector<int> tokens = x.Tokens();
-  std::vector<int> firsts;
-  for (auto first = tokens.begin(); first != tokens.end(); first += size) {
-    HEARTH_REQUIRE(std::count(first, first + size, *first) == size,
-                   "it mixes the values of several tokens");
-    firsts.push_back(*first);
-  }
-  return firsts;
-}
-
-// `rows` has `width` values for each of `tokens`.
-View ViewOfRows(ValueId rows, const Shape& shape, const std::vector<int>& tokens, int width) {
-  std::vector<int> each;
-  for (const int token : tokens) each.insert(each.end(), width, token);
-  return ViewOf(rows, shape, each);
-}
-
 // The shortest vector that, repeated, is what `constant` gives each token of `x`.
 Result<ValueId> RepeatingVector(Tracer& tracer, const View& x, const Tensor& constant) {
   HEARTH_ASSIGN(const Tensor spread, Expand(tracer.call(), constant, x.labels.shape()));

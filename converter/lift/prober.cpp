@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "converter/quantize/pack.h"
+#include "converter/source_program.h"
 #include "engine/ops/onnx/op_tables.h"
 
 namespace hearth {
@@ -12,22 +12,6 @@ Result<Tensor> Zeros(ElementType type, const Shape& shape, const TensorMemory& m
   HEARTH_ASSIGN(Tensor zeros, memory.Allocate(type, shape));
   std::fill_n(zeros.data(), zeros.bytes(), std::byte{});
   return zeros;
-}
-
-// Without `filled`, it has only its size.
-Result<Tensor> Pack(const Matrix& matrix, bool filled, const OpContext& context) {
-  struct Owned : Weights {
-    Tensor panels;
-  };
-  const auto weights = std::make_shared<Owned>(Owned{{matrix.rows(), matrix.columns()}});
-  if (filled) {
-    const auto bytes = static_cast<int64_t>(weights->float_bytes());
-    HEARTH_ASSIGN(weights->panels, Zeros(ElementType::kUint8, {bytes}, context.memory));
-    HEARTH_TRY(PackMatrix(matrix, std::nullopt, *context.threads,
-                          {weights->panels.data(), weights->panels.bytes()}));
-    weights->floats = weights->panels.data<float>();
-  }
-  return Tensor::Packed({matrix.rows(), matrix.columns()}, weights);
 }
 
 }  // namespace
@@ -55,13 +39,13 @@ Result<Tensor> Prober::Source(ValueId id, Need need, ProbeStep step) {
   const Value& value = graph_.values[id];
   if (value.is_input) return inputs_.Feed(graph_, id, step, context_.memory);
   if (need == Need::kShape) {
-    return value.matrix ? Pack(*value.matrix, false, context_)
+    return value.matrix ? AsPackedTensor(*value.matrix, false, context_)
                         : Tensor::Hollow(value.type, value.constant->shape);
   }
   Tensor& known = constants_[id];
   if (known.present()) return known;
   if (value.matrix) {
-    HEARTH_ASSIGN(known, Pack(*value.matrix, true, context_));
+    HEARTH_ASSIGN(known, AsPackedTensor(*value.matrix, true, context_));
   } else {
     // A check goes on without the weights.
     HEARTH_ASSIGN(known, value.constant->absence

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/ops/onnx/op_call.h"
 #include "engine/ops/onnx/strides.h"
 #include "engine/ops/operators.h"
 
@@ -29,6 +30,23 @@ View ViewAlong(ValueId source, const Shape& shape, int token_axis) {
   for (int64_t at = 0; at < std::ssize(tokens); ++at)
     tokens[at] = static_cast<int>(at / inner % shape[token_axis]);
   return ViewOf(source, shape, tokens);
+}
+
+Result<std::vector<int>> TokensOfStretches(const View& x, int64_t size) {
+  const std::vector<int> tokens = x.Tokens();
+  std::vector<int> firsts;
+  for (auto first = tokens.begin(); first != tokens.end(); first += size) {
+    HEARTH_REQUIRE(std::count(first, first + size, *first) == size,
+                   "it mixes the values of several tokens");
+    firsts.push_back(*first);
+  }
+  return firsts;
+}
+
+View ViewOfRows(ValueId rows, const Shape& shape, const std::vector<int>& tokens, int width) {
+  std::vector<int> each;
+  for (const int token : tokens) each.insert(each.end(), width, token);
+  return ViewOf(rows, shape, each);
 }
 
 RowGraph::RowGraph(const Graph& source, int tokens) : tokens_(tokens) {

@@ -43,6 +43,11 @@ struct View {
 View ViewOf(ValueId source, const Shape& shape, std::span<const int> tokens);
 // Likewise, where one axis counts the tokens.
 View ViewAlong(ValueId source, const Shape& shape, int token_axis);
+// Likewise, where `rows` has `width` values for each of `tokens`.
+View ViewOfRows(ValueId rows, const Shape& shape, const std::vector<int>& tokens, int width);
+
+// The token of each stretch of `size` elements, which must have only one.
+Result<std::vector<int>> TokensOfStretches(const View& x, int64_t size);
 
 class RowGraph {
  public:

@@ -9,7 +9,7 @@ namespace hearth {
 namespace {
 
 LiftFunction FindLift(std::string_view op) {
-  for (const LiftTable table : {RowwiseLifts(), AttentionLifts()}) {
+  for (const LiftTable table : {RowwiseLifts(), AttentionLifts(), RoutingLifts()}) {
     for (const auto& [name, lift] : table) {
       if (name == op) return lift;
     }

@@ -32,6 +32,7 @@ struct Scores {
   float scale = 1;
   std::optional<float> cap;  // After a Tanh: what the scores have been multiplied by since.
   Visibility visibility;
+  ValueId sinks = kNone;
   bool normalized = false;
   bool tested = false;  // It stands for IsNaN of the weights, which never holds.
 };
@@ -129,6 +130,7 @@ using LiftTable = std::span<const std::pair<std::string_view, LiftFunction>>;
 
 LiftTable RowwiseLifts();
 LiftTable AttentionLifts();
+LiftTable RoutingLifts();
 // For a node that reads scores.
 Status LiftScores(Tracer& tracer);
 

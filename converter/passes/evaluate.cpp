@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "converter/graph/sample_inputs.h"
+#include "converter/source_program.h"
 #include "engine/ops/onnx/op_tables.h"
 
 namespace hearth {
@@ -77,6 +78,7 @@ class Evaluator {
   Fact FactOf(ValueId id) const {
     if (id == kNone) return {Tensor(), true, true};
     const Value& value = graph_.values[id];
+    if (value.matrix) return {*AsPackedTensor(*value.matrix, /*filled=*/false, context_), true};
     if (!value.constant) return facts_[id];
     if (BitsOf(value.type) == 0 || value.constant->type == ElementType::kUndefined) return {};
     const Tensor hollow = Tensor::Hollow(value.type, value.constant->shape);
@@ -101,8 +103,10 @@ class Evaluator {
       const bool condition = index == 0 && IsBranching(node.op);
       out.fixed_shape &= spec.decides_shape || condition ? fact.fixed_elements : fact.fixed_shape;
       out.fixed_elements &= spec.reads_elements ? fact.fixed_elements : fact.fixed_shape;
-      certain &= fact.fixed_shape && (fact.fixed_elements || fact.tensor->hollow());
-      available &= !spec.reads_elements || !fact.tensor->hollow();
+      certain &= fact.fixed_shape && (fact.fixed_elements || fact.tensor->hollow() ||
+                                      fact.tensor->weights() != nullptr);
+      available &=
+          !spec.reads_elements || (!fact.tensor->hollow() && fact.tensor->weights() == nullptr);
       inputs.push_back(*fact.tensor);
     }
     Result<std::vector<Tensor>> outputs = checked->Call(context_, inputs, /*shapes_only=*/true);

@@ -13,6 +13,15 @@ Status FoldBranches(Graph& graph);
 // evaluate.h folds the rest.
 Status FoldViews(Graph& graph);
 
+// ---- Only for language models. Each gives whether it changed the graph.
+
+// Makes a product that rounds its input to bytes one of floats. Such rounding has one scale for a
+// whole step, so that a token's result would depend on the others.
+Result<bool> UnroundActivations(Graph& graph);
+
+// Makes matrices of weights behind a DequantizeLinear, before evaluate.h would fold it to floats.
+Result<bool> KeepQuantizedWeights(Graph& graph);
+
 // ---- The fused path, around lift/lift.h
 
 // It computes in float32, whatever the file says.

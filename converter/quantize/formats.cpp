@@ -54,6 +54,21 @@ std::set<ValueId> SharedValueMatrices(const Graph& graph) {
   return found;
 }
 
+// The products that choose experts. Rounding them would send tokens to other ones.
+std::set<ValueId> RouterMatrices(const Graph& graph) {
+  std::set<ValueId> scores, found;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const bool chooses = node->op == op::kTopK || node->op == "TopK";
+    if (!chooses && !scores.contains(node->Output(0))) continue;
+    if (node->op == op::kLinear || node->op == op::kDense) {
+      found.insert(node->inputs[1]);
+    } else if (node->Input(0) != kNone) {
+      scores.insert(node->inputs[0]);
+    }
+  }
+  return std::ranges::count(graph.nodes, op::kExperts, &Node::op) > 0 ? found : std::set<ValueId>();
+}
+
 }  // namespace
 
 bool KeepsIntegers(const Matrix& matrix, int bits) {
@@ -64,9 +79,10 @@ void ChooseFormats(Graph& graph, Quantization quantization) {
   if (quantization == Quantization::kF32) return;
   const std::set<ValueId> shared_values = SharedValueMatrices(graph);
   const std::set<ValueId> vocabulary = VocabularyMatrices(graph);
+  const std::set<ValueId> routers = RouterMatrices(graph);
   for (const Node& node : graph.nodes) {
     for (const ValueId id : node.inputs) {
-      if (id == kNone || !graph.values[id].matrix) continue;
+      if (id == kNone || !graph.values[id].matrix || routers.contains(id)) continue;
       Value& value = graph.values[id];
       const int bits = quantization == Quantization::kQ4 && !shared_values.contains(id) ? 4 : 8;
       // An error in these goes straight into a logit or a token, with no sum to average it.
@@ -82,9 +98,11 @@ void ChooseGenericFormats(Graph& graph, Quantization quantization) {
   if (quantization == Quantization::kF32) return;
   std::map<ValueId, std::set<std::string_view>> readers;
   for (const Node& node : graph.nodes) {
-    if (node.Input(1) != kNone && graph.values[node.inputs[1]].matrix)
-      readers[node.inputs[1]].insert(node.op);
+    for (const ValueId id : node.inputs) {
+      if (id != kNone && graph.values[id].matrix) readers[id].insert(node.op);
+    }
   }
+  for (const ValueId id : RouterMatrices(graph)) readers.erase(id);
   for (const auto& [id, ops] : readers) {
     Value& value = graph.values[id];
     const Matrix& matrix = *value.matrix;

@@ -20,6 +20,7 @@ DecoderOptions DecoderOptionsOf(const Config& config) {
   options.logit_rows = std::min(options.logit_rows, config.step_rows);
   options.kv_type = config.kv_type;
   options.kernel_set = config.kernel_set;
+  options.memory = TensorMemory(config.memory_budget);
   return options;
 }
 
@@ -31,8 +32,7 @@ Scheduler::Scheduler(const Config& config)
     : decoder_options_(DecoderOptionsOf(config)),
       threads_(config.threads),
       pages_(config.memory_budget),
-      graph_context_{*FindKernelSet(config.kernel_set), &threads_,
-                     TensorMemory(config.memory_budget)},
+      graph_context_{*FindKernelSet(config.kernel_set), &threads_, decoder_options_.memory},
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 void Scheduler::Submit(Job job) {
@@ -246,7 +246,8 @@ void Scheduler::Step(const std::vector<Job*>& batch) {
   // Asked again after each eviction: a page that is no longer shared needs no copy.
   const auto fits = [&] {
     uint64_t bytes = pages_.used_bytes();
-    for (const Generation* each : generations) bytes += runner.batcher.BytesToStep(*each);
+    for (const Generation* each : generations)
+      bytes += each->cache().BytesToReserve(each->next_cache_size() - each->cache().size());
     return bytes <= pages_.limit_bytes();
   };
   while (!fits() && idle_kv_.EvictOne()) {

@@ -6,19 +6,12 @@ namespace hearth {
 
 Batcher::Batcher(Decoder& decoder) : decoder_(decoder), limits_(decoder.limits()) {}
 
-size_t Batcher::BytesToStep(const Generation& generation) const {
-  if (generation.done()) return 0;
-  const int drafts = std::min(generation.DraftLimit(), limits_.logit_rows - 1);
-  const int rows = static_cast<int>(generation.Pending().size()) + drafts;
-  return generation.cache().BytesToReserve(std::min(rows, limits_.step_rows));
-}
-
-void Batcher::Step(std::span<Generation* const> generations) {
+void Batcher::Step(std::span<Generation* const> generations, int prompt_rows) {
   entries_.clear();
   owners_.clear();
   rows_ = logit_rows_ = 0;
   PlanDecoding(generations);
-  PlanPrompts(generations);
+  PlanPrompts(generations, rows_ + std::min(prompt_rows, limits_.step_rows - rows_));
   if (entries_.empty()) return;
   PlanDrafts();
 
@@ -64,13 +57,13 @@ void Batcher::PlanDecoding(std::span<Generation* const> generations) {
   }
 }
 
-void Batcher::PlanPrompts(std::span<Generation* const> generations) {
+void Batcher::PlanPrompts(std::span<Generation* const> generations, int most_rows) {
   for (Generation* generation : generations) {
     if (generation->done() || NeedsOneRow(*generation)) continue;
     // Without a logit row, a prompt stops short of its last token, and then waits its turn.
     const int wanted =
         static_cast<int>(generation->Pending().size()) - (logit_rows_ == limits_.logit_rows);
-    const int rows = std::min(wanted, limits_.step_rows - rows_);
+    const int rows = std::min(wanted, most_rows - rows_);
     if (rows > 0) Add(*generation, rows);
   }
 }
@@ -85,6 +78,7 @@ void Batcher::Add(Generation& generation, int rows) {
   const int logit_rows = rows == std::ssize(pending) ? 1 : 0;
   entries_.push_back({&generation.cache_, pending.first(rows), logit_rows});
   owners_.push_back(&generation);
+  generation.stepped_ = true;
   rows_ += rows;
   logit_rows_ += logit_rows;
 }

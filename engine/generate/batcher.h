@@ -1,7 +1,7 @@
 // Advances several generations of one model in one pass over its weights.
 #pragma once
 
-#include <cstddef>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -15,19 +15,17 @@ class Batcher {
  public:
   explicit Batcher(Decoder& decoder);
 
-  // An upper bound on what the next Step would take from the page pool for `generation`, so that
-  // the caller can make room first.
-  size_t BytesToStep(const Generation& generation) const;
-
   // Runs one bounded step. Generations that are decoding get their row first; prompts share the
   // rest, in the order given. Finished ones are passed over. A failure (no KV page, logits that are
   // not finite) ends only the generation that met it, and is its outcome(). If more are
   // decoding than a step has rows, they take turns. Guesses get only the rows that are left.
-  void Step(std::span<Generation* const> generations);
+  // `prompt_rows` bounds the prompts' part of the step, and so its time.
+  void Step(std::span<Generation* const> generations,
+            int prompt_rows = std::numeric_limits<int>::max());
 
  private:
   void PlanDecoding(std::span<Generation* const> generations);
-  void PlanPrompts(std::span<Generation* const> generations);
+  void PlanPrompts(std::span<Generation* const> generations, int most_rows);
   void PlanDrafts();
   void Add(Generation& generation, int rows);
   bool NeedsOneRow(const Generation& generation) const;

@@ -51,9 +51,7 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
       end_tokens_(std::move(request.end_tokens)),
       prompt_tokens_(static_cast<int>(tokens_.size())),
       taken_tokens_(tokens_.size()) {
-  // The last token is run again even if it is cached, since its logits were not kept.
-  cached_tokens_ = std::min(cache_.CommonPrefix(tokens_), prompt_tokens_ - 1);
-  cache_.Truncate(cached_tokens_);
+  Resume(Suspend());
   const int room = limits.context_length - prompt_tokens_;
   final_length_ = prompt_tokens_ + std::min(room, request.max_tokens.value_or(room));
 
@@ -77,8 +75,21 @@ GenerationOutput Generation::TakeOutput() {
 
 void Generation::Cancel() { Finish(FinishReason::kCancelled); }
 
-int Generation::DraftLimit() const {
-  if (!drafter_ || prefilling()) return 0;
+KvSequence Generation::Suspend() {
+  KvSequence taken = cache_;
+  cache_.Truncate(0);
+  return taken;
+}
+
+void Generation::Resume(KvSequence cache) {
+  cache_ = std::move(cache);
+  // The last token is run again even if it is cached, since its logits were not kept.
+  cache_.Truncate(std::min(cache_.CommonPrefix(tokens_), static_cast<int>(tokens_.size()) - 1));
+  if (!stepped_) cached_tokens_ = cache_.size();
+}
+
+int Generation::MostGuesses() const {
+  if (!drafter_) return 0;
   // The row after the last guess yields a token too.
   return std::clamp(final_length_ - static_cast<int>(tokens_.size()) - 1, 0, kMaxDraftTokens);
 }

@@ -61,11 +61,19 @@ class Generation {
 
   void Cancel();
 
+  // Takes its KV away. It goes on with the same tokens from whatever Resume brings, or from
+  // nothing.
+  KvSequence Suspend();
+  void Resume(KvSequence cache);
+
   bool done() const { return done_; }
   // Only once done().
   const Result<FinishReason>& outcome() const { return outcome_; }
 
-  bool prefilling() const { return !done_ && generated_tokens() == 0; }
+  // Whether more than the last token has no KV: of the prompt, or after it was suspended.
+  bool prefilling() const { return !done_ && (generated_tokens() == 0 || Pending().size() > 1); }
+  // The most tokens that the cache may hold once the next token is out.
+  int next_cache_size() const { return static_cast<int>(tokens_.size()) + MostGuesses(); }
   int prompt_tokens() const { return prompt_tokens_; }
   int cached_tokens() const { return cached_tokens_; }
   int generated_tokens() const { return static_cast<int>(tokens_.size()) - prompt_tokens_; }
@@ -88,7 +96,8 @@ class Generation {
 
   // The tokens that have no KV yet: the rest of the prompt, or the last one generated.
   std::span<const TokenId> Pending() const { return tokens().subspan(cache_.size()); }
-  int DraftLimit() const;
+  int MostGuesses() const;
+  int DraftLimit() const { return prefilling() ? 0 : MostGuesses(); }
 
   // The one pending token, then at most `limit` guesses. Lasts until the next call.
   std::span<const TokenId> Draft(int limit, StepEconomy& economy);
@@ -106,6 +115,7 @@ class Generation {
   const std::vector<TokenId> end_tokens_;
   const int prompt_tokens_;
   int cached_tokens_ = 0;
+  bool stepped_ = false;
   int final_length_ = 0;  // Of tokens_, at which the generation ends with kLength.
 
   // The distinct tokens so far; kept only under a repetition penalty.

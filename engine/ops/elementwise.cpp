@@ -46,6 +46,8 @@ BuiltOperator BuildBinary(NodeReader& node, Combine combine) {
   });
 }
 
+}  // namespace
+
 Result<Activation> ParseActivation(std::string_view name) {
   constexpr std::pair<std::string_view, Activation> kNames[] = {
       {"silu", Activation::kSilu},          {"gelu", Activation::kGelu},
@@ -57,8 +59,6 @@ Result<Activation> ParseActivation(std::string_view name) {
   }
   return Fail(ErrorCode::kUnsupported, "function {} needs a newer Hearth", name);
 }
-
-}  // namespace
 
 BuiltOperator BuildAdd(NodeReader& node) { return BuildBinary(node, std::plus<>()); }
 BuiltOperator BuildSub(NodeReader& node) { return BuildBinary(node, std::minus<>()); }

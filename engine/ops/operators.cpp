@@ -11,6 +11,7 @@ constexpr std::pair<std::string_view, BuiltOperator (*)(NodeReader&)> kBuilders[
     {op::kColumns, BuildColumns},
     {op::kDiv, BuildDiv},
     {op::kEmbed, BuildEmbed},
+    {op::kExperts, BuildExperts},
     {op::kLinear, BuildLinear},
     {op::kMul, BuildMul},
     {op::kNorm, BuildNorm},
@@ -19,7 +20,11 @@ constexpr std::pair<std::string_view, BuiltOperator (*)(NodeReader&)> kBuilders[
     {op::kPositionRows, BuildPositionRows},
     {op::kRotary, BuildRotary},
     {op::kSampledRows, BuildSampledRows},
+    {op::kSoftmax, BuildSoftmax},
     {op::kSub, BuildSub},
+    {op::kSum, BuildSum},
+    {op::kTake, BuildTake},
+    {op::kTopK, BuildTopK},
 };
 
 BuiltOperator Build(const NodeInfo& node, GraphContext& context) {

@@ -13,6 +13,7 @@ inline constexpr std::string_view kAdd = "Add";
 inline constexpr std::string_view kColumns = "hearth.Columns";
 inline constexpr std::string_view kDiv = "Div";
 inline constexpr std::string_view kEmbed = "hearth.Embed";
+inline constexpr std::string_view kExperts = "hearth.Experts";  // On the generic path too.
 inline constexpr std::string_view kLinear = "hearth.Linear";
 inline constexpr std::string_view kMul = "Mul";
 inline constexpr std::string_view kNorm = "hearth.Norm";
@@ -21,7 +22,11 @@ inline constexpr std::string_view kPick = "hearth.Pick";
 inline constexpr std::string_view kPositionRows = "hearth.PositionRows";
 inline constexpr std::string_view kRotary = "hearth.Rotary";
 inline constexpr std::string_view kSampledRows = "hearth.SampledRows";
+inline constexpr std::string_view kSoftmax = "hearth.Softmax";
 inline constexpr std::string_view kSub = "Sub";
+inline constexpr std::string_view kSum = "hearth.Sum";
+inline constexpr std::string_view kTake = "hearth.Take";
+inline constexpr std::string_view kTopK = "hearth.TopK";
 }  // namespace op
 
 // A failure names the node.
@@ -32,6 +37,7 @@ BuiltOperator BuildAdd(NodeReader& node);
 BuiltOperator BuildColumns(NodeReader& node);
 BuiltOperator BuildDiv(NodeReader& node);
 BuiltOperator BuildEmbed(NodeReader& node);
+BuiltOperator BuildExperts(NodeReader& node);
 BuiltOperator BuildLinear(NodeReader& node);
 BuiltOperator BuildMul(NodeReader& node);
 BuiltOperator BuildNorm(NodeReader& node);
@@ -40,6 +46,12 @@ BuiltOperator BuildPick(NodeReader& node);
 BuiltOperator BuildPositionRows(NodeReader& node);
 BuiltOperator BuildRotary(NodeReader& node);
 BuiltOperator BuildSampledRows(NodeReader& node);
+BuiltOperator BuildSoftmax(NodeReader& node);
 BuiltOperator BuildSub(NodeReader& node);
+BuiltOperator BuildSum(NodeReader& node);
+BuiltOperator BuildTake(NodeReader& node);
+BuiltOperator BuildTopK(NodeReader& node);
+
+Result<Activation> ParseActivation(std::string_view name);
 
 }  // namespace hearth

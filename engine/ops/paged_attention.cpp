@@ -28,6 +28,7 @@ struct Settings {
   int window = 0;  // How many positions a query sees, its own among them; 0 for all.
   float scale = 0;
   float softcap = 0;
+  std::span<const float> sinks;  // If any: for each head, a score whose weight goes to no value.
   PageBytes page_offset{};
 };
 
@@ -194,7 +195,10 @@ class PagedAttention final : public Operator, private Settings {
 
   void Finish(const Step& step, const Block& block, int head, std::byte* results) const {
     for (int index = 0; index < block.rows * group; ++index) {
-      const float inverse = 1 / Partial(results, index).sum;
+      const auto [maximum, sum] = Partial(results, index);
+      const float sunk =
+          sinks.empty() ? 0 : std::exp(sinks[head * group + index % group] - maximum);
+      const float inverse = 1 / (sum + sunk);
       const float* from = Output(results, index);
       float* to = step.Row(out, block.first_row + index / group) +
                   (head * group + index % group) * head_size;
@@ -223,6 +227,10 @@ BuiltOperator BuildPagedAttention(NodeReader& node) {
       !settings.query.SameShape({RowSet::kAll, heads * settings.head_size}) ||
       !settings.key.SameShape(kv_shape) || !settings.value.SameShape(kv_shape)) {
     return Misshapen("its inputs do not fit its heads");
+  }
+  if (node.HasInput(3)) {
+    HEARTH_ASSIGN(settings.sinks, node.Floats(3));
+    if (std::ssize(settings.sinks) != heads) return Misshapen("its sinks do not fit its heads");
   }
   GraphContext& context = node.context();
   ++context.attention_layers;

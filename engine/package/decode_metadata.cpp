@@ -134,16 +134,23 @@ Result<GraphInfo> DecodeGraph(const schema::Graph& stored, int tensors, Copier& 
   return graph;
 }
 
-Result<GenerationInfo> DecodeGeneration(const schema::Generation& stored) {
+Result<GenerationInfo> DecodeGeneration(const schema::Generation& stored, Copier& copy) {
   HEARTH_TRY(CheckKnown(stored.kv_type(), "KV type"));
   if (stored.context_length() < 1 || stored.context_length() > kMaxContextLength) {
     return Damaged("its context length is {}", stored.context_length());
+  }
+  std::vector<StateInfo> states;
+  for (uint32_t index = 0; stored.states() != nullptr && index < stored.states()->size(); ++index) {
+    const schema::State& state = *stored.states()->Get(index);
+    states.push_back({copy.List(state.shape()), state.axis()});
   }
   return GenerationInfo{stored.context_length(),
                         static_cast<KvType>(stored.kv_type()),
                         {{stored.temperature(), stored.top_k(), stored.top_p(), stored.min_p(),
                           stored.repetition_penalty()},
-                         {stored.end_tokens()->begin(), stored.end_tokens()->end()}}};
+                         {stored.end_tokens()->begin(), stored.end_tokens()->end()}},
+                        stored.vocabulary_size(),
+                        std::move(states)};
 }
 
 }  // namespace
@@ -166,10 +173,10 @@ Result<PackageDescription> DecodeMetadata(Bytes metadata, uint64_t weights_bytes
     HEARTH_ASSIGN(description.graphs.emplace_back(),
                   DecodeGraph(*graph, static_cast<int>(description.tensors.size()), copy));
   }
-  if (copy.overspent()) return Damaged("its metadata repeats itself beyond reason");
   if (stored.generation() != nullptr) {
-    HEARTH_ASSIGN(description.generation, DecodeGeneration(*stored.generation()));
+    HEARTH_ASSIGN(description.generation, DecodeGeneration(*stored.generation(), copy));
   }
+  if (copy.overspent()) return Damaged("its metadata repeats itself beyond reason");
   if (stored.text() != nullptr) {
     description.text = std::as_bytes(std::span(stored.text()->data(), stored.text()->size()));
   }

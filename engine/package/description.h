@@ -59,7 +59,17 @@ struct ValueInfo {
   std::string name;
 };
 
-enum class Role : uint8_t { kNamed, kTokens, kLogits };
+// Those after kLogits are for a decoder on the generic path.
+enum class Role : uint8_t {
+  kNamed,
+  kTokens,
+  kLogits,
+  kMask,       // Ones, for the past and the step.
+  kPositions,  // Of the step's tokens.
+  kZeros,
+  kOnes,
+  kState,  // The nth such output is the nth such input of the next step.
+};
 
 struct Port {
   Role role;
@@ -89,10 +99,19 @@ struct GraphInfo {
   std::vector<Port> outputs;
 };
 
+// Floats that a decoder on the generic path carries from step to step.
+struct StateInfo {
+  Shape shape;       // After one token.
+  int axis = kNone;  // That grows by one with each token, unless the size is fixed.
+};
+
 struct GenerationInfo {
   int context_length = 0;
   KvType kv_type = KvType::kF16;
   GenerationDefaults defaults;
+  // The rest is for the generic path.
+  int vocabulary_size = 0;
+  std::vector<StateInfo> states;
 };
 
 struct PackageDescription {

@@ -75,13 +75,19 @@ auto EncodeGraph(Builder& builder, const GraphInfo& graph) {
                              nodes, inputs, outputs);
 }
 
+auto EncodeState(Builder& builder, const StateInfo& state) {
+  const auto shape = builder.CreateVector(state.shape);
+  return schema::CreateState(builder, shape, state.axis);
+}
+
 auto EncodeGeneration(Builder& builder, const GenerationInfo& generation) {
   const auto end_tokens = builder.CreateVector(generation.defaults.end_tokens);
+  const auto states = EncodeAll(builder, generation.states, EncodeState);
   const SamplingOptions& sampling = generation.defaults.sampling;
-  return schema::CreateGeneration(builder, generation.context_length,
-                                  static_cast<schema::KvType>(generation.kv_type), end_tokens,
-                                  sampling.temperature, sampling.top_k, sampling.top_p,
-                                  sampling.min_p, sampling.repetition_penalty);
+  return schema::CreateGeneration(
+      builder, generation.context_length, static_cast<schema::KvType>(generation.kv_type),
+      end_tokens, sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p,
+      sampling.repetition_penalty, generation.vocabulary_size, states);
 }
 
 }  // namespace

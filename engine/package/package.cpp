@@ -1,5 +1,7 @@
 #include "engine/package/package.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -60,6 +62,10 @@ std::string Package::ContentHashText() const {
   std::string text;
   for (const uint8_t byte : header_.content_hash) text += fmt::format("{:02x}", byte);
   return text;
+}
+
+void Package::ReleasePages() const {
+  madvise(const_cast<std::byte*>(file_.bytes().data()), file_.bytes().size(), MADV_DONTNEED);
 }
 
 Status Package::VerifyContent() const {

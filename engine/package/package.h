@@ -32,6 +32,8 @@ class Package {
   // Reads the whole file.
   Status VerifyContent() const;
 
+  void ReleasePages() const;
+
  private:
   Package(MappedFile file, const PackageHeader& header, PackageDescription description)
       : file_(std::move(file)), header_(header), description_(std::move(description)) {}

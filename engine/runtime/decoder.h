@@ -38,6 +38,10 @@ class Decoder {
   // `vocabulary_size` logits for each one asked for, in order; the caller may change them, and they
   // last until the next step. A failure appends to no sequence.
   virtual Result<std::span<float>> Step(std::span<const StepEntry> entries) = 0;
+
+ protected:
+  // Refuses entries that are past the limits, and reserves the pages of the others.
+  Status CheckAndReserve(std::span<const StepEntry> entries) const;
 };
 
 }  // namespace hearth

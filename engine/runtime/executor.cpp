@@ -3,6 +3,7 @@
 #include <cstring>
 #include <vector>
 
+#include "engine/runtime/graph_decoder.h"
 #include "engine/runtime/model.h"
 #include "engine/runtime/profile.h"
 #include "engine/runtime/program.h"
@@ -18,7 +19,7 @@ class Executor final : public Decoder {
   Executor(std::shared_ptr<const Model> model, const StepSetup& setup,
            const DecoderOptions& options)
       : model_(std::move(model)),
-        program_(model_->program()),
+        program_(*model_->program()),
         setup_(setup),
         profile_(options.profile),
         observer_(options.observer) {}
@@ -47,11 +48,9 @@ class Executor final : public Decoder {
   size_t page_bytes() const override { return model_->PageBytes(setup_.kv_type); }
 
   Result<std::span<float>> Step(std::span<const StepEntry> entries) override {
-    HEARTH_TRY(StackRows(entries));
+    HEARTH_TRY(CheckAndReserve(entries));
     if (entries.empty()) return {};
-    for (const StepEntry& entry : entries) {
-      HEARTH_TRY(entry.sequence->Reserve(static_cast<int>(entry.tokens.size())));
-    }
+    StackRows(entries);
     const hearth::Step step{
         setup_,
         tokens_,
@@ -69,40 +68,12 @@ class Executor final : public Decoder {
   }
 
  private:
-  Status Check(const StepEntry& entry) const {
-    const DecoderLimits most = limits();
-    const size_t count = entry.tokens.size();
-    if (count == 0 || entry.logit_rows < 0 || static_cast<size_t>(entry.logit_rows) > count ||
-        count > most.step_rows - tokens_.size() ||
-        static_cast<size_t>(entry.logit_rows) > most.logit_rows - sampled_rows_.size()) {
-      return Fail(ErrorCode::kInvalidArgument,
-                  "a step takes up to {} tokens, at least one for each sequence, and gives up to "
-                  "{} rows of logits",
-                  most.step_rows, most.logit_rows);
-    }
-    if (entry.sequence->page_bytes() != page_bytes()) {
-      return Fail(ErrorCode::kInvalidArgument, "the KV pages are another model's");
-    }
-    if (entry.sequence->size() + static_cast<int>(count) > most.context_length) {
-      return Fail(ErrorCode::kContextOverflow, "{} tokens do not fit the model's context of {}",
-                  entry.sequence->size() + count, most.context_length);
-    }
-    for (const TokenId token : entry.tokens) {
-      if (token < 0 || token >= most.vocabulary_size) {
-        return Fail(ErrorCode::kInvalidArgument, "token {} is outside the vocabulary of {}", token,
-                    most.vocabulary_size);
-      }
-    }
-    return {};
-  }
-
-  Status StackRows(std::span<const StepEntry> entries) {
+  void StackRows(std::span<const StepEntry> entries) {
     tokens_.clear();
     positions_.clear();
     sampled_rows_.clear();
     sequences_.clear();
     for (const StepEntry& entry : entries) {
-      HEARTH_TRY(Check(entry));
       const int first_row = static_cast<int>(tokens_.size());
       const int count = static_cast<int>(entry.tokens.size());
       sequences_.push_back({entry.sequence, first_row, count});
@@ -112,7 +83,6 @@ class Executor final : public Decoder {
         if (index >= count - entry.logit_rows) sampled_rows_.push_back(first_row + index);
       }
     }
-    return {};
   }
 
   void Run(const Program::Instruction& instruction, const hearth::Step& step) {
@@ -168,6 +138,10 @@ Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> mode
     return Fail(ErrorCode::kInvalidArgument, "a step must have from 1 to {} rows", kMaxStepRows);
   }
   HEARTH_ASSIGN(const KernelSet* kernels, FindKernelSet(options.kernel_set));
+  if (model->graph() != nullptr) {
+    return CreateGraphDecoder(std::move(model), {kernels, &threads, options.memory},
+                              options.step_rows);
+  }
   const StepSetup setup{kernels,
                         &threads,
                         options.kv_type.value_or(model->info().kv_type),
@@ -176,6 +150,13 @@ Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> mode
   auto executor = std::make_unique<Executor>(std::move(model), setup, options);
   HEARTH_TRY(executor->AllocateMemory());
   return executor;
+}
+
+uint64_t WorkingBytes(const Model& model, const DecoderOptions& options) {
+  if (model.program() == nullptr) return 0;
+  const auto [all, sampled] = model.program()->floats_per_row;
+  return (all * options.step_rows + sampled * std::min(options.logit_rows, options.step_rows)) *
+         sizeof(float);
 }
 
 Result<std::string_view> ResolveKernelSet(std::string_view requested) {

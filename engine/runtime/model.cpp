@@ -1,44 +1,72 @@
 #include "engine/runtime/model.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <map>
 #include <set>
 
 #include "engine/ops/operators.h"
+#include "engine/package/content_hasher.h"
 #include "engine/package/package.h"
 #include "engine/runtime/program.h"
+#include "engine/runtime/state_layout.h"
 #include "engine/runtime/tensor_program.h"
 #include "engine/text/text_model.h"
 
 namespace hearth {
 namespace {
 
-// Tables of positions are mostly computed, not learned.
-uint64_t CountParameters(const PackageDescription& description) {
-  const GraphInfo& graph = description.graphs[0];
-  std::set<int> learned;
+// The tensors of the nodes whose operator passes `test`.
+std::set<int> TensorsOf(const GraphInfo& graph, bool (*test)(std::string_view)) {
+  std::set<int> tensors;
   for (const NodeInfo& node : graph.nodes) {
-    if (node.op == op::kRotary || node.op == op::kPositionRows) continue;
+    if (!test(node.op)) continue;
     for (const int id : node.inputs) {
-      if (id != kNone && graph.values[id].tensor != kNone) learned.insert(graph.values[id].tensor);
+      if (id != kNone && graph.values[id].tensor != kNone) tensors.insert(graph.values[id].tensor);
     }
   }
-  uint64_t count = 0;
-  for (const int tensor : learned) count += *ElementCount(description.tensors[tensor].shape);
-  return count;
+  return tensors;
+}
+
+// Tables of positions are mostly computed.
+bool IsLearned(std::string_view op) { return op != op::kRotary && op != op::kPositionRows; }
+bool IsRouted(std::string_view op) { return op == op::kExperts; }
+
+Result<StateLayout> LayOutStates(const GraphInfo& graph, const GenerationInfo& generation) {
+  const auto count = [](std::span<const Port> ports, Role role) {
+    return std::ranges::count(ports, role, &Port::role);
+  };
+  if (count(graph.inputs, Role::kTokens) != 1 || count(graph.outputs, Role::kLogits) != 1 ||
+      count(graph.outputs, Role::kState) != std::ssize(generation.states) ||
+      count(graph.outputs, Role::kNamed) + 1 + std::ssize(generation.states) !=
+          std::ssize(graph.outputs) ||
+      generation.vocabulary_size < 1 || generation.vocabulary_size > kMaxDimension) {
+    return Fail(ErrorCode::kBadFile, "the graph is not a decoder's");
+  }
+  return StateLayout::Of(generation.states);
 }
 
 ModelInfo Summarize(const Package& package, const Program* decoder) {
   const PackageDescription& description = package.description();
   ModelInfo info{.content_hash = package.ContentHashText(),
                  .file_bytes = package.header().file_bytes,
-                 .format_version = package.header().version,
-                 .parameters = CountParameters(description)};
+                 .format_version = package.header().version};
+  for (const int tensor : TensorsOf(description.graphs[0], IsLearned)) {
+    info.parameters += *ElementCount(description.tensors[tensor].shape);
+  }
+  for (const int tensor : TensorsOf(description.graphs[0], IsRouted)) {
+    info.routed_bytes += description.tensors[tensor].bytes();
+  }
+  if (const auto& generation = description.generation) {
+    info.vocabulary_size = generation->vocabulary_size;
+    info.context_length = generation->context_length;
+    info.kv_type = generation->kv_type;
+    info.defaults = generation->defaults;
+  }
   if (decoder != nullptr) {
     info.vocabulary_size = decoder->logits.width;
-    info.context_length = description.generation->context_length;
     info.layers = decoder->attention_layers;
-    info.kv_type = description.generation->kv_type;
-    info.defaults = description.generation->defaults;
     info.tokens_input = description.graphs[0].inputs[0].name;
     info.logits_output = description.graphs[0].outputs[0].name;
   }
@@ -69,6 +97,11 @@ Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const Operato
                                        operators != nullptr ? *operators : OperatorSet(),
                                        description.tensors, package.weights()));
     model->graph_ = std::make_unique<TensorProgram>(std::move(graph));
+    if (description.generation) {
+      HEARTH_ASSIGN(StateLayout layout,
+                    LayOutStates(description.graphs[0], *description.generation));
+      model->state_layout_ = std::make_unique<StateLayout>(std::move(layout));
+    }
   } else {
     HEARTH_ASSIGN(Program program, Program::Build(description, package.weights()));
     model->program_ = std::make_unique<Program>(std::move(program));
@@ -81,14 +114,25 @@ Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const Operato
 }
 
 Status Model::CheckGenerates() const {
-  if (program_) return {};
+  if (program_ || state_layout_) return {};
   return Fail(ErrorCode::kUnsupported,
               "the package holds a graph on tensors, not a language model that generates; hearth "
               "run runs it");
 }
 
-size_t Model::PageBytes(KvType type) const { return program_->page_bytes[static_cast<int>(type)]; }
+size_t Model::PageBytes(KvType type) const {
+  return program_ ? program_->page_bytes[static_cast<int>(type)] : state_layout_->page_bytes();
+}
+
+std::string Model::TextHash() const {
+  if (!text_) return "";
+  ContentHasher hasher;
+  hasher.Add(package_->description().text);
+  return fmt::format("{:02x}", fmt::join(hasher.Digest(), ""));
+}
 
 Status Model::VerifyContent() const { return package_->VerifyContent(); }
+
+void Model::ReleasePages() const { package_->ReleasePages(); }
 
 }  // namespace hearth

@@ -23,6 +23,7 @@
 #include "engine/package/generation_defaults.h"
 #include "engine/runtime/decoder.h"
 #include "engine/runtime/named_tensor.h"
+#include "engine/tensor/tensor_memory.h"
 
 namespace hearth {
 
@@ -30,8 +31,12 @@ class OperatorSet;
 class Package;
 struct Profile;
 struct Program;
+class StateLayout;
 struct TensorProgram;
 class TextModel;
+
+// Raise it whenever the same tokens could give KV pages with other bits, or in another layout.
+inline constexpr int kNumericsVersion = 1;
 
 struct ModelInfo {
   std::string content_hash;  // 32 hexadecimal digits.
@@ -39,13 +44,14 @@ struct ModelInfo {
   uint32_t format_version = 0;
   std::string quantization;  // "f32", "q8" or "q4": what most weights are stored as.
   uint64_t parameters = 0;
+  uint64_t routed_bytes = 0;  // Of the experts, few of which a token reads.
   // The rest is for decoders.
   int vocabulary_size = 0;
   int context_length = 0;
   int layers = 0;
   KvType kv_type = KvType::kF16;
   GenerationDefaults defaults;
-  std::string tokens_input;  // What the source graph calls these two.
+  std::string tokens_input;  // What the source of a fused one calls these two.
   std::string logits_output;
 };
 
@@ -64,13 +70,22 @@ class Model {
   // The graph of a package on the generic path. Null for a fused decoder.
   const TensorProgram* graph() const { return graph_.get(); }
 
-  // Refuses a package that is no fused decoder. The next two need one.
+  // Equal for two models that give ids the same meaning. Empty without a tokenizer.
+  std::string TextHash() const;
+
+  // That of a fused decoder. Null on the generic path.
+  const Program* program() const { return program_.get(); }
+
+  // Refuses a package that is no decoder, on either path. The next two need one.
   Status CheckGenerates() const;
-  const Program& program() const { return *program_; }
+  const StateLayout& state_layout() const { return *state_layout_; }
   size_t PageBytes(KvType type) const;
 
   // Reads the whole file, and compares it with the hash in its header.
   Status VerifyContent() const;
+
+  // Takes the file out of this process's resident memory, until it is next read.
+  void ReleasePages() const;
 
  private:
   Model();
@@ -78,6 +93,7 @@ class Model {
   std::unique_ptr<const Package> package_;
   std::unique_ptr<const Program> program_;
   std::unique_ptr<const TensorProgram> graph_;
+  std::unique_ptr<const StateLayout> state_layout_;
   std::unique_ptr<const TextModel> text_;
   ModelInfo info_;
 };
@@ -85,15 +101,19 @@ class Model {
 struct DecoderOptions {
   int step_rows = 128;  // With more, the rounded activations outgrow the L2 cache.
   int logit_rows = 16;
-  std::optional<KvType> kv_type;  // Unset: the package's.
-  std::string kernel_set;         // Empty: the best that this CPU runs.
-  Profile* profile = nullptr;     // If set, collects time by operator.
-  ValueObserver observer;         // May be empty.
+  std::optional<KvType> kv_type;         // Unset: the package's.
+  std::string kernel_set;                // Empty: the best that this CPU runs.
+  Profile* profile = nullptr;            // If set, collects time by operator.
+  ValueObserver observer;                // May be empty.
+  TensorMemory memory = TensorMemory();  // For the values of a decoder on the generic path.
 };
 
 // `threads` must outlive the decoder. Several decoders may share it if one thread steps them all.
 Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> model,
                                                ThreadPool& threads, const DecoderOptions& options);
+
+// What a decoder of the model holds besides KV pages, as far as every step touches it.
+uint64_t WorkingBytes(const Model& model, const DecoderOptions& options);
 
 // The name of the kernel set that `DecoderOptions::kernel_set` selects, or why it cannot run here.
 Result<std::string_view> ResolveKernelSet(std::string_view requested);

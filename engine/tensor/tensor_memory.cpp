@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -18,10 +19,12 @@ constexpr size_t kPageBytes = 4096;
 
 class TensorMemory::Blocks {
  public:
-  explicit Blocks(uint64_t limit) : limit_(limit) {}
+  Blocks(uint64_t limit, GrowthListener listener) : limit_(limit), listener_(std::move(listener)) {}
+
+  uint64_t mapped() const { return mapped_; }
 
   Result<Buffer> Take(size_t bytes) {
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
     if (const auto fit = spare_.lower_bound(bytes);
         fit != spare_.end() && fit->first <= 2 * bytes) {
       used_ += fit->first;
@@ -39,6 +42,9 @@ class TensorMemory::Blocks {
     }
     HEARTH_ASSIGN(Buffer block, Buffer::Allocate(bytes));
     used_ += bytes;
+    lock.unlock();
+    // The block is not resident until it is written.
+    if (listener_) listener_(bytes);
     mapped_ += bytes;
     return block;
   }
@@ -53,20 +59,25 @@ class TensorMemory::Blocks {
 
   void Trim(uint64_t spare_bytes) {
     const std::lock_guard lock(mutex_);
-    while (mapped_ - used_ > spare_bytes) mapped_ -= spare_.extract(std::prev(spare_.end())).key();
+    while (!spare_.empty() && mapped_ > used_ + spare_bytes)
+      mapped_ -= spare_.extract(std::prev(spare_.end())).key();
     peak_ = used_ + spare_bytes;
   }
 
  private:
   const uint64_t limit_;
+  const GrowthListener listener_;
   std::mutex mutex_;
   std::multimap<size_t, Buffer> spare_;
   uint64_t used_ = 0;
-  uint64_t mapped_ = 0;  // Used and spare.
+  std::atomic<uint64_t> mapped_ = 0;  // Used and spare.
   uint64_t peak_ = 0;
 };
 
-TensorMemory::TensorMemory(uint64_t limit_bytes) : blocks_(std::make_shared<Blocks>(limit_bytes)) {}
+TensorMemory::TensorMemory(uint64_t limit_bytes, GrowthListener listener)
+    : blocks_(std::make_shared<Blocks>(limit_bytes, std::move(listener))) {}
+
+uint64_t TensorMemory::held_bytes() const { return blocks_->mapped(); }
 
 void TensorMemory::Trim(uint64_t spare_bytes) const { blocks_->Trim(spare_bytes); }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "engine/base/result.h"
@@ -14,12 +15,18 @@ namespace hearth {
 
 class TensorMemory {
  public:
-  explicit TensorMemory(uint64_t limit_bytes = PhysicalBytes());
+  // Hears of memory before it is taken from the system, on the thread that asks for it.
+  using GrowthListener = std::function<void(uint64_t bytes)>;
+
+  explicit TensorMemory(uint64_t limit_bytes = PhysicalBytes(), GrowthListener listener = nullptr);
 
   static uint64_t PhysicalBytes();
 
   // The elements are not initialized.
   Result<Tensor> Allocate(ElementType type, Shape shape) const;
+
+  // Of the blocks in use, and of those that are kept for reuse.
+  uint64_t held_bytes() const;
 
   // Gives freed blocks back to the system, down to `spare_bytes`.
   void Trim(uint64_t spare_bytes) const;

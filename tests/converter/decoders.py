@@ -33,6 +33,8 @@ class Spec:
     bits: int = 0  # 0 for float weights.
     block: int = 32
     zeros: str = ""  # "packed" or "float".
+    experts: int = 0
+    sinks: str = ""  # "learned" or "smooth".
 
 
 def pack(codes, bits):
@@ -136,6 +138,7 @@ class Builder:
             *past,
             *self.lengths,
             *(self.tables if inside else []),
+            *(["", "", self.normal(spec.heads, deviation=2)] if spec.sinks == "learned" else []),
             domain=CONTRIB,
             outputs=[f"attended{layer}", *new],
             num_heads=spec.heads,
@@ -144,11 +147,26 @@ class Builder:
             rotary_interleaved=spec.interleaved,
             local_window_size=spec.window if layer == 0 else -1,
             softcap=spec.softcap,
+            smooth_softmax=int(spec.sinks == "smooth"),
         )
         return self.linear(attended, widths[0], spec.hidden)
 
+    def mixture(self, x):
+        """As gpt-oss has it."""
+        spec = self.spec
+        logits = self.node("MatMul", x, self.normal(spec.hidden, spec.experts))
+        inputs = [x, self.node("Reshape", logits, self.constant([-1, spec.experts]))]
+        for rows, columns in ((2 * spec.ffn, spec.hidden), (spec.hidden, spec.ffn)):
+            inputs.append(self.normal(spec.experts, rows, columns, deviation=columns**-0.5))
+            inputs.append(self.normal(spec.experts, rows))
+        curve = {"activation_alpha": 1.702, "activation_beta": 1.0, "swiglu_limit": 1.5}
+        curve |= {"activation_type": "swiglu", "swiglu_fusion": 1}
+        return self.node("MoE", *inputs, domain=CONTRIB, k=2, normalize_routing_weights=1, **curve)
+
     def feed_forward(self, x):
         spec = self.spec
+        if spec.experts:
+            return self.mixture(x)
         if spec.packed_qkv:
             both = self.linear(x, spec.hidden, 2 * spec.ffn)
             gate, up = self.node("Split", both, self.constant([spec.ffn] * 2), outputs=2, axis=-1)
@@ -230,7 +248,10 @@ def widened(model):
 
 
 def onnxruntime_logits(model, tokens, head_size=None):
-    session = onnxruntime.InferenceSession(widened(model).SerializeToString())
+    options = onnxruntime.SessionOptions()
+    # Its rewrites would round the activations of a product with quantized weights.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(widened(model).SerializeToString(), options)
     known = {
         "input_ids": np.array([tokens]),
         "attention_mask": np.ones((1, len(tokens)), np.int64),

@@ -75,6 +75,7 @@ def dynamo(opset):
 
 
 EXPORTS = {
+    "bloom": ("bloom", {}, optimum),
     "gemma2": (
         "gemma2",
         GEMMA | {"attn_logit_softcapping": 3.0, "final_logit_softcapping": 4.0},
@@ -110,6 +111,17 @@ EXPORTS = {
     "phi3": ("phi3", GATED | {"original_max_position_embeddings": 128}, optimum),
     "qwen2": ("qwen2", GATED, optimum),
     "qwen3-dynamo-23": ("qwen3", GATED, dynamo(23)),
+    "qwen3_moe": (
+        "qwen3_moe",
+        GATED
+        | {
+            "num_experts": 5,
+            "num_experts_per_tok": 2,
+            "moe_intermediate_size": 24,
+            "norm_topk_prob": True,
+        },
+        optimum,
+    ),
     "stablelm": ("stablelm", GATED | {"partial_rotary_factor": 0.5}, optimum),
 }
 

@@ -38,6 +38,12 @@ EXPORTS = [
     ("gemma2", {"sliding_window": 20, "query_pre_attn_scalar": 32}, "fp32", "cpu"),
     ("phi3", {"original_max_position_embeddings": 256}, "fp32", "cpu"),
     ("granite", {"residual_multiplier": 0.5, "logits_scaling": 2.0}, "fp32", "cpu"),
+    (
+        "gpt_oss",
+        {"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 20},
+        "int4",
+        "cpu",
+    ),
 ]
 
 
@@ -71,10 +77,7 @@ def for_the_cpu(model):
     return model
 
 
-@pytest.mark.parametrize(("kind", "options", "precision", "provider"), EXPORTS, ids=str)
-def test_an_export_matches_onnxruntime(
-    kind, options, precision, provider, tmp_path, convert, logits_of
-):
+def build(kind, options, precision, provider, tmp_path):
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
@@ -86,7 +89,14 @@ def test_an_export_matches_onnxruntime(
     builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-c", tmp_path / "cache"]
     flags = ["-i", checkpoint, "-o", export, "-p", precision, "-e", provider]
     subprocess.run(builder + flags, check=True, capture_output=True)
+    return export
 
+
+@pytest.mark.parametrize(("kind", "options", "precision", "provider"), EXPORTS, ids=str)
+def test_an_export_matches_onnxruntime(
+    kind, options, precision, provider, tmp_path, convert, logits_of
+):
+    export = build(kind, options, precision, provider, tmp_path)
     model = for_the_cpu(onnx.load(export / "model.onnx"))
     np.testing.assert_allclose(
         logits_of(convert(export, "--quant", "f32"), TOKENS),
@@ -94,6 +104,16 @@ def test_an_export_matches_onnxruntime(
         atol=1e-4,
         rtol=1e-4,
     )
+
+
+def test_the_context_ends_where_longrope_changes_its_tables(tmp_path, hearth, logits_of):
+    factors = {"type": "longrope", "short_factor": [1.5] * 16, "long_factor": [4.0] * 16}
+    options = {"original_max_position_embeddings": 100, "rope_scaling": factors}
+    export, package = build("phi3", options, "fp32", "cpu", tmp_path), tmp_path / "phi3.hearth"
+    report = hearth.report(export, "-o", package, "--quant", "f32")
+    assert (report["path"], report["context_length"]) == ("fused", 100)
+    expected = onnxruntime_logits(onnx.load(export / "model.onnx"), TOKENS, SHAPE["head_dim"])
+    np.testing.assert_allclose(logits_of(package, TOKENS), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_the_weightless_graph_is_what_the_exporter_writes(

@@ -1,30 +1,14 @@
 """Decoders from optimum and the dynamo exporter (make_exports.py), against ONNX Runtime."""
 
-import lzma
-from pathlib import Path
-
 import numpy as np
-import onnx
 import pytest
 from decoders import decoder, onnxruntime_logits
+from exports import FOLDER, TOKENS, exported, insert_after, lift
 from graphs import ints, node, subgraph
 from onnx import TensorProto, helper, numpy_helper
 
-EXPORTS = Path(__file__).parents[1] / "data/exports"
-NAMES = sorted(path.name.removesuffix(".onnx.xz") for path in EXPORTS.iterdir())
-# Past the sliding windows, and across three KV pages.
-TOKENS = np.random.default_rng(4).integers(0, 96, 90).tolist()
-
-
-def exported(name):
-    return onnx.ModelProto.FromString(lzma.decompress((EXPORTS / f"{name}.onnx.xz").read_bytes()))
-
-
-def lift(hearth, source, context=128, quant="f32"):
-    path = hearth.save(source)
-    path.with_name("config.json").write_text(f'{{"max_position_embeddings": {context}}}')
-    package = path.with_suffix(".hearth")
-    return package, hearth.report(path, "-o", package, "--quant", quant, "--verify")
+# BLOOM adds ALiBi to its scores, so it stays generic.
+NAMES = sorted({path.name.removesuffix(".onnx.xz") for path in FOLDER.iterdir()} - {"bloom"})
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -72,17 +56,6 @@ def test_a_merged_decoder_lifts_its_cached_branch(hearth, logits_of):
     package, report = lift(hearth, source)
     assert report["path"] == "fused"
     np.testing.assert_allclose(logits_of(package, TOKENS), expected, atol=1e-4, rtol=1e-4)
-
-
-def insert_after(source, op, nodes, **weights):
-    """`nodes` take the first such node's output as "before", and give "after" in its place."""
-    target = next(each for each in source.graph.node if each.op_type == op)
-    nodes[-1].output[0], target.output[0] = target.output[0], "before"
-    source.graph.node.extend(nodes)
-    source.graph.initializer.extend(
-        numpy_helper.from_array(np.asarray(w), n) for n, w in weights.items()
-    )
-    return source
 
 
 def test_the_context_ends_with_the_table_of_positions(hearth):

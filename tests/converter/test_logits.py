@@ -22,6 +22,8 @@ FLOAT = {
     "layer norm": {"layer_norm": True, "activation": "Gelu", "kv_heads": 4},
     "odd widths": {"hidden": 50, "ffn": 77, "heads": 3, "kv_heads": 1, "activation": "Relu"},
     "quick gelu": {"activation": "com.microsoft.QuickGelu"},
+    "sinks": {"sinks": "learned", "window": 5},
+    "smooth softmax": {"sinks": "smooth"},
 }
 QUANTIZED = {
     "int4": {"bits": 4},

@@ -1,9 +1,12 @@
 """Conversations, and KV under a memory budget."""
 
 import json
+import shutil
+from pathlib import Path
 
 from harness import finish
 
+DATA = Path(__file__).parents[1] / "data"
 PAGE_TOKENS = 32
 
 
@@ -69,3 +72,29 @@ def test_the_configured_kv_type_decides_the_size_of_a_page(daemon):
         daemon.start(config=f'kv_type = "{kv_type}"').generate("tiny", [5, 6], 1)
         sizes.append(daemon.status()["kv_bytes"])
     assert sizes[0] < sizes[1] == sizes[2] / 2
+
+
+def test_history_that_renders_differently_rewinds_to_the_first_other_token(
+    unstarted, convert, tmp_path
+):
+    export = shutil.copytree(DATA / "qwen3-genai-fp32", tmp_path / "export")
+    # As Qwen3's does with reasoning, it drops a part of all but the last message.
+    (export / "chat_template.jinja").write_text(
+        "{% for m in messages %}{{ m.content if loop.last else m.content.split('#')[0] }};"
+        "{% endfor %}"
+    )
+    daemon = unstarted.start()
+    daemon.run("add", "m", convert(export))
+    history = daemon.folder / "history.json"
+
+    def turn(*contents):
+        history.write_text(json.dumps([{"role": "user", "content": text} for text in contents]))
+        return daemon.json("chat", "m", "--max-tokens=6", "--messages", history)["turns"][0]
+
+    kept = "one two three four five six seven eight nine ten " * 2 + "eleven"
+    turn(f"{kept}#dropped later")
+    warm = turn(f"{kept}#dropped later", "next")
+    assert warm["cached_tokens"] == len(daemon.json("tokenize", "m", stdin=kept)["tokens"])
+    daemon.stop()
+    daemon.start()
+    assert turn(f"{kept}#dropped later", "next")["tokens"] == warm["tokens"]

@@ -11,7 +11,7 @@ namespace {
 constexpr int kMaxStreams = 256;
 
 struct Arguments {
-  BenchSetup setup{.threads = AvailableCpus()};
+  BenchSetup setup;
   Workload workload;
   bool default_lengths = true;
   bool json = false;
@@ -42,6 +42,7 @@ Result<ModelInfo> ReadInfo(const Path& package) {
 
 Status Run(Arguments arguments) {
   BenchSetup& setup = arguments.setup;
+  setup.threads = AvailableCpus();
   Workload& workload = arguments.workload;
   if (!arguments.logits.empty()) {
     return WriteLogits(setup, workload.streams, arguments.logits, stdout);
@@ -80,6 +81,7 @@ Status Run(Arguments arguments) {
 Result<int> Main(int argc, char** argv) {
   Arguments arguments;
   BenchSetup& setup = arguments.setup;
+  setup.threads = AvailableCpus();
   Workload& workload = arguments.workload;
   std::string package, kv_type;
   CLI::App app("Measures a package in this process, without the daemon.", "hearth bench");

@@ -87,8 +87,8 @@ int Show(client::Client& daemon, const Options& options) {
   }
   for (const hearth_tensor* output : std::span(model.outputs, model.output_count))
     PrintField("output", output->name);
-  if (model.output_count > 0) return kExitSuccess;
-  PrintField("layers", model.layers);
+  if (model.vocabulary_size == 0) return kExitSuccess;
+  if (model.layers > 0) PrintField("layers", model.layers);
   PrintField("vocabulary", model.vocabulary_size);
   PrintField("context", model.context_length);
   PrintField("KV type", model.kv_type);

@@ -24,6 +24,15 @@ void ZeroBlindRows(const Tensor& scores, const Tensor& weights) {
   });
 }
 
+Result<Tensor> SoftmaxWithSinks(const OpCall& call, const Tensor& scores, const Tensor& sinks) {
+  if (!sinks.present()) return SoftmaxOfRows(call, scores);
+  HEARTH_ASSIGN(Tensor column, AlongAxis(sinks, scores, 1));
+  HEARTH_ASSIGN(column, Expand(call, column, Join(Dimensions(scores.shape(), 0, 3), {1})));
+  HEARTH_ASSIGN(const Tensor all, Concatenate(call, std::array{scores, column}, 3));
+  HEARTH_ASSIGN(const Tensor weights, SoftmaxOfRows(call, all));
+  return Narrow(call, weights, 3, 0, scores.dim(3));
+}
+
 // A mask may be shorter than the keys; it hides the rest.
 Result<Tensor> MaskAsBias(const OpCall& call, Tensor mask, ElementType type, int64_t keys) {
   if (!mask.present()) return mask;
@@ -114,7 +123,8 @@ Result<Tensor> BiasWhere(const OpCall& call, const Tensor& q, const Tensor& k,
 }
 
 Result<Attended> Attend(const OpCall& call, const Tensor& q, const Tensor& k, const Tensor& v,
-                        std::initializer_list<Tensor> biases, float scale, float softcap) {
+                        std::initializer_list<Tensor> biases, float scale, float softcap,
+                        const Tensor& sinks) {
   HEARTH_REQUIRE(k.dim(0) == q.dim(0) && k.dim(1) > 0 && q.dim(1) > 0 && q.dim(1) % k.dim(1) == 0 &&
                      Dimensions(k.shape(), 0, 3) == Dimensions(v.shape(), 0, 3),
                  "the queries {}, keys {} and values {} do not fit together", Describe(q.shape()),
@@ -138,7 +148,7 @@ Result<Attended> Attend(const OpCall& call, const Tensor& q, const Tensor& k, co
                    Describe(bias.shape()), Describe(shape));
   }
   result.scores[2] = scores;
-  HEARTH_ASSIGN(result.scores[3], SoftmaxOfRows(call, scores));
+  HEARTH_ASSIGN(result.scores[3], SoftmaxWithSinks(call, scores, sinks));
   ZeroBlindRows(scores, result.scores[3]);
   HEARTH_ASSIGN(const Tensor out,
                 MatMul(call, result.scores[3].WithShape(Join(grouped, {k.dim(2)})), v));

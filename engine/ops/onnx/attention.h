@@ -24,8 +24,10 @@ struct Attended {
 
 // Query heads share KV heads in groups. A `scale` of 0 is 1 / sqrt(size), and a `softcap` of 0 is
 // none. Biases that are present are added to the scores. A query that sees no key gives zeros.
+// A head's sink is one more score, whose weight goes to no value.
 Result<Attended> Attend(const OpCall& call, const Tensor& q, const Tensor& k, const Tensor& v,
-                        std::initializer_list<Tensor> biases, float scale, float softcap);
+                        std::initializer_list<Tensor> biases, float scale, float softcap,
+                        const Tensor& sinks = {});
 
 // Turns the first dimensions of each head. The tables are [batch, position, pairs].
 Result<Tensor> Rotate(const OpCall& call, const Tensor& x, const Tensor& cos, const Tensor& sin,

@@ -52,10 +52,11 @@ Result<Tensor> PaddingBias(const OpCall& call, const Heads& heads, const Tensor&
   return AddBias(call, causal, bias);
 }
 
-Status GiveAttended(OpCall& call, const Heads& heads, const Tensor& limits, const Tensor& bias) {
+Status GiveAttended(OpCall& call, const Heads& heads, const Tensor& limits, const Tensor& bias,
+                    const Tensor& sinks = {}) {
   HEARTH_ASSIGN(const Attended attended,
                 Attend(call, heads[0], heads[1], heads[2], {limits, bias},
-                       call.node().Float("scale", 0), call.node().Float("softcap", 0)));
+                       call.node().Float("scale", 0), call.node().Float("softcap", 0), sinks));
   return call.Give(JoinHeads(call, attended.out));
 }
 
@@ -102,6 +103,8 @@ enum GqaInput : size_t {
   kSin,
   kPositions,
   kBias,
+  kSinks,
+  kCacheScales,
   kNorms = 14
 };
 
@@ -154,8 +157,8 @@ Result<Heads> GroupedHeads(const OpCall& call) {
 
 Status GroupQueryAttention(OpCall& call) {
   const NodeInfo& node = call.node();
-  if (call.has(kBias + 1) || call.has(kBias + 2) || call.has(kBias + 3)) {
-    return Fail(ErrorCode::kUnsupported, "head sinks and quantized caches are not implemented");
+  if (call.has(kCacheScales) || call.has(kCacheScales + 1)) {
+    return Fail(ErrorCode::kUnsupported, "quantized caches are not implemented");
   }
   HEARTH_ASSIGN(Heads heads, GroupedHeads(call));
   const int64_t tokens = heads[0].dim(2);
@@ -186,16 +189,20 @@ Status GroupQueryAttention(OpCall& call) {
                   const int64_t behind = positions.data<int64_t>()[batch * tokens + query] - key;
                   return behind >= 0 && (window <= 0 || behind < window);
                 }));
-  return GiveAttended(call, heads, limits, call.in(kBias));
+  Tensor sinks = call.in(kSinks);
+  if (!sinks.present() && node.Int("smooth_softmax", 0) == 1) {
+    HEARTH_ASSIGN(sinks, Filled(call, heads[0].type(), {heads[0].dim(1)}, 0));
+  }
+  return GiveAttended(call, heads, limits, call.in(kBias), sinks);
 }
 
 constexpr OpSpec kOps[] = {
     {"com.microsoft.Attention", 1, "F F F? I? F? F?", 1,
      "do_rotary=0 mask_filter_value num_heads! qkv_hidden_sizes scale unidirectional",
      ProjectedAttention},
-    {"com.microsoft.GroupQueryAttention", 1, "F F? F? F? F? I I F? F? I? F? A? A? A? F? F?", 3,
+    {"com.microsoft.GroupQueryAttention", 1, "F F? F? F? F? I I F? F? I? F? F? A? A? F? F?", 3,
      "causal=1 do_rotary k_norm_epsilon kv_num_heads! local_window_size num_heads! q_norm_epsilon "
-     "qk_norm_epsilon rotary_interleaved scale sliding_window_cache smooth_softmax=0|-1 softcap",
+     "qk_norm_epsilon rotary_interleaved scale sliding_window_cache smooth_softmax softcap",
      GroupQueryAttention},
     {"com.microsoft.MultiHeadAttention", 1, "F F F F? I? F? F? F?", 3,
      "mask_filter_value num_heads! scale unidirectional", MultiHeadAttention},

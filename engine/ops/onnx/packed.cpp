@@ -1,18 +1,23 @@
-// Products, convolutions and look-ups with weights that the converter has laid out in panels.
+// The operators whose weights the converter has laid out in panels.
 #include <algorithm>
 
 #include "engine/base/thread_pool.h"
+#include "engine/ops/expert_bank.h"
 #include "engine/ops/float_product.h"
 #include "engine/ops/onnx/indices.h"
 #include "engine/ops/onnx/op_tables.h"
 #include "engine/ops/onnx/tensor_math.h"
 #include "engine/ops/onnx/window.h"
+#include "engine/ops/operators.h"
 
 namespace hearth {
 namespace {
 
 // So that a product has work for every thread, however small its inputs look.
 constexpr int64_t kHeavy = 1 << 20;
+
+// With more, the rounded activations outgrow the L2 cache.
+constexpr int64_t kPassRows = 128;
 
 Status CheckOperands(const OpCall& call, int64_t depth) {
   const Weights& weights = *call.in(1).weights();
@@ -30,8 +35,6 @@ void Run(const OpCall& call, const FloatProduct& product) {
 }
 
 Status MultiplyQuantized(const OpCall& call, const QuantizedMatrix& matrix, const Tensor& y) {
-  // With more, the rounded activations outgrow the L2 cache.
-  constexpr int64_t kPassRows = 128;
   const PanelLayout& layout = matrix.layout;
   const ProductKernels product = call.kernels().product(layout.format);
   const int64_t rows = y.size() / layout.rows, most = std::min(rows, kPassRows);
@@ -129,9 +132,58 @@ Status Lookup(OpCall& call) {
   return call.Give(Convert(call, y, type));
 }
 
+Result<ExpertBank> BankOf(const OpCall& call) {
+  const NodeInfo& node = call.node();
+  HEARTH_ASSIGN(const Activation activation, ParseActivation(node.Text("function", "")));
+  ExpertBank::Biases biases;
+  for (size_t part = 0; part < biases.size(); ++part) {
+    const Tensor& bias = call.in(expert_input::kBiases + part);
+    if (!bias.hollow()) biases[part] = std::span(bias.data<float>(), bias.size());
+  }
+  std::vector<Weights> matrices;
+  for (const Tensor& matrix : call.inputs().subspan(expert_input::kMatrices)) {
+    matrices.push_back(*matrix.weights());
+  }
+  return ExpertBank::Create({activation, node.Int("gated", 1) != 0, node.Float("alpha", 1),
+                             node.Float("beta", 0), node.Float("limit", 0)},
+                            std::move(matrices), biases);
+}
+
+Status Experts(OpCall& call) {
+  const Tensor& x = call.in(expert_input::kX);
+  const Tensor& shares = call.in(expert_input::kShares);
+  HEARTH_ASSIGN(const ExpertBank bank, BankOf(call));
+  const int64_t width = bank.width(), rows = x.size() / width;
+  HEARTH_REQUIRE(HeldAs(x.type()) == ElementType::kFloat32 && x.rank() > 0 && x.dim(-1) == width,
+                 "its experts take {} floats, which does not fit {}", width, Describe(x));
+  HEARTH_REQUIRE(shares.rank() > 0 && shares.dim(-1) <= kMaxDimension &&
+                     shares.size() == rows * shares.dim(-1) &&
+                     shares.size() == call.in(expert_input::kChoices).size(),
+                 "its routing {} does not fit {}", Describe(shares.shape()), Describe(x.shape()));
+  HEARTH_ASSIGN(const Tensor y, call.New(x.type(), x.shape()));
+  if (y.data() == nullptr) return call.Give(y);
+  HEARTH_ASSIGN(const Tensor choices,
+                Convert(call, call.in(expert_input::kChoices), ElementType::kFloat32));
+  const size_t bytes =
+      bank.ScratchBytes(call.kernels(), static_cast<int>(std::min(rows, kPassRows)));
+  HEARTH_ASSIGN(const Tensor scratch, call.New(ElementType::kUint8, {static_cast<int64_t>(bytes)}));
+  for (int64_t start = 0; start < rows; start += kPassRows) {
+    const auto of = [&](const Tensor& tensor) {
+      const int64_t stride = tensor.size() / rows;
+      return StridedRows{tensor.data<float>() + start * stride, static_cast<size_t>(stride)};
+    };
+    bank.Run(call.kernels(), call.threads(),
+             {static_cast<int>(std::min(kPassRows, rows - start)), static_cast<int>(shares.dim(-1)),
+              of(x), of(shares), of(choices), of(y)},
+             scratch.data());
+  }
+  return call.Give(y);
+}
+
 constexpr OpSpec kOps[] = {
     {op::kConv, 1, "F W F?", 1, HEARTH_WINDOW_ATTRIBUTES, Conv},
     {op::kDense, 1, "F W F?", 1, "", Dense},
+    {op::kExperts, 1, "F F I F? F? F? W*", 1, "alpha beta function! gated limit", Experts},
     {op::kLookup, 1, "I W", 1, "dtype", Lookup},
 };
 

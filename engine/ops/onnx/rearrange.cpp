@@ -237,16 +237,19 @@ Result<Tensor> Narrow(const OpCall& call, const Tensor& x, int axis, int64_t fir
 }
 
 Result<Tensor> Concatenate(const OpCall& call, std::span<const Tensor> parts, int axis) {
-  Shape shape = parts[0].shape();
-  HEARTH_TRY(CheckAxis(axis, parts[0].rank()));
+  const auto filled =
+      std::find_if(parts.begin(), parts.end(), [](const Tensor& part) { return part.size() > 0; });
+  const Tensor& model = filled != parts.end() ? *filled : parts[0];
+  Shape shape = model.shape();
+  HEARTH_TRY(CheckAxis(axis, model.rank()));
   shape[axis] = 0;
   for (const Tensor& part : parts) {
     Shape rest = part.shape();
     if (rest.size() == shape.size()) rest[axis] = shape[axis];
-    // PyTorch joins an empty vector to anything, and its exports do too.
+    // As in PyTorch and ONNX Runtime, an empty tensor joins anything.
     if (rest != shape && part.size() == 0) continue;
     HEARTH_REQUIRE(rest == shape && HeldAs(part.type()) == HeldAs(parts[0].type()),
-                   "{} and {} do not join along axis {}", Describe(parts[0]), Describe(part), axis);
+                   "{} and {} do not join along axis {}", Describe(model), Describe(part), axis);
     shape[axis] += part.dim(axis);
   }
   HEARTH_ASSIGN(Tensor y, call.New(parts[0].type(), shape));

@@ -61,7 +61,9 @@ struct Rig {
 
   void Step() {
     uint64_t bound = pool.used_bytes();
-    for (const Generation* generation : all) bound += batcher.BytesToStep(*generation);
+    for (const Generation* each : all) {
+      bound += each->cache().BytesToReserve(each->next_cache_size() - each->cache().size());
+    }
     batcher.Step(all);
     EXPECT_LE(pool.used_bytes(), bound);
     for (const Generation* generation : all) {

@@ -1,0 +1,27 @@
+// How a language model that could not be lifted generates. That is found by running it: a graph
+// generates if two steps give the logits that one longer step does.
+#pragma once
+
+#include "converter/graph/graph.h"
+#include "engine/ops/onnx/operator_set.h"
+
+namespace hearth {
+
+struct GenericDecoder {
+  std::vector<Role> inputs;
+  std::vector<Role> outputs;
+  int vocabulary_size = 0;
+  std::vector<StateInfo> states;  // Without any, each step runs the whole sequence again.
+};
+
+// A failure says why the graph does not generate.
+Result<GenericDecoder> FindGenericDecoder(Graph graph, int context_length,
+                                          const OperatorSet& operators, const OpContext& context);
+
+// Whether `width` values for a token can be logits, given the rows of the table that embeds it.
+inline bool FitsVocabulary(int64_t width, int64_t table_rows) {
+  // A table may be padded, or have a few tokens that are never generated.
+  return width <= table_rows && width >= table_rows - table_rows / 10;
+}
+
+}  // namespace hearth

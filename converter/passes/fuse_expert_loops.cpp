@@ -1,0 +1,297 @@
+// A traced mixture picks each expert's tokens, runs its network on them, and scatters the results
+// back. The networks are found by pattern. The picking and scattering, which each exporter spells
+// in its own way, are run with stand-ins for them, and must give the weighted sum.
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "converter/passes/experts.h"
+#include "converter/passes/passes.h"
+#include "engine/ops/onnx/op_tables.h"
+#include "engine/ops/onnx/tensor_math.h"
+#include "engine/ops/operators.h"
+#include "engine/tensor/difference.h"
+
+namespace hearth {
+namespace {
+
+// How many nodes after the last expert's network the sum may be complete.
+constexpr int kMostStepsToSum = 16;
+
+struct Expert {
+  ValueId picked;  // The rows that it is given.
+  ValueId out;
+  std::array<ValueId, 3> matrices;
+  std::string function;
+};
+
+struct Loop {
+  std::vector<Expert> experts;
+  ValueId x = kNone;
+  ValueId shares = kNone;
+  const Node* top_k = nullptr;
+  ValueId sum = kNone;
+};
+
+bool IsGather(const Node& node) { return node.op.starts_with("Gather"); }
+
+bool OnlyMoves(const Node& node) {
+  return IsGather(node) || node.op == "Flatten" || node.op == "Identity" || node.op == "Reshape" ||
+         node.op == "Squeeze" || node.op == "Transpose" || node.op == "Unsqueeze";
+}
+
+std::optional<std::string> FunctionOf(const Node& node) {
+  if (node.op == "Swish" && node.Float("alpha", 1) == 1) return "silu";
+  if (node.op == "Gelu") return node.Text("approximate", "none") == "tanh" ? "gelu_tanh" : "gelu";
+  return node.op == "Relu" ? std::optional("relu") : std::nullopt;
+}
+
+float StandInFactor(size_t expert) { return static_cast<float>(expert + 2); }
+
+class LoopFinder {
+ public:
+  LoopFinder(const Graph& graph, const OperatorSet& operators, const OpContext& context)
+      : graph_(graph),
+        operators_(operators),
+        context_(context),
+        producers_(Producers(graph)),
+        readers_(graph.values.size()) {
+    for (const Node& node : graph.nodes) {
+      for (const ValueId id : node.inputs) {
+        if (id != kNone && node.op != "Shape") readers_[id] = &node;
+      }
+    }
+  }
+
+  std::vector<Loop> Run() const {
+    std::map<ValueId, Loop> by_input;
+    for (const Node& node : graph_.nodes) {
+      const std::optional<Expert> expert = ExpertEndingAt(node);
+      const ValueId x = expert ? PickedFrom(expert->picked) : kNone;
+      if (x != kNone) by_input[x].experts.push_back(*expert);
+    }
+    std::vector<Loop> loops;
+    for (auto& [x, loop] : by_input) {
+      loop.x = x;
+      if (Complete(loop)) loops.push_back(std::move(loop));
+    }
+    return loops;
+  }
+
+ private:
+  const Node* Made(ValueId id, std::string_view op) const {
+    const Node* node = id != kNone ? producers_[id] : nullptr;
+    return node != nullptr && node->op == op ? node : nullptr;
+  }
+
+  const Node* Product(ValueId id) const {
+    const Node* node = Made(id, op::kDense);
+    return node != nullptr && node->Input(2) == kNone ? node : nullptr;
+  }
+
+  // down(activation(gate(x)) * up(x))
+  std::optional<Expert> ExpertEndingAt(const Node& down) const {
+    const Node* gated = Product(down.Output(0)) != nullptr ? Made(down.inputs[0], "Mul") : nullptr;
+    for (size_t side = 0; gated != nullptr && gated->inputs.size() == 2 && side < 2; ++side) {
+      const Node* activation =
+          gated->inputs[side] != kNone ? producers_[gated->inputs[side]] : nullptr;
+      const auto function = activation != nullptr ? FunctionOf(*activation) : std::nullopt;
+      const Node* gate = function ? Product(activation->Input(0)) : nullptr;
+      const Node* up = Product(gated->inputs[1 - side]);
+      if (gate == nullptr || up == nullptr || gate->inputs[0] != up->inputs[0]) continue;
+      return Expert{up->inputs[0],
+                    down.outputs[0],
+                    {gate->inputs[1], up->inputs[1], down.inputs[1]},
+                    *function};
+    }
+    return std::nullopt;
+  }
+
+  // The value that `id` holds gathered elements of, or kNone.
+  ValueId PickedFrom(ValueId id) const {
+    bool gathers = false;
+    for (; id != kNone && producers_[id] != nullptr && OnlyMoves(*producers_[id]);
+         id = producers_[id]->Input(0)) {
+      // A router may gather its weights too.
+      if (gathers && producers_[id]->op == "GatherElements") break;
+      gathers |= IsGather(*producers_[id]);
+    }
+    return gathers ? id : kNone;
+  }
+
+  bool Complete(Loop& loop) const {
+    const Expert& last = loop.experts.back();
+    const Node* next = readers_[last.out];
+    if (next == nullptr || next->op != "Mul" || next->inputs.size() != 2 ||
+        std::ranges::count(loop.experts, last.function, &Expert::function) !=
+            std::ssize(loop.experts)) {
+      return false;
+    }
+    loop.shares = PickedFrom(next->inputs[next->inputs[0] == last.out ? 1 : 0]);
+    bool scattered = false;
+    for (int step = 0; loop.shares != kNone && next != nullptr && step < kMostStepsToSum; ++step) {
+      loop.sum = next->Output(0);
+      if (loop.sum == kNone) break;
+      scattered |= next->op.starts_with("Scatter");
+      if (scattered && CheckSum(loop)) return true;
+      next = readers_[loop.sum];
+    }
+    return false;
+  }
+
+  // The nodes between the loop's inputs and its sum, in order. Also finds its TopK.
+  Result<std::set<const Node*>> NodesOf(Loop& loop) const {
+    std::map<ValueId, ValueId> stand_ins;
+    for (const Expert& expert : loop.experts) stand_ins[expert.out] = expert.picked;
+    std::set<const Node*> nodes;
+    for (std::vector<ValueId> open = {loop.sum}; !open.empty();) {
+      const ValueId id = open.back();
+      open.pop_back();
+      if (id == kNone || id == loop.x || id == loop.shares || graph_.values[id].constant) continue;
+      const Node* node = producers_[id];
+      HEARTH_REQUIRE(node != nullptr, "it reads something else");
+      if (node->op == "TopK") {
+        HEARTH_REQUIRE(id == node->Output(1) && (loop.top_k == nullptr || loop.top_k == node),
+                       "it has two routers");
+        loop.top_k = node;
+      } else if (nodes.insert(node).second) {
+        const std::span<const ValueId> inputs =
+            stand_ins.contains(id) ? std::span<const ValueId>(&stand_ins[id], 1) : node->inputs;
+        open.insert(open.end(), inputs.begin(), inputs.end());
+      }
+    }
+    HEARTH_REQUIRE(loop.top_k != nullptr, "it has no router");
+    return nodes;
+  }
+
+  Result<Tensor> RunWithStandIns(const Loop& loop, const std::set<const Node*>& nodes,
+                                 std::map<ValueId, Tensor> values) const {
+    std::map<ValueId, size_t> numbers;
+    for (const Expert& expert : loop.experts) numbers.emplace(expert.out, numbers.size());
+    for (const Node* node : nodes) {
+      if (const auto number = numbers.find(node->Output(0)); number != numbers.end()) {
+        HEARTH_ASSIGN(values[number->first], Scale(OpCall(*node, context_, {}, false),
+                                                   values[loop.experts[number->second].picked],
+                                                   StandInFactor(number->second)));
+        continue;
+      }
+      std::vector<Tensor> operands;
+      for (const ValueId id : node->inputs) {
+        operands.push_back(values[id]);
+        if (id == kNone || !graph_.values[id].constant) continue;
+        HEARTH_ASSIGN(operands.back(), graph_.values[id].constant->ToTensor(context_.memory));
+      }
+      HEARTH_ASSIGN(const CheckedNode checked, operators_.Check(*node));
+      HEARTH_ASSIGN(const std::vector<Tensor> outputs, checked.Call(context_, operands));
+      for (size_t index = 0; index < outputs.size(); ++index) {
+        if (node->outputs[index] != kNone) values[node->outputs[index]] = outputs[index];
+      }
+    }
+    return values[loop.sum];
+  }
+
+  Status CheckSum(Loop& loop) const {
+    HEARTH_ASSIGN(const std::set<const Node*> nodes, NodesOf(loop));
+    const int64_t experts = std::ssize(loop.experts);
+    const ValueId given_k = loop.top_k->Input(1);
+    const auto count = given_k != kNone ? graph_.values[given_k].constant : nullptr;
+    const int64_t k = count && count->size() == 1 ? count->Ints()[0] : loop.top_k->Int("k", 0);
+    HEARTH_REQUIRE(k > 0 && k <= experts, "it does not choose among its experts");
+
+    // Each expert is chosen, some by two tokens. The numbers are exact as half floats.
+    const int64_t tokens = experts / k + 2;
+    const int64_t width = graph_.values[loop.experts[0].matrices[0]].matrix->columns();
+    std::vector<int64_t> choices;
+    std::vector<float> shares, x, expected;
+    for (int64_t token = 0; token < tokens; ++token) {
+      float factor = 0;
+      for (int64_t at = token * k; at < (token + 1) * k; ++at) {
+        choices.push_back(at % experts);
+        shares.push_back(static_cast<float>(at % 7 + 1) / 8);
+        factor += shares.back() * StandInFactor(at % experts);
+      }
+      for (int64_t column = 0; column < width; ++column) {
+        x.push_back(static_cast<float>((token * 5 + column) % 16 - 7) / 8);
+        expected.push_back(factor * x.back());
+      }
+    }
+    constexpr Tolerance kHalfFloats{.relative = 4e-3};
+    for (const Shape& shape : {Shape{1, tokens, width}, Shape{tokens, width}}) {
+      const Result<Tensor> sum =
+          RunWithStandIns(loop, nodes,
+                          {{loop.x, Tensor::Of(shape, x)},
+                           {loop.shares, Tensor::Of({tokens, k}, shares)},
+                           {loop.top_k->outputs[1], Tensor::Of({tokens, k}, choices)}});
+      if (sum && !sum->hollow() && sum->shape() == Shape{tokens, width} &&
+          Compare(*sum, Tensor::Of({tokens, width}, expected), kHalfFloats).mismatches == 0) {
+        return {};
+      }
+    }
+    return Fail(ErrorCode::kUnsupported, "it is not a weighted sum of its experts");
+  }
+
+  const Graph& graph_;
+  const OperatorSet& operators_;
+  const OpContext& context_;
+  const std::vector<const Node*> producers_;
+  std::vector<const Node*> readers_;  // The last of each value's elements.
+};
+
+// In place of `last`, which made the sum.
+void EmitExperts(Graph& graph, const Loop& loop, const Node& last) {
+  const auto emit = [&](std::string_view op, std::vector<ValueId> inputs, ValueId out,
+                        Attributes attributes) {
+    graph.nodes.push_back({{last.name,
+                            std::string(op),
+                            std::move(inputs),
+                            {out},
+                            std::move(attributes),
+                            kNewestOpset},
+                           last.source_op,
+                           last.origin});
+  };
+  const Expert& first = loop.experts[0];
+  const Constant rows = Constant::Of<int64_t>(
+      ElementType::kInt64, {2}, {-1, graph.values[first.matrices[0]].matrix->columns()});
+  const ValueId shape = graph.Add(
+      {.type = rows.type, .shape = rows.shape, .constant = std::make_shared<const Constant>(rows)});
+  std::vector<ValueId> inputs = {graph.Add({}), loop.shares, loop.top_k->outputs[1],
+                                 kNone,         kNone,       kNone};
+  emit("Reshape", {loop.x, shape}, inputs[0], {});
+  for (const Expert& expert : loop.experts) {
+    inputs.insert(inputs.end(), expert.matrices.begin(), expert.matrices.end());
+  }
+  emit(op::kExperts, std::move(inputs), loop.sum,
+       {{"function", first.function},
+        {"gated", IntAttribute(1)},
+        {"alpha", FloatAttribute(1)},
+        {"beta", FloatAttribute(0)},
+        {"limit", FloatAttribute(0)}});
+}
+
+}  // namespace
+
+Result<bool> FuseExpertLoops(Graph& graph, const OperatorSet& operators, const OpContext& context) {
+  if (std::ranges::count(graph.nodes, "NonZero", &Node::op) == 0) return false;
+  Graph packed = graph;
+  HEARTH_TRY(PackWeights(packed, /*all_tables=*/false));
+  HEARTH_TRY(FusePatterns(packed));
+  RemoveDeadNodes(packed);
+  const std::vector<Loop> loops = LoopFinder(packed, operators, context).Run();
+  if (loops.empty()) return false;
+  const std::vector<Node> nodes = std::exchange(packed.nodes, {});
+  for (const Node& node : nodes) {
+    const auto loop = std::ranges::find(loops, node.Output(0), &Loop::sum);
+    if (loop == loops.end()) {
+      packed.nodes.push_back(node);
+    } else {
+      EmitExperts(packed, *loop, node);
+    }
+  }
+  RemoveDeadNodes(packed);
+  graph = std::move(packed);
+  HEARTH_TRY(Verify(graph));
+  return true;
+}
+
+}  // namespace hearth
