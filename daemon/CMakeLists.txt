@@ -1,26 +1,33 @@
 hearth_library(hearth_config
-  SOURCES config.cpp
+  SOURCES config.cpp machine.cpp
   PUBLIC hearth_base
   PRIVATE hearth_ipc tomlplusplus::tomlplusplus)
 
-hearth_library(hearth_registry
-  SOURCES registry/database.cpp registry/package_store.cpp registry/registry.cpp
-  PUBLIC hearth_base hearth_ipc
+hearth_protobuf(hearth_turn_schema ${PROJECT_SOURCE_DIR} daemon/conversations/turn.proto)
+hearth_library(hearth_stores
+  SOURCES conversations/conversation_store.cpp registry/database.cpp registry/package_store.cpp
+          registry/registry.cpp
+  PUBLIC hearth_base hearth_ipc hearth_turn_schema
   PRIVATE SQLite::SQLite3)
 
-hearth_library(hearth_resident
-  SOURCES scheduler/conversations.cpp scheduler/kv_store.cpp
-  PUBLIC hearth_cache)
+hearth_library(hearth_sharing
+  SOURCES memory/kv_store.cpp memory/snapshots.cpp scheduler/fair_share.cpp
+  PUBLIC hearth_cache
+  PRIVATE hearth_package)
 
 hearth_library(hearth_net
-  SOURCES call.cpp net/connection.cpp net/event_loop.cpp net/listener.cpp net/server.cpp
+  SOURCES call.cpp names.cpp net/connection.cpp net/event_loop.cpp net/listener.cpp
+          net/pressure_watch.cpp net/server.cpp
   PUBLIC hearth_base hearth_ipc PkgConfig::uv
-  PRIVATE PkgConfig::systemd)
+  PRIVATE PkgConfig::systemd PkgConfig::utf8proc)
 
 hearth_program(hearthd
-  SOURCES daemon.cpp graph_inputs.cpp main.cpp model_cache.cpp prepare.cpp
-          scheduler/graph_job.cpp scheduler/job.cpp scheduler/scheduler.cpp service.cpp workers.cpp
-  PRIVATE hearth_config hearth_net hearth_registry hearth_resident
+  SOURCES compute_requests.cpp conversation_requests.cpp daemon.cpp graph_inputs.cpp main.cpp
+          model_cache.cpp model_requests.cpp permissions.cpp prepare.cpp service.cpp workers.cpp
+          conversations/conversation_locks.cpp conversations/prompt.cpp memory/residents.cpp
+          scheduler/admission.cpp scheduler/generation_job.cpp scheduler/graph_job.cpp
+          scheduler/scheduler.cpp scheduler/usage.cpp
+  PRIVATE hearth_config hearth_net hearth_sharing hearth_stores
           hearth_generate hearth_runtime hearth_text
-          CLI11::CLI11 PkgConfig::systemd PkgConfig::utf8proc)
+          CLI11::CLI11 PkgConfig::systemd)
 target_compile_definitions(hearthd PRIVATE HEARTH_VERSION="${PROJECT_VERSION}")

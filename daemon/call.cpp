@@ -36,8 +36,28 @@ void Call::Send(ipc::Event event) const {
 }
 
 void Call::Finish(ipc::Event event) const {
+  ticket_.reset();
   event.set_last(true);
   Send(std::move(event));
+}
+
+void Call::FinishCancelled() const {
+  ipc::Event event;
+  event.mutable_finish()->set_reason(WhyCancelled());
+  Finish(std::move(event));
+}
+
+Status Call::Reply(ipc::Event event) const {
+  Finish(std::move(event));
+  return {};
+}
+
+void Call::Attempt(FunctionRef<Status()> task) const {
+  try {
+    if (const Status done = task(); !done) Refuse(done.error());
+  } catch (const std::exception& error) {
+    Refuse({ErrorCode::kInternal, error.what()});
+  }
 }
 
 void Call::Refuse(const Error& error) const {

@@ -8,9 +8,12 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "engine/base/file.h"
+#include "engine/base/function_ref.h"
 #include "engine/base/result.h"
 #include "ipc/hearth.pb.h"
 
@@ -18,9 +21,15 @@ namespace hearth {
 
 using Clock = std::chrono::steady_clock;
 
+inline double Seconds(Clock::duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
 // What the calls of one connection share.
 struct Peer {
   uid_t uid = 0;
+  std::vector<gid_t> groups;
+  std::string app;                          // What it calls itself.
   std::function<void(ipc::Event)> deliver;  // Queues the event for the loop.
   std::atomic<bool> stalled = false;
 };
@@ -31,26 +40,40 @@ class Call {
  public:
   Call(std::shared_ptr<const Peer> peer, uint64_t id) : peer_(std::move(peer)), id_(id) {}
 
+  const Peer& peer() const { return *peer_; }
   uid_t uid() const { return peer_->uid; }
   Clock::time_point received() const { return received_; }
 
   // The client is not reading, so nothing more should be produced for it yet.
   bool stalled() const { return peer_->stalled; }
 
-  bool cancelled() const { return cancelled_; }
-  void Cancel() { cancelled_ = true; }
+  bool cancelled() const { return why_cancelled_ != ipc::Finish::STOP; }
+  ipc::Finish::Reason WhyCancelled() const {
+    return cancelled() ? why_cancelled_.load() : ipc::Finish::CANCELLED;
+  }
+  void Cancel(ipc::Finish::Reason why = ipc::Finish::CANCELLED) { why_cancelled_ = why; }
+
+  // Keeps `ticket` until the call ends. Only before any other thread has the call.
+  void Hold(std::shared_ptr<const void> ticket) { ticket_ = std::move(ticket); }
 
   void Send(ipc::Event event) const;
 
   // Exactly one of these ends a call.
   void Finish(ipc::Event event) const;
+  void FinishCancelled() const;
   void Refuse(const Error& error) const;
+  // Finish, for a function that gives a Status.
+  Status Reply(ipc::Event event) const;
+
+  // Runs `task`, and refuses the call if that fails or throws.
+  void Attempt(FunctionRef<Status()> task) const;
 
  private:
   const std::shared_ptr<const Peer> peer_;
   const uint64_t id_;
   const Clock::time_point received_ = Clock::now();
-  std::atomic<bool> cancelled_ = false;
+  std::atomic<ipc::Finish::Reason> why_cancelled_ = ipc::Finish::STOP;  // STOP while it is not.
+  mutable std::shared_ptr<const void> ticket_;
 };
 
 // Serves requests. Both functions are called on the loop, and must return at once.

@@ -1,8 +1,12 @@
 #include "daemon/config.h"
 
+#include <grp.h>
+#include <pwd.h>
 #include <toml++/toml.h>
 
+#include <algorithm>
 #include <charconv>
+#include <tuple>
 #include <utility>
 
 #include "engine/base/thread_pool.h"
@@ -16,8 +20,9 @@ constexpr size_t kMaxConfigBytes = 32 << 10;
 // Past this a step only takes longer to notice a cancel, and needs more working memory.
 constexpr int kMaxStepRows = 4096;
 
-// Leaves most of the memory to the weights, which are page cache, and to the device's apps.
-constexpr uint64_t kDefaultBudgetDivisor = 4;
+// A year.
+constexpr int kMaxSeconds = 366 * 24 * 60 * 60;
+constexpr int kMaxCount = 65536;
 
 Failure Expected(std::string_view what) {
   return Fail(ErrorCode::kInvalidArgument, "expected {}", what);
@@ -25,25 +30,65 @@ Failure Expected(std::string_view what) {
 
 std::string_view TextOf(const toml::node& value) { return value.value_or(std::string_view()); }
 
-Status ReadInteger(const toml::node& value, int least, int most, int& target) {
-  const auto number = value.value_exact<int64_t>();
-  if (!number || *number < least || *number > most) {
-    return Expected(fmt::format("an integer from {} to {}", least, most));
-  }
-  target = static_cast<int>(*number);
-  return {};
-}
-
 Status ReadPath(const toml::node& value, Path& target) {
   if (TextOf(value).empty()) return Expected("a path");
   target = TextOf(value);
   return {};
 }
 
-Status ReadBudget(const toml::node& value, Config& config) {
+Status ReadSize(const toml::node& value, bool may_be_zero, uint64_t& target) {
   const auto bytes = value.value_exact<int64_t>();
-  HEARTH_ASSIGN(config.memory_budget,
-                bytes ? ParseByteSize(std::to_string(*bytes)) : ParseByteSize(TextOf(value)));
+  const std::string text = bytes ? std::to_string(*bytes) : std::string(TextOf(value));
+  HEARTH_ASSIGN(target, may_be_zero && text == "0" ? 0 : ParseByteSize(text));
+  return {};
+}
+
+// A user or a group, by its number or its name.
+Result<uint32_t> FindId(std::string_view name, bool is_group) {
+  uint32_t id = 0;
+  const auto number = std::from_chars(name.begin(), name.end(), id);
+  if (number.ec == std::errc() && number.ptr == name.end()) return id;
+  const std::string text(name);
+  if (const group* found = is_group ? getgrnam(text.c_str()) : nullptr) return found->gr_gid;
+  if (const passwd* found = is_group ? nullptr : getpwnam(text.c_str())) return found->pw_uid;
+  return Fail(ErrorCode::kNotFound, "there is no {} '{}'", is_group ? "group" : "user", name);
+}
+
+std::string NameOf(const toml::node& value) {
+  return value.is_integer() ? std::to_string(value.value_or(int64_t{0}))
+                            : std::string(TextOf(value));
+}
+
+Status ReadAdminGroup(const toml::node& value, Config& config) {
+  HEARTH_ASSIGN(config.admin_group, FindId(NameOf(value), /*is_group=*/true));
+  return {};
+}
+
+Status ReadAccess(const toml::node& value, Config& config) {
+  const auto malformed = [] {
+    return Expected(R"(a table of lists, such as model = ["user", "@group"])");
+  };
+  if (!value.is_table()) return malformed();
+  for (const auto& [model, names] : *value.as_table()) {
+    if (!names.is_array()) return malformed();
+    AccessList& list = config.access[std::string(model.str())];
+    for (const toml::node& entry : *names.as_array()) {
+      const std::string name = NameOf(entry);
+      const bool is_group = name.starts_with('@');
+      HEARTH_ASSIGN(const uint32_t id, FindId(name.substr(is_group ? 1 : 0), is_group));
+      (is_group ? list.groups : list.users).push_back(id);
+    }
+  }
+  return {};
+}
+
+template <int Config::*kSetting, int kLeast, int kMost>
+Status ReadInteger(const toml::node& value, Config& config) {
+  const auto number = value.value_exact<int64_t>();
+  if (!number || *number < kLeast || *number > kMost) {
+    return Expected(fmt::format("an integer from {} to {}", kLeast, kMost));
+  }
+  config.*kSetting = static_cast<int>(*number);
   return {};
 }
 
@@ -94,16 +139,25 @@ struct Setting {
 constexpr Setting kSettings[] = {
     {"socket", [](auto& value, auto& config) { return ReadPath(value, config.socket); }},
     {"state_dir", [](auto& value, auto& config) { return ReadPath(value, config.state_dir); }},
-    {"threads",
-     [](auto& value, auto& config) { return ReadInteger(value, 0, kMaxThreads, config.threads); }},
-    {"memory_budget", ReadBudget},
+    {"model_dir", [](auto& value, auto& config) { return ReadPath(value, config.model_dir); }},
+    {"threads", ReadInteger<&Config::threads, 0, kMaxThreads>},
+    {"memory_budget",
+     [](auto& value, auto& config) { return ReadSize(value, false, config.memory_budget); }},
     {"kernel_set", ReadKernelSet},
     {"kv_type", ReadKvType},
     {"speculation", ReadSpeculation},
-    {"step_rows",
-     [](auto& value, auto& config) {
-       return ReadInteger(value, 1, kMaxStepRows, config.step_rows);
-     }},
+    {"step_rows", ReadInteger<&Config::step_rows, 1, kMaxStepRows>},
+    {"snapshot_quota",
+     [](auto& value, auto& config) { return ReadSize(value, true, config.snapshot_quota); }},
+    {"snapshot_idle_seconds", ReadInteger<&Config::snapshot_idle_seconds, 0, kMaxSeconds>},
+    {"admin_group", ReadAdminGroup},
+    {"access", ReadAccess},
+    {"max_connections_per_uid", ReadInteger<&Config::max_connections_per_uid, 1, kMaxCount>},
+    {"max_requests_per_uid", ReadInteger<&Config::max_requests_per_uid, 1, kMaxCount>},
+    {"max_kv_per_uid",
+     [](auto& value, auto& config) { return ReadSize(value, true, config.max_kv_per_uid); }},
+    {"drain_seconds", ReadInteger<&Config::drain_seconds, 0, kMaxSeconds>},
+    {"idle_exit_seconds", ReadInteger<&Config::idle_exit_seconds, 0, kMaxSeconds>},
     {"operator_libraries", ReadLibraries},
     {"log_level", ReadLogLevel},
 };
@@ -157,7 +211,7 @@ Result<Config> ParseConfig(std::string_view toml, const Path& file) {
     const Status read = ReadSetting(key.str(), value, config);
     if (!read) return InContext(place(key.source()), read.error());
   }
-  for (Path* path : {&config.socket, &config.state_dir}) {
+  for (Path* path : {&config.socket, &config.state_dir, &config.model_dir}) {
     if (!path->empty()) *path = file.parent_path() / *path;
   }
   for (Path& path : config.operator_libraries) path = file.parent_path() / path;
@@ -176,18 +230,36 @@ Result<Config> LoadConfig(const Path& file) {
   return LoadConfig(usual);
 }
 
-Status ApplyDefaults(uint64_t machine_memory_bytes, Config& config) {
+Status ApplyDefaults(const Machine& machine, Config& config) {
   if (config.state_dir.empty()) config.state_dir = ipc::UserStateFolder();
   if (config.state_dir.empty()) {
     return Fail(ErrorCode::kNotFound, "this user has no home folder; pass --state-dir");
   }
   if (config.socket.empty()) config.socket = ipc::UserSocket();
   if (config.socket.empty()) config.socket = config.state_dir / "hearth.sock";
-  if (config.threads == 0) config.threads = AvailableCpus();
+  if (config.threads == 0) {
+    // Rounded down: threads that wait for each other lose more by being throttled than they add.
+    config.threads =
+        std::clamp(static_cast<int>(machine.cpu_quota.value_or(kMaxThreads)), 1, machine.cpus);
+  }
   if (config.memory_budget == 0) {
-    config.memory_budget = machine_memory_bytes / kDefaultBudgetDivisor;
+    // A group's limit also covers the program, the kernel's buffers and the disk cache.
+    config.memory_budget =
+        std::min(machine.memory_bytes / 3 * 2, machine.memory_limit.value_or(UINT64_MAX) / 10 * 9);
   }
   return {};
+}
+
+bool TakeReloadable(Config fresh, Config& config) {
+  const auto fixed = [](Config& of) {
+    return std::tie(of.socket, of.state_dir, of.threads, of.memory_budget, of.kernel_set,
+                    of.kv_type, of.step_rows, of.operator_libraries, of.max_kv_per_uid,
+                    of.snapshot_quota, of.snapshot_idle_seconds);
+  };
+  const bool same = fixed(fresh) == fixed(config);
+  fixed(fresh) = fixed(config);
+  config = std::move(fresh);
+  return same;
 }
 
 }  // namespace hearth

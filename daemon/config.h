@@ -1,18 +1,27 @@
 // hearthd's settings. config/hearthd.toml describes each one.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "daemon/machine.h"
 #include "engine/base/file.h"
 #include "engine/base/log.h"
 #include "engine/base/result.h"
 #include "engine/kernels/kv_layout.h"
 
 namespace hearth {
+
+struct AccessList {
+  std::vector<uid_t> users;
+  std::vector<gid_t> groups;
+};
 
 // Until ApplyDefaults, an empty path or a zero means "not set".
 struct Config {
@@ -22,9 +31,21 @@ struct Config {
   uint64_t memory_budget = 0;
   std::string kernel_set;         // Empty: the best that this CPU runs.
   std::optional<KvType> kv_type;  // Unset: each package's own.
-  bool speculation = true;
   int step_rows = 128;
   std::vector<Path> operator_libraries;
+  uint64_t max_kv_per_uid = 0;  // 0 for no limit.
+  uint64_t snapshot_quota = uint64_t{2} << 30;
+  int snapshot_idle_seconds = 30;
+
+  // The rest may change while the daemon runs.
+  Path model_dir;
+  bool speculation = true;
+  std::optional<gid_t> admin_group;
+  std::map<std::string, AccessList> access;  // By model. Anyone may use one that is not here.
+  int max_connections_per_uid = 128;
+  int max_requests_per_uid = 256;
+  int drain_seconds = 5;
+  int idle_exit_seconds = 0;  // 0 for never.
   LogLevel log_level = LogLevel::kInfo;
 };
 
@@ -38,6 +59,9 @@ Result<Config> ParseConfig(std::string_view toml, const Path& file);
 Result<Config> LoadConfig(const Path& file);
 
 // Fills in what depends on the user and the machine.
-Status ApplyDefaults(uint64_t machine_memory_bytes, Config& config);
+Status ApplyDefaults(const Machine& machine, Config& config);
+
+// Copies the settings that may change while the daemon runs. False if another one differs.
+bool TakeReloadable(Config fresh, Config& config);
 
 }  // namespace hearth

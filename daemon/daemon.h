@@ -1,10 +1,13 @@
 #pragma once
 
+#include <functional>
+
 #include "daemon/config.h"
 
 namespace hearth {
 
-// Serves until SIGTERM or SIGINT. What `config` leaves unset takes its default.
-Status RunDaemon(Config config);
+// Serves until SIGTERM or SIGINT, or until it has been idle for long enough. `read_config` is
+// called at the start and for each SIGHUP.
+Status RunDaemon(const std::function<Result<Config>()>& read_config);
 
 }  // namespace hearth

@@ -24,7 +24,7 @@ struct Flags {
   std::string memory_budget;
 };
 
-Status Run(const Flags& flags) {
+Result<Config> ReadConfig(const Flags& flags) {
   HEARTH_ASSIGN(Config config, LoadConfig(flags.config));
   if (!flags.socket.empty()) config.socket = flags.socket;
   if (!flags.state_dir.empty()) config.state_dir = flags.state_dir;
@@ -32,7 +32,7 @@ Status Run(const Flags& flags) {
   if (!flags.memory_budget.empty()) {
     HEARTH_ASSIGN(config.memory_budget, ParseByteSize(flags.memory_budget));
   }
-  return RunDaemon(std::move(config));
+  return config;
 }
 
 // If one of these were closed, a socket could take its number and receive the log.
@@ -58,7 +58,7 @@ int Main(int argc, char** argv) {
   app.add_option("--threads", flags.threads, "Threads that compute; default: one for each CPU")
       ->check(CLI::Range(1, kMaxThreads));
   app.add_option("--memory-budget", flags.memory_budget,
-                 "The most memory for KV caches; default: a quarter of the machine's")
+                 "For models, KV caches and all else; default: two thirds of the machine's")
       ->type_name("SIZE")
       ->check([](const std::string& text) {
         const auto bytes = ParseByteSize(text);
@@ -69,7 +69,7 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitUsage;
   }
-  const Status served = Run(flags);
+  const Status served = RunDaemon([&] { return ReadConfig(flags); });
   if (!served) LogLine(LogLevel::kError, served.error().message);
   return served ? 0 : kExitFailure;
 }

@@ -4,6 +4,7 @@
 
 #include <ctime>
 
+#include "daemon/names.h"
 #include "engine/base/log.h"
 #include "engine/package/header.h"
 #include "engine/runtime/tensor_program.h"
@@ -57,30 +58,31 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
 }  // namespace
 
 Result<std::shared_ptr<const ServedModel>> ModelCache::Load(const std::string& name) {
-  if (const auto found = loaded_.find(name); found != loaded_.end()) return found->second;
-  HEARTH_ASSIGN(const ipc::ModelInfo info, registry_.Find(name));
-  auto model = Model::Load(registry_.store().PathOf(info.content_hash()), &operators_);
+  std::erase_if(loaded_, [](const auto& entry) { return entry.second.expired(); });
+  if (auto found = loaded_[name].lock()) return found;
+  HEARTH_ASSIGN(const Registry::Entry entry, registry_.Find(name));
+  const auto served = std::make_shared<ServedModel>();
+  served->name = name;
+  // Names of one package share its memory and its steps.
+  for (const auto& [other_name, weak] : loaded_) {
+    const auto other = weak.lock();
+    if (other && other->hash() == entry.info.content_hash()) served->model = other->model;
+  }
+  auto model = served->model ? served->model : Model::Load(entry.path, &operators_);
   if (!model) {
     Log(LogLevel::kError, "cannot load model '{}': {}", name, model.error().message);
     return Fail(model.error().code, "cannot load model '{}': {}; add the model again", name,
                 model.error().message);
   }
-  const auto served = std::make_shared<ServedModel>();
-  served->name = name;
   served->model = std::move(*model);
-  Log(LogLevel::kInfo, "loaded model '{}'", name);
-  return loaded_[name] = served;
+  served->text_hash = served->model->TextHash();
+  loaded_[name] = served;
+  return served;
 }
 
 void ModelCache::Retire(const std::string& name) {
-  if (const auto entry = loaded_.extract(name)) entry.mapped()->retired = true;
-}
-
-std::vector<std::string> ModelCache::LoadedNames() const {
-  std::vector<std::string> names;
-  names.reserve(loaded_.size());
-  for (const auto& [name, model] : loaded_) names.push_back(name);
-  return names;
+  if (const auto served = loaded_[name].lock()) served->retired = true;
+  loaded_.erase(name);
 }
 
 Status CheckMagic(int file) {
@@ -95,6 +97,29 @@ Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std:
   HEARTH_ASSIGN(const auto model, Model::Load(package.path(), &operators));
   HEARTH_TRY(model->VerifyContent());
   return Describe(*model, name);
+}
+
+Registry::Image InspectImage(const Path& folder, const OperatorSet& operators) {
+  Registry::Image image;
+  if (folder.empty()) return image;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    const Path& path = entry->path();
+    if (path.extension() != ".hearth") continue;
+    const std::string name = path.stem();
+    const auto model =
+        CheckName("model name", name).and_then([&] { return Model::Load(path, &operators); });
+    if (!model) {
+      Log(LogLevel::kError, "cannot serve {}: {}", path.string(), model.error().message);
+      continue;
+    }
+    ipc::ModelInfo& info = (image[name] = {Describe(**model, name), path}).info;
+    info.clear_added_unix_seconds();
+    info.set_read_only(true);
+  }
+  if (error) Log(LogLevel::kError, "cannot read {}: {}", folder.string(), error.message());
+  return image;
 }
 
 }  // namespace hearth

@@ -1,12 +1,12 @@
-// The registered models that are mapped. Belongs to the registry's thread, so that a package cannot
-// be deleted between finding it and mapping it.
+// The registered models that are mapped, for as long as a request or the scheduler holds them.
+// Belongs to the registry's thread, so that a package cannot be deleted between finding it and
+// mapping it.
 #pragma once
 
 #include <atomic>
 #include <map>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "daemon/registry/registry.h"
 #include "engine/ops/onnx/operator_set.h"
@@ -18,6 +18,7 @@ namespace hearth {
 struct ServedModel {
   std::string name;
   std::shared_ptr<const Model> model;
+  std::string text_hash;
   std::atomic<bool> retired = false;  // Its name was removed, or now means another package.
 
   const std::string& hash() const { return model->info().content_hash; }
@@ -33,12 +34,10 @@ class ModelCache {
   // The next Load of `name` asks the registry again.
   void Retire(const std::string& name);
 
-  std::vector<std::string> LoadedNames() const;
-
  private:
   Registry& registry_;
   const OperatorSet& operators_;
-  std::map<std::string, std::shared_ptr<ServedModel>> loaded_;
+  std::map<std::string, std::weak_ptr<ServedModel>> loaded_;
 };
 
 // Refuses a foreign file by its first bytes, to spare copying gigabytes of it. Other faults pass.
@@ -47,5 +46,9 @@ Status CheckMagic(int file);
 // Validates the package, checks its hash, and describes it. Reads the whole file.
 Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std::string& name,
                                       const OperatorSet& operators);
+
+// The packages of a read-only folder, by their files' stems. It logs and leaves out a bad one, and
+// reads no weights.
+Registry::Image InspectImage(const Path& folder, const OperatorSet& operators);
 
 }  // namespace hearth

@@ -1,18 +1,26 @@
 // What each request does, and on which thread.
 //
+//   status    the loop
 //   add       copier (copy, verify) -> librarian (record)
-//   generate  librarian (find, map) -> tokenizers -> scheduler
+//   generate  librarian (find, map, read the history) -> tokenizers -> scheduler
+//             -> librarian (store the turn)
 //   run       librarian (find, map) -> tokenizers (read the inputs) -> scheduler
 //   tokenize  librarian (find, map) -> tokenizers
 //   the rest  librarian
+//
+// The public functions belong to the loop's thread.
 #pragma once
 
+#include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 
 #include "daemon/call.h"
 #include "daemon/config.h"
+#include "daemon/conversations/conversation_locks.h"
+#include "daemon/conversations/conversation_store.h"
 #include "daemon/model_cache.h"
 #include "daemon/registry/registry.h"
 #include "daemon/scheduler/scheduler.h"
@@ -23,39 +31,82 @@ namespace hearth {
 class Service : public CallHandler {
  public:
   // `config` has its defaults applied, and names its kernel set.
-  Service(const Config& config, const OperatorSet& operators, Registry registry);
+  Service(const Config& config, const OperatorSet& operators, Registry registry,
+          ConversationStore conversations);
   ~Service() override;
 
   void Handle(std::shared_ptr<Call> call, ipc::Request request, UniqueFd file) override;
-  void CallsChanged() override { scheduler_.Wake(); }
+  void CallsChanged() override;
+
+  // Also reads the folder of read-only packages again.
+  void Reconfigure(const Config& config);
+  void Shrink() { scheduler_.Shrink(); }
+  ipc::DaemonStatus status() const { return scheduler_.status(); }
+
+  // Whether the scheduler and the librarian have both got on since the last call.
+  bool HasProgressed();
 
  private:
   using CallPtr = std::shared_ptr<const Call>;
-  using ModelTask = std::function<Status(const std::shared_ptr<const ServedModel>&)>;
+  using ModelPtr = std::shared_ptr<const ServedModel>;
+  using Lease = ConversationLocks::Lease;
+
+  // Runs `task` on one of `workers`. If it fails, that ends the call.
+  static Status Defer(Workers& workers, const CallPtr& call, std::function<Status()> task);
 
   // Each of these either fails, or sees to it that the call is ended.
   Status Route(const CallPtr& call, ipc::Request request, UniqueFd file);
-  Status GetStatus(const CallPtr& call);
+  Status GetStatus(const CallPtr& call) const;
+
+  // ---- model_requests.cpp
   Status AddModel(const CallPtr& call, const std::string& name, UniqueFd file);
   Status ListModels(const CallPtr& call);
   Status ShowModel(const CallPtr& call, const std::string& name);
   Status RemoveModel(const CallPtr& call, const std::string& name);
+  Status RollBackModel(const CallPtr& call, const std::string& name);
+  void ReadImage();
+  void Retire(const std::string& name);
+
+  // ---- conversation_requests.cpp
+  Status ListConversations(const CallPtr& call, const std::string& model);
+  Status ShowConversation(const CallPtr& call, const ipc::ConversationName& name);
+  Status ForkConversation(const CallPtr& call, const ipc::ForkConversation& request);
+  Status RewindConversation(const CallPtr& call, const ipc::RewindConversation& request);
+  Status DeleteConversation(const CallPtr& call, const ipc::ConversationName& name);
+  // Runs `task` on the librarian, once the conversation's earlier requests have ended.
+  Status WithConversation(const CallPtr& call, const std::string& model, const std::string& id,
+                          std::function<Status(const ConversationKey&, Lease)> task);
+  Status ReplyWithConversation(const Call& call, const ConversationKey& key);
+
+  // ---- compute_requests.cpp
   Status Tokenize(const CallPtr& call, ipc::Tokenize request);
   Status Generate(const CallPtr& call, ipc::Generate request);
   Status Run(const CallPtr& call, ipc::Run request, UniqueFd file);
+  // On the librarian: maps the model, and then runs `task` on a tokenizer thread.
+  Status WithModel(const CallPtr& call, const std::string& name,
+                   std::function<Status(const ModelPtr&)> task);
+  Status Submit(const CallPtr& call, const ModelPtr& model, JobSpec spec);
+  Status TakeTurn(const CallPtr& call, const std::shared_ptr<const ipc::Generate>& request,
+                  const ConversationKey& key, const Lease& lease);
 
-  // Maps the model, then runs `task` on a tokenizer thread.
-  Status WithModel(const CallPtr& call, const std::string& name, ModelTask task);
-  void Retire(const std::string& name);
+  Status CheckModelName(const Call& call, const std::string& name) const;
 
-  const Config config_;
+  std::shared_ptr<const Config> config_;
   const OperatorSet& operators_;
-  Registry registry_;  // This and the cache are the librarian's.
-  ModelCache models_{registry_, operators_};
-  Scheduler scheduler_;
-  Workers librarian_{"librarian", 1};
+  // Each call holds its user's, so their use counts are the open requests.
+  std::map<uid_t, std::shared_ptr<const int>> tickets_;
+  uint64_t seen_progress_ = UINT64_MAX;
+  std::atomic<bool> librarian_answered_ = true;
+  std::atomic<bool> sweep_posted_ = false;
+
+  Workers librarian_{"librarian", 1};  // Before all that holds a lease.
   Workers copier_{"copier", 1};
   Workers tokenizers_{"tokenizer", 2};  // Two, so that one long prompt does not hold up the rest.
+  Registry registry_;                   // This and the next three are the librarian's.
+  ModelCache models_{registry_, operators_};
+  ConversationStore conversations_;
+  ConversationLocks locks_{librarian_};
+  Scheduler scheduler_;
 };
 
 }  // namespace hearth

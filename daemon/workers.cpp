@@ -15,10 +15,20 @@ Workers::Workers(const char* name, int threads) {
   }
 }
 
-void Workers::Post(std::function<void()> task) {
+void Workers::Post(uid_t uid, std::function<void()> task) {
   const std::lock_guard lock(mutex_);
-  tasks_.push_back(std::move(task));
+  if (stopped_) return;
+  tasks_[uid].push_back(std::move(task));
   posted_.notify_one();
+}
+
+void Workers::Stop() {
+  threads_.clear();
+  // Destroying a task may post another, so that happens without the lock.
+  decltype(tasks_) dropped;
+  const std::lock_guard lock(mutex_);
+  stopped_ = true;
+  dropped.swap(tasks_);
 }
 
 void Workers::Work(const std::stop_token& stop) {
@@ -26,8 +36,12 @@ void Workers::Work(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     posted_.wait(lock, stop, [this] { return !tasks_.empty(); });
     if (stop.stop_requested()) return;
-    const std::function<void()> task = std::move(tasks_.front());
-    tasks_.pop_front();
+    auto next = tasks_.upper_bound(last_uid_);
+    if (next == tasks_.end()) next = tasks_.begin();
+    last_uid_ = next->first;
+    const std::function<void()> task = std::move(next->second.front());
+    next->second.pop_front();
+    if (next->second.empty()) tasks_.erase(next);
     lock.unlock();
     task();
   }

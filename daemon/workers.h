@@ -1,9 +1,13 @@
-// Threads that run posted tasks, oldest first, and sleep when there are none.
+// Threads that run posted tasks, and sleep when there are none. Users take turns, so that one with
+// many tasks does not hold up the others. One user's tasks start in order.
 #pragma once
+
+#include <sys/types.h>
 
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -17,17 +21,19 @@ class Workers {
   ~Workers() { Stop(); }
 
   // From any thread. A task must not throw.
-  void Post(std::function<void()> task);
+  void Post(uid_t uid, std::function<void()> task);
 
-  // Waits for the tasks that have begun. No other task will run.
-  void Stop() { threads_.clear(); }
+  // Waits for the tasks that have begun. Any other, now or later, is destroyed without being run.
+  void Stop();
 
  private:
   void Work(const std::stop_token& stop);
 
   std::mutex mutex_;
   std::condition_variable_any posted_;
-  std::deque<std::function<void()>> tasks_;
+  std::map<uid_t, std::deque<std::function<void()>>> tasks_;
+  uid_t last_uid_ = 0;
+  bool stopped_ = false;
   std::vector<std::jthread> threads_;
 };
 

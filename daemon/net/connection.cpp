@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "daemon/names.h"
 #include "engine/base/log.h"
 #include "ipc/socket.h"
 
@@ -27,10 +28,13 @@ bool TakesFile(const ipc::Request& request) {
 
 }  // namespace
 
-Connection::Connection(CallHandler& handler, UniqueFd socket, uid_t uid, ClosedCallback on_closed)
-    : handler_(handler), on_closed_(std::move(on_closed)), socket_(std::move(socket)) {
-  peer_->uid = uid;
-}
+Connection::Connection(EventLoop& loop, CallHandler& handler, UniqueFd socket,
+                       std::shared_ptr<Peer> peer, ClosedCallback on_closed)
+    : loop_(loop),
+      handler_(handler),
+      on_closed_(std::move(on_closed)),
+      socket_(std::move(socket)),
+      peer_(std::move(peer)) {}
 
 // Every entry from the loop comes through here. It keeps the connection alive while it closes,
 // and makes running out of memory cost only this client.
@@ -40,14 +44,16 @@ void Connection::Guarded(const Action& action) {
   try {
     if (state_ != State::kClosed) action();
     Advance();
+    if (on_quiet_ && state_ != State::kClosed && !busy()) on_quiet_();
   } catch (const std::bad_alloc&) {
     Close();
   }
 }
 
-Status Connection::Start(EventLoop& loop) {
-  HEARTH_ASSIGN(poll_, loop.Open(this, uv_poll_init, socket_.get()));
-  peer_->deliver = [&loop, weak = weak_from_this()](ipc::Event event) {
+Status Connection::Start() {
+  deadline_timer_.emplace(loop_, [this] { ExpireCalls(); });
+  HEARTH_ASSIGN(poll_, loop_.Open(this, uv_poll_init, socket_.get()));
+  peer_->deliver = [&loop = loop_, weak = weak_from_this()](ipc::Event event) {
     loop.Post([weak, event = std::move(event)] {
       if (const auto self = weak.lock()) self->Guarded([&] { self->Deliver(event); });
     });
@@ -119,6 +125,8 @@ void Connection::Greet(const ipc::Request& request) {
                  fmt::format("the client's protocol version {} is too old; this daemon needs {}",
                              version, ipc::kOldestProtocolVersion));
   }
+  const std::string& app = request.hello().app();
+  peer_->app = CheckName("app name", app) ? app : "unnamed";
   ipc::Event reply;
   reply.set_id(request.id());
   reply.set_last(true);
@@ -144,19 +152,45 @@ void Connection::Dispatch(ipc::Request request) {
     file = std::move(files_.front());
     files_.erase(files_.begin());
   }
+  if (on_quiet_ && !request.has_get_status())
+    return Refuse(id, ipc::Error::UNAVAILABLE, "the daemon is stopping");
   if (calls_.size() == kMaxOpenRequests) {
-    ipc::Event refusal =
-        ErrorEvent(ipc::Error::RESOURCE_EXHAUSTED,
-                   fmt::format("a connection may have at most {} open requests", kMaxOpenRequests));
-    refusal.set_id(id);
-    return Queue(refusal);
+    return Refuse(id, ipc::Error::RESOURCE_EXHAUSTED,
+                  fmt::format("a connection may have at most {} open requests", kMaxOpenRequests));
   }
   calls_[id] = std::make_shared<Call>(peer_, id);
+  if (request.has_deadline_ms()) {
+    deadlines_[id] = calls_[id]->received() + std::chrono::milliseconds(request.deadline_ms());
+    ExpireCalls();
+  }
   handler_.Handle(calls_[id], std::move(request), std::move(file));
 }
 
+void Connection::Refuse(uint64_t id, ipc::Error::Code code, const std::string& reason) {
+  ipc::Event refusal = ErrorEvent(code, reason);
+  refusal.set_id(id);
+  Queue(refusal);
+}
+
+// Cancels the calls that are past their deadlines, and waits for the next.
+void Connection::ExpireCalls() {
+  const Clock::time_point now = Clock::now();
+  Clock::time_point next = Clock::time_point::max();
+  const size_t expired = std::erase_if(deadlines_, [&](const auto& entry) {
+    const auto& [id, deadline] = entry;
+    if (deadline <= now) calls_[id]->Cancel(ipc::Finish::DEADLINE);
+    if (deadline > now) next = std::min(next, deadline);
+    return deadline <= now;
+  });
+  if (expired > 0) handler_.CallsChanged();
+  if (!deadlines_.empty()) deadline_timer_->Start(next - now);
+}
+
 void Connection::Deliver(const ipc::Event& event) {
-  if (event.last()) calls_.erase(event.id());
+  if (event.last()) {
+    calls_.erase(event.id());
+    deadlines_.erase(event.id());
+  }
   Queue(event);
 }
 
@@ -193,6 +227,7 @@ void Connection::Watch() {
 void Connection::Close() {
   if (std::exchange(state_, State::kClosed) == State::kClosed) return;
   poll_.reset();
+  deadline_timer_.reset();
   for (const auto& [id, call] : calls_) call->Cancel();
   if (!calls_.empty()) handler_.CallsChanged();
   on_closed_(shared_from_this());

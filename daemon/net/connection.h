@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,9 +21,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
  public:
   using ClosedCallback = std::function<void(const std::shared_ptr<Connection>&)>;
 
-  Connection(CallHandler& handler, UniqueFd socket, uid_t uid, ClosedCallback on_closed);
+  Connection(EventLoop& loop, CallHandler& handler, UniqueFd socket, std::shared_ptr<Peer> peer,
+             ClosedCallback on_closed);
 
-  Status Start(EventLoop& loop);
+  Status Start();
+
+  // Refuses any further request. `on_quiet` hears when it is no longer busy.
+  void Drain(std::function<void()> on_quiet) { on_quiet_ = std::move(on_quiet); }
+  bool busy() const { return !calls_.empty() || !unsent_.empty(); }
 
   // Tells the client why if its socket has room, and closes.
   void Abort(ipc::Error::Code code, const std::string& reason);
@@ -40,20 +46,26 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool TakeRequest();
   void Greet(const ipc::Request& request);
   void Dispatch(ipc::Request request);
+  void Refuse(uint64_t id, ipc::Error::Code code, const std::string& reason);
+  void ExpireCalls();
   void Deliver(const ipc::Event& event);
   void Queue(const ipc::Event& event);
   void Flush();
   void Watch();
   void Close();
 
+  EventLoop& loop_;
   CallHandler& handler_;
   ClosedCallback on_closed_;
+  std::function<void()> on_quiet_;  // Set while it drains.
   State state_ = State::kGreeting;
   UniqueFd socket_;
   UvHandle<uv_poll_t> poll_;  // After the socket, so that it stops first.
   int watched_events_ = 0;
-  std::shared_ptr<Peer> peer_ = std::make_shared<Peer>();
+  std::shared_ptr<Peer> peer_;
   std::map<uint64_t, std::shared_ptr<Call>> calls_;
+  std::map<uint64_t, Clock::time_point> deadlines_;
+  std::optional<Timer> deadline_timer_;
   ipc::FrameReader reader_{ipc::kMaxRequestBytes};
   std::vector<UniqueFd> files_;  // Received, and not yet claimed by a request.
   std::string unsent_;

@@ -1,6 +1,6 @@
 #include "daemon/net/event_loop.h"
 
-#include <csignal>
+#include <algorithm>
 #include <utility>
 
 namespace hearth {
@@ -16,13 +16,18 @@ Result<std::unique_ptr<EventLoop>> EventLoop::Create() {
     static_cast<EventLoop*>(handle->data)->RunPosted();
   };
   HEARTH_ASSIGN(self->wakeup_, self->Open(self.get(), uv_async_init, wake));
-  const uv_signal_cb stop = [](uv_signal_t* handle, int) { uv_stop(handle->loop); };
-  for (const int number : {SIGTERM, SIGINT}) {
-    HEARTH_ASSIGN(auto watcher, self->Open(self.get(), uv_signal_init));
-    uv_signal_start(watcher.get(), stop, number);
-    self->signals_.push_back(std::move(watcher));
-  }
   return self;
+}
+
+Status EventLoop::OnSignal(int number, std::function<void()> action) {
+  signal_actions_[number] = std::move(action);
+  HEARTH_ASSIGN(auto watcher, Open(this, uv_signal_init));
+  signals_.push_back(std::move(watcher));
+  const uv_signal_cb act = [](uv_signal_t* handle, int raised) {
+    static_cast<EventLoop*>(handle->data)->signal_actions_[raised]();
+  };
+  uv_signal_start(signals_.back().get(), act, number);
+  return {};
 }
 
 EventLoop::~EventLoop() {
@@ -49,6 +54,17 @@ void EventLoop::RunPosted() {
     tasks.swap(posted_);
   }
   for (const auto& task : tasks) task();
+}
+
+// uv_timer_init cannot fail.
+Timer::Timer(EventLoop& loop, std::function<void()> action)
+    : action_(std::move(action)), handle_(*loop.Open(this, uv_timer_init)) {}
+
+void Timer::Start(std::chrono::nanoseconds delay) {
+  const uv_timer_cb act = [](uv_timer_t* handle) { static_cast<Timer*>(handle->data)->action_(); };
+  // At least one, since libuv would never leave a timer that starts itself at once.
+  const int64_t milliseconds = std::chrono::ceil<std::chrono::milliseconds>(delay).count();
+  uv_timer_start(handle_.get(), act, std::max<int64_t>(milliseconds, 1), /*repeat=*/0);
 }
 
 }  // namespace hearth

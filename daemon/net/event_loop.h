@@ -3,7 +3,9 @@
 
 #include <uv.h>
 
+#include <chrono>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -46,8 +48,12 @@ class EventLoop {
   // From any thread. Tasks run on the loop, in order, and must not throw.
   void Post(std::function<void()> task);
 
-  // Blocks until SIGTERM or SIGINT.
+  // `action` runs on the loop, and only while Run does.
+  Status OnSignal(int number, std::function<void()> action);
+
+  // Blocks until Stop.
   void Run();
+  void Stop() { uv_stop(loop_.get()); }
 
  private:
   EventLoop() = default;
@@ -55,9 +61,24 @@ class EventLoop {
 
   std::unique_ptr<uv_loop_t> loop_;
   std::vector<UvHandle<uv_signal_t>> signals_;
+  std::map<int, std::function<void()>> signal_actions_;
   UvHandle<uv_async_t> wakeup_;
   std::mutex mutex_;
   std::vector<std::function<void()>> posted_;
+};
+
+// Calls a function on the loop, once for each Start that is not stopped or started again.
+class Timer {
+ public:
+  Timer(EventLoop& loop, std::function<void()> action);
+  Timer(const Timer&) = delete;
+
+  void Start(std::chrono::nanoseconds delay);
+  void Stop() { uv_timer_stop(handle_.get()); }
+
+ private:
+  std::function<void()> action_;
+  UvHandle<uv_timer_t> handle_;
 };
 
 }  // namespace hearth

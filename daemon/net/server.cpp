@@ -12,29 +12,56 @@
 namespace hearth {
 namespace {
 
-// Half of the usual limit on descriptors, and no one user can take them all.
+// Half of the usual limit on descriptors.
 constexpr size_t kMaxConnections = 512;
-constexpr ptrdiff_t kMaxConnectionsPerUid = 128;
 
 // Out of descriptors, the listener stays readable, and watching it would spin.
-constexpr uint64_t kAcceptRetryMilliseconds = 500;
+constexpr std::chrono::milliseconds kAcceptRetry(500);
+
+// The caller as it was when it connected.
+std::shared_ptr<Peer> PeerOf(int socket) {
+  ucred caller{};
+  socklen_t size = sizeof caller;
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &caller, &size) != 0) return nullptr;
+  auto peer = std::make_shared<Peer>();
+  peer->uid = caller.uid;
+  // The first call fails, and gives the size.
+  size = 0;
+  getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);
+  peer->groups.resize(size / sizeof(gid_t));
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, peer->groups.data(), &size) != 0)
+    peer->groups.clear();
+  peer->groups.push_back(caller.gid);
+  return peer;
+}
 
 }  // namespace
 
 Result<std::unique_ptr<Server>> Server::Start(EventLoop& loop, Listener listener,
-                                              CallHandler& handler) {
-  std::unique_ptr<Server> server(new Server(loop, std::move(listener), handler));
-  HEARTH_ASSIGN(server->poll_, loop.Open(server.get(), uv_poll_init, server->listener_.fd()));
-  HEARTH_ASSIGN(server->retry_, loop.Open(server.get(), uv_timer_init));
+                                              CallHandler& handler,
+                                              std::function<void()> on_activity) {
+  std::unique_ptr<Server> server(
+      new Server(loop, std::move(listener), handler, std::move(on_activity)));
+  HEARTH_ASSIGN(server->poll_, loop.Open(server.get(), uv_poll_init, server->listener_->fd()));
   server->Listen();
   return server;
 }
 
 Server::~Server() {
+  on_activity_ = [] {};
   for (const auto& connection : std::exchange(connections_, {})) {
     connection->Abort(ipc::Error::UNAVAILABLE, "the daemon is stopping");
   }
 }
+
+void Server::Drain() {
+  retry_.Stop();
+  poll_.reset();
+  listener_.reset();
+  for (const auto& connection : connections_) connection->Drain(on_activity_);
+}
+
+bool Server::busy() const { return std::ranges::any_of(connections_, &Connection::busy); }
 
 void Server::Listen() {
   uv_poll_start(poll_.get(), UV_READABLE,
@@ -42,7 +69,7 @@ void Server::Listen() {
 }
 
 void Server::Accept() {
-  UniqueFd socket(accept4(listener_.fd(), nullptr, nullptr, SOCK_CLOEXEC));
+  UniqueFd socket(accept4(listener_->fd(), nullptr, nullptr, SOCK_CLOEXEC));
   if (socket) {
     try {
       return Admit(std::move(socket));
@@ -53,21 +80,23 @@ void Server::Accept() {
   if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) return;
   Log(LogLevel::kWarning, "cannot accept a connection: {}", std::generic_category().message(errno));
   uv_poll_stop(poll_.get());
-  const uv_timer_cb resume = [](uv_timer_t* timer) { static_cast<Server*>(timer->data)->Listen(); };
-  uv_timer_start(retry_.get(), resume, kAcceptRetryMilliseconds, /*repeat=*/0);
+  retry_.Start(kAcceptRetry);
 }
 
 void Server::Admit(UniqueFd socket) {
-  ucred caller{};
-  socklen_t size = sizeof caller;
-  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &caller, &size) != 0) return;
-  const auto connection = std::make_shared<Connection>(
-      handler_, std::move(socket), caller.uid,
-      [this](const std::shared_ptr<Connection>& closed) { connections_.erase(closed); });
-  Status admitted = CheckRoomFor(caller.uid);
-  if (admitted) admitted = connection->Start(loop_);
+  std::shared_ptr<Peer> peer = PeerOf(socket.get());
+  if (!peer) return;
+  const auto connection =
+      std::make_shared<Connection>(loop_, handler_, std::move(socket), std::move(peer),
+                                   [this](const std::shared_ptr<Connection>& closed) {
+                                     connections_.erase(closed);
+                                     on_activity_();
+                                   });
+  Status admitted = CheckRoomFor(connection->uid());
+  if (admitted) admitted = connection->Start();
   if (!admitted) return connection->Abort(ipc::Error::RESOURCE_EXHAUSTED, admitted.error().message);
   connections_.insert(connection);
+  on_activity_();
 }
 
 Status Server::CheckRoomFor(uid_t uid) const {
@@ -76,9 +105,9 @@ Status Server::CheckRoomFor(uid_t uid) const {
                 kMaxConnections);
   }
   const auto same_user = [&](const auto& connection) { return connection->uid() == uid; };
-  if (std::count_if(connections_.begin(), connections_.end(), same_user) >= kMaxConnectionsPerUid) {
+  if (std::count_if(connections_.begin(), connections_.end(), same_user) >= most_per_uid_) {
     return Fail(ErrorCode::kResourceExhausted, "a user may have at most {} connections",
-                kMaxConnectionsPerUid);
+                most_per_uid_);
   }
   return {};
 }

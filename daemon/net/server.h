@@ -1,7 +1,9 @@
 // Accepts connections, and owns them. Belongs to the loop's thread.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <set>
 
 #include "daemon/call.h"
@@ -13,16 +15,31 @@ namespace hearth {
 
 class Server {
  public:
-  // `loop` and `handler` must outlive the server.
+  // `loop` and `handler` must outlive the server. `on_activity` hears when a connection has come or
+  // gone, and while it drains, when one may have ceased to be busy.
   static Result<std::unique_ptr<Server>> Start(EventLoop& loop, Listener listener,
-                                               CallHandler& handler);
+                                               CallHandler& handler,
+                                               std::function<void()> on_activity);
 
   // Cancels every call, and tells each client that the daemon is stopping.
   ~Server();
 
+  void LimitConnectionsPerUid(int most) { most_per_uid_ = most; }
+
+  // Takes no new connection or request. The open requests go on.
+  void Drain();
+
+  bool has_connections() const { return !connections_.empty(); }
+  // Whether a request is open, or an answer is not yet sent.
+  bool busy() const;
+
  private:
-  Server(EventLoop& loop, Listener listener, CallHandler& handler)
-      : loop_(loop), listener_(std::move(listener)), handler_(handler) {}
+  Server(EventLoop& loop, Listener listener, CallHandler& handler,
+         std::function<void()> on_activity)
+      : loop_(loop),
+        listener_(std::move(listener)),
+        handler_(handler),
+        on_activity_(std::move(on_activity)) {}
 
   void Listen();
   void Accept();
@@ -30,10 +47,12 @@ class Server {
   Status CheckRoomFor(uid_t uid) const;
 
   EventLoop& loop_;
-  Listener listener_;
+  std::optional<Listener> listener_;
   CallHandler& handler_;
+  std::function<void()> on_activity_;
+  int most_per_uid_ = 0;
   UvHandle<uv_poll_t> poll_;
-  UvHandle<uv_timer_t> retry_;
+  Timer retry_{loop_, [this] { Listen(); }};
   std::set<std::shared_ptr<Connection>> connections_;
 };
 

@@ -20,6 +20,16 @@ Database::Row ReadRow(sqlite3_stmt* statement) {
   return row;
 }
 
+int Bind(sqlite3_stmt* statement, int index, const Database::Parameter& parameter) {
+  if (const auto* text = std::get_if<std::string_view>(&parameter)) {
+    return sqlite3_bind_text64(statement, index, text->data(), text->size(), nullptr, SQLITE_UTF8);
+  }
+  if (const auto* blob = std::get_if<Database::Blob>(&parameter)) {
+    return sqlite3_bind_blob64(statement, index, blob->bytes.data(), blob->bytes.size(), nullptr);
+  }
+  return sqlite3_bind_int64(statement, index, std::get<int64_t>(parameter));
+}
+
 }  // namespace
 
 void Database::Close::operator()(sqlite3* handle) const { sqlite3_close(handle); }
@@ -39,7 +49,7 @@ Result<Database> Database::Open(const Path& path, std::span<const char* const> m
 
 Status Database::Migrate(std::span<const char* const> migrations) {
   HEARTH_ASSIGN(const auto rows, Query("PRAGMA user_version"));
-  size_t version = std::strtoul(rows.front().front().c_str(), nullptr, 10);
+  auto version = static_cast<size_t>(Integer(rows[0][0]));
   if (version > migrations.size()) {
     return Fail(ErrorCode::kUnsupported,
                 "{} has schema version {}, and this daemon knows up to {}; upgrade hearthd",
@@ -62,18 +72,30 @@ Result<std::vector<Database::Row>> Database::Query(const char* sql,
     return LastFailure();
   }
   const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
-  for (int index = 1; const auto& [bytes, blob] : parameters) {
-    const int size = static_cast<int>(bytes.size());
-    const int bound = blob ? sqlite3_bind_blob(statement, index, bytes.data(), size, nullptr)
-                           : sqlite3_bind_text(statement, index, bytes.data(), size, nullptr);
-    if (bound != SQLITE_OK) return LastFailure();
-    ++index;
+  for (int index = 1; const Parameter& parameter : parameters) {
+    if (Bind(statement, index++, parameter) != SQLITE_OK) return LastFailure();
   }
   std::vector<Row> rows;
   int stepped = 0;
   while ((stepped = sqlite3_step(statement)) == SQLITE_ROW) rows.push_back(ReadRow(statement));
   if (stepped != SQLITE_DONE) return LastFailure();
   return rows;
+}
+
+Status Database::Transaction(FunctionRef<Status()> changes) {
+  HEARTH_TRY(Query("BEGIN IMMEDIATE"));
+  // It also undoes a change that threw. After a commit it does nothing.
+  const auto roll_back = [](sqlite3* handle) {
+    sqlite3_exec(handle, "ROLLBACK", nullptr, nullptr, nullptr);
+  };
+  const std::unique_ptr<sqlite3, decltype(roll_back)> guard(handle_.get());
+  HEARTH_TRY(changes());
+  HEARTH_TRY(Query("COMMIT"));
+  return {};
+}
+
+int64_t Database::Integer(const std::string& cell) {
+  return std::strtoll(cell.c_str(), nullptr, 10);
 }
 
 Failure Database::LastFailure() const {

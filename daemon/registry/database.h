@@ -6,9 +6,11 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "engine/base/file.h"
+#include "engine/base/function_ref.h"
 #include "engine/base/result.h"
 
 struct sqlite3;
@@ -17,18 +19,24 @@ namespace hearth {
 
 class Database {
  public:
-  struct Parameter {
+  struct Blob {
     std::string_view bytes;
-    bool blob = false;  // Otherwise text.
   };
+  using Parameter = std::variant<int64_t, std::string_view, Blob>;
   using Row = std::vector<std::string>;
 
   // `migrations[N]` is the SQL that takes the schema from version N to N + 1. Those that the file
   // lacks are applied; a file of a later version is refused.
   static Result<Database> Open(const Path& path, std::span<const char* const> migrations);
 
-  // Runs one statement. A change is durable when this returns.
+  // Runs one statement. Outside a transaction, a change is durable when this returns.
   Result<std::vector<Row>> Query(const char* sql, std::initializer_list<Parameter> parameters = {});
+
+  // Either all that `changes` does is durable, or none of it happened.
+  Status Transaction(FunctionRef<Status()> changes);
+
+  // Of a cell. NULL is 0.
+  static int64_t Integer(const std::string& cell);
 
  private:
   struct Close {

@@ -17,6 +17,11 @@ constexpr const char* kMigrations[] = {
     "  name TEXT PRIMARY KEY NOT NULL,"
     "  hash TEXT NOT NULL,"
     "  info BLOB NOT NULL)",  // A ModelInfo, so that listing opens no package.
+    "CREATE TABLE versions ("
+    "  name TEXT NOT NULL, version INTEGER NOT NULL, hash TEXT NOT NULL, info BLOB NOT NULL,"
+    "  PRIMARY KEY (name, version));"
+    "INSERT INTO versions SELECT name, 1, hash, info FROM models;"
+    "DROP TABLE models",
 };
 
 Result<UniqueFd> LockFolder(const Path& folder) {
@@ -34,10 +39,13 @@ Failure UnknownModel(const std::string& name) {
               name);
 }
 
-// From a row of (name, info).
+// From a row of (name, info, version).
 Result<ipc::ModelInfo> ParseModel(const Database::Row& row) {
   ipc::ModelInfo model;
-  if (model.ParseFromString(row[1])) return model;
+  if (model.ParseFromString(row[1])) {
+    model.set_version(Database::Integer(row[2]));
+    return model;
+  }
   return Fail(ErrorCode::kBadFile, "the registry's entry for '{}' is damaged; add the model again",
               row[0]);
 }
@@ -50,7 +58,7 @@ Result<Registry> Registry::Open(const Path& state_dir) {
   HEARTH_ASSIGN(UniqueFd lock, LockFolder(state_dir));
   HEARTH_ASSIGN(Database database, Database::Open(state_dir / "registry.sqlite", kMigrations));
 
-  HEARTH_ASSIGN(const auto rows, database.Query("SELECT hash FROM models"));
+  HEARTH_ASSIGN(const auto rows, database.Query("SELECT hash FROM versions"));
   std::set<std::string> hashes;
   for (const Database::Row& row : rows) hashes.insert(row[0]);
   PackageStore store(packages);
@@ -60,46 +68,92 @@ Result<Registry> Registry::Open(const Path& state_dir) {
 
 Status Registry::Add(const ipc::ModelInfo& model, IncomingPackage package) {
   const std::string& hash = model.content_hash();
-  HEARTH_ASSIGN(const auto replaced,
-                database_.Query("SELECT hash FROM models WHERE name = ?", {{model.name()}}));
+  HEARTH_ASSIGN(
+      const auto newest,
+      database_.Query("SELECT max(version), hash FROM versions WHERE name = ?", {model.name()}));
+  const int64_t version = Database::Integer(newest[0][0]) + (newest[0][1] == hash ? 0 : 1);
   HEARTH_TRY(store_.Keep(std::move(package), hash));
-  const std::string info = model.SerializeAsString();
-  const auto written = database_.Query("REPLACE INTO models (name, hash, info) VALUES (?, ?, ?)",
-                                       {{model.name()}, {hash}, {.bytes = info, .blob = true}});
+  const auto written =
+      database_.Query("REPLACE INTO versions VALUES (?, ?, ?, ?)",
+                      {model.name(), version, hash, Database::Blob{model.SerializeAsString()}});
   if (!written) {
     DeleteIfUnused(hash);
     return Failure(written.error());
   }
-  for (const Database::Row& row : replaced) DeleteIfUnused(row[0]);
+  // If this fails, the next version takes those away.
+  static_cast<void>(
+      DeleteVersions("DELETE FROM versions WHERE name = ? AND version <= ? RETURNING hash",
+                     {model.name(), version - kKeptVersions}));
+  return {};
+}
+
+Status Registry::RollBack(const std::string& name) {
+  HEARTH_ASSIGN(
+      const auto found,
+      database_.Query("SELECT count(*), max(version) FROM versions WHERE name = ?", {name}));
+  const int64_t versions = Database::Integer(found[0][0]) + (image_.contains(name) ? 1 : 0);
+  if (versions == 0) return UnknownModel(name);
+  if (versions == 1) return Fail(ErrorCode::kNotFound, "model '{}' has no earlier version", name);
+  HEARTH_TRY(DeleteVersions("DELETE FROM versions WHERE name = ? AND version = ? RETURNING hash",
+                            {name, Database::Integer(found[0][1])}));
   return {};
 }
 
 Status Registry::Remove(const std::string& name) {
-  HEARTH_ASSIGN(const auto removed,
-                database_.Query("DELETE FROM models WHERE name = ? RETURNING hash", {{name}}));
-  if (removed.empty()) return UnknownModel(name);
-  DeleteIfUnused(removed[0][0]);
-  return {};
+  HEARTH_ASSIGN(const size_t removed,
+                DeleteVersions("DELETE FROM versions WHERE name = ? RETURNING hash", {name}));
+  if (removed > 0) return {};
+  if (!image_.contains(name)) return UnknownModel(name);
+  return Fail(ErrorCode::kPermissionDenied, "model '{}' is in the read-only model_dir", name);
 }
 
-Result<ipc::ModelInfo> Registry::Find(const std::string& name) {
-  HEARTH_ASSIGN(const auto rows,
-                database_.Query("SELECT name, info FROM models WHERE name = ?", {{name}}));
-  if (rows.empty()) return UnknownModel(name);
-  return ParseModel(rows[0]);
+std::vector<std::string> Registry::SetImage(Image image) {
+  std::vector<std::string> changed;
+  for (const auto& [name, old] : std::exchange(image_, std::move(image))) {
+    const auto now = image_.find(name);
+    if (now == image_.end() || now->second.info.content_hash() != old.info.content_hash())
+      changed.push_back(name);
+  }
+  return changed;
+}
+
+Result<Registry::Entry> Registry::Find(const std::string& name) {
+  HEARTH_ASSIGN(
+      const auto rows,
+      database_.Query(
+          "SELECT name, info, version FROM versions WHERE name = ? ORDER BY version DESC", {name}));
+  if (rows.empty()) {
+    if (const auto in_image = image_.find(name); in_image != image_.end()) return in_image->second;
+    return UnknownModel(name);
+  }
+  HEARTH_ASSIGN(const ipc::ModelInfo info, ParseModel(rows[0]));
+  return Entry{info, store_.PathOf(info.content_hash())};
 }
 
 Result<std::vector<ipc::ModelInfo>> Registry::List() {
-  HEARTH_ASSIGN(const auto rows, database_.Query("SELECT name, info FROM models ORDER BY name"));
-  std::vector<ipc::ModelInfo> models;
+  // sqlite takes the other columns from the row of the maximum.
+  HEARTH_ASSIGN(const auto rows,
+                database_.Query("SELECT name, info, max(version) FROM versions GROUP BY name"));
+  std::map<std::string, ipc::ModelInfo> by_name;
+  for (const auto& [name, entry] : image_) by_name[name] = entry.info;
   for (const Database::Row& row : rows) {
-    HEARTH_ASSIGN(models.emplace_back(), ParseModel(row));
+    HEARTH_ASSIGN(by_name[row[0]], ParseModel(row));
   }
+  std::vector<ipc::ModelInfo> models;
+  models.reserve(by_name.size());
+  for (auto& [name, info] : by_name) models.push_back(std::move(info));
   return models;
 }
 
+Result<size_t> Registry::DeleteVersions(const char* sql,
+                                        std::initializer_list<Database::Parameter> parameters) {
+  HEARTH_ASSIGN(const auto deleted, database_.Query(sql, parameters));
+  for (const Database::Row& row : deleted) DeleteIfUnused(row[0]);
+  return deleted.size();
+}
+
 void Registry::DeleteIfUnused(const std::string& hash) {
-  const auto users = database_.Query("SELECT name FROM models WHERE hash = ?", {{hash}});
+  const auto users = database_.Query("SELECT name FROM versions WHERE hash = ?", {hash});
   if (users && users->empty()) store_.Delete(hash);
 }
 

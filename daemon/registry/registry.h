@@ -4,6 +4,7 @@
 // crash at any point leaves at worst a file that the next start sweeps away.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -15,14 +16,31 @@ namespace hearth {
 
 class Registry {
  public:
+  struct Entry {
+    ipc::ModelInfo info;
+    Path path;
+  };
+  // Packages that are served where they are. One that is added under the same name hides them.
+  using Image = std::map<std::string, Entry>;
+
+  // The current one and the one before. Disks are small.
+  static constexpr int kKeptVersions = 2;
+
   // Creates the folder if need be. Refuses one that another daemon is using.
   static Result<Registry> Open(const Path& state_dir);
 
-  // Replaces any model of that name. `model` describes `package`, which the caller has verified.
+  // Makes the package the name's newest version, unless it is. `model` describes it, and the caller
+  // has verified it.
   Status Add(const ipc::ModelInfo& model, IncomingPackage package);
+  // Deletes the newest version, if there is an earlier one or one in the image.
+  Status RollBack(const std::string& name);
+  // Deletes every version.
   Status Remove(const std::string& name);
 
-  Result<ipc::ModelInfo> Find(const std::string& name);
+  // Gives the names that were in the image and are now gone or different.
+  std::vector<std::string> SetImage(Image image);
+
+  Result<Entry> Find(const std::string& name);
   Result<std::vector<ipc::ModelInfo>> List();
 
   const PackageStore& store() const { return store_; }
@@ -31,11 +49,15 @@ class Registry {
   Registry(UniqueFd lock, Database database, PackageStore store)
       : lock_(std::move(lock)), database_(std::move(database)), store_(std::move(store)) {}
 
+  // Runs a statement that returns the hashes of the versions that it deletes.
+  Result<size_t> DeleteVersions(const char* sql,
+                                std::initializer_list<Database::Parameter> parameters);
   void DeleteIfUnused(const std::string& hash);
 
   UniqueFd lock_;
   Database database_;
   PackageStore store_;
+  Image image_;
 };
 
 }  // namespace hearth

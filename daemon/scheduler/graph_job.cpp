@@ -13,16 +13,20 @@ constexpr int64_t kPieceElements = 1 << 17;
 
 }  // namespace
 
-Result<bool> GraphJob::Advance(const OpContext& context) {
-  if (!computed_) HEARTH_TRY(Compute(context));
-  if (computed_ && sent_outputs_ < tensors_.size()) SendPiece();
-  return computed_ && sent_outputs_ == tensors_.size();
+void GraphJob::Advance(const OpContext& context) {
+  if (const Status went_on = computed_ ? Status() : Compute(context); !went_on)
+    Fail(went_on.error());
+  if (computed_ && !done()) SendPiece();
+}
+
+void GraphJob::Finish() {
+  if (failure_) return call().Refuse(*failure_);
+  done() ? call().Finish({}) : call().FinishCancelled();
 }
 
 Status GraphJob::Compute(const OpContext& context) {
   if (!run_) {
-    HEARTH_ASSIGN(run_,
-                  GraphRun::Start(*model_->model->graph(), context, std::exchange(tensors_, {})));
+    HEARTH_ASSIGN(run_, GraphRun::Start(*model()->graph(), context, std::exchange(tensors_, {})));
   }
   for (const auto end = Clock::now() + kSlice; !run_->done();) {
     if (Clock::now() > end) return {};
@@ -46,7 +50,7 @@ void GraphJob::SendPiece() {
   const int64_t count = std::min(kPieceElements, tensor.size() - sent_elements_);
   piece.set_data(ToStored(
       {tensor.type(), {count}, tensor.data() + sent_elements_ * tensor.element_bytes(), nullptr}));
-  call_->Send(std::move(event));
+  call().Send(std::move(event));
   sent_elements_ += count;
   if (sent_elements_ < tensor.size()) return;
   tensors_[sent_outputs_++] = {};

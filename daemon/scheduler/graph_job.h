@@ -5,35 +5,30 @@
 #include <optional>
 #include <vector>
 
-#include "daemon/call.h"
-#include "daemon/model_cache.h"
+#include "daemon/scheduler/job.h"
 #include "engine/runtime/graph_run.h"
 
 namespace hearth {
 
-class GraphJob {
+// Its tensors may be in the model's mapping, which Job holds.
+class GraphJob final : public Job {
  public:
-  GraphJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model,
-           ipc::Priority priority, std::vector<NamedTensor> inputs)
-      : call_(std::move(call)),
-        model_(std::move(model)),
-        priority_(priority),
-        tensors_(std::move(inputs)) {}
+  GraphJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model, int priority,
+           std::vector<NamedTensor> inputs)
+      : Job(std::move(call), std::move(model), priority), tensors_(std::move(inputs)) {}
 
-  const Call& call() const { return *call_; }
-  ipc::Priority priority() const { return priority_; }
+  bool done() const override { return failure_ || (computed_ && sent_outputs_ == tensors_.size()); }
+  void Fail(const Error& error) override { failure_ = error; }
+  void Finish() override;
 
-  // Runs nodes for about as long as a step of generation takes, or sends a piece of the outputs.
-  // Gives whether all is sent. The caller ends the call.
-  Result<bool> Advance(const OpContext& context);
+  // Runs nodes for a short while, or sends a piece of the outputs.
+  void Advance(const OpContext& context);
 
  private:
   Status Compute(const OpContext& context);
   void SendPiece();
 
-  std::shared_ptr<const Call> call_;
-  std::shared_ptr<const ServedModel> model_;  // Before the tensors, which may be in its mapping.
-  ipc::Priority priority_;
+  std::optional<Error> failure_;
   std::vector<NamedTensor> tensors_;  // The inputs, and later the outputs.
   std::optional<GraphRun> run_;
   bool computed_ = false;

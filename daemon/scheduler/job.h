@@ -1,64 +1,60 @@
-// One generate request in the scheduler: its generation, and the events that report it.
+// A request that computes, as the scheduler sees it.
 #pragma once
 
+#include <list>
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "daemon/call.h"
 #include "daemon/model_cache.h"
-#include "daemon/scheduler/conversations.h"
-#include "engine/generate/generation.h"
+#include "daemon/scheduler/fair_share.h"
 
 namespace hearth {
 
-struct JobSpec {
-  GenerationRequest generation;
-  ipc::Priority priority = ipc::PRIORITY_NORMAL;  // A lower value goes first.
-  std::optional<ConversationKey> conversation;
-  // The input as it follows earlier tokens, with no BOS. Whether there are any is known only when
-  // the job starts.
-  std::vector<TokenId> continuation;
-};
+class GenerationJob;
 
 class Job {
  public:
-  Job(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model, JobSpec spec)
-      : call_(std::move(call)), model_(std::move(model)), spec_(std::move(spec)) {}
+  enum class State {
+    kWaiting,    // It holds no KV and no model.
+    kAdmitted,   // Its memory is promised, and is being cleared.
+    kRestoring,  // Its KV is being read from disk.
+    kRunning,
+  };
+
+  Job(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model, int priority)
+      : call_(std::move(call)), model_(std::move(model)), priority_(priority) {}
+  virtual ~Job() = default;
 
   const Call& call() const { return *call_; }
-  const std::shared_ptr<const ServedModel>& model() const { return model_; }
-  const JobSpec& spec() const { return spec_; }
+  const std::shared_ptr<const ServedModel>& served() const { return model_; }
+  const Model* model() const { return model_->model.get(); }
+  Flow flow() const { return {priority_, call_->uid()}; }
 
-  // Null while the job waits to start.
-  Generation* generation() const { return generation_.get(); }
-  bool ended() const { return ended_; }
+  // Null for a graph.
+  virtual GenerationJob* generating() { return nullptr; }
 
-  // Puts a conversation's earlier tokens before the input.
-  void Follow(std::span<const TokenId> history);
-  Status Start(const DecoderLimits& limits, KvSequence cache);
+  // Whether it has run to its end, or has failed.
+  virtual bool done() const = 0;
+  virtual void Fail(const Error& error) = 0;
+  // Ends the call. A job that is not done ends as cancelled.
+  virtual void Finish() = 0;
 
-  // After a step: sends what the step produced, now or with a later step's.
-  void Stream(Clock::time_point now);
+  // ---- The scheduler's notes.
 
-  // Each sends the last event. Finish is for a job that is done, or was cancelled before it began.
-  void Finish();
-  void Fail(const Error& error);
+  State state = State::kWaiting;
+  int urgency = 0;  // While it holds memory: its priority, or a lower number if it waited long.
+  uint64_t last_turn = 0;
+  std::optional<Clock::time_point> admitted;   // The latest time.
+  std::optional<Clock::time_point> answering;  // Its first token since then.
 
  private:
-  void SendOutput(Clock::time_point now);
-  ipc::Finish Summarize(FinishReason reason) const;
-
   std::shared_ptr<const Call> call_;
   std::shared_ptr<const ServedModel> model_;
-  JobSpec spec_;
-  std::unique_ptr<Generation> generation_;
-  bool ended_ = false;
-
-  int first_step_tokens_ = 0;  // How many came at `first_token_`.
-  Clock::time_point first_token_;
-  Clock::time_point last_step_;
-  Clock::time_point last_sent_;
+  int priority_;
 };
+
+// In order of arrival.
+using Jobs = std::list<std::unique_ptr<Job>>;
 
 }  // namespace hearth

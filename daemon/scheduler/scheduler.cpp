@@ -3,259 +3,240 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <climits>
 #include <utility>
 
+#include "daemon/scheduler/graph_job.h"
 #include "engine/base/log.h"
 #include "engine/kernels/kernel_set.h"
 
 namespace hearth {
 namespace {
 
-// Of freed tensors, kept between runs: enough that a small model never waits for fresh pages.
-constexpr uint64_t kSpareTensorBytes = 32 << 20;
+using State = Job::State;
 
-DecoderOptions DecoderOptionsOf(const Config& config) {
-  DecoderOptions options;
-  options.step_rows = config.step_rows;
-  options.logit_rows = std::min(options.logit_rows, config.step_rows);
-  options.kv_type = config.kv_type;
-  options.kernel_set = config.kernel_set;
-  options.memory = TensorMemory(config.memory_budget);
-  return options;
-}
+// A step that others may have to wait for reads about this much of prompts.
+constexpr double kStepSeconds = 0.2;
 
-KvScope ScopeOf(const Job& job) { return {job.call().uid(), job.model()->hash()}; }
+// Fewer rows take hardly less time.
+constexpr int kFewestPromptRows = 8;
 
 }  // namespace
 
 Scheduler::Scheduler(const Config& config)
-    : decoder_options_(DecoderOptionsOf(config)),
-      threads_(config.threads),
-      pages_(config.memory_budget),
-      graph_context_{*FindKernelSet(config.kernel_set), &threads_, decoder_options_.memory},
-      thread_([this](const std::stop_token& stop) { Run(stop); }) {}
-
-void Scheduler::Submit(Job job) {
-  const std::lock_guard lock(mutex_);
-  submitted_.push_back(std::move(job));
-  changed_.notify_one();
+    : threads_(config.threads),
+      residents_(config, threads_, mailbox_),
+      graph_context_{*FindKernelSet(config.kernel_set), &threads_, residents_.tensors()} {
+  Publish();
+  thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
 }
 
-void Scheduler::Submit(GraphJob job) {
-  const std::lock_guard lock(mutex_);
-  submitted_graphs_.push_back(std::move(job));
-  woken_ = true;
-  changed_.notify_one();
+Scheduler::~Scheduler() {
+  thread_.request_stop();
+  thread_.join();
+  residents_.StopTransfers();
+  mailbox_.RunPosted();
+  for (const auto& job : jobs_) admission_.Release(*job);
+  jobs_.clear();
+  residents_.SaveAll();
+}
+
+void Scheduler::Submit(std::unique_ptr<Job> job) {
+  const auto one = std::make_shared<Jobs>();
+  one->push_back(std::move(job));
+  mailbox_.Post([this, one] { jobs_.splice(jobs_.end(), *one); });
 }
 
 void Scheduler::Wake() {
+  mailbox_.Post([] {});
+}
+
+void Scheduler::Shrink() {
+  mailbox_.Post([this] { residents_.Shrink(); });
+}
+
+void Scheduler::Forget(uid_t uid, const std::string& conversation) {
+  mailbox_.Post([this, uid, conversation] { residents_.Forget(uid, conversation); });
+}
+
+ipc::DaemonStatus Scheduler::status() const {
   const std::lock_guard lock(mutex_);
-  woken_ = true;
-  changed_.notify_one();
+  return status_;
 }
 
 void Scheduler::Run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "scheduler");
-  for (bool idle = true; !stop.stop_requested();) {
-    TakeSubmitted(stop, /*wait=*/idle);
+  residents_.BelongToThisThread();
+  while (!stop.stop_requested()) {
     try {
-      UpdateJobs();
-      DropRetiredRunners();
-      idle = !TakeTurn();
+      if (!Cycle()) mailbox_.Wait(stop, residents_.NextSave());
     } catch (const std::exception& error) {
       // In practice, the heap ran out. No job can be trusted after half a step.
-      while (idle_kv_.EvictOne()) {
-      }
+      residents_.Shrink();
       Log(LogLevel::kError, "a step failed: {}", error.what());
-      for (Job& job : jobs_) {
-        if (!job.ended()) job.Fail({ErrorCode::kInternal, error.what()});
-      }
-      jobs_.clear();
-      for (const GraphJob& job : std::exchange(graph_jobs_, {}))
-        job.call().Refuse({ErrorCode::kInternal, error.what()});
-      active_jobs_ = active_graph_jobs_ = paused_jobs_ = 0;
-      idle = true;
+      for (const auto& job : jobs_) job->Fail({ErrorCode::kInternal, error.what()});
     }
   }
-}
-
-void Scheduler::TakeSubmitted(const std::stop_token& stop, bool wait) {
-  std::unique_lock lock(mutex_);
-  if (wait) changed_.wait(lock, stop, [this] { return woken_ || !submitted_.empty(); });
-  woken_ = false;
-  active_jobs_ += static_cast<int>(submitted_.size());
-  jobs_.splice(jobs_.end(), submitted_);
-  active_graph_jobs_ += static_cast<int>(submitted_graphs_.size());
-  graph_jobs_.splice(graph_jobs_.end(), submitted_graphs_);
 }
 
 // False if there was nothing to do.
-bool Scheduler::TakeTurn() {
-  const std::vector<Job*> batch = ChooseBatch();
-  const auto graph = ChooseGraphJob();
-  if (graph != graph_jobs_.end() && (batch.empty() || graph->call().cancelled() ||
-                                     std::pair(graph->priority(), graph_ran_last_) <
-                                         std::pair(batch.front()->spec().priority, true))) {
-    graph_ran_last_ = true;
-    Advance(graph);
+bool Scheduler::Cycle() {
+  mailbox_.RunPosted();
+  Jobs ended = TakeEnded();
+  if (!jobs_.empty()) residents_.MeasureOverhead();
+  admission_.Update(jobs_, Clock::now());
+  const bool may_grow = ClearMemory();
+  residents_.Tidy();
+  // Before a client hears of the end, so that its next status does not count its job.
+  Publish();
+  const bool falls_idle = jobs_.empty() && !ended.empty();
+  for (; !ended.empty(); ended.pop_front()) ended.front()->Finish();
+  if (falls_idle) {
+    residents_.GiveBackSpare();
+    Publish();
+  }
+
+  const bool worked = TakeTurn(may_grow) || std::ranges::any_of(jobs_, [](const auto& job) {
+                        return job->done() && job->state != State::kRestoring;
+                      });
+  if (worked || std::ranges::all_of(jobs_, [](const auto& job) { return job->call().stalled(); })) {
+    ++progress_;
+  }
+  return worked;
+}
+
+Jobs Scheduler::TakeEnded() {
+  Jobs ended;
+  for (auto next = jobs_.begin(); next != jobs_.end();) {
+    const auto at = next++;
+    Job& job = **at;
+    // Its pages are being written to. That stops at the next one if it is cancelled.
+    if (job.state == State::kRestoring || (!job.done() && !job.call().cancelled())) continue;
+    if (job.admitted) admission_.NoteServed(job.flow(), Clock::now());
+    admission_.Release(job);
+    usage_.Count(job);
+    ended.splice(ended.end(), jobs_, at);
+  }
+  return ended;
+}
+
+// Evicts what is idle until the admitted jobs fit, and then starts them. False while that waits for
+// the disk.
+bool Scheduler::ClearMemory() {
+  Claims claims;
+  for (const auto& job : jobs_) {
+    if (job->state == State::kWaiting) continue;
+    claims.models.insert(job->model());
+    if (const GenerationJob* generating = job->generating()) {
+      claims.new_kv_bytes += generating->BytesToGoOn();
+      claims.kv_bytes[job->call().uid()] += generating->pages().bytes() + generating->BytesToGoOn();
+    }
+  }
+  if (!residents_.MakeRoom(std::move(claims))) return false;
+  for (const auto& job : jobs_) {
+    if (job->state == State::kAdmitted) Start(*job);
+  }
+  return true;
+}
+
+void Scheduler::Start(Job& job) {
+  GenerationJob* generating = job.generating();
+  job.state = State::kRunning;
+  if (const Status loaded = residents_.Load(job.served(), generating != nullptr); !loaded) {
+    return job.Fail(loaded.error());
+  }
+  if (generating == nullptr) return;
+  Generation& generation = generating->generation();
+  const bool restores = residents_.Restore(
+      generating->scope(), generation.tokens(), generating->incoming.emplace(generation.Suspend()),
+      job.call(), [generating] {
+        generating->generation().Resume(*std::exchange(generating->incoming, {}));
+        generating->state = State::kRunning;
+      });
+  if (restores) {
+    job.state = State::kRestoring;
+  } else {
+    generation.Resume(*std::exchange(generating->incoming, {}));
+  }
+}
+
+bool Scheduler::TakeTurn(bool may_grow) {
+  std::vector<Job*> ready;
+  std::set<Flow> ready_flows;
+  for (const auto& job : jobs_) {
+    if (job->state != State::kRunning || job->done() || job->call().stalled()) continue;
+    if (!may_grow && job->generating() != nullptr && job->generating()->BytesToGoOn() > 0) continue;
+    ready.push_back(job.get());
+    ready_flows.insert(job->flow());
+  }
+  const std::vector<Flow> flows = fair_share_.Choose(ready_flows);
+  if (flows.empty()) return false;
+  Job& lead = **std::ranges::min_element(ready, {}, [&](const Job* job) {
+    return std::pair(job->flow() != flows[0], job->last_turn);
+  });
+  lead.last_turn = ++turn_;
+  if (lead.generating() == nullptr) {
+    const Clock::time_point start = Clock::now();
+    static_cast<GraphJob&>(lead).Advance(graph_context_);
+    fair_share_.Charge(lead.flow(), Seconds(Clock::now() - start));
     return true;
   }
-  graph_ran_last_ = false;
-  if (!batch.empty()) Step(batch);
-  return !batch.empty();
-}
-
-std::list<GraphJob>::iterator Scheduler::ChooseGraphJob() {
-  auto chosen = graph_jobs_.end();
-  for (auto job = graph_jobs_.begin(); job != graph_jobs_.end(); ++job) {
-    if (job->call().cancelled()) return job;
-    if (!job->call().stalled() &&
-        (chosen == graph_jobs_.end() || job->priority() < chosen->priority()))
-      chosen = job;
-  }
-  return chosen;
-}
-
-void Scheduler::Advance(std::list<GraphJob>::iterator job) {
-  const bool cancelled = job->call().cancelled();
-  const Result<bool> done = cancelled ? true : job->Advance(graph_context_);
-  if (done && !*done) return graph_jobs_.splice(graph_jobs_.end(), graph_jobs_, job);
-  --active_graph_jobs_;
-  ipc::Event last;
-  if (cancelled) last.mutable_finish()->set_reason(ipc::Finish::CANCELLED);
-  done ? job->call().Finish(std::move(last)) : job->call().Refuse(done.error());
-  graph_jobs_.erase(job);
-  if (graph_jobs_.empty()) graph_context_.memory.Trim(kSpareTensorBytes);
-}
-
-// Ends the jobs that are done or cancelled, and starts those that can start.
-void Scheduler::UpdateJobs() {
-  for (Job& job : jobs_) {
-    const bool cancelled = job.call().cancelled();
-    if (job.generation() == nullptr && !cancelled) {
-      if (WaitsForItsConversation(job)) continue;
-      if (const Status started = Start(job); !started) {
-        job.Fail(started.error());
-        continue;
-      }
-    }
-    if (cancelled || job.generation()->done()) End(job);
-  }
-  jobs_.remove_if([](const Job& job) { return job.ended(); });
-  active_jobs_ = static_cast<int>(jobs_.size());
-}
-
-// The turns of one conversation run in the order in which they came.
-bool Scheduler::WaitsForItsConversation(const Job& job) const {
-  if (!job.spec().conversation) return false;
-  for (const Job& earlier : jobs_) {
-    if (&earlier == &job) break;
-    if (!earlier.ended() && earlier.call().uid() == job.call().uid() &&
-        earlier.spec().conversation == job.spec().conversation) {
-      return true;
+  std::vector<GenerationJob*> batch;
+  for (Job* job : ready) {
+    if (job->generating() != nullptr && job->model() == lead.model() &&
+        std::ranges::count(flows, job->flow()) > 0) {
+      batch.push_back(job->generating());
     }
   }
-  return false;
+  const auto rivals = std::ranges::count_if(
+      ready, [&](const Job* job) { return job->flow().priority <= flows[0].priority; });
+  Step(std::move(batch), flows, /*alone=*/rivals == 1);
+  return true;
 }
 
-Status Scheduler::Start(Job& job) {
-  HEARTH_ASSIGN(const Runner* runner, RunnerFor(job.model()));
-  if (const auto& key = job.spec().conversation) {
-    HEARTH_ASSIGN(const auto history,
-                  conversations_.History(job.call().uid(), *key, job.model()->hash()));
-    job.Follow(history);
-  }
-  const std::vector<TokenId>& prompt = job.spec().generation.prompt;
-  const size_t page_bytes = runner->decoder->page_bytes();
-  KvSequence cache = idle_kv_.Fork(ScopeOf(job), prompt).value_or(KvSequence(pages_, page_bytes));
-  HEARTH_TRY(job.Start(runner->decoder->limits(), std::move(cache)));
-
-  // Refused now, before it has evicted everyone else's KV in vain.
-  const uint64_t needed = CeilDiv(prompt.size(), kPageTokens) * page_bytes;
-  if (needed <= pages_.limit_bytes()) return {};
-  return Fail(ErrorCode::kResourceExhausted,
-              "the prompt's {} tokens need {} bytes of KV cache, and the memory budget is {}",
-              prompt.size(), needed, pages_.limit_bytes());
-}
-
-void Scheduler::End(Job& job) {
-  Generation* generation = job.generation();
-  if (generation != nullptr && !generation->done()) generation->Cancel();
-  if (generation != nullptr && generation->outcome()) {
-    idle_kv_.Keep(ScopeOf(job), generation->cache());
-    const auto& key = job.spec().conversation;
-    const bool never_began =
-        *generation->outcome() == FinishReason::kCancelled && generation->generated_tokens() == 0;
-    if (key && !never_began) {
-      conversations_.Record(job.call().uid(), *key, job.model()->hash(), generation->tokens());
-    }
-  }
-  // Before the client hears of the end, so that its next status does not count this job.
-  --active_jobs_;
-  job.Finish();
-}
-
-Result<Scheduler::Runner*> Scheduler::RunnerFor(const std::shared_ptr<const ServedModel>& model) {
-  if (const auto found = runners_.find(model); found != runners_.end()) return &found->second;
-  HEARTH_ASSIGN(auto decoder, CreateDecoder(model->model, threads_, decoder_options_));
-  return &runners_.try_emplace(model, std::move(decoder)).first->second;
-}
-
-void Scheduler::DropRetiredRunners() {
-  for (auto runner = runners_.begin(); runner != runners_.end();) {
-    const auto& model = runner->first;
-    const auto uses_model = [&](const Job& job) { return job.model() == model; };
-    if (model->retired && std::none_of(jobs_.begin(), jobs_.end(), uses_model)) {
-      idle_kv_.DropPackage(model->hash());
-      runner = runners_.erase(runner);
-    } else {
-      ++runner;
-    }
-  }
-}
-
-std::vector<Job*> Scheduler::ChooseBatch() {
-  std::vector<Job*> batch;
-  int paused = 0;
-  for (Job& job : jobs_) {
-    if (job.call().stalled()) {
-      ++paused;
-    } else if (job.generation() != nullptr) {
-      batch.push_back(&job);
-    }
-  }
-  paused_jobs_ = paused;
-  if (batch.empty()) return batch;
-  const auto rank = [this](const Job* job) {
-    return std::pair(job->spec().priority, runners_.at(job->model()).last_turn);
-  };
-  std::stable_sort(batch.begin(), batch.end(),
-                   [&](const Job* a, const Job* b) { return rank(a) < rank(b); });
-  const ServedModel* chosen = batch.front()->model().get();
-  std::erase_if(batch, [&](const Job* job) { return job->model().get() != chosen; });
-  return batch;
-}
-
-void Scheduler::Step(const std::vector<Job*>& batch) {
-  Runner& runner = runners_.at(batch.front()->model());
-  runner.last_turn = ++turn_;
+void Scheduler::Step(std::vector<GenerationJob*> batch, std::span<const Flow> flows, bool alone) {
+  Residents::Runner& runner = residents_.RunnerOf(*batch[0]->model());
+  // Of one flow's prompts, the oldest and the shortest take turns, so that neither waits long.
+  runner.favours_short = !runner.favours_short;
+  std::ranges::stable_sort(batch, {}, [&](const GenerationJob* job) {
+    const int pending = job->generation().next_cache_size() - job->pages().size();
+    return std::pair(std::ranges::find(flows, job->flow()), runner.favours_short ? pending : 0);
+  });
   std::vector<Generation*> generations;
-  generations.reserve(batch.size());
-  for (const Job* job : batch) generations.push_back(job->generation());
-
-  // Asked again after each eviction: a page that is no longer shared needs no copy.
-  const auto fits = [&] {
-    uint64_t bytes = pages_.used_bytes();
-    for (const Generation* each : generations)
-      bytes += each->cache().BytesToReserve(each->next_cache_size() - each->cache().size());
-    return bytes <= pages_.limit_bytes();
-  };
-  while (!fits() && idle_kv_.EvictOne()) {
+  std::vector<int> rows;
+  for (const GenerationJob* job : batch) {
+    generations.push_back(&job->generation());
+    rows.push_back(job->pages().size());
   }
+  const bool prefills = std::ranges::any_of(generations, &Generation::prefilling);
+  const bool bounded = !alone || flows[0].priority == ipc::PRIORITY_BACKGROUND;
 
-  runner.batcher.Step(generations);
+  const Clock::time_point start = Clock::now();
+  runner.batcher.Step(generations,
+                      bounded ? std::max(kFewestPromptRows, runner.prompt_rows) : INT_MAX);
   const Clock::time_point now = Clock::now();
-  for (Job* job : batch) job->Stream(now);
+
+  int total = 0;
+  for (size_t index = 0; index < batch.size(); ++index) {
+    total += rows[index] = batch[index]->pages().size() - rows[index];
+  }
+  const double seconds_per_row = Seconds(now - start) / std::max(total, 1);
+  if (prefills && total >= kFewestPromptRows) {
+    runner.prompt_rows = static_cast<int>(std::min(kStepSeconds / seconds_per_row, 2.0 * total));
+  }
+  for (size_t index = 0; index < batch.size(); ++index) {
+    batch[index]->last_turn = turn_;
+    fair_share_.Charge(batch[index]->flow(), rows[index] * seconds_per_row);
+    batch[index]->Stream(now);
+  }
+}
+
+void Scheduler::Publish() {
+  ipc::DaemonStatus status;
+  usage_.Describe(jobs_, status);
+  residents_.Describe(status);
+  const std::lock_guard lock(mutex_);
+  status_.Swap(&status);
 }
 
 }  // namespace hearth

@@ -15,13 +15,6 @@ namespace {
 // Of fixed size, so that running out of memory can be reported too.
 thread_local char last_error[2048];
 
-Outcome<void> Ask(hearth_client& client, Request request, int descriptor = -1) {
-  return client.session->Call(std::move(request), descriptor).map([&](Event reply) {
-    client.reply = std::move(reply);
-    client.tensors.clear();
-  });
-}
-
 hearth_model_info ViewOf(const ModelInfo& model, hearth_client& client) {
   const TensorViews& inputs = client.tensors.emplace_back(model.inputs());
   const TensorViews& outputs = client.tensors.emplace_back(model.outputs());
@@ -49,12 +42,15 @@ hearth_model_info ViewOf(const ModelInfo& model, hearth_client& client) {
           .inputs = inputs.pointers(),
           .input_count = inputs.count(),
           .outputs = outputs.pointers(),
-          .output_count = outputs.count()};
+          .output_count = outputs.count(),
+          .version = model.version(),
+          .read_only = model.read_only()};
 }
 
 const hearth_model_info* RepliedModel(hearth_client& client) {
-  client.models = {ViewOf(client.reply.model(), client)};
-  return client.models.data();
+  client.models.Clear();
+  client.models.Add(ViewOf(client.reply.model(), client));
+  return client.models.pointers()[0];
 }
 
 const hearth_daemon_status* RepliedStatus(hearth_client& client) {
@@ -62,6 +58,13 @@ const hearth_daemon_status* RepliedStatus(hearth_client& client) {
   client.loaded_models.clear();
   for (const std::string& name : status.loaded_models()) {
     client.loaded_models.push_back(name.c_str());
+  }
+  client.apps.Clear();
+  for (const AppStatus& app : status.apps()) {
+    client.apps.Add({app.uid(), app.name().c_str(), app.queued_requests(), app.running_requests(),
+                     app.paused_requests(), app.kv_bytes(), app.finished_requests(),
+                     app.prompt_tokens(), app.cached_tokens(), app.generated_tokens(),
+                     app.prefill_seconds(), app.decoded_tokens(), app.decode_seconds()});
   }
   client.status = {.version = status.version().c_str(),
                    .socket_path = client.session->path().c_str(),
@@ -74,7 +77,13 @@ const hearth_daemon_status* RepliedStatus(hearth_client& client) {
                    .memory_budget_bytes = status.memory_budget_bytes(),
                    .private_memory_bytes = status.private_memory_bytes(),
                    .active_requests = status.active_requests(),
-                   .paused_requests = status.paused_requests()};
+                   .paused_requests = status.paused_requests(),
+                   .queued_requests = status.queued_requests(),
+                   .model_bytes = status.model_bytes(),
+                   .tensor_bytes = status.tensor_bytes(),
+                   .snapshot_bytes = status.snapshot_bytes(),
+                   .apps = client.apps.pointers(),
+                   .app_count = client.apps.count()};
   return &client.status;
 }
 
@@ -98,6 +107,13 @@ Outcome<void> SendPackage(hearth_client& client, const char* name, const std::st
 }
 
 }  // namespace
+
+Outcome<void> Ask(hearth_client& client, Request request, int descriptor) {
+  return client.session->Call(std::move(request), descriptor).map([&](Event reply) {
+    client.reply = std::move(reply);
+    client.tensors.clear();
+  });
+}
 
 hearth_code Report(hearth_code code, const char* message) noexcept {
   std::snprintf(last_error, sizeof last_error, "%s", message);
@@ -157,14 +173,11 @@ hearth_code hearth_list_models(hearth_client* client, const hearth_model_info* c
     ipc::Request request;
     request.mutable_list_models();
     return ipc::Ask(*client, std::move(request)).map([&] {
-      client->models.clear();
-      client->model_pointers.clear();
-      for (const auto& model : client->reply.models().models()) {
-        client->models.push_back(ipc::ViewOf(model, *client));
-      }
-      for (const auto& model : client->models) client->model_pointers.push_back(&model);
-      *models = client->model_pointers.data();
-      *count = client->model_pointers.size();
+      client->models.Clear();
+      for (const auto& model : client->reply.models().models())
+        client->models.Add(ipc::ViewOf(model, *client));
+      *models = client->models.pointers();
+      *count = client->models.count();
     });
   });
 }
@@ -174,6 +187,17 @@ hearth_code hearth_remove_model(hearth_client* client, const char* name) {
     ipc::Request request;
     request.mutable_remove_model()->set_name(name);
     return ipc::Ask(*client, std::move(request));
+  });
+}
+
+hearth_code hearth_roll_back_model(hearth_client* client, const char* name,
+                                   const hearth_model_info** model) {
+  return ipc::Enter({client, name}, [&] {
+    ipc::Request request;
+    request.mutable_roll_back_model()->set_name(name);
+    return ipc::Ask(*client, std::move(request)).map([&] {
+      if (model != nullptr) *model = ipc::RepliedModel(*client);
+    });
   });
 }
 

@@ -16,18 +16,30 @@ namespace hearth::ipc {
 
 using Tensors = google::protobuf::RepeatedPtrField<Tensor>;
 
-// C views that point into `tensors`.
-class TensorViews {
+// C structs, and the array of pointers by which the API gives them.
+template <class View>
+class Views {
  public:
-  explicit TensorViews(const Tensors& tensors);
-  TensorViews(const TensorViews&) = delete;
+  Views() = default;
+  Views(const Views&) = delete;
 
-  const hearth_tensor* const* pointers() const { return pointers_.data(); }
+  void Add(const View& view) { pointers_.push_back(&views_.emplace_back(view)); }
+  void Clear() {
+    views_.clear();
+    pointers_.clear();
+  }
+
+  const View* const* pointers() const { return pointers_.data(); }
   size_t count() const { return pointers_.size(); }
 
  private:
-  std::vector<hearth_tensor> views_;
-  std::vector<const hearth_tensor*> pointers_;
+  std::deque<View> views_;
+  std::vector<const View*> pointers_;
+};
+
+// They point into `tensors`.
+struct TensorViews : Views<hearth_tensor> {
+  explicit TensorViews(const Tensors& tensors);
 };
 
 }  // namespace hearth::ipc
@@ -39,8 +51,10 @@ struct hearth_client {
   hearth::ipc::Event reply;
   hearth_daemon_status status;
   std::vector<const char*> loaded_models;
-  std::vector<hearth_model_info> models;
-  std::vector<const hearth_model_info*> model_pointers;
+  hearth::ipc::Views<hearth_app_status> apps;
+  hearth::ipc::Views<hearth_model_info> models;
+  hearth::ipc::Views<hearth_conversation> conversations;
+  hearth::ipc::Views<hearth_message> messages;
   hearth::ipc::Tensors outputs;
   std::deque<hearth::ipc::TensorViews> tensors;
 };
@@ -48,9 +62,13 @@ struct hearth_client {
 struct hearth_request {
   hearth::ipc::Generate generate;
   std::map<std::string, hearth::ipc::Tensor> inputs;
+  hearth::ipc::Request envelope;  // Without its body.
 };
 
 namespace hearth::ipc {
+
+// Makes one request, and keeps its reply in the client.
+Outcome<void> Ask(hearth_client& client, Request request, int descriptor = -1);
 
 // Keeps `message` for hearth_last_error, and returns `code`.
 hearth_code Report(hearth_code code, const char* message) noexcept;

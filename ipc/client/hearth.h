@@ -55,7 +55,8 @@ typedef enum hearth_code {
   HEARTH_ERROR_NUMERICAL = 10,
   HEARTH_ERROR_IO = 11,
   HEARTH_ERROR_PROTOCOL = 12,
-  HEARTH_ERROR_UNAVAILABLE = 13  // No daemon, or it went away: free the client and connect again.
+  HEARTH_ERROR_UNAVAILABLE = 13,  // No daemon, or it went away: free the client and connect again.
+  HEARTH_ERROR_DEADLINE = 100     // Of hearth_run. A stream finishes with that reason instead.
 } hearth_code;
 
 // Why this thread's latest failed call failed. It lasts until this thread's next failure.
@@ -73,6 +74,24 @@ hearth_code hearth_connect(const char* socket_path, hearth_client** client);
 // The connection closes once the client's streams are freed too.
 void hearth_client_free(hearth_client* client);
 
+// An app is a uid and a program's name.
+typedef struct hearth_app_status {
+  uint32_t uid;
+  const char* name;
+  uint32_t queued_requests;  // They wait for memory.
+  uint32_t running_requests;
+  uint32_t paused_requests;  // Their client is not reading, or they gave up their memory.
+  uint64_t kv_bytes;         // Of those requests.
+  // The rest count finished requests, since the daemon started.
+  uint64_t finished_requests;
+  uint64_t prompt_tokens;
+  uint64_t cached_tokens;
+  uint64_t generated_tokens;
+  double prefill_seconds;   // For the prompt tokens that were not cached.
+  uint64_t decoded_tokens;  // Those generated after each first token.
+  double decode_seconds;
+} hearth_app_status;
+
 typedef struct hearth_daemon_status {
   const char* version;
   const char* socket_path;
@@ -84,8 +103,15 @@ typedef struct hearth_daemon_status {
   uint64_t kv_bytes;
   uint64_t memory_budget_bytes;
   uint64_t private_memory_bytes;
+  // These three are the sums over `apps`. The first includes the other two.
   uint32_t active_requests;
-  uint32_t paused_requests;  // Those of the active ones whose client is not reading.
+  uint32_t paused_requests;
+  uint32_t queued_requests;
+  uint64_t model_bytes;  // With the private memory, what the budget counts.
+  uint64_t tensor_bytes;
+  uint64_t snapshot_bytes;               // On disk.
+  const hearth_app_status* const* apps;  // This user's. Root and the daemon's user get everyone's.
+  size_t app_count;
 } hearth_daemon_status;
 
 hearth_code hearth_get_status(hearth_client* client, const hearth_daemon_status** status);
@@ -138,15 +164,17 @@ typedef struct hearth_model_info {
   float repetition_penalty;
   const int32_t* end_tokens;
   size_t end_token_count;
-  // Of a graph for hearth_run; a model that generates has none. They have no data, a size of -1 is
+  // Of a graph for hearth_run; a fused decoder has none. They have no data, a size of -1 is
   // open, and an output has only its name, and its type if that is known.
   const hearth_tensor* const* inputs;
   size_t input_count;
   const hearth_tensor* const* outputs;
   size_t output_count;
+  uint32_t version;  // From 1, or 0 if it is read-only.
+  bool read_only;    // It is served from the daemon's model_dir.
 } hearth_model_info;
 
-// The daemon copies and verifies the package, and replaces any model of that name. This process
+// The daemon copies and verifies the package, and makes it that name's newest version. This process
 // opens `path`, so the daemon needs no access to it. `model` may be NULL.
 hearth_code hearth_add_model(hearth_client* client, const char* name, const char* path,
                              const hearth_model_info** model);
@@ -156,10 +184,47 @@ hearth_code hearth_show_model(hearth_client* client, const char* name,
 hearth_code hearth_list_models(hearth_client* client, const hearth_model_info* const** models,
                                size_t* count);
 hearth_code hearth_remove_model(hearth_client* client, const char* name);
+// Deletes the newest version, and gives the one before. `model` may be NULL.
+hearth_code hearth_roll_back_model(hearth_client* client, const char* name,
+                                   const hearth_model_info** model);
 
 // The ids that hearth_request_set_text would give the model.
 hearth_code hearth_tokenize(hearth_client* client, const char* model, const char* text, size_t size,
                             const int32_t** tokens, size_t* count);
+
+// ---- This user's conversations. A change waits for the turns that were sent before it.
+
+typedef struct hearth_message {
+  const char* role;  // For raw text or ids, "input" or "answer".
+  const char* content;
+  size_t content_size;
+} hearth_message;
+
+typedef struct hearth_conversation {
+  const char* model;
+  const char* id;
+  uint32_t turns;
+  uint32_t context_tokens;
+  int64_t updated_unix_seconds;
+  // Only from hearth_show_conversation: those that have not been dropped from the context.
+  const hearth_message* const* messages;
+  size_t message_count;
+} hearth_conversation;
+
+// Gives `count` pointers, sorted by model and id. With a NULL `model`, those of every model.
+hearth_code hearth_list_conversations(hearth_client* client, const char* model,
+                                      const hearth_conversation* const** conversations,
+                                      size_t* count);
+hearth_code hearth_show_conversation(hearth_client* client, const char* model, const char* id,
+                                     const hearth_conversation** conversation);
+// Copies the finished turns to `new_id`. The two share their KV. `conversation` may be NULL.
+hearth_code hearth_fork_conversation(hearth_client* client, const char* model, const char* id,
+                                     const char* new_id, const hearth_conversation** conversation);
+// Keeps the first `turns`, or if that is negative, takes back that many. `conversation` may be
+// NULL.
+hearth_code hearth_rewind_conversation(hearth_client* client, const char* model, const char* id,
+                                       int32_t turns, const hearth_conversation** conversation);
+hearth_code hearth_delete_conversation(hearth_client* client, const char* model, const char* id);
 
 // ---- Requests. Values are checked by the daemon, so a bad one fails hearth_stream_next.
 
@@ -183,8 +248,13 @@ hearth_code hearth_request_add_message(hearth_request* request, const char* role
 // Part of a chat input: a JSON object of more variables for the template.
 hearth_code hearth_request_set_template_variables(hearth_request* request, const char* json);
 
-// Appends the text or ids, and then the answer, to this user's conversation `id` on the model.
+// Appends the input, and then the answer, to this user's conversation `id` on the model. Both are
+// on disk by the time of the finish. A chat then needs only its new messages.
 hearth_code hearth_request_set_conversation(hearth_request* request, const char* id);
+// If the input and an answer would not fit the context: drop the oldest turns, rather than fail.
+hearth_code hearth_request_set_drop_oldest_turns(hearth_request* request, bool enabled);
+// The request ends this long after the daemon gets it, with whatever it has produced.
+hearth_code hearth_request_set_deadline_ms(hearth_request* request, uint32_t milliseconds);
 
 hearth_code hearth_request_set_max_tokens(hearth_request* request, int32_t max_tokens);
 hearth_code hearth_request_add_stop(hearth_request* request, const char* text, size_t size);
@@ -197,7 +267,7 @@ hearth_code hearth_request_set_seed(hearth_request* request, uint64_t seed);
 hearth_code hearth_request_set_priority(hearth_request* request, hearth_priority priority);
 hearth_code hearth_request_set_speculation(hearth_request* request, bool enabled);
 
-// ---- Graphs. Of a request, only the model, the priority and the inputs count.
+// ---- Graphs. Of a request, only the model, the priority, the deadline and the inputs count.
 
 // Replaces any input of that name. The daemon converts it if the graph takes floats of another
 // kind, or integers that can hold it.
@@ -216,7 +286,8 @@ typedef struct hearth_stream hearth_stream;
 typedef enum hearth_finish_reason {
   HEARTH_FINISH_STOP = 1,    // An end token or a stop string.
   HEARTH_FINISH_LENGTH = 2,  // The token limit or the end of the context.
-  HEARTH_FINISH_CANCELLED = 3
+  HEARTH_FINISH_CANCELLED = 3,
+  HEARTH_FINISH_DEADLINE = 4
 } hearth_finish_reason;
 
 typedef struct hearth_finish {
@@ -226,7 +297,9 @@ typedef struct hearth_finish {
   uint32_t generated_tokens;
   double first_token_ms;
   double decode_tokens_per_second;
-  uint64_t seed;  // Setting it repeats the answer.
+  uint64_t seed;           // Setting it repeats the answer.
+  uint32_t dropped_turns;  // From the context, by this request.
+  uint32_t dropped_tokens;
 } hearth_finish;
 
 typedef struct hearth_event {

@@ -74,6 +74,8 @@ struct Request {
   std::optional<uint64_t> seed = {};
   hearth_priority priority = HEARTH_PRIORITY_NORMAL;
   bool speculate = true;
+  bool drop_oldest_turns = false;
+  std::optional<uint32_t> deadline_ms = {};
 };
 
 struct Answer {
@@ -131,6 +133,8 @@ inline hearth_code Fill(hearth_request* to, const Request& from) {
   if (from.seed) set(hearth_request_set_seed, *from.seed);
   set(hearth_request_set_priority, from.priority);
   set(hearth_request_set_speculation, from.speculate);
+  set(hearth_request_set_drop_oldest_turns, from.drop_oldest_turns);
+  if (from.deadline_ms) set(hearth_request_set_deadline_ms, *from.deadline_ms);
   return code;
 }
 
@@ -185,41 +189,52 @@ class Client {
   explicit Client(hearth_client* client) : handle_(client) {}
 
   Result<const hearth_daemon_status*> GetStatus() {
-    const hearth_daemon_status* status = nullptr;
-    if (const auto code = hearth_get_status(get(), &status)) return internal::LastError(code);
-    return status;
+    return One<hearth_daemon_status>(hearth_get_status);
   }
 
   Result<const hearth_model_info*> AddModel(const std::string& name, const std::string& path) {
-    const hearth_model_info* model = nullptr;
-    if (const auto code = hearth_add_model(get(), name.c_str(), path.c_str(), &model)) {
-      return internal::LastError(code);
-    }
-    return model;
+    return One<hearth_model_info>(hearth_add_model, name.c_str(), path.c_str());
   }
 
   Result<const hearth_model_info*> ShowModel(const std::string& name) {
-    const hearth_model_info* model = nullptr;
-    if (const auto code = hearth_show_model(get(), name.c_str(), &model)) {
-      return internal::LastError(code);
-    }
-    return model;
+    return One<hearth_model_info>(hearth_show_model, name.c_str());
   }
 
   Result<std::vector<const hearth_model_info*>> ListModels() {
-    const hearth_model_info* const* models = nullptr;
-    size_t count = 0;
-    if (const auto code = hearth_list_models(get(), &models, &count)) {
-      return internal::LastError(code);
-    }
-    return std::vector<const hearth_model_info*>(models, models + count);
+    return Many<hearth_model_info>(hearth_list_models);
+  }
+
+  Result<const hearth_model_info*> RollBackModel(const std::string& name) {
+    return One<hearth_model_info>(hearth_roll_back_model, name.c_str());
   }
 
   Result<> RemoveModel(const std::string& name) {
-    if (const auto code = hearth_remove_model(get(), name.c_str())) {
-      return internal::LastError(code);
-    }
-    return std::monostate();
+    return Checked(hearth_remove_model(get(), name.c_str()));
+  }
+
+  Result<std::vector<const hearth_conversation*>> ListConversations(const std::string& model = "") {
+    return Many<hearth_conversation>(hearth_list_conversations, model.c_str());
+  }
+
+  Result<const hearth_conversation*> ShowConversation(const std::string& model,
+                                                      const std::string& id) {
+    return One<hearth_conversation>(hearth_show_conversation, model.c_str(), id.c_str());
+  }
+
+  Result<const hearth_conversation*> ForkConversation(const std::string& model,
+                                                      const std::string& id,
+                                                      const std::string& new_id) {
+    return One<hearth_conversation>(hearth_fork_conversation, model.c_str(), id.c_str(),
+                                    new_id.c_str());
+  }
+
+  Result<const hearth_conversation*> RewindConversation(const std::string& model,
+                                                        const std::string& id, int32_t turns = -1) {
+    return One<hearth_conversation>(hearth_rewind_conversation, model.c_str(), id.c_str(), turns);
+  }
+
+  Result<> DeleteConversation(const std::string& model, const std::string& id) {
+    return Checked(hearth_delete_conversation(get(), model.c_str(), id.c_str()));
   }
 
   Result<Tokens> Tokenize(const std::string& model, const std::string& text) {
@@ -261,16 +276,35 @@ class Client {
       code = hearth_request_set_input(request, name.c_str(), type, shape.data(), shape.size(), data,
                                       bytes);
     }
-    const hearth_tensor* const* outputs = nullptr;
-    size_t count = 0;
-    if (code == HEARTH_OK) code = hearth_run(get(), request, &outputs, &count);
     if (code != HEARTH_OK) return internal::LastError(code);
-    return std::vector<const hearth_tensor*>(outputs, outputs + count);
+    return Many<hearth_tensor>(hearth_run, request);
   }
 
   hearth_client* get() const { return handle_.get(); }
 
  private:
+  static Result<> Checked(hearth_code code) {
+    if (code != HEARTH_OK) return internal::LastError(code);
+    return std::monostate();
+  }
+
+  // These call a C function whose last parameters take its result.
+  template <class T, class Function, class... Arguments>
+  Result<const T*> One(Function function, Arguments... arguments) {
+    const T* result = nullptr;
+    if (const auto code = function(get(), arguments..., &result)) return internal::LastError(code);
+    return result;
+  }
+
+  template <class T, class Function, class... Arguments>
+  Result<std::vector<const T*>> Many(Function function, Arguments... arguments) {
+    const T* const* results = nullptr;
+    size_t count = 0;
+    if (const auto code = function(get(), arguments..., &results, &count))
+      return internal::LastError(code);
+    return std::vector<const T*>(results, results + count);
+  }
+
   internal::Handle<hearth_client> handle_;
 };
 

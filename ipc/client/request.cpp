@@ -67,6 +67,14 @@ hearth_code hearth_request_set_conversation(hearth_request* request, const char*
   return Edit(request, {id}, [&](auto& generate) { generate.set_conversation(id); });
 }
 
+hearth_code hearth_request_set_drop_oldest_turns(hearth_request* request, bool enabled) {
+  return Edit(request, {}, [&](auto& generate) { generate.set_drop_oldest_turns(enabled); });
+}
+
+hearth_code hearth_request_set_deadline_ms(hearth_request* request, uint32_t milliseconds) {
+  return Edit(request, {}, [&](auto&) { request->envelope.set_deadline_ms(milliseconds); });
+}
+
 hearth_code hearth_request_set_max_tokens(hearth_request* request, int32_t max_tokens) {
   return Edit(request, {}, [&](auto& generate) { generate.set_max_tokens(max_tokens); });
 }

@@ -47,6 +47,8 @@ Outcome<void> Collect(Session& session, Exchange& exchange, Tensors& outputs) {
   for (;;) {
     Outcome<Event> event = session.Await(exchange);
     if (!event) return tl::unexpected(event.error());
+    if (event->has_finish())
+      return Fail(HEARTH_ERROR_DEADLINE, "the graph did not finish by its deadline");
     if (event->tensor().has_name()) {
       *outputs.Add() = std::move(*event->mutable_tensor());
     } else if (!outputs.empty()) {
@@ -80,11 +82,9 @@ size_t BytesOfElement(hearth_type type) {
 
 TensorViews::TensorViews(const Tensors& tensors) {
   for (const Tensor& tensor : tensors) {
-    views_.push_back({tensor.name().c_str(), static_cast<hearth_type>(tensor.type()),
-                      tensor.shape().data(), static_cast<size_t>(tensor.shape_size()),
-                      tensor.data().data(), tensor.data().size()});
+    Add({tensor.name().c_str(), static_cast<hearth_type>(tensor.type()), tensor.shape().data(),
+         static_cast<size_t>(tensor.shape_size()), tensor.data().data(), tensor.data().size()});
   }
-  for (const hearth_tensor& view : views_) pointers_.push_back(&view);
 }
 
 }  // namespace hearth::ipc
@@ -118,7 +118,7 @@ hearth_code hearth_request_set_input(hearth_request* request, const char* name, 
 hearth_code hearth_run(hearth_client* client, const hearth_request* request,
                        const hearth_tensor* const** outputs, size_t* count) {
   return ipc::Enter({client, request, outputs, count}, [&] {
-    ipc::Request message;
+    ipc::Request message = request->envelope;
     ipc::Run& run = *message.mutable_run();
     run.set_model(request->generate.model());
     run.set_priority(request->generate.priority());

@@ -56,6 +56,7 @@ Outcome<void> Session::Greet() {
   }
   Request request;
   request.mutable_hello()->set_version(kProtocolVersion);
+  request.mutable_hello()->set_app(program_invocation_short_name);
   return Call(std::move(request)).and_then([&](const Event& event) -> Outcome<void> {
     if (event.hello().version() >= kOldestProtocolVersion) return {};
     return Fail(HEARTH_ERROR_PROTOCOL, "the daemon at " + path_ + " is too old; upgrade hearthd");

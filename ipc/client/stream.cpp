@@ -17,7 +17,7 @@ struct hearth_stream {
 
 namespace {
 
-static_assert(int{ipc::Finish::Reason_MAX} == HEARTH_FINISH_CANCELLED,
+static_assert(int{ipc::Finish::Reason_MAX} == HEARTH_FINISH_DEADLINE,
               "the enums mirror each other");
 
 const hearth_event* ReceivedEvent(hearth_stream& stream) {
@@ -29,7 +29,9 @@ const hearth_event* ReceivedEvent(hearth_stream& stream) {
                    .generated_tokens = finish.generated_tokens(),
                    .first_token_ms = finish.first_token_ms(),
                    .decode_tokens_per_second = finish.decode_tokens_per_second(),
-                   .seed = finish.seed()};
+                   .seed = finish.seed(),
+                   .dropped_turns = finish.dropped_turns(),
+                   .dropped_tokens = finish.dropped_tokens()};
   stream.event = {.text = output.text().c_str(),
                   .text_size = output.text().size(),
                   .tokens = output.tokens().data(),
@@ -44,7 +46,7 @@ hearth_code hearth_generate(hearth_client* client, const hearth_request* request
                             hearth_stream** stream) {
   return ipc::Enter({client, request, stream}, [&] {
     *stream = nullptr;
-    ipc::Request message;
+    ipc::Request message = request->envelope;
     *message.mutable_generate() = request->generate;
     return client->session->Begin(std::move(message)).map([&](auto exchange) {
       *stream = new hearth_stream{client->session, std::move(exchange)};

@@ -1,3 +1,4 @@
 hearth_test(daemon_test
-  SOURCES config_test.cpp registry_test.cpp resident_test.cpp
-  PRIVATE hearth_config hearth_registry hearth_resident)
+  SOURCES config_test.cpp conversation_store_test.cpp fair_share_test.cpp registry_test.cpp
+          resident_test.cpp
+  PRIVATE hearth_config hearth_sharing hearth_stores)

@@ -12,7 +12,7 @@ using testing::IsSubstring;
 
 std::string ErrorIn(std::string_view toml) { return MessageOf(ParseConfig(toml, "h.toml")); }
 
-TEST(Config, ReadsEveryKey) {
+TEST(Config, ReadsKeysOfEveryKind) {
   const Config config = Must(ParseConfig(R"(
       socket = "/run/a b/é.sock"
       state_dir = "state"
@@ -22,7 +22,11 @@ TEST(Config, ReadsEveryKey) {
       kv_type = "q8"
       speculation = false
       step_rows = 64
-      log_level = "debug")",
+      snapshot_quota = 0
+      admin_group = "root"
+      log_level = "debug"
+      [access]
+      "a model" = ["root", 1001, "@7"])",
                                          "/etc/hearth/hearthd.toml"));
   EXPECT_EQ(config.socket, "/run/a b/é.sock");
   EXPECT_EQ(config.state_dir, "/etc/hearth/state");
@@ -33,6 +37,10 @@ TEST(Config, ReadsEveryKey) {
   EXPECT_FALSE(config.speculation);
   EXPECT_EQ(config.step_rows, 64);
   EXPECT_EQ(config.log_level, LogLevel::kDebug);
+  EXPECT_EQ(config.snapshot_quota, 0);
+  EXPECT_EQ(config.admin_group, 0);
+  EXPECT_EQ(config.access.at("a model").users, (std::vector<uid_t>{0, 1001}));
+  EXPECT_EQ(config.access.at("a model").groups, std::vector<gid_t>{7});
 }
 
 TEST(Config, TheShippedFileShowsTheDefaults) {
@@ -43,7 +51,7 @@ TEST(Config, TheShippedFileShowsTheDefaults) {
     toml[at + 1] = ' ';
     ++settings;
   }
-  EXPECT_EQ(settings, 10);
+  EXPECT_EQ(settings, 20);
   const Config shown = Must(ParseConfig(toml, "hearthd.toml"));
   const Config defaults;
   EXPECT_EQ(shown.threads, defaults.threads);
@@ -51,6 +59,13 @@ TEST(Config, TheShippedFileShowsTheDefaults) {
   EXPECT_EQ(shown.kv_type, defaults.kv_type);
   EXPECT_EQ(shown.speculation, defaults.speculation);
   EXPECT_EQ(shown.step_rows, defaults.step_rows);
+  EXPECT_EQ(shown.max_kv_per_uid, defaults.max_kv_per_uid);
+  EXPECT_EQ(shown.snapshot_quota, defaults.snapshot_quota);
+  EXPECT_EQ(shown.snapshot_idle_seconds, defaults.snapshot_idle_seconds);
+  EXPECT_EQ(shown.max_connections_per_uid, defaults.max_connections_per_uid);
+  EXPECT_EQ(shown.max_requests_per_uid, defaults.max_requests_per_uid);
+  EXPECT_EQ(shown.drain_seconds, defaults.drain_seconds);
+  EXPECT_EQ(shown.idle_exit_seconds, defaults.idle_exit_seconds);
   EXPECT_EQ(shown.log_level, defaults.log_level);
 }
 
@@ -61,6 +76,8 @@ TEST(Config, ErrorsNameTheLine) {
   EXPECT_PRED_FORMAT2(IsSubstring, "line 1: threads: expected an integer", ErrorIn("threads='2'"));
   EXPECT_PRED_FORMAT2(IsSubstring, "from 1 to 4096", ErrorIn("step_rows = 0"));
   EXPECT_PRED_FORMAT2(IsSubstring, "kv_type: expected", ErrorIn("kv_type = 'q4'"));
+  EXPECT_PRED_FORMAT2(IsSubstring, "no group 'nobody here'",
+                      ErrorIn("admin_group = 'nobody here'"));
   EXPECT_PRED_FORMAT2(IsSubstring, "true or false", ErrorIn("speculation = 1"));
   EXPECT_PRED_FORMAT2(IsSubstring, "line 2", ErrorIn("threads = 1\nsocket = \"open"));
 }
@@ -82,6 +99,42 @@ TEST(Config, OnlyANamedFileMustExist) {
   std::filesystem::create_directory(folder.path() / "hearth");
   folder.Write("hearth/hearthd.toml", "threads = 5");
   EXPECT_EQ(Must(LoadConfig({})).threads, 5);
+}
+
+Config DefaultsUnder(const std::map<std::string, std::string>& files) {
+  const TempDir root;
+  for (const auto& [name, content] : files) {
+    std::filesystem::create_directories((root.path() / name).parent_path());
+    root.Write(name, content);
+  }
+  Machine machine = ReadMachine(root.path());
+  machine.cpus = 8;
+  Config config{.state_dir = "state"};
+  Must(ApplyDefaults(machine, config));
+  return config;
+}
+
+TEST(Config, DefaultsFollowTheTightestControlGroup) {
+  const Config unified =
+      DefaultsUnder({{"proc/self/cgroup", "0::/a.slice/b.service\n"},
+                     {"sys/fs/cgroup/a.slice/memory.max", "100000000\n"},
+                     {"sys/fs/cgroup/a.slice/cpu.max", "max 100000\n"},
+                     {"sys/fs/cgroup/a.slice/b.service/memory.max", "max\n"},
+                     {"sys/fs/cgroup/a.slice/b.service/cpu.max", "250000 100000\n"}});
+  EXPECT_EQ(unified.memory_budget, 90'000'000);
+  EXPECT_EQ(unified.threads, 2);
+
+  const Config legacy =
+      DefaultsUnder({{"proc/self/cgroup", "4:memory:/docker/1\n2:cpu,cpuacct:/docker/1\n"},
+                     {"sys/fs/cgroup/memory/memory.limit_in_bytes", "200000000\n"},
+                     {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n"},
+                     {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"}});
+  EXPECT_EQ(legacy.memory_budget, 180'000'000);
+  EXPECT_EQ(legacy.threads, 1);
+
+  const Config unlimited = DefaultsUnder({});
+  EXPECT_EQ(unlimited.memory_budget, ReadMachine().memory_bytes / 3 * 2);
+  EXPECT_EQ(unlimited.threads, 8);
 }
 
 TEST(ByteSize, KnowsBinaryAndDecimalUnits) {

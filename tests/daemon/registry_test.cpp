@@ -53,7 +53,7 @@ TEST_F(RegistryTest, KeepsItsOwnReadOnlyCopyAcrossRestarts) {
   const auto models = Must(registry.List());
   ASSERT_EQ(models.size(), 2);
   EXPECT_EQ(models[0].name(), "a");
-  const Path stored = registry.store().PathOf(Must(registry.Find("a")).content_hash());
+  const Path stored = Must(registry.Find("a")).path;
   EXPECT_EQ(Must(ReadFile(stored)), "11");
   EXPECT_EQ(std::filesystem::status(stored).permissions(), std::filesystem::perms::owner_read);
 }
@@ -66,19 +66,45 @@ TEST_F(RegistryTest, APackageLastsAsLongAsSomeNameMeansIt) {
   EXPECT_EQ(StoredFiles(), Names{"11.hearth"});
   Add(registry, "a", "22");
   EXPECT_EQ(StoredFiles(), (Names{"11.hearth", "22.hearth"}));
-  Add(registry, "b", "22");
   Must(registry.Remove("a"));
-  EXPECT_EQ(StoredFiles(), Names{"22.hearth"});
+  EXPECT_EQ(StoredFiles(), Names{"11.hearth"});
   Must(registry.Remove("b"));
   EXPECT_EQ(StoredFiles(), Names{});
   EXPECT_PRED_FORMAT2(IsSubstring, "unknown model 'b'", MessageOf(registry.Remove("b")));
+}
+
+TEST_F(RegistryTest, KeepsOneEarlierVersionToRollBackTo) {
+  Registry registry = Open();
+  for (const char* hash : {"11", "22", "33", "33"}) Add(registry, "a", hash);
+  EXPECT_EQ(StoredFiles(), (Names{"22.hearth", "33.hearth"}));
+  EXPECT_EQ(Must(registry.List()).at(0).content_hash(), "33");
+  EXPECT_EQ(Must(registry.Find("a")).info.version(), 3);
+  Must(registry.RollBack("a"));
+  EXPECT_EQ(Must(registry.Find("a")).info.content_hash(), "22");
+  EXPECT_PRED_FORMAT2(IsSubstring, "no earlier version", MessageOf(registry.RollBack("a")));
+  EXPECT_EQ(StoredFiles(), Names{"22.hearth"});
+}
+
+TEST_F(RegistryTest, MigratesTheSchemaWithoutVersions) {
+  std::filesystem::create_directories(State() / "packages");
+  folder_.Write("state/packages/11.hearth", "11");
+  ipc::ModelInfo model;
+  model.set_content_hash("11");
+  constexpr const char* kFirst[] = {
+      "CREATE TABLE models (name TEXT PRIMARY KEY, hash TEXT, info BLOB)"};
+  Must(Must(Database::Open(State() / "registry.sqlite", kFirst))
+           .Query("INSERT INTO models VALUES ('a', '11', ?)",
+                  {Database::Blob{model.SerializeAsString()}}));
+  const Registry::Entry entry = Must(Open().Find("a"));
+  EXPECT_EQ(entry.info.version(), 1);
+  EXPECT_EQ(Must(ReadFile(entry.path)), "11");
 }
 
 TEST_F(RegistryTest, NamesAreNeitherSqlNorPaths) {
   Registry registry = Open();
   for (const char* name : {"'; DROP TABLE models; --", "../../outside", "%"}) {
     Add(registry, name, "11");
-    EXPECT_EQ(Must(registry.Find(name)).name(), name);
+    EXPECT_EQ(Must(registry.Find(name)).info.name(), name);
   }
   EXPECT_EQ(Must(registry.List()).size(), 3);
   EXPECT_EQ(StoredFiles(), Names{"11.hearth"});
@@ -113,9 +139,9 @@ TEST_F(RegistryTest, ALaterSchemaOrDamageIsRefusedAndThePackagesStay) {
     Registry registry = Open();
     Add(registry, "a", "11");
   }
-  constexpr const char* kLater[] = {"", "CREATE TABLE later (x)"};
+  constexpr const char* kLater[] = {"", "", "CREATE TABLE later (x)"};
   Must(Database::Open(State() / "registry.sqlite", kLater));
-  EXPECT_PRED_FORMAT2(IsSubstring, "schema version 2", MessageOf(Registry::Open(State())));
+  EXPECT_PRED_FORMAT2(IsSubstring, "schema version 3", MessageOf(Registry::Open(State())));
   folder_.Write("state/registry.sqlite", std::string(4096, 'x'));
   EXPECT_PRED_FORMAT2(IsSubstring, "not a database", MessageOf(Registry::Open(State())));
   EXPECT_EQ(StoredFiles(), Names{"11.hearth"});

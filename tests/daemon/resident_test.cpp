@@ -1,11 +1,12 @@
-// What the daemon keeps between requests: idle KV, and conversations.
+// Idle KV, in memory and on disk.
 #include <gtest/gtest.h>
 
 #include <numeric>
 
-#include "daemon/scheduler/conversations.h"
-#include "daemon/scheduler/kv_store.h"
+#include "daemon/memory/kv_store.h"
+#include "daemon/memory/snapshots.h"
 #include "tests/support/results.h"
+#include "tests/support/temp_dir.h"
 
 namespace hearth {
 namespace {
@@ -22,11 +23,27 @@ Tokens Count(TokenId first, int size) {
 
 class KvStoreTest : public testing::Test {
  protected:
-  void Keep(const Tokens& tokens) {
+  // Each page is filled with its number.
+  KvSequence Computed(const Tokens& tokens) {
     KvSequence sequence(pool_, kPageBytes);
     Must(sequence.Reserve(static_cast<int>(tokens.size())));
     sequence.Append(tokens);
-    store_.Keep(scope_, std::move(sequence));
+    for (int page = 0; page * kPageTokens < sequence.size(); ++page) {
+      std::fill_n(sequence.page(page), kPageBytes, static_cast<std::byte>(page));
+    }
+    return sequence;
+  }
+
+  void Keep(const Tokens& tokens, const std::string& conversation = "", uid_t uid = 1000) {
+    store_.Keep({{uid, "aa"}, Computed(tokens), conversation});
+  }
+
+  // Gives the first token of what goes.
+  TokenId Evict() {
+    const auto victim = store_.Victim();
+    const TokenId first = victim->sequence.tokens()[0];
+    store_.entries().erase(victim);
+    return first;
   }
 
   KvSequence Fork(const Tokens& prompt) {
@@ -52,66 +69,108 @@ TEST_F(KvStoreTest, NeverSharesAcrossUsersOrPackages) {
   Keep(prompt);
   EXPECT_FALSE(store_.Fork({1001, "aa"}, prompt));
   EXPECT_FALSE(store_.Fork({1000, "bb"}, prompt));
-  store_.DropPackage("bb");
   EXPECT_EQ(Fork(prompt).size(), 3);
-  store_.DropPackage("aa");
-  EXPECT_EQ(pool_.used_bytes(), 0);
 }
 
 TEST_F(KvStoreTest, ALaterTurnReplacesTheEarlierOne) {
   Keep(Count(0, 10));
   Keep(Count(0, kPageTokens + 1));
   Keep(Count(0, 20));
-  EXPECT_EQ(store_.size(), 1);
+  EXPECT_EQ(store_.entries().size(), 1);
   EXPECT_EQ(pool_.used_bytes(), 2 * kPageBytes);
 }
 
-TEST_F(KvStoreTest, EvictsWhatWasUsedLongestAgo) {
-  Keep({1});
+TEST_F(KvStoreTest, EvictsColdPrefixesFirstAndThenWhatWasUsedLongestAgo) {
+  Keep({1}, "talk");
   Keep({2});
   Keep({3});
-  Fork({1});
-  ASSERT_TRUE(store_.EvictOne());
-  EXPECT_EQ(Fork({2}).size(), 0);
-  EXPECT_EQ(Fork({1}).size(), 1);
-  EXPECT_EQ(Fork({3}).size(), 1);
+  Fork({2});
+  for (const TokenId expected : {3, 2, 1}) EXPECT_EQ(Evict(), expected);
+}
+
+TEST_F(KvStoreTest, AUserWhoFloodsItEvictsTheirOwn) {
+  Keep({1}, "", 1001);
+  for (const TokenId first : {2, 3, 4}) Keep(Count(first, 2 * kPageTokens));
+  for (const TokenId expected : {2, 3, 4, 1}) EXPECT_EQ(Evict(), expected);
 }
 
 TEST_F(KvStoreTest, AForkSharesPagesAndOutlivesEviction) {
   Keep(Count(0, 3 * kPageTokens));
   const KvSequence fork = Fork(Count(0, kPageTokens));
   EXPECT_EQ(pool_.used_bytes(), 3 * kPageBytes);
-  EXPECT_TRUE(store_.EvictOne());
-  EXPECT_FALSE(store_.EvictOne());
+  Evict();
   EXPECT_EQ(pool_.used_bytes(), kPageBytes);
 }
 
-TEST_F(KvStoreTest, HoldsABoundedNumberOfSequences) {
-  for (size_t token = 0; token <= KvStore::kMaxSequences; ++token) {
-    Keep({static_cast<TokenId>(token)});
+class SnapshotsTest : public KvStoreTest {
+ protected:
+  static constexpr uint64_t kFileBytes = kPageBytes + 16;
+
+  Snapshots Open(int pages = 100, const std::string& numerics = "f16") {
+    return {folder_.path() / "kv", pages * kFileBytes, numerics};
   }
-  EXPECT_EQ(store_.size(), KvStore::kMaxSequences);
-  EXPECT_EQ(Fork({0}).size(), 0);
+
+  void Save(Snapshots& snapshots, const Tokens& tokens, bool may_evict = true) {
+    snapshots.Save(scope_, Computed(tokens), may_evict, [] { return true; });
+  }
+
+  static int Found(const Snapshots& snapshots, const Tokens& tokens,
+                   const KvScope& scope = {1000, "aa"}) {
+    const auto pages = snapshots.Find(scope, tokens, 0);
+    return pages.empty() ? 0 : pages.back().end;
+  }
+
+  TempDir folder_;
+};
+
+TEST_F(SnapshotsTest, WritesOnlyNewPagesAndFindsThemAfterARestart) {
+  {
+    Snapshots snapshots = Open();
+    Save(snapshots, Count(0, 70));
+    Save(snapshots, Count(0, 100));
+    EXPECT_EQ(snapshots.pages_moved(), 3 + 2);
+  }
+  Snapshots snapshots = Open();
+  EXPECT_EQ(snapshots.bytes(), 4 * kFileBytes);
+  EXPECT_EQ(Found(snapshots, Count(0, 120)), 100);
+  EXPECT_EQ(Found(snapshots, Count(0, 90)), 64);
+  std::vector<std::byte> page(kPageBytes);
+  ASSERT_TRUE(snapshots.Read(snapshots.Find(scope_, Count(0, 100), 2).at(0).name, page));
+  EXPECT_EQ(page, std::vector(kPageBytes, std::byte{2}));
 }
 
-TEST(Conversations, BelongToOneUserAndOnePackage) {
-  Conversations conversations;
-  conversations.Record(1000, {"model", "id"}, "aa", Count(0, 3));
-  EXPECT_EQ(Must(conversations.History(1000, {"model", "id"}, "aa")).size(), 3);
-  EXPECT_TRUE(Must(conversations.History(1001, {"model", "id"}, "aa")).empty());
-  EXPECT_TRUE(Must(conversations.History(1000, {"other", "id"}, "aa")).empty());
-  EXPECT_PRED_FORMAT2(testing::IsSubstring, "was replaced",
-                      MessageOf(conversations.History(1000, {"model", "id"}, "bb")));
+TEST_F(SnapshotsTest, AKeyHasAllThatDecidesAPage) {
+  Snapshots snapshots = Open();
+  Tokens tokens = Count(0, 64);
+  Save(snapshots, tokens);
+  EXPECT_EQ(Found(snapshots, tokens, {1001, "aa"}), 0);
+  EXPECT_EQ(Found(snapshots, tokens, {1000, "bb"}), 0);
+  EXPECT_EQ(Found(Open(100, "q8"), tokens), 0);
+  tokens[0] = 9;
+  EXPECT_TRUE(snapshots.Find(scope_, tokens, 1).empty());
 }
 
-TEST(Conversations, AreLimitedForEachUser) {
-  Conversations conversations;
-  for (size_t id = 0; id < Conversations::kMaxPerUid; ++id) {
-    conversations.Record(1000, {"model", std::to_string(id)}, "aa", Count(0, 1));
-  }
-  EXPECT_FALSE(conversations.History(1000, {"model", "new"}, "aa"));
-  EXPECT_TRUE(conversations.History(1000, {"model", "0"}, "aa"));
-  EXPECT_TRUE(conversations.History(1001, {"model", "new"}, "aa"));
+TEST_F(SnapshotsTest, APageUnderAnothersNameIsRefusedAndForgotten) {
+  Snapshots snapshots = Open();
+  Save(snapshots, Count(0, 64));
+  const auto pages = snapshots.Find(scope_, Count(0, 64), 0);
+  std::filesystem::rename(folder_.path() / "kv" / pages[0].name,
+                          folder_.path() / "kv" / pages[1].name);
+  std::vector<std::byte> page(kPageBytes);
+  for (const auto& each : pages) EXPECT_FALSE(snapshots.Read(each.name, page));
+  EXPECT_EQ(snapshots.bytes(), 0);
+}
+
+TEST_F(SnapshotsTest, TheQuotaTakesTheOldestSequenceFromItsEnd) {
+  Snapshots snapshots = Open(4);
+  Save(snapshots, Count(0, 96));
+  Save(snapshots, Count(1, 64));
+  Save(snapshots, Count(2, 64), /*may_evict=*/false);
+  EXPECT_EQ(Found(snapshots, Count(0, 96)), 64);
+  EXPECT_EQ(Found(snapshots, Count(1, 64)), 64);
+  Save(snapshots, Count(3, 200));
+  EXPECT_EQ(Found(snapshots, Count(3, 200)), 128);
+  EXPECT_EQ(Found(Open(1), Count(3, 200)), 32);
 }
 
 }  // namespace

@@ -3,7 +3,9 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import onnx
 import pytest
+from decoders import decoder
 from harness import Daemon
 
 DATA = Path(__file__).parents[1] / "data"
@@ -41,6 +43,25 @@ def tiny_cases(convert):
 @pytest.fixture(scope="session")
 def tiny_package(convert):
     return convert(DATA / "qwen3-genai-fp32", "--quant", "q8")
+
+
+@pytest.fixture(scope="session")
+def wide_package(convert, tmp_path_factory):
+    """Quick, with no end token, a context of 4,096 and KV pages of half a MiB."""
+    source = tmp_path_factory.mktemp("wide") / "model.onnx"
+    onnx.save(decoder(heads=16, kv_heads=16, head_size=128, context=4096), source)
+    return convert(source)
+
+
+@pytest.fixture
+def start_wide(unstarted, wide_package):
+    """Starts a daemon with the model "wide"."""
+
+    def start(*flags, config=""):
+        unstarted.start(*flags, config=config).run("add", "wide", wide_package)
+        return unstarted
+
+    return start
 
 
 @pytest.fixture

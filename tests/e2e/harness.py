@@ -2,6 +2,9 @@
 
 import json
 import os
+import random
+import re
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -11,6 +14,15 @@ PATIENCE_SECONDS = 120
 
 # The model goes on counting until it is stopped.
 ENDLESS_PROMPT = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11,"
+
+
+WIDE_PAGE_BYTES = 1 << 19
+NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
+
+
+def ids(seed, count):
+    """A prompt for any of the small models. Those of two seeds differ in their first token."""
+    return [3 + seed % 97, *random.Random(seed).choices(range(3, 100), k=count - 1)]
 
 
 def wait_until(condition):
@@ -57,10 +69,12 @@ class Daemon:
         return self.launch(self.command(*flags))
 
     def stop(self):
-        if self.process is None:
-            return
+        if self.process is not None:
+            self.process.terminate()
+            self.wait()
+
+    def wait(self):
         process, self.process = self.process, None
-        process.terminate()
         try:
             assert process.wait(PATIENCE_SECONDS) == 0, self.log()
         finally:
@@ -105,8 +119,30 @@ class Daemon:
         assert os.read(client.stdout.fileno(), 1)
         return client
 
-    def status(self):
-        return self.json("status")
+    def spawn_generate(self, model, prompt, max_tokens, *flags, **options):
+        """`answer_of` waits for its answer."""
+        given = ("--tokens", ",".join(map(str, prompt)), f"--max-tokens={max_tokens}")
+        return self.spawn("generate", model, "--json", *given, *flags, **options)
+
+    def status(self, **options):
+        return self.json("status", **options)
+
+    def kilobytes(self, field):
+        text = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(rf"{field}:\s*(\d+)", text)[1])
+
+    def share_programs(self):
+        """Puts the programs where another user can run them: the build may be in root's home."""
+        for name in ("bin/hearthd", "bin/hearth", "lib/libhearth.so.0"):
+            shutil.copy(self.bin_dir.parent / name, self.folder)
+        self.bin_dir = self.folder
+        self.env["LD_LIBRARY_PATH"] = str(self.folder)
+        self.folder.chmod(0o755)
+        return self
+
+
+def answer_of(client):
+    return json.loads(finish(client)[0])
 
 
 def finish(client, stdin="", status=0):

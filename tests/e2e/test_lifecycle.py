@@ -1,18 +1,15 @@
-"""Starting, stopping, users, and systemd."""
+"""Starting, reloading and stopping."""
 
 import json
 import os
 import re
 import shutil
-import socket
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE_SECONDS, finish, wait_until
-
-UNITS = Path(__file__).parents[2] / "systemd"
-NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
+from harness import NOBODY, answer_of, finish, ids, wait_until
 
 
 def fails_to_start(daemon, *command, status=1):
@@ -20,19 +17,9 @@ def fails_to_start(daemon, *command, status=1):
     return finish(subprocess.Popen(command, env=daemon.env, **pipes), status=status)[1]
 
 
-def share_programs(daemon):
-    """Puts the programs where another user can run them: the build may be in root's home."""
-    for name in ("bin/hearthd", "bin/hearth", "lib/libhearth.so.0"):
-        shutil.copy(daemon.bin_dir.parent / name, daemon.folder)
-    daemon.bin_dir = daemon.folder
-    daemon.env["LD_LIBRARY_PATH"] = str(daemon.folder)
-    daemon.folder.chmod(0o755)
-
-
 @pytest.mark.parametrize("has_runtime_folder", [True, False])
 def test_runs_unprivileged_with_no_configuration(unstarted, tiny_package, has_runtime_folder):
-    daemon = unstarted
-    share_programs(daemon)
+    daemon = unstarted.share_programs()
     package = shutil.copyfile(tiny_package, daemon.folder / "tiny.hearth")
     user = NOBODY if os.geteuid() == 0 else {}
     if user:
@@ -53,18 +40,6 @@ def test_runs_unprivileged_with_no_configuration(unstarted, tiny_package, has_ru
     assert hearth("status")["pid"] == daemon.process.pid
     hearth("add", "tiny", package)
     assert hearth("generate", "tiny", "--prompt=Hello", "--max-tokens=3")["tokens"]
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as a second user")
-def test_another_user_shares_no_cache_and_cannot_change_the_registry(daemon):
-    share_programs(daemon)
-    prompt = list(range(5, 50))
-    mine = daemon.generate("tiny", prompt, 4, "--conversation=a")
-    theirs = daemon.generate("tiny", prompt, 4, "--conversation=a", **NOBODY)
-    assert (theirs["cached_tokens"], theirs["prompt_tokens"]) == (0, len(prompt))
-    assert theirs["tokens"] == mine["tokens"]
-    assert "only root" in daemon.refusal("remove", "tiny", **NOBODY)
-    assert "only root" in daemon.refusal("add", "x", daemon.bin_dir / "hearth", **NOBODY)
 
 
 def test_a_second_daemon_is_refused_and_the_first_goes_on(daemon):
@@ -94,8 +69,10 @@ def test_flags_override_the_file(unstarted):
     assert status["kernel_set"] == "portable"
 
 
-def test_sigterm_tells_a_running_client_and_removes_the_socket(unstarted, smollm_package):
-    daemon = unstarted.start()
+def test_a_stop_tells_a_client_that_is_still_running_and_removes_the_socket(
+    unstarted, smollm_package
+):
+    daemon = unstarted.start(config="drain_seconds = 0")
     daemon.run("add", "smol", smollm_package("q8"))
     client = daemon.spawn_endless("smol")
     daemon.stop()
@@ -104,7 +81,10 @@ def test_sigterm_tells_a_running_client_and_removes_the_socket(unstarted, smollm
 
 
 def test_an_idle_daemon_sleeps(daemon):
-    daemon.generate("tiny", list(range(5, 100)), 8)
+    daemon.stop()
+    daemon.start(config="snapshot_idle_seconds = 0").generate(
+        "tiny", ids(0, 95), 8, "--conversation=a"
+    )
     history = []
 
     def nothing_has_run_lately():
@@ -116,27 +96,37 @@ def test_an_idle_daemon_sleeps(daemon):
     wait_until(nothing_has_run_lately)
 
 
-def test_socket_activation_and_readiness(unstarted):
-    daemon = unstarted
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-        manager.bind(str(daemon.folder / "notify"))
-        manager.settimeout(PATIENCE_SECONDS)
-        activate = ["systemd-socket-activate", "--listen", daemon.socket]
-        activate += ["--setenv", f"NOTIFY_SOCKET={daemon.folder / 'notify'}"]
-        hearthd = [daemon.bin_dir / "hearthd", "--state-dir", daemon.state]
-        daemon.launch([*activate, *hearthd], ready="Listening on")
-        assert daemon.status()["pid"] == daemon.process.pid
-        assert manager.recv(100) == b"READY=1"
-        daemon.stop()
-        assert manager.recv(100) == b"STOPPING=1"
-    assert daemon.socket.is_socket()
+@pytest.mark.unsanitized
+def test_without_a_model_it_holds_little_memory(daemon):
+    assert daemon.status()["loaded_models"] == []
+    assert daemon.kilobytes("RssAnon") < 15_000
 
 
-def test_the_units_are_valid(build_dir, tmp_path):
-    program = str(build_dir.resolve() / "bin/hearthd")
-    units = [tmp_path / name for name in ("hearthd.service", "hearthd.socket")]
-    for unit in units:
-        text = (UNITS / unit.name).read_text()
-        unit.write_text(text.replace("/usr/local/bin/hearthd", f'"{program}"'))
-    result = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, check=False)
-    assert (result.returncode, result.stdout + result.stderr) == (0, b"")
+def test_sigterm_lets_open_requests_finish_and_takes_no_new_ones(start_wide):
+    daemon = start_wide(config="drain_seconds = 1000")
+    client = daemon.spawn_generate("wide", ids(0, 10), 2500, "--conversation=a", "--no-speculation")
+    wait_until(lambda: daemon.status()["active_requests"] == 1)
+    daemon.process.terminate()
+    wait_until(lambda: not daemon.socket.exists())
+    assert len(answer_of(client)["tokens"]) == 2500
+    daemon.wait()
+    assert daemon.start().generate("wide", [5], 1, "--conversation=a")["cached_tokens"] == 2509
+
+
+def test_it_exits_when_idle_if_it_is_told_to(unstarted):
+    unstarted.start(config="idle_exit_seconds = 1").wait()
+
+
+def test_sighup_reloads_what_can_change_and_survives_a_bad_file(daemon):
+    def reload(config, outcome):
+        (daemon.folder / "hearthd.toml").write_text(config)
+        daemon.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: outcome in daemon.log())
+
+    daemon.stop()
+    daemon.start(config="threads = 1")
+    reload("threads = 2\nlog_level = 'debug'", "need a restart")
+    reload("\nthread = 2", "line 2")
+    daemon.generate("tiny", [5], 1)
+    assert "1 prompt tokens" in daemon.log()
+    assert daemon.status()["threads"] == 1

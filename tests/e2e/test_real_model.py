@@ -116,16 +116,13 @@ def test_concurrent_clients_get_what_each_gets_alone(smol):
     assert together == [json.loads(smol.run(*command)[0])["tokens"] for command in commands]
 
 
-def test_normal_work_on_another_model_waits_for_interactive_work(smol, tiny_package):
+def test_background_work_on_another_model_does_not_starve(smol, tiny_package):
     smol.run("add", "other", tiny_package)
-    urgent = smol.spawn_endless("smol", "--priority=interactive")
-    waiting = smol.spawn("generate", "other", "--tokens=5", "--max-tokens=1")
-    wait_until(lambda: smol.status()["active_requests"] == 2)
-    assert smol.generate("smol", "Meanwhile,", 8, "--priority=interactive")["tokens"]
-    assert smol.status()["active_requests"] == 2
+    urgent = smol.spawn_endless("smol", "--priority=interactive", "--no-speculation")
+    assert smol.generate("other", [5], 1, "--priority=background")["tokens"]
+    assert smol.status()["active_requests"] == 1
     urgent.send_signal(signal.SIGINT)
     finish(urgent)
-    finish(waiting)
     smol.run("remove", "other")
 
 
@@ -171,6 +168,8 @@ def test_a_running_request_outlives_the_replacement_of_its_model(
     smol.run("add", "swapped", tiny_package)
     assert finish(client)[0] == ", ".join(map(str, range(12, 60))) + "\n"
     assert "256" in smol.refusal("generate", "swapped", "--tokens", ",".join(["5"] * 300))
+    assert smol.json("rollback", "swapped")["version"] == 1
+    assert smol.generate("swapped", ENDLESS_PROMPT, 3)["text"] == " 12"
     smol.run("remove", "swapped")
 
 
@@ -179,8 +178,7 @@ def test_private_memory_holds_no_copy_of_the_weights(unstarted, smollm_package):
     daemon = unstarted.start()
     weights = daemon.json("add", "smol", smollm_package("q8"))["file_bytes"]
     chat(daemon, QUESTION)
-    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-    private = int(re.search(r"RssAnon:\s*(\d+)", status)[1]) * 1024
+    private = daemon.kilobytes("RssAnon") * 1024
     assert private < weights / 4
     assert abs(daemon.status()["private_memory_bytes"] - private) < 1 << 20
 

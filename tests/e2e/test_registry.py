@@ -91,3 +91,22 @@ def test_bad_values_are_refused_with_their_cause(daemon, tiny_package):
     for content, cause in (("[{", "parse error"), ('[{"role": 1}]', "role"), ("[" * 99, "nests")):
         messages.write_text(content)
         assert cause in daemon.refusal("chat", "tiny", "--messages", messages)
+
+
+def test_a_read_only_folder_is_served_in_place(unstarted, tiny_package, tiny_cases):
+    image = unstarted.folder / "image"
+    image.mkdir()
+    shutil.copyfile(tiny_package, image / "built in.hearth")
+    (image / "broken.hearth").write_text("no package")
+    daemon = unstarted.start(config='model_dir = "image"')
+    (model,) = daemon.json("list")["models"]
+    assert (model["name"], model["read_only"], stored_files(daemon)) == ("built in", True, [])
+    assert "broken.hearth" in daemon.log()
+    before = daemon.generate("built in", [5, 6], 8)["tokens"]
+    assert "read-only" in daemon.refusal("remove", "built in")
+
+    daemon.run("add", "built in", tiny_cases["llama-genai-int4"]["package"])
+    assert daemon.generate("built in", [5, 6], 8)["tokens"] != before
+    assert daemon.json("rollback", "built in") == model
+    assert daemon.generate("built in", [5, 6], 8)["tokens"] == before
+    assert "no earlier version" in daemon.refusal("rollback", "built in")

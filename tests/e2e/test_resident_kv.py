@@ -1,4 +1,4 @@
-"""Conversations, and KV under a memory budget."""
+"""KV that stays between requests."""
 
 import json
 import shutil
@@ -7,7 +7,6 @@ from pathlib import Path
 from harness import finish
 
 DATA = Path(__file__).parents[1] / "data"
-PAGE_TOKENS = 32
 
 
 def prompt(first, count):
@@ -22,7 +21,7 @@ def test_a_conversation_continues_its_tokens(daemon):
     assert second["prompt_tokens"] == len(earlier) + 2
     assert second["cached_tokens"] == len(earlier) - 1
 
-    daemon.stop()
+    daemon.kill()
     cold = daemon.start().generate("tiny", [*earlier, 11, 12], 8)
     assert (cold["cached_tokens"], cold["tokens"]) == (0, second["tokens"])
 
@@ -44,25 +43,6 @@ def test_simultaneous_turns_of_one_conversation_take_turns(daemon):
     for turn in sorted(turns, key=lambda turn: turn["prompt_tokens"]):
         assert turn["prompt_tokens"] == length + 2
         length += 2 + len(turn["tokens"])
-
-
-def test_idle_kv_is_evicted_to_stay_in_budget_and_tokens_survive(daemon):
-    first = daemon.generate("tiny", prompt(0, 10), 4, "--conversation=a")
-    page_bytes = daemon.status()["kv_bytes"]
-    expected = daemon.generate("tiny", [5], 4, "--conversation=a")
-    daemon.stop()
-
-    daemon.start(f"--memory-budget={4 * page_bytes}")
-    daemon.generate("tiny", prompt(0, 10), 4, "--conversation=a")
-    for start in range(1, 6):
-        daemon.generate("tiny", prompt(start, 2 * PAGE_TOKENS + 5), 4)
-        assert 0 < daemon.status()["kv_bytes"] <= 4 * page_bytes
-    again = daemon.generate("tiny", [5], 4, "--conversation=a")
-    assert (again["cached_tokens"], again["prompt_tokens"]) == (0, 10 + len(first["tokens"]) + 1)
-    assert again["tokens"] == expected["tokens"]
-
-    too_long = ",".join(map(str, prompt(0, 4 * PAGE_TOKENS + 1)))
-    assert "memory budget" in daemon.refusal("generate", "tiny", "--tokens", too_long)
 
 
 def test_the_configured_kv_type_decides_the_size_of_a_page(daemon):
@@ -95,6 +75,6 @@ def test_history_that_renders_differently_rewinds_to_the_first_other_token(
     turn(f"{kept}#dropped later")
     warm = turn(f"{kept}#dropped later", "next")
     assert warm["cached_tokens"] == len(daemon.json("tokenize", "m", stdin=kept)["tokens"])
-    daemon.stop()
-    daemon.start()
+    daemon.kill()
+    daemon.start(config="snapshot_quota = 0")
     assert turn(f"{kept}#dropped later", "next")["tokens"] == warm["tokens"]

@@ -7,6 +7,7 @@ from harness import PATIENCE_SECONDS
 
 # Field numbers of Request, then of Event, then values of Error.Code.
 HELLO, CANCEL, GET_STATUS, ADD_MODEL, TOKENIZE, GENERATE, RUN = 2, 3, 4, 5, 9, 10, 11
+LIST_MODELS = 6
 ID, LAST, HELLO_REPLY, ERROR, STATUS, OUTPUT, FINISH = 1, 2, 3, 4, 5, 8, 9
 UNSUPPORTED, RESOURCE_EXHAUSTED, PROTOCOL = 7, 9, 12
 

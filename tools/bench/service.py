@@ -50,25 +50,23 @@ Client = Callable[..., str]
 
 
 @contextmanager
-def daemon(package: Path) -> Iterator[Client]:
-    with tempfile.TemporaryDirectory() as folder:
-        socket = Path(folder) / "socket"
+def daemon(package: Path, state: Path) -> Iterator[Client]:
+    socket = state / "socket"
 
-        def client(*words: str) -> str:
-            command = [str(BIN / "hearth"), "--socket", str(socket), *words]
-            return subprocess.run(
-                command, input="", text=True, capture_output=True, check=True
-            ).stdout
+    def client(*words: str) -> str:
+        command = [str(BIN / "hearth"), "--socket", str(socket), *words]
+        return subprocess.run(command, input="", text=True, capture_output=True, check=True).stdout
 
-        flags = ["--config", "/dev/null", "--socket", str(socket), "--state-dir", folder]
-        with subprocess.Popen([str(BIN / "hearthd"), *flags], stderr=subprocess.DEVNULL) as process:
-            try:
-                while not socket.exists() and process.poll() is None:
-                    time.sleep(0.05)
+    flags = ["--config", "/dev/null", "--socket", str(socket), "--state-dir", str(state)]
+    with subprocess.Popen([str(BIN / "hearthd"), *flags], stderr=subprocess.DEVNULL) as process:
+        try:
+            while not socket.exists() and process.poll() is None:
+                time.sleep(0.05)
+            if not json.loads(client("list", "--json"))["models"]:
                 client("add", "model", str(package))
-                yield client
-            finally:
-                process.terminate()
+            yield client
+        finally:
+            process.terminate()
 
 
 def in_process(package: Path) -> float:
@@ -113,7 +111,7 @@ def main() -> None:
     parser.add_argument("--no-chat", action="store_true")
     args = parser.parse_args()
     print("| Tokens a second | Without | With | Ratio |\n|---|---|---|---|")
-    with daemon(args.package) as client:
+    with tempfile.TemporaryDirectory() as state, daemon(args.package, Path(state)) as client:
         through_socket(client)
         sides = partial(in_process, args.package), partial(through_socket, client)
         compare("The socket", *sides, args.rounds)

@@ -17,6 +17,12 @@ struct Options {
   bool json = false;
   std::string model;
   std::string package_path;
+  bool watch = false;
+  bool prometheus = false;
+
+  std::string conversation;
+  std::string new_conversation;
+  int32_t kept_turns = -1;  // Negative: from the end.
 
   client::Request request;  // Without its model.
   bool stats = false;
@@ -29,7 +35,14 @@ int Add(client::Client& daemon, const Options& options);
 int List(client::Client& daemon, const Options& options);
 int Show(client::Client& daemon, const Options& options);
 int Remove(client::Client& daemon, const Options& options);
+int RollBack(client::Client& daemon, const Options& options);
 int Status(client::Client& daemon, const Options& options);
+
+int ListConversations(client::Client& daemon, const Options& options);
+int ShowConversation(client::Client& daemon, const Options& options);
+int ForkConversation(client::Client& daemon, const Options& options);
+int RewindConversation(client::Client& daemon, const Options& options);
+int DeleteConversation(client::Client& daemon, const Options& options);
 
 int Generate(client::Client& daemon, const Options& options);
 int Chat(client::Client& daemon, const Options& options);

@@ -58,6 +58,12 @@ client::Result<client::Answer> Ask(client::Client& daemon, const Options& option
     if (model && !(*model)->has_tokenizer) Print(fmt::to_string(fmt::join(answer->tokens, ",")));
   }
   if (!options.json && (answer || printed)) Print("\n");
+  if (answer && !options.json && answer->finish.dropped_turns > 0) {
+    std::fprintf(stderr, "[dropped the %u oldest turns, of %u tokens]\n",
+                 answer->finish.dropped_turns, answer->finish.dropped_tokens);
+  }
+  if (answer && !options.json && answer->finish.reason == HEARTH_FINISH_DEADLINE)
+    std::fputs("[the deadline passed]\n", stderr);
   if (answer && options.stats) PrintStats(answer->finish);
   return answer;
 }
@@ -116,6 +122,7 @@ int Chat(client::Client& daemon, const Options& options) {
   const bool interactive = isatty(STDIN_FILENO) != 0;
   std::vector<client::Message>& history = *opening;
   std::vector<client::Answer> turns;
+  size_t stored = 0;  // The messages that the daemon has, in a conversation.
   for (bool unanswered = !history.empty() && history.back().role == "user";; unanswered = false) {
     if (!unanswered) {
       auto turn = ReadTurn(interactive);
@@ -125,10 +132,14 @@ int Chat(client::Client& daemon, const Options& options) {
       history.push_back({"user", std::move(*text)});
     }
     client::Request request = options.request;
-    request.input = client::Chat{history, options.template_variables};
+    request.input =
+        client::Chat{{history.begin() + stored, history.end()}, options.template_variables};
     auto answer = Ask(daemon, options, std::move(request));
     if (answer) {
       history.push_back({"assistant", answer->text});
+      // A turn that was cancelled before it began is not stored, and goes with the next.
+      const bool began = !answer->tokens.empty() || answer->finish.reason == HEARTH_FINISH_LENGTH;
+      if (options.request.conversation && began) stored = history.size();
       turns.push_back(std::move(*answer));
       continue;
     }

@@ -24,6 +24,7 @@ const char* Name(hearth_finish_reason reason) {
     case HEARTH_FINISH_STOP: return "stop";
     case HEARTH_FINISH_LENGTH: return "length";
     case HEARTH_FINISH_CANCELLED: return "cancelled";
+    case HEARTH_FINISH_DEADLINE: return "deadline";
   }
   return "unknown";
 }
@@ -41,6 +42,8 @@ Json Describe(std::span<const hearth_tensor* const> ports) {
 Json Describe(const hearth_model_info& model) {
   return {
       {"name", model.name},
+      {"version", model.version},
+      {"read_only", model.read_only},
       {"content_hash", model.content_hash},
       {"added_unix_seconds", model.added_unix_seconds},
       {"file_bytes", model.file_bytes},
@@ -72,7 +75,40 @@ Json Describe(const client::Answer& answer) {
           {"cached_tokens", answer.finish.cached_tokens},
           {"first_token_ms", answer.finish.first_token_ms},
           {"decode_tokens_per_second", answer.finish.decode_tokens_per_second},
-          {"seed", answer.finish.seed}};
+          {"seed", answer.finish.seed},
+          {"dropped_turns", answer.finish.dropped_turns},
+          {"dropped_tokens", answer.finish.dropped_tokens}};
+}
+
+Json Describe(const hearth_app_status& app) {
+  return {{"uid", app.uid},
+          {"name", app.name},
+          {"queued_requests", app.queued_requests},
+          {"running_requests", app.running_requests},
+          {"paused_requests", app.paused_requests},
+          {"kv_bytes", app.kv_bytes},
+          {"finished_requests", app.finished_requests},
+          {"prompt_tokens", app.prompt_tokens},
+          {"cached_tokens", app.cached_tokens},
+          {"generated_tokens", app.generated_tokens},
+          {"prefill_seconds", app.prefill_seconds},
+          {"decoded_tokens", app.decoded_tokens},
+          {"decode_seconds", app.decode_seconds}};
+}
+
+Json Describe(const hearth_conversation& conversation) {
+  return {{"model", conversation.model},
+          {"id", conversation.id},
+          {"turns", conversation.turns},
+          {"context_tokens", conversation.context_tokens},
+          {"updated_unix_seconds", conversation.updated_unix_seconds}};
+}
+
+template <class Item>
+Json DescribeAll(std::span<const Item* const> items) {
+  Json list = Json::array();
+  for (const Item* item : items) list.push_back(Describe(*item));
+  return list;
 }
 
 client::Error Invalid(std::string message) {
@@ -88,9 +124,22 @@ bool HasString(const Json& object, const char* key) {
 std::string ModelJson(const hearth_model_info& model) { return Line(Describe(model)); }
 
 std::string ModelsJson(std::span<const hearth_model_info* const> models) {
-  Json list = Json::array();
-  for (const hearth_model_info* model : models) list.push_back(Describe(*model));
-  return Line({{"models", std::move(list)}});
+  return Line({{"models", DescribeAll(models)}});
+}
+
+std::string ConversationJson(const hearth_conversation& conversation) {
+  Json described = Describe(conversation);
+  for (const hearth_message* message :
+       std::span(conversation.messages, conversation.message_count)) {
+    described["messages"].push_back(
+        {{"role", message->role},
+         {"content", std::string(message->content, message->content_size)}});
+  }
+  return Line(described);
+}
+
+std::string ConversationsJson(std::span<const hearth_conversation* const> conversations) {
+  return Line({{"conversations", DescribeAll(conversations)}});
 }
 
 std::string RemovedJson(const std::string& name) { return Line({{"removed", name}}); }
@@ -106,9 +155,14 @@ std::string StatusJson(const hearth_daemon_status& status) {
                {"loaded_models", loaded},
                {"active_requests", status.active_requests},
                {"paused_requests", status.paused_requests},
+               {"queued_requests", status.queued_requests},
+               {"model_bytes", status.model_bytes},
+               {"tensor_bytes", status.tensor_bytes},
+               {"snapshot_bytes", status.snapshot_bytes},
                {"kv_bytes", status.kv_bytes},
                {"memory_budget_bytes", status.memory_budget_bytes},
-               {"private_memory_bytes", status.private_memory_bytes}});
+               {"private_memory_bytes", status.private_memory_bytes},
+               {"apps", DescribeAll(std::span(status.apps, status.app_count))}});
 }
 
 std::string TokensJson(const client::Tokens& tokens) { return Line({{"tokens", tokens}}); }

@@ -13,6 +13,8 @@ std::string ModelJson(const hearth_model_info& model);
 std::string ModelsJson(std::span<const hearth_model_info* const> models);
 std::string RemovedJson(const std::string& name);
 std::string StatusJson(const hearth_daemon_status& status);
+std::string ConversationJson(const hearth_conversation& conversation);
+std::string ConversationsJson(std::span<const hearth_conversation* const> conversations);
 std::string TokensJson(const client::Tokens& tokens);
 std::string AnswerJson(const client::Answer& answer);
 std::string ChatJson(std::span<const client::Answer> turns,

@@ -24,6 +24,13 @@ Number ParseNumber(const std::string& flag, const std::string& text) {
   return number;
 }
 
+int32_t ParseCount(const std::string& flag, const std::string& text, int32_t least) {
+  const auto count = ParseNumber<int32_t>(flag, text);
+  if (count < least)
+    throw CLI::ValidationError(flag, "it must be at least " + std::to_string(least));
+  return count;
+}
+
 CLI::Option* AddText(CLI::App& command, const std::string& flag, const std::string& help,
                      const std::function<void(const std::string&)>& take) {
   const auto take_each = [take](const CLI::results_t& values) {
@@ -76,6 +83,12 @@ void AddAnswerFlags(CLI::App& command, Options& options) {
   AddNumber(command, "--seed", request.seed, "Default: a random one");
   AddText(command, "--priority", "interactive, normal (the default) or background",
           [&](const auto& name) { request.priority = ParsePriority(name); });
+  AddText(command, "--conversation", "Append the input to this conversation", [&](const auto& id) {
+    request.conversation = id;
+  })->type_name("ID");
+  command.add_flag("--drop-oldest-turns", request.drop_oldest_turns,
+                   "When the context is full; by default that is an error");
+  AddNumber(command, "--deadline-ms", request.deadline_ms, "End the answer after this long");
   command.add_flag_callback(
       "--no-speculation", [&] { request.speculate = false; }, "Decode one token a step");
   command.add_flag("--stats", options.stats, "Print the speed on standard error");
@@ -90,9 +103,6 @@ void AddGenerateFlags(CLI::App& command, Options& options) {
   AddText(input, "--tokens", "The ids to continue", [&](const auto& list) {
     request.input = ParseTokens(list);
   })->type_name("1,2,3");
-  AddText(command, "--conversation", "Append the input to this conversation", [&](const auto& id) {
-    request.conversation = id;
-  })->type_name("ID");
   AddAnswerFlags(command, options);
 }
 
@@ -106,13 +116,51 @@ void AddChatFlags(CLI::App& command, Options& options) {
   AddAnswerFlags(command, options);
 }
 
+CLI::App& Declare(CLI::App& parent, Options& options, Command& chosen, Command run,
+                  const char* name, const char* summary, const std::string& example) {
+  CLI::App& command = *parent.add_subcommand(name, summary);
+  command.footer("Example: " + example)->callback([&chosen, run] { chosen = run; });
+  AddCommonFlags(command, options);
+  return command;
+}
+
+void DeclareConversationCommands(CLI::App& app, Options& options, Command& chosen) {
+  CLI::App& group =
+      *app.add_subcommand("conversation", "List, show, fork, rewind or delete your conversations");
+  group.require_subcommand(1)->footer("Example: hearth conversation list");
+  AddCommonFlags(group, options);
+  const auto declare = [&](Command run, const char* name, const char* summary,
+                           const char* more = "") -> CLI::App& {
+    CLI::App& command =
+        Declare(group, options, chosen, run, name, summary,
+                std::string("hearth conversation ") + name + " smollm notes" + more);
+    command.add_option("NAME", options.model, "The model's name")->required();
+    command.add_option("ID", options.conversation, "The conversation")->required();
+    return command;
+  };
+  Declare(group, options, chosen, ListConversations, "list", "List them",
+          "hearth conversation list")
+      .add_option("NAME", options.model, "Only those with this model");
+  declare(ShowConversation, "show", "Print the messages that are in the context");
+  declare(ForkConversation, "fork", "Copy one", " draft")
+      .add_option("NEW_ID", options.new_conversation, "The copy")
+      ->required();
+  CLI::App& rewind =
+      declare(RewindConversation, "rewind", "Take back the last turn, or more", " --turns 2");
+  CLI::Option* back = AddText(rewind, "--turns", "Take back this many", [&](const auto& text) {
+    options.kept_turns = -ParseCount("--turns", text, 1);
+  });
+  AddText(rewind, "--to", "Keep this many",
+          [&](const auto& text) { options.kept_turns = ParseCount("--to", text, 0); })
+      ->type_name("N")
+      ->excludes(back->type_name("N"));
+  declare(DeleteConversation, "delete", "Delete one");
+}
+
 void DeclareCommands(CLI::App& app, Options& options, Command& chosen) {
   const auto declare = [&](Command run, const char* name, const char* summary,
                            const std::string& example) -> CLI::App& {
-    CLI::App& command = *app.add_subcommand(name, summary);
-    command.footer("Example: " + example)->callback([&chosen, run] { chosen = run; });
-    AddCommonFlags(command, options);
-    return command;
+    return Declare(app, options, chosen, run, name, summary, example);
   };
   const auto with_model = [&](CLI::App& command) -> CLI::App& {
     command.add_option("NAME", options.model, "The model's name")->required();
@@ -125,7 +173,13 @@ void DeclareCommands(CLI::App& app, Options& options, Command& chosen) {
   declare(List, "list", "List the registered models", "hearth list");
   with_model(declare(Show, "show", "Describe a model", "hearth show smollm"));
   with_model(declare(Remove, "remove", "Delete a model", "hearth remove smollm"));
-  declare(Status, "status", "Describe the daemon", "hearth status --json");
+  with_model(declare(RollBack, "rollback", "Go back to a model's version before",
+                     "hearth rollback smollm"));
+  CLI::App& status = declare(Status, "status", "Describe the daemon", "hearth status --watch");
+  status.add_flag("--watch", options.watch, "Print it again each second");
+  status.add_flag("--prometheus", options.prometheus, "Print it for a collector")
+      ->excludes("--json");
+  DeclareConversationCommands(app, options, chosen);
   AddGenerateFlags(with_model(declare(Generate, "generate", "Continue raw text or token ids",
                                       "hearth generate smollm --prompt 'Once' --max-tokens 40")),
                    options);

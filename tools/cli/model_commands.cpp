@@ -1,8 +1,6 @@
-// The subcommands about the registry and the daemon.
+// The subcommands about the registry.
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <ctime>
 #include <span>
 
 #include "tools/cli/commands.h"
@@ -26,11 +24,8 @@ std::string FormatCount(uint64_t count) {
   return amount >= 1e6 ? fmt::format("{:.1f}M", amount / 1e6) : fmt::to_string(count);
 }
 
-std::string FormatTime(std::time_t seconds) {
-  std::tm local{};
-  char text[64];
-  localtime_r(&seconds, &local);
-  return {text, std::strftime(text, sizeof text, "%F %T %Z", &local)};
+std::string FormatVersion(const hearth_model_info& model) {
+  return model.read_only ? "read-only" : fmt::to_string(model.version);
 }
 
 }  // namespace
@@ -52,17 +47,14 @@ int List(client::Client& daemon, const Options& options) {
     Print(ModelsJson(*models));
     return kExitSuccess;
   }
-  size_t width = std::string_view("NAME").size();
-  for (const auto* model : *models) width = std::max(width, std::string_view(model->name).size());
-  const auto print_row = [&](const char* name, const auto&... cells) {
-    Print(fmt::format("{:<{}}", name, width) +
-          fmt::format("  {:<5}  {:>10}  {:>10}  {:>7}  {:.{}}\n", cells..., kShortHashDigits));
-  };
-  print_row("NAME", "QUANT", "PARAMETERS", "SIZE", "CONTEXT", "HASH");
+  Table table = {{"NAME", "VERSION", "QUANT", "PARAMETERS", "SIZE", "CONTEXT", "HASH"}};
   for (const auto* model : *models) {
-    print_row(model->name, model->quantization, FormatCount(model->parameters),
-              FormatBytes(model->file_bytes), model->context_length, model->content_hash);
+    table.push_back({model->name, FormatVersion(*model), model->quantization,
+                     FormatCount(model->parameters), FormatBytes(model->file_bytes),
+                     fmt::to_string(model->context_length),
+                     fmt::format("{:.{}}", model->content_hash, kShortHashDigits)});
   }
+  Print(FormatTable(table));
   return kExitSuccess;
 }
 
@@ -76,7 +68,8 @@ int Show(client::Client& daemon, const Options& options) {
   }
   PrintField("name", model.name);
   PrintField("hash", model.content_hash);
-  PrintField("added", FormatTime(model.added_unix_seconds));
+  PrintField("version", FormatVersion(model));
+  if (!model.read_only) PrintField("added", FormatTime(model.added_unix_seconds));
   PrintField("size", FormatBytes(model.file_bytes));
   PrintField("format version", model.format_version);
   PrintField("quantization", model.quantization);
@@ -110,26 +103,12 @@ int Remove(client::Client& daemon, const Options& options) {
   return kExitSuccess;
 }
 
-int Status(client::Client& daemon, const Options& options) {
-  const auto reply = daemon.GetStatus();
-  if (!reply) return Complain(reply.error().message);
-  const hearth_daemon_status& status = **reply;
-  if (options.json) {
-    Print(StatusJson(status));
-    return kExitSuccess;
-  }
-  const std::span loaded(status.loaded_models, status.loaded_model_count);
-  PrintField("version", status.version);
-  PrintField("pid", status.pid);
-  PrintField("socket", status.socket_path);
-  PrintField("kernel set", status.kernel_set);
-  PrintField("threads", status.threads);
-  PrintField("loaded models", loaded.empty() ? "none" : fmt::to_string(fmt::join(loaded, ", ")));
-  PrintField("requests",
-             fmt::format("{} active, {} paused", status.active_requests, status.paused_requests));
-  PrintField("KV cache", fmt::format("{} of {}", FormatBytes(status.kv_bytes),
-                                     FormatBytes(status.memory_budget_bytes)));
-  PrintField("private memory", FormatBytes(status.private_memory_bytes));
+int RollBack(client::Client& daemon, const Options& options) {
+  const auto current = daemon.RollBackModel(options.model);
+  if (!current) return Complain(current.error().message);
+  Print(options.json
+            ? ModelJson(**current)
+            : fmt::format("{} is back at version {}\n", options.model, FormatVersion(**current)));
   return kExitSuccess;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
@@ -71,6 +72,27 @@ std::string FormatBytes(uint64_t bytes) {
   const char* prefix = "KMGTPE";
   for (; amount >= 1024; ++prefix) amount /= 1024;
   return fmt::format("{:.1f} {}iB", amount, *prefix);
+}
+
+std::string FormatTime(std::time_t seconds) {
+  std::tm local{};
+  char text[64];
+  localtime_r(&seconds, &local);
+  return {text, std::strftime(text, sizeof text, "%F %T %Z", &local)};
+}
+
+std::string FormatTable(const Table& table) {
+  std::vector<size_t> widths(table[0].size() - 1);
+  for (const auto& row : table) {
+    for (size_t at = 0; at < widths.size(); ++at) widths[at] = std::max(widths[at], row[at].size());
+  }
+  std::string text;
+  for (const auto& row : table) {
+    for (size_t at = 0; at < widths.size(); ++at)
+      text += fmt::format("{:<{}}  ", row[at], widths[at]);
+    text += row.back() + '\n';
+  }
+  return text;
 }
 
 void DropByteOrderMark(std::string& text) {

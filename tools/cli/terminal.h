@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <ctime>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ipc/client/hearth.hpp"
 
@@ -21,6 +23,12 @@ int Complain(std::string_view cause);
 
 // "142.6 MiB".
 std::string FormatBytes(uint64_t bytes);
+
+std::string FormatTime(std::time_t seconds);
+
+// Rows of equally many cells, set in columns.
+using Table = std::vector<std::vector<std::string>>;
+std::string FormatTable(const Table& table);
 
 void DropByteOrderMark(std::string& text);
 

@@ -1,0 +1,104 @@
+// The Service's requests that use a model.
+#include <utility>
+
+#include "daemon/graph_inputs.h"
+#include "daemon/prepare.h"
+#include "daemon/scheduler/graph_job.h"
+#include "daemon/service.h"
+
+namespace hearth {
+
+Status Service::WithModel(const CallPtr& call, const std::string& name,
+                          std::function<Status(const ModelPtr&)> task) {
+  HEARTH_ASSIGN(const ModelPtr model, models_.Load(name));
+  return Defer(tokenizers_, call, [call, model, task = std::move(task)] {
+    if (!call->cancelled()) return task(model);
+    call->FinishCancelled();
+    return Status();
+  });
+}
+
+Status Service::Tokenize(const CallPtr& call, ipc::Tokenize request) {
+  HEARTH_TRY(CheckModelName(*call, request.model()));
+  const auto shared = std::make_shared<const ipc::Tokenize>(std::move(request));
+  return Defer(librarian_, call, [this, call, shared] {
+    return WithModel(call, shared->model(), [call, shared](const ModelPtr& model) -> Status {
+      HEARTH_ASSIGN(const auto tokens,
+                    TokenizeText(*model, shared->text(), /*starts_sequence=*/true));
+      ipc::Event event;
+      event.mutable_output()->mutable_tokens()->Assign(tokens.begin(), tokens.end());
+      return call->Reply(std::move(event));
+    });
+  });
+}
+
+Status Service::Submit(const CallPtr& call, const ModelPtr& model, JobSpec spec) {
+  HEARTH_ASSIGN(auto job, GenerationJob::Create(call, model, std::move(spec),
+                                                scheduler_.EmptyCache(*model->model)));
+  scheduler_.Submit(std::move(job));
+  return {};
+}
+
+Status Service::Generate(const CallPtr& call, ipc::Generate request) {
+  HEARTH_TRY(CheckModelName(*call, request.model()));
+  if (!config_->speculation) request.set_speculate(false);
+  const auto shared = std::make_shared<const ipc::Generate>(std::move(request));
+  if (shared->has_conversation()) {
+    return WithConversation(call, shared->model(), shared->conversation(),
+                            std::bind_front(&Service::TakeTurn, this, call, shared));
+  }
+  return Defer(librarian_, call, [this, call, shared] {
+    return WithModel(call, shared->model(), [this, call, shared](const ModelPtr& model) -> Status {
+      HEARTH_ASSIGN(PreparedJob job, PrepareJob(*model, *shared, {}, scheduler_.budget()));
+      return Submit(call, model, std::move(job.spec));
+    });
+  });
+}
+
+// The lease goes along until the turn is stored, or has failed.
+Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<const ipc::Generate>& request,
+                         const ConversationKey& key, const Lease& lease) {
+  HEARTH_TRY(conversations_.CheckRoomFor(key));
+  HEARTH_ASSIGN(History history, conversations_.Load(key));
+  const auto store = [this, call, key, lease](std::vector<stored::Turn> turns,
+                                              const Answer& answer) -> Status {
+    AddAnswer(answer.tokens, answer.text, turns.back());
+    HEARTH_TRY(conversations_.Append(key, turns));
+    ipc::Event event;
+    *event.mutable_finish() = answer.finish;
+    return call->Reply(std::move(event));
+  };
+  return WithModel(
+      call, key.model,
+      [=, this, history = std::move(history)](const ModelPtr& model) mutable -> Status {
+        HEARTH_ASSIGN(PreparedJob job,
+                      PrepareJob(*model, *request, std::move(history), scheduler_.budget()));
+        job.spec.conversation = key.Label();
+        job.spec.record = [this, call, store, turns = std::move(job.new_turns)](Answer answer) {
+          static_cast<void>(
+              Defer(librarian_, call, std::bind_front(store, turns, std::move(answer))));
+        };
+        return Submit(call, model, std::move(job.spec));
+      });
+}
+
+Status Service::Run(const CallPtr& call, ipc::Run request, UniqueFd file) {
+  HEARTH_TRY(CheckModelName(*call, request.model()));
+  const auto shared = std::make_shared<const ipc::Run>(std::move(request));
+  const auto submit = [this, call, shared, source = std::make_shared<UniqueFd>(std::move(file))](
+                          const ModelPtr& model) -> Status {
+    if (model->model->graph() == nullptr) {
+      return Fail(ErrorCode::kUnsupported, "model '{}' generates text; it does not run on tensors",
+                  model->name);
+    }
+    HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
+    HEARTH_ASSIGN(auto inputs, ReadInputs(*shared, source->get(), scheduler_.tensor_memory()));
+    scheduler_.Submit(
+        std::make_unique<GraphJob>(call, model, shared->priority(), std::move(inputs)));
+    return {};
+  };
+  return Defer(librarian_, call,
+               [this, call, shared, submit] { return WithModel(call, shared->model(), submit); });
+}
+
+}  // namespace hearth

@@ -1,0 +1,193 @@
+#include "daemon/conversations/conversation_store.h"
+
+#include <algorithm>
+
+namespace hearth {
+namespace {
+
+// Append only: entry N takes the schema from version N to N + 1.
+constexpr const char* kMigrations[] = {
+    "CREATE TABLE conversations ("
+    "  row INTEGER PRIMARY KEY, uid INTEGER NOT NULL, model TEXT NOT NULL, id TEXT NOT NULL,"
+    "  turns INTEGER NOT NULL DEFAULT 0, tokens INTEGER NOT NULL DEFAULT 0,"
+    "  bytes INTEGER NOT NULL DEFAULT 0, updated INTEGER NOT NULL DEFAULT 0,"
+    "  UNIQUE (uid, model, id));"
+    "CREATE TABLE turns ("
+    "  conversation INTEGER NOT NULL, number INTEGER NOT NULL, turn BLOB NOT NULL,"
+    "  PRIMARY KEY (conversation, number))",
+};
+
+// From a row of (model, id, turns, tokens, updated).
+ipc::Conversation Summarize(const Database::Row& row) {
+  ipc::Conversation conversation;
+  conversation.set_model(row[0]);
+  conversation.set_id(row[1]);
+  conversation.set_turns(Database::Integer(row[2]));
+  conversation.set_context_tokens(Database::Integer(row[3]));
+  conversation.set_updated_unix_seconds(Database::Integer(row[4]));
+  return conversation;
+}
+
+Failure Damaged() {
+  return Fail(ErrorCode::kBadFile, "the stored conversation is damaged; delete it");
+}
+
+}  // namespace
+
+Result<ConversationStore> ConversationStore::Open(const Path& state_dir, Limits limits) {
+  HEARTH_ASSIGN(Database database, Database::Open(state_dir / "conversations.sqlite", kMigrations));
+  // A turn then costs one sync and no second copy of its pages. With an exclusive lock the log
+  // needs no shared memory.
+  for (const char* setting : {"PRAGMA locking_mode = EXCLUSIVE", "PRAGMA journal_mode = WAL",
+                              "PRAGMA cache_size = -256"}) {
+    HEARTH_TRY(database.Query(setting));
+  }
+  return ConversationStore(std::move(database), limits);
+}
+
+Result<ConversationStore::Entry> ConversationStore::Find(const ConversationKey& key) {
+  HEARTH_ASSIGN(
+      const auto rows,
+      database_.Query("SELECT row, turns FROM conversations WHERE uid = ? AND model = ? AND id = ?",
+                      {key.uid, key.model, key.id}));
+  if (rows.empty()) {
+    return Fail(ErrorCode::kNotFound, "you have no conversation '{}' with model '{}'", key.id,
+                key.model);
+  }
+  return Entry{Database::Integer(rows[0][0]), static_cast<int>(Database::Integer(rows[0][1]))};
+}
+
+Result<ConversationStore::Entry> ConversationStore::Create(const ConversationKey& key) {
+  HEARTH_TRY(
+      database_.Query("INSERT OR IGNORE INTO conversations (uid, model, id) VALUES (?, ?, ?)",
+                      {key.uid, key.model, key.id}));
+  return Find(key);
+}
+
+Status ConversationStore::CheckRoomFor(const ConversationKey& key) {
+  HEARTH_ASSIGN(
+      const auto rows,
+      database_.Query("SELECT count(*), sum(bytes) FROM conversations WHERE uid = ?", {key.uid}));
+  if (Database::Integer(rows[0][0]) >= limits_.conversations_per_uid && !Find(key)) {
+    return Fail(ErrorCode::kResourceExhausted,
+                "a user may have at most {} conversations; delete one",
+                limits_.conversations_per_uid);
+  }
+  if (Database::Integer(rows[0][1]) < limits_.bytes_per_uid) return {};
+  return Fail(ErrorCode::kResourceExhausted,
+              "a user's conversations may have at most {} bytes; delete one",
+              limits_.bytes_per_uid);
+}
+
+Result<std::vector<stored::Turn>> ConversationStore::Read(int64_t row, int first, int end) {
+  HEARTH_ASSIGN(const auto rows, database_.Query("SELECT turn FROM turns WHERE conversation = ? "
+                                                 "AND number >= ? AND number < ? ORDER BY number",
+                                                 {row, first, end}));
+  std::vector<stored::Turn> turns;
+  for (const Database::Row& each : rows) {
+    if (!turns.emplace_back().ParseFromString(each[0])) return Damaged();
+  }
+  if (std::ssize(turns) != end - first) return Damaged();
+  return turns;
+}
+
+Result<History> ConversationStore::Load(const ConversationKey& key) {
+  const Result<Entry> entry = Find(key);
+  if (!entry && entry.error().code != ErrorCode::kNotFound) return Failure(entry.error());
+  if (!entry || entry->turns == 0) return History();
+  HEARTH_ASSIGN(const auto first, Read(entry->row, 0, 1));
+  HEARTH_ASSIGN(const auto last, Read(entry->row, entry->turns - 1, entry->turns));
+  const int first_kept = static_cast<int>(std::min<int64_t>(last[0].first_kept(), entry->turns));
+  HEARTH_ASSIGN(auto kept, Read(entry->row, first_kept, entry->turns));
+  return History{entry->turns, first[0], std::move(kept)};
+}
+
+Status ConversationStore::Update(int64_t row, int turns, int64_t added_bytes) {
+  HEARTH_ASSIGN(const auto last, Read(row, std::max(turns - 1, 0), turns));
+  HEARTH_TRY(
+      database_.Query("UPDATE conversations SET turns = ?, tokens = ?, bytes = bytes + ?, updated "
+                      "= strftime('%s') WHERE row = ?",
+                      {turns, last.empty() ? 0 : last[0].context_tokens(), added_bytes, row}));
+  return {};
+}
+
+Status ConversationStore::Append(const ConversationKey& key, std::span<const stored::Turn> turns) {
+  return database_.Transaction([&]() -> Status {
+    HEARTH_ASSIGN(Entry entry, Create(key));
+    int64_t bytes = 0;
+    for (const stored::Turn& turn : turns) {
+      const std::string data = turn.SerializeAsString();
+      bytes += std::ssize(data);
+      HEARTH_TRY(database_.Query("INSERT INTO turns VALUES (?, ?, ?)",
+                                 {entry.row, entry.turns++, Database::Blob{data}}));
+    }
+    return Update(entry.row, entry.turns, bytes);
+  });
+}
+
+Result<std::vector<ipc::Conversation>> ConversationStore::List(uid_t uid,
+                                                               const std::string& model) {
+  HEARTH_ASSIGN(const auto rows,
+                database_.Query("SELECT model, id, turns, tokens, updated FROM conversations "
+                                "WHERE uid = ?1 AND ?2 IN ('', model) ORDER BY model, id",
+                                {uid, model}));
+  std::vector<ipc::Conversation> conversations(rows.size());
+  std::ranges::transform(rows, conversations.begin(), Summarize);
+  return conversations;
+}
+
+Result<ipc::Conversation> ConversationStore::Describe(const ConversationKey& key) {
+  HEARTH_ASSIGN(const Entry entry, Find(key));
+  HEARTH_ASSIGN(
+      const auto rows,
+      database_.Query("SELECT model, id, turns, tokens, updated FROM conversations WHERE row = ?",
+                      {entry.row}));
+  return Summarize(rows[0]);
+}
+
+Status ConversationStore::Fork(const ConversationKey& key, const std::string& new_id) {
+  const ConversationKey new_key{key.uid, key.model, new_id};
+  HEARTH_ASSIGN(const Entry from, Find(key));
+  if (Find(new_key))
+    return Fail(ErrorCode::kAlreadyExists, "conversation '{}' exists already", new_id);
+  HEARTH_TRY(CheckRoomFor(new_key));
+  return database_.Transaction([&]() -> Status {
+    HEARTH_ASSIGN(const Entry to, Create(new_key));
+    HEARTH_TRY(database_.Query(
+        "INSERT INTO turns SELECT ?, number, turn FROM turns WHERE conversation = ?",
+        {to.row, from.row}));
+    HEARTH_ASSIGN(const auto size,
+                  database_.Query("SELECT bytes FROM conversations WHERE row = ?", {from.row}));
+    return Update(to.row, from.turns, Database::Integer(size[0][0]));
+  });
+}
+
+Status ConversationStore::Rewind(const ConversationKey& key, int turns) {
+  HEARTH_ASSIGN(const Entry entry, Find(key));
+  const int kept = turns < 0 ? entry.turns + turns : turns;
+  if (kept < 0 || kept > entry.turns) {
+    return Fail(ErrorCode::kInvalidArgument, "conversation '{}' has only {} turns", key.id,
+                entry.turns);
+  }
+  return database_.Transaction([&]() -> Status {
+    HEARTH_ASSIGN(
+        const auto sizes,
+        database_.Query(
+            "DELETE FROM turns WHERE conversation = ? AND number >= ? RETURNING length(turn)",
+            {entry.row, kept}));
+    int64_t bytes = 0;
+    for (const Database::Row& size : sizes) bytes += Database::Integer(size[0]);
+    return Update(entry.row, kept, -bytes);
+  });
+}
+
+Status ConversationStore::Delete(const ConversationKey& key) {
+  HEARTH_ASSIGN(const Entry entry, Find(key));
+  return database_.Transaction([&]() -> Status {
+    HEARTH_TRY(database_.Query("DELETE FROM turns WHERE conversation = ?", {entry.row}));
+    HEARTH_TRY(database_.Query("DELETE FROM conversations WHERE row = ?", {entry.row}));
+    return {};
+  });
+}
+
+}  // namespace hearth

@@ -1,0 +1,83 @@
+// Named conversations, in sqlite. A change is durable when its function returns. Belongs to one
+// thread.
+#pragma once
+
+#include <sys/types.h>
+
+#include <compare>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "daemon/conversations/turn.pb.h"
+#include "daemon/registry/database.h"
+#include "ipc/hearth.pb.h"
+
+namespace hearth {
+
+struct ConversationKey {
+  uid_t uid;
+  std::string model;
+  std::string id;
+
+  // Unique within the uid: no name has a control character.
+  std::string Label() const { return model + '\n' + id; }
+
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads a defaulted comparison.
+  auto operator<=>(const ConversationKey&) const = default;
+};
+
+// The turns that are still in the context.
+struct History {
+  int turns = 0;       // Of the whole conversation.
+  stored::Turn first;  // It has the system prompt, so it is read even once it is dropped.
+  std::vector<stored::Turn> kept;  // The last ones.
+
+  int first_kept() const { return turns - static_cast<int>(kept.size()); }
+};
+
+class ConversationStore {
+ public:
+  struct Limits {
+    int64_t conversations_per_uid = 4096;
+    int64_t bytes_per_uid = 256 << 20;
+  };
+
+  static Result<ConversationStore> Open(const Path& state_dir, Limits limits);
+  static Result<ConversationStore> Open(const Path& state_dir) { return Open(state_dir, Limits()); }
+
+  // Refuses a user who is at a limit, so that no answer is computed that cannot be stored.
+  Status CheckRoomFor(const ConversationKey& key);
+
+  // Empty for a conversation that does not exist.
+  Result<History> Load(const ConversationKey& key);
+  Status Append(const ConversationKey& key, std::span<const stored::Turn> turns);
+
+  // Without messages, sorted by model and id. An empty `model` stands for all.
+  Result<std::vector<ipc::Conversation>> List(uid_t uid, const std::string& model);
+  Result<ipc::Conversation> Describe(const ConversationKey& key);
+
+  Status Fork(const ConversationKey& key, const std::string& new_id);
+  // A negative `turns` counts from the end.
+  Status Rewind(const ConversationKey& key, int turns);
+  Status Delete(const ConversationKey& key);
+
+ private:
+  struct Entry {
+    int64_t row;
+    int turns;
+  };
+
+  ConversationStore(Database database, Limits limits)
+      : database_(std::move(database)), limits_(limits) {}
+
+  Result<Entry> Find(const ConversationKey& key);
+  Result<Entry> Create(const ConversationKey& key);
+  Result<std::vector<stored::Turn>> Read(int64_t row, int first, int end);
+  Status Update(int64_t row, int turns, int64_t added_bytes);
+
+  Database database_;
+  Limits limits_;
+};
+
+}  // namespace hearth

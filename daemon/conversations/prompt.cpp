@@ -1,0 +1,222 @@
+#include "daemon/conversations/prompt.h"
+
+#include <algorithm>
+
+#include "daemon/names.h"
+#include "engine/text/text_model.h"
+#include "engine/text/tokenizer.h"
+
+namespace hearth {
+namespace {
+
+using Tokens = std::vector<TokenId>;
+
+constexpr int kMaxMessages = 16384;
+
+// Room for an answer whose request sets no limit.
+constexpr int kUsualAnswerTokens = 256;
+
+// What is never dropped, and then the turns that may be.
+struct Context {
+  stored::Turn head;
+  std::vector<stored::Turn> turns;
+};
+
+Result<const TextModel*> TextOf(const ServedModel& model) {
+  if (const TextModel* text = model.model->text()) return text;
+  return Fail(ErrorCode::kUnsupported, "model '{}' has no tokenizer, so it takes only token ids",
+              model.name);
+}
+
+bool IsSystem(const stored::Message& message) {
+  return message.role() == "system" || message.role() == "developer";
+}
+
+void AddMessage(stored::Turn& turn, const std::string& role, const std::string& content) {
+  stored::Message& message = *turn.add_messages();
+  message.set_role(role);
+  message.set_content(content);
+}
+
+// Moves the leading messages of the system into a turn of their own.
+stored::Turn TakeSystemPrompt(stored::Turn& turn) {
+  auto& messages = *turn.mutable_messages();
+  const auto end = std::find_if_not(messages.begin(), messages.end(), IsSystem);
+  stored::Turn prompt;
+  prompt.mutable_messages()->Assign(messages.begin(), end);
+  messages.erase(messages.begin(), end);
+  return prompt;
+}
+
+// Raw input has no system prompt, so its whole first turn stands for one.
+Context ContextOf(History history) {
+  const bool has_first = history.first_kept() == 0 && !history.kept.empty();
+  if (history.first.raw()) {
+    if (has_first) history.kept.erase(history.kept.begin());
+    return {std::move(history.first), std::move(history.kept)};
+  }
+  if (has_first) TakeSystemPrompt(history.kept[0]);
+  return {TakeSystemPrompt(history.first), std::move(history.kept)};
+}
+
+Result<std::vector<stored::Turn>> ChatTurns(const ServedModel& model, const ipc::Chat& chat,
+                                            const History& history) {
+  HEARTH_ASSIGN(const TextModel* text, TextOf(model));
+  if (!text->has_chat_template()) {
+    return Fail(ErrorCode::kUnsupported, "model '{}' has no chat template; give it raw text",
+                model.name);
+  }
+  if (chat.messages().empty() || chat.messages_size() > kMaxMessages) {
+    return Fail(ErrorCode::kInvalidArgument, "a chat must have 1 to {} messages, not {}",
+                kMaxMessages, chat.messages_size());
+  }
+  std::vector<stored::Turn> turns(1);
+  bool has_user = false;
+  for (const ipc::ChatMessage& message : chat.messages()) {
+    HEARTH_TRY(CheckName("role", message.role()));
+    if (message.role() == "user" && std::exchange(has_user, true)) turns.emplace_back();
+    AddMessage(turns.back(), message.role(), message.content());
+  }
+  // An app may send its system prompt with every turn.
+  stored::Turn stored = history.first, sent = turns[0];
+  if (TakeSystemPrompt(stored).SerializeAsString() == TakeSystemPrompt(sent).SerializeAsString()) {
+    turns[0] = std::move(sent);
+  }
+  return turns;
+}
+
+Result<std::vector<stored::Turn>> RawTurn(const ServedModel& model, const ipc::Generate& request,
+                                          bool is_first) {
+  stored::Turn turn;
+  turn.set_raw(true);
+  if (request.has_text()) {
+    HEARTH_ASSIGN(const Tokens tokens, TokenizeText(model, request.text(), is_first));
+    turn.mutable_tokens()->Assign(tokens.begin(), tokens.end());
+    AddMessage(turn, "input", request.text());
+  } else if (request.has_tokens()) {
+    *turn.mutable_tokens() = request.tokens().ids();
+    const TextModel* text = request.has_conversation() ? model.model->text() : nullptr;
+    AddMessage(turn, "input",
+               text != nullptr
+                   ? text->tokenizer().Decode(
+                         {turn.tokens().data(), turn.tokens().data() + turn.tokens_size()})
+                   : "");
+  } else {
+    return Fail(ErrorCode::kInvalidArgument, "the request has no text, tokens or messages");
+  }
+  return std::vector{std::move(turn)};
+}
+
+Status AppendRaw(const ServedModel& model, const stored::Turn& turn, Tokens& tokens) {
+  if (turn.text_hash() == model.text_hash) {
+    tokens.insert(tokens.end(), turn.tokens().begin(), turn.tokens().end());
+    return {};
+  }
+  if (turn.text_hash().empty() || model.text_hash.empty()) {
+    return Fail(ErrorCode::kUnsupported,
+                "model '{}' was replaced, and only one of the two has a tokenizer, so the "
+                "conversation's ids cannot be carried over",
+                model.name);
+  }
+  for (const stored::Message& message : turn.messages()) {
+    HEARTH_ASSIGN(const Tokens own, TokenizeText(model, message.content(), tokens.empty()));
+    tokens.insert(tokens.end(), own.begin(), own.end());
+  }
+  return {};
+}
+
+// Without the first `dropped` turns.
+Result<Tokens> Encode(const ServedModel& model, const ipc::Generate& request,
+                      const Context& context, size_t dropped) {
+  std::vector<const stored::Turn*> turns = {&context.head};
+  for (const stored::Turn& turn : std::span(context.turns).subspan(dropped)) turns.push_back(&turn);
+  if (!request.has_chat()) {
+    Tokens tokens;
+    for (const stored::Turn* turn : turns) HEARTH_TRY(AppendRaw(model, *turn, tokens));
+    return tokens;
+  }
+  std::vector<ChatMessage> messages;
+  for (const stored::Turn* turn : turns) {
+    for (const stored::Message& message : turn->messages())
+      messages.push_back({message.role(), message.content()});
+  }
+  return model.model->text()->EncodeChat(messages,
+                                         {.variables_json = request.chat().variables_json()});
+}
+
+// Dropping a turn costs a recompute of all that follows, so it frees a quarter of the room at once.
+Status DropOldestTurns(const ServedModel& model, const ipc::Generate& request,
+                       const Context& context, int context_length, Prompt& prompt) {
+  const int answer = request.has_max_tokens() ? request.max_tokens() : kUsualAnswerTokens;
+  const int room = context_length - std::clamp(answer, 0, context_length / 2);
+  if (std::ssize(prompt.tokens) <= room || context.turns.size() < 2) return {};
+  size_t fewest = 1;
+  for (size_t enough = context.turns.size() - 1; fewest < enough;) {
+    const size_t middle = (fewest + enough) / 2;
+    HEARTH_ASSIGN(const Tokens tokens, Encode(model, request, context, middle));
+    if (std::ssize(tokens) <= room - room / 4) {
+      enough = middle;
+    } else {
+      fewest = middle + 1;
+    }
+  }
+  HEARTH_ASSIGN(Tokens tokens, Encode(model, request, context, fewest));
+  prompt.dropped_turns = static_cast<int>(fewest);
+  prompt.dropped_tokens =
+      static_cast<int>(std::max<int64_t>(0, std::ssize(prompt.tokens) - std::ssize(tokens)));
+  prompt.tokens = std::move(tokens);
+  return {};
+}
+
+}  // namespace
+
+Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& request, History history,
+                           int context_length) {
+  if (history.turns > 0 && history.first.raw() == request.has_chat()) {
+    return Fail(ErrorCode::kInvalidArgument,
+                "conversation '{}' is {}, and takes only that kind of input",
+                request.conversation(), history.first.raw() ? "raw text or ids" : "a chat");
+  }
+  Prompt prompt;
+  HEARTH_ASSIGN(prompt.new_turns, request.has_chat() ? ChatTurns(model, request.chat(), history)
+                                                     : RawTurn(model, request, history.turns == 0));
+  for (stored::Turn& turn : prompt.new_turns) {
+    turn.set_text_hash(model.text_hash);
+    turn.set_first_kept(history.first_kept());
+    history.kept.push_back(turn);
+    if (history.turns++ == 0) history.first = turn;
+  }
+  const int turns = history.turns;
+  const Context context = ContextOf(std::move(history));
+  HEARTH_ASSIGN(prompt.tokens, Encode(model, request, context, 0));
+  if (request.drop_oldest_turns())
+    HEARTH_TRY(DropOldestTurns(model, request, context, context_length, prompt));
+  stored::Turn& last = prompt.new_turns.back();
+  if (prompt.dropped_turns > 0)
+    last.set_first_kept(turns - context.turns.size() + prompt.dropped_turns);
+  last.set_context_tokens(prompt.tokens.size());
+  return prompt;
+}
+
+void AddAnswer(std::span<const TokenId> tokens, const std::string& text, stored::Turn& turn) {
+  AddMessage(turn, turn.raw() ? "answer" : "assistant", text);
+  turn.mutable_tokens()->Add(tokens.begin(), tokens.end());
+  turn.set_context_tokens(turn.context_tokens() + tokens.size());
+}
+
+std::vector<stored::Message> MessagesInContext(History history) {
+  const Context context = ContextOf(std::move(history));
+  std::vector<stored::Message> messages(context.head.messages().begin(),
+                                        context.head.messages().end());
+  for (const stored::Turn& turn : context.turns) {
+    messages.insert(messages.end(), turn.messages().begin(), turn.messages().end());
+  }
+  return messages;
+}
+
+Result<Tokens> TokenizeText(const ServedModel& model, std::string_view text, bool starts_sequence) {
+  HEARTH_ASSIGN(const TextModel* text_model, TextOf(model));
+  return text_model->EncodeText(text, starts_sequence);
+}
+
+}  // namespace hearth

@@ -1,0 +1,22 @@
+// What this process may use of the machine, by its control groups of either version.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "engine/base/file.h"
+
+namespace hearth {
+
+struct Machine {
+  uint64_t memory_bytes = 0;
+  int cpus = 1;  // Of the affinity mask.
+  // The tightest of its own group's and of the groups above.
+  std::optional<uint64_t> memory_limit;
+  std::optional<double> cpu_quota;  // In CPUs.
+};
+
+// `root` is where proc/ and sys/ are.
+Machine ReadMachine(const Path& root = "/");
+
+}  // namespace hearth

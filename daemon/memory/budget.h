@@ -1,0 +1,47 @@
+// What the memory budget allows, whatever is in memory. It never changes, and any thread may use
+// it.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "engine/runtime/model.h"
+
+namespace hearth {
+
+struct Budget {
+  // The least that is set aside for the daemon's own heap and stacks.
+  static constexpr uint64_t kOwnBytes = 4 << 20;
+
+  uint64_t total_bytes;
+  uint64_t kv_bytes_per_uid;  // 0 for no limit of its own.
+  DecoderOptions options;
+
+  static uint64_t PackageBytes(const Model& model) {
+    return model.info().file_bytes - std::min(model.info().routed_bytes, model.info().file_bytes);
+  }
+  uint64_t BytesToHold(const Model& model) const {
+    return PackageBytes(model) + WorkingBytes(model, options);
+  }
+  size_t PageBytes(const Model& model) const {
+    return model.PageBytes(options.kv_type.value_or(model.info().kv_type));
+  }
+
+  // What is left beside the model alone. Refuses one that does not fit.
+  Result<uint64_t> RoomBeside(const Model& model) const {
+    const uint64_t needed = kOwnBytes + BytesToHold(model);
+    if (needed < total_bytes) return total_bytes - needed;
+    return Fail(ErrorCode::kResourceExhausted,
+                "the model needs {} bytes, and the memory budget is {}", needed, total_bytes);
+  }
+
+  // How many tokens a request may have, if it is the only one.
+  Result<int> ContextOf(const Model& model) const {
+    HEARTH_ASSIGN(uint64_t room, RoomBeside(model));
+    if (kv_bytes_per_uid != 0) room = std::min(room, kv_bytes_per_uid);
+    return static_cast<int>(
+        std::min<uint64_t>(room / PageBytes(model) * kPageTokens, model.info().context_length));
+  }
+};
+
+}  // namespace hearth

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+namespace hearth {
+
+// KV is shared only within one scope. The KV type and the kernel set are the same for the whole
+// life of the process, so they need no place here.
+struct KvScope {
+  uid_t uid = 0;
+  std::string package_hash;
+
+  bool operator==(const KvScope&) const = default;
+};
+
+}  // namespace hearth

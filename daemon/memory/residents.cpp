@@ -1,0 +1,279 @@
+#include "daemon/memory/residents.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/base/log.h"
+
+namespace hearth {
+namespace {
+
+// Bounds the time of a lookup, which looks at every one.
+constexpr size_t kMaxIdleSequences = 256;
+
+// Of freed tensors, kept between runs: enough that a small model never waits for fresh pages.
+constexpr uint64_t kSpareTensorBytes = 32 << 20;
+
+// Well within the time that systemd gives a service to stop.
+constexpr std::chrono::seconds kLongestFinalSave(30);
+
+uint64_t Less(uint64_t amount, uint64_t taken) { return amount - std::min(amount, taken); }
+
+DecoderOptions OptionsOf(const Config& config, TensorMemory::GrowthListener listener) {
+  DecoderOptions options;
+  options.step_rows = config.step_rows;
+  options.kv_type = config.kv_type;
+  options.kernel_set = config.kernel_set;
+  options.memory = TensorMemory(Less(config.memory_budget, Budget::kOwnBytes), std::move(listener));
+  return options;
+}
+
+std::string NumericsOf(const Config& config) {
+  return fmt::format("{} {} {}", config.kv_type ? Name(*config.kv_type) : "auto", config.kernel_set,
+                     kNumericsVersion);
+}
+
+}  // namespace
+
+Residents::Residents(const Config& config, ThreadPool& threads, Mailbox& mailbox)
+    : budget_{config.memory_budget, config.max_kv_per_uid,
+              OptionsOf(config,
+                        [this](uint64_t bytes) {
+                          // A graph's inputs are read on other threads, and count from the next
+                          // turn.
+                          if (std::this_thread::get_id() == owner_) Clear(bytes);
+                        })},
+      save_after_(config.snapshot_idle_seconds),
+      threads_(threads),
+      mailbox_(mailbox),
+      snapshots_(config.state_dir / "kv", config.snapshot_quota, NumericsOf(config)) {}
+
+std::list<Residents::Resident>::iterator Residents::Find(const Model* model) {
+  return std::ranges::find(models_, model,
+                           [](const Resident& each) { return each.served->model.get(); });
+}
+
+void Residents::MeasureOverhead() {
+  uint64_t counted = pages_.used_bytes() + tensors().held_bytes();
+  for (const Resident& each : models_)
+    counted += WorkingBytes(*each.served->model, budget_.options);
+  overhead_bytes_ = std::max(Budget::kOwnBytes, Less(PrivateMemoryBytes(), counted));
+}
+
+uint64_t Residents::Capacity() const {
+  return Less(budget_.total_bytes, overhead_bytes_ + tensors().held_bytes());
+}
+
+uint64_t Residents::Shortfall(uint64_t more_bytes) {
+  std::set<const Model*> models = claims_.models;
+  for (const Resident& each : models_) models.insert(each.served->model.get());
+  uint64_t bytes = pages_.used_bytes() + more_bytes;
+  for (const Model* model : models) bytes += budget_.BytesToHold(*model);
+  return Less(bytes, Capacity());
+}
+
+bool Residents::MakeRoom(Claims claims) {
+  claims_ = std::move(claims);
+  if (budget_.kv_bytes_per_uid != 0) {
+    for (const auto& [uid, claimed] : claims_.kv_bytes) {
+      for (Eviction last = Eviction::kDone; last != Eviction::kNothingLeft;) {
+        const uint64_t excess = Less(claimed + idle_.BytesByUser()[uid], budget_.kv_bytes_per_uid);
+        last = excess == 0 ? Eviction::kNothingLeft : EvictKv(uid, excess);
+        if (last == Eviction::kWaits) break;
+      }
+    }
+  }
+  if (Shortfall(claims_.new_kv_bytes) > 0) tensors().Trim(0);
+  return Clear(claims_.new_kv_bytes);
+}
+
+bool Residents::Clear(uint64_t more_bytes) {
+  while (const uint64_t wanted = Shortfall(more_bytes)) {
+    Eviction eviction = EvictKv(std::nullopt, wanted);
+    if (eviction == Eviction::kNothingLeft) eviction = saving_ ? Eviction::kWaits : EvictModel();
+    if (eviction != Eviction::kDone) return eviction == Eviction::kNothingLeft;
+  }
+  return true;
+}
+
+// Takes pages from the end, since the rest of a prefix is still of use.
+Residents::Eviction Residents::EvictKv(std::optional<uid_t> uid, uint64_t wanted_bytes) {
+  const auto victim = idle_.Victim(uid);
+  if (victim == idle_.entries().end()) return Eviction::kNothingLeft;
+  if (victim->wants_saving() && !saving_) StartSaving(*victim);
+  if (victim->wants_saving() ||
+      (saving_ && saving_->sequence.page(0) == victim->sequence.page(0))) {
+    return Eviction::kWaits;
+  }
+  KvSequence& sequence = victim->sequence;
+  sequence.Truncate(static_cast<int>(Less(sequence.bytes(), wanted_bytes) / sequence.page_bytes()) *
+                    kPageTokens);
+  if (sequence.size() == 0) idle_.entries().erase(victim);
+  return Eviction::kDone;
+}
+
+Residents::Eviction Residents::EvictModel() {
+  for (auto resident = models_.end(); resident != models_.begin();) {
+    if (claims_.models.contains((--resident)->served->model.get())) continue;
+    Unload(resident);
+    return Eviction::kDone;
+  }
+  return Eviction::kNothingLeft;
+}
+
+void Residents::Unload(std::list<Resident>::iterator resident) {
+  Log(LogLevel::kInfo, "unloaded model '{}'", resident->served->name);
+  // A job that waits keeps it mapped.
+  resident->served->model->ReleasePages();
+  models_.erase(resident);
+}
+
+Status Residents::Load(const std::shared_ptr<const ServedModel>& served, bool generates) {
+  auto resident = Find(served->model.get());
+  if (resident == models_.end()) {
+    resident = models_.insert(resident, {served});
+    Log(LogLevel::kInfo, "loaded model '{}'", served->name);
+  }
+  resident->served = served;
+  models_.splice(models_.begin(), models_, resident);
+  if (!generates || resident->runner) return {};
+  HEARTH_ASSIGN(auto decoder, CreateDecoder(served->model, threads_, budget_.options));
+  resident->runner = std::make_unique<Runner>(std::move(decoder));
+  return {};
+}
+
+void Residents::Keep(IdleKv entry) {
+  entry.saved = !snapshots_.enabled();
+  idle_.Keep(std::move(entry));
+}
+
+void Residents::StartSaving(IdleKv& entry) {
+  entry.saved = true;
+  saving_ = entry;
+  writer_.Post(0, [this] {
+    snapshots_.Save(saving_->scope, saving_->sequence, /*may_evict=*/true,
+                    [this] { return !stopping_; });
+    mailbox_.Post([this] { saving_.reset(); });
+  });
+}
+
+bool Residents::Restore(const KvScope& scope, std::span<const TokenId> tokens, KvSequence& cache,
+                        const Call& call, std::function<void()> done) {
+  struct Transfer {
+    std::vector<Snapshots::Page> pages;
+    std::vector<uint8_t> read;
+    std::atomic<size_t> unfinished;
+  };
+  const int first = cache.size() / kPageTokens;
+  std::vector<Snapshots::Page> pages = snapshots_.Find(scope, tokens, first);
+  // The last token is computed in any case.
+  if (pages.empty() || std::min<int64_t>(pages.back().end, std::ssize(tokens) - 1) <= cache.size())
+    return false;
+  cache.Truncate(first * kPageTokens);
+  if (!cache.Reserve(pages.back().end - cache.size())) return false;
+
+  const size_t count = pages.size();
+  const std::shared_ptr<Transfer> transfer(
+      new Transfer{std::move(pages), std::vector<uint8_t>(count), count});
+  const auto finish = [transfer, tokens, &cache, done = std::move(done)] {
+    for (size_t index = 0; index < transfer->read.size() && transfer->read[index] != 0; ++index) {
+      cache.Append(tokens.first(transfer->pages[index].end).subspan(cache.size()));
+    }
+    done();
+  };
+  for (size_t index = 0; index < count; ++index) {
+    const std::span page(cache.page(first + static_cast<int>(index)), cache.page_bytes());
+    readers_.Post(scope.uid, [this, transfer, index, page, finish, &call] {
+      transfer->read[index] =
+          !call.cancelled() && snapshots_.Read(transfer->pages[index].name, page);
+      if (--transfer->unfinished == 0) mailbox_.Post(finish);
+    });
+  }
+  return true;
+}
+
+std::optional<Clock::time_point> Residents::NextSave() {
+  std::optional<Clock::time_point> next;
+  for (const IdleKv& entry : idle_.entries()) {
+    if (saving_ || !entry.wants_saving()) continue;
+    next = std::min(entry.since + save_after_, next.value_or(Clock::time_point::max()));
+  }
+  return next;
+}
+
+void Residents::Tidy() {
+  for (auto next = models_.begin(); next != models_.end();) {
+    const auto resident = next++;
+    if (!resident->served->retired || claims_.models.contains(resident->served->model.get()))
+      continue;
+    const std::string hash = resident->served->hash();
+    Unload(resident);
+    if (std::ranges::any_of(models_,
+                            [&](const Resident& each) { return each.served->hash() == hash; }))
+      continue;
+    idle_.entries().remove_if(
+        [&](const IdleKv& entry) { return entry.scope.package_hash == hash; });
+  }
+  while (shrinking_ || idle_.entries().size() > kMaxIdleSequences) {
+    const Eviction eviction = EvictKv(std::nullopt, UINT64_MAX);
+    if (eviction == Eviction::kNothingLeft) shrinking_ = false;
+    if (eviction != Eviction::kDone) break;
+  }
+  for (IdleKv& entry : idle_.entries()) {
+    if (!saving_ && entry.wants_saving() && Clock::now() >= entry.since + save_after_)
+      StartSaving(entry);
+  }
+}
+
+void Residents::GiveBackSpare() const {
+  tensors().Trim(kSpareTensorBytes);
+  malloc_trim(0);
+}
+
+void Residents::Shrink() {
+  tensors().Trim(0);
+  malloc_trim(0);
+  KvStore::Entries& entries = idle_.entries();
+  if (entries.remove_if([](const IdleKv& entry) { return entry.conversation.empty(); }) > 0) return;
+  shrinking_ = !entries.empty();
+  while (!shrinking_ && EvictModel() == Eviction::kDone) {
+  }
+}
+
+void Residents::Describe(ipc::DaemonStatus& status) {
+  uint64_t model_bytes = 0;
+  for (const Resident& each : models_) {
+    status.add_loaded_models(each.served->name);
+    model_bytes += Budget::PackageBytes(*each.served->model);
+  }
+  status.set_model_bytes(model_bytes);
+  status.set_kv_bytes(pages_.used_bytes());
+  status.set_tensor_bytes(tensors().held_bytes());
+  status.set_snapshot_bytes(snapshots_.bytes());
+  status.set_memory_budget_bytes(budget_.total_bytes);
+}
+
+void Residents::StopTransfers() {
+  stopping_ = true;
+  readers_.Stop();
+  writer_.Stop();
+}
+
+void Residents::SaveAll() {
+  if (!snapshots_.enabled()) return;
+  const Clock::time_point end = Clock::now() + kLongestFinalSave;
+  const auto goes_on = [&] { return Clock::now() < end; };
+  // The latest conversation comes last, so that it is the one that stays within the quota.
+  KvStore::Entries& entries = idle_.entries();
+  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+    if (!entry->conversation.empty()) snapshots_.Save(entry->scope, entry->sequence, true, goes_on);
+  }
+  for (const IdleKv& entry : entries) {
+    if (entry.conversation.empty())
+      snapshots_.Save(entry.scope, entry.sequence, entry.reused, goes_on);
+  }
+}
+
+}  // namespace hearth

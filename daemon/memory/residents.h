@@ -1,0 +1,127 @@
+// All that the memory budget counts: loaded models, KV pages and tensors. What no job claims is
+// evicted as room is needed: cold prefixes, then conversations, then models.
+//
+// Belongs to the scheduler's thread, but for the functions that are const, and EmptyCache.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <set>
+#include <thread>
+
+#include "daemon/config.h"
+#include "daemon/memory/budget.h"
+#include "daemon/memory/kv_store.h"
+#include "daemon/memory/snapshots.h"
+#include "daemon/model_cache.h"
+#include "daemon/scheduler/mailbox.h"
+#include "daemon/workers.h"
+#include "engine/generate/batcher.h"
+
+namespace hearth {
+
+// Of the jobs that hold memory.
+struct Claims {
+  std::set<const Model*> models;
+  uint64_t new_kv_bytes = 0;
+  std::map<uid_t, uint64_t> kv_bytes;  // Held and new.
+};
+
+class Residents {
+ public:
+  // What it takes to step one model.
+  struct Runner {
+    explicit Runner(std::unique_ptr<Decoder> created)
+        : decoder(std::move(created)), batcher(*decoder) {}
+
+    std::unique_ptr<Decoder> decoder;
+    Batcher batcher;
+    int prompt_rows = 0;  // That are known to fit a short step.
+    bool favours_short = false;
+  };
+
+  Residents(const Config& config, ThreadPool& threads, Mailbox& mailbox);
+  void BelongToThisThread() { owner_ = std::this_thread::get_id(); }
+
+  const Budget& budget() const { return budget_; }
+  const TensorMemory& tensors() const { return budget_.options.memory; }
+  uint64_t pages_moved() const { return snapshots_.pages_moved(); }
+  KvSequence EmptyCache(const Model& model) { return {pages_, budget_.PageBytes(model)}; }
+
+  // Reads how much of the process's private memory is none of the things that are counted.
+  void MeasureOverhead();
+  // What the budget leaves for models and KV.
+  uint64_t Capacity() const;
+
+  // False while that waits for the disk. The mailbox hears when to try again.
+  bool MakeRoom(Claims claims);
+
+  // The model must be among the claims.
+  Status Load(const std::shared_ptr<const ServedModel>& served, bool generates);
+  Runner& RunnerOf(const Model& model) { return *Find(&model)->runner; }
+
+  std::optional<KvSequence> Fork(const KvScope& scope, std::span<const TokenId> tokens) {
+    return idle_.Fork(scope, tokens);
+  }
+  void Keep(IdleKv entry);
+  void Forget(uid_t uid, const std::string& conversation) { idle_.Forget(uid, conversation); }
+
+  // False if the disk has no more of `tokens` than `cache`. Otherwise it extends `cache`, and
+  // `done` is called through the mailbox. All the arguments must last until then.
+  bool Restore(const KvScope& scope, std::span<const TokenId> tokens, KvSequence& cache,
+               const Call& call, std::function<void()> done);
+
+  // Drops retired models, and saves KV that has been idle for long enough. NextSave says when.
+  void Tidy();
+  std::optional<Clock::time_point> NextSave();
+
+  // Returns to the system what the heap and the tensors keep of freed memory.
+  void GiveBackSpare() const;
+
+  // Evicts all of the first kind that there is anything of.
+  void Shrink();
+
+  void Describe(ipc::DaemonStatus& status);
+
+  // For stopping, in this order.
+  void StopTransfers();
+  void SaveAll();
+
+ private:
+  struct Resident {
+    std::shared_ptr<const ServedModel> served;
+    std::unique_ptr<Runner> runner;  // Null until it generates.
+  };
+  enum class Eviction { kDone, kWaits, kNothingLeft };
+
+  std::list<Resident>::iterator Find(const Model* model);
+  uint64_t Shortfall(uint64_t more_bytes);
+  bool Clear(uint64_t more_bytes);
+  Eviction EvictKv(std::optional<uid_t> uid, uint64_t wanted_bytes);
+  Eviction EvictModel();
+  void Unload(std::list<Resident>::iterator resident);
+  void StartSaving(IdleKv& entry);
+
+  std::atomic<std::thread::id> owner_;
+  const Budget budget_;
+  const std::chrono::seconds save_after_;
+  ThreadPool& threads_;
+  Mailbox& mailbox_;
+  PagePool pages_;  // Before all that holds pages.
+  KvStore idle_;
+  std::list<Resident> models_;  // The most recently used comes first.
+  Claims claims_;
+  uint64_t overhead_bytes_ = Budget::kOwnBytes;
+  bool shrinking_ = false;  // Conversations go as soon as they are saved.
+
+  Snapshots snapshots_;
+  std::optional<IdleKv> saving_;  // Its share of the pages keeps them from being written to.
+  std::atomic<bool> stopping_ = false;
+  Workers writer_{"kv-writer", 1};
+  Workers readers_{"kv-reader", 2};  // Faults and checksums take longer than a cached read.
+};
+
+}  // namespace hearth

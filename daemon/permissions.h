@@ -1,0 +1,17 @@
+// Who may do what. Root and the daemon's user may do everything.
+#pragma once
+
+#include <string>
+
+#include "daemon/call.h"
+#include "daemon/config.h"
+
+namespace hearth {
+
+// Also whether the caller sees other users' apps in the status.
+bool OwnsTheDaemon(const Peer& peer);
+
+Status CheckMayChangeRegistry(const Config& config, const Peer& peer);
+Status CheckMayUse(const Config& config, const Peer& peer, const std::string& model);
+
+}  // namespace hearth

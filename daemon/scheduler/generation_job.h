@@ -1,0 +1,82 @@
+// A generate request in the scheduler: its generation, and the events that report it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/memory/kv_scope.h"
+#include "daemon/scheduler/job.h"
+#include "engine/generate/generation.h"
+
+namespace hearth {
+
+struct Answer {
+  std::vector<TokenId> tokens;
+  std::string text;
+  ipc::Finish finish;
+};
+
+struct JobSpec {
+  GenerationRequest generation;
+  int context_length = 0;  // The model's, or less if no more fits the memory budget.
+  int priority = ipc::PRIORITY_NORMAL;
+  ipc::Finish finish;  // With what is known of it beforehand.
+  // These two are for a turn of a conversation. `record` ends the call. It is not called for a turn
+  // that fails, or is cancelled before its first token.
+  std::string conversation;
+  std::function<void(Answer)> record;
+};
+
+class GenerationJob final : public Job {
+ public:
+  // Refuses what Generation does. `empty` has no tokens.
+  static Result<std::unique_ptr<GenerationJob>> Create(std::shared_ptr<const Call> call,
+                                                       std::shared_ptr<const ServedModel> model,
+                                                       JobSpec spec, const KvSequence& empty);
+
+  GenerationJob* generating() override { return this; }
+  bool done() const override { return failure_ || generation_->done(); }
+  void Fail(const Error& error) override { failure_ = error; }
+  void Finish() override;
+
+  Generation& generation() const { return *generation_; }
+  KvScope scope() const { return {call().uid(), served()->hash()}; }
+  const std::string& conversation() const { return spec_.conversation; }
+
+  // The pages that it holds, and the size of those that it needs to give its next token.
+  const KvSequence& pages() const { return incoming ? *incoming : generation_->cache(); }
+  size_t BytesToGoOn() const;
+
+  // After a step: sends what the step produced, now or with a later step's.
+  void Stream(Clock::time_point now);
+
+  double prefill_seconds() const { return prefill_seconds_; }
+  double decode_seconds() const { return Seconds(last_step_ - first_token_); }
+  // Less those that came with the first.
+  int decoded_tokens() const { return generation_->generated_tokens() - first_step_tokens_; }
+
+  std::optional<KvSequence> incoming;  // While it is restoring.
+
+ private:
+  GenerationJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model,
+                JobSpec spec, std::unique_ptr<Generation> generation);
+
+  void SendOutput(Clock::time_point now);
+  ipc::Finish Summarize(FinishReason reason) const;
+
+  JobSpec spec_;
+  std::unique_ptr<Generation> generation_;
+  std::optional<Error> failure_;
+  std::string text_;  // All of it, for `record`.
+
+  int first_step_tokens_ = 0;  // How many came at `first_token_`.
+  double prefill_seconds_ = 0;
+  Clock::time_point first_token_;
+  Clock::time_point last_step_;
+  Clock::time_point last_sent_;
+};
+
+}  // namespace hearth

@@ -1,0 +1,60 @@
+#include "daemon/scheduler/usage.h"
+
+#include "daemon/scheduler/generation_job.h"
+
+namespace hearth {
+namespace {
+
+// Apps name themselves. Past this, a user's new names are counted as one.
+constexpr ptrdiff_t kMaxAppsPerUid = 32;
+
+}  // namespace
+
+Usage::Key Usage::KeyOf(const Job& job) {
+  const uid_t uid = job.call().uid();
+  Key key{uid, job.call().peer().app};
+  if (apps_.contains(key)) return key;
+  if (std::distance(apps_.lower_bound({uid, ""}), apps_.lower_bound({uid + 1, ""})) >=
+      kMaxAppsPerUid) {
+    key.second = "others";
+  }
+  apps_[key].set_uid(uid);
+  apps_[key].set_name(key.second);
+  return key;
+}
+
+void Usage::Count(Job& job) {
+  ipc::AppStatus& app = apps_[KeyOf(job)];
+  app.set_finished_requests(app.finished_requests() + 1);
+  const GenerationJob* generating = job.generating();
+  if (generating == nullptr || generating->generation().generated_tokens() == 0) return;
+  const Generation& generation = generating->generation();
+  app.set_prompt_tokens(app.prompt_tokens() + generation.prompt_tokens());
+  app.set_cached_tokens(app.cached_tokens() + generation.cached_tokens());
+  app.set_generated_tokens(app.generated_tokens() + generation.generated_tokens());
+  app.set_decoded_tokens(app.decoded_tokens() + generating->decoded_tokens());
+  app.set_prefill_seconds(app.prefill_seconds() + generating->prefill_seconds());
+  app.set_decode_seconds(app.decode_seconds() + generating->decode_seconds());
+}
+
+void Usage::Describe(const Jobs& jobs, ipc::DaemonStatus& status) {
+  for (const auto& job : jobs) KeyOf(*job);
+  std::map<Key, ipc::AppStatus*> listed;
+  for (const auto& [key, app] : apps_) *(listed[key] = status.add_apps()) = app;
+  for (const auto& job : jobs) {
+    ipc::AppStatus& app = *listed[KeyOf(*job)];
+    const bool waits = job->state == Job::State::kWaiting;
+    if (job->call().stalled() || (waits && job->admitted)) {
+      app.set_paused_requests(app.paused_requests() + 1);
+    } else if (waits) {
+      app.set_queued_requests(app.queued_requests() + 1);
+    } else {
+      app.set_running_requests(app.running_requests() + 1);
+    }
+    if (job->generating() != nullptr)
+      app.set_kv_bytes(app.kv_bytes() + job->generating()->pages().bytes());
+  }
+  status.set_active_requests(jobs.size());
+}
+
+}  // namespace hearth

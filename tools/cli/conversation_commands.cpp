@@ -1,0 +1,67 @@
+// The subcommands of `hearth conversation`.
+#include <fmt/format.h>
+
+#include <span>
+
+#include "tools/cli/commands.h"
+#include "tools/cli/json.h"
+#include "tools/cli/terminal.h"
+
+namespace hearth::cli {
+namespace {
+
+int Summarize(const client::Result<const hearth_conversation*>& reply, const Options& options) {
+  if (!reply) return Complain(reply.error().message);
+  const hearth_conversation& conversation = **reply;
+  if (options.json) {
+    Print(ConversationJson(conversation));
+    return kExitSuccess;
+  }
+  Print(fmt::format("{}: {} turns, {} tokens in the context\n", conversation.id, conversation.turns,
+                    conversation.context_tokens));
+  for (const hearth_message* message :
+       std::span(conversation.messages, conversation.message_count)) {
+    Print(fmt::format("\n[{}]\n{}\n", message->role,
+                      std::string_view(message->content, message->content_size)));
+  }
+  return kExitSuccess;
+}
+
+}  // namespace
+
+int ListConversations(client::Client& daemon, const Options& options) {
+  const auto found = daemon.ListConversations(options.model);
+  if (!found) return Complain(found.error().message);
+  Table table = {{"MODEL", "ID", "TURNS", "TOKENS", "UPDATED"}};
+  for (const hearth_conversation* each : *found) {
+    table.push_back({each->model, each->id, fmt::to_string(each->turns),
+                     fmt::to_string(each->context_tokens), FormatTime(each->updated_unix_seconds)});
+  }
+  Print(options.json ? ConversationsJson(*found) : FormatTable(table));
+  return kExitSuccess;
+}
+
+int ShowConversation(client::Client& daemon, const Options& options) {
+  return Summarize(daemon.ShowConversation(options.model, options.conversation), options);
+}
+
+int ForkConversation(client::Client& daemon, const Options& options) {
+  return Summarize(
+      daemon.ForkConversation(options.model, options.conversation, options.new_conversation),
+      options);
+}
+
+int RewindConversation(client::Client& daemon, const Options& options) {
+  return Summarize(
+      daemon.RewindConversation(options.model, options.conversation, options.kept_turns), options);
+}
+
+int DeleteConversation(client::Client& daemon, const Options& options) {
+  const auto deleted = daemon.DeleteConversation(options.model, options.conversation);
+  if (!deleted) return Complain(deleted.error().message);
+  Print(options.json ? RemovedJson(options.conversation)
+                     : fmt::format("removed {}\n", options.conversation));
+  return kExitSuccess;
+}
+
+}  // namespace hearth::cli
