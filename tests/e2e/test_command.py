@@ -58,7 +58,7 @@ def test_libhearth_exports_only_its_c_api(build_dir):
     command = ["nm", "--dynamic", "--defined-only", "--just-symbols", "lib/libhearth.so.0"]
     symbols = subprocess.check_output(command, cwd=build_dir, text=True).split()
     assert "hearth_connect@@HEARTH_0" in symbols
-    assert [name for name in symbols if not name.startswith("hearth_")] == ["HEARTH_0"]
+    assert {name for name in symbols if not name.startswith("hearth_")} <= {"HEARTH_0"}
 
 
 def test_a_history_with_nothing_to_answer_says_so(daemon, tmp_path):

@@ -26,7 +26,7 @@ from service import Client, daemon
 SHORT, LONG, CONVERSATION = 32, 4000, 2000
 PORT = 18080
 
-# Gives the seconds to the first token of a prompt of that length, which is in the background or not.
+# Gives the seconds to the first token of a prompt of that length, in the background or not.
 Ask = Callable[[int, bool], float]
 
 
