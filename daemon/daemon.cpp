@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <malloc.h>
+#include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
 #include <csignal>
@@ -131,6 +132,8 @@ Status RunDaemon(const ConfigReader& read_config) {
   // A closed log pipe or a limit on file size is an error to report, not a reason to die.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // The state folder may have been made by someone else, and open to all.
+  umask(S_IRWXG | S_IRWXO);
   mallopt(M_MMAP_THRESHOLD, kMallocMapBytes);
   HEARTH_ASSIGN(const Config config, ReadSettled(read_config));
   SetLogLevel(config.log_level);

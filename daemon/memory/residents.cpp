@@ -76,17 +76,18 @@ uint64_t Residents::Shortfall(uint64_t more_bytes) {
 
 bool Residents::MakeRoom(Claims claims) {
   claims_ = std::move(claims);
-  if (budget_.kv_bytes_per_uid != 0) {
-    for (const auto& [uid, claimed] : claims_.kv_bytes) {
-      for (Eviction last = Eviction::kDone; last != Eviction::kNothingLeft;) {
-        const uint64_t excess = Less(claimed + idle_.BytesByUser()[uid], budget_.kv_bytes_per_uid);
-        last = excess == 0 ? Eviction::kNothingLeft : EvictKv(uid, excess);
-        if (last == Eviction::kWaits) break;
-      }
+  bool waits = false;
+  for (const auto& [uid, idle] : idle_.BytesByUser()) {
+    for (Eviction last = Eviction::kDone;
+         last == Eviction::kDone && budget_.kv_bytes_per_uid != 0;) {
+      const uint64_t excess =
+          Less(claims_.kv_bytes[uid] + idle_.BytesByUser()[uid], budget_.kv_bytes_per_uid);
+      last = excess == 0 ? Eviction::kNothingLeft : EvictKv(uid, excess);
+      waits |= last == Eviction::kWaits && claims_.kv_bytes[uid] > 0;
     }
   }
   if (Shortfall(claims_.new_kv_bytes) > 0) tensors().Trim(0);
-  return Clear(claims_.new_kv_bytes);
+  return Clear(claims_.new_kv_bytes) && !waits;
 }
 
 bool Residents::Clear(uint64_t more_bytes) {
@@ -145,7 +146,7 @@ Status Residents::Load(const std::shared_ptr<const ServedModel>& served, bool ge
 }
 
 void Residents::Keep(IdleKv entry) {
-  entry.saved = !snapshots_.enabled();
+  entry.saved = snapshots_.quota() == 0;
   idle_.Keep(std::move(entry));
 }
 
@@ -262,17 +263,20 @@ void Residents::StopTransfers() {
 }
 
 void Residents::SaveAll() {
-  if (!snapshots_.enabled()) return;
+  if (snapshots_.quota() == 0) return;
   const Clock::time_point end = Clock::now() + kLongestFinalSave;
   const auto goes_on = [&] { return Clock::now() < end; };
-  // The latest conversation comes last, so that it is the one that stays within the quota.
+  // The most valuable come first, and the later ones may not push them out of the quota.
   KvStore::Entries& entries = idle_.entries();
-  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
-    if (!entry->conversation.empty()) snapshots_.Save(entry->scope, entry->sequence, true, goes_on);
-  }
+  entries.sort([](const IdleKv& a, const IdleKv& b) {
+    return !a.conversation.empty() && b.conversation.empty();
+  });
+  uint64_t bytes = 0;
   for (const IdleKv& entry : entries) {
-    if (entry.conversation.empty())
-      snapshots_.Save(entry.scope, entry.sequence, entry.reused, goes_on);
+    const bool fits = bytes == 0 || bytes + entry.sequence.bytes() < snapshots_.quota();
+    snapshots_.Save(entry.scope, entry.sequence,
+                    fits && (entry.reused || !entry.conversation.empty()), goes_on);
+    bytes += entry.sequence.bytes();
   }
 }
 

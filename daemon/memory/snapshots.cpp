@@ -152,9 +152,9 @@ void Snapshots::Save(const KvScope& scope, const KvSequence& sequence, bool may_
   const auto time_of = [&](int page) { return now - std::chrono::nanoseconds(page); };
   const uint64_t file_bytes = sequence.page_bytes() + sizeof(ContentHash);
   const auto mark_used = [&](int page) {
-    std::error_code ignored;
-    Add(names[page + 1], {file_bytes, time_of(page)});
-    fs::last_write_time(folder_ / names[page + 1], time_of(page), ignored);
+    std::error_code gone;
+    fs::last_write_time(folder_ / names[page + 1], time_of(page), gone);
+    gone ? Remove(names[page + 1]) : Add(names[page + 1], {file_bytes, time_of(page)});
   };
   for (int page = 0; page < pages; ++page) {
     if (Has(names[page + 1])) mark_used(page);

@@ -42,7 +42,7 @@ class Snapshots {
   void Save(const KvScope& scope, const KvSequence& sequence, bool may_evict,
             const std::function<bool()>& goes_on);
 
-  bool enabled() const { return quota_ > 0; }
+  uint64_t quota() const { return quota_; }
   uint64_t bytes() const { return bytes_; }
   uint64_t pages_moved() const { return pages_moved_; }
 

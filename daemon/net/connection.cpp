@@ -88,7 +88,7 @@ void Connection::Advance() {
   while (state_ != State::kClosed) {
     Flush();
     const bool stalled = unsent_.size() > kStallBytes;
-    if (peer_->stalled.exchange(stalled) && !stalled) handler_.CallsChanged();
+    if (peer_->stalled.exchange(stalled) != stalled) handler_.CallsChanged();
     if (stalled || !TakeRequest()) return Watch();
   }
 }

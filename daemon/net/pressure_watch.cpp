@@ -7,8 +7,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "engine/base/log.h"
-
 namespace hearth {
 namespace {
 
@@ -37,15 +35,19 @@ PressureWatch::PressureWatch(EventLoop& loop, std::function<void()> on_pressure)
 
 void PressureWatch::Notice(int status) {
   if (status < 0) return poll_.reset();
+  if (!is_pipe_) return CheckAverage();
   char ignored[256];
-  while (is_pipe_ && read(file_.get(), ignored, sizeof ignored) > 0) {
+  while (read(file_.get(), ignored, sizeof ignored) > 0) {
   }
-  Log(LogLevel::kDebug, "memory is under pressure");
   on_pressure_();
 }
 
 void PressureWatch::Look() const {
-  if (poll_ || is_pipe_) return;
+  if (!poll_) CheckAverage();
+}
+
+// A trigger also fires for one short stall, which is no reason to lose every cache.
+void PressureWatch::CheckAverage() const {
   double percent = 0;
   std::sscanf(ReadFile(path_).value_or("").c_str(), "some avg10=%lf", &percent);
   if (percent >= kStalledPercent) on_pressure_();

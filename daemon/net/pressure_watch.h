@@ -19,6 +19,7 @@ class PressureWatch {
 
  private:
   void Notice(int status);
+  void CheckAverage() const;
 
   std::function<void()> on_pressure_;
   Path path_;

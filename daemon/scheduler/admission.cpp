@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "daemon/scheduler/graph_job.h"
 #include "engine/base/log.h"
 
 namespace hearth {
@@ -66,10 +67,12 @@ bool Admission::Fits(std::span<Job* const> jobs, std::optional<uid_t> uid) const
   if (own.size() <= 1) return true;
   const uint64_t limit = residents_.budget().kv_bytes_per_uid;
   if (uid) return limit == 0 || KvDemand(own) <= limit;
+  if (std::ranges::any_of(own, &Job::runs_alone)) return false;
   std::set<const Model*> models;
   for (const Job* job : own) models.insert(job->model());
   uint64_t bytes = KvDemand(own);
   for (const Model* model : models) bytes += residents_.budget().BytesToHold(*model);
+  if (bytes > residents_.Capacity()) residents_.tensors().Trim(0);
   return bytes <= residents_.Capacity();
 }
 
@@ -77,10 +80,12 @@ void Admission::Release(Job& job) {
   if (GenerationJob* generating = job.generating();
       generating != nullptr && job.state != State::kWaiting) {
     Generation& generation = generating->generation();
-    const bool reused = generation.cached_tokens() >= kPageTokens;
+    const bool reused =
+        generation.cached_tokens() >= std::max(kPageTokens, generation.prompt_tokens() / 2);
     residents_.Keep(
         {generating->scope(), generation.Suspend(), generating->conversation(), reused});
   }
+  if (job.generating() == nullptr) static_cast<GraphJob&>(job).StartOver();
   job.state = State::kWaiting;
 }
 
@@ -142,7 +147,7 @@ int Admission::UrgencyOf(const Flow& flow, Clock::time_point now) {
 void Admission::Update(const Jobs& jobs, Clock::time_point now) {
   holders_.clear();
   JobList waiting;
-  std::set<Flow> flows;
+  std::set<Flow> flows, holding;
   for (const auto& job : jobs) {
     const bool holds = job->state != State::kWaiting;
     if (holds || !job->call().stalled()) flows.insert(job->flow());
@@ -151,9 +156,14 @@ void Admission::Update(const Jobs& jobs, Clock::time_point now) {
       continue;
     }
     holders_.push_back(job.get());
+    if (holding.insert(job->flow()).second) {
+      Clock::time_point& served = last_served_.try_emplace(job->flow(), now).first->second;
+      served = std::min(now, served + (now - last_update_));
+    }
     if (job->answering) NoteServed(job->flow(), now);
     if (HasHadItsTurn(*job, now)) job->urgency = job->flow().priority;
   }
+  last_update_ = now;
   std::erase_if(last_served_, [&](const auto& entry) { return !flows.contains(entry.first); });
   for (const Flow& flow : flows) Shed(flow.uid);
   Shed(std::nullopt);

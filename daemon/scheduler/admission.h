@@ -1,5 +1,5 @@
 // Decides which jobs hold memory, so that together they fit the budget. The others wait, and lose
-// nothing but time. docs/daemon.md gives the rules. Belongs to the scheduler's thread.
+// nothing but time. docs/sharing.md gives the rules. Belongs to the scheduler's thread.
 #pragma once
 
 #include <map>
@@ -37,7 +37,8 @@ class Admission {
 
   Residents& residents_;
   JobList holders_;
-  std::map<Flow, Clock::time_point> last_served_;
+  std::map<Flow, Clock::time_point> last_served_;  // Moved on by any time that it held memory.
+  Clock::time_point last_update_;
 };
 
 }  // namespace hearth

@@ -14,9 +14,20 @@ constexpr int64_t kPieceElements = 1 << 17;
 }  // namespace
 
 void GraphJob::Advance(const OpContext& context) {
-  if (const Status went_on = computed_ ? Status() : Compute(context); !went_on)
-    Fail(went_on.error());
+  if (const Status went_on = computed_ ? Status() : Compute(context); !went_on) {
+    const bool may_fit = went_on.error().code == ErrorCode::kResourceExhausted && !runs_alone;
+    may_fit ? StartOver() : Fail(went_on.error());
+  }
   if (computed_ && !done()) SendPiece();
+}
+
+void GraphJob::StartOver() {
+  if (done()) return;
+  run_.reset();
+  outputs_.clear();
+  computed_ = false;
+  runs_alone = true;
+  state = State::kWaiting;
 }
 
 void GraphJob::Finish() {
@@ -26,20 +37,24 @@ void GraphJob::Finish() {
 
 Status GraphJob::Compute(const OpContext& context) {
   if (!run_) {
-    HEARTH_ASSIGN(run_, GraphRun::Start(*model()->graph(), context, std::exchange(tensors_, {})));
+    HEARTH_ASSIGN(run_, GraphRun::Start(*model()->graph(), context, inputs_));
   }
   for (const auto end = Clock::now() + kSlice; !run_->done();) {
     if (Clock::now() > end) return {};
     HEARTH_TRY(run_->Step());
   }
-  HEARTH_ASSIGN(tensors_, run_->Outputs());
+  HEARTH_ASSIGN(outputs_, run_->Outputs());
   run_.reset();
+  const bool fits_sent =
+      sent_outputs_ == outputs_.size() || sent_elements_ <= outputs_[sent_outputs_].tensor.size();
+  if (!fits_sent)
+    return Fail(ErrorCode::kInternal, "the graph gave other outputs when it ran again");
   computed_ = true;
   return {};
 }
 
 void GraphJob::SendPiece() {
-  const auto& [name, tensor] = tensors_[sent_outputs_];
+  const auto& [name, tensor] = outputs_[sent_outputs_];
   ipc::Event event;
   ipc::Tensor& piece = *event.mutable_tensor();
   if (sent_elements_ == 0) {
@@ -53,7 +68,7 @@ void GraphJob::SendPiece() {
   call().Send(std::move(event));
   sent_elements_ += count;
   if (sent_elements_ < tensor.size()) return;
-  tensors_[sent_outputs_++] = {};
+  outputs_[sent_outputs_++] = {};
   sent_elements_ = 0;
 }
 

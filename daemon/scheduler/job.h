@@ -44,6 +44,7 @@ class Job {
 
   State state = State::kWaiting;
   int urgency = 0;  // While it holds memory: its priority, or a lower number if it waited long.
+  bool runs_alone = false;  // What it needs is unknown, and was too much beside others.
   uint64_t last_turn = 0;
   std::optional<Clock::time_point> admitted;   // The latest time.
   std::optional<Clock::time_point> answering;  // Its first token since then.

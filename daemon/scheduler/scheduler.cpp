@@ -82,15 +82,19 @@ void Scheduler::Run(const std::stop_token& stop) {
 // False if there was nothing to do.
 bool Scheduler::Cycle() {
   mailbox_.RunPosted();
-  Jobs ended = TakeEnded();
+  TakeEnded();
   if (!jobs_.empty()) residents_.MeasureOverhead();
   admission_.Update(jobs_, Clock::now());
   const bool may_grow = ClearMemory();
   residents_.Tidy();
   // Before a client hears of the end, so that its next status does not count its job.
   Publish();
-  const bool falls_idle = jobs_.empty() && !ended.empty();
-  for (; !ended.empty(); ended.pop_front()) ended.front()->Finish();
+  const bool falls_idle = jobs_.empty() && !ended_.empty();
+  while (!ended_.empty()) {
+    const std::unique_ptr<Job> job = std::move(ended_.front());
+    ended_.pop_front();
+    job->Finish();
+  }
   if (falls_idle) {
     residents_.GiveBackSpare();
     Publish();
@@ -105,8 +109,7 @@ bool Scheduler::Cycle() {
   return worked;
 }
 
-Jobs Scheduler::TakeEnded() {
-  Jobs ended;
+void Scheduler::TakeEnded() {
   for (auto next = jobs_.begin(); next != jobs_.end();) {
     const auto at = next++;
     Job& job = **at;
@@ -115,9 +118,8 @@ Jobs Scheduler::TakeEnded() {
     if (job.admitted) admission_.NoteServed(job.flow(), Clock::now());
     admission_.Release(job);
     usage_.Count(job);
-    ended.splice(ended.end(), jobs_, at);
+    ended_.splice(ended_.end(), jobs_, at);
   }
-  return ended;
 }
 
 // Evicts what is idle until the admitted jobs fit, and then starts them. False while that waits for

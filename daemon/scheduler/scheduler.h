@@ -50,7 +50,7 @@ class Scheduler {
  private:
   void Run(const std::stop_token& stop);
   bool Cycle();
-  Jobs TakeEnded();
+  void TakeEnded();
   bool ClearMemory();
   void Start(Job& job);
   bool TakeTurn(bool may_grow);
@@ -65,6 +65,7 @@ class Scheduler {
   FairShare fair_share_;
   Usage usage_;
   Jobs jobs_;
+  Jobs ended_;  // Whose calls have not been told yet.
   uint64_t turn_ = 0;
   std::atomic<uint64_t> progress_ = 0;
 

@@ -41,7 +41,7 @@ EXPORTS = [
     (
         "gpt_oss",
         {"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 20},
-        "int4",
+        "fp32",
         "cpu",
     ),
 ]

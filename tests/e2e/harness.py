@@ -44,6 +44,8 @@ class Daemon:
         self.process = None
         sanitizers = {key: value for key, value in os.environ.items() if "SAN_OPTIONS" in key}
         self.env = {"HOME": str(folder), "PATH": os.environ["PATH"], **sanitizers}
+        # So that whatever else this machine does empties no cache.
+        self.env["MEMORY_PRESSURE_WATCH"] = "/dev/null"
 
     def command(self, *flags):
         return [

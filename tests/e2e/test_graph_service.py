@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from graphs import floats, ints, model, node, onnxruntime_outputs
 from harness import wait_until
-from wire import CANCEL, FINISH, RUN, Connection, error_of
+from wire import CANCEL, ERROR, FINISH, RUN, TENSOR, Connection, decode, error_of
 
 X = {"x": floats(1, 4)}
 NODES = [node("MatMul", "x w"), node("ArgMax", "x", "best", axis=1, keepdims=0)]
@@ -56,6 +56,27 @@ def test_tensors_stay_within_the_memory_budget(unstarted, hearth, app):
     # The daemon sets 4 MiB aside for itself.
     assert "the memory limit is 1048576" in app(daemon, "product", 40_000, status=1)[1]
     app(daemon, "product", 1000)
+
+
+@pytest.mark.unsanitized
+def test_a_stalled_graph_gives_up_its_tensors_and_goes_on_later(unstarted, hearth):
+    def receive_output(connection):
+        data = b""
+        while TENSOR in (event := connection.receive()):
+            data += decode(event[TENSOR])[4]
+        assert ERROR not in event
+        return data
+
+    rows = 750_000
+    large = model([node("Expand", "x size")], X, {"size": ints(rows, 4)}, open_axes=[0])
+    daemon = unstarted.start("--memory-budget=24MiB")
+    daemon.run("add", "large", hearth.convert(large))
+    request = {1: "large", 2: {1: "x", 2: 1, 3: bytes([1, 4]), 4: X["x"].tobytes()}}
+    with Connection(daemon) as stalled, Connection(daemon) as reading:
+        stalled.send(2, RUN, request)
+        wait_until(lambda: daemon.status()["paused_requests"] == 1)
+        reading.send(2, RUN, request)
+        assert receive_output(reading) == receive_output(stalled) == X["x"].tobytes() * rows
 
 
 def test_a_long_graph_holds_nobody_up_and_can_be_cancelled(daemon, hearth):

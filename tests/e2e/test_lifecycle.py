@@ -42,6 +42,12 @@ def test_runs_unprivileged_with_no_configuration(unstarted, tiny_package, has_ru
     assert hearth("generate", "tiny", "--prompt=Hello", "--max-tokens=3")["tokens"]
 
 
+def test_its_files_are_private_in_a_folder_that_is_not(unstarted):
+    unstarted.state.mkdir(mode=0o755)
+    unstarted.launch(unstarted.command(), umask=0o022)
+    assert {path.stat().st_mode & 0o077 for path in unstarted.state.iterdir()} == {0}
+
+
 def test_a_second_daemon_is_refused_and_the_first_goes_on(daemon):
     hearthd, other = daemon.bin_dir / "hearthd", daemon.folder / "other"
     errors = fails_to_start(daemon, hearthd, "--socket", other, "--state-dir", daemon.state)

@@ -81,7 +81,9 @@ def test_a_user_is_held_to_their_own_limit(start_wide):
     daemon = start_wide(config=f"max_kv_per_uid = {8 * WIDE_PAGE_BYTES}")
     clients = [daemon.spawn_generate("wide", ids(seed, 100), 100) for seed in range(4)]
     assert [len(answer_of(client)["tokens"]) for client in clients] == [100] * 4
-    assert daemon.status()["kv_bytes"] <= 8 * WIDE_PAGE_BYTES
+    for count in (250, 20):
+        daemon.generate("wide", ids(count, count), 1, f"--conversation={count}")
+        assert daemon.status()["kv_bytes"] <= 8 * WIDE_PAGE_BYTES
     assert "max_kv_per_uid" in daemon.refusal("generate", "wide", "--tokens", ",".join(["5"] * 300))
 
 

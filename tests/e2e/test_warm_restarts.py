@@ -78,6 +78,17 @@ def test_idleness_writes_only_new_pages_and_no_prompt_that_came_once(start_wide)
     assert go_on(daemon.start())["cached_tokens"] == 96 + 1 + 2 + 19
 
 
+def test_pages_that_were_deleted_are_written_again(start_wide):
+    daemon = start_wide(config="snapshot_idle_seconds = 0")
+    daemon.generate("wide", ids(0, 96), 1, "--conversation=a")
+    wait_until(lambda: daemon.status()["snapshot_bytes"] > 3 * WIDE_PAGE_BYTES)
+    for page in pages(daemon):
+        page.unlink()
+    go_on(daemon)
+    daemon.stop()
+    assert go_on(daemon.start())["cached_tokens"] == 96 + 1 + 2 + 19
+
+
 def test_any_prefix_outlives_a_stop_within_the_quota(start_wide):
     config = f"snapshot_quota = {4 * WIDE_PAGE_BYTES}"
     daemon = start_wide(config=config)

@@ -177,7 +177,7 @@ def test_a_decoder_that_cannot_be_lifted_runs_on_the_generic_path(hearth):
     first, second = (each for each in source.graph.node if each.op_type == "Sigmoid")
     first.op_type, second.op_type = "Softsign", "Mish"
     package = hearth.folder / "model.hearth"
-    report = hearth.report(source, "-o", package)
+    report = hearth.report(source, "-o", package, "--quant", "f32")
     assert (report["ok"], report["path"], report["supported_percent"]) == (True, "generic", 100)
     assert [(p["node"], p["stage"]) for p in report["problems"]] == [
         (first.name, "lift"),

@@ -1,6 +1,7 @@
 # Functions that declare Hearth's targets, so that warnings, layering and lint are the same for all.
 
-find_program(CLANG_TIDY clang-tidy)
+# Older versions also match their checks against the system's headers, which takes four times as long.
+set(CLANG_TIDY clang-tidy-22 CACHE STRING "The clang-tidy of the `tidy` target")
 add_custom_target(tidy)
 
 # Includes start at the root ("engine/base/result.h"), yet the root is on no include path. Each
