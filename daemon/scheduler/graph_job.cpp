@@ -48,7 +48,7 @@ Status GraphJob::Compute(const OpContext& context) {
   const bool fits_sent =
       sent_outputs_ == outputs_.size() || sent_elements_ <= outputs_[sent_outputs_].tensor.size();
   if (!fits_sent)
-    return Fail(ErrorCode::kInternal, "the graph gave other outputs when it ran again");
+    return hearth::Fail(ErrorCode::kInternal, "the graph gave other outputs when it ran again");
   computed_ = true;
   return {};
 }

@@ -58,7 +58,7 @@ Result<Tensor> Arrange(const OpCall& call, const Term& term, const std::string& 
   Strides strides(all.size());
   for (size_t axis = 0; axis < own.size(); ++axis)
     strides[all.find(term.labels[axis])] += own[axis];
-  HEARTH_ASSIGN(const Tensor moved, Materialize(call, ShapeOf(all, sizes), {term.tensor, strides}));
+  HEARTH_ASSIGN(Tensor moved, Materialize(call, ShapeOf(all, sizes), {term.tensor, strides}));
   if (summed.empty()) return moved;
   HEARTH_ASSIGN(const Tensor sums, SumOver(call, moved, summed));
   return sums.WithShape(ShapeOf(labels, sizes));
