@@ -61,7 +61,7 @@ Result<std::shared_ptr<const ServedModel>> ModelCache::Load(const std::string& n
   std::erase_if(loaded_, [](const auto& entry) { return entry.second.expired(); });
   if (auto found = loaded_[name].lock()) return found;
   HEARTH_ASSIGN(const Registry::Entry entry, registry_.Find(name));
-  const auto served = std::make_shared<ServedModel>();
+  auto served = std::make_shared<ServedModel>();
   served->name = name;
   // Names of one package share its memory and its steps.
   for (const auto& [other_name, weak] : loaded_) {

@@ -37,7 +37,7 @@ Result<std::shared_ptr<const ModelFile>> ModelFile::Read(const Path& path) {
     return Fail(ErrorCode::kBadFile, "{} is a Git LFS pointer, not the model; run git lfs pull",
                 path.string());
   }
-  const auto file = std::make_shared<ModelFile>();
+  auto file = std::make_shared<ModelFile>();
   if (bytes.size() > std::numeric_limits<int>::max() ||
       !file->model_.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
       !file->model_.has_graph()) {

@@ -109,7 +109,7 @@ class Translator {
 
   std::optional<std::string> Quantifier() {
     if (At("?*+")) {
-      const std::string quantifier(rest_.substr(0, At("?+", 1) ? 2 : 1));
+      std::string quantifier(rest_.substr(0, At("?+", 1) ? 2 : 1));
       Take(quantifier);
       return quantifier;
     }
@@ -131,7 +131,7 @@ class Translator {
       if (Take(same)) return std::string(same);
     }
     if (At("\\") && At("123456789", 1) && !At("0123456789", 2)) {
-      const std::string reference = fmt::format("\\g{{{}}}", rest_[1]);
+      std::string reference = fmt::format("\\g{{{}}}", rest_[1]);
       rest_.remove_prefix(2);
       return reference;
     }
@@ -197,7 +197,7 @@ class Translator {
     }
     // A script's bare name would also take what it shares with others: \p{Han} would match 、
     for (const char* kind : {"sc:", ""}) {
-      const CharacterSet set{fmt::format("\\{}{{{}{}}}", letter, kind, name)};
+      CharacterSet set{fmt::format("\\{}{{{}{}}}", letter, kind, name)};
       if (!Regex::Compile(set.members)) continue;
       rest_.remove_prefix(close + 1);
       return set;
