@@ -33,6 +33,7 @@ def restarted(start_wide):
     return daemon, expected["tokens"]
 
 
+@pytest.mark.unsanitized
 def test_a_conversation_goes_on_identically_from_its_saved_kv(restarted):
     daemon, expected = restarted
     answer = go_on(daemon.start())
@@ -46,6 +47,7 @@ def flip_a_byte(path):
         os.pwrite(file.fileno(), bytes([byte[0] ^ 1]), 999)
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("spoil", [flip_a_byte, os.unlink, lambda path: os.truncate(path, 100)])
 def test_a_bad_page_costs_a_recompute(spoil, restarted):
     daemon, expected = restarted
