@@ -74,18 +74,24 @@ uint64_t Residents::Shortfall(uint64_t more_bytes) {
   return Less(bytes, Capacity());
 }
 
-bool Residents::MakeRoom(Claims claims) {
-  claims_ = std::move(claims);
+// Whether a user's jobs wait for the disk.
+bool Residents::EnforceUserLimits() {
+  if (budget_.kv_bytes_per_uid == 0) return false;
   bool waits = false;
   for (const auto& [uid, idle] : idle_.BytesByUser()) {
-    for (Eviction last = Eviction::kDone;
-         last == Eviction::kDone && budget_.kv_bytes_per_uid != 0;) {
+    for (Eviction last = Eviction::kDone; last == Eviction::kDone;) {
       const uint64_t excess =
           Less(claims_.kv_bytes[uid] + idle_.BytesByUser()[uid], budget_.kv_bytes_per_uid);
       last = excess == 0 ? Eviction::kNothingLeft : EvictKv(uid, excess);
       waits |= last == Eviction::kWaits && claims_.kv_bytes[uid] > 0;
     }
   }
+  return waits;
+}
+
+bool Residents::MakeRoom(Claims claims) {
+  claims_ = std::move(claims);
+  const bool waits = EnforceUserLimits();
   if (Shortfall(claims_.new_kv_bytes) > 0) tensors().Trim(0);
   return Clear(claims_.new_kv_bytes) && !waits;
 }

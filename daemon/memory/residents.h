@@ -99,6 +99,7 @@ class Residents {
 
   std::list<Resident>::iterator Find(const Model* model);
   uint64_t Shortfall(uint64_t more_bytes);
+  bool EnforceUserLimits();
   bool Clear(uint64_t more_bytes);
   Eviction EvictKv(std::optional<uid_t> uid, uint64_t wanted_bytes);
   Eviction EvictModel();

@@ -4,7 +4,6 @@
 #include <set>
 #include <tuple>
 
-#include "daemon/scheduler/graph_job.h"
 #include "engine/base/log.h"
 
 namespace hearth {
@@ -27,7 +26,7 @@ bool HasHadItsTurn(const Job& job, Clock::time_point now) {
 
 bool MayDisplace(const Job& job, const Job& holder, Clock::time_point now) {
   if (holder.state == State::kRestoring) return false;
-  if (holder.call().stalled()) return true;
+  if (holder.waits_for_client()) return true;
   if (holder.flow() == job.flow()) return false;
   return holder.urgency > job.urgency ||
          (holder.urgency == job.urgency && HasHadItsTurn(holder, now));
@@ -39,9 +38,9 @@ uint64_t KvDemand(std::span<Job* const> jobs) {
   uint64_t bytes = 0;
   for (Job* job : jobs) {
     const GenerationJob* generating = job->generating();
+    bytes += job->BytesToGoOn() + (generating == nullptr ? job->HeldBytes() : 0);
     if (generating == nullptr) continue;
     const KvSequence& held = generating->pages();
-    bytes += generating->BytesToGoOn();
     for (size_t page = 0; page < held.bytes() / held.page_bytes(); ++page) {
       pages.emplace_back(held.page(static_cast<int>(page)), held.page_bytes());
     }
@@ -85,19 +84,16 @@ void Admission::Release(Job& job) {
     residents_.Keep(
         {generating->scope(), generation.Suspend(), generating->conversation(), reused});
   }
-  if (job.generating() == nullptr) static_cast<GraphJob&>(job).StartOver();
+  job.StartOver();
   job.state = State::kWaiting;
 }
 
 void Admission::Clear(JobList victims, std::optional<uid_t> uid) {
   while (!victims.empty() && !Fits(holders_, uid)) {
     std::map<uid_t, uint64_t> held;
-    for (Job* job : holders_) {
-      if (job->generating() != nullptr)
-        held[job->call().uid()] += job->generating()->pages().bytes();
-    }
+    for (const Job* job : holders_) held[job->call().uid()] += job->HeldBytes();
     const auto victim = std::ranges::max_element(victims, {}, [&](const Job* job) {
-      return std::tuple(job->call().stalled(), job->urgency, held[job->call().uid()],
+      return std::tuple(job->waits_for_client(), job->urgency, held[job->call().uid()],
                         job->call().received());
     });
     Log(LogLevel::kDebug, "a request of uid {} gives up its memory", (*victim)->call().uid());
@@ -150,9 +146,9 @@ void Admission::Update(const Jobs& jobs, Clock::time_point now) {
   std::set<Flow> flows, holding;
   for (const auto& job : jobs) {
     const bool holds = job->state != State::kWaiting;
-    if (holds || !job->call().stalled()) flows.insert(job->flow());
+    if (holds || !job->waits_for_client()) flows.insert(job->flow());
     if (!holds) {
-      if (!job->call().stalled()) waiting.push_back(job.get());
+      if (!job->waits_for_client()) waiting.push_back(job.get());
       continue;
     }
     holders_.push_back(job.get());

@@ -46,9 +46,9 @@ class GenerationJob final : public Job {
   KvScope scope() const { return {call().uid(), served()->hash()}; }
   const std::string& conversation() const { return spec_.conversation; }
 
-  // The pages that it holds, and the size of those that it needs to give its next token.
   const KvSequence& pages() const { return incoming ? *incoming : generation_->cache(); }
-  size_t BytesToGoOn() const;
+  size_t HeldBytes() const override { return pages().bytes(); }
+  size_t BytesToGoOn() const override;
 
   // After a step: sends what the step produced, now or with a later step's.
   void Stream(Clock::time_point now);

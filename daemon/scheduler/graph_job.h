@@ -22,10 +22,10 @@ class GraphJob final : public Job {
   void Finish() override;
 
   // Runs nodes for a short while, or sends a piece of the outputs.
-  void Advance(const OpContext& context);
+  void Advance(const OpContext& context) override;
 
   // Frees all but its inputs, and waits to run alone. It then sends only what is left to send.
-  void StartOver();
+  void StartOver() override;
 
  private:
   Status Compute(const OpContext& context);

@@ -12,6 +12,7 @@
 namespace hearth {
 
 class GenerationJob;
+struct OpContext;
 
 class Job {
  public:
@@ -31,8 +32,20 @@ class Job {
   const Model* model() const { return model_->model.get(); }
   Flow flow() const { return {priority_, call_->uid()}; }
 
-  // Null for a graph.
+  // Generations advance together, in steps of their model. Any other job gives null here, and
+  // advances alone, for a short while at each call.
   virtual GenerationJob* generating() { return nullptr; }
+  virtual void Advance(const OpContext& /*context*/) {}
+  // For those others: frees what can be computed again.
+  virtual void StartOver() {}
+
+  // Takes in what its client has sent since the last call.
+  virtual void TakeInput() {}
+  virtual bool waits_for_client() const { return call_->stalled(); }
+
+  // The KV pages that it holds, and those that it needs to go on.
+  virtual size_t HeldBytes() const { return 0; }
+  virtual size_t BytesToGoOn() const { return 0; }
 
   // Whether it has run to its end, or has failed.
   virtual bool done() const = 0;

@@ -28,11 +28,13 @@ class Mailbox {
     until ? posted_.wait_until(lock, stop, *until, has_tasks) : posted_.wait(lock, stop, has_tasks);
   }
 
-  void RunPosted() {
+  // False if nothing was.
+  bool RunPosted() {
     std::unique_lock lock(mutex_);
     const std::vector<std::function<void()>> tasks = std::exchange(tasks_, {});
     lock.unlock();
     for (const auto& task : tasks) task();
+    return !tasks.empty();
   }
 
  private:

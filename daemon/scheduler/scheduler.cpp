@@ -6,9 +6,9 @@
 #include <climits>
 #include <utility>
 
-#include "daemon/scheduler/graph_job.h"
 #include "engine/base/log.h"
 #include "engine/kernels/kernel_set.h"
+#include "engine/ops/onnx/op_call.h"
 
 namespace hearth {
 namespace {
@@ -17,6 +17,9 @@ using State = Job::State;
 
 // A step that others may have to wait for reads about this much of prompts.
 constexpr double kStepSeconds = 0.2;
+
+// While nothing changes, memory is counted and the status written only this often.
+constexpr std::chrono::milliseconds kReviewInterval(100);
 
 // Fewer rows take hardly less time.
 constexpr int kFewestPromptRows = 8;
@@ -81,11 +84,30 @@ void Scheduler::Run(const std::stop_token& stop) {
 
 // False if there was nothing to do.
 bool Scheduler::Cycle() {
-  mailbox_.RunPosted();
+  if (mailbox_.RunPosted() || !IsSteady()) Review();
+  const bool worked = TakeTurn() || std::ranges::any_of(jobs_, [](const auto& job) {
+                        return job->done() && job->state != State::kRestoring;
+                      });
+  if (worked || std::ranges::all_of(jobs_, &Job::waits_for_client)) ++progress_;
+  return worked;
+}
+
+// Whether every job is a generation that goes on within the pages that it has.
+bool Scheduler::IsSteady() const {
+  return !jobs_.empty() && Clock::now() < reviewed_ + kReviewInterval &&
+         std::ranges::all_of(jobs_, [](const auto& job) {
+           return job->generating() != nullptr && job->state == State::kRunning && !job->done() &&
+                  !job->call().cancelled() && job->BytesToGoOn() == 0;
+         });
+}
+
+void Scheduler::Review() {
+  reviewed_ = Clock::now();
+  for (const auto& job : jobs_) job->TakeInput();
   TakeEnded();
   if (!jobs_.empty()) residents_.MeasureOverhead();
-  admission_.Update(jobs_, Clock::now());
-  const bool may_grow = ClearMemory();
+  admission_.Update(jobs_, reviewed_);
+  may_grow_ = ClearMemory();
   residents_.Tidy();
   // Before a client hears of the end, so that its next status does not count its job.
   Publish();
@@ -99,14 +121,6 @@ bool Scheduler::Cycle() {
     residents_.GiveBackSpare();
     Publish();
   }
-
-  const bool worked = TakeTurn(may_grow) || std::ranges::any_of(jobs_, [](const auto& job) {
-                        return job->done() && job->state != State::kRestoring;
-                      });
-  if (worked || std::ranges::all_of(jobs_, [](const auto& job) { return job->call().stalled(); })) {
-    ++progress_;
-  }
-  return worked;
 }
 
 void Scheduler::TakeEnded() {
@@ -129,10 +143,8 @@ bool Scheduler::ClearMemory() {
   for (const auto& job : jobs_) {
     if (job->state == State::kWaiting) continue;
     claims.models.insert(job->model());
-    if (const GenerationJob* generating = job->generating()) {
-      claims.new_kv_bytes += generating->BytesToGoOn();
-      claims.kv_bytes[job->call().uid()] += generating->pages().bytes() + generating->BytesToGoOn();
-    }
+    claims.new_kv_bytes += job->BytesToGoOn();
+    claims.kv_bytes[job->call().uid()] += job->HeldBytes() + job->BytesToGoOn();
   }
   if (!residents_.MakeRoom(std::move(claims))) return false;
   for (const auto& job : jobs_) {
@@ -162,12 +174,12 @@ void Scheduler::Start(Job& job) {
   }
 }
 
-bool Scheduler::TakeTurn(bool may_grow) {
+bool Scheduler::TakeTurn() {
   std::vector<Job*> ready;
   std::set<Flow> ready_flows;
   for (const auto& job : jobs_) {
-    if (job->state != State::kRunning || job->done() || job->call().stalled()) continue;
-    if (!may_grow && job->generating() != nullptr && job->generating()->BytesToGoOn() > 0) continue;
+    if (job->state != State::kRunning || job->done() || job->waits_for_client()) continue;
+    if (!may_grow_ && job->BytesToGoOn() > 0) continue;
     ready.push_back(job.get());
     ready_flows.insert(job->flow());
   }
@@ -179,7 +191,7 @@ bool Scheduler::TakeTurn(bool may_grow) {
   lead.last_turn = ++turn_;
   if (lead.generating() == nullptr) {
     const Clock::time_point start = Clock::now();
-    static_cast<GraphJob&>(lead).Advance(graph_context_);
+    lead.Advance(graph_context_);
     fair_share_.Charge(lead.flow(), Seconds(Clock::now() - start));
     return true;
   }

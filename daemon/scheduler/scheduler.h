@@ -1,6 +1,6 @@
-// The thread that runs every generation and graph, one bounded turn at a time, on one pool of
+// The thread that runs every job, one bounded turn at a time, on one pool of
 // threads. Before each turn, Admission says who holds memory and FairShare who computes. A turn is
-// a step of one model's generations, or a slice of one graph.
+// a step of one model's generations, or a slice of one other job.
 //
 // With nothing to run, the thread sleeps. The public functions may be called from any thread.
 #pragma once
@@ -50,10 +50,12 @@ class Scheduler {
  private:
   void Run(const std::stop_token& stop);
   bool Cycle();
+  bool IsSteady() const;
+  void Review();
   void TakeEnded();
   bool ClearMemory();
   void Start(Job& job);
-  bool TakeTurn(bool may_grow);
+  bool TakeTurn();
   void Step(std::vector<GenerationJob*> batch, std::span<const Flow> flows, bool alone);
   void Publish();
 
@@ -65,7 +67,9 @@ class Scheduler {
   FairShare fair_share_;
   Usage usage_;
   Jobs jobs_;
-  Jobs ended_;  // Whose calls have not been told yet.
+  Jobs ended_;            // Whose calls have not been told yet.
+  bool may_grow_ = true;  // False while clearing memory waits for the disk.
+  Clock::time_point reviewed_;
   uint64_t turn_ = 0;
   std::atomic<uint64_t> progress_ = 0;
 

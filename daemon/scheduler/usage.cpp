@@ -44,15 +44,14 @@ void Usage::Describe(const Jobs& jobs, ipc::DaemonStatus& status) {
   for (const auto& job : jobs) {
     ipc::AppStatus& app = *listed[KeyOf(*job)];
     const bool waits = job->state == Job::State::kWaiting;
-    if (job->call().stalled() || (waits && job->admitted)) {
+    if (job->waits_for_client() || (waits && job->admitted)) {
       app.set_paused_requests(app.paused_requests() + 1);
     } else if (waits) {
       app.set_queued_requests(app.queued_requests() + 1);
     } else {
       app.set_running_requests(app.running_requests() + 1);
     }
-    if (job->generating() != nullptr)
-      app.set_kv_bytes(app.kv_bytes() + job->generating()->pages().bytes());
+    app.set_kv_bytes(app.kv_bytes() + job->HeldBytes());
   }
   status.set_active_requests(jobs.size());
 }
