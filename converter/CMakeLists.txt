@@ -7,22 +7,23 @@ hearth_protobuf(hearth_onnx_newer_schema ${PROJECT_SOURCE_DIR} converter/onnx/ne
 
 hearth_library(hearth_converter
   SOURCES compile.cpp convert.cpp describe.cpp generic_decoder.cpp model_config.cpp model_files.cpp
-          operator_list.cpp report.cpp source_program.cpp verify.cpp
+          operator_list.cpp package_plan.cpp plan_graphs.cpp report.cpp source_program.cpp verify.cpp
           graph/constant.cpp graph/graph.cpp graph/kv_state.cpp graph/matrix.cpp graph/rewriter.cpp
           graph/sample_inputs.cpp
           lift/decoder_inputs.cpp lift/heads.cpp lift/lift.cpp lift/lift_attention.cpp
           lift/lift_routing.cpp lift/lift_rowwise.cpp lift/lift_scores.cpp lift/positions.cpp
-          lift/prober.cpp lift/row_graph.cpp lift/tracer.cpp
+          lift/memory.cpp lift/prober.cpp lift/row_graph.cpp lift/tracer.cpp
           onnx/given_weights.cpp onnx/import.cpp onnx/model_file.cpp onnx/safetensors.cpp
           onnx/weight_source.cpp
           passes/evaluate.cpp passes/fold_views.cpp passes/fuse_activations.cpp
           passes/fuse_expert_loops.cpp passes/fuse_patterns.cpp passes/fuse_rotary.cpp
           passes/keep_sampled_rows.cpp passes/lower_mixtures.cpp passes/pack_weights.cpp
           passes/quantized_weights.cpp passes/share_weights.cpp passes/split_products.cpp
-          passes/weight_matrices.cpp
+          passes/fuse_attention.cpp passes/weight_matrices.cpp
           quantize/formats.cpp quantize/pack.cpp quantize/scale_search.cpp
+          speech/speech_files.cpp speech/speech_graphs.cpp
   PUBLIC hearth_runtime
-  PRIVATE hearth_convert_text hearth_onnx_newer_schema hearth_onnx_schema
+  PRIVATE hearth_convert_text hearth_onnx_newer_schema hearth_onnx_schema hearth_speech
           nlohmann_json::nlohmann_json)
 # Without trapping maths the compiler may vectorize the search's clamps. No result changes.
 set_source_files_properties(quantize/scale_search.cpp PROPERTIES

@@ -224,7 +224,40 @@ Result<std::optional<Compiled>> AsQuantizedDecoder(Graph graph, const CompileOpt
   return compiled;
 }
 
+// Equal weights must stay equal in all of a package's graphs, so each keeps its integers.
+Result<Evaluation> SimplifyPart(Graph& graph, const CompileOptions& options) {
+  HEARTH_TRY(FoldViews(graph));
+  HEARTH_TRY(UnroundActivations(graph));
+  HEARTH_TRY(KeepQuantizedWeights(graph));
+  return Simplify(graph, options);
+}
+
 }  // namespace
+
+Result<Graph> CompilePart(Graph graph, const CompileOptions& options, Report& report,
+                          bool fixed_shapes) {
+  CheckSources(graph, options.needs_weights, report);
+  HEARTH_ASSIGN(const Evaluation evaluation, SimplifyPart(graph, options));
+  Add(evaluation.problems, report);
+  if (!report.ok()) return graph;
+  if (fixed_shapes) HEARTH_TRY(FuseAttention(graph));
+  HEARTH_TRY(FinishGeneric(graph, options.quantization));
+  return graph;
+}
+
+Result<std::optional<LiftedDecoder>> CompileCrossDecoder(Graph graph, ValueId memory,
+                                                         int context_length,
+                                                         const CompileOptions& options,
+                                                         Report& report) {
+  HEARTH_TRY(SimplifyPart(graph, options));
+  auto lifted = LiftDecoder(graph, context_length, options.operators, options.context, memory);
+  if (!lifted) {
+    Add(lifted.error(), report);
+    return std::nullopt;
+  }
+  HEARTH_TRY(FinishDecoder(lifted->graph, options.quantization));
+  return std::move(*lifted);
+}
 
 Result<Compiled> Compile(Graph graph, const CompileOptions& options, Report& report) {
   CheckSources(graph, options.needs_weights, report);

@@ -3,6 +3,7 @@
 
 #include "converter/generic_decoder.h"
 #include "converter/graph/graph.h"
+#include "converter/lift/lift.h"
 #include "converter/model_config.h"
 #include "converter/quantize/formats.h"
 #include "converter/report.h"
@@ -28,5 +29,20 @@ struct Compiled {
 // Adds every problem that it finds to the report, and says which path the graph takes. The graph
 // is finished only if the report is then ok.
 Result<Compiled> Compile(Graph graph, const CompileOptions& options, Report& report);
+
+// Likewise for one of a package's several graphs, on the generic path.
+Result<Graph> CompilePart(Graph graph, const CompileOptions& options, Report& report,
+                          bool fixed_shapes = false);
+
+// A decoder that also attends to its input `memory`, on the fused path. Where that cannot be, it
+// gives nothing, and the report says why.
+Result<std::optional<LiftedDecoder>> CompileCrossDecoder(Graph graph, ValueId memory,
+                                                         int context_length,
+                                                         const CompileOptions& options,
+                                                         Report& report);
+
+inline KvType KvTypeFor(Quantization quantization) {
+  return quantization == Quantization::kF32 ? KvType::kF32 : KvType::kF16;
+}
 
 }  // namespace hearth

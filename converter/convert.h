@@ -21,6 +21,7 @@ namespace hearth {
 
 struct ConvertOptions {
   Path source;                 // An ONNX file or an export's folder.
+  std::string variant;         // Chooses among a folder's files: "q4".
   std::optional<Path> output;  // Without one, the model is only checked, and needs no weights.
   WeightOptions weights;
   Quantization quantization = Quantization::kAuto;

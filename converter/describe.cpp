@@ -4,14 +4,13 @@ namespace hearth {
 
 DescribedGraph DescribeGraph(const Graph& graph, GraphKind kind) {
   const bool rows = kind == GraphKind::kRows;
-  DescribedGraph described;
-  std::vector<TensorInfo>& tensors = described.description.tensors;
-  GraphInfo& out =
-      described.description.graphs.emplace_back(GraphInfo{rows ? "decoder" : "main", kind});
+  DescribedGraph described{{.kind = kind}};
+  std::vector<TensorInfo>& tensors = described.tensors;
+  GraphInfo& out = described.graph;
 
   const auto describe = [&](ValueId id) -> ValueInfo {
     const Value& value = graph.values[id];
-    if (value.is_input)
+    if (value.is_input && !value.rows)
       return rows ? ValueInfo{ElementType::kInt32, Shape{kAllRows}}
                   : ValueInfo{value.type, value.shape};
     if (value.rows) {
@@ -37,7 +36,8 @@ DescribedGraph DescribeGraph(const Graph& graph, GraphKind kind) {
   };
 
   for (const ValueId id : graph.inputs) {
-    out.inputs.push_back({rows ? Role::kTokens : Role::kNamed, number(id), graph.values[id].name});
+    const Role role = graph.values[id].rows ? Role::kMemory : rows ? Role::kTokens : Role::kNamed;
+    out.inputs.push_back({role, number(id), graph.values[id].name});
   }
   for (const NodeInfo& node : graph.nodes) {
     NodeInfo& info = out.nodes.emplace_back(node);
@@ -45,7 +45,8 @@ DescribedGraph DescribeGraph(const Graph& graph, GraphKind kind) {
     for (ValueId& id : info.outputs) id = number(id);
   }
   for (size_t index = 0; index < graph.outputs.size(); ++index) {
-    out.outputs.push_back({rows ? Role::kLogits : Role::kNamed, number(graph.outputs[index]),
+    const bool is_logits = rows && out.inputs[0].role == Role::kTokens;
+    out.outputs.push_back({is_logits ? Role::kLogits : Role::kNamed, number(graph.outputs[index]),
                            graph.output_names[index]});
   }
   return described;

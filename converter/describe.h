@@ -8,8 +8,9 @@
 namespace hearth {
 
 struct DescribedGraph {
-  PackageDescription description;  // Its graph and tensors.
-  std::vector<ValueId> sources;    // For each tensor, the value that holds its weights.
+  GraphInfo graph;
+  std::vector<TensorInfo> tensors;
+  std::vector<ValueId> sources;  // For each tensor, the value that holds its weights.
 };
 
 // Values that no node touches are left out.

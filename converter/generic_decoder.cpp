@@ -27,25 +27,11 @@ struct Inputs {
 Result<Inputs> FindInputs(const Graph& graph) {
   Inputs found;
   for (const ValueId id : graph.inputs) {
-    const Value& input = graph.values[id];
-    const InputUses uses = UsesOf(graph, id);
-    Role& role = found.roles.emplace_back();
-    if (uses.mask) {
-      role = Role::kMask;
-    } else if (uses.positions) {
-      role = Role::kPositions;
-    } else if (IsFloat(input.type)) {
-      role = Role::kState;
-    } else if (ChoosesCachedBranch(input)) {
-      role = Role::kOnes;
-    } else if (uses.keeps_logits || input.name.find("token_type") != std::string::npos) {
-      role = Role::kZeros;
-    } else {
-      HEARTH_REQUIRE(uses.table_rows > 0 && found.table_rows == 0,
-                     "input {} is not the tokens, a padding mask, positions or a past", input.name);
-      role = Role::kTokens;
-      found.table_rows = uses.table_rows;
-    }
+    const Role role = found.roles.emplace_back(RoleOf(graph, id));
+    HEARTH_REQUIRE(role != Role::kNamed && (role != Role::kTokens || found.table_rows == 0),
+                   "input {} is not the tokens, a padding mask, positions or a past",
+                   graph.values[id].name);
+    if (role == Role::kTokens) found.table_rows = UsesOf(graph, id).table_rows;
   }
   HEARTH_REQUIRE(found.table_rows > 0, "no input of the graph is token ids that index a table");
   return found;

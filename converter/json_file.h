@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <string_view>
 
+#include "engine/base/file.h"
 #include "engine/base/result.h"
 
 namespace hearth {
@@ -27,6 +28,22 @@ inline Result<nlohmann::json> ParseJsonObject(std::string_view text, std::string
   } catch (const nlohmann::json::exception& error) {
     return Fail(ErrorCode::kBadFile, "{} is not valid JSON: {}", what, error.what());
   }
+}
+
+// From the first of `folders` that has it. Null if none does.
+inline Result<nlohmann::json> ReadJsonFile(std::span<const Path> folders, const char* name) {
+  for (const Path& folder : folders) {
+    const Result<std::string> text = ReadTextFile(folder / name);
+    if (text) return ParseJsonObject(*text, (folder / name).string());
+    if (text.error().code != ErrorCode::kNotFound) return Failure(text.error());
+  }
+  return nlohmann::json();
+}
+
+// Null if there is none.
+inline const nlohmann::json& Field(const nlohmann::json& object, const char* key) {
+  static const nlohmann::json kNull;
+  return object.is_object() && object.contains(key) ? object[key] : kNull;
 }
 
 }  // namespace hearth

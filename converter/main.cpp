@@ -86,6 +86,8 @@ Result<int> Main(int argc, char** argv) {
                  "auto keeps quantized weights and gives a language model's float ones q8; f32 is "
                  "the precise mode")
       ->transform(CLI::IsMember(quantizations, CLI::ignore_case));
+  app.add_option("--variant", options.variant,
+                 "Of a folder's files, take those with this word in their names: q4, fp16");
   app.add_option("--weights", weights,
                  "A .safetensors file, the index of several, or a folder of weights")
       ->allow_extra_args(false);

@@ -14,20 +14,6 @@ using nlohmann::json;
 // What transformers uses when a file turns sampling on and leaves top_k out.
 constexpr int kDefaultTopK = 50;
 
-const json& Field(const json& object, const char* key) {
-  static const json kNull;
-  return object.is_object() && object.contains(key) ? object[key] : kNull;
-}
-
-Result<json> ReadConfig(std::span<const Path> folders, const char* name) {
-  for (const Path& folder : folders) {
-    const Result<std::string> text = ReadTextFile(folder / name);
-    if (text) return ParseJsonObject(*text, (folder / name).string());
-    if (text.error().code != ErrorCode::kNotFound) return Failure(text.error());
-  }
-  return json();
-}
-
 void AddEndTokens(const json& section, std::vector<TokenId>& tokens) {
   // Iterating a number visits just that number, and null nothing.
   for (const json& id : Field(section, "eos_token_id")) {
@@ -60,9 +46,9 @@ Result<SamplingOptions> ReadSampling(const json& section) {
 }  // namespace
 
 Result<ModelConfig> ReadModelConfig(std::span<const Path> folders) {
-  HEARTH_ASSIGN(const json model, ReadConfig(folders, "config.json"));
-  HEARTH_ASSIGN(const json generation, ReadConfig(folders, "generation_config.json"));
-  HEARTH_ASSIGN(const json genai, ReadConfig(folders, "genai_config.json"));
+  HEARTH_ASSIGN(const json model, ReadJsonFile(folders, "config.json"));
+  HEARTH_ASSIGN(const json generation, ReadJsonFile(folders, "generation_config.json"));
+  HEARTH_ASSIGN(const json genai, ReadJsonFile(folders, "genai_config.json"));
   ModelConfig config;
   for (const json* section :
        {&model, &Field(model, "text_config"), &generation, &Field(genai, "model")}) {

@@ -5,6 +5,10 @@
 #include <strings.h>
 
 #include <algorithm>
+#include <cctype>
+#include <iterator>
+#include <map>
+#include <sstream>
 #include <string>
 
 namespace hearth {
@@ -12,22 +16,77 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Result<Path> FindGraph(const Path& folder) {
+// Words in a file's name that say how a graph is stored or spelled, and not which one it is.
+constexpr std::string_view kVariantWords[] = {"4dmask", "bnb4", "fp16",      "fp32",      "gelu",
+                                              "int4",   "int8", "iobinding", "layernorm", "q4",
+                                              "q4f16",  "q8",   "quantized", "uint8"};
+
+std::vector<std::string> WordsOf(std::string name) {
+  for (char& letter : name) {
+    letter = letter == '_' ? ' ' : static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  }
+  std::istringstream words(name);
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+bool HasWords(const Path& file, const std::string& wanted) {
+  const std::vector<std::string> words = WordsOf(file.stem());
+  return !std::ranges::search(words, WordsOf(wanted)).empty();
+}
+
+// For each graph, the file with the variant in its name, and else the one with the shortest name.
+std::vector<Path> OneOfEach(std::vector<Path> files, const std::string& variant) {
+  std::ranges::sort(files, {}, [&](const Path& file) {
+    return std::tuple(!HasWords(file, variant), file.native().size(), file);
+  });
+  std::map<std::vector<std::string>, Path> chosen;
+  for (const Path& file : files) {
+    std::vector<std::string> words = WordsOf(file.stem());
+    std::erase_if(words, [](const auto& word) { return std::ranges::count(kVariantWords, word); });
+    chosen.try_emplace(words, file);
+  }
+  files.clear();
+  for (const auto& [words, file] : chosen) files.push_back(file);
+  return files;
+}
+
+Result<std::vector<Path>> ChooseGraphs(std::vector<Path> files, const std::string& variant) {
+  const auto any_has = [&](const std::string& word) {
+    return std::ranges::any_of(files, [&](const Path& file) { return HasWords(file, word); });
+  };
+  std::ranges::sort(files);
+  std::vector<std::string> names;
+  for (const Path& file : files) names.push_back(file.filename());
+  const std::string folder = files[0].parent_path();
+  if (!variant.empty() && !any_has(variant)) {
+    return Fail(ErrorCode::kNotFound, "no file in {} has {} in its name; it holds {}", folder,
+                variant, fmt::join(names, ", "));
+  }
+  if (any_has("encoder") && any_has("decoder")) {
+    std::erase_if(files, [](const Path& file) {
+      return !HasWords(file, "encoder") && !HasWords(file, "decoder");
+    });
+    return OneOfEach(std::move(files), variant);
+  }
+  if (!variant.empty()) {
+    std::erase_if(files, [&](const Path& file) { return !HasWords(file, variant); });
+  }
+  if (files.size() == 1) return files;
+  const auto plain = std::ranges::find(files, "model.onnx", &Path::filename);
+  if (plain != files.end()) return std::vector{*plain};
+  return Fail(ErrorCode::kInvalidArgument, "{} holds several ONNX files; name one of {}", folder,
+              fmt::join(names, ", "));
+}
+
+Result<std::vector<Path>> FindGraphs(const Path& folder, const std::string& variant) {
   // A hub repository keeps its exports in a folder of their own.
   for (const Path& place : {folder, folder / "onnx"}) {
-    std::vector<std::string> names;
+    std::vector<Path> files;
     std::error_code error;
     for (fs::directory_iterator entry(place, error), end; entry != end; entry.increment(error)) {
-      if (strcasecmp(entry->path().extension().c_str(), ".onnx") == 0) {
-        names.push_back(entry->path().filename());
-      }
+      if (strcasecmp(entry->path().extension().c_str(), ".onnx") == 0) files.push_back(*entry);
     }
-    if (names.size() == 1) return place / names[0];
-    if (std::count(names.begin(), names.end(), "model.onnx") > 0) return place / "model.onnx";
-    if (names.empty()) continue;
-    std::sort(names.begin(), names.end());
-    return Fail(ErrorCode::kInvalidArgument, "{} holds several ONNX files; name one of {}",
-                place.string(), fmt::join(names, ", "));
+    if (!files.empty()) return ChooseGraphs(std::move(files), variant);
   }
   return Fail(ErrorCode::kNotFound, "{} holds no .onnx file", folder.string());
 }
@@ -40,13 +99,14 @@ Path FolderOf(const Path& file) {
 
 }  // namespace
 
-Result<ModelFiles> FindModelFiles(const Path& source, const std::vector<Path>& weights) {
-  ModelFiles files{source};
+Result<ModelFiles> FindModelFiles(const Path& source, const std::string& variant,
+                                  const std::vector<Path>& weights) {
+  ModelFiles files{{source}};
   std::error_code error;
   if (fs::is_directory(source, error)) {
-    HEARTH_ASSIGN(files.graph, FindGraph(source));
+    HEARTH_ASSIGN(files.graphs, FindGraphs(source, variant));
   }
-  const Path beside = FolderOf(files.graph);
+  const Path beside = FolderOf(files.graphs[0]);
   files.folders.push_back(beside);
   for (Path path : weights) {
     if (!fs::exists(path, error) && fs::exists(beside / path, error)) path = beside / path;

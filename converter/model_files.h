@@ -9,14 +9,15 @@
 namespace hearth {
 
 struct ModelFiles {
-  Path graph;
+  std::vector<Path> graphs;  // One, or an encoder and its decoders.
   // Where to look for tokenizer and configuration files, in order.
   std::vector<Path> folders;
   std::vector<Path> weights;
 };
 
 // `source` is an ONNX file or an export's folder. A relative path in `weights` may count from the
-// graph's folder.
-Result<ModelFiles> FindModelFiles(const Path& source, const std::vector<Path>& weights);
+// graph's folder. `variant`, if not empty, is a word that chooses among a folder's files.
+Result<ModelFiles> FindModelFiles(const Path& source, const std::string& variant,
+                                  const std::vector<Path>& weights);
 
 }  // namespace hearth

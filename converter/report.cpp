@@ -104,8 +104,10 @@ std::string SummaryText(const Report& report) {
   line("Supported", fmt::format("{}% of {} nodes", report.supported_percent(), report.nodes));
   for (const auto& [name, type] : report.inputs) line("Input", fmt::format("{}: {}", name, type));
   if (report.package_bytes == 0) return text;
+  for (const std::string& name : report.graphs) line("Graph", name);
+  if (report.transcribes) line("Task", "speech to text");
   const std::string path = report.fused ? "fused" : "generic";
-  line("Path", report.generates
+  line("Path", report.generates || report.transcribes
                    ? fmt::format("{}, with a context of {} tokens", path, report.context_length)
                    : path);
   line("Fused", PartsText(report, true));
@@ -129,6 +131,8 @@ std::string ReportJson(const Report& report) {
   Json json = {{"ok", report.ok()},
                {"path", report.fused ? "fused" : "generic"},
                {"generates", report.generates},
+               {"transcribes", report.transcribes},
+               {"graphs", report.graphs},
                {"context_length", report.context_length},
                {"supported_percent", report.supported_percent()},
                {"nodes", report.nodes},

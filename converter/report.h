@@ -39,6 +39,8 @@ struct Report {
 
   bool fused = false;  // Whether attention was lifted.
   bool generates = false;
+  bool transcribes = false;
+  std::vector<std::string> graphs;  // Their names, if there are several.
   int nodes = 0;
   std::vector<Problem> problems;
   std::vector<std::string> warnings;

@@ -11,7 +11,7 @@ Result<TensorProgram> SourceProgram(const Graph& graph, const OperatorSet& opera
                                     const OpContext& context) {
   const auto described =
       std::make_shared<const DescribedGraph>(DescribeGraph(graph, GraphKind::kTensors));
-  const GraphInfo& info = described->description.graphs[0];
+  const GraphInfo& info = described->graph;
   const auto constants = [&graph, &context, &info, described](int id) -> Result<Tensor> {
     const Value& value = graph.values[described->sources[info.values[id].tensor]];
     if (value.matrix) return AsPackedTensor(*value.matrix, true, context);

@@ -11,6 +11,7 @@
 #include "engine/runtime/graph_run.h"
 #include "engine/runtime/model.h"
 #include "engine/runtime/run_model.h"
+#include "engine/speech/window_decoder.h"
 #include "engine/tensor/difference.h"
 #include "engine/tensor/npy.h"
 
@@ -87,12 +88,39 @@ bool HasFinite(const Tensor& x) {
   return x.size() == 0;
 }
 
+// The logits of each token, from a speech model's fused decoder.
+Result<Tensors> RunSpeechDecoder(const SpeechModel& model, const TensorProgram& original,
+                                 const Tensors& inputs, const OpContext& context) {
+  const Tensor *ids = nullptr, *states = nullptr;
+  for (const auto& [name, tensor] : inputs) {
+    if (tensor.rank() == 3) states = &tensor;
+    if (tensor.rank() == 2 && ids == nullptr) ids = &tensor;
+  }
+  HEARTH_REQUIRE(ids != nullptr && states != nullptr && states->dim(0) == 1 &&
+                     HeldAs(states->type()) == ElementType::kFloat32 && states->dim(1) > 0 &&
+                     states->dim(1) <= kWindowStates && states->dim(2) == model.info.state_width,
+                 "the sample is not one sequence of tokens, and its encoder's states");
+  PagePool pages;
+  HEARTH_ASSIGN(const auto decoder, CreateFusedWindowDecoder(model, *states, context, pages));
+  for (bool prepared = false; !prepared;) {
+    HEARTH_ASSIGN(prepared, decoder->Prepare());
+  }
+  std::vector<float> logits;
+  for (const int64_t id : ids->Ints()) {
+    HEARTH_ASSIGN(const std::span<float> row, decoder->Feed(std::array{static_cast<TokenId>(id)}));
+    logits.insert(logits.end(), row.begin(), row.end());
+  }
+  const Shape shape = {std::ssize(logits)};
+  return Tensors{{original.outputs[0].name, Tensor::Of(shape, std::move(logits))}};
+}
+
 class Verifier {
  public:
-  Verifier(TensorProgram original, std::shared_ptr<const Model> model, const OpContext& context,
-           double tolerance)
+  Verifier(TensorProgram original, std::shared_ptr<const Model> model, std::string graph,
+           const OpContext& context, double tolerance)
       : original_(std::move(original)),
         model_(std::move(model)),
+        graph_(std::move(graph)),
         context_(context),
         verification_{.tolerance = tolerance} {}
 
@@ -128,12 +156,15 @@ class Verifier {
 
  private:
   Result<Tensors> RunConverted(Tensors inputs, const ValueObserver& observer) const {
-    if (model_->graph() == nullptr) {
+    if (model_->speech() != nullptr && !model_->FindGraph(graph_)) {
+      return RunSpeechDecoder(*model_->speech(), original_, inputs, context_);
+    }
+    if (model_->program() != nullptr) {
       std::erase_if(inputs, [&](const NamedTensor& input) {
         return input.name != model_->info().tokens_input;
       });
     }
-    return RunModel(model_, context_, inputs, observer);
+    return RunModel(model_, graph_, context_, inputs, observer);
   }
 
   // Values keep their names through every rewrite, so that is how they are paired.
@@ -164,17 +195,20 @@ class Verifier {
 
   const TensorProgram original_;
   const std::shared_ptr<const Model> model_;
+  const std::string graph_;
   const OpContext& context_;
   Verification verification_;
 };
 
 }  // namespace
 
-Status VerifyPackage(const Graph& original, const Path& package, const OperatorSet& operators,
+Status VerifyPackage(const NamedGraph& reference, const Path& package, const OperatorSet& operators,
                      const OpContext& context, const VerifyOptions& options, Report& report) {
+  const Graph& original = reference.graph;
+  const std::vector<OutputError> earlier = report.verification.value_or(Verification()).outputs;
   HEARTH_ASSIGN(TensorProgram program, SourceProgram(original, operators, context));
   HEARTH_ASSIGN(const auto model, Model::Load(package, &operators));
-  Verifier verifier(std::move(program), model, context,
+  Verifier verifier(std::move(program), model, reference.name, context,
                     options.tolerance.value_or(DefaultTolerance(original, model->info())));
   // It shows the size of a table that the original has behind a view.
   Graph viewed = original;
@@ -184,6 +218,8 @@ Status VerifyPackage(const Graph& original, const Path& package, const OperatorS
     HEARTH_ASSIGN(const Tensors inputs, ReadSample(viewed, folder, context.memory));
     HEARTH_ASSIGN(const std::optional<Problem> problem, verifier.Check(inputs));
     report.verification = verifier.verification();
+    std::vector<OutputError>& outputs = report.verification->outputs;
+    outputs.insert(outputs.begin(), earlier.begin(), earlier.end());
     if (!problem) continue;
     report.problems.push_back(*problem);
     break;

@@ -15,9 +15,9 @@ struct VerifyOptions {
   std::optional<double> tolerance;  // Unset: what the package's precision allows.
 };
 
-// `original` is as it was imported. Sets the report's verification, and on a mismatch adds the
-// first node that diverges to its problems.
-Status VerifyPackage(const Graph& original, const Path& package, const OperatorSet& operators,
+// `reference` has the name of a graph in the package, or none. Adds to the report's verification,
+// and on a mismatch adds the first node that diverges to its problems.
+Status VerifyPackage(const NamedGraph& reference, const Path& package, const OperatorSet& operators,
                      const OpContext& context, const VerifyOptions& options, Report& report);
 
 }  // namespace hearth

@@ -26,8 +26,8 @@ hearth_program(hearthd
           model_cache.cpp model_requests.cpp permissions.cpp prepare.cpp service.cpp workers.cpp
           conversations/conversation_locks.cpp conversations/prompt.cpp memory/residents.cpp
           scheduler/admission.cpp scheduler/generation_job.cpp scheduler/graph_job.cpp
-          scheduler/scheduler.cpp scheduler/usage.cpp
+          scheduler/scheduler.cpp scheduler/transcription_job.cpp scheduler/usage.cpp
   PRIVATE hearth_config hearth_net hearth_sharing hearth_stores
-          hearth_generate hearth_runtime hearth_text
+          hearth_generate hearth_runtime hearth_speech hearth_text
           CLI11::CLI11 PkgConfig::systemd)
 target_compile_definitions(hearthd PRIVATE HEARTH_VERSION="${PROJECT_VERSION}")

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "daemon/audio_inbox.h"
 #include "engine/base/file.h"
 #include "engine/base/function_ref.h"
 #include "engine/base/result.h"
@@ -56,6 +57,8 @@ class Call {
   // Keeps `ticket` until the call ends. Only before any other thread has the call.
   void Hold(std::shared_ptr<const void> ticket) { ticket_ = std::move(ticket); }
 
+  AudioInbox& audio() const { return audio_; }
+
   void Send(ipc::Event event) const;
 
   // Exactly one of these ends a call.
@@ -74,6 +77,7 @@ class Call {
   const Clock::time_point received_ = Clock::now();
   std::atomic<ipc::Finish::Reason> why_cancelled_ = ipc::Finish::STOP;  // STOP while it is not.
   mutable std::shared_ptr<const void> ticket_;
+  mutable AudioInbox audio_;
 };
 
 // Serves requests. Both functions are called on the loop, and must return at once.
@@ -84,7 +88,7 @@ class CallHandler {
   // `file` is the descriptor that came with the request, if it takes one.
   virtual void Handle(std::shared_ptr<Call> call, ipc::Request request, UniqueFd file) = 0;
 
-  // Some call was cancelled, or is stalled no longer.
+  // Some call was cancelled, has more audio, or is stalled no longer.
   virtual void CallsChanged() = 0;
 };
 

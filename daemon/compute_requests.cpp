@@ -4,6 +4,7 @@
 #include "daemon/graph_inputs.h"
 #include "daemon/prepare.h"
 #include "daemon/scheduler/graph_job.h"
+#include "daemon/scheduler/transcription_job.h"
 #include "daemon/service.h"
 
 namespace hearth {
@@ -88,8 +89,8 @@ Status Service::Run(const CallPtr& call, ipc::Run request, UniqueFd file) {
   const auto submit = [this, call, shared, source = std::make_shared<UniqueFd>(std::move(file))](
                           const ModelPtr& model) -> Status {
     if (model->model->graph() == nullptr) {
-      return Fail(ErrorCode::kUnsupported, "model '{}' generates text; it does not run on tensors",
-                  model->name);
+      return Fail(ErrorCode::kUnsupported, "model '{}' {}; it does not run on tensors", model->name,
+                  model->model->program() != nullptr ? "generates text" : "has several graphs");
     }
     HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
     HEARTH_ASSIGN(auto inputs, ReadInputs(*shared, source->get(), scheduler_.tensor_memory()));
@@ -99,6 +100,19 @@ Status Service::Run(const CallPtr& call, ipc::Run request, UniqueFd file) {
   };
   return Defer(librarian_, call,
                [this, call, shared, submit] { return WithModel(call, shared->model(), submit); });
+}
+
+Status Service::Transcribe(const CallPtr& call, ipc::Transcribe request) {
+  HEARTH_TRY(CheckModelName(*call, request.model()));
+  const auto shared = std::make_shared<const ipc::Transcribe>(std::move(request));
+  return Defer(librarian_, call, [this, call, shared] {
+    return WithModel(call, shared->model(), [this, call, shared](const ModelPtr& model) -> Status {
+      HEARTH_ASSIGN(auto job, TranscriptionJob::Create(call, model, *shared, scheduler_.budget(),
+                                                       scheduler_.pages()));
+      scheduler_.Submit(std::move(job));
+      return {};
+    });
+  });
 }
 
 }  // namespace hearth

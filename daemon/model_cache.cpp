@@ -7,6 +7,7 @@
 #include "daemon/names.h"
 #include "engine/base/log.h"
 #include "engine/package/header.h"
+#include "engine/runtime/speech_model.h"
 #include "engine/runtime/tensor_program.h"
 #include "engine/text/text_model.h"
 
@@ -37,6 +38,11 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
   if (const TensorProgram* graph = model.graph()) {
     DescribePorts(*graph, graph->inputs, *described.mutable_inputs());
     DescribePorts(*graph, graph->outputs, *described.mutable_outputs());
+  }
+  if (const SpeechModel* speech = model.speech()) {
+    described.set_transcribes(true);
+    for (const Language& language : speech->info.languages) described.add_languages(language.code);
+    if (speech->info.languages.empty()) described.add_languages("en");
   }
   if (!model.CheckGenerates()) return described;
   described.set_vocabulary_size(info.vocabulary_size);

@@ -79,6 +79,7 @@ Status Service::Route(const CallPtr& call, ipc::Request request, UniqueFd file) 
     case Request::kTokenize: return Tokenize(call, std::move(*request.mutable_tokenize()));
     case Request::kGenerate: return Generate(call, std::move(*request.mutable_generate()));
     case Request::kRun: return Run(call, std::move(*request.mutable_run()), std::move(file));
+    case Request::kTranscribe: return Transcribe(call, std::move(*request.mutable_transcribe()));
     case Request::kListConversations:
       return ListConversations(call, request.list_conversations().model());
     case Request::kShowConversation: return ShowConversation(call, request.show_conversation());
@@ -89,6 +90,7 @@ Status Service::Route(const CallPtr& call, ipc::Request request, UniqueFd file) 
       return DeleteConversation(call, request.delete_conversation());
     case Request::kHello: return Fail(ErrorCode::kInvalidArgument, "Hello was sent twice");
     case Request::kGetStatus:
+    case Request::kAudio:
     case Request::kCancel:
     case Request::BODY_NOT_SET: break;
   }

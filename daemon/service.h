@@ -5,6 +5,7 @@
 //   generate  librarian (find, map, read the history) -> tokenizers -> scheduler
 //             -> librarian (store the turn)
 //   run       librarian (find, map) -> tokenizers (read the inputs) -> scheduler
+//   speech    librarian (find, map) -> tokenizers (the prompt) -> scheduler
 //   tokenize  librarian (find, map) -> tokenizers
 //   the rest  librarian
 //
@@ -82,6 +83,7 @@ class Service : public CallHandler {
   Status Tokenize(const CallPtr& call, ipc::Tokenize request);
   Status Generate(const CallPtr& call, ipc::Generate request);
   Status Run(const CallPtr& call, ipc::Run request, UniqueFd file);
+  Status Transcribe(const CallPtr& call, ipc::Transcribe request);
   // On the librarian: maps the model, and then runs `task` on a tokenizer thread.
   Status WithModel(const CallPtr& call, const std::string& name,
                    std::function<Status(const ModelPtr&)> task);

@@ -22,6 +22,9 @@ inline constexpr size_t kMaxRequestBytes = size_t{4} << 20;
 // Holds the ids of the largest request, even at one token a byte.
 inline constexpr size_t kMaxEventBytes = size_t{32} << 20;
 
+// So much of a request's audio may wait in the daemon.
+inline constexpr size_t kAudioAheadBytes = size_t{1} << 20;
+
 // False, with `frames` unchanged, if the message is larger than `limit`.
 [[nodiscard]] bool AppendFrame(const google::protobuf::MessageLite& message, size_t limit,
                                std::string& frames);

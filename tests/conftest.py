@@ -53,5 +53,5 @@ def smollm_package(convert, smollm_dir):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "smollm_package" in item.fixturenames:
+        if {"smollm_package", "whisper"} & set(item.fixturenames):
             item.add_marker(pytest.mark.unsanitized)

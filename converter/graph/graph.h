@@ -61,6 +61,11 @@ struct Graph {
   ValueId Add(Value value);
 };
 
+struct NamedGraph {
+  std::string name;
+  Graph graph;
+};
+
 // Keeps their order wherever that can run.
 Status SortNodes(Graph& graph);
 

@@ -58,6 +58,17 @@ InputUses UsesOf(const Graph& graph, ValueId input) {
   return uses;
 }
 
+Role RoleOf(const Graph& graph, ValueId input) {
+  const Value& value = graph.values[input];
+  const InputUses uses = UsesOf(graph, input);
+  if (uses.mask) return Role::kMask;
+  if (uses.positions) return Role::kPositions;
+  if (IsFloat(value.type)) return Role::kState;
+  if (ChoosesCachedBranch(value)) return Role::kOnes;
+  if (uses.keeps_logits || value.name.find("token_type") != std::string::npos) return Role::kZeros;
+  return uses.table_rows > 0 ? Role::kTokens : Role::kNamed;
+}
+
 std::map<ValueId, Shape> SampleShapes(const Graph& graph, int64_t length) {
   std::vector<bool> past(graph.values.size());
   for (const KvState& state : FindKvState(graph)) past[state.past] = true;

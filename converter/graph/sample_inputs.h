@@ -20,6 +20,9 @@ struct InputUses {
 
 InputUses UsesOf(const Graph& graph, ValueId input);
 
+// What a decoder takes the input for. kNamed if that is unknown.
+Role RoleOf(const Graph& graph, ValueId input);
+
 // For each input whose rank is declared. An open first axis is a batch of one, a decoder's past is
 // empty, and any other open axis has `length`.
 std::map<ValueId, Shape> SampleShapes(const Graph& graph, int64_t length = kSampleLength);

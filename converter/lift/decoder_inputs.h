@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "converter/graph/graph.h"
 
@@ -17,7 +18,8 @@ struct ProbeStep {
 
 class DecoderInputs {
  public:
-  static Result<DecoderInputs> Find(const Graph& graph);
+  // `memory` is the input with an encoder's states, or kNone.
+  static Result<DecoderInputs> Find(const Graph& graph, ValueId memory);
 
   ValueId tokens() const { return tokens_; }
   bool has_past() const { return has_past_; }
@@ -29,14 +31,13 @@ class DecoderInputs {
                       const TensorMemory& memory) const;
 
  private:
-  enum class Role { kUnknown, kTokens, kMask, kPositions, kZero, kPast, kUnreadPast };
-
   std::map<ValueId, Role> roles_;
+  std::set<ValueId> unread_pasts_;
   ValueId tokens_ = kNone;
   bool has_past_ = false;
 };
 
-// A merged decoder chooses between its two graphs by a bool. This takes the one that has a past.
-void ChooseCachedBranch(Graph& graph);
+// A merged decoder chooses between its two graphs by a bool. This makes that a constant.
+void ChooseBranch(Graph& graph, bool with_past);
 
 }  // namespace hearth

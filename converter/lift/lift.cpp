@@ -4,6 +4,7 @@
 
 #include "converter/generic_decoder.h"
 #include "converter/graph/kv_state.h"
+#include "converter/lift/memory.h"
 #include "converter/lift/positions.h"
 #include "converter/passes/passes.h"
 #include "engine/ops/operators.h"
@@ -29,15 +30,18 @@ Status KeepOnlyLogits(Graph& graph) {
   return {};
 }
 
-Result<DecoderInputs> Prepare(Graph& graph) {
-  ChooseCachedBranch(graph);
+Result<DecoderInputs> Prepare(Graph& graph, ValueId memory) {
+  ChooseBranch(graph, /*with_past=*/true);
   HEARTH_TRY(FoldViews(graph));
   HEARTH_TRY(DropFloatCasts(graph));
-  HEARTH_ASSIGN(DecoderInputs inputs, DecoderInputs::Find(graph));
+  HEARTH_ASSIGN(DecoderInputs inputs, DecoderInputs::Find(graph, memory));
   HEARTH_TRY(KeepOnlyLogits(graph));
   HEARTH_TRY(PackWeights(graph, /*all_tables=*/true));
   HEARTH_TRY(FusePatterns(graph));
   RemoveDeadNodes(graph);
+  if (memory == kNone) return inputs;
+  Value& states = graph.values[memory];
+  states.rows = RowShape{static_cast<int>(states.shape->back())};
   return inputs;
 }
 
@@ -92,8 +96,9 @@ int WantedContext(const Graph& graph, std::optional<int> length) {
 tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph,
                                                               std::optional<int> stated_context,
                                                               const OperatorSet& operators,
-                                                              const OpContext& context) {
-  const Result<DecoderInputs> inputs = Prepare(graph);
+                                                              const OpContext& context,
+                                                              ValueId memory) {
+  const Result<DecoderInputs> inputs = Prepare(graph, memory);
   if (!inputs) return Because(inputs.error());
   Lifted<Prober> prober = Prober::Create(graph, *inputs, operators, context);
   if (!prober) return Because(prober.error());
@@ -117,10 +122,15 @@ tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph,
     return Because(
         Obstacle(*node, "what it does with a token depends on the length of the step").value());
   }
+  Questions questions = tracer.questions();
+  if (memory != kNone) {
+    if (const auto marked = MarkCrossAttention(lifted, memory, questions); !marked)
+      return Because(marked.error());
+  }
   if (const Status generates = CheckGenerates(lifted); !generates)
     return Because(generates.error());
   const Lifted<int> length =
-      AnswerQuestions(*prober, tracer.questions(), WantedContext(lifted, stated_context), lifted);
+      AnswerQuestions(*prober, questions, WantedContext(lifted, stated_context), lifted);
   if (!length) return Because(length.error());
   RemoveDeadNodes(lifted);
   return LiftedDecoder{std::move(lifted), *length};

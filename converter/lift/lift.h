@@ -13,17 +13,18 @@ namespace hearth {
 inline constexpr int kDefaultContextLength = 4096;
 
 struct LiftedDecoder {
-  // Operators on rows, with paged attention. Its one input is the tokens, and its output the
-  // logits.
+  // Operators on rows, with paged attention. Its inputs are the tokens and any memory, and its
+  // output the logits.
   Graph graph;
   int context_length;
 };
 
 // `stated_context` is what the model's files give, if anything. A failure lists the nodes that
-// stand in the way.
+// stand in the way. `memory` is an input that memory.h is about, with its width declared.
 tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph,
                                                               std::optional<int> stated_context,
                                                               const OperatorSet& operators,
-                                                              const OpContext& context);
+                                                              const OpContext& context,
+                                                              ValueId memory = kNone);
 
 }  // namespace hearth

@@ -13,7 +13,8 @@ std::vector<bool> NeedsAllRows(const Graph& graph) {
   std::vector<bool> values(graph.values.size());
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     const Node& node = graph.nodes[index];
-    nodes[index] = node.op == op::kPagedAttention || node.op == op::kEmbed ||
+    nodes[index] = node.op == op::kPagedAttention || node.op == op::kCrossAttention ||
+                   node.op == op::kEmbed ||
                    std::any_of(node.outputs.begin(), node.outputs.end(),
                                [&](ValueId id) { return values[id]; });
     for (const ValueId id : node.inputs) {

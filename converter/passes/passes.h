@@ -51,6 +51,9 @@ Status MergeProducts(Graph& graph);
 // those, so without `all_tables` a look-up gets them only if they are quantized, or a head too.
 Status PackWeights(Graph& graph, bool all_tables);
 
+// Attention with no mask, as one operator. Every input's shape must be fixed.
+Status FuseAttention(Graph& graph);
+
 // Norms and activations from their parts, and a product with its bias. The parts stay, dead,
 // for `hearth run --dump`.
 Status FusePatterns(Graph& graph);

@@ -63,13 +63,14 @@ void Residents::MeasureOverhead() {
 }
 
 uint64_t Residents::Capacity() const {
-  return Less(budget_.total_bytes, overhead_bytes_ + tensors().held_bytes());
+  return Less(budget_.total_bytes, overhead_bytes_ + tensors().used_bytes());
 }
 
 uint64_t Residents::Shortfall(uint64_t more_bytes) {
   std::set<const Model*> models = claims_.models;
   for (const Resident& each : models_) models.insert(each.served->model.get());
-  uint64_t bytes = pages_.used_bytes() + more_bytes;
+  const uint64_t spare = Less(tensors().held_bytes(), tensors().used_bytes());
+  uint64_t bytes = pages_.used_bytes() + spare + more_bytes;
   for (const Model* model : models) bytes += budget_.BytesToHold(*model);
   return Less(bytes, Capacity());
 }

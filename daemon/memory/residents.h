@@ -1,7 +1,7 @@
 // All that the memory budget counts: loaded models, KV pages and tensors. What no job claims is
 // evicted as room is needed: cold prefixes, then conversations, then models.
 //
-// Belongs to the scheduler's thread, but for the functions that are const, and EmptyCache.
+// Belongs to the scheduler's thread, but for the functions that are const, pages and EmptyCache.
 #pragma once
 
 #include <atomic>
@@ -49,11 +49,12 @@ class Residents {
   const Budget& budget() const { return budget_; }
   const TensorMemory& tensors() const { return budget_.options.memory; }
   uint64_t pages_moved() const { return snapshots_.pages_moved(); }
+  PagePool& pages() { return pages_; }
   KvSequence EmptyCache(const Model& model) { return {pages_, budget_.PageBytes(model)}; }
 
   // Reads how much of the process's private memory is none of the things that are counted.
   void MeasureOverhead();
-  // What the budget leaves for models and KV.
+  // What the budget leaves for models and KV, once spare tensors are given back.
   uint64_t Capacity() const;
 
   // False while that waits for the disk. The mailbox hears when to try again.

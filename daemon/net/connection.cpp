@@ -138,10 +138,17 @@ void Connection::Greet(const ipc::Request& request) {
 void Connection::Dispatch(ipc::Request request) {
   const uint64_t id = request.id();
   const auto open = calls_.find(id);
-  if (request.has_cancel()) {
-    // A cancel may cross the request's last event on the way.
+  if (request.has_cancel() || request.has_audio()) {
+    // These may cross the request's last event on the way.
     if (open == calls_.end()) return;
-    open->second->Cancel();
+    if (request.has_cancel()) {
+      open->second->Cancel();
+    } else if (!open->second->audio().Put(request.audio().pcm(), request.audio().last())) {
+      return Abort(
+          ipc::Error::PROTOCOL,
+          fmt::format("audio came after the last, or over {} bytes ahead of what was taken",
+                      ipc::kAudioAheadBytes));
+    }
     return handler_.CallsChanged();
   }
   if (open != calls_.end()) {

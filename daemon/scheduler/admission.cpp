@@ -71,7 +71,6 @@ bool Admission::Fits(std::span<Job* const> jobs, std::optional<uid_t> uid) const
   for (const Job* job : own) models.insert(job->model());
   uint64_t bytes = KvDemand(own);
   for (const Model* model : models) bytes += residents_.budget().BytesToHold(*model);
-  if (bytes > residents_.Capacity()) residents_.tensors().Trim(0);
   return bytes <= residents_.Capacity();
 }
 

@@ -5,9 +5,6 @@
 namespace hearth {
 namespace {
 
-// A node is never interrupted, so one large node can take longer.
-constexpr std::chrono::milliseconds kSlice{20};
-
 // At most a megabyte, and even, so that no byte of 4-bit elements is cut.
 constexpr int64_t kPieceElements = 1 << 17;
 
@@ -39,7 +36,7 @@ Status GraphJob::Compute(const OpContext& context) {
   if (!run_) {
     HEARTH_ASSIGN(run_, GraphRun::Start(*model()->graph(), context, inputs_));
   }
-  for (const auto end = Clock::now() + kSlice; !run_->done();) {
+  for (const auto end = Clock::now() + kSliceTime; !run_->done();) {
     if (Clock::now() > end) return {};
     HEARTH_TRY(run_->Step());
   }

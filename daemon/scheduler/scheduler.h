@@ -28,6 +28,7 @@ class Scheduler {
 
   const Budget& budget() const { return residents_.budget(); }
   const TensorMemory& tensor_memory() const { return residents_.tensors(); }
+  PagePool& pages() { return residents_.pages(); }
   KvSequence EmptyCache(const Model& model) { return residents_.EmptyCache(model); }
 
   void Submit(std::unique_ptr<Job> job);

@@ -19,11 +19,11 @@ std::vector<KernelSet> VectorKernelSets() {
   const bool has_f16c = (CpuidLeaf(1, 0).ecx & bit_F16C) != 0;
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !has_f16c) return {};
   std::vector<KernelSet> sets;
-  if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
-    sets.push_back(Avx512VnniKernels());
-  }
+  const bool has_avx512 = __builtin_cpu_supports("avx512vl") &&
+                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+  if (has_avx512 && __builtin_cpu_supports("avx512vnni")) sets.push_back(Avx512VnniKernels());
   if ((CpuidLeaf(7, 1).eax & bit_AVXVNNI) != 0) sets.push_back(AvxVnniKernels());
+  if (has_avx512) sets.push_back(Avx512Kernels());
   sets.push_back(Avx2Kernels());
   return sets;
 }

@@ -10,6 +10,7 @@ namespace hearth {
 KernelSet PortableKernels();
 KernelSet Avx2Kernels();
 KernelSet AvxVnniKernels();
+KernelSet Avx512Kernels();
 KernelSet Avx512VnniKernels();
 KernelSet NeonKernels();
 

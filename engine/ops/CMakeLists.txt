@@ -6,7 +6,7 @@ hearth_library(hearth_ops
 target_compile_options(hearth_ops PRIVATE $<$<CONFIG:Release>:-O3>)
 
 hearth_library(hearth_onnx_ops
-  SOURCES custom/library.cpp
+  SOURCES custom/library.cpp onnx/attend.cpp
           onnx/attention.cpp onnx/binary.cpp onnx/branch.cpp onnx/cast.cpp onnx/checked_node.cpp
           onnx/contrib_attention.cpp onnx/conv.cpp onnx/einsum.cpp onnx/gather.cpp onnx/generate.cpp
           onnx/indices.cpp onnx/matmul.cpp onnx/norm.cpp onnx/op_call.cpp onnx/operator_set.cpp

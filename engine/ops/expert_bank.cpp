@@ -6,12 +6,10 @@
 
 #include "engine/base/memory.h"
 #include "engine/ops/float_product.h"
+#include "engine/ops/product_tasks.h"
 
 namespace hearth {
 namespace {
-
-// Small enough that threads finish together, and large enough that claiming a task costs nothing.
-constexpr int kTaskWeights = 32 * 1024;
 
 // A row that goes through the current expert.
 struct Member {
@@ -87,7 +85,7 @@ void ExpertBank::Multiply(const Work& work, Part part, FunctionRef<const float*(
       product.quantize(input(row), matrix.columns, row, work.rows, work.rounded);
     }
     const int pairs = matrix.quantized->layout.pairs();
-    const int task_pairs = CeilDiv(kTaskWeights, 2 * kPanelRows * matrix.columns);
+    const int task_pairs = PairsPerTask(matrix);
     work.threads.For(CeilDiv(pairs, task_pairs), [&](int task, int /*thread*/) {
       product.multiply(*matrix.quantized, task * task_pairs,
                        std::min(pairs, (task + 1) * task_pairs), work.rounded, work.rows, out.data,

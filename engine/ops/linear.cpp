@@ -4,13 +4,11 @@
 
 #include "engine/ops/float_product.h"
 #include "engine/ops/operators.h"
+#include "engine/ops/product_tasks.h"
 #include "engine/ops/refine_largest.h"
 
 namespace hearth {
 namespace {
-
-// Small enough that threads finish together, and large enough that claiming a task costs nothing.
-constexpr int kTaskWeights = 32 * 1024;
 
 class Linear final : public Operator {
  public:
@@ -18,7 +16,7 @@ class Linear final : public Operator {
 
   void AddPart(const Weights& weights, const Rows& out) {
     const int units = weights.quantized ? weights.quantized->layout.pairs() : 0;
-    task_units_ = CeilDiv(kTaskWeights, 2 * kPanelRows * weights.columns);
+    task_units_ = PairsPerTask(weights);
     parts_.push_back({weights, out, units, tasks_});
     tasks_ += CeilDiv(units, task_units_);
   }

@@ -24,6 +24,30 @@ struct Table {
 // The size of a KV page, or an offset in it, for each KvType.
 using PageBytes = std::array<size_t, kKvTypes>;
 
+// The attention layers that share a page.
+struct PageLayout {
+  struct Layer {
+    int heads;
+    int head_size;
+    PageBytes offset;
+
+    size_t SlabOffset(KvType type, int head) const {
+      return offset[static_cast<int>(type)] + head * SlabLayout{type, head_size}.bytes();
+    }
+  };
+
+  Layer Add(int heads, int head_size) {
+    const Layer layer = layers.emplace_back(Layer{heads, head_size, bytes});
+    for (int type = 0; type < kKvTypes; ++type) {
+      bytes[type] = layer.SlabOffset(static_cast<KvType>(type), heads);
+    }
+    return layer;
+  }
+
+  std::vector<Layer> layers;
+  PageBytes bytes{};
+};
+
 // What the nodes of one graph share.
 struct GraphContext {
   const GraphInfo& graph;
@@ -34,8 +58,8 @@ struct GraphContext {
 
   // Filled in by the operators.
   int embedded_tokens = 0;  // The fewest rows of any table that tokens index.
-  int attention_layers = 0;
-  PageBytes page_bytes{};
+  PageLayout pages;
+  PageLayout memory_pages;
 };
 
 class NodeReader {

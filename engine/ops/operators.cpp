@@ -9,6 +9,7 @@ constexpr std::pair<std::string_view, BuiltOperator (*)(NodeReader&)> kBuilders[
     {op::kActivation, BuildActivation},
     {op::kAdd, BuildAdd},
     {op::kColumns, BuildColumns},
+    {op::kCrossAttention, BuildCrossAttention},
     {op::kDiv, BuildDiv},
     {op::kEmbed, BuildEmbed},
     {op::kExperts, BuildExperts},

@@ -11,6 +11,7 @@ namespace op {
 inline constexpr std::string_view kActivation = "hearth.Activation";
 inline constexpr std::string_view kAdd = "Add";
 inline constexpr std::string_view kColumns = "hearth.Columns";
+inline constexpr std::string_view kCrossAttention = "hearth.CrossAttention";
 inline constexpr std::string_view kDiv = "Div";
 inline constexpr std::string_view kEmbed = "hearth.Embed";
 inline constexpr std::string_view kExperts = "hearth.Experts";  // On the generic path too.
@@ -35,6 +36,7 @@ BuiltOperator BuildOperator(const NodeInfo& node, GraphContext& context);
 BuiltOperator BuildActivation(NodeReader& node);
 BuiltOperator BuildAdd(NodeReader& node);
 BuiltOperator BuildColumns(NodeReader& node);
+BuiltOperator BuildCrossAttention(NodeReader& node);
 BuiltOperator BuildDiv(NodeReader& node);
 BuiltOperator BuildEmbed(NodeReader& node);
 BuiltOperator BuildExperts(NodeReader& node);

@@ -1,11 +1,11 @@
-// Causal attention over each sequence's KV pages, with grouped queries and an optional window.
+// Attention over KV pages, with grouped queries: causal over each sequence's own, with an optional
+// window, or over all of its memory's.
 //
 // A query's positions are cut at multiples of kSpanTokens. Each span is computed alone and then
 // folded into the result, in order. Prefill folds as it goes; a step with too few rows to keep the
 // threads busy spreads the spans over them and folds afterwards. The bits are the same.
-#include <cmath>
-
 #include "engine/ops/operators.h"
+#include "engine/ops/partials.h"
 
 namespace hearth {
 namespace {
@@ -16,12 +16,9 @@ constexpr int kBlockRows = 12;
 // With fewer tasks than this for each thread, some would wait for the last.
 constexpr int kTasksPerThread = 8;
 
-// Far above any real model's; they bound the scratch memory that a package can ask for.
-constexpr int kMaxHeads = 1024;
-constexpr int kMaxHeadSize = 1024;
-
 struct Settings {
   Rows query, key, value, out;
+  bool cross = false;  // It has no key and value of its own.
   int kv_heads = 0;
   int group = 0;  // Query heads for each KV head.
   int head_size = 0;
@@ -29,7 +26,7 @@ struct Settings {
   float scale = 0;
   float softcap = 0;
   std::span<const float> sinks;  // If any: for each head, a score whose weight goes to no value.
-  PageBytes page_offset{};
+  PageLayout::Layer layer{};
 };
 
 // Some rows of one sequence.
@@ -45,7 +42,7 @@ class PagedAttention final : public Operator, private Settings {
 
   size_t ScratchBytes(const StepSetup& setup) const override {
     const size_t threads = setup.threads->threads();
-    const size_t spans = CeilDiv(setup.context_length, kSpanTokens);
+    const size_t spans = CeilDiv(cross ? setup.memory_length : setup.context_length, kSpanTokens);
     return BlockListBytes(setup) +
            threads * kTasksPerThread * spans * kBlockRows * group * PartialBytes();
   }
@@ -57,21 +54,23 @@ class PagedAttention final : public Operator, private Settings {
     int most_rows = 0;
     for (const SequenceRows& rows : step.sequences) {
       for (int done = 0; done < rows.count; done += kBlockRows) {
-        const Block block{rows.sequence, rows.first_row + done,
+        const Block block{cross ? rows.memory : rows.sequence, rows.first_row + done,
                           std::min(kBlockRows, rows.count - done)};
         most_spans = std::max(most_spans, EndSpan(step, block) - FirstSpan(step, block));
         most_rows = std::max(most_rows, block.rows);
         blocks[block_count++] = block;
       }
     }
-    StoreRows(step);
+    if (!cross) StoreRows(step);
 
     // A job is a block and a KV head. Later blocks see more positions, so they go first.
     const int jobs = block_count * kv_heads;
     const auto block_of = [&](int job) { return blocks[block_count - 1 - job % block_count]; };
     const auto head_of = [&](int job) { return job / block_count; };
     const auto partials = [&](size_t slot) {
-      return step.scratch + BlockListBytes(step) + slot * most_rows * group * PartialBytes();
+      return Partials{
+          step.scratch + BlockListBytes(step) + slot * most_rows * group * PartialBytes(),
+          head_size};
     };
     const int threads = step.threads->threads();
     const bool spread = threads > 1 && most_spans > 1 && jobs < threads * kTasksPerThread;
@@ -86,29 +85,20 @@ class PagedAttention final : public Operator, private Settings {
     step.threads->For(jobs, [&](int job, int thread) {
       const Block block = block_of(job);
       const int first = FirstSpan(step, block);
-      std::byte* result = partials(spread ? job * most_spans : 2 * thread);
+      const Partials result = partials(spread ? job * most_spans : 2 * thread);
       for (int span = first; span < EndSpan(step, block); ++span) {
-        std::byte* part = span == first
-                              ? result
-                              : partials(spread ? job * most_spans + span - first : 2 * thread + 1);
+        const Partials part =
+            span == first ? result
+                          : partials(spread ? job * most_spans + span - first : 2 * thread + 1);
         if (!spread) AttendSpan(step, block, head_of(job), span, part);
-        if (span != first) Fold(part, block.rows * group, result);
+        if (span != first) result.Fold(part, block.rows * group);
       }
       Finish(step, block, head_of(job), result);
     });
   }
 
  private:
-  // A query's partial result is a PartialAttention in a cache line of its own, then the output.
-  size_t PartialBytes() const {
-    return kCacheLineBytes + RoundUp(head_size, kValuePadding) * sizeof(float);
-  }
-  PartialAttention& Partial(std::byte* partials, int index) const {
-    return *reinterpret_cast<PartialAttention*>(partials + index * PartialBytes());
-  }
-  float* Output(std::byte* partials, int index) const {
-    return reinterpret_cast<float*>(partials + index * PartialBytes() + kCacheLineBytes);
-  }
+  size_t PartialBytes() const { return Partials::QueryBytes(head_size); }
 
   static size_t BlockListBytes(const StepSetup& setup) {
     return RoundUp(setup.most_rows[0] * sizeof(Block), kCacheLineBytes);
@@ -120,16 +110,15 @@ class PagedAttention final : public Operator, private Settings {
   int FirstSpan(const Step& step, const Block& block) const {
     return FirstVisible(step.positions[block.first_row]) / kSpanTokens;
   }
-  static int EndPosition(const Step& step, const Block& block) {
-    return step.positions[block.first_row] + block.rows;
+  int EndPosition(const Step& step, const Block& block) const {
+    return cross ? block.sequence->size() : step.positions[block.first_row] + block.rows;
   }
-  static int EndSpan(const Step& step, const Block& block) {
+  int EndSpan(const Step& step, const Block& block) const {
     return CeilDiv(EndPosition(step, block), kSpanTokens);
   }
 
   std::byte* Slab(const Step& step, const KvSequence& sequence, int page, int head) const {
-    return sequence.page(page) + page_offset[static_cast<int>(step.kv_type)] +
-           head * SlabLayout{step.kv_type, head_size}.bytes();
+    return sequence.page(page) + layer.SlabOffset(step.kv_type, head);
   }
 
   void StoreRows(const Step& step) const {
@@ -147,7 +136,7 @@ class PagedAttention final : public Operator, private Settings {
 
   // A query that sees nothing of the span gets a sum of zero.
   void AttendSpan(const Step& step, const Block& block, int head, int span,
-                  std::byte* partials) const {
+                  const Partials& partials) const {
     const int start = span * kSpanTokens;
     AttentionTile tile{.layout = {step.kv_type, head_size}, .scale = scale, .softcap = softcap};
     const int pages = std::min(kSpanPages, CeilDiv(EndPosition(step, block) - start, kPageTokens));
@@ -156,11 +145,11 @@ class PagedAttention final : public Operator, private Settings {
     }
     for (int index = 0; index < block.rows * group; ++index) {
       const int row = block.first_row + index / group;
-      const int position = step.positions[row];
+      const int position = cross ? block.sequence->size() - 1 : step.positions[row];
       const AttentionTile::Query one{
           step.Row(query, row) + (head * group + index % group) * head_size,
           std::max(0, FirstVisible(position) - start), std::min(kSpanTokens, position + 1 - start),
-          Output(partials, index), &Partial(partials, index)};
+          partials.Output(index), &partials.Totals(index)};
       if (one.begin >= one.end) {
         one.partial->sum = 0;
         continue;
@@ -173,72 +162,57 @@ class PagedAttention final : public Operator, private Settings {
     if (tile.count > 0) step.kernels->attend(tile);
   }
 
-  void Fold(std::byte* parts, int queries, std::byte* results) const {
-    for (int index = 0; index < queries; ++index) {
-      const PartialAttention& part = Partial(parts, index);
-      PartialAttention& result = Partial(results, index);
-      const float* from = Output(parts, index);
-      float* to = Output(results, index);
-      if (part.sum == 0) continue;
-      if (result.sum == 0) {
-        result = part;
-        std::copy_n(from, head_size, to);
-        continue;
-      }
-      const float maximum = std::max(result.maximum, part.maximum);
-      const float kept = std::exp(result.maximum - maximum);
-      const float added = std::exp(part.maximum - maximum);
-      result = {maximum, result.sum * kept + part.sum * added};
-      for (int i = 0; i < head_size; ++i) to[i] = to[i] * kept + from[i] * added;
-    }
-  }
-
-  void Finish(const Step& step, const Block& block, int head, std::byte* results) const {
+  void Finish(const Step& step, const Block& block, int head, const Partials& results) const {
     for (int index = 0; index < block.rows * group; ++index) {
-      const auto [maximum, sum] = Partial(results, index);
-      const float sunk =
-          sinks.empty() ? 0 : std::exp(sinks[head * group + index % group] - maximum);
-      const float inverse = 1 / (sum + sunk);
-      const float* from = Output(results, index);
-      float* to = step.Row(out, block.first_row + index / group) +
-                  (head * group + index % group) * head_size;
-      for (int i = 0; i < head_size; ++i) to[i] = from[i] * inverse;
+      const int query_head = head * group + index % group;
+      results.Finish(index, sinks.empty() ? nullptr : &sinks[query_head],
+                     step.Row(out, block.first_row + index / group) + query_head * head_size);
     }
   }
 };
 
-}  // namespace
-
-BuiltOperator BuildPagedAttention(NodeReader& node) {
+Result<Settings> ReadQueries(NodeReader& node) {
   Settings settings;
   HEARTH_ASSIGN(settings.query, node.Input(0));
-  HEARTH_ASSIGN(settings.key, node.Input(1));
-  HEARTH_ASSIGN(settings.value, node.Input(2));
   HEARTH_ASSIGN(settings.out, node.Output(0, settings.query, settings.query.width));
   HEARTH_ASSIGN(const int heads, node.Int("heads", 1, kMaxHeads));
   HEARTH_ASSIGN(settings.kv_heads, node.Int("kv_heads", 1, heads));
-  HEARTH_ASSIGN(settings.window, node.Int("window", 0, kMaxContextLength));
   HEARTH_ASSIGN(settings.scale, node.Float("scale"));
   HEARTH_ASSIGN(settings.softcap, node.Float("softcap"));
   settings.group = heads / settings.kv_heads;
   settings.head_size = settings.query.width / heads;
-  const Rows kv_shape{RowSet::kAll, settings.kv_heads * settings.head_size};
   if (heads % settings.kv_heads != 0 || settings.head_size > kMaxHeadSize ||
-      !settings.query.SameShape({RowSet::kAll, heads * settings.head_size}) ||
-      !settings.key.SameShape(kv_shape) || !settings.value.SameShape(kv_shape)) {
+      !settings.query.SameShape({RowSet::kAll, heads * settings.head_size})) {
+    return Misshapen("its inputs do not fit its heads");
+  }
+  return settings;
+}
+
+}  // namespace
+
+BuiltOperator BuildPagedAttention(NodeReader& node) {
+  HEARTH_ASSIGN(Settings settings, ReadQueries(node));
+  HEARTH_ASSIGN(settings.key, node.Input(1));
+  HEARTH_ASSIGN(settings.value, node.Input(2));
+  HEARTH_ASSIGN(settings.window, node.Int("window", 0, kMaxContextLength));
+  const Rows kv_shape{RowSet::kAll, settings.kv_heads * settings.head_size};
+  if (!settings.key.SameShape(kv_shape) || !settings.value.SameShape(kv_shape)) {
     return Misshapen("its inputs do not fit its heads");
   }
   if (node.HasInput(3)) {
     HEARTH_ASSIGN(settings.sinks, node.Floats(3));
-    if (std::ssize(settings.sinks) != heads) return Misshapen("its sinks do not fit its heads");
+    if (std::ssize(settings.sinks) != int64_t{settings.kv_heads} * settings.group) {
+      return Misshapen("its sinks do not fit its heads");
+    }
   }
-  GraphContext& context = node.context();
-  ++context.attention_layers;
-  settings.page_offset = context.page_bytes;
-  for (int type = 0; type < kKvTypes; ++type) {
-    context.page_bytes[type] +=
-        settings.kv_heads * SlabLayout{static_cast<KvType>(type), settings.head_size}.bytes();
-  }
+  settings.layer = node.context().pages.Add(settings.kv_heads, settings.head_size);
+  return std::make_unique<PagedAttention>(settings);
+}
+
+BuiltOperator BuildCrossAttention(NodeReader& node) {
+  HEARTH_ASSIGN(Settings settings, ReadQueries(node));
+  settings.cross = true;
+  settings.layer = node.context().memory_pages.Add(settings.kv_heads, settings.head_size);
   return std::make_unique<PagedAttention>(settings);
 }
 

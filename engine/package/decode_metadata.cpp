@@ -153,6 +153,23 @@ Result<GenerationInfo> DecodeGeneration(const schema::Generation& stored, Copier
                         std::move(states)};
 }
 
+SpeechInfo DecodeSpeech(const schema::Speech& stored, Copier& copy) {
+  SpeechInfo speech{
+      .mel_bins = stored.mel_bins(),
+      .state_width = stored.state_width(),
+      .encoder = stored.encoder(),
+      .first = stored.first(),
+      .step = stored.step(),
+      .tokens = {stored.end(), stored.start(), stored.translate(), stored.transcribe(),
+                 stored.previous(), stored.no_speech(), stored.no_timestamps()},
+      .suppressed = copy.List(stored.suppressed()),
+      .suppressed_at_start = copy.List(stored.suppressed_at_start())};
+  for (const auto* language : *stored.languages()) {
+    speech.languages.push_back({copy.Text(language->code()), language->token()});
+  }
+  return speech;
+}
+
 }  // namespace
 
 Result<PackageDescription> DecodeMetadata(Bytes metadata, uint64_t weights_bytes) {
@@ -176,6 +193,8 @@ Result<PackageDescription> DecodeMetadata(Bytes metadata, uint64_t weights_bytes
   if (stored.generation() != nullptr) {
     HEARTH_ASSIGN(description.generation, DecodeGeneration(*stored.generation(), copy));
   }
+  if (stored.speech() != nullptr) description.speech = DecodeSpeech(*stored.speech(), copy);
+  if (description.graphs.empty()) return Damaged("it has no graph");
   if (copy.overspent()) return Damaged("its metadata repeats itself beyond reason");
   if (stored.text() != nullptr) {
     description.text = std::as_bytes(std::span(stored.text()->data(), stored.text()->size()));

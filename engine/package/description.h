@@ -12,6 +12,7 @@
 #include "engine/kernels/weights.h"
 #include "engine/package/generation_defaults.h"
 #include "engine/package/node_info.h"
+#include "engine/package/speech_info.h"
 
 namespace hearth {
 
@@ -68,7 +69,8 @@ enum class Role : uint8_t {
   kPositions,  // Of the step's tokens.
   kZeros,
   kOnes,
-  kState,  // The nth such output is the nth such input of the next step.
+  kState,   // The nth such output is the nth such input of the next step.
+  kMemory,  // An encoder's states.
 };
 
 struct Port {
@@ -119,6 +121,7 @@ struct PackageDescription {
   std::vector<TensorInfo> tensors;
   std::optional<GenerationInfo> generation;
   Bytes text;  // Not owned.
+  std::optional<SpeechInfo> speech;
 };
 
 }  // namespace hearth

@@ -90,6 +90,22 @@ auto EncodeGeneration(Builder& builder, const GenerationInfo& generation) {
       sampling.repetition_penalty, generation.vocabulary_size, states);
 }
 
+auto EncodeLanguage(Builder& builder, const Language& language) {
+  const auto code = EncodeName(builder, language.code);
+  return schema::CreateLanguage(builder, code, language.token);
+}
+
+auto EncodeSpeech(Builder& builder, const SpeechInfo& speech) {
+  const auto languages = EncodeAll(builder, speech.languages, EncodeLanguage);
+  const auto suppressed = builder.CreateVector(speech.suppressed);
+  const auto suppressed_at_start = builder.CreateVector(speech.suppressed_at_start);
+  const SpeechTokens& ids = speech.tokens;
+  return schema::CreateSpeech(builder, speech.mel_bins, speech.state_width, speech.encoder,
+                              speech.first, speech.step, ids.end, ids.start, ids.translate,
+                              ids.transcribe, ids.previous, ids.no_speech, ids.no_timestamps,
+                              languages, suppressed, suppressed_at_start);
+}
+
 }  // namespace
 
 std::vector<std::byte> EncodeMetadata(const PackageDescription& description) {
@@ -103,10 +119,12 @@ std::vector<std::byte> EncodeMetadata(const PackageDescription& description) {
   }
   flatbuffers::Offset<schema::Generation> generation;
   if (description.generation) generation = EncodeGeneration(builder, *description.generation);
+  flatbuffers::Offset<schema::Speech> speech;
+  if (description.speech) speech = EncodeSpeech(builder, *description.speech);
   const auto tensors = EncodeAll(builder, description.tensors, EncodeTensor);
   const auto graphs = EncodeAll(builder, description.graphs, EncodeGraph);
-  schema::FinishPackageBuffer(builder,
-                              schema::CreatePackage(builder, graphs, tensors, generation, text));
+  schema::FinishPackageBuffer(
+      builder, schema::CreatePackage(builder, graphs, tensors, generation, text, speech));
   const auto* bytes = reinterpret_cast<const std::byte*>(builder.GetBufferPointer());
   return {bytes, bytes + builder.GetSize()};
 }

@@ -1,12 +1,11 @@
-// The Decoder that runs a Program.
+#include "engine/runtime/executor.h"
+
 #include <chrono>
 #include <cstring>
 #include <vector>
 
 #include "engine/runtime/graph_decoder.h"
-#include "engine/runtime/model.h"
 #include "engine/runtime/profile.h"
-#include "engine/runtime/program.h"
 
 namespace hearth {
 namespace {
@@ -16,50 +15,40 @@ constexpr int kMaxStepRows = 4096;
 
 class Executor final : public Decoder {
  public:
-  Executor(std::shared_ptr<const Model> model, const StepSetup& setup,
+  Executor(std::shared_ptr<const Program> program, const StepSetup& setup, Workspace workspace,
            const DecoderOptions& options)
-      : model_(std::move(model)),
-        program_(*model_->program()),
+      : program_(std::move(program)),
         setup_(setup),
+        workspace_(std::move(workspace)),
         profile_(options.profile),
-        observer_(options.observer) {}
-
-  Status AllocateMemory() {
-    size_t scratch_bytes = 0;
-    for (const auto& instruction : program_.instructions) {
-      scratch_bytes = std::max(scratch_bytes, instruction.op->ScratchBytes(setup_));
-    }
-    HEARTH_ASSIGN(scratch_, Buffer::Allocate(scratch_bytes));
-    for (int set = 0; set < kRowSets; ++set) {
-      HEARTH_ASSIGN(arenas_[set], Buffer::Allocate(program_.floats_per_row[set] * sizeof(float) *
-                                                   setup_.most_rows[set]));
-    }
-    tokens_.reserve(limits().step_rows);
-    positions_.reserve(limits().step_rows);
-    sequences_.reserve(limits().step_rows);
-    sampled_rows_.reserve(limits().logit_rows);
-    return {};
+        observer_(options.observer) {
+    tokens_.reserve(setup.most_rows[0]);
+    positions_.reserve(setup.most_rows[0]);
+    sequences_.reserve(setup.most_rows[0]);
+    sampled_rows_.reserve(setup.most_rows[1]);
   }
 
   DecoderLimits limits() const override {
-    return {program_.logits.width, setup_.context_length, setup_.most_rows[0], setup_.most_rows[1]};
+    return {program_->logits().width, setup_.context_length, setup_.most_rows[0],
+            setup_.most_rows[1]};
   }
 
-  size_t page_bytes() const override { return model_->PageBytes(setup_.kv_type); }
+  size_t page_bytes() const override {
+    return program_->pages.bytes[static_cast<int>(setup_.kv_type)];
+  }
 
   Result<std::span<float>> Step(std::span<const StepEntry> entries) override {
     HEARTH_TRY(CheckAndReserve(entries));
     if (entries.empty()) return {};
     StackRows(entries);
-    const hearth::Step step{
-        setup_,
-        tokens_,
-        positions_,
-        sampled_rows_,
-        sequences_,
-        {reinterpret_cast<float*>(arenas_[0].data()), reinterpret_cast<float*>(arenas_[1].data())},
-        scratch_.data()};
-    for (const auto& instruction : program_.instructions) {
+    const hearth::Step step{setup_,
+                            tokens_,
+                            positions_,
+                            sampled_rows_,
+                            sequences_,
+                            workspace_.arenas(),
+                            workspace_.scratch()};
+    for (const auto& instruction : program_->instructions) {
       Run(instruction, step);
       if (observer_) HEARTH_TRY(Show(instruction, step));
     }
@@ -76,7 +65,7 @@ class Executor final : public Decoder {
     for (const StepEntry& entry : entries) {
       const int first_row = static_cast<int>(tokens_.size());
       const int count = static_cast<int>(entry.tokens.size());
-      sequences_.push_back({entry.sequence, first_row, count});
+      sequences_.push_back({entry.sequence, entry.memory, first_row, count});
       for (int index = 0; index < count; ++index) {
         tokens_.push_back(entry.tokens[index]);
         positions_.push_back(entry.sequence->size() + index);
@@ -107,7 +96,7 @@ class Executor final : public Decoder {
 
   // Removes the padding between rows.
   std::span<float> CloseUpLogits(const hearth::Step& step) const {
-    const Rows& logits = program_.logits;
+    const Rows& logits = program_->logits();
     const size_t width = logits.width;
     float* first = step.Row(logits, 0);
     for (int row = 1; row < step.Count(logits) && logits.stride() != width; ++row) {
@@ -116,13 +105,11 @@ class Executor final : public Decoder {
     return {first, step.Count(logits) * width};
   }
 
-  const std::shared_ptr<const Model> model_;
-  const Program& program_;
+  const std::shared_ptr<const Program> program_;
   const StepSetup setup_;
+  const Workspace workspace_;
   Profile* const profile_;
   const ValueObserver observer_;
-  Buffer scratch_;
-  std::array<Buffer, kRowSets> arenas_;
   std::vector<TokenId> tokens_;
   std::vector<int> positions_;
   std::vector<int> sampled_rows_;
@@ -130,6 +117,27 @@ class Executor final : public Decoder {
 };
 
 }  // namespace
+
+Result<Workspace> Workspace::Allocate(const Program& program, const StepSetup& setup) {
+  Workspace workspace;
+  size_t scratch_bytes = 0;
+  for (const auto& instruction : program.instructions) {
+    scratch_bytes = std::max(scratch_bytes, instruction.op->ScratchBytes(setup));
+  }
+  HEARTH_ASSIGN(workspace.scratch_, Buffer::Allocate(scratch_bytes));
+  for (int set = 0; set < kRowSets; ++set) {
+    HEARTH_ASSIGN(workspace.arenas_[set], Buffer::Allocate(program.floats_per_row[set] *
+                                                           sizeof(float) * setup.most_rows[set]));
+  }
+  return workspace;
+}
+
+Result<std::unique_ptr<Decoder>> CreateExecutor(std::shared_ptr<const Program> program,
+                                                const StepSetup& setup,
+                                                const DecoderOptions& options) {
+  HEARTH_ASSIGN(Workspace workspace, Workspace::Allocate(*program, setup));
+  return std::make_unique<Executor>(std::move(program), setup, std::move(workspace), options);
+}
 
 Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> model,
                                                ThreadPool& threads, const DecoderOptions& options) {
@@ -147,9 +155,7 @@ Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> mode
                         options.kv_type.value_or(model->info().kv_type),
                         model->info().context_length,
                         {options.step_rows, std::min(options.logit_rows, options.step_rows)}};
-  auto executor = std::make_unique<Executor>(std::move(model), setup, options);
-  HEARTH_TRY(executor->AllocateMemory());
-  return executor;
+  return CreateExecutor({model, model->program()}, setup, options);
 }
 
 uint64_t WorkingBytes(const Model& model, const DecoderOptions& options) {

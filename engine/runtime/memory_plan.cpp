@@ -56,6 +56,14 @@ Result<MemoryPlan> PlanMemory(const GraphInfo& graph) {
   const std::vector<size_t> last_use = LastUses(graph);
   MemoryPlan plan{std::vector<std::optional<Rows>>(graph.values.size())};
   std::array<Arena, kRowSets> arenas;
+  const auto place = [&](int id) {
+    std::optional<Rows> rows = id != kNone ? RowsOf(graph.values[id]) : std::nullopt;
+    if (!rows || plan.rows[id]) return false;
+    rows->offset = arenas[static_cast<int>(rows->set)].Take(rows->stride());
+    plan.rows[id] = rows;
+    return true;
+  };
+  place(ValueOf(graph.inputs, Role::kMemory));
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const NodeInfo& node = graph.nodes[index];
     for (const int id : node.inputs) {
@@ -63,13 +71,8 @@ Result<MemoryPlan> PlanMemory(const GraphInfo& graph) {
         return Fail(ErrorCode::kBadFile, "node {} reads a value before it is made", node.name);
       }
     }
-    for (const int id : node.outputs) {
-      std::optional<Rows> rows = id != kNone ? RowsOf(graph.values[id]) : std::nullopt;
-      if (!rows || plan.rows[id]) {
-        return Fail(ErrorCode::kBadFile, "node {} writes a value that it may not", node.name);
-      }
-      rows->offset = arenas[static_cast<int>(rows->set)].Take(rows->stride());
-      plan.rows[id] = rows;
+    if (!std::ranges::all_of(node.outputs, place)) {
+      return Fail(ErrorCode::kBadFile, "node {} writes a value that it may not", node.name);
     }
     for (const auto* ids : {&node.inputs, &node.outputs}) {
       for (const int id : *ids) {

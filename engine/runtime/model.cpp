@@ -10,6 +10,7 @@
 #include "engine/package/content_hasher.h"
 #include "engine/package/package.h"
 #include "engine/runtime/program.h"
+#include "engine/runtime/speech_model.h"
 #include "engine/runtime/state_layout.h"
 #include "engine/runtime/tensor_program.h"
 #include "engine/text/text_model.h"
@@ -18,14 +19,17 @@ namespace hearth {
 namespace {
 
 // The tensors of the nodes whose operator passes `test`.
-std::set<int> TensorsOf(const GraphInfo& graph, bool (*test)(std::string_view)) {
+std::set<int> TensorsOf(std::span<const GraphInfo> graphs, bool (*test)(std::string_view)) {
   std::set<int> tensors;
-  for (const NodeInfo& node : graph.nodes) {
-    if (!test(node.op)) continue;
-    for (const int id : node.inputs) {
-      if (id != kNone && graph.values[id].tensor != kNone) tensors.insert(graph.values[id].tensor);
+  for (const GraphInfo& graph : graphs) {
+    for (const NodeInfo& node : graph.nodes) {
+      if (!test(node.op)) continue;
+      for (const int id : node.inputs) {
+        if (id != kNone) tensors.insert(graph.values[id].tensor);
+      }
     }
   }
+  tensors.erase(kNone);
   return tensors;
 }
 
@@ -52,10 +56,10 @@ ModelInfo Summarize(const Package& package, const Program* decoder) {
   ModelInfo info{.content_hash = package.ContentHashText(),
                  .file_bytes = package.header().file_bytes,
                  .format_version = package.header().version};
-  for (const int tensor : TensorsOf(description.graphs[0], IsLearned)) {
+  for (const int tensor : TensorsOf(description.graphs, IsLearned)) {
     info.parameters += *ElementCount(description.tensors[tensor].shape);
   }
-  for (const int tensor : TensorsOf(description.graphs[0], IsRouted)) {
+  for (const int tensor : TensorsOf(description.graphs, IsRouted)) {
     info.routed_bytes += description.tensors[tensor].bytes();
   }
   if (const auto& generation = description.generation) {
@@ -65,8 +69,8 @@ ModelInfo Summarize(const Package& package, const Program* decoder) {
     info.defaults = generation->defaults;
   }
   if (decoder != nullptr) {
-    info.vocabulary_size = decoder->logits.width;
-    info.layers = decoder->attention_layers;
+    info.vocabulary_size = decoder->logits().width;
+    info.layers = static_cast<int>(decoder->pages.layers.size());
     info.tokens_input = description.graphs[0].inputs[0].name;
     info.logits_output = description.graphs[0].outputs[0].name;
   }
@@ -91,37 +95,79 @@ Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const Operato
   model->package_ = std::make_unique<Package>(std::move(opened));
   const Package& package = *model->package_;
   const PackageDescription& description = package.description();
-  if (description.graphs.size() == 1 && description.graphs[0].kind == GraphKind::kTensors) {
-    HEARTH_ASSIGN(TensorProgram graph,
-                  TensorProgram::Build(description.graphs[0],
-                                       operators != nullptr ? *operators : OperatorSet(),
-                                       description.tensors, package.weights()));
-    model->graph_ = std::make_unique<TensorProgram>(std::move(graph));
-    if (description.generation) {
-      HEARTH_ASSIGN(StateLayout layout,
-                    LayOutStates(description.graphs[0], *description.generation));
-      model->state_layout_ = std::make_unique<StateLayout>(std::move(layout));
-    }
-  } else {
-    HEARTH_ASSIGN(Program program, Program::Build(description, package.weights()));
-    model->program_ = std::make_unique<Program>(std::move(program));
-  }
+  const OperatorSet own;
+  HEARTH_TRY(model->BuildPrograms(operators != nullptr ? *operators : own));
   if (!description.text.empty()) {
     HEARTH_ASSIGN(model->text_, TextModel::Open(description.text));
   }
+  if (model->speech_ && !model->text_)
+    return Fail(ErrorCode::kBadFile, "the package has no tokenizer");
   model->info_ = Summarize(package, model->program_.get());
   return model;
 }
 
+Status Model::BuildPrograms(const OperatorSet& operators) {
+  const PackageDescription& description = package_->description();
+  std::vector<const TensorProgram*> built(description.graphs.size());
+  for (size_t index = 0; index < built.size(); ++index) {
+    const GraphInfo& info = description.graphs[index];
+    if (info.kind != GraphKind::kTensors) continue;
+    HEARTH_ASSIGN(TensorProgram graph,
+                  TensorProgram::Build(info, operators, description.tensors, package_->weights()));
+    const auto [entry, added] =
+        graphs_.try_emplace(info.name, std::make_unique<TensorProgram>(std::move(graph)));
+    if (!added) return Fail(ErrorCode::kBadFile, "the package has two graphs {}", info.name);
+    built[index] = entry->second.get();
+  }
+  if (description.speech) {
+    HEARTH_ASSIGN(SpeechModel speech, SpeechModel::Build(description, built, package_->weights()));
+    speech_ = std::make_unique<SpeechModel>(std::move(speech));
+    return {};
+  }
+  if (built.size() > 1) return {};
+  graph_ = built[0];
+  if (graph_ == nullptr) {
+    HEARTH_ASSIGN(Program program,
+                  Program::Build(description, description.graphs[0], package_->weights()));
+    HEARTH_TRY(program.CheckDecoder(/*reads_memory=*/false));
+    program_ = std::make_unique<Program>(std::move(program));
+  } else if (description.generation) {
+    HEARTH_ASSIGN(StateLayout layout, LayOutStates(description.graphs[0], *description.generation));
+    state_layout_ = std::make_unique<StateLayout>(std::move(layout));
+  }
+  return {};
+}
+
+Result<const TensorProgram*> Model::FindGraph(std::string_view name) const {
+  std::vector<std::string_view> files;
+  std::vector<const TensorProgram*> found;
+  for (const auto& [own, graph] : graphs_) {
+    if (own == name) return graph.get();
+    if (own.starts_with(kSpeechGraphPrefix)) continue;
+    files.push_back(own);
+    if (own.find(name) != std::string::npos) found.push_back(graph.get());
+  }
+  if (found.size() == 1) return found[0];
+  if (files.empty()) {
+    return Fail(ErrorCode::kNotFound, "the package is a fused decoder, which needs no --graph");
+  }
+  return Fail(ErrorCode::kNotFound, "--graph must name one of {}", fmt::join(files, ", "));
+}
+
 Status Model::CheckGenerates() const {
   if (program_ || state_layout_) return {};
+  if (speech_) {
+    return Fail(
+        ErrorCode::kUnsupported,
+        "the package holds a speech model, not a language model; hearth transcribe uses it");
+  }
   return Fail(ErrorCode::kUnsupported,
               "the package holds a graph on tensors, not a language model that generates; hearth "
               "run runs it");
 }
 
 size_t Model::PageBytes(KvType type) const {
-  return program_ ? program_->page_bytes[static_cast<int>(type)] : state_layout_->page_bytes();
+  return program_ ? program_->pages.bytes[static_cast<int>(type)] : state_layout_->page_bytes();
 }
 
 std::string Model::TextHash() const {

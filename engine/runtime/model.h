@@ -9,6 +9,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -31,6 +32,7 @@ class OperatorSet;
 class Package;
 struct Profile;
 struct Program;
+struct SpeechModel;
 class StateLayout;
 struct TensorProgram;
 class TextModel;
@@ -67,8 +69,14 @@ class Model {
   // The tokenizer and chat template. Null if the package has none: it then takes and gives ids.
   const TextModel* text() const { return text_.get(); }
 
-  // The graph of a package on the generic path. Null for a fused decoder.
-  const TensorProgram* graph() const { return graph_.get(); }
+  // The one graph of a package on the generic path. Null for a fused decoder, or several graphs.
+  const TensorProgram* graph() const { return graph_; }
+
+  // A graph on tensors, by its name, or by a part of it that no other converted file's has.
+  Result<const TensorProgram*> FindGraph(std::string_view name) const;
+
+  // Null unless it transcribes.
+  const SpeechModel* speech() const { return speech_.get(); }
 
   // Equal for two models that give ids the same meaning. Empty without a tokenizer.
   std::string TextHash() const;
@@ -90,9 +98,13 @@ class Model {
  private:
   Model();
 
+  Status BuildPrograms(const OperatorSet& operators);
+
   std::unique_ptr<const Package> package_;
   std::unique_ptr<const Program> program_;
-  std::unique_ptr<const TensorProgram> graph_;
+  std::map<std::string, std::unique_ptr<const TensorProgram>, std::less<>> graphs_;
+  const TensorProgram* graph_ = nullptr;
+  std::unique_ptr<const SpeechModel> speech_;
   std::unique_ptr<const StateLayout> state_layout_;
   std::unique_ptr<const TextModel> text_;
   ModelInfo info_;

@@ -16,13 +16,11 @@ std::string Label(const NodeInfo& node, const MemoryPlan& plan) {
 
 }  // namespace
 
-Result<Program> Program::Build(const PackageDescription& description, const std::byte* weights) {
-  if (!description.generation || description.graphs.size() != 1 ||
-      ValueOf(description.graphs[0].inputs, Role::kTokens) == kNone ||
-      ValueOf(description.graphs[0].outputs, Role::kLogits) == kNone) {
+Result<Program> Program::Build(const PackageDescription& description, const GraphInfo& graph,
+                               const std::byte* weights) {
+  if (!description.generation || graph.kind != GraphKind::kRows || graph.inputs.size() != 1) {
     return Fail(ErrorCode::kUnsupported, "the package is not a language model");
   }
-  const GraphInfo& graph = description.graphs[0];
   HEARTH_ASSIGN(const MemoryPlan plan, PlanMemory(graph));
   GraphContext context{graph, description.tensors, weights, plan.rows,
                        description.generation->context_length};
@@ -34,16 +32,28 @@ Result<Program> Program::Build(const PackageDescription& description, const std:
       instructions.back().outputs.emplace_back(&graph.values[id].name, *plan.rows[id]);
     }
   }
-  const std::optional<Rows>& logits = plan.rows[ValueOf(graph.outputs, Role::kLogits)];
-  if (!logits || logits->set != RowSet::kSampled || context.attention_layers == 0) {
+  std::vector<Rows> outputs;
+  for (const Port& port : graph.outputs) {
+    const std::optional<Rows>& rows = plan.rows[port.value];
+    if (!rows) return Fail(ErrorCode::kBadFile, "nothing makes an output of the graph");
+    outputs.push_back(*rows);
+  }
+  return Program{std::move(instructions),          plan.floats_per_row,
+                 plan.rows[graph.inputs[0].value], std::move(outputs),
+                 context.embedded_tokens,          std::move(context.pages),
+                 std::move(context.memory_pages)};
+}
+
+Status Program::CheckDecoder(bool reads_memory) const {
+  if (states || outputs.size() != 1 || logits().set != RowSet::kSampled || pages.layers.empty() ||
+      memory_pages.layers.empty() == reads_memory) {
     return Fail(ErrorCode::kBadFile, "the graph is not a decoder's");
   }
-  if (logits->width > context.embedded_tokens) {
+  if (logits().width > embedded_tokens) {
     return Fail(ErrorCode::kBadFile, "the graph has logits for {} tokens but embeds only {}",
-                logits->width, context.embedded_tokens);
+                logits().width, embedded_tokens);
   }
-  return Program{std::move(instructions), plan.floats_per_row, *logits, context.attention_layers,
-                 context.page_bytes};
+  return {};
 }
 
 }  // namespace hearth

@@ -1,4 +1,4 @@
-// A decoder's graph, checked and turned into operators with their memory planned.
+// A graph on rows, checked and turned into operators with their memory planned.
 #pragma once
 
 #include <memory>
@@ -22,13 +22,20 @@ struct Program {
 
   // `weights` is where the tensors' offsets count from. No weight is read. `description` must
   // outlast the result.
-  static Result<Program> Build(const PackageDescription& description, const std::byte* weights);
+  static Result<Program> Build(const PackageDescription& description, const GraphInfo& graph,
+                               const std::byte* weights);
+
+  // Refuses one that does not map tokens to logits, or that does or does not read a memory.
+  Status CheckDecoder(bool reads_memory) const;
+  const Rows& logits() const { return outputs[0]; }
 
   std::vector<Instruction> instructions;
   std::array<size_t, kRowSets> floats_per_row;
-  Rows logits;
-  int attention_layers;
-  PageBytes page_bytes;
+  std::optional<Rows> states;  // Its input, if that is an encoder's states instead of tokens.
+  std::vector<Rows> outputs;
+  int embedded_tokens;
+  PageLayout pages;
+  PageLayout memory_pages;
 };
 
 }  // namespace hearth

@@ -51,10 +51,13 @@ bool IsImplied(const Tensor& x) {
 }  // namespace
 
 Result<std::vector<NamedTensor>> RunModel(const std::shared_ptr<const Model>& model,
-                                          const OpContext& context,
+                                          std::string_view graph, const OpContext& context,
                                           std::span<const NamedTensor> inputs,
                                           const ValueObserver& observer) {
-  if (model->graph() != nullptr) return RunGraph(*model->graph(), context, inputs, observer);
+  if (model->program() == nullptr || !graph.empty()) {
+    HEARTH_ASSIGN(const TensorProgram* found, model->FindGraph(graph));
+    return RunGraph(*found, context, inputs, observer);
+  }
   const ModelInfo& info = model->info();
   const Tensor* ids = nullptr;
   for (const auto& [name, tensor] : inputs) {

@@ -10,9 +10,9 @@
 namespace hearth {
 
 // Runs any package once, and blocks. A fused decoder needs only its token ids, as [batch, length],
-// and gives the logits of every position.
+// and gives the logits of every position. `graph` may be empty unless the package has several.
 Result<std::vector<NamedTensor>> RunModel(const std::shared_ptr<const Model>& model,
-                                          const OpContext& context,
+                                          std::string_view graph, const OpContext& context,
                                           std::span<const NamedTensor> inputs,
                                           const ValueObserver& observer = nullptr);
 

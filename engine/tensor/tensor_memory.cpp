@@ -22,19 +22,20 @@ class TensorMemory::Blocks {
   Blocks(uint64_t limit, GrowthListener listener) : limit_(limit), listener_(std::move(listener)) {}
 
   uint64_t mapped() const { return mapped_; }
+  uint64_t used() const { return used_; }
 
   Result<Buffer> Take(size_t bytes) {
     std::unique_lock lock(mutex_);
     if (const auto fit = spare_.lower_bound(bytes);
         fit != spare_.end() && fit->first <= 2 * bytes) {
       used_ += fit->first;
-      peak_ = std::max(peak_, used_);
+      peak_ = std::max(peak_, used());
       return std::move(spare_.extract(fit).mapped());
     }
     if (bytes > limit_ - used_) {
       return Fail(ErrorCode::kResourceExhausted,
                   "a tensor of {} bytes does not fit: the memory limit is {}, and {} are in use",
-                  bytes, limit_, used_);
+                  bytes, limit_, used());
     }
     peak_ = std::max(peak_, used_ + bytes);
     while (!spare_.empty() && mapped_ + bytes > std::min(limit_, 2 * peak_)) {
@@ -69,7 +70,7 @@ class TensorMemory::Blocks {
   const GrowthListener listener_;
   std::mutex mutex_;
   std::multimap<size_t, Buffer> spare_;
-  uint64_t used_ = 0;
+  std::atomic<uint64_t> used_ = 0;
   std::atomic<uint64_t> mapped_ = 0;  // Used and spare.
   uint64_t peak_ = 0;
 };
@@ -78,6 +79,8 @@ TensorMemory::TensorMemory(uint64_t limit_bytes, GrowthListener listener)
     : blocks_(std::make_shared<Blocks>(limit_bytes, std::move(listener))) {}
 
 uint64_t TensorMemory::held_bytes() const { return blocks_->mapped(); }
+
+uint64_t TensorMemory::used_bytes() const { return blocks_->used(); }
 
 void TensorMemory::Trim(uint64_t spare_bytes) const { blocks_->Trim(spare_bytes); }
 

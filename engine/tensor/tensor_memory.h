@@ -27,6 +27,7 @@ class TensorMemory {
 
   // Of the blocks in use, and of those that are kept for reuse.
   uint64_t held_bytes() const;
+  uint64_t used_bytes() const;
 
   // Gives freed blocks back to the system, down to `spare_bytes`.
   void Trim(uint64_t spare_bytes) const;

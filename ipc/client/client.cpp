@@ -18,6 +18,8 @@ thread_local char last_error[2048];
 hearth_model_info ViewOf(const ModelInfo& model, hearth_client& client) {
   const TensorViews& inputs = client.tensors.emplace_back(model.inputs());
   const TensorViews& outputs = client.tensors.emplace_back(model.outputs());
+  std::vector<const char*>& languages = client.languages.emplace_back();
+  for (const std::string& code : model.languages()) languages.push_back(code.c_str());
   const Sampling& sampling = model.default_sampling();
   return {.name = model.name().c_str(),
           .content_hash = model.content_hash().c_str(),
@@ -44,7 +46,10 @@ hearth_model_info ViewOf(const ModelInfo& model, hearth_client& client) {
           .outputs = outputs.pointers(),
           .output_count = outputs.count(),
           .version = model.version(),
-          .read_only = model.read_only()};
+          .read_only = model.read_only(),
+          .transcribes = model.transcribes(),
+          .languages = languages.data(),
+          .language_count = languages.size()};
 }
 
 const hearth_model_info* RepliedModel(hearth_client& client) {
@@ -112,6 +117,7 @@ Outcome<void> Ask(hearth_client& client, Request request, int descriptor) {
   return client.session->Call(std::move(request), descriptor).map([&](Event reply) {
     client.reply = std::move(reply);
     client.tensors.clear();
+    client.languages.clear();
   });
 }
 

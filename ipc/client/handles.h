@@ -51,6 +51,7 @@ struct hearth_client {
   hearth::ipc::Event reply;
   hearth_daemon_status status;
   std::vector<const char*> loaded_models;
+  std::deque<std::vector<const char*>> languages;
   hearth::ipc::Views<hearth_app_status> apps;
   hearth::ipc::Views<hearth_model_info> models;
   hearth::ipc::Views<hearth_conversation> conversations;
@@ -62,13 +63,27 @@ struct hearth_client {
 struct hearth_request {
   hearth::ipc::Generate generate;
   std::map<std::string, hearth::ipc::Tensor> inputs;
+  hearth::ipc::Transcribe transcribe;
   hearth::ipc::Request envelope;  // Without its body.
+};
+
+struct hearth_stream {
+  std::shared_ptr<hearth::ipc::Session> session;
+  std::shared_ptr<hearth::ipc::Exchange> exchange;
+
+  // The latest event, and the C views that point into it.
+  hearth::ipc::Event received;
+  hearth_event event;
+  hearth_finish finish;
+  hearth_segment segment;
 };
 
 namespace hearth::ipc {
 
 // Makes one request, and keeps its reply in the client.
 Outcome<void> Ask(hearth_client& client, Request request, int descriptor = -1);
+
+Outcome<void> OpenStream(hearth_client& client, Request request, hearth_stream** stream);
 
 // Keeps `message` for hearth_last_error, and returns `code`.
 hearth_code Report(hearth_code code, const char* message) noexcept;

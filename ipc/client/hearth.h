@@ -172,6 +172,9 @@ typedef struct hearth_model_info {
   size_t output_count;
   uint32_t version;  // From 1, or 0 if it is read-only.
   bool read_only;    // It is served from the daemon's model_dir.
+  bool transcribes;
+  const char* const* languages;  // Their codes, if it transcribes.
+  size_t language_count;
 } hearth_model_info;
 
 // The daemon copies and verifies the package, and makes it that name's newest version. This process
@@ -300,7 +303,16 @@ typedef struct hearth_finish {
   uint64_t seed;           // Setting it repeats the answer.
   uint32_t dropped_turns;  // From the context, by this request.
   uint32_t dropped_tokens;
+  // Of a transcription. The language is empty if none was given and no speech was heard.
+  const char* language;
+  double audio_seconds;
 } hearth_finish;
+
+typedef struct hearth_segment {
+  double start_seconds;
+  double end_seconds;
+  const char* language;
+} hearth_segment;
 
 typedef struct hearth_event {
   const char* text;  // Whole UTF-8 characters, followed by a NUL. May be empty.
@@ -308,6 +320,9 @@ typedef struct hearth_event {
   const int32_t* tokens;
   size_t token_count;
   const hearth_finish* finish;  // Set on the last event only, which has no text or tokens.
+  // Of a transcription, where an event has one whole segment, or else only says how far it is.
+  const hearth_segment* segment;
+  double transcribed_seconds;
 } hearth_event;
 
 // Sends the request and returns without waiting for the daemon's answer.
@@ -323,6 +338,40 @@ void hearth_stream_cancel(hearth_stream* stream);
 
 // Cancels the request if it is still running.
 void hearth_stream_free(hearth_stream* stream);
+
+// ---- Speech. Of a request, only the model, the priority, the deadline and the following count.
+
+// A code such as "en" or "pt-BR". By default it is detected.
+hearth_code hearth_request_set_language(hearth_request* request, const char* code);
+// Into English.
+hearth_code hearth_request_set_translate(hearth_request* request, bool enabled);
+// Text that is taken to come before each 30 seconds: names and terms, spelled as they should be.
+hearth_code hearth_request_set_initial_prompt(hearth_request* request, const char* text,
+                                              size_t size);
+// Without them, a clip of up to 30 seconds is one segment.
+hearth_code hearth_request_set_timestamps(hearth_request* request, bool enabled);
+// Transcribe at each pause, rather than wait for 30 seconds of audio. It costs more computing.
+hearth_code hearth_request_set_live(hearth_request* request, bool enabled);
+
+// Starts a transcription of interleaved samples, which are HEARTH_INT16 or HEARTH_FLOAT32.
+hearth_code hearth_transcribe(hearth_client* client, const hearth_request* request,
+                              hearth_type sample_type, uint32_t sample_rate, uint32_t channels,
+                              hearth_stream** stream);
+
+// The audio may be cut anywhere. It blocks while the daemon is over a minute of audio behind, and
+// events then wait in the stream. It does nothing if the stream has ended, and an event says why.
+hearth_code hearth_stream_write_audio(hearth_stream* stream, const void* samples, size_t bytes);
+hearth_code hearth_stream_end_audio(hearth_stream* stream);
+
+// ---- For an app's own event loop. None of these blocks.
+//
+// When the descriptor is readable, call hearth_client_process. After that, and after any other call
+// on the client or its streams, take the events of each stream until it gives NULL.
+
+// It belongs to the client.
+int hearth_client_descriptor(const hearth_client* client);
+hearth_code hearth_client_process(hearth_client* client);
+hearth_code hearth_stream_poll(hearth_stream* stream, const hearth_event** event);
 
 #ifdef __cplusplus
 }

@@ -81,7 +81,21 @@ struct Request {
 struct Answer {
   std::string text;
   Tokens tokens;
-  hearth_finish finish = {};
+  hearth_finish finish = {};  // Its pointers last only as long as the stream.
+};
+
+// What is left empty is detected, or not used.
+struct SpeechRequest {
+  std::string model;
+  hearth_type sample_type = HEARTH_INT16;
+  uint32_t sample_rate = 16000;
+  uint32_t channels = 1;
+  std::string language = {};
+  bool translate = false;
+  std::string initial_prompt = {};
+  bool timestamps = true;
+  bool live = false;
+  hearth_priority priority = HEARTH_PRIORITY_NORMAL;
 };
 
 struct Input {
@@ -138,6 +152,24 @@ inline hearth_code Fill(hearth_request* to, const Request& from) {
   return code;
 }
 
+inline hearth_code Fill(hearth_request* to, const SpeechRequest& from) {
+  const std::string& prompt = from.initial_prompt;
+  for (const hearth_code code :
+       {hearth_request_set_language(to, from.language.c_str()),
+        hearth_request_set_translate(to, from.translate),
+        hearth_request_set_initial_prompt(to, prompt.data(), prompt.size()),
+        hearth_request_set_timestamps(to, from.timestamps), hearth_request_set_live(to, from.live),
+        hearth_request_set_priority(to, from.priority)}) {
+    if (code != HEARTH_OK) return code;
+  }
+  return HEARTH_OK;
+}
+
+inline Result<> Checked(hearth_code code) {
+  if (code != HEARTH_OK) return LastError(code);
+  return std::monostate();
+}
+
 }  // namespace internal
 
 class Stream {
@@ -149,6 +181,18 @@ class Stream {
     if (const auto code = hearth_stream_next(get(), &event)) return internal::LastError(code);
     return event;
   }
+
+  // Null if no event has arrived.
+  Result<const hearth_event*> Poll() {
+    const hearth_event* event = nullptr;
+    if (const auto code = hearth_stream_poll(get(), &event)) return internal::LastError(code);
+    return event;
+  }
+
+  Result<> WriteAudio(const void* samples, size_t bytes) {
+    return internal::Checked(hearth_stream_write_audio(get(), samples, bytes));
+  }
+  Result<> EndAudio() { return internal::Checked(hearth_stream_end_audio(get())); }
 
   // Reads to the end, and hands each piece of text to `on_text` as it arrives.
   Result<Answer> Collect(const TextCallback& on_text = nullptr) {
@@ -209,7 +253,7 @@ class Client {
   }
 
   Result<> RemoveModel(const std::string& name) {
-    return Checked(hearth_remove_model(get(), name.c_str()));
+    return internal::Checked(hearth_remove_model(get(), name.c_str()));
   }
 
   Result<std::vector<const hearth_conversation*>> ListConversations(const std::string& model = "") {
@@ -234,7 +278,7 @@ class Client {
   }
 
   Result<> DeleteConversation(const std::string& model, const std::string& id) {
-    return Checked(hearth_delete_conversation(get(), model.c_str(), id.c_str()));
+    return internal::Checked(hearth_delete_conversation(get(), model.c_str(), id.c_str()));
   }
 
   Result<Tokens> Tokenize(const std::string& model, const std::string& text) {
@@ -247,16 +291,18 @@ class Client {
     return Tokens(tokens, tokens + count);
   }
 
-  Result<Stream> Start(const Request& request) {
-    hearth_request* created = nullptr;
-    hearth_stream* stream = nullptr;
-    hearth_code code = hearth_request_new(request.model.c_str(), &created);
-    const internal::Handle<hearth_request> owner(created);
-    if (code == HEARTH_OK) code = internal::Fill(created, request);
-    if (code == HEARTH_OK) code = hearth_generate(get(), created, &stream);
-    if (code != HEARTH_OK) return internal::LastError(code);
-    return Stream(stream);
+  Result<Stream> Start(const Request& request) { return Open(request, hearth_generate); }
+
+  Result<Stream> Start(const SpeechRequest& speech) {
+    return Open(speech,
+                [&](hearth_client* client, hearth_request* request, hearth_stream** stream) {
+                  return hearth_transcribe(client, request, speech.sample_type, speech.sample_rate,
+                                           speech.channels, stream);
+                });
   }
+
+  int descriptor() const { return hearth_client_descriptor(get()); }
+  Result<> Process() { return internal::Checked(hearth_client_process(get())); }
 
   Result<Answer> Generate(const Request& request, const TextCallback& on_text = nullptr) {
     auto stream = Start(request);
@@ -283,9 +329,16 @@ class Client {
   hearth_client* get() const { return handle_.get(); }
 
  private:
-  static Result<> Checked(hearth_code code) {
+  template <class AnyRequest, class Begin>
+  Result<Stream> Open(const AnyRequest& request, const Begin& begin) {
+    hearth_request* created = nullptr;
+    hearth_stream* stream = nullptr;
+    hearth_code code = hearth_request_new(request.model.c_str(), &created);
+    const internal::Handle<hearth_request> owner(created);
+    if (code == HEARTH_OK) code = internal::Fill(created, request);
+    if (code == HEARTH_OK) code = begin(get(), created, &stream);
     if (code != HEARTH_OK) return internal::LastError(code);
-    return std::monostate();
+    return Stream(stream);
   }
 
   // These call a C function whose last parameters take its result.

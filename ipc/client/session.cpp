@@ -1,6 +1,7 @@
 #include "ipc/client/session.h"
 
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -47,12 +48,17 @@ Outcome<std::shared_ptr<Session>> Session::Connect(const std::string& requested_
 Session::~Session() {
   close(socket_);
   if (cancel_signal_ >= 0) close(cancel_signal_);
+  if (readiness_ >= 0) close(readiness_);
 }
 
 Outcome<void> Session::Greet() {
   cancel_signal_ = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  if (cancel_signal_ < 0) {
-    return Fail(HEARTH_ERROR_RESOURCE_EXHAUSTED, "cannot create an eventfd: " + LastCause());
+  readiness_ = epoll_create1(EPOLL_CLOEXEC);
+  epoll_event readable{.events = EPOLLIN};
+  if (cancel_signal_ < 0 || readiness_ < 0 ||
+      epoll_ctl(readiness_, EPOLL_CTL_ADD, socket_, &readable) != 0 ||
+      epoll_ctl(readiness_, EPOLL_CTL_ADD, cancel_signal_, &readable) != 0) {
+    return Fail(HEARTH_ERROR_RESOURCE_EXHAUSTED, "cannot create a descriptor: " + LastCause());
   }
   Request request;
   request.mutable_hello()->set_version(kProtocolVersion);
@@ -109,6 +115,35 @@ Outcome<Event> Session::Call(Request request, int descriptor) {
   });
 }
 
+Outcome<void> Session::Process() {
+  if (!broken_) Pump(-1, /*timeout_ms=*/0);
+  if (broken_) return tl::unexpected(*broken_);
+  return {};
+}
+
+Outcome<void> Session::SendAudio(Exchange& exchange, std::string_view pcm, bool last) {
+  if (exchange.audio_ended) return Fail(HEARTH_ERROR_INVALID_ARGUMENT, "the audio has ended");
+  exchange.audio_ended = last;
+  while (!broken_ && open_.contains(exchange.id) && (!pcm.empty() || last)) {
+    const std::string_view piece = pcm.substr(0, kAudioAheadBytes / 4);
+    if (!unsent_.empty() ||
+        exchange.sent_audio_bytes + piece.size() > exchange.taken_audio_bytes + kAudioAheadBytes) {
+      Pump();
+      continue;
+    }
+    pcm.remove_prefix(piece.size());
+    exchange.sent_audio_bytes += piece.size();
+    Request request;
+    request.set_id(exchange.id);
+    request.mutable_audio()->set_pcm(piece.data(), piece.size());
+    request.mutable_audio()->set_last(pcm.empty() && std::exchange(last, false));
+    static_cast<void>(AppendFrame(request, kMaxRequestBytes, unsent_));
+  }
+  // Half a frame would hold up a later cancel.
+  while (!unsent_.empty() && !broken_) Pump();
+  return {};
+}
+
 void Session::Cancel(Exchange& exchange) const {
   const int interrupted_errno = errno;
   exchange.cancel_wanted = true;
@@ -129,11 +164,11 @@ void Session::QueueCancel(uint64_t id) {
   static_cast<void>(AppendFrame(request, kMaxRequestBytes, unsent_));
 }
 
-void Session::Pump(int descriptor) {
+void Session::Pump(int descriptor, int timeout_ms) {
   // Cancels wait while a descriptor does, as Begin tells by the size whether it has gone.
   pollfd watched[] = {{socket_, static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT)},
                       {descriptor < 0 ? cancel_signal_ : -1, POLLIN}};
-  if (poll(watched, std::size(watched), -1) < 0) {
+  if (poll(watched, std::size(watched), timeout_ms) < 0) {
     if (errno != EINTR) Break(HEARTH_ERROR_IO, "cannot wait for the daemon: " + LastCause());
     return;
   }
@@ -184,6 +219,10 @@ void Session::Route(Event event) {
   }
   const auto found = open_.find(event.id());
   if (found == open_.end()) return;
+  if (event.progress().has_taken_bytes()) {
+    found->second->taken_audio_bytes = event.progress().taken_bytes();
+    return;
+  }
   const bool last = event.last();
   found->second->events.push_back(std::move(event));
   if (last) open_.erase(found);

@@ -33,6 +33,9 @@ struct Exchange {
   uint64_t id = 0;
   std::deque<Event> events;
   std::atomic<bool> cancel_wanted = false;
+  uint64_t sent_audio_bytes = 0;
+  uint64_t taken_audio_bytes = 0;
+  bool audio_ended = false;
 };
 
 // Belongs to one thread at a time, except for Cancel.
@@ -52,6 +55,17 @@ class Session {
   // Blocks for the next event. An Error event is returned as a Problem.
   Outcome<Event> Await(Exchange& exchange);
 
+  bool WouldWait(const Exchange& exchange) const {
+    return exchange.events.empty() && !broken_ && open_.contains(exchange.id);
+  }
+
+  // Readable when Process has something to do. That never blocks.
+  int descriptor() const { return readiness_; }
+  Outcome<void> Process();
+
+  // Blocks while the daemon has all that it takes.
+  Outcome<void> SendAudio(Exchange& exchange, std::string_view pcm, bool last);
+
   // Begins a request and waits for its last event.
   Outcome<Event> Call(Request request, int descriptor = -1);
 
@@ -67,7 +81,7 @@ class Session {
 
   // Waits until something can be sent, received or cancelled, and does that. Sending and receiving
   // go together because the daemon stops reading from a client that does not read.
-  void Pump(int descriptor = -1);
+  void Pump(int descriptor = -1, int timeout_ms = -1);
   void Send(int descriptor);
   void Receive();
   void Route(Event event);
@@ -75,6 +89,7 @@ class Session {
 
   int socket_;
   int cancel_signal_ = -1;  // An eventfd.
+  int readiness_ = -1;      // An epoll of those two.
   std::string path_;
   uint64_t last_id_ = 0;
   std::map<uint64_t, std::shared_ptr<Exchange>> open_;

@@ -1,19 +1,10 @@
-// The C functions that run a generation.
+// The C functions that start a generation, and read any stream.
+#include <algorithm>
 #include <utility>
 
 #include "ipc/client/handles.h"
 
 namespace ipc = hearth::ipc;
-
-struct hearth_stream {
-  std::shared_ptr<ipc::Session> session;
-  std::shared_ptr<ipc::Exchange> exchange;
-
-  // The latest event, and the C views that point into it.
-  ipc::Event received;
-  hearth_event event;
-  hearth_finish finish;
-};
 
 namespace {
 
@@ -31,16 +22,44 @@ const hearth_event* ReceivedEvent(hearth_stream& stream) {
                    .decode_tokens_per_second = finish.decode_tokens_per_second(),
                    .seed = finish.seed(),
                    .dropped_turns = finish.dropped_turns(),
-                   .dropped_tokens = finish.dropped_tokens()};
+                   .dropped_tokens = finish.dropped_tokens(),
+                   .language = finish.language().c_str(),
+                   .audio_seconds = finish.audio_seconds()};
+  const ipc::Segment& segment = output.segment();
+  stream.segment = {segment.start_seconds(), segment.end_seconds(), segment.language().c_str()};
+  const double transcribed = std::max({stream.event.transcribed_seconds, segment.end_seconds(),
+                                       stream.received.progress().transcribed_seconds()});
   stream.event = {.text = output.text().c_str(),
                   .text_size = output.text().size(),
                   .tokens = output.tokens().data(),
                   .token_count = static_cast<size_t>(output.tokens_size()),
-                  .finish = stream.received.has_finish() ? &stream.finish : nullptr};
+                  .finish = stream.received.has_finish() ? &stream.finish : nullptr,
+                  .segment = output.has_segment() ? &stream.segment : nullptr,
+                  .transcribed_seconds = transcribed};
   return &stream.event;
 }
 
+ipc::Outcome<void> TakeEvent(hearth_stream& stream, bool waits, const hearth_event** event) {
+  *event = nullptr;
+  while (waits || !stream.session->WouldWait(*stream.exchange)) {
+    auto received = stream.session->Await(*stream.exchange);
+    if (!received) return tl::unexpected(std::move(received.error()));
+    // A newer daemon may send kinds of event that this library does not know.
+    if (!received->has_output() && !received->has_finish() && !received->has_progress()) continue;
+    stream.received = std::move(*received);
+    *event = ReceivedEvent(stream);
+    break;
+  }
+  return {};
+}
+
 }  // namespace
+
+ipc::Outcome<void> ipc::OpenStream(hearth_client& client, Request request, hearth_stream** stream) {
+  return client.session->Begin(std::move(request)).map([&](auto exchange) {
+    *stream = new hearth_stream{client.session, std::move(exchange)};
+  });
+}
 
 hearth_code hearth_generate(hearth_client* client, const hearth_request* request,
                             hearth_stream** stream) {
@@ -48,23 +67,24 @@ hearth_code hearth_generate(hearth_client* client, const hearth_request* request
     *stream = nullptr;
     ipc::Request message = request->envelope;
     *message.mutable_generate() = request->generate;
-    return client->session->Begin(std::move(message)).map([&](auto exchange) {
-      *stream = new hearth_stream{client->session, std::move(exchange)};
-    });
+    return ipc::OpenStream(*client, std::move(message), stream);
   });
 }
 
 hearth_code hearth_stream_next(hearth_stream* stream, const hearth_event** event) {
-  return ipc::Enter({stream, event}, [&]() -> ipc::Outcome<void> {
-    // A newer daemon may send kinds of event that this library does not know.
-    do {
-      auto received = stream->session->Await(*stream->exchange);
-      if (!received) return tl::unexpected(std::move(received.error()));
-      stream->received = std::move(*received);
-    } while (!stream->received.has_output() && !stream->received.has_finish());
-    *event = ReceivedEvent(*stream);
-    return {};
-  });
+  return ipc::Enter({stream, event}, [&] { return TakeEvent(*stream, /*waits=*/true, event); });
+}
+
+hearth_code hearth_stream_poll(hearth_stream* stream, const hearth_event** event) {
+  return ipc::Enter({stream, event}, [&] { return TakeEvent(*stream, /*waits=*/false, event); });
+}
+
+int hearth_client_descriptor(const hearth_client* client) {
+  return client == nullptr ? -1 : client->session->descriptor();
+}
+
+hearth_code hearth_client_process(hearth_client* client) {
+  return ipc::Enter({client}, [&] { return client->session->Process(); });
 }
 
 void hearth_stream_cancel(hearth_stream* stream) {

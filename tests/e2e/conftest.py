@@ -1,25 +1,12 @@
 import json
-import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
 import onnx
 import pytest
 from decoders import decoder
-from harness import Daemon
+from harness import private_daemon
 
 DATA = Path(__file__).parents[1] / "data"
-
-
-@contextmanager
-def private_daemon(build_dir):
-    # Not pytest's tmp_path, whose names are too long for a socket.
-    with tempfile.TemporaryDirectory(prefix="hearth é ") as folder:
-        daemon = Daemon(build_dir.resolve() / "bin", Path(folder))
-        try:
-            yield daemon
-        finally:
-            daemon.stop()
 
 
 @pytest.fixture

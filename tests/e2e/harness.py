@@ -6,7 +6,9 @@ import random
 import re
 import shutil
 import subprocess
+import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 # Only so that a hang fails the test; nothing here measures time.
@@ -141,6 +143,17 @@ class Daemon:
         self.env["LD_LIBRARY_PATH"] = str(self.folder)
         self.folder.chmod(0o755)
         return self
+
+
+@contextmanager
+def private_daemon(build_dir):
+    # Not pytest's tmp_path, whose names are too long for a socket.
+    with tempfile.TemporaryDirectory(prefix="hearth é ") as folder:
+        daemon = Daemon(build_dir.resolve() / "bin", Path(folder))
+        try:
+            yield daemon
+        finally:
+            daemon.stop()
 
 
 def answer_of(client):

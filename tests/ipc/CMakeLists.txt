@@ -9,5 +9,8 @@ set_target_properties(c_client_check PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_compile_options(c_client_check PRIVATE -Wpedantic)
 
+hearth_program(speech_client_check SOURCES speech_client_check.c PRIVATE hearth_client)
+set_target_properties(speech_client_check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
 hearth_program(run_client_check SOURCES run_client_check.cpp PRIVATE hearth_client)
 set_target_properties(run_client_check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "engine/base/command_line.h"
+#include "tools/bench/graph.h"
 #include "tools/bench/logits.h"
 #include "tools/bench/report.h"
 
@@ -17,6 +18,7 @@ struct Arguments {
   bool json = false;
   std::string html;
   std::string logits;
+  std::string graph;
 };
 
 Status Sweep(BenchSetup setup, BenchReport& report) {
@@ -42,8 +44,10 @@ Result<ModelInfo> ReadInfo(const Path& package) {
 
 Status Run(Arguments arguments) {
   BenchSetup& setup = arguments.setup;
-  setup.threads = AvailableCpus();
   Workload& workload = arguments.workload;
+  if (!arguments.graph.empty()) {
+    return TimeGraph(setup, arguments.graph, workload.depth, arguments.json);
+  }
   if (!arguments.logits.empty()) {
     return WriteLogits(setup, workload.streams, arguments.logits, stdout);
   }
@@ -103,6 +107,7 @@ Result<int> Main(int argc, char** argv) {
   app.add_option("--kv-type", kv_type, "Instead of the package's")
       ->transform(CLI::IsMember({"f16", "q8", "f32"}, CLI::ignore_case));
   app.add_option("--kernel-set", setup.decoder.kernel_set, "Instead of the best for this CPU");
+  app.add_option("--graph", arguments.graph, "Time only this graph, on made-up inputs");
   app.add_flag("--profile", setup.profile, "Also give the time by operator");
   app.add_flag("--json", arguments.json, "Print one JSON value");
   app.add_option("--html", arguments.html, "Also sweep depth and streams, and write this page");

@@ -55,14 +55,14 @@ def ask_llama_server(length: int, _in_background: bool) -> float:
 
 
 def beside_a_prefill(title: str, ask: Ask, rounds: int) -> None:
-    idle = median([ask(SHORT, False) for _ in range(rounds + 1)][1:])
+    idle = [ask(SHORT, False) for _ in range(5 * rounds + 1)][1:]
     busy = []
     with ThreadPoolExecutor() as pool:
         long = pool.submit(ask, LONG, True)
         while not wait([long], timeout=random.uniform(1, 3)).done:
             busy.append(ask(SHORT, False))
-    waits = f"{median(busy):.2f} | {max(busy):.2f} | {len(busy)}"
-    print(f"| {title} | {idle:.2f} | {waits} | {long.result():.0f} |", flush=True)
+    waits = " | ".join(f"{median(each):.2f} | {max(each):.2f}" for each in (idle, busy))
+    print(f"| {title} | {waits} | {len(busy)} | {long.result():.0f} |", flush=True)
 
 
 def with_llama_server(program: Path, gguf: Path, rounds: int) -> None:
@@ -111,8 +111,8 @@ def main() -> None:
     parser.add_argument("--llama-server", type=Path)
     parser.add_argument("--gguf", type=Path)
     args = parser.parse_args()
-    print("| Seconds | Idle | Beside the prefill | At worst | Requests | The prefill |")
-    print("|---|---|---|---|---|---|")
+    print("| Seconds | Idle | At worst | Beside the prefill | At worst | Requests | The prefill |")
+    print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as state, daemon(args.package, Path(state)) as client:
         beside_a_prefill("Hearth", partial(ask_hearth, client), args.rounds)
     if args.llama_server:

@@ -14,6 +14,7 @@ struct ExternalCommand {
 inline constexpr ExternalCommand kExternalCommands[] = {
     {"bench", "Measure a package's speed, without a daemon"},
     {"run", "Run a package on .npy files, without a daemon"},
+    {"transcribe", "Turn speech in an audio file or on standard input into text"},
 };
 
 // If the arguments name such a subcommand, this process becomes its program, and returns an exit

@@ -63,6 +63,9 @@ Json Describe(const hearth_model_info& model) {
         {"min_p", Shortest(model.min_p)},
         {"repetition_penalty", Shortest(model.repetition_penalty)}}},
       {"end_tokens", client::Tokens(model.end_tokens, model.end_tokens + model.end_token_count)},
+      {"transcribes", model.transcribes},
+      {"languages",
+       std::vector<std::string>(model.languages, model.languages + model.language_count)},
       {"inputs", Describe({model.inputs, model.input_count})},
       {"outputs", Describe({model.outputs, model.output_count})}};
 }

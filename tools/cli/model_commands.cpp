@@ -80,6 +80,10 @@ int Show(client::Client& daemon, const Options& options) {
   }
   for (const hearth_tensor* output : std::span(model.outputs, model.output_count))
     PrintField("output", output->name);
+  if (model.transcribes) {
+    PrintField("transcribes",
+               fmt::to_string(fmt::join(std::span(model.languages, model.language_count), " ")));
+  }
   if (model.vocabulary_size == 0) return kExitSuccess;
   if (model.layers > 0) PrintField("layers", model.layers);
   PrintField("vocabulary", model.vocabulary_size);

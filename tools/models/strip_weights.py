@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Export a checkpoint with onnxruntime-genai, and keep the graph without the weights.
+"""Keep a checkpoint's graph without the weights.
 
-    strip_weights.py CHECKPOINT_FOLDER OUT.onnx        needs tests/requirements-full.txt
+    strip_weights.py CHECKPOINT_FOLDER OUT.onnx [--graph FILE]    needs tests/requirements-full.txt
 
+Without a graph, it exports one with onnxruntime-genai.
 Each initializer that equals one of the checkpoint's tensors, or its transpose, is replaced by a
 reference to that tensor's name. `hearth-convert OUT.onnx --weights model.safetensors` then needs
 neither PyTorch nor the exporter. The rest, such as the rotary tables, stays in the file.
@@ -70,8 +71,9 @@ def main() -> None:
     )
     parser.add_argument("checkpoint", type=Path)
     parser.add_argument("out", type=Path)
+    parser.add_argument("--graph", type=Path)
     args = parser.parse_args()
-    model = export(args.checkpoint)
+    model = onnx.load(args.graph) if args.graph else export(args.checkpoint)
     strip(model.graph, args.checkpoint)
     args.out.write_bytes(model.SerializeToString())
 

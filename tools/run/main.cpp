@@ -13,7 +13,7 @@ namespace hearth {
 namespace {
 
 struct Arguments {
-  std::string package, output_dir, dump_dir, kernel_set;
+  std::string package, graph, output_dir, dump_dir, kernel_set;
   std::vector<std::pair<std::string, std::string>> inputs;
   std::vector<std::string> comparisons, libraries;
   Tolerance tolerance = kFloatTolerance;
@@ -74,14 +74,15 @@ Status Run(const Arguments& arguments) {
   const ValueObserver dumper = [&](const NodeInfo&, const std::string& name, const Tensor& tensor) {
     return name.empty() ? Status() : dump.Write(name, tensor);
   };
-  HEARTH_ASSIGN(const auto outputs,
-                RunModel(model, context, inputs, arguments.dump_dir.empty() ? nullptr : dumper));
+  HEARTH_ASSIGN(const auto outputs, RunModel(model, arguments.graph, context, inputs,
+                                             arguments.dump_dir.empty() ? nullptr : dumper));
   for (const auto& [name, tensor] : outputs) {
     if (!arguments.output_dir.empty()) HEARTH_TRY(results.Write(name, tensor));
     fmt::print("{}: {}\n", Printable(name), Describe(tensor));
   }
   if (arguments.repeat > 0)
-    HEARTH_TRY(Time(arguments.repeat, [&] { return RunModel(model, context, inputs); }));
+    HEARTH_TRY(
+        Time(arguments.repeat, [&] { return RunModel(model, arguments.graph, context, inputs); }));
   Status verdict;
   for (const std::string& comparison : arguments.comparisons) {
     Status compared = CompareOutput(
@@ -96,6 +97,7 @@ Result<int> Main(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Runs a package on .npy files, in this process, without the daemon.", "hearth run");
   app.add_option("package", arguments.package, "A .hearth file")->required();
+  app.add_option("--graph", arguments.graph, "Which, if the package has several");
   AddPairs(app, "--input", "NAME=FILE.npy", arguments.inputs, "For each input");
   app.add_option("--output-dir", arguments.output_dir, "Write OUTPUT.npy here for each output");
   app.add_option("--compare", arguments.comparisons,

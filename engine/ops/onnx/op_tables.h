@@ -8,8 +8,9 @@
 
 namespace hearth {
 
-// Those that the converter makes of products and look-ups with constant weights.
+// Those that the converter makes of attention, and of products and look-ups with constant weights.
 namespace op {
+inline constexpr std::string_view kAttend = "hearth.Attend";
 inline constexpr std::string_view kConv = "hearth.Conv";
 inline constexpr std::string_view kDense = "hearth.Dense";
 inline constexpr std::string_view kLookup = "hearth.Lookup";
@@ -26,6 +27,7 @@ inline bool IsBranching(std::string_view name) { return name == op::kGate || nam
 // on, as PyTorch and ONNX Runtime always do. ONNX's tests of earlier opsets use the fraction.
 inline constexpr int kWholeCornersOpset = 19;
 
+std::span<const OpSpec> AttendOps();
 std::span<const OpSpec> AttentionOps();
 std::span<const OpSpec> BinaryOps();
 std::span<const OpSpec> BranchOps();

@@ -6,11 +6,12 @@
 namespace hearth {
 
 OperatorSet::OperatorSet() {
-  for (const auto table : {AttentionOps, BinaryOps,  BranchOps,  CastOps,     ContribAttentionOps,
-                           ConvOps,      EinsumOps,  GatherOps,  GenerateOps, MatMulOps,
-                           NormOps,      PackedOps,  PoolOps,    QuantizeOps, RearrangeOps,
-                           RecurrentOps, ReduceOps,  ReshapeOps, ResizeOps,   RotaryOps,
-                           ScanOps,      ScatterOps, SignalOps,  SoftmaxOps,  UnaryOps}) {
+  for (const auto table :
+       {AttendOps,  AttentionOps, BinaryOps,   BranchOps,    CastOps,      ContribAttentionOps,
+        ConvOps,    EinsumOps,    GatherOps,   GenerateOps,  MatMulOps,    NormOps,
+        PackedOps,  PoolOps,      QuantizeOps, RearrangeOps, RecurrentOps, ReduceOps,
+        ReshapeOps, ResizeOps,    RotaryOps,   ScanOps,      ScatterOps,   SignalOps,
+        SoftmaxOps, UnaryOps}) {
     for (const OpSpec& spec : table()) operations_[std::string(spec.name)] = {&spec, spec.run};
   }
 }

@@ -1,0 +1,178 @@
+#include "converter/plan_graphs.h"
+
+#include <algorithm>
+
+#include "converter/speech/speech_files.h"
+#include "converter/speech/speech_graphs.h"
+#include "engine/runtime/graph_run.h"
+#include "engine/runtime/speech_model.h"
+#include "engine/runtime/state_layout.h"
+
+namespace hearth {
+namespace {
+
+GenerationDefaults DefaultsFor(int vocabulary, GenerationDefaults defaults,
+                               const std::optional<CompiledText>& text) {
+  std::vector<TokenId>& ends = defaults.end_tokens;
+  if (text) ends.insert(ends.end(), text->end_tokens.begin(), text->end_tokens.end());
+  std::erase_if(ends, [&](TokenId id) { return id >= vocabulary; });
+  std::sort(ends.begin(), ends.end());
+  ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
+  return defaults;
+}
+
+void SetRoles(std::span<const Role> roles, std::span<Port> ports) {
+  for (size_t index = 0; index < ports.size(); ++index) ports[index].role = roles[index];
+}
+
+class Planner {
+ public:
+  Planner(bool several, std::span<const Path> folders, const CompileOptions& options,
+          Report& report)
+      : folders_(folders), options_(options), report_(report), planned_{PackagePlan(several)} {}
+
+  Planned Take() { return std::move(planned_); }
+
+  Status PlanOne(Graph source) {
+    HEARTH_ASSIGN(Compiled compiled, Compile(std::move(source), options_, report_));
+    if (!report_.ok()) return {};
+    planned_.references.push_back({"", std::move(compiled.reference)});
+    const Graph& graph = compiled.graph;
+    report_.parts = FindParts(graph);
+    if (report_.fused) {
+      HEARTH_TRY(planned_.plan.Add(graph, GraphKind::kRows, "decoder"));
+      return DescribeFusedDecoder(graph.values[graph.outputs[0]].rows->width);
+    }
+    HEARTH_TRY(planned_.plan.Add(graph, GraphKind::kTensors, "main"));
+    if (compiled.generic_decoder) HEARTH_TRY(DescribeGenericDecoder(*compiled.generic_decoder));
+    const GraphInfo& info = description().graphs[0];
+    for (const Port& port : info.inputs) {
+      report_.inputs.emplace_back(port.name, Describe(info.values[port.value]));
+    }
+    return CheckPrograms();
+  }
+
+  // The graphs that transcribe come first, so that theirs are the formats of shared weights.
+  Status PlanSeveral(const std::vector<NamedGraph>& sources) {
+    std::vector<Graph> compiled;
+    HEARTH_ASSIGN(const std::optional<SpeechInfo> speech, FindSpeech(sources));
+    CompileOptions options = options_;
+    if (speech && options.quantization == Quantization::kAuto)
+      options.quantization = Quantization::kQ8;
+    for (const auto& [name, graph] : sources) {
+      const size_t known = report_.problems.size();
+      HEARTH_ASSIGN(compiled.emplace_back(), CompilePart(graph, options, report_));
+      for (Problem& problem : std::span(report_.problems).subspan(known))
+        problem.reason += " (in " + name + ")";
+    }
+    if (!report_.ok()) return {};
+    if (speech) {
+      HEARTH_ASSIGN(planned_.references,
+                    PlanSpeech(sources, *speech, options, planned_.plan, report_));
+      HEARTH_TRY(AddText());
+    } else {
+      planned_.references = sources;
+    }
+    for (size_t index = 0; index < sources.size(); ++index) {
+      HEARTH_TRY(planned_.plan.Add(compiled[index], GraphKind::kTensors, sources[index].name));
+      report_.graphs.push_back(sources[index].name);
+      if (speech) SetSpeechRoles(sources[index].graph, description().graphs.back());
+      if (!speech) std::ranges::copy(FindParts(compiled[index]), std::back_inserter(report_.parts));
+    }
+    return report_.ok() ? CheckPrograms() : Status();
+  }
+
+ private:
+  PackageDescription& description() { return planned_.plan.description(); }
+
+  Result<std::optional<SpeechInfo>> FindSpeech(std::span<const NamedGraph> sources) {
+    if (!HasSpeechGraphs(sources)) return std::nullopt;
+    HEARTH_ASSIGN(std::optional<SpeechInfo> speech, ReadSpeechFiles(folders_));
+    if (speech) return speech;
+    report_.warnings.push_back(
+        fmt::format("there is no tokenizer.json of Whisper's in {} or the folder above, so the "
+                    "package runs its graphs, but does not transcribe",
+                    folders_[0].string()));
+    return std::nullopt;
+  }
+
+  Status AddText() {
+    HEARTH_ASSIGN(planned_.text, CompileText(folders_));
+    if (planned_.text) {
+      description().text = planned_.text->bytes;
+      std::ranges::copy(planned_.text->warnings, std::back_inserter(report_.warnings));
+    } else {
+      report_.warnings.push_back(
+          fmt::format("there is no tokenizer.json in {} or the folder above, so the package takes "
+                      "only token ids",
+                      folders_[0].string()));
+    }
+    return {};
+  }
+
+  Status DescribeGeneration(int vocabulary, KvType kv_type) {
+    HEARTH_TRY(AddText());
+    // Only now does a broken file matter.
+    HEARTH_ASSIGN(const ModelConfig config, ReadModelConfig(folders_));
+    description().generation = {report_.context_length, kv_type,
+                                DefaultsFor(vocabulary, config.defaults, planned_.text)};
+    return {};
+  }
+
+  void NoteKvBytes(const Program& decoder, KvType type) {
+    report_.kv_bytes_per_token = decoder.pages.bytes[static_cast<int>(type)] / kPageTokens;
+  }
+
+  Status DescribeFusedDecoder(int vocabulary) {
+    const KvType kv_type = KvTypeFor(options_.quantization);
+    HEARTH_TRY(DescribeGeneration(vocabulary, kv_type));
+    HEARTH_ASSIGN(const Program program,
+                  Program::Build(description(), description().graphs[0], nullptr));
+    NoteKvBytes(program, kv_type);
+    return program.CheckDecoder(/*reads_memory=*/false);
+  }
+
+  Status DescribeGenericDecoder(const GenericDecoder& decoder) {
+    HEARTH_TRY(DescribeGeneration(decoder.vocabulary_size, KvType::kF32));
+    description().generation->vocabulary_size = decoder.vocabulary_size;
+    description().generation->states = decoder.states;
+    SetRoles(decoder.inputs, description().graphs[0].inputs);
+    SetRoles(decoder.outputs, description().graphs[0].outputs);
+    HEARTH_ASSIGN(const StateLayout layout, StateLayout::Of(decoder.states));
+    report_.kv_bytes_per_token = layout.empty() ? 0 : layout.page_bytes() / kPageTokens;
+    return {};
+  }
+
+  Status CheckPrograms() {
+    const std::vector<GraphInfo>& graphs = description().graphs;
+    std::vector<TensorProgram> programs(graphs.size());
+    std::vector<const TensorProgram*> built(graphs.size());
+    for (size_t index = 0; index < graphs.size(); ++index) {
+      if (graphs[index].kind != GraphKind::kTensors) continue;
+      HEARTH_ASSIGN(programs[index],
+                    TensorProgram::Build(graphs[index], options_.operators, nullptr));
+      built[index] = &programs[index];
+    }
+    if (!description().speech) return {};
+    HEARTH_ASSIGN(const SpeechModel speech, SpeechModel::Build(description(), built, nullptr));
+    if (speech.fused) NoteKvBytes(speech.fused->decoder, speech.generation.kv_type);
+    return {};
+  }
+
+  const std::span<const Path> folders_;
+  const CompileOptions& options_;
+  Report& report_;
+  Planned planned_;
+};
+
+}  // namespace
+
+Result<Planned> PlanGraphs(std::vector<NamedGraph> sources, std::span<const Path> folders,
+                           const CompileOptions& options, Report& report) {
+  Planner planner(sources.size() > 1, folders, options, report);
+  HEARTH_TRY(sources.size() > 1 ? planner.PlanSeveral(sources)
+                                : planner.PlanOne(std::move(sources[0].graph)));
+  return planner.Take();
+}
+
+}  // namespace hearth

@@ -1,0 +1,30 @@
+// AVX-512, where a panel is one register.
+#pragma once
+
+#include <immintrin.h>
+
+#include "engine/kernels/common/vector.h"
+
+namespace hearth::kernels {
+
+// The conversions take a full mask because GCC 12 warns of its own unmasked ones.
+struct Avx512 : Vectors<64, 32> {
+  static constexpr __mmask16 kAll = 0xFFFF;
+
+  HEARTH_INLINE static Float Fma(Float a, Float b, Float c) { return _mm512_fmadd_ps(a, b, c); }
+
+  HEARTH_INLINE static Float LoadHalves(const Half* from) {
+    return _mm512_maskz_cvtph_ps(kAll, Load<__m256i>(from));
+  }
+
+  HEARTH_INLINE static Float LoadBytes(const int8_t* from) {
+    return __builtin_convertvector(As<Int>(_mm512_maskz_cvtepi8_epi32(kAll, Load<__m128i>(from))),
+                                   Float);
+  }
+
+  HEARTH_INLINE static void StoreHalves(Float x, Half* to) {
+    Store(_mm512_maskz_cvtps_ph(kAll, x, _MM_FROUND_TO_NEAREST_INT), to);
+  }
+};
+
+}  // namespace hearth::kernels

@@ -1,0 +1,60 @@
+// Attention's results over some spans of positions, for a few queries, in memory of the caller's.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/kernels/kernel_set.h"
+
+namespace hearth {
+
+// Far above any real model's; they bound the scratch memory that a package can ask for.
+inline constexpr int kMaxHeads = 1024;
+inline constexpr int kMaxHeadSize = 1024;
+
+struct Partials {
+  std::byte* data;
+  int head_size;
+
+  // A query has a PartialAttention in a cache line of its own, and then its output.
+  static size_t QueryBytes(int head_size) {
+    return kCacheLineBytes + RoundUp(head_size, kValuePadding) * sizeof(float);
+  }
+  PartialAttention& Totals(int query) const {
+    return *reinterpret_cast<PartialAttention*>(data + query * QueryBytes(head_size));
+  }
+  float* Output(int query) const {
+    return reinterpret_cast<float*>(data + query * QueryBytes(head_size) + kCacheLineBytes);
+  }
+
+  // Takes in a later span. A query that saw nothing has a sum of zero.
+  void Fold(const Partials& later, int queries) const {
+    for (int query = 0; query < queries; ++query) {
+      const PartialAttention& part = later.Totals(query);
+      PartialAttention& result = Totals(query);
+      const float* from = later.Output(query);
+      float* to = Output(query);
+      if (part.sum == 0) continue;
+      if (result.sum == 0) {
+        result = part;
+        std::copy_n(from, head_size, to);
+        continue;
+      }
+      const float maximum = std::max(result.maximum, part.maximum);
+      const float kept = std::exp(result.maximum - maximum);
+      const float added = std::exp(part.maximum - maximum);
+      result = {maximum, result.sum * kept + part.sum * added};
+      for (int i = 0, end = head_size; i < end; ++i) to[i] = to[i] * kept + from[i] * added;
+    }
+  }
+
+  // `sink`, if any, is a score whose weight goes to no value.
+  void Finish(int query, const float* sink, float* out) const {
+    const auto [maximum, sum] = Totals(query);
+    const float inverse = 1 / (sum + (sink == nullptr ? 0 : std::exp(*sink - maximum)));
+    const float* from = Output(query);
+    for (int i = 0, end = head_size; i < end; ++i) out[i] = from[i] * inverse;
+  }
+};
+
+}  // namespace hearth

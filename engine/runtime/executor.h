@@ -1,0 +1,32 @@
+// Runs a Program.
+#pragma once
+
+#include <memory>
+
+#include "engine/runtime/model.h"
+#include "engine/runtime/program.h"
+
+namespace hearth {
+
+// The memory of a program's steps.
+class Workspace {
+ public:
+  static Result<Workspace> Allocate(const Program& program, const StepSetup& setup);
+
+  std::array<float*, kRowSets> arenas() const {
+    return {reinterpret_cast<float*>(arenas_[0].data()),
+            reinterpret_cast<float*>(arenas_[1].data())};
+  }
+  std::byte* scratch() const { return scratch_.data(); }
+
+ private:
+  Buffer scratch_;
+  std::array<Buffer, kRowSets> arenas_;
+};
+
+// The program has passed CheckDecoder. Of `options`, only the profile and the observer count.
+Result<std::unique_ptr<Decoder>> CreateExecutor(std::shared_ptr<const Program> program,
+                                                const StepSetup& setup,
+                                                const DecoderOptions& options);
+
+}  // namespace hearth

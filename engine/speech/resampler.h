@@ -1,0 +1,43 @@
+// From an app's PCM, in pieces of any size, to one channel at kSampleRate.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/base/file.h"
+#include "engine/base/result.h"
+
+struct soxr;
+
+namespace hearth {
+
+inline constexpr uint32_t kLowestSampleRate = 4000;
+inline constexpr uint32_t kHighestSampleRate = 384000;
+inline constexpr uint32_t kMaxChannels = 32;
+
+// Little-endian and interleaved.
+struct PcmFormat {
+  uint32_t rate;
+  uint32_t channels;
+  bool floats;  // 32 bits, from -1 to 1. Else 16-bit integers.
+
+  size_t frame_bytes() const { return size_t{channels} * (floats ? 4 : 2); }
+};
+
+class Resampler {
+ public:
+  static Result<Resampler> Create(const PcmFormat& format);
+
+  const PcmFormat& format() const { return format_; }
+
+  // Takes whole frames. With `last`, it also gives what its filter still holds.
+  Result<std::vector<float>> Convert(Bytes frames, bool last);
+
+ private:
+  explicit Resampler(const PcmFormat& format) : format_(format) {}
+
+  PcmFormat format_;
+  std::shared_ptr<soxr> filter_;  // Null if the rate is right.
+};
+
+}  // namespace hearth

@@ -1,0 +1,153 @@
+#include "engine/speech/window.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/generate/sampler.h"
+#include "engine/speech/features.h"
+
+namespace hearth {
+namespace {
+
+// Each attempt after one that loops is this much hotter, up to 1.
+constexpr int kRetries = 5;
+constexpr float kTemperatureStep = 1.0f / kRetries;
+
+// The thresholds of OpenAI's own transcriber.
+constexpr float kNoSpeechProbability = 0.6f;
+constexpr double kDoubtfulLogProbability = -1;
+
+}  // namespace
+
+Window::Window(const SpeechModel& model, WindowTask task, std::span<const float> samples,
+               bool closes, const OpContext& context, PagePool& pages)
+    : model_(model),
+      ids_(model.info.tokens),
+      task_(std::move(task)),
+      bounds_{static_cast<int>(samples.size()), closes},
+      loudness_(samples),
+      context_(context),
+      pages_(pages),
+      chooser_(model.info, *context.kernels) {
+  // Only they can say where the next window starts.
+  task_.timestamps = task_.timestamps || !closes;
+}
+
+Result<std::unique_ptr<Window>> Window::Start(const SpeechModel& model, WindowTask task,
+                                              std::span<const float> samples, bool closes,
+                                              const OpContext& context, PagePool& pages) {
+  std::unique_ptr<Window> window(
+      new Window(model, std::move(task), samples, closes, context, pages));
+  // The model expects speech within a second, and would misplace any that came much later.
+  const Loudness& loudness = window->loudness_;
+  if (const int skipped = loudness.silent() ? window->bounds_.samples : loudness.QuietStart()) {
+    window->result_ = {.advance = skipped};
+    return window;
+  }
+  HEARTH_ASSIGN(Tensor features, LogMelFeatures(samples, model.info.mel_bins, context));
+  const NamedTensor input{model.encoder->inputs[0].name, std::move(features)};
+  HEARTH_ASSIGN(window->encoding_, GraphRun::Start(*model.encoder, context, {&input, 1}));
+  return window;
+}
+
+Status Window::Step() {
+  if (encoding_) return Encode();
+  if (prepared_) return no_speech_ ? Decode() : Listen();
+  HEARTH_ASSIGN(prepared_, decoder_->Prepare());
+  return {};
+}
+
+Status Window::Encode() {
+  if (!encoding_->done()) return encoding_->Step();
+  HEARTH_ASSIGN(const auto outputs, encoding_->Outputs());
+  encoding_.reset();
+  const Tensor& states = outputs[0].tensor;
+  HEARTH_REQUIRE(HeldAs(states.type()) == ElementType::kFloat32 &&
+                     states.shape() == Shape({1, kWindowStates, model_.info.state_width}),
+                 "the encoder gave {}", Describe(states));
+  if (model_.fused) {
+    HEARTH_ASSIGN(decoder_, CreateFusedWindowDecoder(model_, states, context_, pages_));
+  } else {
+    decoder_ = CreateGraphWindowDecoder(model_, states, context_);
+  }
+  return {};
+}
+
+// The start token alone says whether there is speech, and in which language.
+Status Window::Listen() {
+  HEARTH_ASSIGN(const std::span<float> logits, decoder_->Feed({&ids_.start, 1}));
+  fed_ = 1;
+  no_speech_ = chooser_.NoSpeechProbability(logits);
+  if (*no_speech_ > kNoSpeechProbability && loudness_.steady()) {
+    result_ = {.advance = bounds_.samples};
+    return {};
+  }
+  if (task_.language == nullptr && !model_.info.languages.empty()) {
+    task_.language = &chooser_.LikeliestLanguage(logits);
+  }
+  Prompt();
+  return {};
+}
+
+void Window::Prompt() {
+  unfed_.clear();
+  if (fed_ > 1 || !task_.prompt.empty() || model_.info.languages.empty()) {
+    decoder_->Restart();
+    fed_ = 0;
+    if (!task_.prompt.empty()) unfed_.push_back(ids_.previous);
+    unfed_.insert(unfed_.end(), task_.prompt.begin(), task_.prompt.end());
+    unfed_.push_back(ids_.start);
+  }
+  if (task_.language != nullptr) {
+    unfed_.push_back(task_.language->token);
+    unfed_.push_back(task_.translate ? ids_.translate : ids_.transcribe);
+  }
+  if (!task_.timestamps) unfed_.push_back(ids_.no_timestamps);
+  chosen_.clear();
+  log_probability_ = 0;
+}
+
+Status Window::Decode() {
+  const int count = std::min(kMostFedTokens, static_cast<int>(unfed_.size()));
+  HEARTH_ASSIGN(const std::span<float> logits, decoder_->Feed(std::span(unfed_).first(count)));
+  fed_ += count;
+  unfed_.erase(unfed_.begin(), unfed_.begin() + count);
+  if (!unfed_.empty()) return {};
+  HEARTH_ASSIGN(const auto choice, chooser_.Choose(logits, chosen_, task_.timestamps,
+                                                   static_cast<float>(attempt_) * kTemperatureStep,
+                                                   RandomDraw(attempt_, chosen_.size())));
+  log_probability_ += std::log(choice.probability);
+  if (choice.token == ids_.end) {
+    Conclude(/*ended=*/true);
+    return {};
+  }
+  chosen_.push_back(choice.token);
+  unfed_ = {choice.token};
+  if (fed_ == model_.generation.context_length || FindLoop(chosen_, ids_))
+    Conclude(/*ended=*/false);
+  return {};
+}
+
+bool Window::HeardNoSpeech() const {
+  return no_speech_ > kNoSpeechProbability &&
+         log_probability_ / static_cast<double>(chosen_.size() + 1) < kDoubtfulLogProbability;
+}
+
+void Window::Conclude(bool ended) {
+  if (HeardNoSpeech()) {
+    result_ = {.advance = bounds_.samples};
+    return;
+  }
+  const std::optional<size_t> loop = FindLoop(chosen_, ids_);
+  chosen_.resize(loop.value_or(chosen_.size()));
+  const bool may_retry = !task_.timestamps || (loop && attempt_ < kRetries);
+  result_ = Interpret(chosen_, ended, ids_, bounds_, loudness_);
+  if (!result_ && !may_retry)
+    result_ = Interpret(chosen_, /*ended=*/true, ids_, bounds_, loudness_);
+  if (result_) return;
+  if (task_.timestamps) ++attempt_;
+  task_.timestamps = true;
+  Prompt();
+}
+
+}  // namespace hearth

@@ -1,0 +1,34 @@
+// A transcript's text, in each format, as its segments come.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ipc/client/hearth.h"
+
+namespace hearth {
+
+enum class TranscriptFormat { kText, kJson, kSrt, kVtt };
+
+class Transcript {
+ public:
+  explicit Transcript(TranscriptFormat format) : format_(format) {}
+
+  // Each gives what can be written now. JSON comes whole, at the end.
+  std::string Add(const hearth_event& event);
+  std::string End(const hearth_finish& finish) const;
+
+ private:
+  struct Segment {
+    double start;
+    double end;
+    std::string text;
+    std::vector<int32_t> tokens;
+  };
+
+  TranscriptFormat format_;
+  int count_ = 0;
+  std::vector<Segment> segments_;  // Only for JSON.
+};
+
+}  // namespace hearth
