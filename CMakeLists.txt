@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(Hearth VERSION 0.1.0 LANGUAGES C CXX)
 
+option(HEARTH_BUILD_CONVERTER "Build hearth-convert and hearth pull, which the tests need" ON)
 option(HEARTH_BUILD_TESTS "Build the tests" ON)
 option(HEARTH_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -17,11 +18,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+include(GNUInstallDirs)
 include(tools/cmake/Dependencies.cmake)
 include(tools/cmake/Targets.cmake)
 
 add_subdirectory(engine)
-add_subdirectory(converter)
+if(HEARTH_BUILD_CONVERTER)
+  add_subdirectory(converter)
+endif()
 add_subdirectory(ipc)
 add_subdirectory(daemon)
 add_subdirectory(tools)
@@ -29,3 +33,6 @@ if(HEARTH_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(tools/cmake/Install.cmake)
+include(tools/cmake/Debs.cmake)

@@ -6,7 +6,7 @@ hearth_protobuf(hearth_onnx_schema ${onnx_root} onnx/onnx.proto)
 hearth_protobuf(hearth_onnx_newer_schema ${PROJECT_SOURCE_DIR} converter/onnx/newer_fields.proto)
 
 hearth_library(hearth_converter
-  SOURCES compile.cpp convert.cpp describe.cpp generic_decoder.cpp model_config.cpp model_files.cpp
+  SOURCES compile.cpp convert.cpp describe.cpp embedding.cpp generic_decoder.cpp model_config.cpp model_files.cpp
           operator_list.cpp package_plan.cpp plan_graphs.cpp report.cpp source_program.cpp verify.cpp
           graph/constant.cpp graph/graph.cpp graph/kv_state.cpp graph/matrix.cpp graph/rewriter.cpp
           graph/sample_inputs.cpp
@@ -23,7 +23,7 @@ hearth_library(hearth_converter
           quantize/formats.cpp quantize/pack.cpp quantize/scale_search.cpp
           speech/speech_files.cpp speech/speech_graphs.cpp
   PUBLIC hearth_runtime
-  PRIVATE hearth_convert_text hearth_onnx_newer_schema hearth_onnx_schema hearth_speech
+  PRIVATE hearth_convert_text hearth_onnx_newer_schema hearth_onnx_schema hearth_check
           nlohmann_json::nlohmann_json)
 # Without trapping maths the compiler may vectorize the search's clamps. No result changes.
 set_source_files_properties(quantize/scale_search.cpp PROPERTIES

@@ -7,6 +7,7 @@
 #include "converter/passes/passes.h"
 #include "converter/plan_graphs.h"
 #include "engine/base/thread_pool.h"
+#include "engine/check/known_answers.h"
 #include "engine/kernels/kernel_set.h"
 #include "engine/package/package_writer.h"
 #include "engine/runtime/graph_run.h"
@@ -48,11 +49,9 @@ class Conversion {
 
   Report Run() {
     const std::pair<std::string_view, Status (Conversion::*)()> steps[] = {
-        {stage::kImport, &Conversion::Import},
-        {stage::kPackage, &Conversion::Plan},
-        {stage::kPackage, &Conversion::Write},
-        {stage::kVerify, &Conversion::VerifyWritten},
-        {stage::kPackage, &Conversion::Commit}};
+        {stage::kImport, &Conversion::Import},        {stage::kPackage, &Conversion::Plan},
+        {stage::kPackage, &Conversion::Write},        {stage::kVerify, &Conversion::VerifyWritten},
+        {stage::kPackage, &Conversion::StoreAnswers}, {stage::kPackage, &Conversion::Commit}};
     for (const auto& [stage, step] : steps) {
       if (const Status done = (this->*step)(); !done) {
         report_.problems.push_back({.stage = stage, .reason = done.error().message});
@@ -115,13 +114,31 @@ class Conversion {
 
   Status VerifyWritten() {
     if (!options_.verify || !written_) return {};
-    const OpContext fastest{&SupportedKernelSets().front(), &threads_, context_.memory};
     for (const NamedGraph& reference : planned_.references) {
-      HEARTH_TRY(VerifyPackage(reference, written_->DescriptorPath(), operators_, fastest,
+      HEARTH_TRY(VerifyPackage(reference, written_->DescriptorPath(), operators_, Fastest(),
                                *options_.verify, report_));
     }
     return {};
   }
+
+  // A graph may fail on made-up inputs, or need much memory for them. It then has none.
+  Status StoreAnswers() {
+    std::optional<KnownAnswers>& known = planned_.plan.description().known_answers;
+    if (!written_ || !known) return {};
+    HEARTH_ASSIGN(const auto model, Model::Load(written_->DescriptorPath(), &operators_));
+    constexpr uint64_t kMostTensorBytes = 512 << 20;
+    OpContext context = Fastest();
+    context.memory = TensorMemory(kMostTensorBytes);
+    PagePool pages;
+    AnswerRun run(model, pages);
+    while (!run.done()) {
+      if (!run.Step(context)) return {};
+    }
+    known->values = run.answers();
+    return RewriteMetadata(*written_, planned_.plan.description());
+  }
+
+  OpContext Fastest() { return {&SupportedKernelSets().front(), &threads_, context_.memory}; }
 
   Status Commit() { return written_ ? written_->Commit() : Status(); }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "converter/convert.h"
+#include "converter/model_files.h"
 #include "converter/operator_list.h"
 #include "converter/progress_bar.h"
 #include "engine/base/command_line.h"
@@ -74,7 +75,7 @@ Result<int> Main(int argc, char** argv) {
   std::vector<std::string> weights, libraries;
   Pairs bindings, shapes;
   VerifyOptions verify_options;
-  bool check = false, verify = false, json = false;
+  bool check = false, lists_files = false, verify = false, json = false;
   ConvertOptions options;
   CLI::App app("Converts an ONNX model into a Hearth package, or says why it cannot.",
                "hearth-convert");
@@ -82,6 +83,7 @@ Result<int> Main(int argc, char** argv) {
   app.add_option("-o,--output", output, "The package to write");
   auto* checks =
       app.add_flag("--check", check, "Only report; write no package, and need no weights");
+  app.add_flag("--list-files", lists_files, "Only print which of a folder's graphs would be read");
   app.add_option("--quant", quantization,
                  "auto keeps quantized weights and gives a language model's float ones q8; f32 is "
                  "the precise mode")
@@ -114,7 +116,7 @@ Result<int> Main(int argc, char** argv) {
       },
       "Print the operators that are implemented");
   app.callback([&] {
-    if (!check && output.empty()) throw CLI::RequiredError("--output or --check");
+    if (!check && !lists_files && output.empty()) throw CLI::RequiredError("--output or --check");
     for (const auto& [name, text] : shapes) {
       const std::optional<Shape> shape = ParseShape(text);
       if (!shape) throw CLI::ValidationError("--input-shape", text + " is not a list of sizes");
@@ -126,6 +128,11 @@ Result<int> Main(int argc, char** argv) {
       "model.onnx --check");
   if (const auto status = Parse(app, argc, argv)) return *status;
 
+  if (lists_files) {
+    HEARTH_ASSIGN(const ModelFiles files, FindModelFiles(source, options.variant, {}));
+    for (const Path& graph : files.graphs) fmt::print("{}\n", graph.string());
+    return 0;
+  }
   options.source = source;
   if (!check) options.output = output;
   options.weights = {{weights.begin(), weights.end()}, {bindings.begin(), bindings.end()}};

@@ -1,7 +1,11 @@
 #include "converter/plan_graphs.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "converter/embedding.h"
+#include "converter/graph/sample_inputs.h"
+#include "converter/source_program.h"
 #include "converter/speech/speech_files.h"
 #include "converter/speech/speech_graphs.h"
 #include "engine/runtime/graph_run.h"
@@ -39,13 +43,15 @@ class Planner {
     planned_.references.push_back({"", std::move(compiled.reference)});
     const Graph& graph = compiled.graph;
     report_.parts = FindParts(graph);
+    ExpectAnswers(graph, report_.generates ? "" : "main");
     if (report_.fused) {
       HEARTH_TRY(planned_.plan.Add(graph, GraphKind::kRows, "decoder"));
       return DescribeFusedDecoder(graph.values[graph.outputs[0]].rows->width);
     }
     HEARTH_TRY(planned_.plan.Add(graph, GraphKind::kTensors, "main"));
     if (compiled.generic_decoder) HEARTH_TRY(DescribeGenericDecoder(*compiled.generic_decoder));
-    const GraphInfo& info = description().graphs[0];
+    GraphInfo& info = description().graphs[0];
+    if (!report_.generates) HEARTH_TRY(DescribeEmbedding(graph, info));
     for (const Port& port : info.inputs) {
       report_.inputs.emplace_back(port.name, Describe(info.values[port.value]));
     }
@@ -70,7 +76,9 @@ class Planner {
       HEARTH_ASSIGN(planned_.references,
                     PlanSpeech(sources, *speech, options, planned_.plan, report_));
       HEARTH_TRY(AddText());
+      ExpectAnswers(planned_.references[0].graph, planned_.references[0].name);
     } else {
+      ExpectAnswers(compiled[0], sources[0].name);
       planned_.references = sources;
     }
     for (size_t index = 0; index < sources.size(); ++index) {
@@ -84,6 +92,43 @@ class Planner {
 
  private:
   PackageDescription& description() { return planned_.plan.description(); }
+
+  // Leaves their place. `name` is that of the graph that takes made-up inputs, if one does.
+  void ExpectAnswers(const Graph& graph, const std::string& name) {
+    // Where values are rounded, the least difference between two CPUs grows to that rounding's.
+    const bool quantizes = report_.transcribes
+                               ? options_.quantization != Quantization::kF32
+                               : std::ranges::any_of(graph.values, [](const Value& value) {
+                                   return value.format.has_value();
+                                 });
+    const bool is_precise = !quantizes && !RoundsValues(graph);
+    KnownAnswers known{
+        name, {}, is_precise ? 0.01f : 0.25f, std::vector<float>(kKnownAnswers, NAN)};
+    const std::map<ValueId, Shape> shapes = SampleShapes(graph);
+    for (const ValueId id : name.empty() ? std::vector<ValueId>() : graph.inputs) {
+      if (!shapes.contains(id)) return;
+      known.inputs.push_back(SampleRuleFor(graph, id, shapes.at(id)));
+    }
+    const auto is_random = [&](const Node& node) {
+      const Result<CheckedNode> checked = options_.operators.Check(node);
+      return checked && !checked->repeatable();
+    };
+    if (std::ranges::none_of(graph.nodes, is_random))
+      description().known_answers = std::move(known);
+  }
+
+  Status DescribeEmbedding(const Graph& graph, GraphInfo& info) {
+    HEARTH_ASSIGN(description().embedding, FindEmbedding(graph, folders_, info.inputs, report_));
+    const std::optional<EmbeddingInfo>& embedding = description().embedding;
+    if (!embedding) return {};
+    report_.embedding_width = embedding->width;
+    report_.context_length = embedding->max_tokens;
+    const size_t warnings = report_.warnings.size();
+    HEARTH_TRY(AddText());
+    // They are about chats, and about the saved truncation, which `max_tokens` stands for.
+    report_.warnings.resize(warnings);
+    return {};
+  }
 
   Result<std::optional<SpeechInfo>> FindSpeech(std::span<const NamedGraph> sources) {
     if (!HasSpeechGraphs(sources)) return std::nullopt;

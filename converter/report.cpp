@@ -106,6 +106,9 @@ std::string SummaryText(const Report& report) {
   if (report.package_bytes == 0) return text;
   for (const std::string& name : report.graphs) line("Graph", name);
   if (report.transcribes) line("Task", "speech to text");
+  if (report.embedding_width > 0)
+    line("Task", fmt::format("embeddings of {} values, from up to {} tokens",
+                             report.embedding_width, report.context_length));
   const std::string path = report.fused ? "fused" : "generic";
   line("Path", report.generates || report.transcribes
                    ? fmt::format("{}, with a context of {} tokens", path, report.context_length)
@@ -132,6 +135,7 @@ std::string ReportJson(const Report& report) {
                {"path", report.fused ? "fused" : "generic"},
                {"generates", report.generates},
                {"transcribes", report.transcribes},
+               {"embedding_width", report.embedding_width},
                {"graphs", report.graphs},
                {"context_length", report.context_length},
                {"supported_percent", report.supported_percent()},

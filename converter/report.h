@@ -40,6 +40,7 @@ struct Report {
   bool fused = false;  // Whether attention was lifted.
   bool generates = false;
   bool transcribes = false;
+  int embedding_width = 0;
   std::vector<std::string> graphs;  // Their names, if there are several.
   int nodes = 0;
   std::vector<Problem> problems;

@@ -67,7 +67,8 @@ Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder
     if (!given.contains(id)) {
       HEARTH_REQUIRE(shapes.contains(id), "input {} has no shape; give --input-shape or --samples",
                      name);
-      HEARTH_ASSIGN(given[id], SampleInput(graph, id, shapes.at(id), memory));
+      HEARTH_ASSIGN(given[id], MakeSample(graph.values[id].type,
+                                          SampleRuleFor(graph, id, shapes.at(id)), id, memory));
     }
     inputs.push_back({name, given[id]});
   }

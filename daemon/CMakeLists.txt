@@ -21,13 +21,15 @@ hearth_library(hearth_net
   PUBLIC hearth_base hearth_ipc PkgConfig::uv
   PRIVATE PkgConfig::systemd PkgConfig::utf8proc)
 
-hearth_program(hearthd
-  SOURCES compute_requests.cpp conversation_requests.cpp daemon.cpp graph_inputs.cpp main.cpp
+hearth_library(hearth_daemon
+  SOURCES compute_requests.cpp conversation_requests.cpp daemon.cpp graph_inputs.cpp
           model_cache.cpp model_requests.cpp permissions.cpp prepare.cpp service.cpp workers.cpp
           conversations/conversation_locks.cpp conversations/prompt.cpp memory/residents.cpp
           scheduler/admission.cpp scheduler/generation_job.cpp scheduler/graph_job.cpp
-          scheduler/scheduler.cpp scheduler/transcription_job.cpp scheduler/usage.cpp
-  PRIVATE hearth_config hearth_net hearth_sharing hearth_stores
-          hearth_generate hearth_runtime hearth_speech hearth_text
-          CLI11::CLI11 PkgConfig::systemd)
-target_compile_definitions(hearthd PRIVATE HEARTH_VERSION="${PROJECT_VERSION}")
+          scheduler/reply.cpp scheduler/scheduler.cpp scheduler/transcription_job.cpp scheduler/usage.cpp
+  PUBLIC hearth_config hearth_ipc
+  PRIVATE hearth_net hearth_sharing hearth_stores hearth_check hearth_generate hearth_runtime
+          hearth_text PkgConfig::systemd)
+target_compile_definitions(hearth_daemon PUBLIC HEARTH_VERSION="${PROJECT_VERSION}")
+
+hearth_program(hearthd SOURCES main.cpp PRIVATE hearth_daemon CLI11::CLI11)

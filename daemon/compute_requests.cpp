@@ -3,11 +3,23 @@
 
 #include "daemon/graph_inputs.h"
 #include "daemon/prepare.h"
+#include "daemon/scheduler/embedding_job.h"
 #include "daemon/scheduler/graph_job.h"
 #include "daemon/scheduler/transcription_job.h"
 #include "daemon/service.h"
 
 namespace hearth {
+namespace {
+
+Result<std::vector<TokenId>> TokensOf(const ServedModel& model, const ipc::Tokenize& request) {
+  if (!request.has_chat()) return TokenizeText(model, request.text(), /*starts_sequence=*/true);
+  ipc::Generate generate;
+  *generate.mutable_chat() = request.chat();
+  HEARTH_ASSIGN(Prompt prompt, BuildPrompt(model, generate, {}, /*context_length=*/0));
+  return std::move(prompt.tokens);
+}
+
+}  // namespace
 
 Status Service::WithModel(const CallPtr& call, const std::string& name,
                           std::function<Status(const ModelPtr&)> task) {
@@ -24,8 +36,7 @@ Status Service::Tokenize(const CallPtr& call, ipc::Tokenize request) {
   const auto shared = std::make_shared<const ipc::Tokenize>(std::move(request));
   return Defer(librarian_, call, [this, call, shared] {
     return WithModel(call, shared->model(), [call, shared](const ModelPtr& model) -> Status {
-      HEARTH_ASSIGN(const auto tokens,
-                    TokenizeText(*model, shared->text(), /*starts_sequence=*/true));
+      HEARTH_ASSIGN(const auto tokens, TokensOf(*model, *shared));
       ipc::Event event;
       event.mutable_output()->mutable_tokens()->Assign(tokens.begin(), tokens.end());
       return call->Reply(std::move(event));
@@ -63,7 +74,7 @@ Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<const ipc::G
   HEARTH_ASSIGN(History history, conversations_.Load(key));
   const auto store = [this, call, key, lease](std::vector<stored::Turn> turns,
                                               const Answer& answer) -> Status {
-    AddAnswer(answer.tokens, answer.text, turns.back());
+    AddAnswer(answer.tokens, answer.message, turns.back());
     HEARTH_TRY(conversations_.Append(key, turns));
     ipc::Event event;
     *event.mutable_finish() = answer.finish;
@@ -100,6 +111,21 @@ Status Service::Run(const CallPtr& call, ipc::Run request, UniqueFd file) {
   };
   return Defer(librarian_, call,
                [this, call, shared, submit] { return WithModel(call, shared->model(), submit); });
+}
+
+Status Service::Embed(const CallPtr& call, ipc::Embed request) {
+  HEARTH_TRY(CheckModelName(*call, request.model()));
+  const auto shared = std::make_shared<const ipc::Embed>(std::move(request));
+  return Defer(librarian_, call, [this, call, shared] {
+    return WithModel(call, shared->model(), [this, call, shared](const ModelPtr& model) -> Status {
+      HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
+      const std::vector<std::string_view> texts(shared->texts().begin(), shared->texts().end());
+      HEARTH_ASSIGN(Embedder embedder, Embedder::Start(model->model, texts));
+      scheduler_.Submit(
+          std::make_unique<EmbeddingJob>(call, model, shared->priority(), std::move(embedder)));
+      return {};
+    });
+  });
 }
 
 Status Service::Transcribe(const CallPtr& call, ipc::Transcribe request) {

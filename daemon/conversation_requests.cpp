@@ -49,10 +49,8 @@ Status Service::ShowConversation(const CallPtr& call, const ipc::ConversationNam
     ipc::Conversation& shown = *event.mutable_conversations()->add_conversations();
     HEARTH_ASSIGN(shown, conversations_.Describe(key));
     HEARTH_ASSIGN(History history, conversations_.Load(key));
-    for (const stored::Message& message : MessagesInContext(std::move(history))) {
-      ipc::ChatMessage& out = *shown.add_messages();
-      out.set_role(message.role());
-      out.set_content(message.content());
+    for (ipc::ChatMessage& message : MessagesInContext(std::move(history))) {
+      *shown.add_messages() = std::move(message);
     }
     return call->Reply(std::move(event));
   });

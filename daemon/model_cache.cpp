@@ -39,6 +39,11 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
     DescribePorts(*graph, graph->inputs, *described.mutable_inputs());
     DescribePorts(*graph, graph->outputs, *described.mutable_outputs());
   }
+  if (const EmbeddingInfo* embedding = model.embedding()) {
+    described.set_embedding_width(embedding->width);
+    described.set_context_length(embedding->max_tokens);
+  }
+  described.set_has_tokenizer(model.text() != nullptr);
   if (const SpeechModel* speech = model.speech()) {
     described.set_transcribes(true);
     for (const Language& language : speech->info.languages) described.add_languages(language.code);
@@ -49,7 +54,6 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
   described.set_context_length(info.context_length);
   described.set_layers(info.layers);
   described.set_kv_type(std::string(Name(info.kv_type)));
-  described.set_has_tokenizer(model.text() != nullptr);
   described.set_has_chat_template(model.text() != nullptr && model.text()->has_chat_template());
   for (const TokenId token : info.defaults.end_tokens) described.add_end_tokens(token);
   ipc::Sampling& sampling = *described.mutable_default_sampling();

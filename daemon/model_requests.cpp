@@ -1,8 +1,11 @@
 // The Service's requests about the registry.
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "daemon/names.h"
 #include "daemon/permissions.h"
+#include "daemon/scheduler/check_job.h"
 #include "daemon/service.h"
 #include "engine/base/log.h"
 
@@ -14,6 +17,18 @@ Status ReplyWithModel(const Call& call, const Result<Registry::Entry>& entry) {
   ipc::Event event;
   *event.mutable_model() = entry->info;
   return call.Reply(std::move(event));
+}
+
+Status ReplyChecked(const Call& call) {
+  ipc::Event event;
+  event.mutable_checked();
+  return call.Reply(std::move(event));
+}
+
+bool HasAnswers(const Model& model) {
+  const KnownAnswers* known = model.known_answers();
+  return known != nullptr &&
+         std::ranges::any_of(known->values, [](float value) { return std::isfinite(value); });
 }
 
 }  // namespace
@@ -77,6 +92,30 @@ Status Service::RollBackModel(const CallPtr& call, const std::string& name) {
     Retire(name);
     Log(LogLevel::kInfo, "uid {} rolled back model '{}'", call->uid(), name);
     return ReplyWithModel(*call, registry_.Find(name));
+  });
+}
+
+Status Service::CheckModel(const CallPtr& call, const std::string& name) {
+  HEARTH_TRY(CheckModelName(*call, name));
+  return Defer(librarian_, call, [this, call, name]() -> Status {
+    HEARTH_ASSIGN(const ModelPtr model, models_.Load(name));
+    return Defer(copier_, call, [this, call, model]() -> Status {
+      HEARTH_TRY(model->model->VerifyContent());
+      if (!HasAnswers(*model->model)) return ReplyChecked(*call);
+      HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
+      scheduler_.Submit(std::make_unique<CheckJob>(call, model, scheduler_.pages()));
+      return {};
+    });
+  });
+}
+
+Status Service::CheckRegistry(const CallPtr& call) {
+  return Defer(librarian_, call, [this, call, config = config_]() -> Status {
+    HEARTH_TRY(registry_.Check([&](const std::string& name) {
+      return CheckMayUse(*config, call->peer(), name).has_value();
+    }));
+    HEARTH_TRY(conversations_.Check());
+    return ReplyChecked(*call);
   });
 }
 

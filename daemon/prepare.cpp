@@ -2,6 +2,9 @@
 
 #include <random>
 
+#include "engine/generate/constraint/json_schema.h"
+#include "engine/text/tokenizer.h"
+
 namespace hearth {
 namespace {
 
@@ -12,6 +15,44 @@ SamplingOptions Override(SamplingOptions options, const ipc::Sampling& with) {
   if (with.has_min_p()) options.min_p = with.min_p();
   if (with.has_repetition_penalty()) options.repetition_penalty = with.repetition_penalty();
   return options;
+}
+
+Result<SteeringOptions> SteeringOf(const ipc::Generate& request) {
+  SteeringOptions steering{.presence_penalty = request.presence_penalty(),
+                           .frequency_penalty = request.frequency_penalty()};
+  for (const auto& entry : request.logit_bias()) steering.logit_bias[entry.first] = entry.second;
+  if (request.has_top_logprobs()) steering.top_logprobs = request.top_logprobs();
+  if (request.has_json_schema() && !request.choices().empty()) {
+    return Fail(ErrorCode::kInvalidArgument, "a request has a schema or choices, not both");
+  }
+  if (request.has_json_schema()) {
+    HEARTH_ASSIGN(steering.grammar, SchemaGrammar(request.json_schema()));
+  } else if (!request.choices().empty()) {
+    HEARTH_ASSIGN(steering.grammar,
+                  ChoiceGrammar({request.choices().begin(), request.choices().end()}));
+  }
+  return steering;
+}
+
+// A required call goes before a schema, which is for the text that follows the tool's result.
+Status ShapeReply(const Tokenizer& tokenizer, const ipc::Chat& chat, Prompt& prompt,
+                  JobSpec& spec) {
+  std::optional<CallSyntax> syntax;
+  if (prompt.toolbox && chat.tool_choice() != ipc::Chat::NONE) syntax = prompt.toolbox->syntax();
+  if (prompt.toolbox && chat.tool_choice() == ipc::Chat::REQUIRED) {
+    HEARTH_ASSIGN(ForcedCall call, prompt.toolbox->Force(chat.required_tool()));
+    prompt.tokens.insert(prompt.tokens.end(), call.lead.begin(), call.lead.end());
+    spec.generation.steering.grammar = std::move(call.grammar);
+    spec.form = {AnswerParser("", std::move(syntax)), std::move(call.lead_text)};
+  } else if (!spec.generation.steering.grammar) {
+    constexpr size_t kLastTokens = 8;
+    const auto end = std::span(prompt.tokens).last(std::min(kLastTokens, prompt.tokens.size()));
+    // The user's words may come just before a special token.
+    const auto special = std::find_if(end.rbegin(), end.rend(),
+                                      [&](TokenId id) { return tokenizer.TokenBytes(id).empty(); });
+    spec.form = {AnswerParser(tokenizer.Decode({special.base(), end.end()}), std::move(syntax))};
+  }
+  return {};
 }
 
 }  // namespace
@@ -31,8 +72,11 @@ Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& re
   generation.seed = request.has_seed() ? request.seed() : std::random_device()();
   if (request.has_max_tokens()) generation.max_tokens = request.max_tokens();
   generation.stop_strings.assign(request.stop().begin(), request.stop().end());
+  HEARTH_ASSIGN(generation.steering, SteeringOf(request));
   HEARTH_ASSIGN(Prompt prompt,
                 BuildPrompt(model, request, std::move(history), spec.context_length));
+  if (request.has_chat())
+    HEARTH_TRY(ShapeReply(model.model->text()->tokenizer(), request.chat(), prompt, spec));
   const int64_t tokens = std::ssize(prompt.tokens);
   if (spec.context_length < info.context_length && tokens >= spec.context_length) {
     if (tokens <= info.context_length) {

@@ -80,6 +80,9 @@ Status Service::Route(const CallPtr& call, ipc::Request request, UniqueFd file) 
     case Request::kGenerate: return Generate(call, std::move(*request.mutable_generate()));
     case Request::kRun: return Run(call, std::move(*request.mutable_run()), std::move(file));
     case Request::kTranscribe: return Transcribe(call, std::move(*request.mutable_transcribe()));
+    case Request::kEmbed: return Embed(call, std::move(*request.mutable_embed()));
+    case Request::kCheckModel: return CheckModel(call, request.check_model().name());
+    case Request::kCheckRegistry: return CheckRegistry(call);
     case Request::kListConversations:
       return ListConversations(call, request.list_conversations().model());
     case Request::kShowConversation: return ShowConversation(call, request.show_conversation());

@@ -6,6 +6,8 @@
 //             -> librarian (store the turn)
 //   run       librarian (find, map) -> tokenizers (read the inputs) -> scheduler
 //   speech    librarian (find, map) -> tokenizers (the prompt) -> scheduler
+//   embed     librarian (find, map) -> tokenizers -> scheduler
+//   check     librarian (find, map) -> copier (verify) -> scheduler
 //   tokenize  librarian (find, map) -> tokenizers
 //   the rest  librarian
 //
@@ -65,6 +67,8 @@ class Service : public CallHandler {
   Status ShowModel(const CallPtr& call, const std::string& name);
   Status RemoveModel(const CallPtr& call, const std::string& name);
   Status RollBackModel(const CallPtr& call, const std::string& name);
+  Status CheckModel(const CallPtr& call, const std::string& name);
+  Status CheckRegistry(const CallPtr& call);
   void ReadImage();
   void Retire(const std::string& name);
 
@@ -84,6 +88,7 @@ class Service : public CallHandler {
   Status Generate(const CallPtr& call, ipc::Generate request);
   Status Run(const CallPtr& call, ipc::Run request, UniqueFd file);
   Status Transcribe(const CallPtr& call, ipc::Transcribe request);
+  Status Embed(const CallPtr& call, ipc::Embed request);
   // On the librarian: maps the model, and then runs `task` on a tokenizer thread.
   Status WithModel(const CallPtr& call, const std::string& name,
                    std::function<Status(const ModelPtr&)> task);

@@ -1,11 +1,14 @@
 import os
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import pytest
 from graphs import Hearth
+from huggingface_hub import hf_hub_download
 
 ROOT = Path(__file__).resolve().parent.parent
+MODELS = ROOT / "tools/models"
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +25,7 @@ def hearth(build_dir, tmp_path):
 def smollm_dir():
     """The hub's files of SmolLM2-135M-Instruct."""
     folder = os.environ.get("HEARTH_MODEL_DIR")
-    return Path(folder or subprocess.check_output([ROOT / "tools/models/fetch"], text=True).strip())
+    return Path(folder or subprocess.check_output([MODELS / "fetch"], text=True).strip())
 
 
 @pytest.fixture(scope="session")
@@ -45,13 +48,55 @@ def convert(build_dir, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def smollm_package(convert, smollm_dir):
-    graph = ROOT / "tools/models/smollm2-135m-instruct.onnx"
+    graph = MODELS / "smollm2-135m-instruct.onnx"
     weights = smollm_dir / "model.safetensors"
     return lambda quant, *flags: convert(graph, "--weights", weights, "--quant", quant, *flags)
+
+
+@pytest.fixture(scope="session")
+def checkpoint():
+    """checkpoint("tiny") gives the folder of the hub's files."""
+
+    @cache
+    def fetch(size):
+        return Path(
+            subprocess.check_output([MODELS / "fetch", f"whisper-{size}"], text=True).strip()
+        )
+
+    return fetch
+
+
+@pytest.fixture(scope="session")
+def whisper(convert, checkpoint):
+    """whisper(size, quant) gives a package of optimum's graphs. Only base's decoder is merged."""
+
+    def package(size, quant="auto"):
+        weights = checkpoint(size) / "model.safetensors"
+        return convert(MODELS / f"whisper-{size}", "--weights", weights, "--quant", quant)
+
+    return package
+
+
+@pytest.fixture(scope="session")
+def minilm_dir(tmp_path_factory):
+    """all-MiniLM-L6-v2's published graph, beside the original's other files."""
+    folder = tmp_path_factory.mktemp("minilm")
+    original = "config.json modules.json 1_Pooling/config.json sentence_bert_config.json"
+    original += " tokenizer.json tokenizer_config.json"
+    for owner, names in [("Xenova", "onnx/model.onnx"), ("sentence-transformers", original)]:
+        for name in names.split():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).symlink_to(hf_hub_download(f"{owner}/all-MiniLM-L6-v2", name))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def minilm_package(convert, minilm_dir):
+    return convert(minilm_dir)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"smollm_package", "whisper"} & set(item.fixturenames):
+        if {"smollm_package", "whisper", "minilm_package"} & set(item.fixturenames):
             item.add_marker(pytest.mark.unsanitized)

@@ -1,7 +1,6 @@
 #include "converter/graph/sample_inputs.h"
 
 #include <algorithm>
-#include <random>
 
 #include "converter/graph/kv_state.h"
 #include "engine/ops/onnx/op_tables.h"
@@ -84,27 +83,14 @@ std::map<ValueId, Shape> SampleShapes(const Graph& graph, int64_t length) {
   return shapes;
 }
 
-Result<Tensor> SampleInput(const Graph& graph, ValueId input, const Shape& shape,
-                           const TensorMemory& memory) {
-  const ElementType type = graph.values[input].type;
-  HEARTH_ASSIGN(Tensor tensor, memory.Allocate(type, shape));
-  const InputUses uses = IsFloat(type) || tensor.size() == 0 ? InputUses() : UsesOf(graph, input);
-  std::mt19937 random(input);
-  VisitHeld(type, [&]<class T>(T) {
-    for (int64_t at = 0; at < tensor.size(); ++at) {
-      // In 256ths, which every float type holds exactly.
-      double value = IsFloat(type)       ? static_cast<double>(random() % 255 + 1) / 256
-                     : uses.keeps_logits ? 0
-                                         : 1;
-      if (uses.positions) {
-        value = static_cast<double>(at % (shape.empty() ? 1 : shape.back()));
-      } else if (uses.table_rows > 0 && !uses.mask) {
-        value = static_cast<double>(random() % uses.table_rows);
-      }
-      tensor.data<T>()[at] = ConvertElement<T>(value);
-    }
-  });
-  return tensor;
+SampleRule SampleRuleFor(const Graph& graph, ValueId input, const Shape& shape) {
+  using Fill = SampleRule::Fill;
+  if (IsFloat(graph.values[input].type)) return {shape, Fill::kFractions};
+  const InputUses uses = UsesOf(graph, input);
+  if (uses.positions) return {shape, Fill::kPositions};
+  if (uses.table_rows > 0 && !uses.mask)
+    return {shape, Fill::kIds, static_cast<uint32_t>(uses.table_rows)};
+  return {shape, uses.keeps_logits ? Fill::kZeros : Fill::kOnes};
 }
 
 }  // namespace hearth

@@ -27,9 +27,7 @@ Role RoleOf(const Graph& graph, ValueId input);
 // empty, and any other open axis has `length`.
 std::map<ValueId, Shape> SampleShapes(const Graph& graph, int64_t length = kSampleLength);
 
-// Seeded. Floats are from 0 to 1, which logarithms and roots take too. Integers are positions, or
-// ids if they index a table, and else ones, as a mask is.
-Result<Tensor> SampleInput(const Graph& graph, ValueId input, const Shape& shape,
-                           const TensorMemory& memory);
+// Integers are positions, or ids if they index a table, and else ones, as a mask is.
+SampleRule SampleRuleFor(const Graph& graph, ValueId input, const Shape& shape);
 
 }  // namespace hearth

@@ -103,6 +103,10 @@ std::vector<std::byte> Serialize(const TokenizerSpec& spec, const Vocabulary& vo
   const auto chat_template = WriteTemplate(builder, spec.chat_template);
   const auto tool_template = WriteTemplate(builder, spec.tool_template);
   const auto variables = builder.CreateString(spec.template_variables);
+  Offset<format::WordPiece> word_piece;
+  if (spec.bpe.piece_prefix) {
+    word_piece = format::CreateWordPieceDirect(builder, spec.bpe.piece_prefix->c_str(), spec.bpe.longest_word);
+  }
   auto leading_space = format::LeadingSpace::Keep;
   if (spec.decoder.drops_leading_space) leading_space = format::LeadingSpace::DropOne;
   if (spec.decoder.drops_spaces_of_first_token) {
@@ -112,7 +116,7 @@ std::vector<std::byte> Serialize(const TokenizerSpec& spec, const Vocabulary& vo
       builder, format::CreateText(builder, kTextFormatVersion, normalizers, pre_tokenizers,
                                   raw_tokens, normalized_tokens, bpe, prefix, suffix, token_starts,
                                   token_bytes, spec.decoder.byte_fallback, leading_space,
-                                  chat_template, tool_template, variables));
+                                  chat_template, tool_template, variables, word_piece));
   const auto* bytes = reinterpret_cast<const std::byte*>(builder.GetBufferPointer());
   return {bytes, bytes + builder.GetSize()};
 }

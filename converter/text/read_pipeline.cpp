@@ -22,6 +22,15 @@ constexpr std::string_view kLeadingSpace = R"(\A\p{White_Space}+)";
 // Looking behind tries each run of spaces once, and not again from each of its characters.
 constexpr std::string_view kTrailingSpace = R"((?<!\p{White_Space})\p{White_Space}++\z)";
 
+constexpr std::string_view kPunctuation = R"([\p{P}$+<=>^`|~])";
+constexpr std::string_view kSpaces = R"(\p{White_Space}+)";
+
+std::string AroundChinese() {
+  return fmt::format("(?={0})|(?<={0})",
+                     R"([\x{4E00}-\x{9FFF}\x{3400}-\x{4DBF}\x{20000}-\x{2A6DF}\x{2A700}-\x{2B81F})"
+                     R"(\x{2B920}-\x{2CEAF}\x{F900}-\x{FAFF}\x{2F800}-\x{2FA1F}])");
+}
+
 Failure NotImplemented(std::string_view stage, std::string_view what) {
   return Fail(ErrorCode::kUnsupported, "the {} {} is not implemented", stage, what);
 }
@@ -68,7 +77,25 @@ Status ReadStripNormalizer(const TokenizerJson& part, std::vector<TextStep>& ste
   return {};
 }
 
+Status ReadBertNormalizer(const TokenizerJson& part, std::vector<TextStep>& steps) {
+  if (Flag(part, "clean_text", true)) {
+    steps.push_back({StepKind::Replace, R"((?![\t\n\r])[\p{Cc}\p{Cf}\p{Co}\x{FFFD}])"});
+    steps.push_back({StepKind::Replace, R"((?! )\p{White_Space})", " "});
+  }
+  if (Flag(part, "handle_chinese_chars", true)) {
+    steps.push_back({StepKind::Replace, AroundChinese(), " "});
+  }
+  const bool lowers = Flag(part, "lowercase", true);
+  if (Flag(part, "strip_accents", lowers)) {
+    steps.push_back({StepKind::Nfd});
+    steps.push_back({StepKind::Replace, R"(\p{Mn})"});
+  }
+  if (lowers) steps.push_back({StepKind::Lowercase});
+  return {};
+}
+
 Status ReadNormalizer(const std::string& type, const TokenizerJson& part, TokenizerSpec& spec) {
+  if (type == "BertNormalizer") return ReadBertNormalizer(part, spec.normalizers);
   if (type == "Strip") return ReadStripNormalizer(part, spec.normalizers);
   TextStep step;
   if (type == "NFC" || type == "NFD") {
@@ -122,10 +149,13 @@ Status ReadPreTokenizer(const std::string& type, const TokenizerJson& part, Toke
   } else if (type == "Digits") {
     split.pattern = Flag(part, "individual_digits") ? R"(\p{N})" : R"(\p{N}+)";
   } else if (type == "Punctuation") {
-    split.pattern = R"([\p{P}$+<=>^`|~])";
+    split.pattern = kPunctuation;
     HEARTH_ASSIGN(split.behavior, ReadBehavior(part));
+  } else if (type == "BertPreTokenizer") {
+    spec.pre_tokenizers.push_back({StepKind::Split, std::string(kSpaces), "", SplitBehavior::Removed});
+    split.pattern = kPunctuation;
   } else if (type == "WhitespaceSplit") {
-    split.pattern = R"(\p{White_Space}+)";
+    split.pattern = kSpaces;
     split.behavior = SplitBehavior::Removed;
   } else if (type == "Whitespace") {
     // This one is matched by Rust's regex, whose \w is not quite Oniguruma's.
@@ -187,6 +217,7 @@ class DecoderReader {
       return {};
     }
     if (type == "Strip") return ReadStrip(part);
+    if (type == "WordPiece" && !fused_) return ReadWordPiece(part);
     if (type != "ByteLevel" && type != "ByteFallback" && type != "Metaspace" && type != "Replace") {
       return NotImplemented("decoder", type);
     }
@@ -210,6 +241,16 @@ class DecoderReader {
   }
 
  private:
+  Status ReadWordPiece(const TokenizerJson& part) {
+    decoder_.joining_prefix = Text(part, "prefix");
+    decoder_.drops_leading_space = fused_ = true;
+    if (!Flag(part, "cleanup", true)) return {};
+    for (const std::string close : {".", "?", "!", ",", "n't", "'m", "'s", "'ve", "'re"}) {
+      decoder_.replacements.emplace_back(" " + close, close);
+    }
+    return {};
+  }
+
   Status ReadStrip(const TokenizerJson& part) {
     if (!fused_ || decoder_.drops_leading_space || decoder_.drops_spaces_of_first_token ||
         Text(part, "content") != " " || part.at("start") != 1 || part.at("stop") != 0) {

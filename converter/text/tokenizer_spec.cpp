@@ -30,9 +30,32 @@ bool NestsDeeperThan(const TokenizerJson& value, int depth) {
          });
 }
 
+Status ReadVocabulary(const TokenizerJson& model, BpeSpec& bpe) {
+  if (const TokenizerJson& unknown = Field(model, "unk_token"); !unknown.is_null()) {
+    bpe.unknown_token = unknown.get<std::string>();
+  }
+  for (const auto& [token, id] : model.at("vocab").get_ref<const TokenizerJson::object_t&>()) {
+    HEARTH_ASSIGN(bpe.vocabulary[token], ReadTokenId(id));
+  }
+  return {};
+}
+
+Status ReadWordPiece(const TokenizerJson& model, BpeSpec& bpe) {
+  bpe.piece_prefix = model.at("continuing_subword_prefix").get<std::string>();
+  const auto longest = model.at("max_input_chars_per_word").get<uint64_t>();
+  if (longest > kMaxWordPieceLength) {
+    return Fail(ErrorCode::kUnsupported, "max_input_chars_per_word is {}; the limit is {}", longest,
+                kMaxWordPieceLength);
+  }
+  bpe.longest_word = longest;
+  return ReadVocabulary(model, bpe);
+}
+
 Status ReadModel(const TokenizerJson& model, BpeSpec& bpe) {
   // Old files leave the type out.
-  const std::string type = model.value("type", model.contains("merges") ? "BPE" : "without merges");
+  const std::string type = model.value("type", model.contains("merges") ? "BPE"
+      : model.contains("max_input_chars_per_word") ? "WordPiece" : "without merges");
+  if (type == "WordPiece") return ReadWordPiece(model, bpe);
   if (type != "BPE") {
     return Fail(ErrorCode::kUnsupported, "the tokenizer model {} is not implemented", type);
   }
@@ -46,12 +69,7 @@ Status ReadModel(const TokenizerJson& model, BpeSpec& bpe) {
   bpe.byte_fallback = Flag(model, "byte_fallback");
   bpe.fuse_unknown = Flag(model, "fuse_unk");
   bpe.ignore_merges = Flag(model, "ignore_merges");
-  if (const TokenizerJson& unknown = Field(model, "unk_token"); !unknown.is_null()) {
-    bpe.unknown_token = unknown.get<std::string>();
-  }
-  for (const auto& [token, id] : model.at("vocab").get_ref<const TokenizerJson::object_t&>()) {
-    HEARTH_ASSIGN(bpe.vocabulary[token], ReadTokenId(id));
-  }
+  HEARTH_TRY(ReadVocabulary(model, bpe));
   for (const TokenizerJson& merge : model.at("merges")) {
     if (merge.is_array()) {
       bpe.merges.emplace_back(merge.at(0).get<std::string>(), merge.at(1).get<std::string>());

@@ -33,10 +33,14 @@ struct BpeSpec {
   bool byte_fallback = false;
   bool fuse_unknown = false;
   bool ignore_merges = false;
+  // Set for a WordPiece model, which has no merges.
+  std::optional<std::string> piece_prefix;
+  uint16_t longest_word = 0;
 };
 
 // Applied to each token in this order.
 struct DecoderSpec {
+  std::optional<std::string> joining_prefix;  // Tokens without it get a space before them.
   std::vector<std::pair<std::string, std::string>> replacements;
   bool byte_level = false;
   bool byte_fallback = false;

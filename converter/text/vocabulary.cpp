@@ -27,6 +27,9 @@ std::optional<std::string> ByteLevelBytes(std::string_view token) {
 }
 
 std::string DecodeToken(std::string token, const DecoderSpec& decoder) {
+  if (const auto& prefix = decoder.joining_prefix) {
+    token = token.starts_with(*prefix) ? token.substr(prefix->size()) : " " + token;
+  }
   for (const auto& [from, to] : decoder.replacements) {
     if (from.empty()) continue;
     for (size_t at = token.find(from); at != std::string::npos && token.size() <= kMaxTextBytes;
@@ -46,6 +49,9 @@ class VocabularyBuilder {
     HEARTH_TRY(BuildAlphabet());
     HEARTH_TRY(BuildMerges());
     if (bpe_.ignore_merges) FindWholeWords();
+    for (const auto& [token, id] : bpe_.vocabulary) {
+      if (bpe_.piece_prefix && !is_special_[id]) out_.whole_words[token] = id;
+    }
     HEARTH_TRY(BuildTexts());
     return std::move(out_);
   }

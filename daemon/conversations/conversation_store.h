@@ -62,6 +62,8 @@ class ConversationStore {
   Status Rewind(const ConversationKey& key, int turns);
   Status Delete(const ConversationKey& key);
 
+  Status Check() { return database_.CheckIntegrity(); }
+
  private:
   struct Entry {
     int64_t row;

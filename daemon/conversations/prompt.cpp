@@ -38,6 +38,24 @@ void AddMessage(stored::Turn& turn, const std::string& role, const std::string& 
   message.set_content(content);
 }
 
+// The stored message and the wire's have the same fields.
+template <class From, class To>
+void CopyMessage(const From& from, To& to) {
+  to.set_role(from.role());
+  to.set_content(from.content());
+  if (from.has_tool_call_id()) to.set_tool_call_id(from.tool_call_id());
+  for (const auto& call : from.tool_calls()) {
+    auto& copy = *to.add_tool_calls();
+    copy.set_id(call.id());
+    copy.set_name(call.name());
+    copy.set_arguments_json(call.arguments_json());
+  }
+}
+
+bool HasCalls(const stored::Turn& turn) {
+  return std::ranges::any_of(turn.messages(), &stored::Message::tool_calls_size);
+}
+
 // Moves the leading messages of the system into a turn of their own.
 stored::Turn TakeSystemPrompt(stored::Turn& turn) {
   auto& messages = *turn.mutable_messages();
@@ -75,7 +93,7 @@ Result<std::vector<stored::Turn>> ChatTurns(const ServedModel& model, const ipc:
   for (const ipc::ChatMessage& message : chat.messages()) {
     HEARTH_TRY(CheckName("role", message.role()));
     if (message.role() == "user" && std::exchange(has_user, true)) turns.emplace_back();
-    AddMessage(turns.back(), message.role(), message.content());
+    CopyMessage(message, *turns.back().add_messages());
   }
   // An app may send its system prompt with every turn.
   stored::Turn stored = history.first, sent = turns[0];
@@ -127,7 +145,8 @@ Status AppendRaw(const ServedModel& model, const stored::Turn& turn, Tokens& tok
 
 // Without the first `dropped` turns.
 Result<Tokens> Encode(const ServedModel& model, const ipc::Generate& request,
-                      const Context& context, size_t dropped) {
+                      const Context& context, const std::optional<Toolbox>& toolbox,
+                      size_t dropped) {
   std::vector<const stored::Turn*> turns = {&context.head};
   for (const stored::Turn& turn : std::span(context.turns).subspan(dropped)) turns.push_back(&turn);
   if (!request.has_chat()) {
@@ -135,12 +154,20 @@ Result<Tokens> Encode(const ServedModel& model, const ipc::Generate& request,
     for (const stored::Turn* turn : turns) HEARTH_TRY(AppendRaw(model, *turn, tokens));
     return tokens;
   }
-  std::vector<ChatMessage> messages;
+  std::vector<ToolMessage> messages;
   for (const stored::Turn* turn : turns) {
-    for (const stored::Message& message : turn->messages())
-      messages.push_back({message.role(), message.content()});
+    for (const stored::Message& message : turn->messages()) {
+      messages.push_back({message.role(), message.content(), {}, message.tool_call_id()});
+      for (const stored::ToolCall& call : message.tool_calls())
+        messages.back().calls.push_back({call.id(), call.name(), call.arguments_json()});
+    }
   }
-  return model.model->text()->EncodeChat(messages,
+  if (toolbox) return toolbox->EncodeChat(messages, request.chat().variables_json());
+  std::vector<ChatMessage> plain;
+  plain.reserve(messages.size());
+  for (ToolMessage& each : messages)
+    plain.push_back({std::move(each.role), std::move(each.content)});
+  return model.model->text()->EncodeChat(plain,
                                          {.variables_json = request.chat().variables_json()});
 }
 
@@ -153,14 +180,14 @@ Status DropOldestTurns(const ServedModel& model, const ipc::Generate& request,
   size_t fewest = 1;
   for (size_t enough = context.turns.size() - 1; fewest < enough;) {
     const size_t middle = (fewest + enough) / 2;
-    HEARTH_ASSIGN(const Tokens tokens, Encode(model, request, context, middle));
+    HEARTH_ASSIGN(const Tokens tokens, Encode(model, request, context, prompt.toolbox, middle));
     if (std::ssize(tokens) <= room - room / 4) {
       enough = middle;
     } else {
       fewest = middle + 1;
     }
   }
-  HEARTH_ASSIGN(Tokens tokens, Encode(model, request, context, fewest));
+  HEARTH_ASSIGN(Tokens tokens, Encode(model, request, context, prompt.toolbox, fewest));
   prompt.dropped_turns = static_cast<int>(fewest);
   prompt.dropped_tokens =
       static_cast<int>(std::max<int64_t>(0, std::ssize(prompt.tokens) - std::ssize(tokens)));
@@ -188,7 +215,12 @@ Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& reques
   }
   const int turns = history.turns;
   const Context context = ContextOf(std::move(history));
-  HEARTH_ASSIGN(prompt.tokens, Encode(model, request, context, 0));
+  if (request.chat().has_tools_json() || request.chat().tool_choice() == ipc::Chat::REQUIRED ||
+      std::ranges::any_of(context.turns, HasCalls)) {
+    HEARTH_ASSIGN(prompt.toolbox,
+                  Toolbox::Create(*model.model->text(), request.chat().tools_json()));
+  }
+  HEARTH_ASSIGN(prompt.tokens, Encode(model, request, context, prompt.toolbox, 0));
   if (request.drop_oldest_turns())
     HEARTH_TRY(DropOldestTurns(model, request, context, context_length, prompt));
   stored::Turn& last = prompt.new_turns.back();
@@ -198,18 +230,22 @@ Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& reques
   return prompt;
 }
 
-void AddAnswer(std::span<const TokenId> tokens, const std::string& text, stored::Turn& turn) {
-  AddMessage(turn, turn.raw() ? "answer" : "assistant", text);
+void AddAnswer(std::span<const TokenId> tokens, const ipc::ChatMessage& answer,
+               stored::Turn& turn) {
+  stored::Message& message = *turn.add_messages();
+  CopyMessage(answer, message);
+  message.set_role(turn.raw() ? "answer" : "assistant");
   turn.mutable_tokens()->Add(tokens.begin(), tokens.end());
   turn.set_context_tokens(turn.context_tokens() + tokens.size());
 }
 
-std::vector<stored::Message> MessagesInContext(History history) {
-  const Context context = ContextOf(std::move(history));
-  std::vector<stored::Message> messages(context.head.messages().begin(),
-                                        context.head.messages().end());
+std::vector<ipc::ChatMessage> MessagesInContext(History history) {
+  Context context = ContextOf(std::move(history));
+  context.turns.insert(context.turns.begin(), std::move(context.head));
+  std::vector<ipc::ChatMessage> messages;
   for (const stored::Turn& turn : context.turns) {
-    messages.insert(messages.end(), turn.messages().begin(), turn.messages().end());
+    for (const stored::Message& message : turn.messages())
+      CopyMessage(message, messages.emplace_back());
   }
   return messages;
 }

@@ -8,6 +8,7 @@
 #include "daemon/conversations/conversation_store.h"
 #include "daemon/model_cache.h"
 #include "engine/base/token.h"
+#include "engine/generate/toolbox.h"
 
 namespace hearth {
 
@@ -16,6 +17,7 @@ struct Prompt {
   std::vector<stored::Turn> new_turns;  // The last has no answer yet.
   int dropped_turns = 0;                // By this request, as are the tokens.
   int dropped_tokens = 0;
+  std::optional<Toolbox> toolbox;  // Of a chat that has tools, or calls in its history.
 };
 
 // It may still be too long for `context_length`, if the request lets no turn be dropped or if the
@@ -23,10 +25,10 @@ struct Prompt {
 Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& request, History history,
                            int context_length);
 
-void AddAnswer(std::span<const TokenId> tokens, const std::string& text, stored::Turn& turn);
+void AddAnswer(std::span<const TokenId> tokens, const ipc::ChatMessage& answer, stored::Turn& turn);
 
 // What the model sees of it.
-std::vector<stored::Message> MessagesInContext(History history);
+std::vector<ipc::ChatMessage> MessagesInContext(History history);
 
 Result<std::vector<TokenId>> TokenizeText(const ServedModel& model, std::string_view text,
                                           bool starts_sequence);

@@ -106,4 +106,10 @@ Failure Database::LastFailure() const {
               "{}: {}", path_.string(), sqlite3_errmsg(handle_.get()));
 }
 
+Status Database::CheckIntegrity() {
+  HEARTH_ASSIGN(const auto rows, Query("PRAGMA quick_check(1)"));
+  if (rows[0][0] == "ok") return {};
+  return Fail(ErrorCode::kBadFile, "{} is damaged: {}", path_.string(), rows[0][0]);
+}
+
 }  // namespace hearth

@@ -35,6 +35,9 @@ class Database {
   // Either all that `changes` does is durable, or none of it happened.
   Status Transaction(FunctionRef<Status()> changes);
 
+  // Reads all of it.
+  Status CheckIntegrity();
+
   // Of a cell. NULL is 0.
   static int64_t Integer(const std::string& cell);
 

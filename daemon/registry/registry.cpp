@@ -145,6 +145,20 @@ Result<std::vector<ipc::ModelInfo>> Registry::List() {
   return models;
 }
 
+Status Registry::Check(FunctionRef<bool(const std::string&)> wanted) {
+  HEARTH_TRY(database_.CheckIntegrity());
+  HEARTH_ASSIGN(const auto rows, database_.Query("SELECT name, info, version FROM versions"));
+  for (const Database::Row& row : rows) {
+    if (!wanted(row[0])) continue;
+    HEARTH_ASSIGN(const ipc::ModelInfo model, ParseModel(row));
+    std::error_code error;
+    if (file_size(store_.PathOf(model.content_hash()), error) == model.file_bytes()) continue;
+    return Fail(ErrorCode::kBadFile, "the package of version {} of '{}' is missing or cut short",
+                model.version(), row[0]);
+  }
+  return {};
+}
+
 Result<size_t> Registry::DeleteVersions(const char* sql,
                                         std::initializer_list<Database::Parameter> parameters) {
   HEARTH_ASSIGN(const auto deleted, database_.Query(sql, parameters));

@@ -43,6 +43,9 @@ class Registry {
   Result<Entry> Find(const std::string& name);
   Result<std::vector<ipc::ModelInfo>> List();
 
+  // The database, and that the package of each version of the `wanted` names has its size.
+  Status Check(FunctionRef<bool(const std::string&)> wanted);
+
   const PackageStore& store() const { return store_; }
 
  private:

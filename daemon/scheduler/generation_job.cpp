@@ -12,17 +12,20 @@ namespace {
 // a second still looks continuous.
 constexpr std::chrono::milliseconds kOutputInterval(33);
 
+const Tokenizer* TokenizerOf(const Model& model) {
+  return model.text() == nullptr ? nullptr : &model.text()->tokenizer();
+}
+
 }  // namespace
 
 Result<std::unique_ptr<GenerationJob>> GenerationJob::Create(
     std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model, JobSpec spec,
     const KvSequence& empty) {
-  const TextModel* text = model->model->text();
   spec.finish.set_seed(spec.generation.seed);
-  HEARTH_ASSIGN(auto generation,
-                Generation::Start({model->model->info().vocabulary_size, spec.context_length},
-                                  text == nullptr ? nullptr : &text->tokenizer(),
-                                  std::exchange(spec.generation, {}), empty));
+  HEARTH_ASSIGN(
+      auto generation,
+      Generation::Start({model->model->info().vocabulary_size, spec.context_length},
+                        TokenizerOf(*model->model), std::exchange(spec.generation, {}), empty));
   return std::unique_ptr<GenerationJob>(
       new GenerationJob(std::move(call), std::move(model), std::move(spec), std::move(generation)));
 }
@@ -32,7 +35,8 @@ GenerationJob::GenerationJob(std::shared_ptr<const Call> call,
                              std::unique_ptr<Generation> generation)
     : Job(std::move(call), std::move(model), spec.priority),
       spec_(std::move(spec)),
-      generation_(std::move(generation)) {}
+      generation_(std::move(generation)),
+      reply_(TokenizerOf(*served()->model), std::move(spec_.form)) {}
 
 size_t GenerationJob::BytesToGoOn() const {
   return pages().BytesToReserve(generation_->next_cache_size() - pages().size());
@@ -53,12 +57,10 @@ void GenerationJob::Stream(Clock::time_point now) {
 }
 
 void GenerationJob::SendOutput(Clock::time_point now) {
-  GenerationOutput output = generation_->TakeOutput();
-  if (output.tokens.empty() && output.text.empty()) return;
-  if (spec_.record) text_ += output.text;
+  std::optional<ipc::Output> output = reply_.Add(generation_->TakeOutput(), generation_->done());
+  if (!output) return;
   ipc::Event event;
-  event.mutable_output()->mutable_tokens()->Assign(output.tokens.begin(), output.tokens.end());
-  event.mutable_output()->set_text(std::move(output.text));
+  *event.mutable_output() = std::move(*output);
   call().Send(std::move(event));
   last_sent_ = now;
 }
@@ -77,12 +79,14 @@ void GenerationJob::Finish() {
   if (!spec_.record || (*outcome == FinishReason::kCancelled && tokens.empty())) {
     return call().Finish(std::move(event));
   }
-  spec_.record({{tokens.begin(), tokens.end()}, std::move(text_), finish});
+  spec_.record({{tokens.begin(), tokens.end()}, reply_.message(), finish});
 }
 
 ipc::Finish GenerationJob::Summarize(FinishReason reason) const {
   ipc::Finish finish = spec_.finish;
-  finish.set_reason(reason == FinishReason::kStop     ? ipc::Finish::STOP
+  const auto stop =
+      reply_.message().tool_calls().empty() ? ipc::Finish::STOP : ipc::Finish::TOOL_CALLS;
+  finish.set_reason(reason == FinishReason::kStop     ? stop
                     : reason == FinishReason::kLength ? ipc::Finish::LENGTH
                                                       : call().WhyCancelled());
   finish.set_prompt_tokens(generation_->prompt_tokens());

@@ -9,18 +9,19 @@
 
 #include "daemon/memory/kv_scope.h"
 #include "daemon/scheduler/job.h"
-#include "engine/generate/generation.h"
+#include "daemon/scheduler/reply.h"
 
 namespace hearth {
 
 struct Answer {
   std::vector<TokenId> tokens;
-  std::string text;
+  ipc::ChatMessage message;
   ipc::Finish finish;
 };
 
 struct JobSpec {
   GenerationRequest generation;
+  std::optional<ReplyForm> form;
   int context_length = 0;  // The model's, or less if no more fits the memory budget.
   int priority = ipc::PRIORITY_NORMAL;
   ipc::Finish finish;  // With what is known of it beforehand.
@@ -70,7 +71,7 @@ class GenerationJob final : public Job {
   JobSpec spec_;
   std::unique_ptr<Generation> generation_;
   std::optional<Error> failure_;
-  std::string text_;  // All of it, for `record`.
+  Reply reply_;
 
   int first_step_tokens_ = 0;  // How many came at `first_token_`.
   double prefill_seconds_ = 0;

@@ -10,36 +10,21 @@ constexpr int64_t kPieceElements = 1 << 17;
 
 }  // namespace
 
-void GraphJob::Advance(const OpContext& context) {
-  if (const Status went_on = computed_ ? Status() : Compute(context); !went_on) {
-    const bool may_fit = went_on.error().code == ErrorCode::kResourceExhausted && !runs_alone;
-    may_fit ? StartOver() : Fail(went_on.error());
-  }
-  if (computed_ && !done()) SendPiece();
-}
-
-void GraphJob::StartOver() {
-  if (done()) return;
+void GraphJob::DropTensors() {
   run_.reset();
   outputs_.clear();
   computed_ = false;
-  runs_alone = true;
-  state = State::kWaiting;
 }
 
-void GraphJob::Finish() {
-  if (failure_) return call().Refuse(*failure_);
-  done() ? call().Finish({}) : call().FinishCancelled();
-}
-
-Status GraphJob::Compute(const OpContext& context) {
+Status GraphJob::Step(const OpContext& context) {
+  if (computed_) {
+    SendPiece();
+    return {};
+  }
   if (!run_) {
     HEARTH_ASSIGN(run_, GraphRun::Start(*model()->graph(), context, inputs_));
   }
-  for (const auto end = Clock::now() + kSliceTime; !run_->done();) {
-    if (Clock::now() > end) return {};
-    HEARTH_TRY(run_->Step());
-  }
+  if (!run_->done()) return run_->Step();
   HEARTH_ASSIGN(outputs_, run_->Outputs());
   run_.reset();
   const bool fits_sent =
@@ -62,7 +47,7 @@ void GraphJob::SendPiece() {
   const int64_t count = std::min(kPieceElements, tensor.size() - sent_elements_);
   piece.set_data(ToStored(
       {tensor.type(), {count}, tensor.data() + sent_elements_ * tensor.element_bytes(), nullptr}));
-  call().Send(std::move(event));
+  SendLarge(std::move(event));
   sent_elements_ += count;
   if (sent_elements_ < tensor.size()) return;
   outputs_[sent_outputs_++] = {};

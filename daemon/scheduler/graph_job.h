@@ -5,33 +5,28 @@
 #include <optional>
 #include <vector>
 
-#include "daemon/scheduler/job.h"
+#include "daemon/scheduler/sliced_job.h"
 #include "engine/runtime/graph_run.h"
 
 namespace hearth {
 
 // Its tensors may be in the model's mapping, which Job holds.
-class GraphJob final : public Job {
+class GraphJob final : public SlicedJob {
  public:
   GraphJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model, int priority,
            std::vector<NamedTensor> inputs)
-      : Job(std::move(call), std::move(model), priority), inputs_(std::move(inputs)) {}
-
-  bool done() const override { return failure_ || (computed_ && sent_outputs_ == outputs_.size()); }
-  void Fail(const Error& error) override { failure_ = error; }
-  void Finish() override;
-
-  // Runs nodes for a short while, or sends a piece of the outputs.
-  void Advance(const OpContext& context) override;
-
-  // Frees all but its inputs, and waits to run alone. It then sends only what is left to send.
-  void StartOver() override;
+      : SlicedJob(std::move(call), std::move(model), priority), inputs_(std::move(inputs)) {}
 
  private:
-  Status Compute(const OpContext& context);
+  // Runs a node, or sends a piece of the outputs.
+  Status Step(const OpContext& context) override;
+  // When it has run again, it sends only what is left to send.
+  void DropTensors() override;
+  bool completed() const override { return computed_ && sent_outputs_ == outputs_.size(); }
+  ipc::Event LastEvent() override { return completed() ? ipc::Event() : FinishEvent(); }
+
   void SendPiece();
 
-  std::optional<Error> failure_;
   std::vector<NamedTensor> inputs_;
   std::vector<NamedTensor> outputs_;
   std::optional<GraphRun> run_;

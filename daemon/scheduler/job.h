@@ -14,9 +14,6 @@ namespace hearth {
 class GenerationJob;
 struct OpContext;
 
-// Of a job that advances alone. A node is never interrupted, so one large node can take longer.
-inline constexpr std::chrono::milliseconds kSliceTime{20};
-
 class Job {
  public:
   enum class State {

@@ -51,7 +51,7 @@ double TranscriptionJob::audio_seconds() const {
 
 void TranscriptionJob::TakeInput() {
   // Each piece costs a message, so it waits until there is room for a large one.
-  if (audio_ended_ || failure_ || transcription_.room() < kWindowSamples / 4) return;
+  if (audio_ended_ || done() || transcription_.room() < kWindowSamples / 4) return;
   const PcmFormat& format = resampler_.format();
   const auto [pcm, last] =
       call().audio().Take(transcription_.room() * format.rate / kSampleRate, format.frame_bytes());
@@ -61,31 +61,27 @@ void TranscriptionJob::TakeInput() {
   if (!samples) return Fail(samples.error());
   transcription_.Append(*samples);
   taken_bytes_ += pcm.size();
-  audio_ended_ = last;
-  if (last) return transcription_.EndAudio();
+  // What came before any damage is transcribed, and only then does the request fail.
+  const Status& damage = resampler_.damage();
+  audio_ended_ = last || !damage;
+  if (audio_ended_) {
+    transcription_.EndAudio();
+    if (completed() && !damage) Fail(damage.error());
+    return;
+  }
   ipc::Event event;
   event.mutable_progress()->set_taken_bytes(taken_bytes_);
   call().Send(std::move(event));
 }
 
-void TranscriptionJob::Advance(const OpContext& context) {
-  const Clock::time_point end = Clock::now() + kSliceTime;
-  do {
-    if (const Status went_on = transcription_.Step(context); !went_on) {
-      const bool may_fit = went_on.error().code == ErrorCode::kResourceExhausted && !runs_alone;
-      return may_fit ? StartOver() : Fail(went_on.error());
-    }
-  } while (transcription_.in_window() && Clock::now() < end);
-  if (transcription_.in_window()) return;
+Status TranscriptionJob::Step(const OpContext& context) {
+  HEARTH_TRY(transcription_.Step(context));
+  if (transcription_.in_window()) return {};
   SendSegments();
+  if (completed() && !resampler_.damage()) return resampler_.damage();
   runs_alone = false;
   state = State::kWaiting;
-}
-
-void TranscriptionJob::StartOver() {
-  transcription_.DropWindow();
-  runs_alone = true;
-  state = State::kWaiting;
+  return {};
 }
 
 // Resampling may have added part of a sample, which no time may include.
@@ -107,15 +103,13 @@ void TranscriptionJob::SendSegments() {
   call().Send(std::move(event));
 }
 
-void TranscriptionJob::Finish() {
-  if (failure_) return call().Refuse(*failure_);
-  ipc::Event event;
+ipc::Event TranscriptionJob::LastEvent() {
+  ipc::Event event = FinishEvent();
   ipc::Finish& finish = *event.mutable_finish();
-  finish.set_reason(done() ? ipc::Finish::STOP : call().WhyCancelled());
   finish.set_generated_tokens(tokens_);
   finish.set_audio_seconds(audio_seconds());
   if (!transcription_.language().empty()) finish.set_language(transcription_.language());
-  call().Finish(std::move(event));
+  return event;
 }
 
 }  // namespace hearth

@@ -28,6 +28,7 @@ Status CheckRequest(const DecoderLimits& limits, const GenerationRequest& reques
   if (!has_text && !request.stop_strings.empty()) {
     return Fail(ErrorCode::kInvalidArgument, "stop strings need a model with a tokenizer");
   }
+  HEARTH_TRY(request.steering.Check(limits.vocabulary_size, has_text));
   HEARTH_TRY(CheckStopStrings(request.stop_strings));
   return CheckSamplingOptions(request.sampling);
 }
@@ -38,6 +39,8 @@ Result<std::unique_ptr<Generation>> Generation::Start(const DecoderLimits& limit
                                                       const Tokenizer* tokenizer,
                                                       GenerationRequest request, KvSequence cache) {
   HEARTH_TRY(CheckRequest(limits, request, tokenizer != nullptr));
+  std::erase_if(request.end_tokens,
+                [&](TokenId id) { return id < 0 || id >= limits.vocabulary_size; });
   return std::unique_ptr<Generation>(
       new Generation(limits, tokenizer, std::move(request), std::move(cache)));
 }
@@ -49,6 +52,7 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
       sampling_(request.sampling),
       seed_(request.seed),
       end_tokens_(std::move(request.end_tokens)),
+      steering_(std::move(request.steering), tokenizer, end_tokens_),
       prompt_tokens_(static_cast<int>(tokens_.size())),
       taken_tokens_(tokens_.size()) {
   Resume(Suspend());
@@ -61,8 +65,10 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
   }
   if (request.speculate) drafter_.emplace();
   if (tokenizer != nullptr) {
-    // After a special token, such as the one that opens an answer, a new text begins.
-    const bool continues_text = !tokenizer->TokenBytes(tokens_.back()).empty();
+    // After a special token, such as the one that opens an answer, a new text begins. A grammar
+    // sees every byte of a token, so the text must too.
+    const bool continues_text =
+        steering_.constrains() || !tokenizer->TokenBytes(tokens_.back()).empty();
     stream_.emplace(*tokenizer, continues_text, std::move(request.stop_strings));
   }
   if (final_length_ == prompt_tokens_) Finish(FinishReason::kLength);
@@ -70,7 +76,7 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
 
 GenerationOutput Generation::TakeOutput() {
   const auto fresh = tokens().subspan(std::exchange(taken_tokens_, tokens_.size()));
-  return {{fresh.begin(), fresh.end()}, std::exchange(text_, {})};
+  return {{fresh.begin(), fresh.end()}, std::exchange(text_, {}), steering_.TakeLogprobs()};
 }
 
 void Generation::Cancel() { Finish(FinishReason::kCancelled); }
@@ -104,8 +110,12 @@ void Generation::Advance(std::span<const TokenId> rows, std::span<float> logits,
   const size_t width = logits.size() / rows.size();
   drafted_tokens_ += static_cast<int>(rows.size()) - 1;
   for (size_t row = 0; row < rows.size() && !done_; ++row) {
-    const Result<TokenId> token = sampler.Sample(logits.subspan(row * width, width), sampling_,
-                                                 seen_, RandomDraw(seed_, tokens_.size()));
+    const auto sample = [&](std::span<float> steered, bool again) {
+      return sampler.Sample(steered, sampling_, seen_,
+                            RandomDraw(again ? ~seed_ : seed_, tokens_.size()));
+    };
+    const Result<TokenId> token =
+        steering_.Choose(logits.subspan(row * width, width), sampler.spare_row(), sample);
     if (!token) {
       Finish(Failure(token.error()));
       break;
@@ -123,7 +133,8 @@ void Generation::Emit(TokenId token) {
   tokens_.push_back(token);
   if (!is_seen_.empty()) Remember(token);
   if (drafter_) drafter_->Observe(tokens_);
-  if (std::ranges::count(end_tokens_, token) != 0 || (stream_ && stream_->Push(token, text_))) {
+  if (std::ranges::count(end_tokens_, token) != 0 || (stream_ && stream_->Push(token, text_)) ||
+      steering_.must_end()) {
     Finish(FinishReason::kStop);
   } else if (std::ssize(tokens_) == final_length_) {
     Finish(FinishReason::kLength);

@@ -20,13 +20,13 @@
 #include "engine/base/token.h"
 #include "engine/cache/kv_sequence.h"
 #include "engine/generate/drafter.h"
+#include "engine/generate/steering.h"
 #include "engine/generate/text_stream.h"
 #include "engine/package/generation_defaults.h"
 #include "engine/runtime/decoder.h"
 
 namespace hearth {
 
-class Sampler;
 class Tokenizer;
 
 struct GenerationRequest {
@@ -38,6 +38,7 @@ struct GenerationRequest {
   std::vector<std::string> stop_strings;
   // Never changes the output, if the decoder gives a row the same bits in any batch.
   bool speculate = true;
+  SteeringOptions steering;
 };
 
 enum class FinishReason { kStop, kLength, kCancelled };
@@ -45,6 +46,7 @@ enum class FinishReason { kStop, kLength, kCancelled };
 struct GenerationOutput {
   std::vector<TokenId> tokens;  // An end token is among them, and has no text.
   std::string text;             // Valid UTF-8, with no part of a stop string.
+  std::vector<TokenLogprob> logprobs;
 };
 
 class Generation {
@@ -113,6 +115,7 @@ class Generation {
   const SamplingOptions sampling_;
   const uint64_t seed_;
   const std::vector<TokenId> end_tokens_;
+  Steering steering_;
   const int prompt_tokens_;
   int cached_tokens_ = 0;
   bool stepped_ = false;

@@ -27,6 +27,9 @@ class Sampler {
   Result<TokenId> Sample(std::span<float> logits, const SamplingOptions& options,
                          std::span<const TokenId> seen, double draw);
 
+  // For whoever needs a row to outlast Sample.
+  std::vector<float>& spare_row() { return spare_row_; }
+
  private:
   struct Candidate {
     float weight;
@@ -49,6 +52,7 @@ class Sampler {
   std::vector<Candidate> candidates_;  // By id.
   std::vector<Candidate> ranked_;
   std::vector<float> values_;
+  std::vector<float> spare_row_;
 };
 
 }  // namespace hearth

@@ -21,3 +21,7 @@ else()
 endif()
 
 hearth_library(hearth_kernels SOURCES ${sources} PUBLIC hearth_base)
+if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
+  # Counting their loops would guide no fuzzer, and slow every test.
+  target_compile_options(hearth_kernels PRIVATE -fno-sanitize=fuzzer-no-link)
+endif()

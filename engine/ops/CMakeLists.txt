@@ -15,7 +15,8 @@ hearth_library(hearth_onnx_ops
           onnx/scatter.cpp onnx/signal.cpp onnx/softmax.cpp onnx/strides.cpp onnx/unary.cpp
           onnx/window.cpp
   PUBLIC hearth_ops hearth_tensor
-  PRIVATE ${CMAKE_DL_LIBS} ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES})
+  # The distribution's oneDNN uses GCC's OpenMP, whichever compiler builds Hearth.
+  PRIVATE ${CMAKE_DL_LIBS} ${DNNL_LIBRARY} gomp)
 # Named, it also vectorizes loops of any length, as -O3 would, without that level's build time.
 target_compile_options(hearth_onnx_ops PRIVATE $<$<CONFIG:Release>:-ftree-vectorize>)
 

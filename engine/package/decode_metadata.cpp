@@ -170,6 +170,26 @@ SpeechInfo DecodeSpeech(const schema::Speech& stored, Copier& copy) {
   return speech;
 }
 
+Result<EmbeddingInfo> DecodeEmbedding(const schema::Embedding& stored) {
+  HEARTH_TRY(CheckKnown(stored.pooling(), "pooling"));
+  if (stored.width() < 1 || stored.max_tokens() < 1 || stored.output() < 0) {
+    return Damaged("its embedding has no size");
+  }
+  return EmbeddingInfo{stored.output(), stored.width(), static_cast<Pooling>(stored.pooling()),
+                       stored.normalizes(), stored.max_tokens()};
+}
+
+Result<KnownAnswers> DecodeAnswers(const schema::KnownAnswers& stored, Copier& copy) {
+  KnownAnswers known{copy.Text(stored.graph()), {}, stored.tolerance(), copy.List(stored.values())};
+  if (known.values.size() != kKnownAnswers) return Damaged("its known answers are not all there");
+  for (const auto* input : *stored.inputs()) {
+    HEARTH_TRY(CheckKnown(input->fill(), "sample"));
+    known.inputs.push_back(
+        {copy.List(input->shape()), static_cast<SampleRule::Fill>(input->fill()), input->ids()});
+  }
+  return known;
+}
+
 }  // namespace
 
 Result<PackageDescription> DecodeMetadata(Bytes metadata, uint64_t weights_bytes) {
@@ -194,6 +214,12 @@ Result<PackageDescription> DecodeMetadata(Bytes metadata, uint64_t weights_bytes
     HEARTH_ASSIGN(description.generation, DecodeGeneration(*stored.generation(), copy));
   }
   if (stored.speech() != nullptr) description.speech = DecodeSpeech(*stored.speech(), copy);
+  if (stored.embedding() != nullptr) {
+    HEARTH_ASSIGN(description.embedding, DecodeEmbedding(*stored.embedding()));
+  }
+  if (stored.known_answers() != nullptr) {
+    HEARTH_ASSIGN(description.known_answers, DecodeAnswers(*stored.known_answers(), copy));
+  }
   if (description.graphs.empty()) return Damaged("it has no graph");
   if (copy.overspent()) return Damaged("its metadata repeats itself beyond reason");
   if (stored.text() != nullptr) {

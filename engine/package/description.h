@@ -13,6 +13,7 @@
 #include "engine/package/generation_defaults.h"
 #include "engine/package/node_info.h"
 #include "engine/package/speech_info.h"
+#include "engine/tensor/sample.h"
 
 namespace hearth {
 
@@ -116,12 +117,34 @@ struct GenerationInfo {
   std::vector<StateInfo> states;
 };
 
+enum class Pooling : uint8_t { kMean, kFirst, kLast, kMax, kInGraph };
+
+struct EmbeddingInfo {
+  int output = 0;  // Which of the graph's.
+  int width = 0;
+  Pooling pooling = Pooling::kMean;
+  bool normalizes = false;
+  int max_tokens = 0;
+};
+
+inline constexpr int kKnownAnswers = 256;
+
+// What the converter's machine made of made-up input.
+struct KnownAnswers {
+  std::string graph;  // This and the inputs are not for a model that generates.
+  std::vector<SampleRule> inputs;
+  float tolerance = 0;        // Of the relative error.
+  std::vector<float> values;  // kKnownAnswers of them. NaN if the model gave none.
+};
+
 struct PackageDescription {
   std::vector<GraphInfo> graphs;
   std::vector<TensorInfo> tensors;
   std::optional<GenerationInfo> generation;
   Bytes text;  // Not owned.
   std::optional<SpeechInfo> speech;
+  std::optional<EmbeddingInfo> embedding;
+  std::optional<KnownAnswers> known_answers;
 };
 
 }  // namespace hearth

@@ -106,6 +106,24 @@ auto EncodeSpeech(Builder& builder, const SpeechInfo& speech) {
                               languages, suppressed, suppressed_at_start);
 }
 
+auto EncodeEmbedding(Builder& builder, const EmbeddingInfo& embedding) {
+  return schema::CreateEmbedding(builder, embedding.output, embedding.width,
+                                 static_cast<schema::Pooling>(embedding.pooling),
+                                 embedding.normalizes, embedding.max_tokens);
+}
+
+auto EncodeSample(Builder& builder, const SampleRule& rule) {
+  const auto shape = builder.CreateVector(rule.shape);
+  return schema::CreateSample(builder, shape, static_cast<schema::Fill>(rule.fill), rule.ids);
+}
+
+auto EncodeAnswers(Builder& builder, const KnownAnswers& known) {
+  const auto graph = EncodeName(builder, known.graph);
+  const auto inputs = EncodeAll(builder, known.inputs, EncodeSample);
+  const auto values = builder.CreateVector(known.values);
+  return schema::CreateKnownAnswers(builder, graph, inputs, known.tolerance, values);
+}
+
 }  // namespace
 
 std::vector<std::byte> EncodeMetadata(const PackageDescription& description) {
@@ -121,10 +139,14 @@ std::vector<std::byte> EncodeMetadata(const PackageDescription& description) {
   if (description.generation) generation = EncodeGeneration(builder, *description.generation);
   flatbuffers::Offset<schema::Speech> speech;
   if (description.speech) speech = EncodeSpeech(builder, *description.speech);
+  flatbuffers::Offset<schema::Embedding> embedding;
+  if (description.embedding) embedding = EncodeEmbedding(builder, *description.embedding);
+  flatbuffers::Offset<schema::KnownAnswers> answers;
+  if (description.known_answers) answers = EncodeAnswers(builder, *description.known_answers);
   const auto tensors = EncodeAll(builder, description.tensors, EncodeTensor);
   const auto graphs = EncodeAll(builder, description.graphs, EncodeGraph);
-  schema::FinishPackageBuffer(
-      builder, schema::CreatePackage(builder, graphs, tensors, generation, text, speech));
+  schema::FinishPackageBuffer(builder, schema::CreatePackage(builder, graphs, tensors, generation,
+                                                             text, speech, embedding, answers));
   const auto* bytes = reinterpret_cast<const std::byte*>(builder.GetBufferPointer());
   return {bytes, bytes + builder.GetSize()};
 }

@@ -61,4 +61,14 @@ Result<AtomicFile> WritePackage(const Path& path, const PackageDescription& desc
   return file;
 }
 
+Status RewriteMetadata(AtomicFile& file, const PackageDescription& description) {
+  Layout layout = LayOut(description);
+  HEARTH_TRY(file.Overwrite(sizeof layout.header, layout.metadata));
+  HEARTH_ASSIGN(const MappedFile written, MappedFile::Open(file.DescriptorPath()));
+  ContentHasher hasher;
+  hasher.Add(written.bytes().subspan(sizeof layout.header));
+  layout.header.content_hash = hasher.Digest();
+  return file.Overwrite(0, std::as_bytes(std::span(&layout.header, 1)));
+}
+
 }  // namespace hearth

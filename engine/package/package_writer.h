@@ -17,6 +17,9 @@ using TensorProducer = std::function<Status(int tensor, std::span<std::byte> byt
 Result<AtomicFile> WritePackage(const Path& path, const PackageDescription& description,
                                 const TensorProducer& produce);
 
+// For a description that differs from the written one only in the values of its lists.
+Status RewriteMetadata(AtomicFile& file, const PackageDescription& description);
+
 // The size of the file that it would write.
 uint64_t PackageBytes(const PackageDescription& description);
 

@@ -102,6 +102,11 @@ Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const Operato
   }
   if (model->speech_ && !model->text_)
     return Fail(ErrorCode::kBadFile, "the package has no tokenizer");
+  if (const auto& embedding = description.embedding;
+      embedding && (!model->text_ || model->graph_ == nullptr ||
+                    embedding->output >= std::ssize(model->graph_->outputs))) {
+    return Fail(ErrorCode::kBadFile, "the package's embedding does not fit its graph");
+  }
   model->info_ = Summarize(package, model->program_.get());
   return model;
 }
@@ -164,6 +169,16 @@ Status Model::CheckGenerates() const {
   return Fail(ErrorCode::kUnsupported,
               "the package holds a graph on tensors, not a language model that generates; hearth "
               "run runs it");
+}
+
+const EmbeddingInfo* Model::embedding() const {
+  const auto& embedding = package_->description().embedding;
+  return embedding ? &*embedding : nullptr;
+}
+
+const KnownAnswers* Model::known_answers() const {
+  const auto& known = package_->description().known_answers;
+  return known ? &*known : nullptr;
 }
 
 size_t Model::PageBytes(KvType type) const {

@@ -28,6 +28,8 @@
 
 namespace hearth {
 
+struct EmbeddingInfo;
+struct KnownAnswers;
 class OperatorSet;
 class Package;
 struct Profile;
@@ -77,6 +79,12 @@ class Model {
 
   // Null unless it transcribes.
   const SpeechModel* speech() const { return speech_.get(); }
+
+  // Null unless it embeds text. It then has a graph and a tokenizer.
+  const EmbeddingInfo* embedding() const;
+
+  // Null if the package has no place for them.
+  const KnownAnswers* known_answers() const;
 
   // Equal for two models that give ids the same meaning. Empty without a tokenizer.
   std::string TextHash() const;

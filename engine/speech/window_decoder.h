@@ -36,6 +36,11 @@ Result<std::unique_ptr<WindowDecoder>> CreateFusedWindowDecoder(const SpeechMode
 std::unique_ptr<WindowDecoder> CreateGraphWindowDecoder(const SpeechModel& model, Tensor states,
                                                         const OpContext& context);
 
+// Whichever the model has, for the states of a whole window, which it checks.
+Result<std::unique_ptr<WindowDecoder>> CreateWindowDecoder(const SpeechModel& model, Tensor states,
+                                                           const OpContext& context,
+                                                           PagePool& pages);
+
 // The most that a window's pages can take.
 size_t WindowPageBytes(const SpeechModel& model);
 

@@ -1,3 +1,3 @@
 hearth_library(hearth_tensor
-  SOURCES difference.cpp npy.cpp stored.cpp tensor.cpp tensor_memory.cpp
+  SOURCES difference.cpp npy.cpp sample.cpp stored.cpp tensor.cpp tensor_memory.cpp
   PUBLIC hearth_base)

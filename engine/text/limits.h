@@ -27,6 +27,9 @@ inline constexpr size_t kMaxMerges = size_t{1} << kTokenIdBits;
 // Pre-tokenizers run recursively. Real tokenizers have fewer than ten steps.
 inline constexpr size_t kMaxTextSteps = 32;
 
+// WordPiece takes time in the square of a word's length. Models allow 100 or 200 characters.
+inline constexpr int kMaxWordPieceLength = 512;
+
 // Bounds the work at each position of a text, so that finding added tokens stays linear.
 inline constexpr size_t kMaxAddedTokenBytes = 1024;
 

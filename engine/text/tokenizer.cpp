@@ -11,6 +11,7 @@
 #include "engine/text/text_generated.h"
 #include "engine/text/text_steps.h"
 #include "engine/text/unicode.h"
+#include "engine/text/word_pieces.h"
 
 namespace hearth {
 namespace {
@@ -18,7 +19,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "the tables are read in place");
 
 using text_format::LeadingSpace;
-using text_format::WholeWord;
 
 template <class T>
 std::span<const T> View(const flatbuffers::Vector<T>* vector) {
@@ -56,6 +56,9 @@ bool IsSound(const text_format::Text& text) {
   const auto& words = *text.bpe()->whole_words();
   // The verifier checks only that a vector's length is aligned.
   const auto merges = reinterpret_cast<uintptr_t>(text.bpe()->merges()->Data());
+  const text_format::WordPiece* pieces = text.word_piece();
+  if (pieces != nullptr && (pieces->longest_word() > kMaxWordPieceLength ||
+      !is_id(text.bpe()->unknown_id()) || !IsValidUtf8(pieces->prefix()->string_view()))) return false;
   return (merges % alignof(uint64_t) == 0 || text.bpe()->merges()->size() == 0) &&
          std::ranges::is_sorted(starts) && starts.back() == text.token_bytes()->size() &&
          ViewBpe(*text.bpe()).IsSound(size) &&
@@ -63,22 +66,6 @@ bool IsSound(const text_format::Text& text) {
          std::ranges::all_of(View(text.sequence_suffix()), is_id) &&
          std::all_of(words.begin(), words.end(), [&](auto* word) { return is_id(word->id()); }) &&
          text.leading_space() <= LeadingSpace::MAX;
-}
-
-TokenId FindWholeWord(const text_format::Bpe& bpe, std::string_view spelling) {
-  const auto& words = *bpe.whole_words();
-  for (uint32_t low = 0, high = words.size(); low < high;) {
-    const uint32_t middle = (low + high) / 2;
-    const WholeWord* word = words.Get(middle);
-    const int order = word->spelling()->string_view().compare(spelling);
-    if (order == 0) return word->id();
-    if (order < 0) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return kNoToken;
 }
 
 }  // namespace
@@ -118,7 +105,9 @@ Result<std::vector<TokenId>> Tokenizer::Encode(const MarkedText& text) const {
   std::vector<TokenId> ids;
   BpeEncoder bpe(tables_->bpe);
   const TextSteps::WordSink encode_word = [&](std::string_view word) {
-    if (const TokenId id = FindWholeWord(*tables_->text->bpe(), word); id != kNoToken) {
+    if (const text_format::WordPiece* pieces = tables_->text->word_piece()) {
+      EncodeWordPieces(*tables_->text->bpe(), *pieces, word, ids);
+    } else if (const TokenId id = FindWholeWord(*tables_->text->bpe(), word); id != kNoToken) {
       ids.push_back(id);
     } else {
       bpe.Encode(word, ids);

@@ -49,7 +49,8 @@ hearth_model_info ViewOf(const ModelInfo& model, hearth_client& client) {
           .read_only = model.read_only(),
           .transcribes = model.transcribes(),
           .languages = languages.data(),
-          .language_count = languages.size()};
+          .language_count = languages.size(),
+          .embedding_width = model.embedding_width()};
 }
 
 const hearth_model_info* RepliedModel(hearth_client& client) {
@@ -135,12 +136,32 @@ const char* hearth_last_error() { return ipc::last_error; }
 const char* hearth_version() { return HEARTH_VERSION; }
 
 hearth_code hearth_connect(const char* socket_path, hearth_client** client) {
+  return hearth_connect_with_timeout(socket_path, 0, client);
+}
+
+hearth_code hearth_connect_with_timeout(const char* socket_path, uint32_t timeout_ms,
+                                        hearth_client** client) {
   return ipc::Enter({client}, [&] {
     *client = nullptr;
-    return ipc::Session::Connect(socket_path == nullptr ? "" : socket_path).map([&](auto session) {
-      *client = new hearth_client{std::move(session)};
-    });
+    auto session = std::make_shared<ipc::Session>(socket_path == nullptr ? "" : socket_path);
+    session->SetTimeout(timeout_ms);
+    return session->Connect().map([&] { *client = new hearth_client{std::move(session)}; });
   });
+}
+
+hearth_code hearth_client_set_timeout(hearth_client* client, uint32_t timeout_ms) {
+  return ipc::Enter({client}, [&] {
+    client->session->SetTimeout(timeout_ms);
+    return ipc::Outcome<void>();
+  });
+}
+
+void hearth_client_interrupt(hearth_client* client) {
+  if (client != nullptr) client->session->Interrupt();
+}
+
+hearth_code hearth_client_reconnect(hearth_client* client) {
+  return ipc::Enter({client}, [&] { return client->session->Connect(); });
 }
 
 void hearth_client_free(hearth_client* client) { delete client; }
@@ -217,5 +238,40 @@ hearth_code hearth_tokenize(hearth_client* client, const char* model, const char
       *tokens = client->reply.output().tokens().data();
       *count = client->reply.output().tokens_size();
     });
+  });
+}
+
+hearth_code hearth_count_tokens(hearth_client* client, const hearth_request* request,
+                                size_t* count) {
+  return ipc::Enter({client, request, count}, [&] {
+    const ipc::Generate& generate = request->generate;
+    *count = generate.tokens().ids_size();
+    if (generate.has_tokens()) return ipc::Outcome<void>();
+    ipc::Request message;
+    ipc::Tokenize& tokenize = *message.mutable_tokenize();
+    tokenize.set_model(generate.model());
+    tokenize.set_text(generate.text());
+    if (generate.has_chat()) *tokenize.mutable_chat() = generate.chat();
+    return ipc::Ask(*client, std::move(message)).map([&] {
+      *count = client->reply.output().tokens_size();
+    });
+  });
+}
+
+hearth_code hearth_check_model(hearth_client* client, const char* name, bool* had_answers) {
+  return ipc::Enter({client, name}, [&] {
+    ipc::Request request;
+    request.mutable_check_model()->set_name(name);
+    return ipc::Ask(*client, std::move(request)).map([&] {
+      if (had_answers != nullptr) *had_answers = client->reply.checked().had_answers();
+    });
+  });
+}
+
+hearth_code hearth_check_registry(hearth_client* client) {
+  return ipc::Enter({client}, [&] {
+    ipc::Request request;
+    request.mutable_check_registry();
+    return ipc::Ask(*client, std::move(request));
   });
 }

@@ -18,11 +18,14 @@ Outcome<void> AskForConversations(hearth_client& client, Request request) {
   return Ask(client, std::move(request)).map([&] {
     client.conversations.Clear();
     client.messages.Clear();
+    client.calls.clear();
     // Only a reply of one conversation has messages.
     for (const Conversation& each : client.reply.conversations().conversations()) {
       for (const ChatMessage& message : each.messages()) {
-        client.messages.Add(
-            {message.role().c_str(), message.content().c_str(), message.content().size()});
+        const CallViews& calls = client.calls.emplace_back(message.tool_calls());
+        client.messages.Add({message.role().c_str(), message.content().c_str(),
+                             message.content().size(), calls.pointers(), calls.count(),
+                             message.tool_call_id().c_str()});
       }
       client.conversations.Add({each.model().c_str(), each.id().c_str(), each.turns(),
                                 each.context_tokens(), each.updated_unix_seconds(),

@@ -42,6 +42,14 @@ struct TensorViews : Views<hearth_tensor> {
   explicit TensorViews(const Tensors& tensors);
 };
 
+struct CallViews : Views<hearth_tool_call> {
+  explicit CallViews(const google::protobuf::RepeatedPtrField<ToolCall>& calls) {
+    for (const ToolCall& call : calls) {
+      Add({call.id().c_str(), call.name().c_str(), call.arguments_json().c_str()});
+    }
+  }
+};
+
 }  // namespace hearth::ipc
 
 struct hearth_client {
@@ -56,6 +64,7 @@ struct hearth_client {
   hearth::ipc::Views<hearth_model_info> models;
   hearth::ipc::Views<hearth_conversation> conversations;
   hearth::ipc::Views<hearth_message> messages;
+  std::deque<hearth::ipc::CallViews> calls;
   hearth::ipc::Tensors outputs;
   std::deque<hearth::ipc::TensorViews> tensors;
 };
@@ -64,6 +73,7 @@ struct hearth_request {
   hearth::ipc::Generate generate;
   std::map<std::string, hearth::ipc::Tensor> inputs;
   hearth::ipc::Transcribe transcribe;
+  hearth::ipc::Embed embed;
   hearth::ipc::Request envelope;  // Without its body.
 };
 
@@ -76,6 +86,9 @@ struct hearth_stream {
   hearth_event event;
   hearth_finish finish;
   hearth_segment segment;
+  hearth_embedding embedding;
+  std::optional<hearth::ipc::CallViews> calls;
+  std::deque<hearth::ipc::Views<hearth_logprob>> logprobs;
 };
 
 namespace hearth::ipc {

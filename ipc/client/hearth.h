@@ -23,7 +23,7 @@
 // and lasts until the next call on that handle.
 //
 // Threads. A client and its streams belong to one thread at a time, as does a request; separate
-// clients are independent. The exception is hearth_stream_cancel.
+// clients are independent. The exceptions are hearth_stream_cancel and hearth_client_interrupt.
 //
 // Compatibility. Only the library allocates the structs, and later versions add members at their
 // ends. Later versions may also add values to the enums.
@@ -55,8 +55,10 @@ typedef enum hearth_code {
   HEARTH_ERROR_NUMERICAL = 10,
   HEARTH_ERROR_IO = 11,
   HEARTH_ERROR_PROTOCOL = 12,
-  HEARTH_ERROR_UNAVAILABLE = 13,  // No daemon, or it went away: free the client and connect again.
-  HEARTH_ERROR_DEADLINE = 100     // Of hearth_run. A stream finishes with that reason instead.
+  HEARTH_ERROR_UNAVAILABLE = 13,  // No daemon, or it went away: see hearth_client_reconnect.
+  HEARTH_ERROR_DEADLINE = 100,    // Of hearth_run. A stream finishes with that reason instead.
+  HEARTH_ERROR_TIMEOUT = 101,
+  HEARTH_ERROR_INTERRUPTED = 102
 } hearth_code;
 
 // Why this thread's latest failed call failed. It lasts until this thread's next failure.
@@ -70,6 +72,20 @@ typedef struct hearth_client hearth_client;
 
 // With a NULL or empty `socket_path`: HEARTH_SOCKET, then the user's daemon, then the system's.
 hearth_code hearth_connect(const char* socket_path, hearth_client** client);
+
+// Likewise, but each wait for the daemon, from this one on, lasts at most so long. 0 is for ever.
+// After a timeout, a stream may be read on, and any other request is cancelled. If the daemon had
+// not taken all of a request, the client must reconnect.
+hearth_code hearth_connect_with_timeout(const char* socket_path, uint32_t timeout_ms,
+                                        hearth_client** client);
+hearth_code hearth_client_set_timeout(hearth_client* client, uint32_t timeout_ms);
+
+// Ends the client's current wait, or else its next, as a timeout would. Safe from any thread and
+// from a signal handler.
+void hearth_client_interrupt(hearth_client* client);
+
+// Connects again, as at first. Streams that were open fail; the client's descriptor stays.
+hearth_code hearth_client_reconnect(hearth_client* client);
 
 // The connection closes once the client's streams are freed too.
 void hearth_client_free(hearth_client* client);
@@ -175,6 +191,7 @@ typedef struct hearth_model_info {
   bool transcribes;
   const char* const* languages;  // Their codes, if it transcribes.
   size_t language_count;
+  uint32_t embedding_width;  // 0 unless it embeds text.
 } hearth_model_info;
 
 // The daemon copies and verifies the package, and makes it that name's newest version. This process
@@ -191,16 +208,31 @@ hearth_code hearth_remove_model(hearth_client* client, const char* name);
 hearth_code hearth_roll_back_model(hearth_client* client, const char* name,
                                    const hearth_model_info** model);
 
+// Compares the stored package with its hash, and what it computes with the answers that the
+// converter stored in it, if `had_answers`. That may be NULL.
+hearth_code hearth_check_model(hearth_client* client, const char* name, bool* had_answers);
+// The daemon's databases, and that each package is there.
+hearth_code hearth_check_registry(hearth_client* client);
+
 // The ids that hearth_request_set_text would give the model.
 hearth_code hearth_tokenize(hearth_client* client, const char* model, const char* text, size_t size,
                             const int32_t** tokens, size_t* count);
 
 // ---- This user's conversations. A change waits for the turns that were sent before it.
 
+typedef struct hearth_tool_call {
+  const char* id;
+  const char* name;
+  const char* arguments;  // A JSON object.
+} hearth_tool_call;
+
 typedef struct hearth_message {
   const char* role;  // For raw text or ids, "input" or "answer".
   const char* content;
   size_t content_size;
+  const hearth_tool_call* const* tool_calls;
+  size_t tool_call_count;
+  const char* tool_call_id;
 } hearth_message;
 
 typedef struct hearth_conversation {
@@ -251,6 +283,29 @@ hearth_code hearth_request_add_message(hearth_request* request, const char* role
 // Part of a chat input: a JSON object of more variables for the template.
 hearth_code hearth_request_set_template_variables(hearth_request* request, const char* json);
 
+// Also part of a chat. The tools are OpenAI's JSON array of functions.
+typedef enum hearth_tool_choice {
+  HEARTH_TOOLS_AUTO = 1,
+  HEARTH_TOOLS_NONE = 2,
+  HEARTH_TOOLS_REQUIRED = 3  // One call, whose arguments fit the tool's parameters.
+} hearth_tool_choice;
+hearth_code hearth_request_set_tools(hearth_request* request, const char* json);
+// `name` may be NULL. Else it is the tool that is required.
+hearth_code hearth_request_set_tool_choice(hearth_request* request, hearth_tool_choice choice,
+                                           const char* name);
+// These two are about the message that was added last: an assistant's, and a tool's.
+hearth_code hearth_request_add_tool_call(hearth_request* request, const char* id, const char* name,
+                                         const char* arguments);
+hearth_code hearth_request_set_tool_call_id(hearth_request* request, const char* id);
+
+// How many tokens the input has, without any conversation's earlier ones.
+hearth_code hearth_count_tokens(hearth_client* client, const hearth_request* request,
+                                size_t* count);
+
+// The answer is JSON that fits the schema, of which "{}" takes any; or else one of the choices.
+hearth_code hearth_request_set_json_schema(hearth_request* request, const char* json, size_t size);
+hearth_code hearth_request_add_choice(hearth_request* request, const char* text, size_t size);
+
 // Appends the input, and then the answer, to this user's conversation `id` on the model. Both are
 // on disk by the time of the finish. A chat then needs only its new messages.
 hearth_code hearth_request_set_conversation(hearth_request* request, const char* id);
@@ -266,6 +321,12 @@ hearth_code hearth_request_set_top_k(hearth_request* request, int32_t top_k);
 hearth_code hearth_request_set_top_p(hearth_request* request, float top_p);
 hearth_code hearth_request_set_min_p(hearth_request* request, float min_p);
 hearth_code hearth_request_set_repetition_penalty(hearth_request* request, float penalty);
+hearth_code hearth_request_set_presence_penalty(hearth_request* request, float penalty);
+hearth_code hearth_request_set_frequency_penalty(hearth_request* request, float penalty);
+// From -100 to 100.
+hearth_code hearth_request_set_logit_bias(hearth_request* request, int32_t token, float bias);
+// Each token then has a log probability, with those of the `top` likeliest: 0 to 20.
+hearth_code hearth_request_set_logprobs(hearth_request* request, int32_t top);
 hearth_code hearth_request_set_seed(hearth_request* request, uint64_t seed);
 hearth_code hearth_request_set_priority(hearth_request* request, hearth_priority priority);
 hearth_code hearth_request_set_speculation(hearth_request* request, bool enabled);
@@ -290,7 +351,8 @@ typedef enum hearth_finish_reason {
   HEARTH_FINISH_STOP = 1,    // An end token or a stop string.
   HEARTH_FINISH_LENGTH = 2,  // The token limit or the end of the context.
   HEARTH_FINISH_CANCELLED = 3,
-  HEARTH_FINISH_DEADLINE = 4
+  HEARTH_FINISH_DEADLINE = 4,
+  HEARTH_FINISH_TOOL_CALLS = 5
 } hearth_finish_reason;
 
 typedef struct hearth_finish {
@@ -300,9 +362,9 @@ typedef struct hearth_finish {
   uint32_t generated_tokens;
   double first_token_ms;
   double decode_tokens_per_second;
-  uint64_t seed;           // Setting it repeats the answer.
-  uint32_t dropped_turns;  // From the context, by this request.
-  uint32_t dropped_tokens;
+  uint64_t seed;            // Setting it repeats the answer.
+  uint32_t dropped_turns;   // From the context, by this request.
+  uint32_t dropped_tokens;  // Likewise, or from the ends of long texts to embed.
   // Of a transcription. The language is empty if none was given and no speech was heard.
   const char* language;
   double audio_seconds;
@@ -314,6 +376,22 @@ typedef struct hearth_segment {
   const char* language;
 } hearth_segment;
 
+// Under the model's own distribution, before any bias, penalty, temperature or constraint.
+typedef struct hearth_logprob {
+  int32_t token;
+  const char* text;  // May be part of a character.
+  size_t text_size;
+  float logprob;
+  const struct hearth_logprob* const* top;
+  size_t top_count;
+} hearth_logprob;
+
+typedef struct hearth_embedding {
+  size_t index;  // Of its text.
+  const float* values;
+  size_t count;
+} hearth_embedding;
+
 typedef struct hearth_event {
   const char* text;  // Whole UTF-8 characters, followed by a NUL. May be empty.
   size_t text_size;
@@ -323,6 +401,14 @@ typedef struct hearth_event {
   // Of a transcription, where an event has one whole segment, or else only says how far it is.
   const hearth_segment* segment;
   double transcribed_seconds;
+  // Of a chat. Neither is part of the text, and a call comes whole.
+  const char* reasoning;
+  size_t reasoning_size;
+  const hearth_tool_call* const* tool_calls;
+  size_t tool_call_count;
+  const hearth_logprob* const* logprobs;  // One for each token, if they were asked for.
+  size_t logprob_count;
+  const hearth_embedding* embedding;
 } hearth_event;
 
 // Sends the request and returns without waiting for the daemon's answer.
@@ -338,6 +424,14 @@ void hearth_stream_cancel(hearth_stream* stream);
 
 // Cancels the request if it is still running.
 void hearth_stream_free(hearth_stream* stream);
+
+// ---- Embeddings. Of a request, only the model, the priority, the deadline and these texts count.
+
+hearth_code hearth_request_add_text_to_embed(hearth_request* request, const char* text,
+                                             size_t size);
+// The stream has an event with an `embedding` for each text, in no order, and then a finish.
+hearth_code hearth_embed(hearth_client* client, const hearth_request* request,
+                         hearth_stream** stream);
 
 // ---- Speech. Of a request, only the model, the priority, the deadline and the following count.
 

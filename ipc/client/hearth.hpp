@@ -11,6 +11,7 @@
 #define HEARTH_HPP_
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -49,14 +50,25 @@ class [[nodiscard]] Result {
 
 using Tokens = std::vector<int32_t>;
 
+struct ToolCall {
+  std::string id;
+  std::string name;
+  std::string arguments;  // A JSON object.
+};
+
 struct Message {
   std::string role;
   std::string content;
+  std::vector<ToolCall> tool_calls = {};
+  std::string tool_call_id = {};
 };
 
 struct Chat {
   std::vector<Message> messages;
   std::string template_variables_json = {};
+  std::string tools_json = {};
+  hearth_tool_choice tool_choice = HEARTH_TOOLS_AUTO;
+  std::string required_tool = {};
 };
 
 // What is left unset takes the model's default; an unset seed is random.
@@ -76,12 +88,63 @@ struct Request {
   bool speculate = true;
   bool drop_oldest_turns = false;
   std::optional<uint32_t> deadline_ms = {};
+  std::optional<std::string> json_schema = {};
+  std::vector<std::string> choices = {};
+  std::map<int32_t, float> logit_bias = {};
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  std::optional<int32_t> top_logprobs = {};
+};
+
+struct EmbeddingRequest {
+  std::string model;
+  std::vector<std::string> texts;
+  hearth_priority priority = HEARTH_PRIORITY_NORMAL;
+};
+
+struct Logprob {
+  int32_t token;
+  std::string text;
+  float logprob;
+  std::vector<Logprob> top;
+
+  static std::vector<Logprob> Of(const hearth_logprob* const* list, size_t count) {
+    std::vector<Logprob> copies;
+    copies.reserve(count);
+    for (size_t at = 0; at < count; ++at) {
+      const hearth_logprob& each = *list[at];
+      copies.push_back(
+          {each.token, {each.text, each.text_size}, each.logprob, Of(each.top, each.top_count)});
+    }
+    return copies;
+  }
 };
 
 struct Answer {
   std::string text;
   Tokens tokens;
   hearth_finish finish = {};  // Its pointers last only as long as the stream.
+  std::string reasoning = {};
+  std::vector<ToolCall> tool_calls = {};
+  std::vector<Logprob> logprobs = {};
+  std::vector<std::vector<float>> embeddings = {};  // In the order of the texts.
+
+  void Add(const hearth_event& event) {
+    if (event.finish != nullptr) finish = *event.finish;
+    text.append(event.text, event.text_size);
+    tokens.insert(tokens.end(), event.tokens, event.tokens + event.token_count);
+    reasoning.append(event.reasoning, event.reasoning_size);
+    for (size_t at = 0; at < event.tool_call_count; ++at) {
+      const hearth_tool_call& call = *event.tool_calls[at];
+      tool_calls.push_back({call.id, call.name, call.arguments});
+    }
+    for (Logprob& each : Logprob::Of(event.logprobs, event.logprob_count))
+      logprobs.push_back(std::move(each));
+    if (const hearth_embedding* vector = event.embedding) {
+      if (vector->index >= embeddings.size()) embeddings.resize(vector->index + 1);
+      embeddings[vector->index].assign(vector->values, vector->values + vector->count);
+    }
+  }
 };
 
 // What is left empty is detected, or not used.
@@ -132,10 +195,24 @@ inline hearth_code Fill(hearth_request* to, const Request& from) {
     set(hearth_request_set_tokens, tokens->data(), tokens->size());
   } else if (const auto* chat = std::get_if<Chat>(&from.input)) {
     set(hearth_request_set_template_variables, chat->template_variables_json.c_str());
-    for (const auto& [role, content] : chat->messages) {
+    if (!chat->tools_json.empty()) set(hearth_request_set_tools, chat->tools_json.c_str());
+    set(hearth_request_set_tool_choice, chat->tool_choice, chat->required_tool.c_str());
+    for (const auto& [role, content, calls, call_id] : chat->messages) {
       set(hearth_request_add_message, role.c_str(), content.data(), content.size());
+      if (!call_id.empty()) set(hearth_request_set_tool_call_id, call_id.c_str());
+      for (const auto& [id, name, arguments] : calls) {
+        set(hearth_request_add_tool_call, id.c_str(), name.c_str(), arguments.c_str());
+      }
     }
   }
+  if (const auto& schema = from.json_schema)
+    set(hearth_request_set_json_schema, schema->data(), schema->size());
+  for (const std::string& choice : from.choices)
+    set(hearth_request_add_choice, choice.data(), choice.size());
+  for (const auto& [token, bias] : from.logit_bias) set(hearth_request_set_logit_bias, token, bias);
+  set(hearth_request_set_presence_penalty, from.presence_penalty);
+  set(hearth_request_set_frequency_penalty, from.frequency_penalty);
+  if (from.top_logprobs) set(hearth_request_set_logprobs, *from.top_logprobs);
   for (const std::string& stop : from.stop) set(hearth_request_add_stop, stop.data(), stop.size());
   if (from.conversation) set(hearth_request_set_conversation, from.conversation->c_str());
   if (from.max_tokens) set(hearth_request_set_max_tokens, *from.max_tokens);
@@ -163,6 +240,14 @@ inline hearth_code Fill(hearth_request* to, const SpeechRequest& from) {
     if (code != HEARTH_OK) return code;
   }
   return HEARTH_OK;
+}
+
+inline hearth_code Fill(hearth_request* to, const EmbeddingRequest& from) {
+  for (const std::string& text : from.texts) {
+    if (const auto code = hearth_request_add_text_to_embed(to, text.data(), text.size()))
+      return code;
+  }
+  return hearth_request_set_priority(to, from.priority);
 }
 
 inline Result<> Checked(hearth_code code) {
@@ -194,19 +279,17 @@ class Stream {
   }
   Result<> EndAudio() { return internal::Checked(hearth_stream_end_audio(get())); }
 
-  // Reads to the end, and hands each piece of text to `on_text` as it arrives.
-  Result<Answer> Collect(const TextCallback& on_text = nullptr) {
-    Answer answer;
-    for (;;) {
+  // Reads to the end, and hands on each piece of text and of reasoning as it arrives.
+  Result<Answer> Collect(const TextCallback& on_text = nullptr,
+                         const TextCallback& on_reasoning = nullptr) {
+    for (Answer answer;;) {
       const auto next = Next();
       if (!next) return next.error();
       const hearth_event& event = **next;
-      if (event.finish != nullptr) {
-        answer.finish = *event.finish;
-        return answer;
-      }
-      answer.text.append(event.text, event.text_size);
-      answer.tokens.insert(answer.tokens.end(), event.tokens, event.tokens + event.token_count);
+      answer.Add(event);
+      if (event.finish != nullptr) return answer;
+      if (on_reasoning && event.reasoning_size > 0)
+        on_reasoning({event.reasoning, event.reasoning_size});
       if (on_text && event.text_size > 0) on_text({event.text, event.text_size});
     }
   }
@@ -222,15 +305,29 @@ class Stream {
 
 class Client {
  public:
-  static Result<Client> Connect(const std::string& socket_path = "") {
+  static Result<Client> Connect(const std::string& socket_path = "", uint32_t timeout_ms = 0) {
     hearth_client* client = nullptr;
-    if (const auto code = hearth_connect(socket_path.c_str(), &client)) {
+    if (const auto code = hearth_connect_with_timeout(socket_path.c_str(), timeout_ms, &client)) {
       return internal::LastError(code);
     }
     return Client(client);
   }
 
   explicit Client(hearth_client* client) : handle_(client) {}
+
+  Result<> Reconnect() { return internal::Checked(hearth_client_reconnect(get())); }
+  void SetTimeout(uint32_t milliseconds) { hearth_client_set_timeout(get(), milliseconds); }
+  // Safe from any thread and from a signal handler.
+  void Interrupt() const { hearth_client_interrupt(get()); }
+
+  // Gives whether it had known answers.
+  Result<bool> CheckModel(const std::string& name) {
+    bool had_answers = false;
+    if (const auto code = hearth_check_model(get(), name.c_str(), &had_answers))
+      return internal::LastError(code);
+    return had_answers;
+  }
+  Result<> CheckRegistry() { return internal::Checked(hearth_check_registry(get())); }
 
   Result<const hearth_daemon_status*> GetStatus() {
     return One<hearth_daemon_status>(hearth_get_status);
@@ -292,6 +389,24 @@ class Client {
   }
 
   Result<Stream> Start(const Request& request) { return Open(request, hearth_generate); }
+
+  Result<Stream> Start(const EmbeddingRequest& request) { return Open(request, hearth_embed); }
+
+  Result<Answer> Embed(const EmbeddingRequest& request) {
+    auto stream = Start(request);
+    if (!stream) return stream.error();
+    return stream->Collect();
+  }
+
+  Result<size_t> CountTokens(const Request& request) {
+    size_t count = 0;
+    const auto counted =
+        Open(request, [&](hearth_client* client, hearth_request* filled, hearth_stream**) {
+          return hearth_count_tokens(client, filled, &count);
+        });
+    if (!counted) return counted.error();
+    return count;
+  }
 
   Result<Stream> Start(const SpeechRequest& speech) {
     return Open(speech,

@@ -22,6 +22,17 @@ hearth_code SetSampling(hearth_request* request, void (ipc::Sampling::*set)(Valu
   return Edit(request, {}, [&](auto& generate) { (generate.mutable_sampling()->*set)(value); });
 }
 
+template <class Change>
+hearth_code EditLastMessage(hearth_request* request, std::initializer_list<const void*> required,
+                            const Change& change) {
+  if (request != nullptr && request->generate.chat().messages().empty()) {
+    return ipc::Report(HEARTH_ERROR_INVALID_ARGUMENT, "the request has no message yet");
+  }
+  return Edit(request, required, [&](auto& generate) {
+    change(*generate.mutable_chat()->mutable_messages()->rbegin());
+  });
+}
+
 }  // namespace
 
 hearth_code hearth_request_new(const char* model, hearth_request** request) {
@@ -117,4 +128,65 @@ hearth_code hearth_request_set_priority(hearth_request* request, hearth_priority
 
 hearth_code hearth_request_set_speculation(hearth_request* request, bool enabled) {
   return Edit(request, {}, [&](auto& generate) { generate.set_speculate(enabled); });
+}
+
+hearth_code hearth_request_set_tools(hearth_request* request, const char* json) {
+  return Edit(request, {json},
+              [&](auto& generate) { generate.mutable_chat()->set_tools_json(json); });
+}
+
+hearth_code hearth_request_set_tool_choice(hearth_request* request, hearth_tool_choice choice,
+                                           const char* name) {
+  if (!ipc::Chat::ToolChoice_IsValid(choice)) {
+    return ipc::Report(HEARTH_ERROR_INVALID_ARGUMENT, "the choice is not a hearth_tool_choice");
+  }
+  return Edit(request, {}, [&](auto& generate) {
+    generate.mutable_chat()->set_tool_choice(static_cast<ipc::Chat::ToolChoice>(choice));
+    generate.mutable_chat()->set_required_tool(name == nullptr ? "" : name);
+  });
+}
+
+hearth_code hearth_request_add_tool_call(hearth_request* request, const char* id, const char* name,
+                                         const char* arguments) {
+  return EditLastMessage(request, {id, name, arguments}, [&](ipc::ChatMessage& message) {
+    ipc::ToolCall& call = *message.add_tool_calls();
+    call.set_id(id);
+    call.set_name(name);
+    call.set_arguments_json(arguments);
+  });
+}
+
+hearth_code hearth_request_set_tool_call_id(hearth_request* request, const char* id) {
+  return EditLastMessage(request, {id}, [&](auto& message) { message.set_tool_call_id(id); });
+}
+
+hearth_code hearth_request_set_json_schema(hearth_request* request, const char* json, size_t size) {
+  return Edit(request, {json},
+              [&](auto& generate) { generate.set_json_schema(ipc::TextOf(json, size)); });
+}
+
+hearth_code hearth_request_add_choice(hearth_request* request, const char* text, size_t size) {
+  return Edit(request, {text},
+              [&](auto& generate) { generate.add_choices(ipc::TextOf(text, size)); });
+}
+
+hearth_code hearth_request_set_presence_penalty(hearth_request* request, float penalty) {
+  return Edit(request, {}, [&](auto& generate) { generate.set_presence_penalty(penalty); });
+}
+
+hearth_code hearth_request_set_frequency_penalty(hearth_request* request, float penalty) {
+  return Edit(request, {}, [&](auto& generate) { generate.set_frequency_penalty(penalty); });
+}
+
+hearth_code hearth_request_set_logit_bias(hearth_request* request, int32_t token, float bias) {
+  return Edit(request, {}, [&](auto& generate) { (*generate.mutable_logit_bias())[token] = bias; });
+}
+
+hearth_code hearth_request_set_logprobs(hearth_request* request, int32_t top) {
+  return Edit(request, {}, [&](auto& generate) { generate.set_top_logprobs(top); });
+}
+
+hearth_code hearth_request_add_text_to_embed(hearth_request* request, const char* text,
+                                             size_t size) {
+  return Edit(request, {text}, [&](auto&) { request->embed.add_texts(ipc::TextOf(text, size)); });
 }

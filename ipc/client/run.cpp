@@ -46,7 +46,10 @@ Outcome<void> Collect(Session& session, Exchange& exchange, Tensors& outputs) {
   outputs = Tensors();
   for (;;) {
     Outcome<Event> event = session.Await(exchange);
-    if (!event) return tl::unexpected(event.error());
+    if (!event) {
+      session.Abandon(exchange);
+      return tl::unexpected(event.error());
+    }
     if (event->has_finish())
       return Fail(HEARTH_ERROR_DEADLINE, "the graph did not finish by its deadline");
     if (event->tensor().has_name()) {

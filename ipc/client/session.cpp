@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
 #include <system_error>
 #include <utility>
 
@@ -26,14 +27,35 @@ Problem ProblemOf(const Error& error) {
 
 }  // namespace
 
-Outcome<std::shared_ptr<Session>> Session::Connect(const std::string& requested_socket) {
+Outcome<void> Session::Connect() {
+  Disconnect();
+  Outcome<void> connected = Dial().and_then([&] { return Greet(); });
+  if (connected) return connected;
+  broken_.reset();
+  Break(HEARTH_ERROR_UNAVAILABLE, connected.error().message);
+  return connected;
+}
+
+void Session::Disconnect() {
+  Event lost;
+  lost.mutable_error()->set_code(Error::UNAVAILABLE);
+  lost.mutable_error()->set_message("the client has reconnected since this request");
+  for (const auto& [id, exchange] : std::exchange(open_, {})) exchange->events.push_back(lost);
+  Break(HEARTH_ERROR_UNAVAILABLE, "");
+  if (socket_ >= 0) close(std::exchange(socket_, -1));
+  unsent_.clear();
+  reader_ = FrameReader(kMaxEventBytes);
+  broken_.reset();
+}
+
+Outcome<void> Session::Dial() {
   std::string attempts;
   bool denied = false;
-  for (const std::string& path : SocketCandidates(requested_socket)) {
-    const int socket = ConnectTo(path);
-    if (socket >= 0) {
-      auto session = std::make_shared<Session>(socket, path);
-      return session->Greet().map([&] { return session; });
+  for (const std::string& path : SocketCandidates(requested_socket_)) {
+    socket_ = ConnectTo(path);
+    if (socket_ >= 0) {
+      path_ = path;
+      return {};
     }
     denied = errno == EACCES;
     const std::string cause = LastCause();
@@ -46,18 +68,19 @@ Outcome<std::shared_ptr<Session>> Session::Connect(const std::string& requested_
 }
 
 Session::~Session() {
-  close(socket_);
+  if (socket_ >= 0) close(socket_);
   if (cancel_signal_ >= 0) close(cancel_signal_);
   if (readiness_ >= 0) close(readiness_);
 }
 
 Outcome<void> Session::Greet() {
-  cancel_signal_ = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  readiness_ = epoll_create1(EPOLL_CLOEXEC);
-  epoll_event readable{.events = EPOLLIN};
-  if (cancel_signal_ < 0 || readiness_ < 0 ||
-      epoll_ctl(readiness_, EPOLL_CTL_ADD, socket_, &readable) != 0 ||
-      epoll_ctl(readiness_, EPOLL_CTL_ADD, cancel_signal_, &readable) != 0) {
+  if (cancel_signal_ < 0) cancel_signal_ = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  if (readiness_ < 0) readiness_ = epoll_create1(EPOLL_CLOEXEC);
+  const auto watch = [&](int descriptor) {
+    epoll_event readable{.events = EPOLLIN};
+    return epoll_ctl(readiness_, EPOLL_CTL_ADD, descriptor, &readable) == 0 || errno == EEXIST;
+  };
+  if (cancel_signal_ < 0 || readiness_ < 0 || !watch(socket_) || !watch(cancel_signal_)) {
     return Fail(HEARTH_ERROR_RESOURCE_EXHAUSTED, "cannot create a descriptor: " + LastCause());
   }
   Request request;
@@ -71,7 +94,7 @@ Outcome<void> Session::Greet() {
 
 Outcome<std::shared_ptr<Exchange>> Session::Begin(Request request, int descriptor) {
   // The descriptor must travel with the first byte of its own frame.
-  while (!unsent_.empty() && !broken_) Pump();
+  if (Outcome<void> flushed = Flush(); !flushed) return tl::unexpected(flushed.error());
   if (broken_) return tl::unexpected(*broken_);
 
   auto exchange = std::make_shared<Exchange>();
@@ -83,8 +106,7 @@ Outcome<std::shared_ptr<Exchange>> Session::Begin(Request request, int descripto
                     " bytes, and the limit is " + std::to_string(kMaxRequestBytes));
   }
   open_[exchange->id] = exchange;
-  const size_t frame_bytes = unsent_.size();
-  while (!unsent_.empty() && !broken_) Pump(unsent_.size() == frame_bytes ? descriptor : -1);
+  if (Outcome<void> flushed = Flush(descriptor); !flushed) return tl::unexpected(flushed.error());
   if (broken_ && exchange->events.empty()) return tl::unexpected(*broken_);
   return exchange;
 }
@@ -94,12 +116,12 @@ Outcome<Event> Session::Await(Exchange& exchange) {
     QueueCancel(exchange.id);
     Send(-1);
   }
-  while (exchange.events.empty()) {
+  for (const Clock::time_point start = Clock::now(); exchange.events.empty();) {
     if (broken_) return tl::unexpected(*broken_);
     if (!open_.contains(exchange.id)) {
       return Fail(HEARTH_ERROR_INVALID_ARGUMENT, "the stream has ended");
     }
-    Pump();
+    if (Outcome<void> waited = Wait(start); !waited) return tl::unexpected(waited.error());
   }
   Event event = std::move(exchange.events.front());
   exchange.events.pop_front();
@@ -111,6 +133,7 @@ Outcome<Event> Session::Call(Request request, int descriptor) {
   return Begin(std::move(request), descriptor).and_then([&](const auto& exchange) {
     Outcome<Event> event = Await(*exchange);
     while (event && !event->last()) event = Await(*exchange);
+    Abandon(*exchange);
     return event;
   });
 }
@@ -124,12 +147,15 @@ Outcome<void> Session::Process() {
 Outcome<void> Session::SendAudio(Exchange& exchange, std::string_view pcm, bool last) {
   if (exchange.audio_ended) return Fail(HEARTH_ERROR_INVALID_ARGUMENT, "the audio has ended");
   exchange.audio_ended = last;
+  Clock::time_point start = Clock::now();
   while (!broken_ && open_.contains(exchange.id) && (!pcm.empty() || last)) {
     const std::string_view piece = pcm.substr(0, kAudioAheadBytes / 4);
-    if (!unsent_.empty() ||
-        exchange.sent_audio_bytes + piece.size() > exchange.taken_audio_bytes + kAudioAheadBytes) {
-      Pump();
-      continue;
+    if (exchange.sent_audio_bytes + piece.size() > exchange.taken_audio_bytes + kAudioAheadBytes) {
+      Outcome<void> waited = Wait(start);
+      if (waited) continue;
+      // The caller cannot know how much went.
+      Abandon(exchange);
+      return waited;
     }
     pcm.remove_prefix(piece.size());
     exchange.sent_audio_bytes += piece.size();
@@ -138,17 +164,43 @@ Outcome<void> Session::SendAudio(Exchange& exchange, std::string_view pcm, bool 
     request.mutable_audio()->set_pcm(piece.data(), piece.size());
     request.mutable_audio()->set_last(pcm.empty() && std::exchange(last, false));
     static_cast<void>(AppendFrame(request, kMaxRequestBytes, unsent_));
+    if (Outcome<void> flushed = Flush(); !flushed) return flushed;
+    start = Clock::now();
   }
-  // Half a frame would hold up a later cancel.
-  while (!unsent_.empty() && !broken_) Pump();
   return {};
 }
 
-void Session::Cancel(Exchange& exchange) const {
+void Session::Signal(std::atomic<bool>& flag) const {
   const int interrupted_errno = errno;
-  exchange.cancel_wanted = true;
+  flag = true;
   eventfd_write(cancel_signal_, 1);
   errno = interrupted_errno;
+}
+
+Outcome<void> Session::Wait(Clock::time_point start, int descriptor) {
+  if (interrupted_.exchange(false))
+    return Fail(HEARTH_ERROR_INTERRUPTED, "the wait was interrupted");
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(start + timeout_ - Clock::now());
+  if (timeout_.count() > 0 && left.count() <= 0) {
+    return Fail(HEARTH_ERROR_TIMEOUT, "the daemon at " + path_ + " did not answer within " +
+                                          std::to_string(timeout_.count()) + " ms");
+  }
+  Pump(descriptor,
+       timeout_.count() > 0 ? static_cast<int>(std::min<int64_t>(left.count(), INT_MAX)) : -1);
+  return {};
+}
+
+Outcome<void> Session::Flush(int descriptor) {
+  const size_t all = unsent_.size();
+  // Mostly it goes at once, and an interrupt then finds the request whole.
+  if (all > 0 && !broken_) Send(descriptor);
+  for (const Clock::time_point start = Clock::now(); !unsent_.empty() && !broken_;) {
+    Outcome<void> waited = Wait(start, unsent_.size() == all ? descriptor : -1);
+    if (waited) continue;
+    Break(HEARTH_ERROR_UNAVAILABLE, "a request was cut off while it was being sent; reconnect");
+    return waited;
+  }
+  return {};
 }
 
 void Session::Abandon(const Exchange& exchange) {
@@ -198,7 +250,9 @@ void Session::Receive() {
   const ssize_t count = ReceiveSome(socket_, buffer);
   if (count < 0 && errno == EAGAIN) return;
   if (count <= 0) {
-    return Break(HEARTH_ERROR_UNAVAILABLE, "the daemon at " + path_ + " closed the connection");
+    return Break(
+        HEARTH_ERROR_UNAVAILABLE,
+        "the daemon at " + path_ + " closed the connection; if it has restarted, reconnect");
   }
   reader_.Append({buffer, static_cast<size_t>(count)});
   for (;;) {
@@ -230,6 +284,8 @@ void Session::Route(Event event) {
 
 void Session::Break(hearth_code code, std::string message) {
   if (!broken_) broken_ = Problem{code, std::move(message)};
+  // Or an app's loop would wake for it for ever.
+  epoll_ctl(readiness_, EPOLL_CTL_DEL, socket_, nullptr);
 }
 
 }  // namespace hearth::ipc

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -38,15 +39,17 @@ struct Exchange {
   bool audio_ended = false;
 };
 
-// Belongs to one thread at a time, except for Cancel.
+// Belongs to one thread at a time, except for Cancel and Interrupt.
 class Session {
  public:
-  static Outcome<std::shared_ptr<Session>> Connect(const std::string& requested_socket);
-
-  Session(int socket, std::string path) : socket_(socket), path_(std::move(path)) {}
+  explicit Session(std::string requested_socket) : requested_socket_(std::move(requested_socket)) {}
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
+
+  // Ends any earlier connection, and its requests.
+  Outcome<void> Connect();
+  void SetTimeout(uint32_t milliseconds) { timeout_ = std::chrono::milliseconds(milliseconds); }
 
   const std::string& path() const { return path_; }
 
@@ -70,24 +73,38 @@ class Session {
   Outcome<Event> Call(Request request, int descriptor = -1);
 
   // Async-signal-safe.
-  void Cancel(Exchange& exchange) const;
+  void Cancel(Exchange& exchange) const { Signal(exchange.cancel_wanted); }
+  void Interrupt() { Signal(interrupted_); }
 
   // Cancels the request if it is open, and discards what still arrives for it. Never blocks.
   void Abandon(const Exchange& exchange);
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  void Disconnect();
+  Outcome<void> Dial();
   Outcome<void> Greet();
+  void Signal(std::atomic<bool>& flag) const;
   void QueueCancel(uint64_t id);
+
+  // One Pump, unless the wait that began at `start` has timed out or is interrupted.
+  Outcome<void> Wait(Clock::time_point start, int descriptor = -1);
+  // Sends all that is queued. Half a frame cannot be taken back, so a failure ends the connection.
+  Outcome<void> Flush(int descriptor = -1);
 
   // Waits until something can be sent, received or cancelled, and does that. Sending and receiving
   // go together because the daemon stops reading from a client that does not read.
-  void Pump(int descriptor = -1, int timeout_ms = -1);
+  void Pump(int descriptor, int timeout_ms);
   void Send(int descriptor);
   void Receive();
   void Route(Event event);
   void Break(hearth_code code, std::string message);
 
-  int socket_;
+  const std::string requested_socket_;
+  std::chrono::milliseconds timeout_{};
+  std::atomic<bool> interrupted_ = false;
+  int socket_ = -1;
   int cancel_signal_ = -1;  // An eventfd.
   int readiness_ = -1;      // An epoll of those two.
   std::string path_;

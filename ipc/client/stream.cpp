@@ -1,4 +1,4 @@
-// The C functions that start a generation, and read any stream.
+// The C functions that start a generation or an embedding, and read any stream.
 #include <algorithm>
 #include <utility>
 
@@ -8,8 +8,22 @@ namespace ipc = hearth::ipc;
 
 namespace {
 
-static_assert(int{ipc::Finish::Reason_MAX} == HEARTH_FINISH_DEADLINE,
+static_assert(int{ipc::Finish::Reason_MAX} == HEARTH_FINISH_TOOL_CALLS,
               "the enums mirror each other");
+
+const ipc::Views<hearth_logprob>& ViewsOf(
+    const google::protobuf::RepeatedPtrField<ipc::Logprob>& list, hearth_stream& stream) {
+  ipc::Views<hearth_logprob>& views = stream.logprobs.emplace_back();
+  for (const ipc::Logprob& each : list) {
+    hearth_logprob view{each.token(), each.text().c_str(), each.text().size(), each.logprob()};
+    if (!each.top().empty()) {
+      view.top = ViewsOf(each.top(), stream).pointers();
+      view.top_count = each.top_size();
+    }
+    views.Add(view);
+  }
+  return views;
+}
 
 const hearth_event* ReceivedEvent(hearth_stream& stream) {
   const ipc::Output& output = stream.received.output();
@@ -29,13 +43,26 @@ const hearth_event* ReceivedEvent(hearth_stream& stream) {
   stream.segment = {segment.start_seconds(), segment.end_seconds(), segment.language().c_str()};
   const double transcribed = std::max({stream.event.transcribed_seconds, segment.end_seconds(),
                                        stream.received.progress().transcribed_seconds()});
+  const ipc::Embedding& embedding = stream.received.embedding();
+  stream.embedding = {embedding.index(), embedding.values().data(),
+                      static_cast<size_t>(embedding.values_size())};
+  const ipc::CallViews& calls = stream.calls.emplace(output.tool_calls());
+  stream.logprobs.clear();
+  const ipc::Views<hearth_logprob>& logprobs = ViewsOf(output.logprobs(), stream);
   stream.event = {.text = output.text().c_str(),
                   .text_size = output.text().size(),
                   .tokens = output.tokens().data(),
                   .token_count = static_cast<size_t>(output.tokens_size()),
                   .finish = stream.received.has_finish() ? &stream.finish : nullptr,
                   .segment = output.has_segment() ? &stream.segment : nullptr,
-                  .transcribed_seconds = transcribed};
+                  .transcribed_seconds = transcribed,
+                  .reasoning = output.reasoning().c_str(),
+                  .reasoning_size = output.reasoning().size(),
+                  .tool_calls = calls.pointers(),
+                  .tool_call_count = calls.count(),
+                  .logprobs = logprobs.pointers(),
+                  .logprob_count = logprobs.count(),
+                  .embedding = stream.received.has_embedding() ? &stream.embedding : nullptr};
   return &stream.event;
 }
 
@@ -45,7 +72,9 @@ ipc::Outcome<void> TakeEvent(hearth_stream& stream, bool waits, const hearth_eve
     auto received = stream.session->Await(*stream.exchange);
     if (!received) return tl::unexpected(std::move(received.error()));
     // A newer daemon may send kinds of event that this library does not know.
-    if (!received->has_output() && !received->has_finish() && !received->has_progress()) continue;
+    if (!received->has_output() && !received->has_finish() && !received->has_progress() &&
+        !received->has_embedding())
+      continue;
     stream.received = std::move(*received);
     *event = ReceivedEvent(stream);
     break;
@@ -67,6 +96,18 @@ hearth_code hearth_generate(hearth_client* client, const hearth_request* request
     *stream = nullptr;
     ipc::Request message = request->envelope;
     *message.mutable_generate() = request->generate;
+    return ipc::OpenStream(*client, std::move(message), stream);
+  });
+}
+
+hearth_code hearth_embed(hearth_client* client, const hearth_request* request,
+                         hearth_stream** stream) {
+  return ipc::Enter({client, request, stream}, [&] {
+    *stream = nullptr;
+    ipc::Request message = request->envelope;
+    ipc::Embed& embed = *message.mutable_embed() = request->embed;
+    embed.set_model(request->generate.model());
+    embed.set_priority(request->generate.priority());
     return ipc::OpenStream(*client, std::move(message), stream);
   });
 }

@@ -18,6 +18,8 @@ PATIENCE_SECONDS = 120
 ENDLESS_PROMPT = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11,"
 
 
+DATA = Path(__file__).parents[1] / "data"
+
 WIDE_PAGE_BYTES = 1 << 19
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 

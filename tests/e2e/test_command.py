@@ -1,6 +1,8 @@
-"""What the hearth command and libhearth do before a daemon is involved."""
+"""How the hearth command and libhearth reach a daemon, and what they do without one."""
 
+import os
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -65,3 +67,20 @@ def test_a_history_with_nothing_to_answer_says_so(daemon, tmp_path):
     history = tmp_path / "history.json"
     history.write_text('[{"role": "User", "content": "Hello"}]')
     assert 'the role "user"' in daemon.refusal("chat", "tiny", "--messages", history)
+
+
+def test_libhearth_times_out_is_interrupted_and_reconnects(daemon, build_dir):
+    command = [build_dir / "tests/wait_client_check", daemon.socket]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as app:
+        for wanted in app.stdout:
+            if wanted == b"restart\n":
+                daemon.kill()
+                daemon.start()
+            elif wanted == b"stop\n":
+                daemon.process.send_signal(signal.SIGSTOP)
+                os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
+            else:
+                daemon.process.send_signal(signal.SIGCONT)
+            os.write(app.stdin.fileno(), b"\n")
+    daemon.process.send_signal(signal.SIGCONT)
+    assert app.returncode == 0

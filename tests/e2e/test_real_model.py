@@ -1,11 +1,14 @@
 """SmolLM2-135M-Instruct at q8, as a user meets it."""
 
+import fcntl
 import json
 import os
 import pty
 import re
+import select
 import signal
 import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -139,16 +142,51 @@ def test_ctrl_c_cancels_the_answer(smol):
     assert smol.status()["active_requests"] == 0
 
 
-def test_on_a_terminal_chat_prompts_and_outlives_ctrl_c(smol):
-    keyboard, terminal = pty.openpty()
-    client = smol.spawn("chat", "smol", stdin=terminal)
-    os.write(keyboard, b"Write a very long story about a dragon.\n")
-    assert os.read(client.stdout.fileno(), 1)
-    client.send_signal(signal.SIGINT)
-    os.write(keyboard, b"\x04")
-    assert finish(client)[1] == "> > \n"
-    os.close(keyboard)
-    os.close(terminal)
+class Terminal:
+    """`hearth chat` on a terminal of its own."""
+
+    def __init__(self, daemon, *flags):
+        self.keyboard, terminal = pty.openpty()
+        self.client = daemon.spawn(
+            "chat",
+            "smol",
+            *flags,
+            stdin=terminal,
+            stderr=terminal,
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+        os.close(terminal)
+
+    def at_prompt(self, keys):
+        screen = b""
+        while not screen.endswith(b"> "):
+            assert select.select([self.keyboard], [], [], PATIENCE_SECONDS)[0], screen
+            screen += os.read(self.keyboard, 1)
+        wait_until(lambda: not termios.tcgetattr(self.keyboard)[3] & termios.ICANON)
+        os.write(self.keyboard, keys.encode())
+
+    def leave(self):
+        self.at_prompt("\x04")
+        output = finish(self.client)[0]
+        os.close(self.keyboard)
+        return output
+
+
+def test_chat_outlives_ctrl_c(smol):
+    terminal = Terminal(smol, "--logit-bias=40=100")
+    terminal.at_prompt("Go on for ever.\r")
+    assert os.read(terminal.client.stdout.fileno(), 1)
+    os.write(terminal.keyboard, b"\x03")
+    assert len(terminal.leave()) < 4000
+
+
+def test_chat_edits_lines_and_remembers_them(smol):
+    left, up, backspace = "\x1b[D", "\x1b[A", "\x7f"
+    for keys, typed in [(f"caxé{left}{backspace}f\r", "café"), (f"{up}!\r", "café!")]:
+        terminal = Terminal(smol, "--json", "--max-tokens=1")
+        terminal.at_prompt(keys)
+        assert json.loads(terminal.leave())["messages"][0]["content"] == typed
 
 
 def test_a_disconnect_ends_the_work(smol):

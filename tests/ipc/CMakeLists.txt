@@ -14,3 +14,6 @@ set_target_properties(speech_client_check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${
 
 hearth_program(run_client_check SOURCES run_client_check.cpp PRIVATE hearth_client)
 set_target_properties(run_client_check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+hearth_program(wait_client_check SOURCES wait_client_check.c PRIVATE hearth_client Threads::Threads)
+set_target_properties(wait_client_check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

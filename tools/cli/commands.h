@@ -25,6 +25,8 @@ struct Options {
   int32_t kept_turns = -1;  // Negative: from the end.
 
   client::Request request;  // Without its model.
+  std::string schema_path;
+  bool whole = false;
   bool stats = false;
   std::optional<std::string> system_prompt;
   std::string messages_path;
@@ -46,6 +48,7 @@ int DeleteConversation(client::Client& daemon, const Options& options);
 
 int Generate(client::Client& daemon, const Options& options);
 int Chat(client::Client& daemon, const Options& options);
+int Embed(client::Client& daemon, const Options& options);
 int Tokenize(client::Client& daemon, const Options& options);
 
 }  // namespace hearth::cli

@@ -23,7 +23,9 @@ int Become(const ExternalCommand& command, std::vector<char*> arguments) {
   arguments.push_back(nullptr);
   // Without /proc there is no folder, and PATH is searched.
   execvp(program.c_str(), arguments.data());
-  return Complain(fmt::format("cannot run {}: {}", program, std::strerror(errno)));
+  return Complain(fmt::format(
+      "cannot run {}: {}{}", program, std::strerror(errno),
+      command.name == std::string_view("pull") ? "; it is installed with the converter" : ""));
 }
 
 }  // namespace

@@ -4,9 +4,11 @@
 
 #include <atomic>
 #include <csignal>
+#include <sstream>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
+#include "tools/cli/line_editor.h"
 #include "tools/cli/terminal.h"
 
 namespace hearth::cli {
@@ -47,10 +49,17 @@ client::Result<client::Answer> Ask(client::Client& daemon, const Options& option
   if (!stream) return stream.error();
   const CancelOnInterrupt interrupt(*stream);
   bool printed = false;
-  auto answer = stream->Collect([&](std::string_view text) {
+  bool reasoned = false;
+  const auto on_text = [&](std::string_view text) {
     if (options.json) return;
+    if (std::exchange(reasoned, false)) std::fputs("\n\n", stderr);
     Print(text);
     printed = true;
+  };
+  auto answer = stream->Collect(on_text, [&](std::string_view text) {
+    if (options.json) return;
+    std::fputs(Printable(text).c_str(), stderr);
+    reasoned = true;
   });
   if (!options.json && answer && !printed && !answer->tokens.empty()) {
     // A model without a tokenizer answers in ids.
@@ -88,16 +97,11 @@ client::Result<std::vector<client::Message>> OpeningMessages(const Options& opti
 }
 
 // The next line that is not empty.
-client::Result<std::optional<std::string>> ReadTurn(bool interactive) {
+client::Result<std::optional<std::string>> ReadTurn(std::optional<LineEditor>& editor) {
   for (;;) {
-    if (interactive) std::fputs("> ", stderr);
-    auto line = ReadLine();
-    if (!line) return line;
+    auto line = editor ? editor->Read() : ReadLine();
+    if (!line || !*line) return line;
     std::optional<std::string>& text = *line;
-    if (!text) {
-      if (interactive) std::fputs("\n", stderr);
-      return line;
-    }
     DropByteOrderMark(*text);
     if (!text->empty()) return line;
   }
@@ -120,12 +124,14 @@ int Chat(client::Client& daemon, const Options& options) {
     return Complain(model.error().message);
   }
   const bool interactive = isatty(STDIN_FILENO) != 0;
+  std::optional<LineEditor> editor;
+  if (interactive) editor.emplace();
   std::vector<client::Message>& history = *opening;
   std::vector<client::Answer> turns;
   size_t stored = 0;  // The messages that the daemon has, in a conversation.
   for (bool unanswered = !history.empty() && history.back().role == "user";; unanswered = false) {
     if (!unanswered) {
-      auto turn = ReadTurn(interactive);
+      auto turn = ReadTurn(editor);
       if (!turn) return Complain(turn.error().message);
       std::optional<std::string>& text = *turn;
       if (!text) break;
@@ -134,7 +140,12 @@ int Chat(client::Client& daemon, const Options& options) {
     client::Request request = options.request;
     request.input =
         client::Chat{{history.begin() + stored, history.end()}, options.template_variables};
-    auto answer = Ask(daemon, options, std::move(request));
+    auto answer = Ask(daemon, options, request);
+    // A person may take longer to type than the daemon stays.
+    if (!answer && interactive && answer.error().code == HEARTH_ERROR_UNAVAILABLE &&
+        daemon.Reconnect()) {
+      answer = Ask(daemon, options, request);
+    }
     if (answer) {
       history.push_back({"assistant", answer->text});
       // A turn that was cancelled before it began is not stored, and goes with the next.
@@ -155,6 +166,36 @@ int Chat(client::Client& daemon, const Options& options) {
         options.messages_path));
   }
   if (options.json) Print(ChatJson(turns, history));
+  return kExitSuccess;
+}
+
+int Embed(client::Client& daemon, const Options& options) {
+  const auto input = ReadText(stdin, "standard input");
+  if (!input) return Complain(input.error().message);
+  std::vector<std::string> texts;
+  std::istringstream lines(*input);
+  for (std::string line; !options.whole && std::getline(lines, line);) texts.push_back(line);
+  if (options.whole) texts.push_back(*input);
+  // Well within what one request takes.
+  constexpr size_t kRequestTexts = 256;
+  client::Answer all;
+  for (size_t first = 0; first == 0 || first < texts.size(); first += kRequestTexts) {
+    const auto some =
+        std::span(texts).subspan(first, std::min(kRequestTexts, texts.size() - first));
+    const auto answer = daemon.Embed({options.model, {some.begin(), some.end()}});
+    if (!answer) return Complain(answer.error().message);
+    all.finish.prompt_tokens += answer->finish.prompt_tokens;
+    all.finish.dropped_tokens += answer->finish.dropped_tokens;
+    for (const std::vector<float>& values : answer->embeddings) {
+      options.json ? all.embeddings.push_back(values)
+                   : Print(fmt::format("{}\n", fmt::join(values, " ")));
+    }
+  }
+  if (options.json) Print(EmbeddingsJson(all));
+  if (!options.json && all.finish.dropped_tokens > 0) {
+    std::fprintf(stderr, "[cut %u tokens from texts that are too long]\n",
+                 all.finish.dropped_tokens);
+  }
   return kExitSuccess;
 }
 

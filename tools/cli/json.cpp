@@ -25,6 +25,7 @@ const char* Name(hearth_finish_reason reason) {
     case HEARTH_FINISH_LENGTH: return "length";
     case HEARTH_FINISH_CANCELLED: return "cancelled";
     case HEARTH_FINISH_DEADLINE: return "deadline";
+    case HEARTH_FINISH_TOOL_CALLS: return "tool_calls";
   }
   return "unknown";
 }
@@ -66,21 +67,34 @@ Json Describe(const hearth_model_info& model) {
       {"transcribes", model.transcribes},
       {"languages",
        std::vector<std::string>(model.languages, model.languages + model.language_count)},
+      {"embedding_width", model.embedding_width},
       {"inputs", Describe({model.inputs, model.input_count})},
       {"outputs", Describe({model.outputs, model.output_count})}};
 }
 
+Json Describe(const std::vector<client::Logprob>& logprobs) {
+  Json list = Json::array();
+  for (const auto& [token, text, logprob, top] : logprobs) {
+    list.push_back({{"token", token}, {"text", text}, {"logprob", Shortest(logprob)}});
+    if (!top.empty()) list.back()["top"] = Describe(top);
+  }
+  return list;
+}
+
 Json Describe(const client::Answer& answer) {
-  return {{"text", answer.text},
-          {"tokens", answer.tokens},
-          {"finish_reason", Name(answer.finish.reason)},
-          {"prompt_tokens", answer.finish.prompt_tokens},
-          {"cached_tokens", answer.finish.cached_tokens},
-          {"first_token_ms", answer.finish.first_token_ms},
-          {"decode_tokens_per_second", answer.finish.decode_tokens_per_second},
-          {"seed", answer.finish.seed},
-          {"dropped_turns", answer.finish.dropped_turns},
-          {"dropped_tokens", answer.finish.dropped_tokens}};
+  Json described = {{"text", answer.text},
+                    {"tokens", answer.tokens},
+                    {"finish_reason", Name(answer.finish.reason)},
+                    {"prompt_tokens", answer.finish.prompt_tokens},
+                    {"cached_tokens", answer.finish.cached_tokens},
+                    {"first_token_ms", answer.finish.first_token_ms},
+                    {"decode_tokens_per_second", answer.finish.decode_tokens_per_second},
+                    {"seed", answer.finish.seed},
+                    {"dropped_turns", answer.finish.dropped_turns},
+                    {"dropped_tokens", answer.finish.dropped_tokens}};
+  if (!answer.reasoning.empty()) described["reasoning"] = answer.reasoning;
+  if (!answer.logprobs.empty()) described["logprobs"] = Describe(answer.logprobs);
+  return described;
 }
 
 Json Describe(const hearth_app_status& app) {
@@ -170,14 +184,25 @@ std::string StatusJson(const hearth_daemon_status& status) {
 
 std::string TokensJson(const client::Tokens& tokens) { return Line({{"tokens", tokens}}); }
 
+std::string EmbeddingsJson(const client::Answer& answer) {
+  Json vectors = Json::array();
+  for (const std::vector<float>& values : answer.embeddings) {
+    Json& vector = vectors.emplace_back(Json::array());
+    for (const float value : values) vector.push_back(Shortest(value));
+  }
+  return Line({{"embeddings", std::move(vectors)},
+               {"prompt_tokens", answer.finish.prompt_tokens},
+               {"dropped_tokens", answer.finish.dropped_tokens}});
+}
+
 std::string AnswerJson(const client::Answer& answer) { return Line(Describe(answer)); }
 
 std::string ChatJson(std::span<const client::Answer> turns,
                      std::span<const client::Message> messages) {
   Json chat = {{"turns", Json::array()}, {"messages", Json::array()}};
   for (const client::Answer& turn : turns) chat["turns"].push_back(Describe(turn));
-  for (const auto& [role, content] : messages) {
-    chat["messages"].push_back({{"role", role}, {"content", content}});
+  for (const client::Message& message : messages) {
+    chat["messages"].push_back({{"role", message.role}, {"content", message.content}});
   }
   return Line(chat);
 }

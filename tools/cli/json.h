@@ -16,6 +16,7 @@ std::string StatusJson(const hearth_daemon_status& status);
 std::string ConversationJson(const hearth_conversation& conversation);
 std::string ConversationsJson(std::span<const hearth_conversation* const> conversations);
 std::string TokensJson(const client::Tokens& tokens);
+std::string EmbeddingsJson(const client::Answer& answer);
 std::string AnswerJson(const client::Answer& answer);
 std::string ChatJson(std::span<const client::Answer> turns,
                      std::span<const client::Message> messages);

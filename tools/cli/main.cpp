@@ -80,6 +80,25 @@ void AddAnswerFlags(CLI::App& command, Options& options) {
   AddNumber(command, "--top-p", request.top_p, "Keep the likeliest tokens that sum to X");
   AddNumber(command, "--min-p", request.min_p, "Drop tokens below X times the likeliest");
   AddNumber(command, "--repetition-penalty", request.repetition_penalty, "1 is no penalty");
+  AddText(command, "--logit-bias", "Add to a token's logit; may be repeated",
+          [&](const auto& pair) {
+            const size_t cut = std::min(pair.find('='), pair.size());
+            request.logit_bias[ParseNumber<int32_t>("--logit-bias", pair.substr(0, cut))] =
+                ParseNumber<float>("--logit-bias", pair.substr(std::min(cut + 1, pair.size())));
+          })
+      ->type_name("ID=X")
+      ->take_all();
+  AddNumber(command, "--logprobs", request.top_logprobs,
+            "In the JSON, with the N likeliest tokens'");
+  command.add_option("--schema", options.schema_path, "Answer in JSON that fits this JSON Schema")
+      ->type_name("FILE");
+  command
+      .add_flag_callback(
+          "--any-json", [&] { request.json_schema = "{}"; }, "Answer in JSON")
+      ->excludes("--schema");
+  AddText(command, "--choice", "Answer with one of these; may be repeated", [&](const auto& text) {
+    request.choices.push_back(text);
+  })->take_all();
   AddNumber(command, "--seed", request.seed, "Default: a random one");
   AddText(command, "--priority", "interactive, normal (the default) or background",
           [&](const auto& name) { request.priority = ParsePriority(name); });
@@ -188,6 +207,9 @@ void DeclareCommands(CLI::App& app, Options& options, Command& chosen) {
                options);
   with_model(declare(Tokenize, "tokenize", "Print the token ids of standard input",
                      "hearth tokenize smollm < notes.txt"));
+  with_model(declare(Embed, "embed", "Print a vector for each line of standard input",
+                     "hearth embed minilm --json < titles.txt"))
+      .add_flag("--whole", options.whole, "Take all of the input as one text");
   for (const auto& [name, summary] : kExternalCommands) app.add_subcommand(name, summary);
 }
 
@@ -198,7 +220,7 @@ int Main(int argc, char** argv) {
   Command chosen = nullptr;
   CLI::App app("Talks to hearthd, this device's inference service.", "hearth");
   app.set_version_flag("--version", hearth_version());
-  app.require_subcommand(0, 1);
+  app.require_subcommand(0, 1)->footer("Example: hearth chat smollm");
   AddCommonFlags(app, options);
   DeclareCommands(app, options, chosen);
   try {
@@ -213,6 +235,11 @@ int Main(int argc, char** argv) {
     return kExitUsage;
   }
 
+  if (!options.schema_path.empty()) {
+    auto schema = ReadText(options.schema_path);
+    if (!schema) return Complain(schema.error().message);
+    options.request.json_schema = std::move(*schema);
+  }
   auto daemon = client::Client::Connect(options.socket);
   if (!daemon) return Complain(daemon.error().message);
   const int status = chosen(*daemon, options);

@@ -80,6 +80,10 @@ int Show(client::Client& daemon, const Options& options) {
   }
   for (const hearth_tensor* output : std::span(model.outputs, model.output_count))
     PrintField("output", output->name);
+  if (model.embedding_width > 0) {
+    PrintField("embeds", fmt::format("up to {} tokens, as {} values", model.context_length,
+                                     model.embedding_width));
+  }
   if (model.transcribes) {
     PrintField("transcribes",
                fmt::to_string(fmt::join(std::span(model.languages, model.language_count), " ")));

@@ -33,7 +33,7 @@ class ScriptedDecoder final : public Decoder {
     std::set<const KvSequence*> sequences;
     int rows = 0;
     logits_.clear();
-    for (const auto& [sequence, tokens, logit_rows] : entries) {
+    for (const auto& [sequence, tokens, logit_rows, memory] : entries) {
       const int count = static_cast<int>(tokens.size());
       EXPECT_TRUE(sequences.insert(sequence).second && count > 0 && logit_rows <= count);
       HEARTH_TRY(sequence->Reserve(count));

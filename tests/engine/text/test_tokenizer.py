@@ -15,17 +15,28 @@ DISTINCT_ENDS = ["smollm", "qwen", "llama3", "falcon", "phi3", "mistral", "gemma
 DISTINCT_ENDS += ["split_behaviors", "missing_bytes"]
 
 
-@pytest.fixture(scope="module", params=["smollm", "gpt2", *FAMILIES])
+PUBLISHED = {
+    "gpt2": "openai-community/gpt2",
+    "bert-uncased": "google-bert/bert-base-uncased",
+    "bert-multilingual": "google-bert/bert-base-multilingual-cased",
+    "mpnet": "sentence-transformers/all-mpnet-base-v2",
+}
+
+
+@pytest.fixture(scope="module", params=["smollm", *PUBLISHED, *FAMILIES])
 def family(request, tmp_path_factory):
     """A folder that has only a tokenizer.json, and that file as `tokenizers` loads it."""
     path = tmp_path_factory.mktemp(request.param) / "tokenizer.json"
     if request.param == "smollm":
         path.symlink_to(request.getfixturevalue("smollm_dir").resolve() / path.name)
-    elif request.param == "gpt2":
-        path.symlink_to(Path(hf_hub_download("openai-community/gpt2", path.name)))
+    elif request.param in PUBLISHED:
+        path.symlink_to(Path(hf_hub_download(PUBLISHED[request.param], path.name)))
     else:
         FAMILIES[request.param]().save(str(path))
-    return path.parent, Tokenizer.from_file(str(path))
+    reference = Tokenizer.from_file(str(path))
+    reference.no_padding()
+    reference.no_truncation()
+    return path.parent, reference
 
 
 def assert_same_ids(build_dir, family, texts, starts_sequence=False):
@@ -41,7 +52,7 @@ def test_seeded_strings(build_dir, family):
     assert_same_ids(build_dir, family, sample_texts(1, 10_000, markers))
 
 
-@pytest.mark.parametrize("family", DISTINCT_ENDS, indirect=True)
+@pytest.mark.parametrize("family", [*DISTINCT_ENDS, "bert-uncased", "mpnet"], indirect=True)
 def test_sequence_tokens(build_dir, family):
     assert_same_ids(build_dir, family, ["", *sample_texts(2, 50)], starts_sequence=True)
 

@@ -1,0 +1,60 @@
+// Texts to vectors, as sentence-transformers makes them, a node at a time.
+//
+//   HEARTH_ASSIGN(Embedder embedder, Embedder::Start(model, texts));
+//   while (!embedder.done()) HEARTH_TRY(embedder.Step(context));
+//   for (const auto& [index, values] : embedder.Take()) ...
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "engine/runtime/graph_run.h"
+#include "engine/runtime/model.h"
+
+namespace hearth {
+
+inline constexpr size_t kMaxEmbeddedTexts = 2048;
+
+struct Embedding {
+  size_t index;
+  std::vector<float> values;
+};
+
+class Embedder {
+ public:
+  // A text that is too long loses its end.
+  static Result<Embedder> Start(std::shared_ptr<const Model> model,
+                                std::span<const std::string_view> texts);
+
+  bool done() const { return waiting_.empty(); }
+  Status Step(const OpContext& context);
+  // Frees the tensors of the batch that is running.
+  void DropBatch() { run_.reset(); }
+
+  // Those that are finished, in no order.
+  std::vector<Embedding> Take() { return std::exchange(finished_, {}); }
+
+  int tokens() const { return tokens_; }
+  int dropped_tokens() const { return dropped_tokens_; }
+
+ private:
+  struct Text {
+    size_t index;
+    std::vector<TokenId> tokens;
+  };
+
+  std::span<const Text> Batch() const;
+  Status StartBatch(const OpContext& context);
+  Status FinishBatch(const Tensor& output);
+
+  std::shared_ptr<const Model> model_;
+  std::vector<Text> waiting_;  // The longest last, so that a batch has little padding.
+  std::optional<GraphRun> run_;
+  std::vector<Embedding> finished_;
+  int tokens_ = 0;
+  int dropped_tokens_ = 0;
+};
+
+}  // namespace hearth

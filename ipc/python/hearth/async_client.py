@@ -1,0 +1,165 @@
+"""The client for asyncio."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, AsyncIterable, Sequence
+from contextlib import aclosing, suppress
+from typing import Any, Unpack
+
+from . import translate, wire
+from .client import Client
+from .values import (
+    Answer,
+    Conversation,
+    Input,
+    Message,
+    Model,
+    Options,
+    Priority,
+    Segment,
+    SpeechOptions,
+    Transcript,
+)
+
+
+class _AudioSender:
+    def __init__(self, pcm: bytes | AsyncIterable[bytes]) -> None:
+        self._pcm = pcm
+        self._sent = self._taken = 0
+        self._changed = asyncio.Event()
+        self.waits_for_audio = False
+
+    def allow(self, taken: int) -> None:
+        self._taken = max(self._taken, taken)
+        self._changed.set()
+
+    async def _send(self, writer: asyncio.StreamWriter, chunk: bytes) -> None:
+        self.waits_for_audio = False
+        for data, size in translate.audio_frames(chunk):
+            self._sent += size
+            while self._sent > self._taken + wire.AUDIO_AHEAD_BYTES:
+                self._changed.clear()
+                await self._changed.wait()
+            writer.write(data)
+        self.waits_for_audio = True
+
+    async def run(self, writer: asyncio.StreamWriter) -> None:
+        try:
+            if isinstance(self._pcm, AsyncIterable):
+                self.waits_for_audio = True
+                async for chunk in self._pcm:
+                    await self._send(writer, chunk)
+            else:
+                await self._send(writer, self._pcm)
+        except Exception:
+            writer.transport.abort()
+            raise
+        self.waits_for_audio = False
+        writer.write(translate.end_of_audio())
+
+
+class AsyncClient:
+    """As Client. Cancelling a task, or closing an iterator, cancels its request."""
+
+    def __init__(
+        self, socket_path: str | os.PathLike[str] | None = None, timeout: float | None = None
+    ) -> None:
+        self._socket_path, self._timeout = socket_path, timeout
+        # For what is rare and cannot be cancelled half way.
+        self._blocking = Client(socket_path, timeout)
+
+    async def _read(self, source: asyncio.StreamReader, sender: _AudioSender | None) -> bytes:
+        while True:
+            try:
+                async with asyncio.timeout(self._timeout):
+                    return await source.read(1 << 16)
+            except ConnectionError:
+                return b""
+            except TimeoutError:
+                if sender is None or not sender.waits_for_audio:
+                    raise wire.timed_out(self._timeout) from None
+
+    async def _events(
+        self, request: Any, sender: _AudioSender | None = None
+    ) -> AsyncGenerator[Any, None]:
+        data = wire.hello() + wire.frame(request)
+        source, writer = await asyncio.open_unix_connection(sock=wire.connect(self._socket_path, 0))
+        writer.write(data)
+        sending = asyncio.create_task(sender.run(writer)) if sender else None
+        reader = wire.EventReader()
+        try:
+            while True:
+                while (event := reader.next()) is None:
+                    reader.feed(await self._read(source, sender))
+                yield event
+                if event.last:
+                    return
+        finally:
+            writer.transport.abort()
+            if sending is not None and not sending.cancel():
+                with suppress(asyncio.CancelledError):
+                    sending.result()
+
+    async def _ask(self, request: Any) -> list[Any]:
+        events = [event async for event in self._events(request)]
+        return list(map(translate.whole, events))
+
+    async def stream(
+        self, model: str, input: Input, **options: Unpack[Options]
+    ) -> AsyncGenerator[Answer, None]:
+        async with aclosing(self._events(translate.generate(model, input, options))) as events:
+            async for event in events:
+                yield translate.piece(event)
+
+    async def generate(self, model: str, input: Input, **options: Unpack[Options]) -> Answer:
+        answer = Answer()
+        async for piece in self.stream(model, input, **options):
+            answer.add(piece)
+        return answer
+
+    async def tokenize(self, model: str, input: Input, **options: Unpack[Options]) -> list[int]:
+        return list((await self._ask(translate.tokenize(model, input, options)))[-1].output.tokens)
+
+    async def embed(
+        self, model: str, texts: Sequence[str], priority: Priority = "normal"
+    ) -> list[list[float]]:
+        return translate.embeddings(await self._ask(translate.embed(model, texts, priority)))
+
+    async def stream_segments(
+        self, model: str, pcm: bytes | AsyncIterable[bytes], **options: Unpack[SpeechOptions]
+    ) -> AsyncGenerator[Segment, None]:
+        sender = _AudioSender(pcm)
+        async with aclosing(self._events(translate.transcribe(model, options), sender)) as events:
+            async for event in events:
+                sender.allow(event.progress.taken_bytes)
+                if translate.whole(event).HasField("output"):
+                    yield translate.segment(event)
+
+    async def transcribe(
+        self, model: str, pcm: bytes | AsyncIterable[bytes], **options: Unpack[SpeechOptions]
+    ) -> Transcript:
+        return Transcript([each async for each in self.stream_segments(model, pcm, **options)])
+
+    async def models(self) -> list[Model]:
+        return await asyncio.to_thread(self._blocking.models)
+
+    async def add_model(self, name: str, path: str | os.PathLike[str]) -> Model:
+        return await asyncio.to_thread(self._blocking.add_model, name, path)
+
+    async def remove_model(self, name: str) -> None:
+        await asyncio.to_thread(self._blocking.remove_model, name)
+
+    async def conversations(self) -> list[Conversation]:
+        return await asyncio.to_thread(self._blocking.conversations)
+
+    async def messages(self, model: str, id: str) -> list[Message]:
+        return await asyncio.to_thread(self._blocking.messages, model, id)
+
+    async def fork_conversation(self, model: str, id: str, new_id: str) -> None:
+        await asyncio.to_thread(self._blocking.fork_conversation, model, id, new_id)
+
+    async def rewind_conversation(self, model: str, id: str, turns: int = -1) -> None:
+        await asyncio.to_thread(self._blocking.rewind_conversation, model, id, turns)
+
+    async def delete_conversation(self, model: str, id: str) -> None:
+        await asyncio.to_thread(self._blocking.delete_conversation, model, id)

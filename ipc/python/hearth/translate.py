@@ -1,0 +1,166 @@
+"""From arguments to requests, and from events to values. Both clients share it."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
+from typing import Any, TypeVar
+
+from . import wire
+from .values import (
+    Answer,
+    Finish,
+    HearthError,
+    Input,
+    Logprob,
+    Message,
+    Options,
+    Priority,
+    Segment,
+    SpeechOptions,
+    ToolCall,
+)
+
+SAMPLING = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
+AUDIO_PIECE_BYTES = wire.AUDIO_AHEAD_BYTES // 4
+
+Value = TypeVar("Value")
+
+
+def request(**body: Any) -> Any:
+    return wire.Request(id=wire.REQUEST_ID, **body)
+
+
+def _priority(name: str) -> str:
+    return f"PRIORITY_{name.upper()}"
+
+
+def _checked(options: Any, known: Any) -> dict[str, Any]:
+    if unknown := options.keys() - known.__annotations__.keys():
+        raise TypeError(f"unknown options: {', '.join(sorted(unknown))}")
+    given = {key: value for key, value in options.items() if value is not None}
+    if "priority" in given:
+        given["priority"] = _priority(given["priority"])
+    return given
+
+
+def _message(message: Any) -> dict[str, Any]:
+    calls = [
+        {"id": call.id, "name": call.name, "arguments_json": json.dumps(call.arguments)}
+        for call in message.get("tool_calls", ())
+    ]
+    return {**message, "tool_calls": calls}
+
+
+def _input(given: Input, options: dict[str, Any]) -> dict[str, Any]:
+    """Takes a chat's options out of `options`."""
+    chat = {
+        field: json.dumps(options.pop(key))
+        for key, field in (("tools", "tools_json"), ("template_variables", "variables_json"))
+        if key in options
+    }
+    if "required_tool" in options:
+        chat |= {"required_tool": options.pop("required_tool"), "tool_choice": "REQUIRED"}
+    if "tool_choice" in options:
+        chat["tool_choice"] = options.pop("tool_choice").upper()
+    if not isinstance(given, str) and all(isinstance(each, dict) for each in given):
+        return {"chat": {**chat, "messages": [_message(each) for each in given]}}
+    if chat:
+        raise TypeError("tools and template variables need a list of messages")
+    return {"text": given} if isinstance(given, str) else {"tokens": {"ids": given}}
+
+
+def generate(model: str, given: Input, options: Options) -> Any:
+    body = _checked(options, Options)
+    deadline = body.pop("deadline_ms", None)
+    body["sampling"] = {key: body.pop(key) for key in SAMPLING if key in body}
+    if isinstance(body.get("stop"), str):
+        body["stop"] = [body["stop"]]
+    if "schema" in body:
+        body["json_schema"] = json.dumps(body.pop("schema"))
+    source = _input(given, body)
+    return request(generate={"model": model, **source, **body}, deadline_ms=deadline)
+
+
+def tokenize(model: str, given: Input, options: Options) -> Any:
+    return request(tokenize={"model": model, **_input(given, _checked(options, Options))})
+
+
+def embed(model: str, texts: Sequence[str], priority: Priority) -> Any:
+    if isinstance(texts, str):
+        raise TypeError("texts is a list of strings")
+    return request(embed={"model": model, "texts": texts, "priority": _priority(priority)})
+
+
+def transcribe(model: str, options: SpeechOptions) -> Any:
+    body = _checked(options, SpeechOptions)
+    body["sample_type"] = body.get("sample_type", "int16").upper()
+    return request(transcribe={"model": model, **body})
+
+
+def audio_frames(pcm: bytes | memoryview) -> Iterator[tuple[bytes, int]]:
+    """Each frame, with how much audio it holds."""
+    view = memoryview(pcm).cast("B")
+    for start in range(0, len(view), AUDIO_PIECE_BYTES):
+        piece = bytes(view[start : start + AUDIO_PIECE_BYTES])
+        yield wire.frame(request(audio={"pcm": piece})), len(piece)
+
+
+def end_of_audio() -> bytes:
+    return wire.frame(request(audio={"last": True}))
+
+
+def as_value(kind: type[Value], message: Any, **others: Any) -> Value:
+    """The dataclass whose fields have the names of the message's."""
+    names = (each.name for each in fields(kind))  # type: ignore[arg-type]
+    return kind(**{name: getattr(message, name) for name in names} | others)
+
+
+def _logprobs(messages: Iterable[Any]) -> list[Logprob]:
+    return [as_value(Logprob, each, top=_logprobs(each.top)) for each in messages]
+
+
+def _calls(holder: Any) -> list[ToolCall]:
+    return [
+        ToolCall(each.id, each.name, json.loads(each.arguments_json)) for each in holder.tool_calls
+    ]
+
+
+def messages(conversation: Any) -> list[Message]:
+    found = []
+    for each in conversation.messages:
+        message = Message(role=each.role, content=each.content)
+        if each.tool_calls:
+            message["tool_calls"] = _calls(each)
+        if each.tool_call_id:
+            message["tool_call_id"] = each.tool_call_id
+        found.append(message)
+    return found
+
+
+def whole(event: Any) -> Any:
+    """For results that have no `finish` to say that they were cut short."""
+    if wire.name_of(event.finish, "reason") == "cancelled":
+        raise HearthError("unavailable", "the daemon ended the request early")
+    return event
+
+
+def piece(event: Any) -> Answer:
+    if event.HasField("finish"):
+        return Answer(
+            finish=as_value(Finish, event.finish, reason=wire.name_of(event.finish, "reason"))
+        )
+    output = event.output
+    calls = _calls(output)
+    return Answer(
+        output.text, output.reasoning, list(output.tokens), calls, _logprobs(output.logprobs)
+    )
+
+
+def segment(event: Any) -> Segment:
+    times = event.output.segment
+    return Segment(times.start_seconds, times.end_seconds, event.output.text, times.language)
+
+
+def embeddings(events: Iterable[Any]) -> list[list[float]]:
+    found = {e.embedding.index: list(e.embedding.values) for e in events if e.HasField("embedding")}
+    return [found[index] for index in sorted(found)]

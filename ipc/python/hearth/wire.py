@@ -1,0 +1,108 @@
+"""The protocol's messages and frames, and where the daemon is."""
+
+import os
+import socket
+import struct
+import sys
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+from .values import HearthError
+
+PROTOCOL_VERSION = 1
+MAX_REQUEST_BYTES = 4 << 20
+MAX_EVENT_BYTES = 32 << 20
+AUDIO_AHEAD_BYTES = 1 << 20
+HELLO_ID, REQUEST_ID = 1, 2
+LENGTH = struct.Struct("<I")
+
+_pool = descriptor_pool.DescriptorPool()
+_protocol = files("hearth").joinpath("protocol.pb").read_bytes()
+_pool.Add(descriptor_pb2.FileDescriptorSet.FromString(_protocol).file[0])
+Request: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName("hearth.ipc.Request"))
+Event: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName("hearth.ipc.Event"))
+
+
+def candidates(requested: str | os.PathLike[str] | None) -> list[str]:
+    if named := requested or os.environ.get("HEARTH_SOCKET"):
+        return [os.fspath(named)]
+    state = os.environ.get("XDG_STATE_HOME", "")
+    state = state if state.startswith("/") else os.path.expanduser("~/.local/state")
+    folders = [os.environ.get("XDG_RUNTIME_DIR", ""), state, "/run"]
+    return [f"{folder}/hearth/hearth.sock" for folder in folders if folder.startswith("/")]
+
+
+def connect(requested: str | os.PathLike[str] | None, timeout: float | None) -> socket.socket:
+    attempts, denied = [], False
+    for path in candidates(requested):
+        connection = socket.socket(socket.AF_UNIX)
+        connection.settimeout(timeout)
+        try:
+            connection.connect(path)
+            return connection
+        except OSError as error:
+            connection.close()
+            denied = isinstance(error, PermissionError)
+            attempts.append(f"{path} ({error.strerror or error})")
+    message = f"cannot connect to the daemon at {' or '.join(attempts)}"
+    if denied:
+        raise HearthError("permission_denied", message)
+    raise HearthError("unavailable", f"{message}; is hearthd running?")
+
+
+def frame(request: Any) -> bytes:
+    data: bytes = request.SerializeToString()
+    if len(data) > MAX_REQUEST_BYTES:
+        message = f"the request has {len(data)} bytes, and the limit is {MAX_REQUEST_BYTES}"
+        raise HearthError("resource_exhausted", message)
+    return LENGTH.pack(len(data)) + data
+
+
+def hello() -> bytes:
+    app = Path(sys.argv[0]).stem.encode(errors="replace").decode() if sys.argv else ""
+    return frame(Request(id=HELLO_ID, hello={"version": PROTOCOL_VERSION, "app": app}))
+
+
+def name_of(message: Any, field: str) -> Any:
+    """Of an enum's value, in lower case."""
+    values = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number
+    return values[getattr(message, field)].name.lower()
+
+
+def lost() -> HearthError:
+    return HearthError("unavailable", "the daemon closed the connection")
+
+
+def timed_out(seconds: float | None) -> HearthError:
+    return HearthError("timeout", f"the daemon did not answer within {seconds} s")
+
+
+class EventReader:
+    """Cuts what arrives into the events of the request."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> None:
+        if not data:
+            raise lost()
+        self._buffer += data
+
+    def next(self) -> Any:
+        """None until one is whole."""
+        while len(self._buffer) >= LENGTH.size:
+            end = LENGTH.size + LENGTH.unpack_from(self._buffer)[0]
+            if end > LENGTH.size + MAX_EVENT_BYTES:
+                raise HearthError("protocol", "the socket does not speak Hearth's protocol")
+            if len(self._buffer) < end:
+                break
+            event = Event.FromString(bytes(self._buffer[LENGTH.size : end]))
+            del self._buffer[:end]
+            if event.HasField("error"):
+                raise HearthError(name_of(event.error, "code"), event.error.message)
+            if event.id == REQUEST_ID:
+                return event
+        return None

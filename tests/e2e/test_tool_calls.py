@@ -1,0 +1,144 @@
+"""Tools go through each model's template, and calls and reasoning come apart from the text."""
+
+import json
+import shutil
+
+import jsonschema
+import pytest
+from harness import DATA
+from transformers import AutoTokenizer
+
+WEATHER = {
+    "type": "object",
+    "properties": {"city": {"enum": ["Oslo", "Lima"]}, "days": {"type": "integer", "maximum": 7}},
+    "required": ["city", "days"],
+}
+PARAMETERS = {"weather": WEATHER, "now": {"type": "object", "properties": {}}}
+TOOLS = [
+    {"type": "function", "function": {"name": name, "description": "<é>", "parameters": schema}}
+    for name, schema in PARAMETERS.items()
+]
+QUESTION = {"role": "user", "content": "Will it rain in Oslo?"}
+ARGUMENTS = {"city": "Oslo", "days": 1}
+
+# How each family writes a call: the template's part, and that call as the model would write it.
+FORMS = {
+    "tagged": (
+        '<tool_call>\n{"name": "{{ f.name }}", "arguments": {{ f.arguments | tojson }}}\n</tool_call>',
+        '<tool_call>\n{"name": "weather", "arguments": %s}\n</tool_call>',
+    ),
+    "bare": (
+        '{"name": "{{ f.name }}", "parameters": {{ f.arguments | tojson }}}',
+        '{"name": "weather", "parameters": %s}',
+    ),
+    "listed": (
+        '[TOOL_CALLS][{{ (f | tojson)[:-1] }}, "id": "{{ call.id }}"}]',
+        '[TOOL_CALLS][{"name": "weather", "arguments": %s, "id": "abcdefghi"}]',
+    ),
+}
+TEMPLATE = (
+    "{% if tools and not brief %}Tools: {{ tools | tojson }}{% endif %}"
+    "{% for m in messages %}<|im_start|>{{ m.role }}{{ m.tool_call_id }}\n{{ m.content }}"
+    "{% for call in m.tool_calls %}{% set f = call.function %}CALL{% endfor %}<|im_end|>{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{{ opening }}{% endif %}"
+)
+
+
+@pytest.fixture(scope="module", params=FORMS)
+def form(request, convert, tmp_path_factory):
+    """A package with that template, transformers' tokenizer of it, and a written call."""
+    folder = tmp_path_factory.mktemp(request.param) / "model"
+    shutil.copytree(DATA / "qwen3-genai-fp32", folder)
+    in_template, written = FORMS[request.param]
+    (folder / "chat_template.jinja").write_text(TEMPLATE.replace("CALL", in_template))
+    package = convert(folder, "--quant", "q8")
+    return package, AutoTokenizer.from_pretrained(folder), written % json.dumps(ARGUMENTS)
+
+
+def ask(client, opening="", **options):
+    """Leaves the tools out of the prompt, since the context is short."""
+    variables = {"brief": True, "opening": opening}
+    return client.generate("m", [QUESTION], template_variables=variables, **options)
+
+
+def say(client, text, **options):
+    """Makes the model write `text`."""
+    return ask(client, choices=[text], **options)
+
+
+def test_tools_and_results_render_as_in_transformers(library, client, form):
+    package, reference, _ = form
+    client.add_model("m", package)
+    result = {"role": "tool", "content": "Sun", "tool_call_id": "123456789"}
+    ours = library.ToolCall("123456789", "weather", ARGUMENTS)
+    theirs = {"id": ours.id, "function": {"name": ours.name, "arguments": ARGUMENTS}}
+
+    def history(call):
+        return [QUESTION, {"role": "assistant", "content": "", "tool_calls": [call]}, result]
+
+    expected = reference.apply_chat_template(history(theirs), TOOLS, add_generation_prompt=True)
+    assert client.tokenize("m", history(ours), tools=TOOLS) == expected["input_ids"]
+
+
+def test_calls_are_parsed(client, form):
+    package, _, written = form
+    client.add_model("m", package)
+    answer = say(client, f"<think>\nHm.\n</think>\n\n{written}", tools=TOOLS)
+    assert [(call.name, call.arguments) for call in answer.tool_calls] == [("weather", ARGUMENTS)]
+    assert (answer.text, answer.reasoning.strip()) == ("", "Hm.")
+    assert answer.finish.reason == "tool_calls"
+
+    unknown = written.replace("weather", "other")
+    for text, choice in [(written, "none"), (unknown, "auto"), (written[:30], "auto")]:
+        answer = say(client, text, tools=TOOLS, tool_choice=choice)
+        assert (answer.text, answer.tool_calls, answer.finish.reason) == (text, [], "stop")
+
+    opened = say(client, "Hm.</think>Rain.", opening="<think>\n")
+    assert (opened.reasoning, opened.text) == ("Hm.", "Rain.")
+
+
+def test_a_required_call_fits_its_schema(client, form):
+    client.add_model("m", form[0])
+    names = set()
+    for seed in range(12):
+        answer = ask(client, tools=TOOLS, tool_choice="required", temperature=100, seed=seed)
+        [call] = answer.tool_calls
+        jsonschema.validate(call.arguments, PARAMETERS[call.name])
+        assert (answer.text, answer.finish.reason) == ("", "tool_calls")
+        names.add(call.name)
+    assert names == set(PARAMETERS)
+
+
+def test_a_template_without_tools_and_a_conversation(smol_client):
+    options = {"tools": TOOLS, "conversation": "weather", "temperature": 0, "max_tokens": 40}
+    first = smol_client.generate("smol", [QUESTION], required_tool="weather", **options)
+    [call] = first.tool_calls
+    assert call.arguments["city"] == "Oslo"
+    result = {"role": "tool", "content": "Heavy rain", "tool_call_id": call.id}
+    second = smol_client.generate("smol", [result], **options | {"max_tokens": 1})
+    smol_client.delete_conversation("smol", "weather")
+    whole = smol_client.tokenize("smol", [QUESTION, first.message(), result], tools=TOOLS)
+    # The client writes the arguments with other white space than the model did.
+    assert abs(second.finish.prompt_tokens - len(whole)) <= 4
+    assert second.finish.cached_tokens >= first.finish.prompt_tokens - 32
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"tools": TOOLS * 2}, "tool 3 needs a function with a name of its own"),
+        ({"tools": [{"function": {"name": 'a"'}}]}, "tool 1"),
+        ({"tools": TOOLS, "required_tool": "other"}, "no tool other"),
+        ({"tool_choice": "required"}, "no tool"),
+        (
+            {
+                "tools": [{"function": {"name": "f", "parameters": {"not": {}}}}],
+                "tool_choice": "required",
+            },
+            "tool f.*keyword not",
+        ),
+    ],
+)
+def test_refusals(library, client, options, cause):
+    with pytest.raises(library.HearthError, match=cause):
+        client.generate("tiny", [QUESTION], **options)

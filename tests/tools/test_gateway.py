@@ -1,0 +1,470 @@
+"""hearth gateway, through OpenAI's own client and through plain HTTP."""
+
+import base64
+import http.client
+import json
+import math
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Literal
+
+import jsonschema
+import numpy as np
+import openai
+import pydantic
+import pytest
+import tokenizers
+from harness import PATIENCE_SECONDS, finish
+from served_models import (
+    CLIP,
+    ENDLESS,
+    QUESTION,
+    SENTENCES,
+    TOOLS,
+    assert_heard,
+    assert_similarities,
+    cancels,
+    daemon_with,
+    wait_until_running,
+)
+from speech import clips
+
+CHAT = "/v1/chat/completions"
+COUNTING = {"model": "smol", "prompt": "1, 2, 3, 4,", "temperature": 0}
+
+
+class Gateway:
+    def __init__(self, port):
+        self.port = port
+        self.client = openai.OpenAI(
+            base_url=f"http://127.0.0.1:{port}/v1",
+            api_key="any",
+            max_retries=0,
+            timeout=PATIENCE_SECONDS,
+        )
+
+    def chat(self, messages=QUESTION, **options):
+        usual = {"model": "smol", "temperature": 0, "max_tokens": 24}
+        return self.client.chat.completions.create(messages=messages, **usual | options)
+
+    def send(self, method, path, body=None, headers=()):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
+        connection.request(
+            method, path, json.dumps(body) if isinstance(body, dict) else body, dict(headers)
+        )
+        return closing(connection)
+
+    def ask(self, *request, **headers):
+        """Gives the response, with its `body` read."""
+        with self.send(*request, headers=headers) as connection:
+            response = connection.getresponse()
+            response.body = response.read()
+        return response
+
+    def refusal(self, status, *request, **headers):
+        response = self.ask(*request, **headers)
+        assert response.status == status, response.body
+        error = json.loads(response.body)["error"]
+        assert error.keys() == {"message", "type", "param", "code"}
+        return error
+
+
+@contextmanager
+def serving(daemon, *flags):
+    with daemon.spawn("gateway", "--listen", "127.0.0.1:0", *flags) as process:
+        try:
+            line = process.stderr.readline().decode()
+            assert "listening on" in line, line
+            yield Gateway(int(re.search(r":(\d+)/v1", line)[1]))
+        finally:
+            process.terminate()
+            finish(process)
+
+
+@pytest.fixture(scope="module")
+def daemon(build_dir, smollm_package, minilm_package, whisper):
+    models = {
+        "smol": smollm_package("q8"),
+        "org/mini é": minilm_package,
+        "whisper": whisper("tiny"),
+    }
+    with daemon_with(build_dir, **models) as daemon:
+        yield daemon
+
+
+@pytest.fixture(scope="module")
+def gateway(daemon):
+    with serving(daemon) as gateway:
+        yield gateway
+
+
+@pytest.fixture(scope="module")
+def client(gateway):
+    return gateway.client
+
+
+@pytest.fixture(scope="module")
+def tokenizer(smollm_dir):
+    return tokenizers.Tokenizer.from_file(str(smollm_dir / "tokenizer.json"))
+
+
+@pytest.fixture
+def small_daemon(build_dir, convert):
+    package = convert(Path(__file__).parents[1] / "data/qwen3-genai-fp32", "--quant", "q8")
+    with daemon_with(build_dir, tiny=package) as daemon:
+        yield daemon
+
+
+def test_models(client):
+    listed = {model.id: model for model in client.models.list()}
+    assert listed.keys() == {"smol", "org/mini é", "whisper"}
+    for name, model in listed.items():
+        assert client.models.retrieve(name) == openai.types.Model.model_validate(model.to_dict())
+
+
+def test_chat_plain_and_streamed(gateway, tokenizer):
+    messages = [{"role": "developer", "content": "Be brief."}, *QUESTION]
+    whole = gateway.chat(messages)
+    type(whole).model_validate(whole.to_dict())
+    (choice,) = whole.choices
+    assert "Paris" in choice.message.content
+    assert (choice.message.role, choice.finish_reason) == ("assistant", "stop")
+    rendered = "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\n"
+    rendered += QUESTION[0]["content"] + "<|im_end|>\n<|im_start|>assistant\n"
+    assert whole.usage.prompt_tokens == len(tokenizer.encode(rendered).ids)
+    assert whole.usage.completion_tokens == len(tokenizer.encode(choice.message.content).ids) + 1
+
+    *chunks, last = gateway.chat(messages, stream=True, stream_options={"include_usage": True})
+    for chunk in chunks:
+        type(chunk).model_validate(chunk.to_dict())
+    pieces = [chunk.choices[0] for chunk in chunks]
+    assert pieces[0].delta.role == "assistant"
+    assert "".join(piece.delta.content or "" for piece in pieces) == choice.message.content
+    assert [piece.finish_reason for piece in pieces] == [None] * (len(pieces) - 1) + ["stop"]
+    assert (last.choices, last.usage.total_tokens) == ([], whole.usage.total_tokens)
+
+
+def test_content_parts_stop_and_length(gateway):
+    parts = [{"role": "user", "content": [{"type": "text", "text": QUESTION[0]["content"]}]}]
+    text = gateway.chat().choices[0].message.content
+    (stopped,) = gateway.chat(parts, stop="Paris").choices
+    assert (stopped.message.content, stopped.finish_reason) == (text.split("Paris")[0], "stop")
+    short = gateway.chat(max_completion_tokens=2)
+    assert (short.choices[0].finish_reason, short.usage.completion_tokens) == ("length", 2)
+
+
+def test_logprobs_and_bias(gateway, tokenizer):
+    (choice,) = gateway.chat(max_tokens=4, logprobs=True, top_logprobs=3).choices
+    tokens = choice.logprobs.content
+    assert b"".join(bytes(each.bytes) for each in tokens).decode() == choice.message.content
+    for each in tokens:
+        assert len(each.top_logprobs) == 3
+        assert (each.top_logprobs[0].token, each.top_logprobs[0].logprob) == (
+            each.token,
+            each.logprob,
+        )
+        assert sum(math.exp(other.logprob) for other in each.top_logprobs) <= 1.001
+    biased = gateway.chat(max_tokens=2, logit_bias={tokenizer.token_to_id("cat"): 100})
+    assert biased.choices[0].message.content == "catcat"
+
+
+def test_a_tool_call_and_its_result(gateway):
+    messages = [{"role": "user", "content": "What is the weather in Rome?"}]
+    (choice,) = gateway.chat(messages, tools=TOOLS, tool_choice="required", max_tokens=64).choices
+    (call,) = choice.message.tool_calls
+    assert (choice.finish_reason, choice.message.content) == ("tool_calls", None)
+    schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in TOOLS}
+    jsonschema.validate(json.loads(call.function.arguments), schemas[call.function.name])
+
+    messages += [choice.message, {"role": "tool", "tool_call_id": call.id, "content": "31 degrees"}]
+    messages.append({"role": "user", "content": "So how many degrees is it?"})
+    (answer,) = gateway.chat(messages, tools=TOOLS, tool_choice="none").choices
+    assert answer.message.tool_calls is None
+    assert "31" in answer.message.content
+
+
+def test_a_named_tool_streamed(client):
+    named = {"type": "function", "function": {"name": "lamp"}}
+    options = {"model": "smol", "temperature": 0, "max_tokens": 64}
+    with client.chat.completions.stream(
+        messages=QUESTION, tools=TOOLS, tool_choice=named, **options
+    ) as stream:
+        (choice,) = stream.get_final_completion().choices
+    (call,) = choice.message.tool_calls
+    assert (choice.finish_reason, call.function.name) == ("tool_calls", "lamp")
+    assert json.loads(call.function.arguments) in ({"on": True}, {"on": False})
+
+
+def test_json_object(gateway):
+    messages = [{"role": "user", "content": 'Repeat this JSON: {"city": "Paris"}'}]
+    answer = gateway.chat(messages, response_format={"type": "json_object"}, max_tokens=64)
+    assert isinstance(json.loads(answer.choices[0].message.content), dict)
+
+
+def test_json_schema_from_pydantic(client):
+    class Place(pydantic.BaseModel):
+        city: Literal["Paris", "Rome"]
+        coastal: bool | None
+
+    class Answer(pydantic.BaseModel):
+        places: list[Place] = pydantic.Field(min_length=1, max_length=1)
+
+    answer = client.chat.completions.parse(
+        model="smol", messages=QUESTION, response_format=Answer, temperature=0, max_tokens=100
+    )
+    assert answer.choices[0].message.parsed.places[0].city == "Paris"
+
+
+def test_completions(client, tokenizer):
+    whole = client.completions.create(**COUNTING, logprobs=1)
+    type(whole).model_validate(whole.to_dict())
+    (choice,) = whole.choices
+    assert choice.text.startswith(" 5, 6, 7,")
+    assert (choice.finish_reason, whole.usage.completion_tokens) == ("length", 16)
+    assert choice.logprobs.tokens == [
+        choice.text[at : at + 1] for at in choice.logprobs.text_offset
+    ]
+    ids = tokenizer.encode(COUNTING["prompt"]).ids
+    chunks = client.completions.create(**COUNTING | {"prompt": ids}, stream=True, stop=["7", "9"])
+    assert "".join(chunk.choices[0].text for chunk in chunks) == " 5, 6, "
+
+
+def test_several_prompts_and_choices(client):
+    answer = client.completions.create(
+        **COUNTING | {"prompt": ["1, 2, 3,", "4, 5, 6,"]}, n=2, max_tokens=2
+    )
+    assert [(each.index, each.text) for each in answer.choices] == list(
+        enumerate([" 4", " 4", " 7", " 7"])
+    )
+    assert (answer.usage.prompt_tokens, answer.usage.completion_tokens) == (16, 8)
+
+    def sampled():
+        answer = client.completions.create(
+            model="smol", prompt="My", n=2, max_tokens=6, seed=1, temperature=1.5
+        )
+        return [each.text for each in answer.choices]
+
+    first = sampled()
+    assert first == sampled() and first[0] != first[1]
+
+
+def test_embeddings(client):
+    def embed(texts, **options):
+        return client.embeddings.create(model="org/mini é", input=texts, **options)
+
+    batch = embed(SENTENCES, encoding_format="float")
+    type(batch).model_validate(batch.to_dict())
+    vectors = [each.embedding for each in batch.data]
+    assert_similarities(vectors)
+    assert [each.index for each in batch.data] == [0, 1, 2]
+    # Left to itself, the client asks for base64 and decodes it.
+    assert [each.embedding for each in embed(SENTENCES).data] == vectors
+    one = embed(SENTENCES[0], encoding_format="base64")
+    assert one.usage.prompt_tokens == 8
+    decoded = np.frombuffer(base64.b64decode(one.data[0].embedding), "<f4")
+    np.testing.assert_allclose(decoded, vectors[0], atol=1e-5)
+    short = embed(SENTENCES[0], dimensions=10).data[0].embedding
+    np.testing.assert_allclose(short, decoded[:10] / np.linalg.norm(decoded[:10]), atol=1e-5)
+    with pytest.raises(openai.BadRequestError, match="token ids"):
+        embed([[1, 2]])
+
+
+def transcribe(client, **options):
+    return client.audio.transcriptions.create(
+        **{"model": "whisper", "file": CLIP, "language": "en"} | options
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "start"),
+    [
+        ("text", ""),
+        ("srt", r"1\n[\d:]{8},\d{3} --> .*\n"),
+        ("vtt", r"WEBVTT\n\n[\d:]{8}\.\d{3} --> .*\n"),
+    ],
+)
+def test_transcription_as_text(client, kind, start):
+    text = transcribe(client, response_format=kind)
+    assert_heard(text[re.match(start, text).end() :])
+
+
+def test_transcription_as_json(client):
+    flac = ("clip.flac", clips.sox(CLIP, "-r", 44100, "-c", 2, "-t", "flac", "-"))
+    assert_heard(transcribe(client, file=flac).text)
+    verbose = transcribe(
+        client,
+        response_format="verbose_json",
+        language=openai.omit,
+        timestamp_granularities=["segment"],
+    )
+    assert verbose.language == "en"
+    assert verbose.duration == pytest.approx(len(clips.read(CLIP)) / clips.RATE, abs=0.01)
+    assert 0 <= verbose.segments[0].start < verbose.segments[-1].end <= verbose.duration
+    assert_heard(" ".join(segment.text for segment in verbose.segments))
+
+
+def test_transcription_streamed_and_translation(client):
+    *deltas, done = transcribe(client, stream=True)
+    assert "".join(each.delta for each in deltas) == done.text
+    assert_heard(done.text)
+    assert_heard(client.audio.translations.create(model="whisper", file=CLIP).text)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"file": ("a.wav", b"no audio at all")}, "the file"),
+        ({"model": "smol"}, "no speech model"),
+        ({"language": "xx"}, "xx"),
+        ({"response_format": "diarized_json"}, "response_format"),
+        ({"timestamp_granularities": ["word"]}, "segment"),
+    ],
+)
+def test_refused_transcriptions(client, options, cause):
+    with pytest.raises(openai.BadRequestError, match=cause):
+        transcribe(client, **options)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_errors_are_the_clients_exceptions(gateway, stream):
+    with pytest.raises(openai.NotFoundError) as missing:
+        gateway.chat(model="other", stream=stream)
+    assert (missing.value.code, missing.value.type) == ("model_not_found", "invalid_request_error")
+    with pytest.raises(openai.BadRequestError) as long:
+        gateway.chat([{"role": "user", "content": "1" * 9000}], stream=stream)
+    assert long.value.code == "context_length_exceeded"
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"model": None}, "model is missing"),
+        ({"model": "whisper"}, "whisper"),
+        ({"messages": []}, "messages"),
+        ({"messages": [3]}, "role"),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "parts of text"),
+        ({"temperature": "hot"}, "temperature"),
+        ({"temperature": -1}, "temperature"),
+        ({"temperature": 1e300}, "temperature"),
+        ({"max_tokens": 1 << 40}, "max_tokens"),
+        ({"n": 0}, "n must"),
+        ({"stop": [1]}, "stop"),
+        ({"logit_bias": {"cat": 1}}, "logit_bias"),
+        ({"functions": [{"name": "old"}]}, "not implemented"),
+        ({"tools": [{}]}, "tool 1"),
+        ({"tool_choice": "required"}, "no tool"),
+        (
+            {"response_format": {"type": "json_schema", "json_schema": {"schema": {"not": {}}}}},
+            "not",
+        ),
+    ],
+)
+def test_bad_fields(gateway, fields, cause):
+    body = {"model": "smol", "messages": QUESTION, "max_tokens": 1} | fields
+    assert cause in gateway.refusal(400, "POST", CHAT, body)["message"]
+
+
+def test_bad_requests(gateway):
+    for body in (b"", b"{", b"[]", b'{"model": "\xff"}', b"[" * 100_000):
+        gateway.refusal(400, "POST", CHAT, body)
+    for megabytes in (4, 64):
+        body = {"model": "smol", "prompt": "a" * (megabytes << 20)}
+        assert "limit" in gateway.refusal(413, "POST", "/v1/completions", body)["message"]
+    form = {"Content-Type": "multipart/form-data; boundary=a"}
+    gateway.refusal(400, "POST", "/v1/audio/transcriptions", b"--a\r\nno form", **form)
+    gateway.refusal(400, "POST", "/v1/audio/transcriptions", {})
+    gateway.refusal(411, "POST", CHAT, None, **{"Transfer-Encoding": "chunked"})
+    gateway.refusal(404, "POST", "/v1/responses", {})
+    gateway.refusal(405, "DELETE", "/v1/models/smol")
+    gateway.refusal(414, "GET", "/v1/models/" + "a" * 5000)
+
+
+def test_a_stream_as_curl_asks_for_it(gateway):
+    body = COUNTING | {"stream": True, "max_tokens": 2, "user": "a" * 10_000}
+    headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept-Encoding": "gzip, br"}
+    response = gateway.ask("POST", "/v1/completions", body, **headers)
+    assert response.headers["Content-Type"] == "text/event-stream"
+    assert re.fullmatch(rb"(data: \{.*\}\n\n)+data: \[DONE\]\n\n", response.body)
+
+
+def test_more_callers_than_threads(client):
+    with ThreadPoolExecutor(48) as pool:
+        assert {model.id for model in pool.map(client.models.retrieve, ["smol"] * 96)} == {"smol"}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_closed_connection_cancels(gateway, daemon, stream):
+    with (
+        cancels(daemon),
+        gateway.send("POST", "/v1/completions", COUNTING | ENDLESS | {"stream": stream}),
+    ):
+        wait_until_running(daemon)
+
+
+def test_the_clients_closed_stream_cancels(gateway, daemon):
+    with cancels(daemon), gateway.chat(stream=True, **ENDLESS) as stream:
+        next(stream)
+
+
+def test_host_and_origin(small_daemon):
+    page = "http://localhost:3000"
+    with serving(small_daemon, "--allow-origin", page) as gateway:
+        for host in ("localhost", "LOCALHOST:80", "127.0.0.1:1", "[::1]:8080"):
+            assert gateway.ask("GET", "/v1/models", Host=host).status == 200
+        for host in ("", "a.example", "localhost.a.example", "127.0.0.1.a.example:80"):
+            assert "Host" in gateway.refusal(403, "GET", "/v1/models", Host=host)["message"]
+        for origin in ("null", "http://a.example", page + "0"):
+            for method in ("POST", "OPTIONS"):
+                assert "Origin" in gateway.refusal(403, method, CHAT, Origin=origin)["message"]
+        for method, status in (("OPTIONS", 204), ("GET", 200)):
+            allowed = gateway.ask(method, "/v1/models", Origin=page)
+            assert (allowed.status, allowed.headers["Access-Control-Allow-Origin"]) == (
+                status,
+                page,
+            )
+
+
+def test_a_key(small_daemon, tmp_path):
+    # An address for documentation, which no machine has: nothing could listen there.
+    assert "need a key" in small_daemon.refusal("gateway", "--listen", "192.0.2.1:0")
+    key_file = tmp_path / "key"
+    key_file.write_text("\n")
+    assert "holds no key" in small_daemon.refusal(
+        "gateway", "--listen", "127.0.0.1:0", "--api-key-file", key_file
+    )
+    key_file.write_text("sesame\n")
+    with serving(small_daemon, "--api-key-file", key_file) as gateway:
+        assert gateway.client.with_options(api_key="sesame").models.retrieve("tiny").id == "tiny"
+        for wrong in ("sesam", "sesamesesame", "Sesame"):
+            with pytest.raises(openai.AuthenticationError):
+                gateway.client.with_options(api_key=wrong).models.list()
+        assert gateway.refusal(401, "GET", "/v1/models")["code"] == "invalid_api_key"
+        named = gateway.ask("GET", "/v1/models", Host="a.example", Authorization="Bearer sesame")
+        assert named.status == 200
+    small_daemon.env["HEARTH_API_KEY"] = "sesame"
+    with serving(small_daemon) as gateway:
+        gateway.refusal(401, "GET", "/v1/models")
+
+
+def test_a_bad_or_taken_address(small_daemon):
+    for address in ("8080", "localhost:", "localhost:65536", "localhost:99999999999"):
+        small_daemon.run("gateway", "--listen", address, status=2)
+    with serving(small_daemon) as gateway:
+        assert "in use" in small_daemon.refusal("gateway", "--listen", f"127.0.0.1:{gateway.port}")
+
+
+def test_it_outlives_the_daemon(gateway, daemon):
+    with gateway.chat(stream=True, **ENDLESS) as stream:
+        next(stream)
+        daemon.kill()
+        try:
+            with pytest.raises(openai.APIError, match="closed the connection"):
+                list(stream)
+            with pytest.raises(openai.InternalServerError) as down:
+                gateway.chat()
+        finally:
+            daemon.start()
+    assert down.value.status_code == 503
+    assert "Paris" in gateway.chat().choices[0].message.content

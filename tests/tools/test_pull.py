@@ -1,0 +1,181 @@
+"""hearth pull, against a mock of the hub."""
+
+import fcntl
+import json
+import os
+from itertools import chain, repeat
+from pathlib import Path
+
+import pytest
+from harness import finish, private_daemon
+from mock_hub import REPOSITORY, mock_hub
+
+SOURCE = Path(__file__).parents[1] / "data/qwen3-genai-fp32"
+EXPECTED = json.loads((SOURCE / "expected.json").read_text())
+WEIGHTS = "model.onnx.data"
+
+
+def files_in(graphs=""):
+    return {
+        (graphs if ".onnx" in path.name else "") + path.name: path.read_bytes()
+        for path in SOURCE.iterdir()
+    }
+
+
+@pytest.fixture(scope="module")
+def daemon(build_dir):
+    with private_daemon(build_dir) as daemon:
+        yield daemon.start()
+
+
+@pytest.fixture
+def hub():
+    with mock_hub(files_in()) as hub:
+        yield hub
+
+
+@pytest.fixture
+def pull(daemon, hub, tmp_path, monkeypatch):
+    """Gives standard output and standard error."""
+    monkeypatch.setitem(daemon.env, "HF_ENDPOINT", hub.url + "/")
+    monkeypatch.setitem(daemon.env, "XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+    def run(*flags, repository=REPOSITORY, status=0):
+        client = daemon.spawn("pull", repository, "--quant", "f32", *flags, cwd=tmp_path)
+        return finish(client, status=status)
+
+    return run
+
+
+def left_in(folder):
+    return {path.name for path in folder.rglob("*") if path.is_file()}
+
+
+def test_downloads_converts_and_registers(pull, daemon, tmp_path):
+    output, progress = pull()
+    assert output == "added tiny\n"
+    assert WEIGHTS in progress and "100%" in progress
+    answer = daemon.generate("tiny", EXPECTED["prompt"], 16, "--temperature", "0")
+    assert answer["tokens"] == EXPECTED["tokens"]
+    assert not left_in(tmp_path)
+
+
+def test_takes_only_the_chosen_variant_of_a_revision(pull, hub, daemon):
+    wanted = files_in("onnx/") | {"notes é #1.json": b"{}", "empty.json": b""}
+    graph = wanted.pop("onnx/model.onnx")
+    # A name as long as the old one, so that the graph need not be parsed.
+    wanted["onnx/m_fp32.onnx"] = graph.replace(WEIGHTS.encode(), b"m_fp32.onnx_dat")
+    wanted["onnx/m_fp32.onnx_dat"] = wanted.pop(f"onnx/{WEIGHTS}")
+    others = ["onnx/m_q4.onnx", "onnx/m_q4.onnx_data", "model.safetensors", "runs/a.json"]
+    hub.files = wanted | dict.fromkeys(others, b"unwanted")
+    hub.revision = "refs%2Fpr%2F1"
+    flags = ("--revision", "refs/pr/1", "--name", "other", "--json")
+    assert "--variant" in pull(*flags, status=1)[1]
+    added = json.loads(pull(*flags, "--variant", "fp32")[0])
+    assert added["content_hash"] == daemon.json("show", "other")["content_hash"]
+    assert hub.downloads() == wanted.keys() - {"empty.json"}
+
+
+def test_several_folders_need_a_choice(pull, hub):
+    hub.files = files_in("cpu/fp32/") | {"cuda/model.onnx": b"unwanted"}
+    assert "cpu/fp32, cuda" in pull(status=1)[1]
+    pull("--folder", "cpu/fp32/")
+    assert "cuda/model.onnx" not in hub.downloads()
+
+
+def test_output_needs_no_daemon_and_a_kept_download_is_used_again(pull, hub, daemon, tmp_path):
+    flags = ("-o", "a b.hearth", "--socket", tmp_path / "none")
+    pull(*flags, "--keep")
+    hub.seen.clear()
+    pull(*flags)
+    assert not hub.downloads()
+    assert left_in(tmp_path) == {"a b.hearth"}
+    daemon.run("add", "written", tmp_path / "a b.hearth")
+
+
+def test_goes_on_after_each_cut(pull, hub):
+    hub.faults[WEIGHTS] = repeat(100_000, 5)
+    pull()
+    assert hub.starts(WEIGHTS) == list(range(0, 500_001, 100_000))
+
+
+def test_the_next_pull_resumes(pull, hub):
+    hub.faults[WEIGHTS] = chain([123_456], repeat("busy"))
+    assert "status 503" in pull(status=1)[1]
+    hub.faults.clear()
+    hub.seen.clear()
+    pull()
+    assert hub.starts(WEIGHTS) == [123_456]
+
+
+def test_starts_again_if_the_server_cannot_resume(pull, hub):
+    hub.resumes = False
+    hub.faults[WEIGHTS] = iter([1000])
+    pull()
+    assert hub.starts(WEIGHTS) == [0, 1000, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "extra", "cause"), [("tokenizer.json", 0, "checksum"), (WEIGHTS, 1, "is longer")]
+)
+def test_other_bytes_than_were_listed_are_not_kept(pull, hub, tmp_path, name, extra, cause):
+    hub.faults[name] = repeat(bytes(len(hub.files[name]) + extra))
+    assert cause in pull(status=1)[1]
+    assert not any(left.startswith(name) for left in left_in(tmp_path))
+
+
+def test_the_token_goes_only_to_the_hub(pull, hub, daemon, monkeypatch):
+    hub.token = "hf_made_up"
+    refusal = pull(status=1)[1]
+    assert "401" in refusal and "HF_TOKEN" in refusal
+    hub.seen.clear()
+    monkeypatch.setitem(daemon.env, "HF_TOKEN", hub.token + "\n")
+    with mock_hub(hub.files) as hub.store:
+        assert hub.token not in "".join(pull())
+    assert {each.authorization for each in hub.seen} == {"Bearer hf_made_up"}
+    assert {each.authorization for each in hub.store.seen} == {None}
+
+
+def test_an_unknown_repository(pull):
+    assert "answers 404 for owner/other" in pull(repository="owner/other", status=1)[1]
+
+
+@pytest.mark.parametrize("name", ["tiny", "a/b/c", "../a", "a/.", "/a", "a/b?c"])
+def test_what_is_no_repository_is_not_asked_for(pull, hub, name):
+    assert "is not OWNER/MODEL" in pull(repository=name, status=1)[1]
+    assert not hub.seen
+
+
+def test_without_onnx_it_prints_the_export_command(pull, hub):
+    hub.files = {"config.json": b"{}", "model.safetensors": b"unwanted"}
+    assert f"optimum-cli export onnx -m {REPOSITORY} " in pull(status=1)[1]
+    assert not hub.downloads()
+
+
+@pytest.mark.parametrize("name", ["../a.json", "onnx/../../a.json", "{}/a.json", "..\0/a.json"])
+def test_a_file_may_not_leave_the_folder(pull, hub, tmp_path, name):
+    hub.files[name.format(tmp_path)] = b"{}"
+    assert "cannot be stored" in pull(status=1)[1]
+    assert not hub.downloads() and not left_in(tmp_path)
+
+
+def test_what_would_fail_at_the_end_fails_before_the_download(pull, hub, tmp_path):
+    assert "is hearthd running?" in pull("--socket", tmp_path / "none", status=1)[1]
+    assert "model name" in pull("--name", "a\tb", status=1)[1]
+    assert not hub.downloads()
+
+
+def test_a_failed_conversion_keeps_the_download(pull, hub, tmp_path):
+    hub.files["model.onnx"] = b"no graph"
+    assert "the download is in" in pull(status=1)[1]
+    assert WEIGHTS in left_in(tmp_path)
+
+
+def test_one_pull_of_a_repository_at_a_time(pull, tmp_path):
+    folder = tmp_path / "cache/hearth/pull" / REPOSITORY
+    folder.mkdir(parents=True)
+    lock = os.open(folder, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    refusal = pull(status=1)[1]
+    os.close(lock)
+    assert "another pull" in refusal

@@ -1,0 +1,29 @@
+# `cpack` in the build folder writes hearth, hearth-convert and libhearth-dev.
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "Hearth" CACHE STRING "The packages' maintainer")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Inference service of a Linux device")
+set(CPACK_SET_DESTDIR ON)
+set(CPACK_INSTALL_PREFIX /usr)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION misc)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME hearth)
+set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The daemon, the hearth command and libhearth.")
+foreach(file conffiles postinst prerm triggers)
+  list(APPEND CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_LIST_DIR}/debian/${file})
+endforeach()
+
+set(CPACK_DEBIAN_CONVERTER_PACKAGE_NAME hearth-convert)
+set(CPACK_DEBIAN_CONVERTER_DESCRIPTION "The converter of ONNX models, and hearth pull.")
+set(CPACK_DEBIAN_CONVERTER_PACKAGE_DEPENDS "hearth (= ${PROJECT_VERSION}), ca-certificates")
+
+set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME libhearth-dev)
+set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION "Headers and examples for libhearth.")
+set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS "hearth (= ${PROJECT_VERSION})")
+
+include(CPack)

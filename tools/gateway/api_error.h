@@ -1,0 +1,86 @@
+// A refusal, on its way to OpenAI's error shape. The HTTP library catches what a route throws.
+#pragma once
+
+#include <stdexcept>
+
+#include "engine/base/json.h"
+#include "ipc/client/hearth.hpp"
+
+namespace hearth::gateway {
+
+struct ApiError : std::runtime_error {
+  ApiError(int status, const std::string& message, std::string code = "", std::string param = "")
+      : std::runtime_error(message),
+        status(status),
+        code(std::move(code)),
+        param(std::move(param)) {}
+
+  static ApiError Invalid(const std::string& param, const std::string& problem) {
+    return {400, param + " " + problem, "invalid_value", param};
+  }
+
+  static ApiError Of(const client::Error& error) {
+    switch (error.code) {
+      case HEARTH_ERROR_NOT_FOUND: return {404, error.message, "model_not_found", "model"};
+      case HEARTH_ERROR_PERMISSION_DENIED: return {403, error.message};
+      case HEARTH_ERROR_CONTEXT_OVERFLOW: return {400, error.message, "context_length_exceeded"};
+      case HEARTH_ERROR_INVALID_ARGUMENT:
+      case HEARTH_ERROR_UNSUPPORTED: return {400, error.message};
+      case HEARTH_ERROR_RESOURCE_EXHAUSTED: return {429, error.message, "resource_exhausted"};
+      case HEARTH_ERROR_UNAVAILABLE: return {503, error.message};
+      default: return {500, error.message};
+    }
+  }
+
+  std::string Body() const {
+    const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+    return Dump({{"error",
+                  {{"message", what()},
+                   {"type", status >= 500 ? "server_error" : "invalid_request_error"},
+                   {"param", or_null(param)},
+                   {"code", or_null(code)}}}});
+  }
+
+  int status;
+  std::string code;
+  std::string param;
+};
+
+template <class T>
+T Unwrap(client::Result<T> result) {
+  if (!result) throw ApiError::Of(result.error());
+  return std::move(*result);
+}
+
+// Of what the gateway itself reads, so a failure is the request's fault.
+template <class T>
+T Unwrap(Result<T> result) {
+  if (!result) throw ApiError(400, result.error().message);
+  return std::move(*result);
+}
+
+// Nothing if the member is absent or null.
+template <class T>
+std::optional<T> Optional(const Json& object, const char* key) {
+  const Json& value = Member(object, key);
+  if (value.is_null()) return std::nullopt;
+  if constexpr (std::is_same_v<T, std::string>) {
+    if (!value.is_string()) throw ApiError::Invalid(key, "must be a string");
+  } else if constexpr (std::is_same_v<T, bool>) {
+    if (!value.is_boolean()) throw ApiError::Invalid(key, "must be true or false");
+  } else if constexpr (std::is_integral_v<T>) {
+    if (!value.is_number_integer() || Json(value.get<T>()) != value)
+      throw ApiError::Invalid(key, "must be an integer, and not so large");
+  } else if (!value.is_number()) {
+    throw ApiError::Invalid(key, "must be a number");
+  }
+  return value.get<T>();
+}
+
+template <class T>
+T Required(const Json& object, const char* key) {
+  if (std::optional<T> value = Optional<T>(object, key)) return std::move(*value);
+  throw ApiError(400, std::string(key) + " is missing", "missing_required_parameter", key);
+}
+
+}  // namespace hearth::gateway

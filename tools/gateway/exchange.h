@@ -1,0 +1,37 @@
+// One HTTP request's connection to the daemon. Destroying it cancels what is open.
+#pragma once
+
+#include <httplib.h>
+
+#include <functional>
+
+#include "tools/gateway/api_error.h"
+
+namespace hearth::gateway {
+
+class Exchange {
+ public:
+  Exchange(const std::string& daemon_socket, const httplib::Request& request);
+
+  client::Client& daemon() { return daemon_; }
+
+  // These throw once the HTTP client has gone. Poll gives null if there is no event yet.
+  const hearth_event& Next(client::Stream& stream);
+  const hearth_event* Poll(client::Stream& stream);
+  client::Answer Collect(client::Stream& stream);
+
+ private:
+  void Wait(int timeout_ms);
+
+  client::Client daemon_;
+  int http_socket_;
+};
+
+Json JsonBody(const httplib::Request& request);
+void Reply(httplib::Response& response, const Json& body);
+
+// Server-sent events. `produce` runs after the route has returned, and a failure becomes an event.
+using SendEvent = std::function<void(const Json&)>;
+void ReplyWithEvents(httplib::Response& response, std::function<void(const SendEvent&)> produce);
+
+}  // namespace hearth::gateway

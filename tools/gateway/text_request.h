@@ -1,0 +1,23 @@
+// From the body of a completion, or of a chat's, to requests for the daemon.
+#pragma once
+
+#include "tools/gateway/api_error.h"
+
+namespace hearth::gateway {
+
+struct TextRequest {
+  client::Request common;  // Without its input.
+  std::vector<decltype(client::Request::input)> inputs;
+  int choices_each = 1;
+  bool is_chat = false;
+  bool streams = false;
+  bool streams_usage = false;
+
+  size_t choices() const { return inputs.size() * choices_each; }
+  client::Request ForChoice(size_t index) const;
+};
+
+TextRequest ReadChatRequest(const Json& body);
+TextRequest ReadCompletionRequest(const Json& body);
+
+}  // namespace hearth::gateway

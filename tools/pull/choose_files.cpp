@@ -1,0 +1,83 @@
+#include "tools/pull/choose_files.h"
+
+#include <fmt/format.h>
+#include <strings.h>
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+#include <sstream>
+
+#include "tools/pull/run_converter.h"
+
+namespace hearth {
+namespace {
+
+Result<Path> FolderOfGraphs(const std::vector<HubFile>& all, const std::optional<Path>& wanted) {
+  std::set<std::string> folders;
+  for (const HubFile& file : all) {
+    if (IsGraph(file)) folders.insert(file.path.parent_path());
+  }
+  const std::vector<Path> usual = {"", "onnx", folders.size() == 1 ? *folders.begin() : ""};
+  for (const Path& folder :
+       wanted ? std::vector{(*wanted / "x").lexically_normal().parent_path()} : usual) {
+    if (folders.contains(folder)) return folder;
+  }
+  return Fail(ErrorCode::kInvalidArgument,
+              "pass --folder with one of those that hold ONNX files: {}", fmt::join(folders, ", "));
+}
+
+// The converter chooses by the names, so empty files do for asking it.
+Result<std::vector<std::string>> GraphNames(const std::vector<HubFile>& all, const Path& folder,
+                                            const std::string& variant, const Path& scratch) {
+  std::filesystem::remove_all(scratch);
+  std::filesystem::create_directories(scratch);
+  for (const HubFile& file : all) {
+    if (IsGraph(file) && file.path.parent_path() == folder)
+      std::ofstream(scratch / file.path.filename()).flush();
+  }
+  const Result<std::string> listed = RunConverter({scratch, "--list-files", "--variant", variant});
+  std::filesystem::remove_all(scratch);
+  if (!listed && listed.error().code != ErrorCode::kUnsupported) return Failure(listed.error());
+  if (!listed)
+    return Fail(ErrorCode::kInvalidArgument, "pass --variant with a word of the file's name");
+  std::vector<std::string> names;
+  std::istringstream lines(*listed);
+  for (std::string line; std::getline(lines, line);) names.push_back(Path(line).filename());
+  return names;
+}
+
+bool IsSetting(const Path& path, const Path& graphs) {
+  const Path folder = path.parent_path();
+  const bool is_near = folder.empty() || folder == graphs || folder == graphs.parent_path() ||
+                       folder.string().ends_with("Pooling") ||
+                       folder == "additional_chat_templates";
+  return is_near && (path.extension() == ".json" || path.extension() == ".jinja");
+}
+
+}  // namespace
+
+bool IsGraph(const HubFile& file) {
+  return strcasecmp(file.path.extension().c_str(), ".onnx") == 0;
+}
+
+Result<ChosenFiles> ChooseFiles(const std::vector<HubFile>& all, const std::optional<Path>& folder,
+                                const std::string& variant, const Path& scratch) {
+  ChosenFiles chosen;
+  HEARTH_ASSIGN(chosen.folder, FolderOfGraphs(all, folder));
+  HEARTH_ASSIGN(const auto names, GraphNames(all, chosen.folder, variant, scratch));
+  for (const HubFile& file : all) {
+    // External data is named after its graph: model.onnx_data, model.onnx.data, model.data.
+    const auto belongs = [&](const std::string& graph) {
+      return file.path.filename().string().starts_with(graph) ||
+             file.path.filename() == Path(graph).replace_extension(".data");
+    };
+    if (IsSetting(file.path, chosen.folder) ||
+        (file.path.parent_path() == chosen.folder && std::ranges::any_of(names, belongs))) {
+      chosen.files.push_back(file);
+    }
+  }
+  return chosen;
+}
+
+}  // namespace hearth
