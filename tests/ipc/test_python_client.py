@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import inspect
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -55,7 +56,8 @@ def install(source, target, *flags):
         *flags,
         source,
     ]
-    subprocess.run(command, check=True)
+    # Byte-compiling the build's requirements would take most of the time.
+    subprocess.run(command, check=True, env=os.environ | {"PIP_COMPILE": "0"})
     assert (target / "hearth/py.typed").exists()
     return target
 

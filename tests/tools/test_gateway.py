@@ -31,7 +31,11 @@ from served_models import (
 )
 from speech import clips
 
+# The client calls the older routes deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
+
 CHAT = "/v1/chat/completions"
+BRIEFLY = [{"role": "developer", "content": "Be brief."}, *QUESTION]
 COUNTING = {"model": "smol", "prompt": "1, 2, 3, 4,", "temperature": 0}
 
 
@@ -125,8 +129,7 @@ def test_models(client):
 
 
 def test_chat_plain_and_streamed(gateway, tokenizer):
-    messages = [{"role": "developer", "content": "Be brief."}, *QUESTION]
-    whole = gateway.chat(messages)
+    whole = gateway.chat(BRIEFLY)
     type(whole).model_validate(whole.to_dict())
     (choice,) = whole.choices
     assert "Paris" in choice.message.content
@@ -136,7 +139,7 @@ def test_chat_plain_and_streamed(gateway, tokenizer):
     assert whole.usage.prompt_tokens == len(tokenizer.encode(rendered).ids)
     assert whole.usage.completion_tokens == len(tokenizer.encode(choice.message.content).ids) + 1
 
-    *chunks, last = gateway.chat(messages, stream=True, stream_options={"include_usage": True})
+    *chunks, last = gateway.chat(BRIEFLY, stream=True, stream_options={"include_usage": True})
     for chunk in chunks:
         type(chunk).model_validate(chunk.to_dict())
     pieces = [chunk.choices[0] for chunk in chunks]
@@ -156,8 +159,9 @@ def test_content_parts_stop_and_length(gateway):
 
 
 def test_logprobs_and_bias(gateway, tokenizer):
-    (choice,) = gateway.chat(max_tokens=4, logprobs=True, top_logprobs=3).choices
+    (choice,) = gateway.chat(BRIEFLY, logprobs=True, top_logprobs=3).choices
     tokens = choice.logprobs.content
+    assert (choice.finish_reason, tokens[-1].token) == ("stop", "")
     assert b"".join(bytes(each.bytes) for each in tokens).decode() == choice.message.content
     for each in tokens:
         assert len(each.top_logprobs) == 3
@@ -218,7 +222,7 @@ def test_json_schema_from_pydantic(client):
 
 
 def test_completions(client, tokenizer):
-    whole = client.completions.create(**COUNTING, logprobs=1)
+    whole = client.completions.create(**COUNTING, logprobs=1, echo=False, suffix="")
     type(whole).model_validate(whole.to_dict())
     (choice,) = whole.choices
     assert choice.text.startswith(" 5, 6, 7,")
@@ -341,7 +345,7 @@ def test_errors_are_the_clients_exceptions(gateway, stream):
     ("fields", "cause"),
     [
         ({"model": None}, "model is missing"),
-        ({"model": "whisper"}, "whisper"),
+        ({"model": "whisper"}, "speech model"),
         ({"messages": []}, "messages"),
         ({"messages": [3]}, "role"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "parts of text"),

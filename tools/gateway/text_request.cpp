@@ -20,7 +20,8 @@ const Json& ArrayAt(const Json& object, const char* key) {
 void RefuseUnsupported(const Json& body, std::initializer_list<const char*> keys) {
   for (const char* key : keys) {
     const Json& value = Member(body, key);
-    if (value.empty() || value == false || value == "") continue;
+    const auto* text = value.get_ptr<const std::string*>();
+    if (text != nullptr ? text->empty() : value.empty() || value == false) continue;
     throw ApiError(400, std::string(key) + " is not implemented", "unsupported_parameter", key);
   }
 }
