@@ -11,7 +11,6 @@ from decoders import decoder
 from harness import DATA, PATIENCE_SECONDS, private_daemon
 
 
-
 @pytest.fixture(scope="session")
 def library(tmp_path_factory):
     """The Python client, built without pip, which would take longer."""

@@ -169,4 +169,4 @@ def finish(client, stdin="", status=0):
     finally:
         client.kill()
     assert client.returncode == status, errors
-    return output.decode(), errors.decode()
+    return output.decode(), (errors or b"").decode()

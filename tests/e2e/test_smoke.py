@@ -4,7 +4,6 @@ import json
 import struct
 
 
-
 def failures(daemon, *names):
     """By name."""
     output, _ = daemon.run("smoke", "--json", *names, status=1)

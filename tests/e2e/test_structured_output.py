@@ -10,8 +10,6 @@ from schemas import SCHEMAS
 from tokenizers import Tokenizer
 
 
-
-
 def sample(client, model, name, seeds, **options):
     """Checks each answer that ended, and gives how many did."""
     schema = SCHEMAS[name]

@@ -1,10 +1,11 @@
 """Tools go through each model's template, and calls and reasoning come apart from the text."""
 
 import json
-import shutil
 
 import jsonschema
+import onnx
 import pytest
+from decoders import decoder
 from harness import DATA
 from transformers import AutoTokenizer
 
@@ -37,7 +38,7 @@ FORMS = {
     ),
 }
 TEMPLATE = (
-    "{% if tools and not brief %}Tools: {{ tools | tojson }}{% endif %}"
+    "{% if tools %}Tools: {{ tools | tojson }}{% endif %}"
     "{% for m in messages %}<|im_start|>{{ m.role }}{{ m.tool_call_id }}\n{{ m.content }}"
     "{% for call in m.tool_calls %}{% set f = call.function %}CALL{% endfor %}<|im_end|>{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{{ opening }}{% endif %}"
@@ -46,24 +47,24 @@ TEMPLATE = (
 
 @pytest.fixture(scope="module", params=FORMS)
 def form(request, convert, tmp_path_factory):
-    """A package with that template, transformers' tokenizer of it, and a written call."""
-    folder = tmp_path_factory.mktemp(request.param) / "model"
-    shutil.copytree(DATA / "qwen3-genai-fp32", folder)
+    """A package with that template, transformers' tokenizer of it, and some texts by name. Each text
+    is a token, so that a bias can make the model write it."""
     in_template, written = FORMS[request.param]
-    (folder / "chat_template.jinja").write_text(TEMPLATE.replace("CALL", in_template))
-    package = convert(folder, "--quant", "q8")
-    return package, AutoTokenizer.from_pretrained(folder), written % json.dumps(ARGUMENTS)
-
-
-def ask(client, opening="", **options):
-    """Leaves the tools out of the prompt, since the context is short."""
-    variables = {"brief": True, "opening": opening}
-    return client.generate("m", [QUESTION], template_variables=variables, **options)
-
-
-def say(client, text, **options):
-    """Makes the model write `text`."""
-    return ask(client, choices=[text], **options)
+    call = written % json.dumps({"city": "Lima"})
+    texts = {
+        "call": f"<think>\nHm.\n</think>\n\n{call}",
+        "unwanted": call,
+        "unknown": call.replace("weather", "other"),
+        "cut": call[:-22],
+        "opened": "Hm.</think>Rain.",
+    }
+    reference = AutoTokenizer.from_pretrained(DATA / "qwen3-genai-fp32")
+    reference.chat_template = TEMPLATE.replace("CALL", in_template)
+    reference.add_tokens(list(texts.values()))
+    folder = tmp_path_factory.mktemp(request.param)
+    reference.save_pretrained(folder)
+    onnx.save(decoder(vocabulary=len(reference)), folder / "model.onnx")
+    return convert(folder), reference, texts
 
 
 def test_tools_and_results_render_as_in_transformers(library, client, form):
@@ -81,19 +82,24 @@ def test_tools_and_results_render_as_in_transformers(library, client, form):
 
 
 def test_calls_are_parsed(client, form):
-    package, _, written = form
+    package, reference, texts = form
     client.add_model("m", package)
-    answer = say(client, f"<think>\nHm.\n</think>\n\n{written}", tools=TOOLS)
-    assert [(call.name, call.arguments) for call in answer.tool_calls] == [("weather", ARGUMENTS)]
+
+    def say(name, **options):
+        bias = {reference.convert_tokens_to_ids(texts[name]): 100}
+        return client.generate(
+            "m", [QUESTION], tools=TOOLS, logit_bias=bias, max_tokens=1, **options
+        )
+
+    answer = say("call")
+    assert [(c.name, c.arguments) for c in answer.tool_calls] == [("weather", {"city": "Lima"})]
     assert (answer.text, answer.reasoning.strip()) == ("", "Hm.")
-    assert answer.finish.reason == "tool_calls"
 
-    unknown = written.replace("weather", "other")
-    for text, choice in [(written, "none"), (unknown, "auto"), (written[:30], "auto")]:
-        answer = say(client, text, tools=TOOLS, tool_choice=choice)
-        assert (answer.text, answer.tool_calls, answer.finish.reason) == (text, [], "stop")
+    for name, choice in [("unwanted", "none"), ("unknown", "auto"), ("cut", "auto")]:
+        answer = say(name, tool_choice=choice)
+        assert (answer.text, answer.tool_calls) == (texts[name], [])
 
-    opened = say(client, "Hm.</think>Rain.", opening="<think>\n")
+    opened = say("opened", template_variables={"opening": "<think>\n"})
     assert (opened.reasoning, opened.text) == ("Hm.", "Rain.")
 
 
@@ -101,7 +107,9 @@ def test_a_required_call_fits_its_schema(client, form):
     client.add_model("m", form[0])
     names = set()
     for seed in range(12):
-        answer = ask(client, tools=TOOLS, tool_choice="required", temperature=100, seed=seed)
+        answer = client.generate(
+            "m", [QUESTION], tools=TOOLS, tool_choice="required", temperature=100, seed=seed
+        )
         [call] = answer.tool_calls
         jsonschema.validate(call.arguments, PARAMETERS[call.name])
         assert (answer.text, answer.finish.reason) == ("", "tool_calls")

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What the socket costs and what speculation gains, through a private daemon.
+"""What the socket and a schema cost, and what speculation gains, through a private daemon.
 
     service.py MODEL.hearth [--rounds 5] [--no-chat]
 
@@ -44,6 +44,15 @@ PROMPTS = {
     "Open chat: advice": "How can I get better at cooking at home?",
     "Open chat: a story": "Write a short story about a lighthouse keeper.",
     "Open chat: science": "Why do we have seasons on Earth?",
+}
+
+PERSON = {
+    "properties": {"name": {"type": "string", "maxLength": 40}, "age": {"type": "integer"}},
+    "required": ["name", "age"],
+}
+SCHEMAS = {
+    "A schema: a list of objects": {"items": PERSON, "minItems": 20},
+    "A schema: a list of numbers": {"items": {"type": "integer", "maximum": 120}, "minItems": 99},
 }
 
 Client = Callable[..., str]
@@ -94,6 +103,17 @@ def chat(client: Client, prompt: str, answers: set[str], *flags: str) -> float:
     return float(turn["decode_tokens_per_second"])
 
 
+def with_schema(client: Client, schema: object) -> float:
+    """Without speculation, so that each token is a step."""
+    with tempfile.NamedTemporaryFile("w") as file:
+        print(json.dumps(schema), file=file, flush=True)
+        options = ["--max-tokens", "64", "--temperature", "0.8", "--no-speculation"]
+        options += ["--schema", file.name] if schema else []
+        prompt = "Twenty people, each with a name and an age, in JSON: "
+        answer = json.loads(client("generate", "model", "--json", "--prompt", prompt, *options))
+    return float(answer["decode_tokens_per_second"])
+
+
 def compare(title: str, base: Callable[[], float], other: Callable[[], float], rounds: int) -> None:
     pairs = [(base(), other()) if n % 2 else (other(), base())[::-1] for n in range(rounds)]
     ratios = [after / before for before, after in pairs]
@@ -115,6 +135,9 @@ def main() -> None:
         through_socket(client)
         sides = partial(in_process, args.package), partial(through_socket, client)
         compare("The socket", *sides, args.rounds)
+        for title, schema in SCHEMAS.items():
+            free, held = (partial(with_schema, client, each) for each in (None, schema))
+            compare(title, free, held, args.rounds)
         for title, prompt in ({} if args.no_chat else PROMPTS).items():
             speculating = partial(chat, client, prompt, set())
             compare(title, partial(speculating, "--no-speculation"), speculating, args.rounds)

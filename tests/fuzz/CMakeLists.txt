@@ -1,0 +1,9 @@
+hearth_program(fuzzer
+  SOURCES main.cpp model_targets.cpp protocol_target.cpp text_targets.cpp
+  PRIVATE hearth_check hearth_convert_text hearth_converter hearth_daemon hearth_generate)
+set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_compile_options(fuzzer PRIVATE -O0)
+if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
+  target_compile_definitions(fuzzer PRIVATE HEARTH_LIBFUZZER)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()

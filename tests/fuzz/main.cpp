@@ -1,0 +1,55 @@
+// HEARTH_FUZZ_TARGET=NAME fuzzer FILE...    Without libFuzzer, it only runs the files.
+#include <fstream>
+#include <map>
+#include <string>
+
+#include "tests/fuzz/targets.h"
+
+namespace hearth::fuzz {
+
+Path WriteInput(std::string_view name, std::string_view data) {
+  const Path folder = "input";
+  std::filesystem::create_directory(folder);
+  std::filesystem::remove(folder / name);
+  std::ofstream(folder / name, std::ios::binary) << data;
+  return folder / name;
+}
+
+namespace {
+
+auto ChosenTarget() {
+  const std::map<std::string, void (*)(std::string_view)> targets = {{"npy", Npy},
+                                                                     {"onnx", Onnx},
+                                                                     {"package", Package},
+                                                                     {"protocol", Protocol},
+                                                                     {"schema", Schema},
+                                                                     {"safetensors", Safetensors},
+                                                                     {"template", ChatTemplateFile},
+                                                                     {"tokenizer", TokenizerFile}};
+  const char* name = std::getenv("HEARTH_FUZZ_TARGET");
+  const auto found = targets.find(name != nullptr ? name : "");
+  Require(found != targets.end(), "HEARTH_FUZZ_TARGET names no target");
+  return found->second;
+}
+
+}  // namespace
+}  // namespace hearth::fuzz
+
+#ifdef HEARTH_LIBFUZZER
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  static const auto target = hearth::fuzz::ChosenTarget();
+  target({data, size});
+  return 0;
+}
+#else
+int main(int argc, char** argv) try {
+  for (const char* file : std::span(argv, argc).subspan(1)) {
+    fmt::print(stderr, "Running: {}\n", file);
+    hearth::fuzz::ChosenTarget()(hearth::ReadFile(file).value());
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 1;
+}
+#endif

@@ -1,0 +1,66 @@
+// Packages, and the files that they are made of.
+#include <tuple>
+
+#include "converter/convert.h"
+#include "converter/onnx/safetensors.h"
+#include "engine/check/known_answers.h"
+#include "engine/kernels/kernel_set.h"
+#include "engine/tensor/npy.h"
+#include "engine/text/text_model.h"
+#include "engine/text/tokenizer.h"
+#include "tests/fuzz/targets.h"
+
+namespace hearth::fuzz {
+namespace {
+
+// As a daemon's budget would.
+constexpr uint64_t kMemoryBytes = 16 << 20;
+
+}  // namespace
+
+void Package(std::string_view data) {
+  const auto model = Model::Load(WriteInput("model.hearth", data));
+  if (!model) return;
+  if (const TextModel* text = (*model)->text()) {
+    const ChatMessage question{"user", "Où est la 42e rue ? 你好"};
+    text->tokenizer().Decode(text->EncodeChat({&question, 1}, {}).value_or(std::vector{1, 2}));
+  }
+  const bool generates = (*model)->CheckGenerates().has_value();
+  if (generates ? WorkingBytes(**model, {}) + (*model)->PageBytes(KvType::kF32) > kMemoryBytes
+                : (*model)->known_answers() == nullptr) {
+    return;
+  }
+  static ThreadPool threads(1);
+  const OpContext context{&SupportedKernelSets().front(), &threads, TensorMemory(kMemoryBytes)};
+  PagePool pages;
+  AnswerRun run(*model, pages);
+  while (!run.done() && run.Step(context)) {
+  }
+}
+
+void Onnx(std::string_view data) {
+  const Path package = "converted.hearth";
+  if (!Convert({.source = WriteInput("model.onnx", data), .output = package}).ok()) return;
+  const auto model = Model::Load(package);
+  Require(model.has_value(), model ? "" : model.error().message);
+}
+
+void Npy(std::string_view data) {
+  const auto tensor = ParseNpy(std::as_bytes(std::span(data)), TensorMemory(kMemoryBytes));
+  if (!tensor) return;
+  Require(WriteNpy("copy.npy", *tensor).has_value(), "it cannot be written");
+  const auto copy = ReadNpy("copy.npy", TensorMemory());
+  Require(copy && copy->shape() == tensor->shape(), "it does not come back");
+}
+
+void Safetensors(std::string_view data) {
+  const auto tensors = OpenSafetensors(WriteInput("model.safetensors", data));
+  if (!tensors) return;
+  for (const auto& [name, tensor] : *tensors) {
+    if (tensor.type == ElementType::kUndefined) continue;
+    Require(tensor.bytes.size() == StorageBytes(tensor.type, tensor.shape), name + " is cut");
+    std::ignore = tensor.ToTensor(TensorMemory(kMemoryBytes));
+  }
+}
+
+}  // namespace hearth::fuzz

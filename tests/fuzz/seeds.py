@@ -1,0 +1,143 @@
+"""What each fuzz target starts from."""
+
+import io
+import json
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+import wire
+from decoders import decoder
+from onnx import TensorProto, defs, helper
+from schemas import SCHEMAS
+from test_jinja import EXPRESSIONS, STATEMENTS, VARIABLES
+from tokenizer_families import FAMILIES, SAMPLE
+from tokenizers import BertWordPieceTokenizer
+
+TESTS = Path(__file__).parents[1]
+SMALL = {"vocabulary": 20, "hidden": 32, "ffn": 32, "heads": 2, "kv_heads": 1, "context": 16}
+
+
+def one_node(name):
+    """With made-up operands. Those that do not fit are a mutation or two from ones that do."""
+    schema = defs.get_schema(name, 23)
+    allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
+    inputs, constants = [], []
+    for at, port in enumerate(schema.inputs):
+        types = allowed.get(port.type_str, [port.type_str])
+        kind = next((k for k in ("float", "int64", "bool") if f"tensor({k})" in types), "uint8")
+        kind = getattr(TensorProto, kind.upper())
+        if at > 0 and kind == TensorProto.INT64:
+            constants.append(helper.make_tensor(port.name, kind, [1], [1]))
+        elif port.option != defs.OpSchema.FormalParameterOption.Optional:
+            inputs.append(helper.make_tensor_value_info(port.name, kind, [2, 2, 2]))
+    given = {each.name for each in inputs + constants}
+    node = helper.make_node(name, [p.name * (p.name in given) for p in schema.inputs], ["out"])
+    for key, attribute in schema.attributes.items():
+        if attribute.default_value.name:
+            node.attribute.append(attribute.default_value)
+        elif attribute.required and attribute.type.name in ("INT", "INTS"):
+            node.attribute.append(
+                helper.make_attribute(key, 1 if attribute.type.name == "INT" else [1])
+            )
+    graph = helper.make_graph(
+        [node], "", inputs, [helper.make_empty_tensor_value_info("out")], constants
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=10)
+
+
+def graphs(bin_dir):
+    table = subprocess.check_output([bin_dir / "hearth-convert", "--list-operators"], text=True)
+    names = [name for name in re.findall(r"^\| `(\w+)`", table, re.MULTILINE) if defs.has(name, 23)]
+    yield from (one_node(name).SerializeToString() for name in names)
+    for options in ({}, {"bits": 4, "zeros": "packed"}, {"experts": 2, "window": 4, "half": True}):
+        yield decoder(**SMALL, **options).SerializeToString()
+
+
+def packages(bin_dir):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+
+        def convert(graph):
+            (folder / "model.onnx").write_bytes(graph)
+            command = [bin_dir / "hearth-convert", folder, "-o", folder / "out"]
+            if subprocess.run(command, capture_output=True).returncode == 0:
+                yield (folder / "out").read_bytes()
+
+        for graph in graphs(bin_dir):
+            yield from convert(graph)
+        for file in ("tokenizer.json", "chat_template.jinja"):
+            (folder / file).symlink_to(TESTS / "data/qwen3-genai-fp32" / file)
+        yield from convert(decoder(**SMALL | {"vocabulary": 512}).SerializeToString())
+
+
+def tokenizers(_):
+    for family in FAMILIES.values():
+        spec = json.loads(family().to_str())
+        model = spec["model"]
+        model["merges"] = model["merges"][:4]
+        kept = {"<unk>", "<s>", "a", "b"} | {t for a, b in model["merges"] for t in (a, b, a + b)}
+        model["vocab"] = {token: id for token, id in model["vocab"].items() if token in kept}
+        spec["added_tokens"] = spec["added_tokens"][:4]
+        yield f"{json.dumps(spec, separators=(',', ':'))}\0{SAMPLE}".encode()
+    pieces = ["[UNK]", "[CLS]", "[SEP]", "the", "cafe", "##s", "x"]
+    bert = BertWordPieceTokenizer({piece: at for at, piece in enumerate(pieces)})
+    yield f"{bert.to_str()}\0{SAMPLE}".encode()
+
+
+def templates(_):
+    for path in TESTS.glob("**/*.jinja"):
+        yield path.read_bytes()
+    given = "".join(f"{{% set {key} = {value!r} %}}" for key, value in VARIABLES.items())
+    yield from (f"{given}{{{{ {expression} }}}}".encode() for expression in EXPRESSIONS)
+    yield from (f"{given}{statement}".encode() for statement in STATEMENTS)
+
+
+def arrays():
+    for kind in ("<f4", ">f8", "<f2", "?", "<i8", "u1", "V2"):
+        yield from (np.zeros(shape, kind) for shape in [(), (0, 2), (2, 3, 2)])
+
+
+def npy_files(_):
+    for array in arrays():
+        for version in [(1, 0), (3, 0)]:
+            file = io.BytesIO()
+            np.lib.format.write_array(file, array.T, version)
+            yield file.getvalue()
+
+
+def safetensors_files(_):
+    for array in arrays():
+        if array.dtype.kind != "V":
+            yield safetensors.numpy.save({"a": array, "b.c": np.ones(2, "f4")}, {"format": "pt"})
+
+
+def exchanges(_):
+    model, name = {1: "tiny"}, {1: "tiny", 2: "c"}
+    chat = {1: {1: "user", 2: "Hi"}, 3: '[{"function":{"name":"f"}}]', 4: 3}
+    generate = [{2: "ab", 8: "x"}, {3: {1: b"\1\2"}, 12: 1}, {4: chat}, {2: "a", 13: "{}", 18: 2}]
+    bodies = [(wire.GENERATE, model | each | {7: 2, 9: "c"}) for each in generate]
+    bodies += [(kind, model) for kind in (3, 4, 5, 6, 7, 8, 12, 13, 21, 22)]
+    bodies += [(14, name), (15, {1: name, 2: "d"}), (16, {1: name, 2: 1}), (17, name)]
+    bodies += [(kind, model | {2: "ab"}) for kind in (wire.TOKENIZE, 20)]
+    bodies += [(wire.RUN, model | {2: {1: "input_ids", 2: 7, 3: b"\1\1", 4: bytes(8)}})]
+    bodies += [(wire.TRANSCRIBE, model | {2: 8000}), (wire.AUDIO, {1: bytes(8), 2: 1})]
+    for first, second in zip(bodies, bodies[1:] + bodies[:1], strict=True):
+        requests = [(wire.HELLO, {1: 1, 2: "app"}), first, second]
+        messages = [wire.encode({1: at + 1, k: body}) for at, (k, body) in enumerate(requests)]
+        yield b"".join(bytes([len(message)]) + message for message in messages)
+
+
+SEEDS = {
+    "npy": npy_files,
+    "onnx": graphs,
+    "package": packages,
+    "protocol": exchanges,
+    "safetensors": safetensors_files,
+    "schema": lambda _: (json.dumps(schema).encode() for schema in SCHEMAS.values()),
+    "template": templates,
+    "tokenizer": tokenizers,
+}

@@ -1,0 +1,34 @@
+// Each target takes any bytes, and aborts if Hearth does anything but work or refuse.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <string_view>
+
+#include "engine/base/file.h"
+
+namespace hearth::fuzz {
+
+void Package(std::string_view data);
+void Onnx(std::string_view data);
+void Npy(std::string_view data);
+void Safetensors(std::string_view data);
+void TokenizerFile(std::string_view data);
+void ChatTemplateFile(std::string_view data);
+void Schema(std::string_view data);
+void Protocol(std::string_view data);
+
+// The working folder is the target's own, and has the package models/tiny.hearth.
+inline constexpr std::string_view kModels = "models";
+
+// In the folder "input".
+Path WriteInput(std::string_view name, std::string_view data);
+
+inline void Require(bool holds, std::string_view what) {
+  if (holds) return;
+  fmt::print(stderr, "{}\n", what);
+  std::abort();
+}
+
+}  // namespace hearth::fuzz
