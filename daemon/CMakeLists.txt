@@ -8,7 +8,7 @@ hearth_library(hearth_stores
   SOURCES conversations/conversation_store.cpp registry/database.cpp registry/package_store.cpp
           registry/registry.cpp
   PUBLIC hearth_base hearth_ipc hearth_turn_schema
-  PRIVATE SQLite::SQLite3)
+  PRIVATE PkgConfig::xxhash SQLite::SQLite3)
 
 hearth_library(hearth_sharing
   SOURCES memory/kv_store.cpp memory/snapshots.cpp scheduler/fair_share.cpp

@@ -1,5 +1,6 @@
 #include "daemon/model_cache.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <ctime>
@@ -67,18 +68,46 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
 
 }  // namespace
 
+ModelCache::Stamp ModelCache::StampOf(const Path& path) {
+  struct stat info {};
+  if (stat(path.c_str(), &info) != 0) return {};
+  return {info.st_ino, {info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec}};
+}
+
+// Deleting a file, or renaming another over it, does a mapping no harm.
+bool ModelCache::WasWrittenTo(const Path& path) const {
+  const auto before = stamps_.find(path);
+  const Stamp now = StampOf(path);
+  return before != stamps_.end() && before->second.inode == now.inode &&
+         before->second.size_and_time != now.size_and_time;
+}
+
+Result<std::shared_ptr<const Model>> ModelCache::Map(const Registry::Entry& entry) {
+  const bool was_written_to = WasWrittenTo(entry.path);
+  for (auto& [name, weak] : loaded_) {
+    const auto other = weak.lock();
+    if (!other || other->path != entry.path) continue;
+    // Names of one package share its memory and its steps.
+    if (!was_written_to && other->hash() == entry.info.content_hash()) return other->model;
+    if (!was_written_to) continue;
+    other->retired = true;
+    weak.reset();
+  }
+  HEARTH_ASSIGN(auto model, Model::Load(entry.path, &operators_));
+  if (was_written_to) HEARTH_TRY(model->VerifyContent());
+  std::erase_if(stamps_, [](const auto& each) { return StampOf(each.first).inode == 0; });
+  stamps_[entry.path] = StampOf(entry.path);
+  return model;
+}
+
 Result<std::shared_ptr<const ServedModel>> ModelCache::Load(const std::string& name) {
   std::erase_if(loaded_, [](const auto& entry) { return entry.second.expired(); });
-  if (auto found = loaded_[name].lock()) return found;
+  if (auto found = loaded_[name].lock(); found && !WasWrittenTo(found->path)) return found;
   HEARTH_ASSIGN(const Registry::Entry entry, registry_.Find(name));
   auto served = std::make_shared<ServedModel>();
   served->name = name;
-  // Names of one package share its memory and its steps.
-  for (const auto& [other_name, weak] : loaded_) {
-    const auto other = weak.lock();
-    if (other && other->hash() == entry.info.content_hash()) served->model = other->model;
-  }
-  auto model = served->model ? served->model : Model::Load(entry.path, &operators_);
+  served->path = entry.path;
+  auto model = Map(entry);
   if (!model) {
     Log(LogLevel::kError, "cannot load model '{}': {}", name, model.error().message);
     return Fail(model.error().code, "cannot load model '{}': {}; add the model again", name,

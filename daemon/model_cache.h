@@ -3,10 +3,13 @@
 // mapping it.
 #pragma once
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <map>
 #include <memory>
 #include <string>
+#include <tuple>
 
 #include "daemon/registry/registry.h"
 #include "engine/ops/onnx/operator_set.h"
@@ -19,6 +22,7 @@ struct ServedModel {
   std::string name;
   std::shared_ptr<const Model> model;
   std::string text_hash;
+  Path path;
   std::atomic<bool> retired = false;  // Its name was removed, or now means another package.
 
   const std::string& hash() const { return model->info().content_hash; }
@@ -35,9 +39,19 @@ class ModelCache {
   void Retire(const std::string& name);
 
  private:
+  struct Stamp {
+    ino_t inode = 0;
+    std::tuple<off_t, time_t, int64_t> size_and_time;
+  };
+
+  static Stamp StampOf(const Path& path);
+  bool WasWrittenTo(const Path& path) const;
+  Result<std::shared_ptr<const Model>> Map(const Registry::Entry& entry);
+
   Registry& registry_;
   const OperatorSet& operators_;
   std::map<std::string, std::weak_ptr<ServedModel>> loaded_;
+  std::map<Path, Stamp> stamps_;  // As each file was when it was last mapped.
 };
 
 // Refuses a foreign file by its first bytes, to spare copying gigabytes of it. Other faults pass.

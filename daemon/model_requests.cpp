@@ -36,7 +36,10 @@ bool HasAnswers(const Model& model) {
 Status Service::AddModel(const CallPtr& call, const std::string& name, UniqueFd file) {
   HEARTH_TRY(CheckMayChangeRegistry(*config_, call->peer()));
   HEARTH_TRY(CheckName("model name", name));
-  if (!file) return Fail(ErrorCode::kInvalidArgument, "no descriptor came with the request");
+  if (!file) {
+    return Fail(ErrorCode::kInvalidArgument,
+                "no descriptor came with the request, or the daemon has too many open files");
+  }
   const auto source = std::make_shared<UniqueFd>(std::move(file));
   return Defer(copier_, call, [this, call, name, source]() -> Status {
     HEARTH_TRY(CheckMagic(source->get()));

@@ -35,13 +35,12 @@ Failure Damaged() {
 }  // namespace
 
 Result<ConversationStore> ConversationStore::Open(const Path& state_dir, Limits limits) {
-  HEARTH_ASSIGN(Database database, Database::Open(state_dir / "conversations.sqlite", kMigrations));
   // A turn then costs one sync and no second copy of its pages. With an exclusive lock the log
-  // needs no shared memory.
-  for (const char* setting : {"PRAGMA locking_mode = EXCLUSIVE", "PRAGMA journal_mode = WAL",
-                              "PRAGMA cache_size = -256"}) {
-    HEARTH_TRY(database.Query(setting));
-  }
+  // needs no file of shared memory, so the daemon starts on a full disk.
+  const auto settings = {"PRAGMA locking_mode = EXCLUSIVE", "PRAGMA journal_mode = WAL",
+                         "PRAGMA cache_size = -256"};
+  HEARTH_ASSIGN(Database database,
+                Database::Open(state_dir / "conversations.sqlite", kMigrations, settings));
   return ConversationStore(std::move(database), limits);
 }
 
@@ -85,7 +84,7 @@ Result<std::vector<stored::Turn>> ConversationStore::Read(int64_t row, int first
                                                  {row, first, end}));
   std::vector<stored::Turn> turns;
   for (const Database::Row& each : rows) {
-    if (!turns.emplace_back().ParseFromString(each[0])) return Damaged();
+    if (!Database::Unseal(each[0], turns.emplace_back())) return Damaged();
   }
   if (std::ssize(turns) != end - first) return Damaged();
   return turns;
@@ -116,7 +115,7 @@ Status ConversationStore::Append(const ConversationKey& key, std::span<const sto
     HEARTH_ASSIGN(Entry entry, Create(key));
     int64_t bytes = 0;
     for (const stored::Turn& turn : turns) {
-      const std::string data = turn.SerializeAsString();
+      const std::string data = Database::Seal(turn);
       bytes += std::ssize(data);
       HEARTH_TRY(database_.Query("INSERT INTO turns VALUES (?, ?, ?)",
                                  {entry.row, entry.turns++, Database::Blob{data}}));

@@ -1,5 +1,6 @@
 #include "daemon/net/server.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -15,8 +16,10 @@ namespace {
 // Half of the usual limit on descriptors.
 constexpr size_t kMaxConnections = 512;
 
-// Out of descriptors, the listener stays readable, and watching it would spin.
+// When accepting fails, the listener stays readable, and watching it would spin.
 constexpr std::chrono::milliseconds kAcceptRetry(500);
+
+UniqueFd AnyDescriptor() { return UniqueFd(open("/", O_PATH | O_CLOEXEC)); }
 
 // The caller as it was when it connected.
 std::shared_ptr<Peer> PeerOf(int socket) {
@@ -43,6 +46,7 @@ Result<std::unique_ptr<Server>> Server::Start(EventLoop& loop, Listener listener
   std::unique_ptr<Server> server(
       new Server(loop, std::move(listener), handler, std::move(on_activity)));
   HEARTH_ASSIGN(server->poll_, loop.Open(server.get(), uv_poll_init, server->listener_->fd()));
+  server->spare_ = AnyDescriptor();
   server->Listen();
   return server;
 }
@@ -69,13 +73,24 @@ void Server::Listen() {
 }
 
 void Server::Accept() {
-  UniqueFd socket(accept4(listener_->fd(), nullptr, nullptr, SOCK_CLOEXEC));
-  if (socket) {
-    try {
-      return Admit(std::move(socket));
-    } catch (const std::bad_alloc&) {
-      errno = ENOMEM;
+  if (!spare_) spare_ = AnyDescriptor();
+  const auto accept = [this] {
+    return UniqueFd(accept4(listener_->fd(), nullptr, nullptr, SOCK_CLOEXEC));
+  };
+  try {
+    if (UniqueFd socket = accept()) return Admit(std::move(socket), {});
+    if (errno == EMFILE || errno == ENFILE) {
+      spare_ = UniqueFd();
+      if (UniqueFd socket = accept()) {
+        Log(LogLevel::kWarning, "refused a connection: too many open files");
+        Admit(std::move(socket), Fail(ErrorCode::kResourceExhausted,
+                                      "the daemon has too many open files; try again later"));
+        spare_ = AnyDescriptor();
+        return;
+      }
     }
+  } catch (const std::bad_alloc&) {
+    errno = ENOMEM;
   }
   if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) return;
   Log(LogLevel::kWarning, "cannot accept a connection: {}", std::generic_category().message(errno));
@@ -83,7 +98,7 @@ void Server::Accept() {
   retry_.Start(kAcceptRetry);
 }
 
-void Server::Admit(UniqueFd socket) {
+void Server::Admit(UniqueFd socket, Status admitted) {
   std::shared_ptr<Peer> peer = PeerOf(socket.get());
   if (!peer) return;
   const auto connection =
@@ -92,7 +107,7 @@ void Server::Admit(UniqueFd socket) {
                                      connections_.erase(closed);
                                      on_activity_();
                                    });
-  Status admitted = CheckRoomFor(connection->uid());
+  if (admitted) admitted = CheckRoomFor(connection->uid());
   if (admitted) admitted = connection->Start();
   if (!admitted) return connection->Abort(ipc::Error::RESOURCE_EXHAUSTED, admitted.error().message);
   connections_.insert(connection);

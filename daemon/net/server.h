@@ -43,7 +43,7 @@ class Server {
 
   void Listen();
   void Accept();
-  void Admit(UniqueFd socket);
+  void Admit(UniqueFd socket, Status admitted);
   Status CheckRoomFor(uid_t uid) const;
 
   EventLoop& loop_;
@@ -51,6 +51,7 @@ class Server {
   CallHandler& handler_;
   std::function<void()> on_activity_;
   int most_per_uid_ = 0;
+  UniqueFd spare_;  // Given up so that a client can be told that no other descriptor is left.
   UvHandle<uv_poll_t> poll_;
   Timer retry_{loop_, [this] { Listen(); }};
   std::set<std::shared_ptr<Connection>> connections_;

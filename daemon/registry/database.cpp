@@ -1,14 +1,23 @@
 #include "daemon/registry/database.h"
 
+#include <google/protobuf/message_lite.h>
 #include <sqlite3.h>
+#include <xxhash.h>
 
 #include <cstdlib>
+#include <system_error>
 
 namespace hearth {
 namespace {
 
 // Long enough to outlast a backup tool that is reading the file.
 constexpr int kBusyTimeoutMilliseconds = 2000;
+
+constexpr size_t kChecksumBytes = 16;
+
+std::string Checksum(std::string_view data) {
+  return fmt::format("{:016x}", XXH3_64bits(data.data(), data.size()));
+}
 
 Database::Row ReadRow(sqlite3_stmt* statement) {
   Database::Row row(sqlite3_column_count(statement));
@@ -34,13 +43,20 @@ int Bind(sqlite3_stmt* statement, int index, const Database::Parameter& paramete
 
 void Database::Close::operator()(sqlite3* handle) const { sqlite3_close(handle); }
 
-Result<Database> Database::Open(const Path& path, std::span<const char* const> migrations) {
+Result<Database> Database::Open(const Path& path, std::span<const char* const> migrations,
+                                std::initializer_list<const char*> settings) {
   sqlite3* handle = nullptr;
   // With "./" before a relative path, sqlite cannot take it for a "file:" URI.
   const int opened = sqlite3_open((Path(".") / path).c_str(), &handle);
   Database database(path, handle);
   if (opened != SQLITE_OK) return database.LastFailure();
+  if (sqlite3_db_readonly(handle, "main") == 1) {
+    return Fail(ErrorCode::kPermissionDenied,
+                "{} is read-only; the daemon needs a state folder that it can write to",
+                path.string());
+  }
   sqlite3_busy_timeout(handle, kBusyTimeoutMilliseconds);
+  for (const char* setting : settings) HEARTH_TRY(database.Query(setting));
   // EXTRA also syncs the removal of the journal, which is what commits a change.
   HEARTH_TRY(database.Query("PRAGMA synchronous = EXTRA"));
   HEARTH_TRY(database.Migrate(migrations));
@@ -98,18 +114,37 @@ int64_t Database::Integer(const std::string& cell) {
   return std::strtoll(cell.c_str(), nullptr, 10);
 }
 
+std::string Database::Seal(const google::protobuf::MessageLite& message) {
+  const std::string data = message.SerializeAsString();
+  return Checksum(data) + data;
+}
+
+bool Database::Unseal(std::string_view cell, google::protobuf::MessageLite& message) {
+  const std::string_view data = cell.substr(std::min(kChecksumBytes, cell.size()));
+  return cell.starts_with(Checksum(data)) &&
+         message.ParseFromArray(data.data(), static_cast<int>(data.size()));
+}
+
 Failure Database::LastFailure() const {
   const int code = sqlite3_errcode(handle_.get());
-  return Fail(code == SQLITE_CORRUPT || code == SQLITE_NOTADB ? ErrorCode::kBadFile
-              : code == SQLITE_FULL                           ? ErrorCode::kResourceExhausted
-                                                              : ErrorCode::kIo,
-              "{}: {}", path_.string(), sqlite3_errmsg(handle_.get()));
+  const std::string cause = fmt::format("{}: {}", path_.string(), sqlite3_errmsg(handle_.get()));
+  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
+    return Fail(ErrorCode::kBadFile, "{}; restore it from a backup", cause);
+  }
+  if (code == SQLITE_IOERR || code == SQLITE_CANTOPEN) {
+    const int number = sqlite3_system_errno(handle_.get());
+    if (number != 0) {
+      return Fail(ErrorCode::kIo, "{} ({})", cause, std::generic_category().message(number));
+    }
+  }
+  return Fail(code == SQLITE_FULL ? ErrorCode::kResourceExhausted : ErrorCode::kIo, "{}", cause);
 }
 
 Status Database::CheckIntegrity() {
   HEARTH_ASSIGN(const auto rows, Query("PRAGMA quick_check(1)"));
   if (rows[0][0] == "ok") return {};
-  return Fail(ErrorCode::kBadFile, "{} is damaged: {}", path_.string(), rows[0][0]);
+  return Fail(ErrorCode::kBadFile, "{} is damaged ({}); restore it from a backup", path_.string(),
+              rows[0][0].substr(rows[0][0].rfind('\n') + 1));
 }
 
 }  // namespace hearth

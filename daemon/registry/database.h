@@ -15,6 +15,10 @@
 
 struct sqlite3;
 
+namespace google::protobuf {
+class MessageLite;
+}
+
 namespace hearth {
 
 class Database {
@@ -26,8 +30,9 @@ class Database {
   using Row = std::vector<std::string>;
 
   // `migrations[N]` is the SQL that takes the schema from version N to N + 1. Those that the file
-  // lacks are applied; a file of a later version is refused.
-  static Result<Database> Open(const Path& path, std::span<const char* const> migrations);
+  // lacks are applied; a file of a later version is refused. `settings` run before all else.
+  static Result<Database> Open(const Path& path, std::span<const char* const> migrations,
+                               std::initializer_list<const char*> settings = {});
 
   // Runs one statement. Outside a transaction, a change is durable when this returns.
   Result<std::vector<Row>> Query(const char* sql, std::initializer_list<Parameter> parameters = {});
@@ -40,6 +45,10 @@ class Database {
 
   // Of a cell. NULL is 0.
   static int64_t Integer(const std::string& cell);
+
+  // For a cell: the message and a checksum, since sqlite does not notice a changed byte in one.
+  static std::string Seal(const google::protobuf::MessageLite& message);
+  [[nodiscard]] static bool Unseal(std::string_view cell, google::protobuf::MessageLite& message);
 
  private:
   struct Close {

@@ -13,15 +13,10 @@ namespace {
 
 // Append only: entry N takes the schema from version N to N + 1.
 constexpr const char* kMigrations[] = {
-    "CREATE TABLE models ("
-    "  name TEXT PRIMARY KEY NOT NULL,"
-    "  hash TEXT NOT NULL,"
-    "  info BLOB NOT NULL)",  // A ModelInfo, so that listing opens no package.
     "CREATE TABLE versions ("
-    "  name TEXT NOT NULL, version INTEGER NOT NULL, hash TEXT NOT NULL, info BLOB NOT NULL,"
-    "  PRIMARY KEY (name, version));"
-    "INSERT INTO versions SELECT name, 1, hash, info FROM models;"
-    "DROP TABLE models",
+    "  name TEXT NOT NULL, version INTEGER NOT NULL, hash TEXT NOT NULL,"
+    "  info BLOB NOT NULL,"  // A ModelInfo, so that listing opens no package.
+    "  PRIMARY KEY (name, version))",
 };
 
 Result<UniqueFd> LockFolder(const Path& folder) {
@@ -42,7 +37,7 @@ Failure UnknownModel(const std::string& name) {
 // From a row of (name, info, version).
 Result<ipc::ModelInfo> ParseModel(const Database::Row& row) {
   ipc::ModelInfo model;
-  if (model.ParseFromString(row[1])) {
+  if (Database::Unseal(row[1], model)) {
     model.set_version(Database::Integer(row[2]));
     return model;
   }
@@ -56,11 +51,24 @@ Result<Registry> Registry::Open(const Path& state_dir) {
   const Path packages = state_dir / "packages";
   HEARTH_TRY(CreatePrivateFolder(packages));
   HEARTH_ASSIGN(UniqueFd lock, LockFolder(state_dir));
-  HEARTH_ASSIGN(Database database, Database::Open(state_dir / "registry.sqlite", kMigrations));
+  const Path file = state_dir / "registry.sqlite";
+  std::error_code unknown;
+  // A new registry would list no package, so the sweep would delete them all.
+  if ((!exists(file, unknown) || is_empty(file, unknown)) && !is_empty(packages, unknown)) {
+    return Fail(ErrorCode::kBadFile,
+                "{} is missing or empty; restore it, or move {} away and add its files again",
+                file.string(), packages.string());
+  }
+  HEARTH_ASSIGN(Database database, Database::Open(file, kMigrations));
+  HEARTH_TRY(database.CheckIntegrity());
 
-  HEARTH_ASSIGN(const auto rows, database.Query("SELECT hash FROM versions"));
+  HEARTH_ASSIGN(const auto rows, database.Query("SELECT hash, info FROM versions"));
   std::set<std::string> hashes;
-  for (const Database::Row& row : rows) hashes.insert(row[0]);
+  for (const Database::Row& row : rows) {
+    // Either may be the damaged one.
+    hashes.insert(row[0]);
+    if (ipc::ModelInfo model; Database::Unseal(row[1], model)) hashes.insert(model.content_hash());
+  }
   PackageStore store(packages);
   store.Sweep(hashes);
   return Registry(std::move(lock), std::move(database), std::move(store));
@@ -75,7 +83,7 @@ Status Registry::Add(const ipc::ModelInfo& model, IncomingPackage package) {
   HEARTH_TRY(store_.Keep(std::move(package), hash));
   const auto written =
       database_.Query("REPLACE INTO versions VALUES (?, ?, ?, ?)",
-                      {model.name(), version, hash, Database::Blob{model.SerializeAsString()}});
+                      {model.name(), version, hash, Database::Blob{Database::Seal(model)}});
   if (!written) {
     DeleteIfUnused(hash);
     return Failure(written.error());
@@ -137,7 +145,8 @@ Result<std::vector<ipc::ModelInfo>> Registry::List() {
   std::map<std::string, ipc::ModelInfo> by_name;
   for (const auto& [name, entry] : image_) by_name[name] = entry.info;
   for (const Database::Row& row : rows) {
-    HEARTH_ASSIGN(by_name[row[0]], ParseModel(row));
+    // A damaged entry has only its name, so that the others are still listed.
+    (by_name[row[0]] = ParseModel(row).value_or(ipc::ModelInfo())).set_name(row[0]);
   }
   std::vector<ipc::ModelInfo> models;
   models.reserve(by_name.size());

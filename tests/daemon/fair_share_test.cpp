@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+
 namespace hearth {
 namespace {
 
@@ -28,6 +30,26 @@ TEST(FairShare, UsersGetEqualTimeHoweverManyRequestsTheyHave) {
   FairShare share;
   const Seconds had = Simulate(share, {{kMine, 0.14}, {kYours, 0.02}}, 100);
   EXPECT_NEAR(had.at(kMine), had.at(kYours), 0.3);
+}
+
+TEST(FairShare, WhateverCameBeforeNobodyStarvesAndPeersAreEqual) {
+  std::mt19937 random(1);
+  FairShare share;
+  for (int trial = 0; trial < 60; ++trial) {
+    Seconds costs;
+    for (size_t flows = 1 + random() % 8; flows > 0; --flows) {
+      const Flow flow{1 + static_cast<int>(random() % 3), static_cast<uid_t>(random() % 4)};
+      costs[flow] = std::uniform_real_distribution(0.02, 0.2)(random);
+    }
+    Seconds had = Simulate(share, costs, 60);
+    for (const auto& [flow, cost] : costs) {
+      ASSERT_GT(had[flow], 0) << trial;
+      for (const auto& [other, unused] : costs) {
+        // Each may be a step or two ahead, at the start and at the end.
+        ASSERT_TRUE(other.priority != flow.priority || had[flow] - had[other] < 4 * 0.2) << trial;
+      }
+    }
+  }
 }
 
 TEST(FairShare, ANewcomerIsOwedNothingForTheTimeThatItWasAway) {

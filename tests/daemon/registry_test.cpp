@@ -85,19 +85,14 @@ TEST_F(RegistryTest, KeepsOneEarlierVersionToRollBackTo) {
   EXPECT_EQ(StoredFiles(), Names{"22.hearth"});
 }
 
-TEST_F(RegistryTest, MigratesTheSchemaWithoutVersions) {
-  std::filesystem::create_directories(State() / "packages");
-  folder_.Write("state/packages/11.hearth", "11");
-  ipc::ModelInfo model;
-  model.set_content_hash("11");
-  constexpr const char* kFirst[] = {
-      "CREATE TABLE models (name TEXT PRIMARY KEY, hash TEXT, info BLOB)"};
-  Must(Must(Database::Open(State() / "registry.sqlite", kFirst))
-           .Query("INSERT INTO models VALUES ('a', '11', ?)",
-                  {Database::Blob{model.SerializeAsString()}}));
-  const Registry::Entry entry = Must(Open().Find("a"));
-  EXPECT_EQ(entry.info.version(), 1);
-  EXPECT_EQ(Must(ReadFile(entry.path)), "11");
+TEST_F(RegistryTest, AMigrationRunsOnceAndAFailedOneChangesNothing) {
+  const Path file = folder_.path() / "numbers.sqlite";
+  constexpr const char* kSteps[] = {"CREATE TABLE t (x); INSERT INTO t VALUES (1)",
+                                    "UPDATE t SET x = x * 7", "DELETE FROM t; nonsense"};
+  for (const int known : {1, 2, 2}) Must(Database::Open(file, std::span(kSteps).first(known)));
+  EXPECT_FALSE(Database::Open(file, kSteps));
+  Database database = Must(Database::Open(file, std::span(kSteps).first(2)));
+  EXPECT_EQ(Must(database.Query("SELECT x FROM t")).at(0).at(0), "7");
 }
 
 TEST_F(RegistryTest, NamesAreNeitherSqlNorPaths) {

@@ -1,7 +1,9 @@
 // Idle KV, in memory and on disk.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <numeric>
+#include <random>
 
 #include "daemon/memory/kv_store.h"
 #include "daemon/memory/snapshots.h"
@@ -62,6 +64,32 @@ TEST_F(KvStoreTest, ForksTheLongestPrefix) {
   EXPECT_EQ(Fork({1, 2, 9, 9}).size(), 3);
   EXPECT_EQ(Fork({2, 3}).size(), 0);
   EXPECT_EQ(Fork({1, 2, 3, 4, 5}).size(), 4) << "a fork must leave its source whole";
+}
+
+TEST_F(KvStoreTest, AgreesWithAListOfAllThatWasKept) {
+  std::mt19937 random(1);
+  std::vector<std::pair<uid_t, Tokens>> kept;
+  for (int trial = 0; trial < 600; ++trial) {
+    // Mostly a part of an earlier one, of any user, and then more.
+    Tokens tokens = kept.empty() ? Tokens() : kept[random() % kept.size()].second;
+    tokens.resize(random() % (tokens.size() + 1));
+    for (int more = 1 + static_cast<int>(random() % 40); more > 0; --more) {
+      tokens.push_back(static_cast<TokenId>(random() % 2));
+    }
+    const uid_t uid = random() % 3;
+    int64_t longest = 0;
+    for (const auto& [owner, other] : kept) {
+      const int64_t common = std::ranges::mismatch(tokens, other).in1 - tokens.begin();
+      if (owner == uid) longest = std::max(longest, common);
+    }
+    const KvSequence fork = store_.Fork({uid, "aa"}, tokens).value_or(Computed({}));
+    ASSERT_EQ(fork.size(), longest);
+    ASSERT_EQ(fork.CommonPrefix(tokens), longest);
+    Keep(tokens, random() % 4 == 0 ? std::to_string(trial) : "", uid);
+    kept.emplace_back(uid, tokens);
+  }
+  while (!store_.entries().empty()) Evict();
+  EXPECT_EQ(pool_.used_bytes(), 0);
 }
 
 TEST_F(KvStoreTest, NeverSharesAcrossUsersOrPackages) {

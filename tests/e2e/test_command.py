@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from harness import finish
+from releases import symbols
 
 
 @pytest.mark.parametrize(
@@ -57,10 +58,9 @@ def test_bench_is_a_sibling_program(unstarted):
 
 
 def test_libhearth_exports_only_its_c_api(build_dir):
-    command = ["nm", "--dynamic", "--defined-only", "--just-symbols", "lib/libhearth.so.0"]
-    symbols = subprocess.check_output(command, cwd=build_dir, text=True).split()
-    assert "hearth_connect@@HEARTH_0" in symbols
-    assert {name for name in symbols if not name.startswith("hearth_")} <= {"HEARTH_0"}
+    exported = symbols(build_dir)
+    assert "hearth_connect@@HEARTH_0" in exported
+    assert {name for name in exported if not name.startswith("hearth_")} <= {"HEARTH_0"}
 
 
 def test_a_history_with_nothing_to_answer_says_so(daemon, tmp_path):

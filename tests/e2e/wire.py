@@ -82,9 +82,12 @@ class Connection:
     def send(self, request_id, kind, body):
         self.socket.sendall(frame({ID: request_id, kind: body}))
 
-    def receive(self):
+    def receive_bytes(self):
         (size,) = struct.unpack("<I", self.reader.read(4))
-        return decode(self.reader.read(size))
+        return self.reader.read(size)
+
+    def receive(self):
+        return decode(self.receive_bytes())
 
     def receive_last(self, request_id):
         while True:
