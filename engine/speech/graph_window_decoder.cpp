@@ -99,13 +99,18 @@ class GraphWindowDecoder final : public WindowDecoder {
     }
   }
 
-  Status Keep(std::string_view port, const Tensor& present) {
+  // `present` has the `length` new rows alone, all the slots, or the slots and then the new rows.
+  Status Keep(std::string_view port, const Tensor& present, int64_t length) {
     if (position_ > 0 && IsCrossState(port)) return {};
     Tensor& past = pasts_[std::string(StateName(port))];
     if (!slots_ || IsCrossState(port) || present.dim(2) == *slots_) {
       past = present;
       return {};
     }
+    const int64_t skipped = present.dim(2) - length;
+    HEARTH_REQUIRE(skipped == 0 || skipped == *slots_,
+                   "output {} has {} positions, and should have {}, {} or {}", port, present.dim(2),
+                   length, *slots_, *slots_ + length);
     const Shape shape = {present.dim(0), present.dim(1), *slots_, present.dim(3)};
     if (!past.present()) {
       HEARTH_ASSIGN(past, context_.memory.Allocate(present.type(), shape));
@@ -114,10 +119,10 @@ class GraphWindowDecoder final : public WindowDecoder {
     HEARTH_REQUIRE(past.shape() == shape && past.element_bytes() == present.element_bytes(),
                    "output {} does not fit its past", port);
     // The last position has no slot, and needs none.
-    const int64_t rows = std::min<int64_t>(present.dim(2), *slots_ - position_);
+    const int64_t rows = std::min<int64_t>(length, *slots_ - position_);
     const size_t row_bytes = present.dim(3) * present.element_bytes();
     for (int64_t head = 0; rows > 0 && head < shape[0] * shape[1]; ++head) {
-      std::copy_n(present.data() + head * present.dim(2) * row_bytes, rows * row_bytes,
+      std::copy_n(present.data() + (head * present.dim(2) + skipped) * row_bytes, rows * row_bytes,
                   past.data() + (head * *slots_ + position_) * row_bytes);
     }
     return {};
@@ -135,7 +140,7 @@ class GraphWindowDecoder final : public WindowDecoder {
     for (size_t index = 0; index < outputs.size(); ++index) {
       const auto& [name, tensor] = outputs[index];
       const Role role = graph.outputs[index].role;
-      if (role == Role::kState && tensor.rank() == 4) HEARTH_TRY(Keep(name, tensor));
+      if (role == Role::kState && tensor.rank() == 4) HEARTH_TRY(Keep(name, tensor, length));
       if (role != Role::kLogits) continue;
       HEARTH_REQUIRE(
           HeldAs(tensor.type()) == ElementType::kFloat32 && tensor.size() == length * vocabulary,

@@ -10,8 +10,9 @@ namespace {
 
 constexpr int kStretchSamples = kSampleRate / 10;
 
-// These are powers, and ratios of them: -80 dB of full scale, 6 dB and 15 dB.
+// These are powers, and ratios of them: -80 dB of full scale, 3 dB, 6 dB and 15 dB.
 constexpr float kSilence = 1e-8f;
+constexpr float kRisingRatio = 2;
 constexpr float kSteadyRatio = 4;
 constexpr float kQuietRatio = 32;
 
@@ -21,6 +22,7 @@ constexpr int kShortestPause = 7;
 constexpr int kPauseAfterCut = 2;
 constexpr int kEarliestCut = 20;
 constexpr int kShortestQuietStart = 30;
+constexpr int kLongestLeadIn = 5;
 
 }  // namespace
 
@@ -50,14 +52,34 @@ bool Loudness::SoundsAfter(int sample) const {
          }) >= kShortestSound;
 }
 
-int Loudness::QuietStart() const {
-  if (std::ssize(powers_) <= kShortestQuietStart) return 0;
-  const float floor = std::ranges::min(std::span(powers_).first(kShortestQuietStart));
-  const float most = std::max(kSilence, std::min(floor * kSteadyRatio, loudest_ / kQuietRatio));
-  const auto quiet =
-      std::ranges::find_if(powers_, [&](float power) { return power >= most; }) - powers_.begin();
-  if (quiet < kShortestQuietStart) return 0;
-  return static_cast<int>(quiet - kPauseAfterCut) * kStretchSamples;
+int Loudness::QuietestSample(int first, int end) const {
+  // Its neighbours count too, since a word has short gaps of its own.
+  const auto around = [&](int index) {
+    const int last = static_cast<int>(powers_.size()) - 1;
+    return powers_[std::max(index - 1, 0)] + powers_[index] + powers_[std::min(index + 1, last)];
+  };
+  int quietest = first;
+  for (int index = first; index < end; ++index) {
+    if (around(index) <= around(quietest)) quietest = index;
+  }
+  return quietest * kStretchSamples + kStretchSamples / 2;
+}
+
+std::optional<int> Loudness::QuietStart() const {
+  const auto is_loud = [&](float power) { return power * kQuietRatio >= loudest_; };
+  std::vector<float> quiet(powers_.begin(), std::ranges::find_if(powers_, is_loud));
+  int end = static_cast<int>(quiet.size());
+  if (end < kShortestQuietStart) return std::nullopt;
+  // Soft first words belong with the loud ones after them.
+  std::ranges::nth_element(quiet, quiet.begin() + end / 2);
+  const float usual = std::max(kSilence, quiet[end / 2] * kRisingRatio);
+  while (powers_[end - 1] > usual) --end;
+  return QuietestSample(end - kLongestLeadIn, end - 1);
+}
+
+int Loudness::LateGap() const {
+  const int count = static_cast<int>(powers_.size());
+  return QuietestSample(count * 2 / 3, count - kShortestSound);
 }
 
 std::optional<int> Loudness::LastPause() const {

@@ -20,13 +20,19 @@ class Loudness {
   // Whether anything after that sample is nearly as loud as the loudest, for long enough.
   bool SoundsAfter(int sample) const;
 
-  // How many samples can be left out of a long quiet start.
-  int QuietStart() const;
+  // Where a long start ends that is far quieter than what follows. It may still hold speech.
+  std::optional<int> QuietStart() const;
+
+  // A sample of the last third where a cut is least likely to split a word.
+  int LateGap() const;
 
   // A sample within the last pause that follows some sound.
   std::optional<int> LastPause() const;
 
  private:
+  // The middle of the quietest of the stretches from `first` to before `end`; of equals, the last.
+  int QuietestSample(int first, int end) const;
+
   std::vector<float> powers_;
   float loudest_ = 0;
 };

@@ -13,8 +13,9 @@ namespace {
 // Some programs leave floats at the scale of 16-bit integers. Far more would overflow a power.
 constexpr float kLargestSample = 1e6;
 
+// Up to the first frame that is no sound, which `damage` then describes.
 template <class Sample>
-Result<std::vector<float>> Mix(Bytes frames, uint32_t channels, float full_scale) {
+std::vector<float> Mix(Bytes frames, uint32_t channels, float full_scale, Status& damage) {
   std::vector<float> mixed(frames.size() / sizeof(Sample) / channels);
   const std::byte* next = frames.data();
   for (float& sum : mixed) {
@@ -24,8 +25,11 @@ Result<std::vector<float>> Mix(Bytes frames, uint32_t channels, float full_scale
       sum += sample;
     }
     sum /= full_scale * static_cast<float>(channels);
-    HEARTH_REQUIRE(std::abs(sum) <= kLargestSample,
-                   "the audio has a sample of {}; floats should lie from -1 to 1", sum);
+    if (std::abs(sum) <= kLargestSample) continue;
+    damage = Fail(ErrorCode::kInvalidArgument,
+                  "the audio has a sample of {}; floats should lie from -1 to 1", sum);
+    mixed.resize(&sum - mixed.data());
+    break;
   }
   return mixed;
 }
@@ -49,12 +53,14 @@ Result<Resampler> Resampler::Create(const PcmFormat& format) {
 }
 
 Result<std::vector<float>> Resampler::Convert(Bytes frames, bool last) {
-  Result<std::vector<float>> mixed = format_.floats ? Mix<float>(frames, format_.channels, 1)
-                                                    : Mix<int16_t>(frames, format_.channels, 32768);
-  if (!mixed || !filter_) return mixed;
+  std::vector<float> mixed = format_.floats
+                                 ? Mix<float>(frames, format_.channels, 1, damage_)
+                                 : Mix<int16_t>(frames, format_.channels, 32768, damage_);
+  if (!filter_) return mixed;
+  last = last || !damage_;
   std::vector<float> out;
   std::array<float, 4096> piece;
-  for (std::span<const float> rest = *mixed; last || !rest.empty();) {
+  for (std::span<const float> rest = mixed; last || !rest.empty();) {
     size_t used = 0, made = 0;
     // No input means the end.
     if (const soxr_error_t error =

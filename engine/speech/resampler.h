@@ -33,10 +33,14 @@ class Resampler {
   // Takes whole frames. With `last`, it also gives what its filter still holds.
   Result<std::vector<float>> Convert(Bytes frames, bool last);
 
+  // A sample that is no sound, such as NaN, ends the audio just before it. This then says why.
+  const Status& damage() const { return damage_; }
+
  private:
   explicit Resampler(const PcmFormat& format) : format_(format) {}
 
   PcmFormat format_;
+  Status damage_;
   std::shared_ptr<soxr> filter_;  // Null if the rate is right.
 };
 

@@ -39,6 +39,15 @@ std::vector<WindowSegment> Parse(std::span<const TokenId> tokens, const SpeechTo
   return segments;
 }
 
+// Speech runs into the window's edge, and no earlier segment says where the next window could
+// start.
+bool IsLoneAtEdge(std::span<const WindowSegment> segments, const WindowBounds& window) {
+  if (window.closes || segments.empty() || segments.back().text.empty()) return false;
+  const int end = segments.back().end;
+  return (end == kNone || end > window.samples - kEdge) &&
+         (segments.size() == 1 || segments.end()[-2].end < kLeastAdvance);
+}
+
 // The model heard nothing after the segments. It sometimes stops early, or at the window's edge.
 int AdvanceAfterAll(std::vector<WindowSegment>& segments, const WindowBounds& window,
                     const Loudness& loudness) {
@@ -79,6 +88,7 @@ std::optional<WindowResult> Interpret(std::span<const TokenId> tokens, bool ende
   const auto past_end = std::ranges::find_if(segments, made_up);
   ended = ended || past_end != segments.end();
   segments.erase(past_end, segments.end());
+  if (ended && IsLoneAtEdge(segments, window)) return WindowResult{.shortened = loudness.LateGap()};
   const bool open = !segments.empty() && segments.back().end == kNone;
   const size_t closed = segments.size() - (open ? 1 : 0);
   const int end = closed == 0 ? 0 : segments[closed - 1].end;

@@ -20,6 +20,8 @@ struct WindowSegment {
 struct WindowResult {
   std::vector<WindowSegment> segments;
   int advance = 0;
+  // Set if nothing is final: the window must be heard again, closed after so many samples.
+  std::optional<int> shortened;
 };
 
 struct WindowBounds {

@@ -101,14 +101,25 @@ bool Transcription::ready() const {
   return window_ || pause_ || samples_.size() > (ended_ ? 0 : kWindowSamples);
 }
 
+WindowBounds Transcription::NextBounds() const {
+  WindowBounds bounds{static_cast<int>(FirstWindow().size()),
+                      ended_ && samples_.size() <= kWindowSamples};
+  if (const auto cut = shortened_ ? shortened_ : pause_; cut && !bounds.closes)
+    bounds = {*cut, true};
+  // The model expects speech within a second, and would misplace any that came much later.
+  while (const auto quiet = Loudness(FirstWindow().first(bounds.samples)).QuietStart()) {
+    bounds = {*quiet, true};
+  }
+  return bounds;
+}
+
 Status Transcription::Step(const OpContext& context) {
   if (window_) {
     HEARTH_TRY(window_->Step());
   } else {
-    const bool is_last = ended_ && samples_.size() <= kWindowSamples;
-    const auto samples = pause_ && !is_last ? FirstWindow().first(*pause_) : FirstWindow();
-    HEARTH_ASSIGN(window_, Window::Start(*model_->speech(), task_, samples, is_last || pause_,
-                                         context, *pages_));
+    const auto [samples, closes] = NextBounds();
+    HEARTH_ASSIGN(window_, Window::Start(*model_->speech(), task_, FirstWindow().first(samples),
+                                         closes, context, *pages_));
   }
   if (const std::optional<WindowResult>& result = window_->result()) Accept(*result);
   return {};
@@ -120,10 +131,12 @@ void Transcription::Accept(const WindowResult& result) {
     if (text.find_first_not_of(' ') == std::string::npos) continue;
     segments_.push_back({SecondsOf(passed_samples_ + start), SecondsOf(passed_samples_ + end),
                          std::move(text), tokens});
-    task_.language = window_->language();
+    heard_language_ = window_->language();
+    if (window_->sure_of_speech()) task_.language = heard_language_;
   }
   samples_.erase(samples_.begin(), samples_.begin() + result.advance);
   passed_samples_ += result.advance;
+  shortened_ = result.shortened;
   window_.reset();
   FindPause();
 }
@@ -132,6 +145,7 @@ double Transcription::transcribed_seconds() const { return SecondsOf(passed_samp
 
 std::string Transcription::language() const {
   if (task_.language != nullptr) return task_.language->code;
+  if (heard_language_ != nullptr) return heard_language_->code;
   return model_->speech()->info.languages.empty() ? "en" : "";
 }
 

@@ -68,6 +68,7 @@ class Transcription {
       : model_(std::move(model)), live_(live), pages_(&pages) {}
 
   std::span<const float> FirstWindow() const;
+  WindowBounds NextBounds() const;
   void FindPause();
   void Accept(const WindowResult& result);
 
@@ -75,9 +76,11 @@ class Transcription {
   bool live_;
   PagePool* pages_;
   WindowTask task_;
+  const Language* heard_language_ = nullptr;  // Of the last text, even if that may be made up.
   std::vector<float> samples_;
   int64_t passed_samples_ = 0;
   std::optional<int> pause_;
+  std::optional<int> shortened_;  // What the last window asked for.
   bool ended_ = false;
   std::unique_ptr<Window> window_;
   std::vector<Segment> segments_;

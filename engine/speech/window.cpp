@@ -13,9 +13,12 @@ namespace {
 constexpr int kRetries = 5;
 constexpr float kTemperatureStep = 1.0f / kRetries;
 
-// The thresholds of OpenAI's own transcriber.
+// OpenAI's own transcriber drops a window past this and a mean log probability of -1. Here the
+// product counts, since words made up for noise may pass either one by far and just miss the other.
 constexpr float kNoSpeechProbability = 0.6f;
-constexpr double kDoubtfulLogProbability = -1;
+
+// Noise that the model takes for words still leaves it in more doubt than this.
+constexpr float kSureSpeechProbability = 0.3f;
 
 }  // namespace
 
@@ -38,10 +41,8 @@ Result<std::unique_ptr<Window>> Window::Start(const SpeechModel& model, WindowTa
                                               const OpContext& context, PagePool& pages) {
   std::unique_ptr<Window> window(
       new Window(model, std::move(task), samples, closes, context, pages));
-  // The model expects speech within a second, and would misplace any that came much later.
-  const Loudness& loudness = window->loudness_;
-  if (const int skipped = loudness.silent() ? window->bounds_.samples : loudness.QuietStart()) {
-    window->result_ = {.advance = skipped};
+  if (window->loudness_.silent()) {
+    window->result_ = {.advance = window->bounds_.samples};
     return window;
   }
   HEARTH_ASSIGN(Tensor features, LogMelFeatures(samples, model.info.mel_bins, context));
@@ -61,15 +62,7 @@ Status Window::Encode() {
   if (!encoding_->done()) return encoding_->Step();
   HEARTH_ASSIGN(const auto outputs, encoding_->Outputs());
   encoding_.reset();
-  const Tensor& states = outputs[0].tensor;
-  HEARTH_REQUIRE(HeldAs(states.type()) == ElementType::kFloat32 &&
-                     states.shape() == Shape({1, kWindowStates, model_.info.state_width}),
-                 "the encoder gave {}", Describe(states));
-  if (model_.fused) {
-    HEARTH_ASSIGN(decoder_, CreateFusedWindowDecoder(model_, states, context_, pages_));
-  } else {
-    decoder_ = CreateGraphWindowDecoder(model_, states, context_);
-  }
+  HEARTH_ASSIGN(decoder_, CreateWindowDecoder(model_, outputs[0].tensor, context_, pages_));
   return {};
 }
 
@@ -129,9 +122,11 @@ Status Window::Decode() {
 }
 
 bool Window::HeardNoSpeech() const {
-  return no_speech_ > kNoSpeechProbability &&
-         log_probability_ / static_cast<double>(chosen_.size() + 1) < kDoubtfulLogProbability;
+  const double doubt = -log_probability_ / static_cast<double>(chosen_.size() + 1);
+  return no_speech_.value_or(0) * doubt > kNoSpeechProbability;
 }
+
+bool Window::sure_of_speech() const { return no_speech_.value_or(1) < kSureSpeechProbability; }
 
 void Window::Conclude(bool ended) {
   if (HeardNoSpeech()) {

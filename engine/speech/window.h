@@ -31,6 +31,7 @@ class Window {
   // Set once it is done.
   const std::optional<WindowResult>& result() const { return result_; }
   const Language* language() const { return task_.language; }
+  bool sure_of_speech() const;
   size_t page_bytes() const { return decoder_ ? decoder_->page_bytes() : 0; }
 
  private:

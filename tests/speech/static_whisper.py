@@ -9,8 +9,8 @@ HALF, INT32, INT64 = TensorProto.FLOAT16, TensorProto.INT32, TensorProto.INT64
 
 
 class Builder:
-    def __init__(self, weights):
-        self.weights = weights
+    def __init__(self, weights, appends=False):
+        self.weights, self.appends = weights, appends
         self.width = len(weights["model.encoder.conv1.bias"])
         self.heads = self.width // HEAD_SIZE
         self.nodes, self.inputs, self.outputs, self.constants = [], [], [], []
@@ -123,7 +123,7 @@ class Builder:
                 pairs = list(zip(self.pasts(index, "decoder", SLOTS), fresh, strict=True))
                 seen = [self.op("Concat", past, row, axis=2) for past, row in pairs]
             if not whole_caches:
-                self.present(index, "decoder", fresh)
+                self.present(index, "decoder", seen if self.appends else fresh)
             elif steps:
                 slot = self.op("Equal", np.arange(SLOTS, dtype=np.int32)[:, None], positions)
                 updated = [self.op("Where", slot, row, past) for past, row in pairs]
@@ -148,15 +148,18 @@ class Builder:
         onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), path)
 
 
-def export(weights, folder, four_axes=False, whole_caches=False, open_length=False):
-    """`weights` are by transformers' names. With `open_length`, the first decoder takes any."""
+def export(weights, folder, four_axes=False, whole_caches=False, open_length=False, appends=False):
+    """`weights` are by transformers' names. With `open_length`, the first decoder takes any.
+
+    With `appends`, the step decoder gives its past and then the new row.
+    """
     ending = "_fp16_layernorm_gelu"
     encoder = Builder(weights)
     encoder.encoder()
     encoder.save(folder / f"whisper_encoder_lm{ending}.onnx")
     ending += "_4dmask" * four_axes + "_iobinding" * whole_caches
     for steps, name in enumerate(("non_kvcache", "kvcache_128")):
-        decoder = Builder(weights)
+        decoder = Builder(weights, appends)
         is_open = open_length and not steps
         inputs = decoder.open_inputs() if is_open else decoder.fixed_inputs(steps, four_axes)
         decoder.decoder(*inputs, steps, whole_caches)

@@ -108,7 +108,26 @@ def test_what_is_not_audio_gets_a_clear_error(listener, tmp_path):
     assert "is a folder" in listener.refusal("transcribe", "w", tmp_path)
     assert "would replace" in listener.refusal("transcribe", "w", notes, "-o", notes)
     assert "no language 'xx'" in listener.refusal("transcribe", "w", CLIP, "--language=xx")
-    sox(CLIP, "-e", "float", tmp_path / "nan.wav")
-    data = (tmp_path / "nan.wav").read_bytes()[:-4] + struct.pack("<f", np.nan)
-    assert "a sample of nan" in listener.refusal("transcribe", "w", stdin=data)
+    for samples in (np.random.default_rng(0).bytes(600_000), read(CLIP).tobytes()):
+        assert "is not audio" in listener.refusal("transcribe", "w", stdin=samples)
     assert output.read_text() == "older"
+
+
+def test_faint_speech_in_a_hum_is_heard_though_louder_speech_follows(listener, tmp_path):
+    faint = np.concatenate([read(CLIPS[2]), read(CLIP)]) / 8
+    faint += 1300 * np.sin(np.arange(len(faint)) * 2 * np.pi * 50 / RATE)
+    loud = read(CLIPS[4]) * (32000 / np.abs(read(CLIPS[4])).max())
+    audio = write(tmp_path / "a.wav", np.concatenate([faint, loud]))
+    heard = words(listener.json("transcribe", "w", audio)["text"])
+    assert {"selfish", "young", "himself"} <= set(heard)
+
+
+def test_speech_that_starts_at_a_windows_edge_is_not_cut(listener, tmp_path):
+    alone = listener.json("transcribe", "w", CLIPS[0])
+    time = np.arange(27 * RATE) / RATE
+    noise = np.random.default_rng(0).normal(0, 30, len(time)) * (1 + 0.8 * np.sin(2.5 * time))
+    audio = write(tmp_path / "a.wav", np.concatenate([noise, read(CLIPS[0])]))
+    heard = listener.json("transcribe", "w", audio)
+    assert word_errors(alone["text"], heard["text"]) <= 2
+    assert "leisure" in words(heard["text"])
+    assert heard["segments"][0]["start"] > 26

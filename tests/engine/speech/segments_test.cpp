@@ -40,6 +40,15 @@ TEST(Interpret, DoubtsAnEarlyEndOnlyIfThereIsMoreSound) {
   EXPECT_EQ(Outcome({At(0), 1, At(10)}, true, {kWindowSamples, true}, 10), std::pair(1, 30));
 }
 
+TEST(Interpret, ShortensAWindowWhoseLoneSegmentMeetsTheEdge) {
+  for (const Tokens& tokens : {Tokens{At(0), 1, At(30)}, Tokens{At(0), 1},
+                               Tokens{At(0), 1, At(0.5), At(0.5), 2, At(29.5)}}) {
+    EXPECT_EQ(Outcome(tokens, true, kMiddle), std::pair(0, 0));
+    EXPECT_GT(Interpret(tokens, true, kIds, kMiddle, SoundUntil(25))->shortened, 25 * kSampleRate);
+    EXPECT_EQ(Outcome(tokens, true, {kWindowSamples, true}).second, 30);
+  }
+}
+
 TEST(Interpret, KeepsToTheAudio) {
   constexpr WindowBounds kShort{5 * kSampleRate, true};
   EXPECT_EQ(Outcome({At(0), 1, At(7), At(7), 2, At(9)}, true, kShort, 5), std::pair(1, 5));
