@@ -23,7 +23,8 @@ constexpr std::string_view kVariantWords[] = {"4dmask", "bnb4", "fp16",      "fp
 
 std::vector<std::string> WordsOf(std::string name) {
   for (char& letter : name) {
-    letter = letter == '_' ? ' ' : static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+    const auto byte = static_cast<uint8_t>(letter);
+    letter = std::ispunct(byte) != 0 ? ' ' : static_cast<char>(std::tolower(byte));
   }
   std::istringstream words(name);
   return {std::istream_iterator<std::string>(words), {}};

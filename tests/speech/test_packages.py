@@ -77,6 +77,21 @@ def test_a_variant_chooses_among_a_folders_files(hearth):
     )
 
 
+@pytest.mark.parametrize("mark", "-. ")
+def test_any_mark_parts_the_words_of_a_files_name(hearth, mark):
+    folder, x = hearth.fresh(), floats(2, 3)
+    for name, op in {"encoder": "Abs", f"encoder{mark}int8": "Neg", "decoder": "Relu"}.items():
+        onnx.save(model([node(op, "x")], {"x": x}), folder / f"tiny{mark}{name}.onnx")
+    assert hearth.report(folder)["graphs"] == [f"tiny{mark}decoder", f"tiny{mark}encoder"]
+    assert f"tiny{mark}encoder{mark}int8" in hearth.report(folder, "--variant=int8")["graphs"]
+
+
+def test_a_graph_is_timed_only_at_a_depth_within_the_context(hearth, whisper):
+    bench = ("hearth", "bench", whisper("tiny"), "--graph=decoder_with_past_model", "--runs=1")
+    hearth.command(*bench, "--depth=447")
+    assert "context of 448 tokens" in hearth.command(*bench, "--depth=448", status=1).stderr
+
+
 @pytest.fixture
 def stubborn(checkpoint):
     """A checkpoint of one narrow layer whose logits are the first column of its embedding."""
@@ -103,3 +118,18 @@ def test_decoding_that_loops_ends(daemon, hearth, checkpoint, stubborn, lead, op
     # A hotter attempt ends by itself. Where none does, the loop is cut to its first round.
     assert words(heard["text"]) in ([["the"]] if lead > 1 else [["the"] * n for n in range(30)])
     assert daemon.json("transcribe", "w", CLIPS[1]) == heard
+
+
+def test_a_step_decoder_may_give_its_past_with_the_new_row(daemon, hearth, checkpoint, stubborn):
+    random = np.random.default_rng(0)
+    for name, tensor in stubborn.items():
+        if "decoder" in name:
+            tensor[:] = 1 if "norm.weight" in name else random.normal(0, 0.3, tensor.shape)
+    heard = []
+    for appends in (False, True):
+        folder = static_whisper.export(stubborn, hearth.fresh(), appends=appends)
+        shutil.copy(checkpoint("tiny") / "tokenizer.json", folder)
+        daemon.run("add", "w", hearth.convert(folder, "--quant=f32"))
+        heard.append(daemon.json("transcribe", "w", CLIPS[1]))
+    assert len(set(words(heard[0]["text"]))) > 3
+    assert heard[0] == heard[1]

@@ -43,6 +43,12 @@ Result<Tensor> MakeInput(const Model& model, const Port& port, const ValueInfo& 
 Status TimeGraph(const BenchSetup& setup, const std::string& name, int depth, bool json) {
   HEARTH_ASSIGN(const auto model, Model::Load(setup.package));
   HEARTH_ASSIGN(const TensorProgram* graph, model->FindGraph(name));
+  if (const SpeechModel* speech = model->speech()) {
+    const int context_length = speech->generation.context_length;
+    HEARTH_REQUIRE(depth < context_length,
+                   "--depth is {}, and must be less than the model's context of {} tokens", depth,
+                   context_length);
+  }
   HEARTH_ASSIGN(const KernelSet* kernels, FindKernelSet(setup.decoder.kernel_set));
   ThreadPool threads(setup.threads);
   const OpContext context{kernels, &threads, TensorMemory()};
