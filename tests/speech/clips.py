@@ -34,6 +34,11 @@ def sox(*arguments, stdin=None):
     return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, check=True).stdout
 
 
+def as_recorded(samples):
+    raw = ("-t", "raw", "-r", RATE, "-e", "signed", "-b", "16", "-")
+    return sox(*raw, "-t", "wav", "-", stdin=samples.tobytes())
+
+
 def joined(seconds, seed=0):
     """The clips in shuffled rounds with short gaps, and each one's index, start and end."""
     random = np.random.default_rng(seed)

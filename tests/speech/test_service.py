@@ -8,15 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import wire
-from clips import CLIPS, RATE, joined, read, sox, words, write
+from clips import CLIPS, RATE, as_recorded, joined, read, sox, words, write
 from harness import PATIENCE_SECONDS, answer_of, finish, ids, private_daemon, wait_until
 
 CHAT_MODEL = Path(__file__).parents[1] / "data/qwen3-genai-fp32"
-
-
-def as_recorded(samples):
-    raw = ("-t", "raw", "-r", RATE, "-e", "signed", "-b", "16", "-")
-    return sox(*raw, "-t", "wav", "-", stdin=samples.tobytes())
 
 
 def first_line_before_the_end(client, data):

@@ -1,38 +1,41 @@
 // An audio file or a pipe, decoded as it is read.
 #pragma once
 
-#include <sndfile.h>
-
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "engine/base/file.h"
+#include "tools/transcribe/audio_decoder.h"
+#include "tools/transcribe/pipe.h"
 
 namespace hearth {
 
 class AudioFile {
  public:
   // "-" is standard input. No bytes at all are no samples.
-  static Result<AudioFile> Open(const std::string& path);
+  static Result<AudioFile> Open(const std::string& path, PipeOptions options = {});
+  // `name` is for messages.
+  static Result<AudioFile> Open(UniqueFd fd, const std::string& name, PipeOptions options = {});
 
-  int rate() const { return info_.samplerate; }
-  int channels() const { return info_.channels; }
-  // Unknown for a pipe.
-  std::optional<double> seconds() const { return seconds_; }
+  int rate() const { return format_.rate; }
+  int channels() const { return format_.channels; }
+  // Unknown if it streams.
+  std::optional<double> seconds() const { return decoder_ ? decoder_->seconds() : std::nullopt; }
+  // Whether it is read from a pipe as it comes.
+  bool streams() const { return streams_; }
 
-  // Up to a tenth of a second, interleaved. Empty at the end.
+  // About a tenth of a second, interleaved. Empty at the end. Damage fails after all that can be
+  // decoded.
   Result<std::vector<float>> Read();
 
  private:
-  Status ReadPastStatedLength(bool seekable);
-
   std::string name_;
   UniqueFd fd_;
-  std::shared_ptr<SNDFILE> decoder_;
-  SF_INFO info_{.samplerate = 16000, .channels = 1};
-  std::optional<double> seconds_;
+  std::unique_ptr<AudioDecoder> decoder_;
+  AudioFormat format_;
+  bool streams_ = false;
 };
 
 }  // namespace hearth

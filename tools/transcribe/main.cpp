@@ -1,15 +1,19 @@
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <future>
 #include <map>
 #include <thread>
 
 #include "engine/base/command_line.h"
-#include "tools/cli/terminal.h"
+#include "ipc/client/hearth.hpp"
 #include "tools/transcribe/audio_file.h"
+#include "tools/transcribe/destination.h"
+#include "tools/transcribe/pipe.h"
 #include "tools/transcribe/transcript.h"
 
 namespace hearth {
@@ -28,6 +32,20 @@ Result<T> Checked(client::Result<T> result) {
   return std::move(*result);
 }
 
+std::atomic<bool> interrupted = false;
+std::atomic<int> interruption = -1;  // Readable from then on, and open until the program ends.
+
+// The second Ctrl-C ends the program at once.
+void CatchFirstInterrupt() {
+  struct sigaction action {};
+  action.sa_handler = [](int) {
+    interrupted = true;
+    eventfd_write(interruption, 1);
+  };
+  action.sa_flags = SA_RESTART | SA_RESETHAND;
+  sigaction(SIGINT, &action, nullptr);
+}
+
 // Decodes on a thread of its own, since reading a recorder's pipe blocks. Samples come out of the
 // descriptor.
 std::future<Status> StartDecoding(AudioFile file, UniqueFd out) {
@@ -36,7 +54,7 @@ std::future<Status> StartDecoding(AudioFile file, UniqueFd out) {
     for (;;) {
       HEARTH_ASSIGN(const std::vector<float> samples, file.Read());
       const Bytes bytes = std::as_bytes(std::span(samples));
-      if (bytes.empty() || write(closes.get(), bytes.data(), bytes.size()) < 0) return {};
+      if (bytes.empty() || !WriteAll(closes.get(), bytes)) return {};
     }
   });
   std::future<Status> outcome = task.get_future();
@@ -47,7 +65,7 @@ std::future<Status> StartDecoding(AudioFile file, UniqueFd out) {
 class Transcriber {
  public:
   Transcriber(const Arguments& arguments, std::optional<double> seconds, client::Client& daemon,
-              client::Stream& stream, AtomicFile* output)
+              client::Stream& stream, Destination& output)
       : shows_progress_(arguments.progress),
         seconds_(seconds),
         daemon_(daemon),
@@ -57,23 +75,38 @@ class Transcriber {
   Transcriber(const Transcriber&) = delete;
   ~Transcriber() { ClearProgress(); }
 
-  Status Run(int samples) {
+  // Gives up once `cancel` is readable, unless that is -1.
+  Status Run(int samples, int cancel) {
     std::vector<char> buffer(64 << 10);
-    pollfd watched[] = {{daemon_.descriptor(), POLLIN}, {samples, POLLIN}};
+    pollfd watched[] = {{daemon_.descriptor(), POLLIN}, {samples, POLLIN}, {cancel, POLLIN}};
     while (!finished_) {
       if (poll(watched, std::size(watched), -1) < 0) continue;
       // Events that came before a failure are still taken, and then the stream gives that.
       static_cast<void>(daemon_.Process());
-      if (watched[1].revents != 0) {
+      Status sent;
+      if (watched[2].revents != 0) {
+        sent = Fail(ErrorCode::kIo, "interrupted");
+      } else if (watched[1].revents != 0) {
         const ssize_t count = read(samples, buffer.data(), buffer.size());
         if (count <= 0) watched[1].fd = -1;
-        HEARTH_TRY(
-            Checked(count > 0 ? stream_.WriteAudio(buffer.data(), count) : stream_.EndAudio()));
+        const auto written =
+            Checked(count > 0 ? stream_.WriteAudio(buffer.data(), count) : stream_.EndAudio());
+        if (!written) sent = Failure(written.error());
       }
       HEARTH_TRY(TakeEvents());
+      HEARTH_TRY(sent);
     }
     return {};
   }
+
+  // After a failure, makes a valid document of the segments so far.
+  Status EndEarly() {
+    if (finished_ || transcript_.empty()) return {};
+    return Write(
+        transcript_.End({.language = language_.c_str(), .audio_seconds = transcribed_seconds_}));
+  }
+
+  bool heard_speech() const { return !transcript_.empty(); }
 
  private:
   Status TakeEvents() {
@@ -81,19 +114,21 @@ class Transcriber {
       HEARTH_ASSIGN(const hearth_event* event, Checked(stream_.Poll()));
       if (event == nullptr) break;
       finished_ = event->finish != nullptr;
-      if (event->segment != nullptr) HEARTH_TRY(Write(transcript_.Add(*event)));
+      if (const hearth_segment* segment = event->segment) {
+        language_ = segment->language;
+        transcribed_seconds_ = std::max(transcribed_seconds_, segment->end_seconds);
+        HEARTH_TRY(Write(transcript_.Add(*event)));
+      }
       if (finished_) return Write(transcript_.End(*event->finish));
-      ShowProgress(event->transcribed_seconds);
+      transcribed_seconds_ = std::max(transcribed_seconds_, event->transcribed_seconds);
+      ShowProgress(transcribed_seconds_);
     }
     return {};
   }
 
   Status Write(const std::string& text) {
     ClearProgress();
-    if (output_ != nullptr) return output_->Append(std::as_bytes(std::span(text)));
-    cli::Print(text);
-    if (std::ferror(stdout) != 0) return Fail(ErrorCode::kIo, "cannot write to standard output");
-    return {};
+    return output_.Write(text);
   }
 
   void ShowProgress(double done) {
@@ -115,24 +150,24 @@ class Transcriber {
   const std::optional<double> seconds_;
   client::Client& daemon_;
   client::Stream& stream_;
-  AtomicFile* const output_;
+  Destination& output_;
   Transcript transcript_;
   size_t shown_ = 0;
   bool finished_ = false;
+  std::string language_;  // Of the last segment.
+  double transcribed_seconds_ = 0;
 };
 
 Status Run(Arguments arguments) {
   std::signal(SIGPIPE, SIG_IGN);
-  std::optional<AtomicFile> output;
-  if (!arguments.output.empty()) {
-    if (std::error_code error;
-        std::filesystem::equivalent(arguments.audio, arguments.output, error))
-      return Fail(ErrorCode::kInvalidArgument, "the output would replace {}", arguments.audio);
-    HEARTH_ASSIGN(AtomicFile file, AtomicFile::Create(arguments.output));
-    output.emplace(std::move(file));
-  }
+  if (std::error_code error; std::filesystem::equivalent(arguments.audio, arguments.output, error))
+    return Fail(ErrorCode::kInvalidArgument, "the output would replace {}", arguments.audio);
+  HEARTH_ASSIGN(Destination output, Destination::Open(arguments.output));
   HEARTH_ASSIGN(client::Client daemon, Checked(client::Client::Connect(arguments.socket)));
-  HEARTH_ASSIGN(AudioFile audio, AudioFile::Open(arguments.audio));
+  interruption = eventfd(0, EFD_CLOEXEC);
+  if (interruption < 0) return ErrnoFailure("read", arguments.audio);
+  HEARTH_ASSIGN(AudioFile audio,
+                AudioFile::Open(arguments.audio, {arguments.request.live, interruption}));
   arguments.request.sample_rate = audio.rate();
   arguments.request.channels = audio.channels();
   HEARTH_ASSIGN(client::Stream stream, Checked(daemon.Start(arguments.request)));
@@ -140,12 +175,16 @@ Status Run(Arguments arguments) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return ErrnoFailure("read", arguments.audio);
   const UniqueFd samples(ends[0]);
-  Transcriber transcriber(arguments, audio.seconds(), daemon, stream, output ? &*output : nullptr);
+  Transcriber transcriber(arguments, audio.seconds(), daemon, stream, output);
+  // Ctrl-C is how a recording ends, but it leaves a file unfinished.
+  const bool is_recording = audio.streams();
+  CatchFirstInterrupt();
   std::future<Status> decoded = StartDecoding(std::move(audio), UniqueFd(ends[1]));
-  HEARTH_TRY(transcriber.Run(samples.get()));
-  // What came before any damage is kept.
-  if (output) HEARTH_TRY(output->Commit());
-  return decoded.get();
+  Status outcome = transcriber.Run(samples.get(), is_recording ? -1 : interruption.load());
+  if (outcome && !(is_recording && interrupted)) outcome = decoded.get();
+  if (outcome) return output.Commit();
+  if (!transcriber.heard_speech() || !transcriber.EndEarly()) return outcome;
+  return output.Salvage(outcome.error());
 }
 
 Result<int> Main(int argc, char** argv) {
@@ -201,5 +240,9 @@ Result<int> Main(int argc, char** argv) {
 }  // namespace hearth
 
 int main(int argc, char** argv) {
-  return hearth::RunProgram("hearth transcribe", [&] { return hearth::Main(argc, argv); });
+  const int status =
+      hearth::RunProgram("hearth transcribe", [&] { return hearth::Main(argc, argv); });
+  // Only death by the signal stops a shell's loop over files.
+  if (status != 0 && hearth::interrupted) std::raise(SIGINT);
+  return status;
 }

@@ -18,6 +18,8 @@ class Transcript {
   std::string Add(const hearth_event& event);
   std::string End(const hearth_finish& finish) const;
 
+  bool empty() const { return count_ == 0; }
+
  private:
   struct Segment {
     double start;

@@ -1,0 +1,76 @@
+"""Files that are joined, padded or cut short."""
+
+import json
+import struct
+
+import pytest
+from clips import CLIPS, RATE, read, sox, words, write
+
+SECONDS = 8
+
+
+@pytest.fixture
+def silence(tmp_path):
+    """It shows how much of a file is read, and costs the model nothing."""
+    return write(tmp_path / "silence.wav", [0] * SECONDS * RATE)
+
+
+def encoded(source, path, *options):
+    sox("-D", source, *options, path)
+    return path.read_bytes()
+
+
+def id3_tag(size):
+    return b"ID3\3\0\0" + struct.pack(">I", size) + bytes(size)
+
+
+def test_an_mp3_that_states_no_length_is_read_to_its_end(listener, tmp_path):
+    # The first frames are the largest, so that a length estimated from them is far too short.
+    noise = ("synth", "0.3", "whitenoise", "vol", "0.5", "pad", "0", SECONDS)
+    data = sox("-D", "-n", "-r", "44100", "-C", "-4.2", "-t", "mp3", "-", *noise)
+    heard = listener.json("transcribe", "w", stdin=data)
+    assert heard["duration"] == pytest.approx(SECONDS + 0.3, abs=0.15)
+
+
+@pytest.mark.parametrize("name, quality", [("a.mp3", "-4.2"), ("a.ogg", "3")])
+def test_joined_files_are_read_whatever_their_rates(listener, silence, tmp_path, name, quality):
+    first = encoded(silence, tmp_path / name, "-C", quality, "-r", "32000")
+    second = encoded(CLIPS[1], tmp_path / name, "-C", quality, "-r", "44100", "-c", "2")
+    tags = b"TAG" + bytes(125) + id3_tag(100) if name == "a.mp3" else b""
+    heard = listener.json("transcribe", "w", stdin=first + first + tags + second + first)
+    assert "young" in words(heard["text"])
+    assert heard["duration"] == pytest.approx(3 * SECONDS + len(read(CLIPS[1])) / RATE, abs=0.6)
+
+
+def test_an_mp3_may_start_and_end_with_other_bytes(listener, silence, tmp_path):
+    data = encoded(silence, tmp_path / "a.mp3")
+    for odd in (id3_tag(20) + bytes(1300) + data, data[100:], data + bytes(500)):
+        output, errors = listener.run("transcribe", "w", "--json", stdin=odd)
+        assert (json.loads(output)["duration"], errors) == (pytest.approx(SECONDS, abs=0.2), "")
+
+
+@pytest.mark.parametrize(
+    "name, options",
+    [("a.wav", ""), ("a.flac", ""), ("a.ogg", ""), ("a.mp3", ""), ("a.mp3", "-C -4.2")],
+)
+def test_a_file_that_is_cut_short_is_damaged(listener, silence, tmp_path, name, options):
+    path = tmp_path / name
+    data = encoded(silence, path, *options.split())[:-11]
+    data = data[: len(data) // 2] if name in ("a.wav", "a.flac") else data
+    path.write_bytes(data)
+    assert f"{name} is damaged" in listener.refusal("transcribe", "w", path)
+    assert "standard input is damaged" in listener.refusal("transcribe", "w", stdin=data)
+
+
+def test_what_follows_a_hole_in_an_mp3_is_still_heard(listener, silence, tmp_path):
+    data = encoded(silence, tmp_path / "a.mp3") + bytes(5000)
+    data += encoded(CLIPS[1], tmp_path / "a.mp3")
+    output, errors = listener.run("transcribe", "w", stdin=data, status=1)
+    assert ("young" in words(output), "are no frames" in errors) == (True, True)
+
+
+def test_live_needs_wav_on_a_pipe(listener, silence, tmp_path):
+    for name in ("a.ogg", "a.flac", "a.mp3"):
+        data = encoded(silence, tmp_path / name)
+        assert "--live needs WAV" in listener.refusal("transcribe", "w", "--live", stdin=data)
+        listener.run("transcribe", "w", "--live", tmp_path / name)
