@@ -23,6 +23,14 @@ std::optional<Problem> CheckSource(const Value& value) {
                                              ? "a sequence, a map or an optional"
                                              : Name(value.type))};
   }
+  if (value.is_input && value.shape) {
+    Shape least = *value.shape;
+    std::ranges::replace(least, kOpenDimension, 1);
+    if (const Status fits = CheckShape(least); !fits) {
+      return Problem{.stage = stage::kShapes,
+                     .reason = fmt::format("input {}: {}", value.name, fits.error().message)};
+    }
+  }
   if (!value.constant || !value.constant->absence) return std::nullopt;
   const Error& error = *value.constant->absence;
   return Problem{

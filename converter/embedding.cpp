@@ -102,8 +102,9 @@ Result<int> ReadMaxTokens(std::span<const Path> folders) {
 
 Result<Json> ReadModuleList(std::span<const Path> folders) {
   for (const Path& folder : folders) {
-    if (const auto text = ReadTextFile(folder / "modules.json"))
-      return ParseJson(*text, "modules.json");
+    const Result<std::string> text = ReadTextFile(folder / "modules.json");
+    if (text) return ParseJson(*text, "modules.json");
+    if (text.error().code != ErrorCode::kNotFound) return Failure(text.error());
   }
   return Json();
 }

@@ -58,9 +58,13 @@ Result<NamedTensors> Parse(const std::shared_ptr<const MappedFile>& file) {
   }
   std::memcpy(&header_bytes, bytes.data(), sizeof header_bytes);
   const Bytes rest = bytes.subspan(sizeof header_bytes);
-  if (header_bytes > std::min<uint64_t>(kMaxHeaderBytes, rest.size())) {
+  if (header_bytes > rest.size()) {
     return Fail(ErrorCode::kBadFile, "the file is truncated: its header alone has {} bytes",
                 header_bytes);
+  }
+  if (header_bytes > kMaxHeaderBytes) {
+    return Fail(ErrorCode::kBadFile, "its header is longer than the limit of {} bytes",
+                kMaxHeaderBytes);
   }
   HEARTH_ASSIGN(
       const nlohmann::json header,

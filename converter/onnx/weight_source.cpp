@@ -102,7 +102,9 @@ Constant WeightSource::Load(const onnx::TensorProto& tensor, std::shared_ptr<con
                   .type = static_cast<ElementType>(tensor.data_type()),
                   .shape = {tensor.dims().begin(), tensor.dims().end()},
                   .owner = std::move(owner)};
-  if (BitsOf(wanted.type) == 0 || !CheckShape(wanted.shape)) {
+  if (const Status fits = CheckShape(wanted.shape); !fits)
+    return {.absence = Error{ErrorCode::kUnsupported, fits.error().message}};
+  if (BitsOf(wanted.type) == 0) {
     return {.absence = Error{ErrorCode::kUnsupported,
                              fmt::format("{} {} is not a tensor that Hearth takes",
                                          Name(wanted.type), Describe(wanted.shape))}};

@@ -72,6 +72,10 @@ class Translator {
                 pattern_);
   }
 
+  Failure RefuseExcess(std::string_view construct) const {
+    return Refuse(fmt::format("{} (the limit is {})", construct, kMaxDepth));
+  }
+
   // Names the construct by the first `count` bytes of it, in whole characters.
   Failure RefuseNext(size_t count) const {
     while (count < rest_.size() && IsContinuationByte(rest_[count])) ++count;
@@ -99,7 +103,7 @@ class Translator {
       HEARTH_ASSIGN(std::string atom, Atom(depth));
       // A second quantifier repeats the first: in PCRE2, {1,3}+ would be possessive.
       for (int count = 0; const std::optional<std::string> quantifier = Quantifier(); ++count) {
-        if (count == kMaxDepth) return Refuse("so long a chain of quantifiers");
+        if (count == kMaxDepth) return RefuseExcess("so long a chain of quantifiers");
         atom = fmt::format(fmt::runtime(count == 0 ? "{}{}" : "(?:{}){}"), atom, *quantifier);
       }
       result += atom;
@@ -155,7 +159,7 @@ class Translator {
   }
 
   Result<std::string> Group(int depth) {
-    if (depth > kMaxDepth) return Refuse("nesting so deep");
+    if (depth > kMaxDepth) return RefuseExcess("nesting so deep");
     constexpr std::string_view kOpenings[] = {"(?:", "(?=",  "(?!",  "(?<=", "(?<!",
                                               "(?>", "(?i:", "(?m:", "(?i)", "(?m)"};
     const auto* known = std::ranges::find_if(kOpenings, [&](auto text) { return Take(text); });
@@ -206,7 +210,7 @@ class Translator {
   }
 
   Result<CharacterSet> Class(int depth) {
-    if (depth > kMaxDepth) return Refuse("nesting so deep");
+    if (depth > kMaxDepth) return RefuseExcess("nesting so deep");
     if (rest_.starts_with("[:") && rest_.substr(0, rest_.find(']')).ends_with(':')) {
       return RefuseNext(std::min(rest_.find(']'), rest_.size() - 1) + 1);
     }
@@ -214,7 +218,7 @@ class Translator {
     const bool negated = Take("^");
     HEARTH_ASSIGN(CharacterSet set, Union(depth));
     for (int count = 0; Take("&&"); ++count) {
-      if (count == kMaxDepth) return Refuse("so long a chain of &&");
+      if (count == kMaxDepth) return RefuseExcess("so long a chain of &&");
       HEARTH_ASSIGN(const CharacterSet other, Union(depth));
       set = set.Intersection(other);
     }

@@ -132,7 +132,7 @@ client::Error Invalid(std::string message) {
   return {HEARTH_ERROR_INVALID_ARGUMENT, std::move(message)};
 }
 
-bool HasString(const Json& object, const char* key) {
+bool HasString(const nlohmann::json& object, const char* key) {
   return object.contains(key) && object[key].is_string();
 }
 
@@ -208,21 +208,25 @@ std::string ChatJson(std::span<const client::Answer> turns,
 }
 
 client::Result<std::vector<client::Message>> ParseMessages(const std::string& text) {
-  Json document;
+  // Unordered, as an ordered object finds a key by looking at each.
+  nlohmann::json document;
   try {
-    document = Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
+    // A pass of its own, which keeps nothing: with a callback, the parser looks at all that it has
+    // kept after each object.
+    document = nlohmann::json::parse(text, [](int depth, auto, const auto&) {
       if (depth > kMaxNesting) {
         throw std::length_error(fmt::format("it nests deeper than {} levels", kMaxNesting));
       }
-      return true;
+      return false;
     });
+    document = nlohmann::json::parse(text);
   } catch (const std::exception& error) {
     return Invalid(error.what());
   }
-  const Json& list = document.contains("messages") ? document["messages"] : document;
+  const nlohmann::json& list = document.contains("messages") ? document["messages"] : document;
   if (!list.is_array()) return Invalid("expected an array of messages");
   std::vector<client::Message> messages;
-  for (const Json& message : list) {
+  for (const nlohmann::json& message : list) {
     if (!HasString(message, "role") || !HasString(message, "content")) {
       return Invalid(fmt::format(R"(message {} needs a "role" and a "content" that are strings)",
                                  messages.size() + 1));
