@@ -4,7 +4,6 @@
 
 #include <atomic>
 #include <csignal>
-#include <sstream>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
@@ -77,6 +76,18 @@ client::Result<client::Answer> Ask(client::Client& daemon, const Options& option
   return answer;
 }
 
+// The same text, whether it was saved on Windows or not.
+std::string Plain(std::string_view text) {
+  // "$(cat FILE)" drops the line ends at the end, but stops at a CR.
+  if (text.ends_with('\r')) text = text.substr(0, text.find_last_not_of("\r\n") + 1);
+  std::string plain;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (!text.substr(at).starts_with("\r\n")) plain += text[at];
+  }
+  DropByteOrderMark(plain);
+  return plain;
+}
+
 client::Result<std::vector<client::Message>> OpeningMessages(const Options& options) {
   std::vector<client::Message> messages;
   if (!options.messages_path.empty()) {
@@ -91,7 +102,7 @@ client::Result<std::vector<client::Message>> OpeningMessages(const Options& opti
   }
   if (options.system_prompt) {
     if (!messages.empty() && messages.front().role == "system") messages.erase(messages.begin());
-    messages.insert(messages.begin(), {"system", *options.system_prompt});
+    messages.insert(messages.begin(), {"system", Plain(*options.system_prompt)});
   }
   return messages;
 }
@@ -107,10 +118,33 @@ client::Result<std::optional<std::string>> ReadTurn(std::optional<LineEditor>& e
   }
 }
 
+// The next texts to embed, so that an input may have any length. None at its end.
+client::Result<std::vector<std::string>> ReadTexts(bool whole) {
+  // Well within what one request takes.
+  constexpr size_t kRequestTexts = 256, kRequestBytes = 256 << 10;
+  std::vector<std::string> texts;
+  if (whole) {
+    const auto text = ReadText(stdin, "standard input");
+    if (!text) return text.error();
+    texts.push_back(Plain(*text));
+    return texts;
+  }
+  for (size_t bytes = 0; texts.size() < kRequestTexts && bytes < kRequestBytes;) {
+    const auto line = ReadLine();
+    if (!line) return line.error();
+    const std::optional<std::string>& text = *line;
+    if (!text) break;
+    bytes += texts.emplace_back(Plain(*text)).size();
+  }
+  return texts;
+}
+
 }  // namespace
 
 int Generate(client::Client& daemon, const Options& options) {
-  const auto answer = Ask(daemon, options, options.request);
+  client::Request request = options.request;
+  if (auto* prompt = std::get_if<std::string>(&request.input)) *prompt = Plain(*prompt);
+  const auto answer = Ask(daemon, options, std::move(request));
   if (!answer) return Complain(answer.error().message);
   if (options.json) Print(AnswerJson(*answer));
   return kExitSuccess;
@@ -170,19 +204,12 @@ int Chat(client::Client& daemon, const Options& options) {
 }
 
 int Embed(client::Client& daemon, const Options& options) {
-  const auto input = ReadText(stdin, "standard input");
-  if (!input) return Complain(input.error().message);
-  std::vector<std::string> texts;
-  std::istringstream lines(*input);
-  for (std::string line; !options.whole && std::getline(lines, line);) texts.push_back(line);
-  if (options.whole) texts.push_back(*input);
-  // Well within what one request takes.
-  constexpr size_t kRequestTexts = 256;
   client::Answer all;
-  for (size_t first = 0; first == 0 || first < texts.size(); first += kRequestTexts) {
-    const auto some =
-        std::span(texts).subspan(first, std::min(kRequestTexts, texts.size() - first));
-    const auto answer = daemon.Embed({options.model, {some.begin(), some.end()}});
+  for (bool first = true; first || !options.whole; first = false) {
+    const auto texts = ReadTexts(options.whole);
+    if (!texts) return Complain(texts.error().message);
+    if (texts->empty() && !first) break;
+    const auto answer = daemon.Embed({options.model, {texts->begin(), texts->end()}});
     if (!answer) return Complain(answer.error().message);
     all.finish.prompt_tokens += answer->finish.prompt_tokens;
     all.finish.dropped_tokens += answer->finish.dropped_tokens;
@@ -202,7 +229,7 @@ int Embed(client::Client& daemon, const Options& options) {
 int Tokenize(client::Client& daemon, const Options& options) {
   const auto text = ReadText(stdin, "standard input");
   if (!text) return Complain(text.error().message);
-  const auto tokens = daemon.Tokenize(options.model, *text);
+  const auto tokens = daemon.Tokenize(options.model, Plain(*text));
   if (!tokens) return Complain(tokens.error().message);
   Print(options.json ? TokensJson(*tokens) : fmt::format("{}\n", fmt::join(*tokens, ",")));
   return kExitSuccess;
