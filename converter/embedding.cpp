@@ -130,9 +130,18 @@ Result<std::optional<EmbeddingInfo>> FindEmbedding(const Graph& graph,
   HEARTH_ASSIGN(info->max_tokens, ReadMaxTokens(folders));
   if (modules.is_null() && info->pooling != Pooling::kInGraph) {
     info->normalizes = true;
-    report.warnings.emplace_back(
-        "there is no modules.json, so an embedding is the normalized mean of its tokens; if the "
-        "model pools otherwise, copy that file and its pooling folder from the original");
+    report.warnings.push_back(fmt::format(
+        "there is no modules.json, so an embedding is the normalized mean of up to {} tokens; to "
+        "match the original, copy its modules.json, pooling folder and sentence_bert_config.json",
+        info->max_tokens));
+  }
+  for (const auto& [file, key] :
+       {std::pair("sentence_bert_config.json", "do_lower_case"),
+        std::pair("config_sentence_transformers.json", "default_prompt_name")}) {
+    HEARTH_ASSIGN(const nlohmann::json config, ReadJsonFile(folders, file));
+    if (Field(config, key).is_null() || Field(config, key) == false) continue;
+    report.warnings.push_back(
+        fmt::format("{} of {} is not applied; an app must do that to its texts", key, file));
   }
   for (size_t index = 0; index < ports.size(); ++index) ports[index].role = (*roles)[index];
   return info;

@@ -34,24 +34,40 @@ Result<SteeringOptions> SteeringOf(const ipc::Generate& request) {
   return steering;
 }
 
+// Only after the last special token, since the user's words may come just before that.
+std::string LastText(const Tokenizer& tokenizer, std::span<const TokenId> prompt) {
+  constexpr size_t kLastTokens = 12;
+  const auto end = prompt.last(std::min(kLastTokens, prompt.size()));
+  const auto special = std::find_if(end.rbegin(), end.rend(),
+                                    [&](TokenId id) { return tokenizer.TokenBytes(id).empty(); });
+  return tokenizer.Decode({special.base(), end.end()});
+}
+
 // A required call goes before a schema, which is for the text that follows the tool's result.
 Status ShapeReply(const Tokenizer& tokenizer, const ipc::Chat& chat, Prompt& prompt,
                   JobSpec& spec) {
+  GenerationRequest& generation = spec.generation;
   std::optional<CallSyntax> syntax;
   if (prompt.toolbox && chat.tool_choice() != ipc::Chat::NONE) syntax = prompt.toolbox->syntax();
-  if (prompt.toolbox && chat.tool_choice() == ipc::Chat::REQUIRED) {
-    HEARTH_ASSIGN(ForcedCall call, prompt.toolbox->Force(chat.required_tool()));
-    prompt.tokens.insert(prompt.tokens.end(), call.lead.begin(), call.lead.end());
-    spec.generation.steering.grammar = std::move(call.grammar);
-    spec.form = {AnswerParser("", std::move(syntax)), std::move(call.lead_text)};
-  } else if (!spec.generation.steering.grammar) {
-    constexpr size_t kLastTokens = 8;
-    const auto end = std::span(prompt.tokens).last(std::min(kLastTokens, prompt.tokens.size()));
-    // The user's words may come just before a special token.
-    const auto special = std::find_if(end.rbegin(), end.rend(),
-                                      [&](TokenId id) { return tokenizer.TokenBytes(id).empty(); });
-    spec.form = {AnswerParser(tokenizer.Decode({special.base(), end.end()}), std::move(syntax))};
+  const bool must_call = prompt.toolbox && chat.tool_choice() == ipc::Chat::REQUIRED;
+  const std::string end = LastText(tokenizer, prompt.tokens);
+  if (!must_call && !generation.steering.grammar) {
+    generation.reasoning.emplace(end, std::nullopt);
+    spec.form = {AnswerParser(end, std::move(syntax))};
+    return {};
   }
+  // A grammar leaves no room for the reasoning that the template has opened.
+  if (OpensReasoning(end)) {
+    const std::string closing = fmt::format("\n{}\n\n", kClosesReasoning);
+    HEARTH_ASSIGN(const auto tokens, tokenizer.Encode(MarkedText(closing)));
+    prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
+  }
+  if (!must_call) return {};
+  HEARTH_ASSIGN(ForcedCall call, prompt.toolbox->Force(chat.required_tool()));
+  prompt.tokens.insert(prompt.tokens.end(), call.lead.begin(), call.lead.end());
+  generation.steering.grammar = std::move(call.grammar);
+  generation.stop_strings.clear();
+  spec.form = {AnswerParser("", std::move(syntax)), std::move(call.lead_text)};
   return {};
 }
 

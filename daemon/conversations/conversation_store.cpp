@@ -17,6 +17,18 @@ constexpr const char* kMigrations[] = {
     "  PRIMARY KEY (conversation, number))",
 };
 
+// In memory: each user's totals, so that checking the limits reads one row.
+constexpr const char* kTotals[] = {
+    "CREATE TEMP TABLE totals (uid INTEGER PRIMARY KEY, count, bytes)",
+    "INSERT INTO totals SELECT uid, count(*), sum(bytes) FROM conversations GROUP BY uid",
+    ("CREATE TEMP TRIGGER added AFTER INSERT ON conversations BEGIN INSERT INTO totals "
+     "VALUES (new.uid, 1, 0) ON CONFLICT DO UPDATE SET count = count + 1; END"),
+    ("CREATE TEMP TRIGGER changed AFTER UPDATE ON conversations BEGIN UPDATE totals "
+     "SET bytes = bytes + new.bytes - old.bytes WHERE uid = old.uid; END"),
+    ("CREATE TEMP TRIGGER deleted AFTER DELETE ON conversations BEGIN UPDATE totals "
+     "SET count = count - 1, bytes = bytes - old.bytes WHERE uid = old.uid; END"),
+};
+
 // From a row of (model, id, turns, tokens, updated).
 ipc::Conversation Summarize(const Database::Row& row) {
   ipc::Conversation conversation;
@@ -38,9 +50,10 @@ Result<ConversationStore> ConversationStore::Open(const Path& state_dir, Limits 
   // A turn then costs one sync and no second copy of its pages. With an exclusive lock the log
   // needs no file of shared memory, so the daemon starts on a full disk.
   const auto settings = {"PRAGMA locking_mode = EXCLUSIVE", "PRAGMA journal_mode = WAL",
-                         "PRAGMA cache_size = -256"};
+                         "PRAGMA cache_size = -256", "PRAGMA temp_store = MEMORY"};
   HEARTH_ASSIGN(Database database,
                 Database::Open(state_dir / "conversations.sqlite", kMigrations, settings));
+  for (const char* statement : kTotals) HEARTH_TRY(database.Query(statement));
   return ConversationStore(std::move(database), limits);
 }
 
@@ -66,7 +79,7 @@ Result<ConversationStore::Entry> ConversationStore::Create(const ConversationKey
 Status ConversationStore::CheckRoomFor(const ConversationKey& key) {
   HEARTH_ASSIGN(
       const auto rows,
-      database_.Query("SELECT count(*), sum(bytes) FROM conversations WHERE uid = ?", {key.uid}));
+      database_.Query("SELECT sum(count), sum(bytes) FROM totals WHERE uid = ?", {key.uid}));
   if (Database::Integer(rows[0][0]) >= limits_.conversations_per_uid && !Find(key)) {
     return Fail(ErrorCode::kResourceExhausted,
                 "a user may have at most {} conversations; delete one",

@@ -157,7 +157,11 @@ Result<Tokens> Encode(const ServedModel& model, const ipc::Generate& request,
   std::vector<ToolMessage> messages;
   for (const stored::Turn* turn : turns) {
     for (const stored::Message& message : turn->messages()) {
-      messages.push_back({message.role(), message.content(), {}, message.tool_call_id()});
+      // Most templates would drop a message of the newer role, "developer".
+      messages.push_back({IsSystem(message) ? "system" : message.role(),
+                          message.content(),
+                          {},
+                          message.tool_call_id()});
       for (const stored::ToolCall& call : message.tool_calls())
         messages.back().calls.push_back({call.id(), call.name(), call.arguments_json()});
     }
@@ -215,10 +219,12 @@ Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& reques
   }
   const int turns = history.turns;
   const Context context = ContextOf(std::move(history));
-  if (request.chat().has_tools_json() || request.chat().tool_choice() == ipc::Chat::REQUIRED ||
+  const ipc::Chat& chat = request.chat();
+  const bool offers_tools = chat.has_tools_json() && chat.tool_choice() != ipc::Chat::NONE;
+  if (offers_tools || chat.tool_choice() == ipc::Chat::REQUIRED ||
       std::ranges::any_of(context.turns, HasCalls)) {
     HEARTH_ASSIGN(prompt.toolbox,
-                  Toolbox::Create(*model.model->text(), request.chat().tools_json()));
+                  Toolbox::Create(*model.model->text(), offers_tools ? chat.tools_json() : ""));
   }
   HEARTH_ASSIGN(prompt.tokens, Encode(model, request, context, prompt.toolbox, 0));
   if (request.drop_oldest_turns())

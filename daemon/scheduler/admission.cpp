@@ -32,10 +32,13 @@ bool MayDisplace(const Job& job, const Job& holder, Clock::time_point now) {
          (holder.urgency == job.urgency && HasHadItsTurn(holder, now));
 }
 
-// Pages that several jobs share count once.
-uint64_t KvDemand(std::span<Job* const> jobs) {
-  std::vector<std::pair<const std::byte*, size_t>> pages;
+bool KvFits(std::span<Job* const> jobs, uint64_t room) {
   uint64_t bytes = 0;
+  for (const Job* job : jobs) bytes += job->BytesToGoOn() + job->HeldBytes();
+  if (bytes <= room) return true;
+  // Pages that several jobs share count once.
+  std::vector<std::pair<const std::byte*, size_t>> pages;
+  bytes = 0;
   for (Job* job : jobs) {
     const GenerationJob* generating = job->generating();
     bytes += job->BytesToGoOn() + (generating == nullptr ? job->HeldBytes() : 0);
@@ -48,7 +51,7 @@ uint64_t KvDemand(std::span<Job* const> jobs) {
   std::ranges::sort(pages);
   pages.erase(std::unique(pages.begin(), pages.end()), pages.end());
   for (const auto& [page, size] : pages) bytes += size;
-  return bytes;
+  return bytes <= room;
 }
 
 std::vector<Job*> OfUser(std::span<Job* const> jobs, std::optional<uid_t> uid) {
@@ -65,13 +68,13 @@ bool Admission::Fits(std::span<Job* const> jobs, std::optional<uid_t> uid) const
   // What cannot fit alone was refused.
   if (own.size() <= 1) return true;
   const uint64_t limit = residents_.budget().kv_bytes_per_uid;
-  if (uid) return limit == 0 || KvDemand(own) <= limit;
+  if (uid) return limit == 0 || KvFits(own, limit);
   if (std::ranges::any_of(own, &Job::runs_alone)) return false;
   std::set<const Model*> models;
   for (const Job* job : own) models.insert(job->model());
-  uint64_t bytes = KvDemand(own);
+  uint64_t bytes = 0;
   for (const Model* model : models) bytes += residents_.budget().BytesToHold(*model);
-  return bytes <= residents_.Capacity();
+  return bytes <= residents_.Capacity() && KvFits(own, residents_.Capacity() - bytes);
 }
 
 void Admission::Release(Job& job) {

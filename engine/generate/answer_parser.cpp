@@ -32,15 +32,21 @@ std::optional<size_t> ObjectLength(std::string_view text) {
 std::optional<ToolCall> ParseToolCall(std::string_view object) {
   const Json call = ParseJson(object, "").value_or(Json());
   Json arguments = Member(call, call.contains("parameters") ? "parameters" : "arguments");
+  const size_t keys = 1 + call.count("parameters") + call.count("arguments");
+  if (arguments.is_null() && call.size() == keys) arguments = Json::object();
   if (arguments.is_string())
     arguments = ParseJson(arguments.get<std::string>(), "").value_or(Json());
   if (!Member(call, "name").is_string() || !arguments.is_object()) return std::nullopt;
   return ToolCall{"", call["name"], Dump(arguments)};
 }
 
+bool OpensReasoning(std::string_view prompt_end) {
+  return WithoutLastSpace(prompt_end).ends_with(kOpensReasoning);
+}
+
 AnswerParser::AnswerParser(std::string_view prompt_end, std::optional<CallSyntax> syntax)
     : syntax_(std::move(syntax)) {
-  if (WithoutLastSpace(prompt_end).ends_with(kOpensReasoning)) state_ = State::kReasoningStart;
+  if (OpensReasoning(prompt_end)) state_ = State::kReasoningStart;
 }
 
 AnswerParts AnswerParser::Push(std::string_view text, bool last) {

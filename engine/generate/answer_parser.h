@@ -39,6 +39,8 @@ std::optional<size_t> ObjectLength(std::string_view text);
 
 std::optional<ToolCall> ParseToolCall(std::string_view object);
 
+bool OpensReasoning(std::string_view prompt_end);
+
 class AnswerParser {
  public:
   // `prompt_end` is the last of the prompt's text, which may have opened the reasoning.

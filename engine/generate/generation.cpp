@@ -69,7 +69,8 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
     // sees every byte of a token, so the text must too.
     const bool continues_text =
         steering_.constrains() || !tokenizer->TokenBytes(tokens_.back()).empty();
-    stream_.emplace(*tokenizer, continues_text, std::move(request.stop_strings));
+    stream_.emplace(*tokenizer, continues_text, std::move(request.stop_strings),
+                    std::move(request.reasoning));
   }
   if (final_length_ == prompt_tokens_) Finish(FinishReason::kLength);
 }

@@ -36,6 +36,7 @@ struct GenerationRequest {
   std::optional<int> max_tokens;  // Unset: until an end token or the end of the context.
   std::vector<TokenId> end_tokens;
   std::vector<std::string> stop_strings;
+  std::optional<AnswerParser> reasoning;  // See TextStream.
   // Never changes the output, if the decoder gives a row the same bits in any batch.
   bool speculate = true;
   SteeringOptions steering;

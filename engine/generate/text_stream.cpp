@@ -24,11 +24,27 @@ Status CheckStopStrings(std::span<const std::string> stop_strings) {
 }
 
 TextStream::TextStream(const Tokenizer& tokenizer, bool continues_text,
-                       std::vector<std::string> stop_strings)
-    : detokenizer_(tokenizer, continues_text), stop_strings_(std::move(stop_strings)) {}
+                       std::vector<std::string> stop_strings, std::optional<AnswerParser> reasoning)
+    : detokenizer_(tokenizer, continues_text), stop_strings_(std::move(stop_strings)) {
+  if (!stop_strings_.empty()) reasoning_ = std::move(reasoning);
+}
+
+// Releases what is known to precede the answer's text. True once that has begun.
+bool TextStream::PassReasoning(size_t seen, bool last, std::string& text) {
+  if (!reasoning_) return true;
+  const AnswerParts parts = reasoning_->Push(std::string_view(held_).substr(seen), last);
+  if (!last && parts.text.empty() && parts.reasoning.empty()) return false;
+  const size_t before = held_.size() - std::min(held_.size(), parts.text.size());
+  text.append(held_, 0, before);
+  held_.erase(0, before);
+  if (!parts.text.empty()) reasoning_.reset();
+  return !reasoning_;
+}
 
 bool TextStream::Push(TokenId token, std::string& text) {
+  const size_t seen = held_.size();
   detokenizer_.Push(token, held_);
+  if (!PassReasoning(seen, /*last=*/false, text)) return false;
   if (!stop_strings_.empty()) {
     // Stopping makes provisional text final, so a stop string counts there too.
     const size_t settled = held_.size();
@@ -44,7 +60,9 @@ bool TextStream::Push(TokenId token, std::string& text) {
 
 bool TextStream::Finish(std::string& text) {
   if (std::exchange(finished_, true)) return false;
+  const size_t seen = held_.size();
   detokenizer_.Flush(held_);
+  PassReasoning(seen, /*last=*/true, text);
   if (CutAtStopString(text)) return true;
   text += held_;
   return false;

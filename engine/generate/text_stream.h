@@ -7,12 +7,14 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "engine/base/result.h"
 #include "engine/base/token.h"
+#include "engine/generate/answer_parser.h"
 #include "engine/text/detokenizer.h"
 
 namespace hearth {
@@ -25,9 +27,10 @@ Status CheckStopStrings(std::span<const std::string> stop_strings);
 
 class TextStream {
  public:
-  // `stop_strings` have passed CheckStopStrings. See Detokenizer for `continues_text`.
-  TextStream(const Tokenizer& tokenizer, bool continues_text,
-             std::vector<std::string> stop_strings);
+  // `stop_strings` have passed CheckStopStrings. See Detokenizer for `continues_text`. With
+  // `reasoning`, a parser without calls, they count only in what it takes for the answer's text.
+  TextStream(const Tokenizer& tokenizer, bool continues_text, std::vector<std::string> stop_strings,
+             std::optional<AnswerParser> reasoning = std::nullopt);
 
   // True if a stop string is now complete. All that precedes it has then been appended, and the
   // stream is finished.
@@ -37,11 +40,13 @@ class TextStream {
   bool Finish(std::string& text);
 
  private:
+  bool PassReasoning(size_t seen, bool last, std::string& text);
   bool CutAtStopString(std::string& text);
   size_t LongestUnfinishedStop() const;
 
   Detokenizer detokenizer_;
   std::vector<std::string> stop_strings_;
+  std::optional<AnswerParser> reasoning_;  // Until the answer's text begins.
   std::string held_;
   bool finished_ = false;
 };

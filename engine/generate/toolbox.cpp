@@ -45,19 +45,23 @@ ChatMessage ForTemplate(const ToolMessage& message) {
   return {message.role, message.content, fields.empty() ? "" : Dump(fields)};
 }
 
-std::vector<ChatMessage> InPlainWords(std::span<const ToolMessage> messages, const Json& tools) {
+// `guide_role` is that of the first message, which explains the tools.
+std::vector<ChatMessage> InPlainWords(std::span<const ToolMessage> messages, const Json& tools,
+                                      const std::string& guide_role) {
   std::vector<ChatMessage> plain;
   for (size_t index = 0; index < messages.size(); ++index) {
     const ToolMessage& message = messages[index];
     const bool is_result = message.role == "tool";
+    const std::string role = is_result ? "user" : message.role;
     // Some templates insist that users and the assistant take turns.
-    if (!is_result || index == 0 || messages[index - 1].role != "tool")
-      plain.push_back({is_result ? "user" : message.role, is_result ? "" : message.content});
+    if (role != "user" || index == 0 || messages[index - 1].role != "tool")
+      plain.push_back({role, ""});
     std::string& content = plain.back().content;
     const auto add_line = [&](const std::string& line) {
       content.append(content.empty() ? "" : "\n").append(line);
     };
-    if (is_result) add_line(fmt::format("<tool_response>\n{}\n</tool_response>", message.content));
+    add_line(is_result ? fmt::format("<tool_response>\n{}\n</tool_response>", message.content)
+                       : message.content);
     for (const ToolCall& call : message.calls) {
       add_line(fmt::format("{}{}{}{}{}", kOwnLead, call.name, kOwnMiddle, call.arguments, kOwnEnd));
     }
@@ -66,10 +70,10 @@ std::vector<ChatMessage> InPlainWords(std::span<const ToolMessage> messages, con
   std::string guide = "You can call these functions:";
   for (const Json& tool : tools) guide.append("\n").append(Dump(tool["function"]));
   guide += fmt::format("\nTo call one, write:\n{}NAME{}{{...}}{}", kOwnLead, kOwnMiddle, kOwnEnd);
-  if (!plain.empty() && plain[0].role == "system") {
+  if (!plain.empty() && plain[0].role == guide_role) {
     plain[0].content += "\n\n" + guide;
   } else {
-    plain.insert(plain.begin(), {"system", guide});
+    plain.insert(plain.begin(), {guide_role, guide});
   }
   return plain;
 }
@@ -134,7 +138,13 @@ Result<std::vector<TokenId>> Toolbox::EncodeChat(std::span<const ToolMessage> me
                                                  const std::string& variables_json) const {
   const Json tools = Json::parse(tools_json_);
   if (!form_.in_template) {
-    return text_->EncodeChat(InPlainWords(messages, tools), {.variables_json = variables_json});
+    const auto encode = [&](const std::string& guide_role) {
+      return text_->EncodeChat(InPlainWords(messages, tools, guide_role),
+                               {.variables_json = variables_json});
+    };
+    // Some templates refuse a system prompt.
+    auto tokens = encode("system");
+    return tokens ? tokens : encode("user");
   }
   HEARTH_ASSIGN(Json variables, ParseJson(variables_json.empty() ? "{}" : variables_json,
                                           "the template variables"));

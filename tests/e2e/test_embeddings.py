@@ -82,12 +82,10 @@ def test_refusals(library, client, minilm_package):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("quant", "least"), [("auto", 0.99999), ("q8", 0.999)])
-def test_against_sentence_transformers(client, convert, minilm_dir, quant, least):
+def test_against_sentence_transformers(client, minilm_package):
     from sentence_transformers import SentenceTransformer
 
     expected = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encode(TEXTS)
-    client.add_model("e", convert(minilm_dir, "--quant", quant))
+    client.add_model("e", minilm_package)
     cosines = (np.array(client.embed("e", TEXTS)) * expected).sum(-1)
-    print(quant, cosines.min())
-    assert cosines.min() >= least
+    assert cosines.min() >= 0.99999

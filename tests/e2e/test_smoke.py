@@ -64,9 +64,9 @@ def test_a_missing_package_or_model(daemon):
     assert failures(daemon).keys() == {"registry", "model tiny"}
 
 
-def test_a_socket_that_anyone_may_replace(daemon):
-    daemon.folder.chmod(0o777)
-    assert "chmod o-w" in failures(daemon)["permissions"]["mend"]
+def test_a_socket_that_others_may_replace(daemon):
+    daemon.folder.chmod(0o775)
+    assert "chmod go-w" in failures(daemon)["permissions"]["mend"]
 
 
 def test_no_daemon(unstarted):

@@ -2,11 +2,14 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from typing import Literal
 
 import jsonschema
 import pytest
 from harness import DATA
-from schemas import SCHEMAS
+from pydantic import UUID4, HttpUrl, SecretStr, TypeAdapter
+from schemas import SCHEMAS, Colour
 from tokenizers import Tokenizer
 
 
@@ -63,6 +66,21 @@ def test_every_valid_value_can_come(client, schema, expected):
     answers = [client.generate("tiny", "a", seed=seed, **options) for seed in range(120)]
     values = {json.dumps(json.loads(answer.text)) for answer in answers}
     assert values == set(map(json.dumps, expected))
+
+
+@pytest.mark.parametrize(
+    "kind", [dict[Colour, bool], dict[Literal["a"], None], UUID4, HttpUrl, timedelta, SecretStr]
+)
+def test_pydantic_takes_what_comes(client, kind):
+    adapter, [quote] = TypeAdapter(kind), client.tokenize("tiny", '"')
+    options = {
+        "schema": adapter.json_schema(),
+        "logit_bias": {quote: 4},
+        "temperature": 1,
+        "top_k": 0,
+    }
+    for seed in range(20):
+        adapter.validate_json(client.generate("tiny", "a", seed=seed, **options).text)
 
 
 def test_white_space_is_bounded(client):

@@ -1,6 +1,7 @@
 """Tools go through each model's template, and calls and reasoning come apart from the text."""
 
 import json
+import re
 
 import jsonschema
 import onnx
@@ -57,6 +58,8 @@ def form(request, convert, tmp_path_factory):
         "unknown": call.replace("weather", "other"),
         "cut": call[:-22],
         "opened": "Hm.</think>Rain.",
+        "paragraphs": "<think>One.\n\nTwo.</think>\n\nRain.\n\nMore.",
+        "no arguments": re.sub(r', "(argument|parameter)s": %s.*?(?=})', "", written),
     }
     reference = AutoTokenizer.from_pretrained(DATA / "qwen3-genai-fp32")
     reference.chat_template = TEMPLATE.replace("CALL", in_template)
@@ -99,6 +102,10 @@ def test_calls_are_parsed(client, form):
         answer = say(name, tool_choice=choice)
         assert (answer.text, answer.tool_calls) == (texts[name], [])
 
+    assert [call.arguments for call in say("no arguments").tool_calls] == [{}]
+    stopped = say("paragraphs", stop="\n\n")
+    assert (stopped.reasoning, stopped.text) == ("One.\n\nTwo.", "Rain.")
+
     opened = say("opened", template_variables={"opening": "<think>\n"})
     assert (opened.reasoning, opened.text) == ("Hm.", "Rain.")
 
@@ -108,13 +115,52 @@ def test_a_required_call_fits_its_schema(client, form):
     names = set()
     for seed in range(12):
         answer = client.generate(
-            "m", [QUESTION], tools=TOOLS, tool_choice="required", temperature=100, seed=seed
+            "m",
+            [QUESTION],
+            tools=TOOLS,
+            tool_choice="required",
+            stop=",",
+            temperature=100,
+            seed=seed,
         )
         [call] = answer.tool_calls
         jsonschema.validate(call.arguments, PARAMETERS[call.name])
         assert (answer.text, answer.finish.reason) == ("", "tool_calls")
         names.add(call.name)
     assert names == set(PARAMETERS)
+
+
+def test_what_the_model_is_shown(client, form):
+    package, reference, _ = form
+    client.add_model("m", package)
+    plain = client.tokenize("m", [QUESTION])
+    assert client.tokenize("m", [QUESTION], tools=TOOLS, tool_choice="none") == plain
+    rules = [[{"role": role, "content": "Be brief."}, QUESTION] for role in ("system", "developer")]
+    assert client.tokenize("m", rules[0]) == client.tokenize("m", rules[1])
+    opened = {"template_variables": {"opening": "<think>\n"}, "choices": ["a"]}
+    closed = reference.decode(plain) + "<think>\n\n</think>\n\n"
+    extra = client.generate("m", [QUESTION], **opened).finish.prompt_tokens
+    assert extra == len(reference.encode(closed))
+
+
+def test_a_template_that_takes_only_turns_of_the_user_and_the_assistant(
+    library, client, convert, tmp_path
+):
+    reference = AutoTokenizer.from_pretrained(DATA / "qwen3-genai-fp32")
+    reference.chat_template = (
+        "{% for m in messages %}{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}"
+        "{{ raise_exception('Take turns') }}{% endif %}{{ m.content }}|{% endfor %}"
+    )
+    reference.save_pretrained(tmp_path)
+    onnx.save(decoder(vocabulary=len(reference)), tmp_path / "model.onnx")
+    client.add_model("m", convert(tmp_path))
+    calls = [library.ToolCall("1", "weather", {"city": "東京"})]
+    history = [QUESTION, {"role": "assistant", "content": None, "tool_calls": calls}]
+    history += [{"role": "tool", "content": "Sun"}, {"role": "user", "content": "Thanks"}]
+    turns = reference.decode(client.tokenize("m", history, tools=TOOLS)).split("|")
+    assert turns[0].startswith(QUESTION["content"]) and '"weather"' in turns[0]
+    assert "東京" in turns[1]
+    assert turns[2] == "<tool_response>\nSun\n</tool_response>\nThanks"
 
 
 def test_a_template_without_tools_and_a_conversation(smol_client):

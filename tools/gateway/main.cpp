@@ -46,7 +46,9 @@ Handled Screen(const Access& access, const Request& request, Response& response)
     return Handled::Handled;
   }
   access.CheckKey(request.get_header_value("Authorization"));
-  if (request.path.size() > kMaxPathBytes) throw ApiError(414, "the path is too long");
+  if (request.path.size() > kMaxPathBytes)
+    throw ApiError(414,
+                   fmt::format("the path is longer than the limit of {} bytes", kMaxPathBytes));
   if (request.method != "GET" && request.method != "POST") {
     response.set_header("Allow", "GET, POST, OPTIONS");
     throw ApiError(405, "the method must be GET or POST");

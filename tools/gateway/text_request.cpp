@@ -78,8 +78,6 @@ TextRequest ReadCommon(const Json& body) {
 
 client::Message ReadMessage(const Json& given) {
   client::Message message{Required<std::string>(given, "role"), ""};
-  // Few templates know the newer name.
-  if (message.role == "developer") message.role = "system";
   const Json& content = Member(given, "content");
   if (!content.is_array()) message.content = Optional<std::string>(given, "content").value_or("");
   for (size_t at = 0; content.is_array() && at < content.size(); ++at) {
@@ -130,6 +128,7 @@ TextRequest ReadChatRequest(const Json& body) {
     chat.messages.push_back(ReadMessage(message));
   if (chat.messages.empty()) throw ApiError::Invalid("messages", "must have at least one");
   if (const Json& tools = ArrayAt(body, "tools"); !tools.empty()) chat.tools_json = Dump(tools);
+  read.calls_once = Optional<bool>(body, "parallel_tool_calls") == false;
   ReadToolChoice(Member(body, "tool_choice"), chat);
   if (const Json& variables = Member(body, "chat_template_kwargs"); !variables.is_null())
     chat.template_variables_json = Dump(variables);

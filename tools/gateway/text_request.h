@@ -10,6 +10,7 @@ struct TextRequest {
   std::vector<decltype(client::Request::input)> inputs;
   int choices_each = 1;
   bool is_chat = false;
+  bool calls_once = false;
   bool streams = false;
   bool streams_usage = false;
 

@@ -49,10 +49,12 @@ class ChoiceWriter {
       message["content"] = part.text;
     if (!part.reasoning.empty()) message["reasoning_content"] = part.reasoning;
     for (const auto& [id, name, arguments] : part.tool_calls) {
+      if (request_.calls_once && calls_ > 0) break;
       Json call = {{"id", id},
                    {"type", "function"},
                    {"function", {{"name", name}, {"arguments", arguments}}}};
-      if (request_.streams) call["index"] = calls_++;
+      if (request_.streams) call["index"] = calls_;
+      ++calls_;
       message["tool_calls"].push_back(std::move(call));
     }
     return message;

@@ -65,9 +65,13 @@ void CheckPermissions(const Path& socket, Checks& checks) {
     return checks.Flunk("permissions", ErrnoFailure("read", socket).value().message,
                         "restart the daemon");
   }
-  if ((above.st_mode & S_IWOTH) != 0 && (above.st_mode & S_ISVTX) == 0) {
-    return checks.Flunk("permissions", "any user may replace the socket",
-                        "chmod o-w " + folder.string());
+  if ((above.st_mode & (S_IWGRP | S_IWOTH)) != 0 && (above.st_mode & S_ISVTX) == 0) {
+    return checks.Flunk("permissions", "other users may replace the socket",
+                        "chmod go-w " + folder.string());
+  }
+  if (above.st_uid != 0 && above.st_uid != own.st_uid) {
+    return checks.Flunk("permissions", fmt::format("uid {} may replace the socket", above.st_uid),
+                        fmt::format("chown {} {}", own.st_uid, folder.string()));
   }
   const bool is_open = (own.st_mode & S_IWOTH) != 0 && (above.st_mode & S_IXOTH) != 0;
   checks.Pass("permissions",

@@ -15,9 +15,9 @@ namespace {
 // About 100 bytes each. A bounded float takes the most: up to a few thousand.
 constexpr size_t kMaxRules = 1 << 18;
 
-constexpr std::string_view kNotes[] = {"$comment",    "$defs",      "$schema",     "default",
-                                       "definitions", "deprecated", "description", "discriminator",
-                                       "examples",    "readOnly",   "title",       "writeOnly"};
+constexpr std::string_view kNotes[] = {
+    "$comment",      "$defs",   "$schema",  "default",  "definitions", "deprecated", "description",
+    "discriminator", "example", "examples", "readOnly", "title",       "writeOnly"};
 constexpr std::string_view kOfTypes[] = {"additionalProperties",
                                          "exclusiveMaximum",
                                          "exclusiveMinimum",
@@ -31,8 +31,11 @@ constexpr std::string_view kOfTypes[] = {"additionalProperties",
                                          "minimum",
                                          "prefixItems",
                                          "properties",
+                                         "propertyNames",
                                          "required",
                                          "type"};
+// pydantic's names for what any string may be.
+constexpr std::string_view kFreeFormats[] = {"binary", "password", "path"};
 // Each of these says all that its schema does.
 constexpr const char* kAlone[] = {"$ref", "allOf", "anyOf", "const", "enum", "oneOf"};
 
@@ -96,7 +99,9 @@ class SchemaReader {
     bool has_keyword = false;
     for (const auto& entry : schema.items()) {
       const std::string& key = entry.key();
-      if (Among(kNotes, key) || key == sole || (key == "$id" && place == "#")) continue;
+      if (Among(kNotes, key) || key.starts_with("x-") || key == sole ||
+          (key == "$id" && place == "#"))
+        continue;
       if (!Among(kOfTypes, key) && !Among(kAlone, key))
         return Refuse(place, fmt::format("the keyword {} is not implemented", key));
       if (!sole.empty() && !(key == "type" && (sole == "enum" || sole == "const")))
@@ -199,13 +204,33 @@ class SchemaReader {
     HEARTH_ASSIGN(const int least, Count(schema, "minLength", place));
     HEARTH_ASSIGN(const int most, Count(schema, "maxLength", place));
     const Json& format = Member(schema, "format");
-    if (format.is_null()) return json_.String(least, most);
-    if (least > 0 || most != Grammar::kUnbounded)
-      return Refuse(place, "the keyword format is not implemented beside a length");
-    const std::optional<Rule> rule =
-        json_.Formatted(format.is_string() ? format.get<std::string>() : "");
-    if (rule) return *rule;
-    return Refuse(place, fmt::format("the format {} is not implemented", Dump(format)));
+    const std::string name = format.is_string() ? format.get<std::string>() : "";
+    if (format.is_null() || Among(kFreeFormats, name)) return json_.String(least, most);
+    const std::optional<Rule> rule = json_.Formatted(name);
+    if (!rule) return Refuse(place, fmt::format("the format {} is not implemented", Dump(format)));
+    if (least <= 1 && most >= JsonSyntax::kLongestFormatted) return *rule;
+    return Refuse(place, "the keyword format is not implemented beside such a length");
+  }
+
+  // As pydantic describes a dict whose keys are an enum.
+  Result<Rule> ReadNamedKeys(const Json& schema, Rule value, const std::string& place) {
+    const Json* names = &schema["propertyNames"];
+    const Json& target = Member(*names, "$ref");
+    if (names->size() == 1 && target.is_string() && target.get<std::string>().starts_with('#')) {
+      HEARTH_ASSIGN(names, Resolve(target.get<std::string>().substr(1)));
+    }
+    HEARTH_TRY(Read(*names, place + "/propertyNames"));
+    if (schema.contains("properties") || schema.contains("required") ||
+        !(names->contains("enum") || names->contains("const"))) {
+      return Refuse(place, "the keyword propertyNames is implemented only for a map with an enum");
+    }
+    std::set<std::string> seen;
+    std::vector<JsonSyntax::Member> members;
+    for (const Json& key : Member(*names, names->contains("enum") ? "enum" : "const")) {
+      if (key.is_string() && HasType(key, Member(*names, "type")) && seen.insert(key).second)
+        members.push_back({Dump(key), value, false});
+    }
+    return json_.Object(members);
   }
 
   Result<Rule> ReadArray(const Json& schema, const std::string& place) {
@@ -225,6 +250,7 @@ class SchemaReader {
       return Refuse(place, "properties must be an object, and required an array of names");
     }
     HEARTH_ASSIGN(const Rule other, ReadOrAny(schema, "additionalProperties", place));
+    if (schema.contains("propertyNames")) return ReadNamedKeys(schema, other, place);
     const bool is_open = properties.is_null() || Member(schema, "additionalProperties") == true ||
                          Member(schema, "additionalProperties").is_object();
     if (properties.empty() && required.empty() && is_open) return json_.Map(other);

@@ -79,17 +79,48 @@ Rule JsonSyntax::Time() {
                      g.Choice({g.Literal("Z"), g.Sequence({g.Bytes("++--"), minutes})})});
 }
 
+// Of days and less, in which RFC 3339 lets no unit between two others be left out.
+Rule JsonSyntax::Duration() {
+  Grammar& g = grammar_;
+  const auto count = [&](std::string_view unit) {
+    return g.Sequence({g.Repeat(g.Bytes("09"), 1, 6), g.Literal(unit)});
+  };
+  const Rule minutes = g.Sequence({count("M"), g.Optional(count("S"))});
+  const Rule hours = g.Sequence({count("H"), g.Optional(minutes)});
+  const Rule time = g.Sequence({g.Literal("T"), g.Choice({hours, minutes, count("S")})});
+  return g.Sequence({g.Literal("P"), g.Choice({time, g.Sequence({count("D"), g.Optional(time)})})});
+}
+
+Rule JsonSyntax::Host() {
+  Grammar& g = grammar_;
+  const Rule word = g.Repeat(g.Bytes("09az"), 1, 20);
+  const Rule label =
+      g.Sequence({word, g.Repeat(g.Sequence({g.Literal("-"), word}), 0, 2), g.Literal(".")});
+  return g.Sequence({g.Repeat(label, 1, 3), g.Repeat(g.Bytes("az"), 2, 12)});
+}
+
 std::optional<Rule> JsonSyntax::Formatted(std::string_view format) {
   Grammar& g = grammar_;
   std::vector<Rule> parts;
   if (format == "date") parts = {Date()};
   if (format == "time") parts = {Time()};
   if (format == "date-time") parts = {Date(), g.Literal("T"), Time()};
-  if (format == "uuid") {
-    for (const int digits : {8, 4, 4, 4, 12}) {
-      if (!parts.empty()) parts.push_back(g.Literal("-"));
-      parts.push_back(g.Repeat(g.Bytes(kHex), digits, digits));
-    }
+  if (format == "duration") parts = {Duration()};
+  if (format == "uri") {
+    const Rule rest = g.Repeat(g.Bytes("-9AZaz&&++::==??__~~"), 0, 256);
+    parts = {g.OneOf({"http://", "https://"}), Host(),
+             g.Optional(g.Sequence({g.Literal("/"), rest}))};
+  }
+  if (format == "email") {
+    const Rule word = g.Repeat(g.Bytes("09AZaz++--__"), 1, 20);
+    parts = {word, g.Repeat(g.Sequence({g.Literal("."), word}), 0, 2), g.Literal("@"), Host()};
+  }
+  if (format == "uuid" || format == "uuid4") {
+    const auto hex = [&](int digits) { return g.Repeat(g.Bytes(kHex), digits, digits); };
+    const Rule dash = g.Literal("-");
+    const Rule version = format == "uuid" ? hex(1) : g.Literal("4");
+    const Rule variant = format == "uuid" ? hex(1) : g.Bytes("89abAB");
+    parts = {hex(8), dash, hex(4), dash, version, hex(3), dash, variant, hex(3), dash, hex(12)};
   }
   if (parts.empty()) return std::nullopt;
   return g.Sequence({g.Literal("\""), g.Sequence(std::move(parts)), g.Literal("\"")});

@@ -16,6 +16,8 @@ class JsonSyntax {
     bool required;
   };
 
+  static constexpr int kLongestFormatted = 512;
+
   explicit JsonSyntax(Grammar& grammar);
 
   Rule any() const { return any_; }
@@ -37,6 +39,8 @@ class JsonSyntax {
   Rule Enclosed(std::string_view brackets, Rule inside, bool may_be_empty);
   Rule Date();
   Rule Time();
+  Rule Duration();
+  Rule Host();
 
   Grammar& grammar_;
   Rule space_, comma_, colon_, character_, number_, any_;

@@ -43,12 +43,17 @@ def _checked(options: Any, known: Any) -> dict[str, Any]:
     return given
 
 
+def _call(call: Any) -> dict[str, str]:
+    if not isinstance(call, ToolCall):
+        raise TypeError("tool_calls is a list of ToolCall")
+    arguments = json.dumps(call.arguments, ensure_ascii=False)
+    return {"id": call.id, "name": call.name, "arguments_json": arguments}
+
+
 def _message(message: Any) -> dict[str, Any]:
-    calls = [
-        {"id": call.id, "name": call.name, "arguments_json": json.dumps(call.arguments)}
-        for call in message.get("tool_calls", ())
-    ]
-    return {**message, "tool_calls": calls}
+    if not isinstance(message.get("content") or "", str):
+        raise TypeError("a message's content is a string")
+    return {**message, "tool_calls": [_call(call) for call in message.get("tool_calls") or ()]}
 
 
 def _input(given: Input, options: dict[str, Any]) -> dict[str, Any]:
@@ -61,6 +66,8 @@ def _input(given: Input, options: dict[str, Any]) -> dict[str, Any]:
     if "required_tool" in options:
         chat |= {"required_tool": options.pop("required_tool"), "tool_choice": "REQUIRED"}
     if "tool_choice" in options:
+        if options["tool_choice"] not in ("auto", "none", "required"):
+            raise TypeError('tool_choice is "auto", "none" or "required"; required_tool names one')
         chat["tool_choice"] = options.pop("tool_choice").upper()
     if not isinstance(given, str) and all(isinstance(each, dict) for each in given):
         return {"chat": {**chat, "messages": [_message(each) for each in given]}}
