@@ -118,8 +118,9 @@ Status Transcription::Step(const OpContext& context) {
     HEARTH_TRY(window_->Step());
   } else {
     const auto [samples, closes] = NextBounds();
-    HEARTH_ASSIGN(window_, Window::Start(*model_->speech(), task_, FirstWindow().first(samples),
-                                         closes, context, *pages_));
+    HEARTH_ASSIGN(window_,
+                  AudioWindow::Start(*model_->speech(), task_, FirstWindow().first(samples), closes,
+                                     context, *pages_));
   }
   if (const std::optional<WindowResult>& result = window_->result()) Accept(*result);
   return {};

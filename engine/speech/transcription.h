@@ -82,7 +82,7 @@ class Transcription {
   std::optional<int> pause_;
   std::optional<int> shortened_;  // What the last window asked for.
   bool ended_ = false;
-  std::unique_ptr<Window> window_;
+  std::unique_ptr<AudioWindow> window_;
   std::vector<Segment> segments_;
 };
 

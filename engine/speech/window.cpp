@@ -22,8 +22,8 @@ constexpr float kSureSpeechProbability = 0.3f;
 
 }  // namespace
 
-Window::Window(const SpeechModel& model, WindowTask task, std::span<const float> samples,
-               bool closes, const OpContext& context, PagePool& pages)
+AudioWindow::AudioWindow(const SpeechModel& model, WindowTask task, std::span<const float> samples,
+                         bool closes, const OpContext& context, PagePool& pages)
     : model_(model),
       ids_(model.info.tokens),
       task_(std::move(task)),
@@ -36,11 +36,11 @@ Window::Window(const SpeechModel& model, WindowTask task, std::span<const float>
   task_.timestamps = task_.timestamps || !closes;
 }
 
-Result<std::unique_ptr<Window>> Window::Start(const SpeechModel& model, WindowTask task,
-                                              std::span<const float> samples, bool closes,
-                                              const OpContext& context, PagePool& pages) {
-  std::unique_ptr<Window> window(
-      new Window(model, std::move(task), samples, closes, context, pages));
+Result<std::unique_ptr<AudioWindow>> AudioWindow::Start(const SpeechModel& model, WindowTask task,
+                                                        std::span<const float> samples, bool closes,
+                                                        const OpContext& context, PagePool& pages) {
+  std::unique_ptr<AudioWindow> window(
+      new AudioWindow(model, std::move(task), samples, closes, context, pages));
   if (window->loudness_.silent()) {
     window->result_ = {.advance = window->bounds_.samples};
     return window;
@@ -51,14 +51,14 @@ Result<std::unique_ptr<Window>> Window::Start(const SpeechModel& model, WindowTa
   return window;
 }
 
-Status Window::Step() {
+Status AudioWindow::Step() {
   if (encoding_) return Encode();
   if (prepared_) return no_speech_ ? Decode() : Listen();
   HEARTH_ASSIGN(prepared_, decoder_->Prepare());
   return {};
 }
 
-Status Window::Encode() {
+Status AudioWindow::Encode() {
   if (!encoding_->done()) return encoding_->Step();
   HEARTH_ASSIGN(const auto outputs, encoding_->Outputs());
   encoding_.reset();
@@ -67,7 +67,7 @@ Status Window::Encode() {
 }
 
 // The start token alone says whether there is speech, and in which language.
-Status Window::Listen() {
+Status AudioWindow::Listen() {
   HEARTH_ASSIGN(const std::span<float> logits, decoder_->Feed({&ids_.start, 1}));
   fed_ = 1;
   no_speech_ = chooser_.NoSpeechProbability(logits);
@@ -82,7 +82,7 @@ Status Window::Listen() {
   return {};
 }
 
-void Window::Prompt() {
+void AudioWindow::Prompt() {
   unfed_.clear();
   if (fed_ > 1 || !task_.prompt.empty() || model_.info.languages.empty()) {
     decoder_->Restart();
@@ -100,7 +100,7 @@ void Window::Prompt() {
   log_probability_ = 0;
 }
 
-Status Window::Decode() {
+Status AudioWindow::Decode() {
   const int count = std::min(kMostFedTokens, static_cast<int>(unfed_.size()));
   HEARTH_ASSIGN(const std::span<float> logits, decoder_->Feed(std::span(unfed_).first(count)));
   fed_ += count;
@@ -121,14 +121,14 @@ Status Window::Decode() {
   return {};
 }
 
-bool Window::HeardNoSpeech() const {
+bool AudioWindow::HeardNoSpeech() const {
   const double doubt = -log_probability_ / static_cast<double>(chosen_.size() + 1);
   return no_speech_.value_or(0) * doubt > kNoSpeechProbability;
 }
 
-bool Window::sure_of_speech() const { return no_speech_.value_or(1) < kSureSpeechProbability; }
+bool AudioWindow::sure_of_speech() const { return no_speech_.value_or(1) < kSureSpeechProbability; }
 
-void Window::Conclude(bool ended) {
+void AudioWindow::Conclude(bool ended) {
   if (HeardNoSpeech()) {
     result_ = {.advance = bounds_.samples};
     return;

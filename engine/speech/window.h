@@ -18,12 +18,12 @@ struct WindowTask {
   std::vector<TokenId> prompt;  // Text that is taken to have come before.
 };
 
-class Window {
+class AudioWindow {
  public:
   // `model`, `pages` and what `context` points to must outlast it.
-  static Result<std::unique_ptr<Window>> Start(const SpeechModel& model, WindowTask task,
-                                               std::span<const float> samples, bool closes,
-                                               const OpContext& context, PagePool& pages);
+  static Result<std::unique_ptr<AudioWindow>> Start(const SpeechModel& model, WindowTask task,
+                                                    std::span<const float> samples, bool closes,
+                                                    const OpContext& context, PagePool& pages);
 
   // A node of the encoder, a part of the cross-attention's KV, or a token.
   Status Step();
@@ -35,8 +35,8 @@ class Window {
   size_t page_bytes() const { return decoder_ ? decoder_->page_bytes() : 0; }
 
  private:
-  Window(const SpeechModel& model, WindowTask task, std::span<const float> samples, bool closes,
-         const OpContext& context, PagePool& pages);
+  AudioWindow(const SpeechModel& model, WindowTask task, std::span<const float> samples,
+              bool closes, const OpContext& context, PagePool& pages);
 
   Status Encode();
   Status Listen();

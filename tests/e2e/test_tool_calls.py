@@ -26,7 +26,8 @@ ARGUMENTS = {"city": "Oslo", "days": 1}
 # How each family writes a call: the template's part, and that call as the model would write it.
 FORMS = {
     "tagged": (
-        '<tool_call>\n{"name": "{{ f.name }}", "arguments": {{ f.arguments | tojson }}}\n</tool_call>',
+        '<tool_call>\n{"name": "{{ f.name }}", '
+        '"arguments": {{ f.arguments | tojson }}}\n</tool_call>',
         '<tool_call>\n{"name": "weather", "arguments": %s}\n</tool_call>',
     ),
     "bare": (
@@ -41,15 +42,16 @@ FORMS = {
 TEMPLATE = (
     "{% if tools %}Tools: {{ tools | tojson }}{% endif %}"
     "{% for m in messages %}<|im_start|>{{ m.role }}{{ m.tool_call_id }}\n{{ m.content }}"
-    "{% for call in m.tool_calls %}{% set f = call.function %}CALL{% endfor %}<|im_end|>{% endfor %}"
+    "{% for call in m.tool_calls %}{% set f = call.function %}CALL{% endfor %}"
+    "<|im_end|>{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{{ opening }}{% endif %}"
 )
 
 
 @pytest.fixture(scope="module", params=FORMS)
 def form(request, convert, tmp_path_factory):
-    """A package with that template, transformers' tokenizer of it, and some texts by name. Each text
-    is a token, so that a bias can make the model write it."""
+    """A package with that template, transformers' tokenizer of it, and some texts by name. Each
+    text is a token, so that a bias can make the model write it."""
     in_template, written = FORMS[request.param]
     call = written % json.dumps({"city": "Lima"})
     texts = {

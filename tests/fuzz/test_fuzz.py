@@ -1,7 +1,7 @@
 """Each target runs its seeds, and the inputs in found/ that once broke it.
 
-In the `asan` build it then fuzzes for HEARTH_FUZZ_SECONDS. HEARTH_FUZZ_DIR keeps the corpora and what
-was found from one run to the next.
+In the `asan` build it then fuzzes for HEARTH_FUZZ_SECONDS. HEARTH_FUZZ_DIR keeps the corpora and
+what was found from one run to the next.
 """
 
 import lzma

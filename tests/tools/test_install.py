@@ -86,7 +86,8 @@ def test_each_command_has_an_example_and_a_man_page(prefix):
     ],
 )
 def test_completion(installed, prefix, line, expected):
-    script = 'source "$0"; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _hearth "$1"; echo "${COMPREPLY[@]}"'
+    script = 'source "$0"; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1));'
+    script += ' _hearth "$1"; echo "${COMPREPLY[@]}"'
     file = prefix / "share/bash-completion/completions/hearth"
     env = installed.env | {"PATH": f"{prefix}/bin:{os.environ['PATH']}"}
     assert output("bash", "-c", script, file, *line.split(), env=env).split() == expected
