@@ -1,5 +1,5 @@
 hearth_program(fuzzer
-  SOURCES main.cpp model_targets.cpp protocol_target.cpp text_targets.cpp
+  SOURCES main.cpp model_targets.cpp protocol_target.cpp text_targets.cpp wire_mutator.cpp
   PRIVATE hearth_check hearth_convert_text hearth_converter hearth_daemon hearth_generate)
 set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_compile_options(fuzzer PRIVATE -O0)

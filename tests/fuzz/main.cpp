@@ -41,6 +41,15 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   target({data, size});
   return 0;
 }
+
+extern "C" size_t LLVMFuzzerMutate(char* data, size_t size, size_t room);
+
+extern "C" size_t LLVMFuzzerCustomMutator(char* data, size_t size, size_t room, unsigned seed) {
+  static const bool is_onnx = hearth::fuzz::ChosenTarget() == hearth::fuzz::Onnx;
+  std::minstd_rand random(seed);
+  if (!is_onnx || seed % 8 == 0) return LLVMFuzzerMutate(data, size, room);
+  return hearth::fuzz::MutateMessage({data, size}, random).copy(data, room);
+}
 #else
 int main(int argc, char** argv) try {
   for (const char* file : std::span(argv, argc).subspan(1)) {

@@ -21,7 +21,7 @@ TESTS = Path(__file__).parents[1]
 SMALL = {"vocabulary": 20, "hidden": 32, "ffn": 32, "heads": 2, "kv_heads": 1, "context": 16}
 
 
-def one_node(name):
+def one_node(name, complete):
     """With made-up operands. Those that do not fit are a mutation or two from ones that do."""
     schema = defs.get_schema(name, 23)
     allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
@@ -32,27 +32,26 @@ def one_node(name):
         kind = getattr(TensorProto, kind.upper())
         if at > 0 and kind == TensorProto.INT64:
             constants.append(helper.make_tensor(port.name, kind, [1], [1]))
-        elif port.option != defs.OpSchema.FormalParameterOption.Optional:
+        elif complete or port.option != defs.OpSchema.FormalParameterOption.Optional:
             inputs.append(helper.make_tensor_value_info(port.name, kind, [2, 2, 2]))
     given = {each.name for each in inputs + constants}
     node = helper.make_node(name, [p.name * (p.name in given) for p in schema.inputs], ["out"])
     for key, attribute in schema.attributes.items():
         if attribute.default_value.name:
             node.attribute.append(attribute.default_value)
-        elif attribute.required and attribute.type.name in ("INT", "INTS"):
-            node.attribute.append(
-                helper.make_attribute(key, 1 if attribute.type.name == "INT" else [1])
-            )
+        elif attribute.type.name in ("INT", "INTS") and (attribute.required or complete):
+            value = 1 if attribute.type.name == "INT" else [1] * (2 if key == "pads" else 1)
+            node.attribute.append(helper.make_attribute(key, value))
     graph = helper.make_graph(
         [node], "", inputs, [helper.make_empty_tensor_value_info("out")], constants
     )
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=10)
 
 
-def graphs(bin_dir):
+def graphs(bin_dir, variants=(False, True)):
     table = subprocess.check_output([bin_dir / "hearth-convert", "--list-operators"], text=True)
     names = [name for name in re.findall(r"^\| `(\w+)`", table, re.MULTILINE) if defs.has(name, 23)]
-    yield from (one_node(name).SerializeToString() for name in names)
+    yield from (one_node(name, v).SerializeToString() for name in names for v in variants)
     for options in ({}, {"bits": 4, "zeros": "packed"}, {"experts": 2, "window": 4, "half": True}):
         yield decoder(**SMALL, **options).SerializeToString()
 
@@ -67,7 +66,7 @@ def packages(bin_dir):
             if subprocess.run(command, capture_output=True).returncode == 0:
                 yield (folder / "out").read_bytes()
 
-        for graph in graphs(bin_dir):
+        for graph in graphs(bin_dir, [False]):
             yield from convert(graph)
         for file in ("tokenizer.json", "chat_template.jinja"):
             (folder / file).symlink_to(TESTS / "data/qwen3-genai-fp32" / file)

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
+#include <random>
 #include <string_view>
 
 #include "engine/base/file.h"
@@ -18,6 +19,9 @@ void TokenizerFile(std::string_view data);
 void ChatTemplateFile(std::string_view data);
 void Schema(std::string_view data);
 void Protocol(std::string_view data);
+
+// Of any protobuf message.
+std::string MutateMessage(const std::string& message, std::minstd_rand& random);
 
 // The working folder is the target's own, and has the package models/tiny.hearth.
 inline constexpr std::string_view kModels = "models";
