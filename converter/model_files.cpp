@@ -57,6 +57,7 @@ Result<std::vector<Path>> ChooseGraphs(std::vector<Path> files, const std::strin
   };
   std::ranges::sort(files);
   std::vector<std::string> names;
+  names.reserve(files.size());
   for (const Path& file : files) names.push_back(file.filename());
   const std::string folder = files[0].parent_path();
   if (!variant.empty() && !any_has(variant)) {

@@ -35,7 +35,7 @@ Result<Source> SourceOf(const Rewriter& rewriter, ValueId id, int depth = 0) {
   constexpr int kMaxDepth = 16;
   const std::optional<Shape>& shape = rewriter.value(id).shape;
   if (!shape) return Leave();
-  const Source itself{id, *shape, StridesOf(*shape)};
+  Source itself{id, *shape, StridesOf(*shape)};
   const Node* node = rewriter.Producer(id);
   if (node == nullptr || depth == kMaxDepth) return itself;
   if (node->op != "Reshape" && node->op != "Transpose" && node->op != "Mul" && node->op != "Div")

@@ -105,7 +105,8 @@ std::vector<std::byte> Serialize(const TokenizerSpec& spec, const Vocabulary& vo
   const auto variables = builder.CreateString(spec.template_variables);
   Offset<format::WordPiece> word_piece;
   if (spec.bpe.piece_prefix) {
-    word_piece = format::CreateWordPieceDirect(builder, spec.bpe.piece_prefix->c_str(), spec.bpe.longest_word);
+    word_piece = format::CreateWordPieceDirect(builder, spec.bpe.piece_prefix->c_str(),
+                                               spec.bpe.longest_word);
   }
   auto leading_space = format::LeadingSpace::Keep;
   if (spec.decoder.drops_leading_space) leading_space = format::LeadingSpace::DropOne;

@@ -152,7 +152,8 @@ Status ReadPreTokenizer(const std::string& type, const TokenizerJson& part, Toke
     split.pattern = kPunctuation;
     HEARTH_ASSIGN(split.behavior, ReadBehavior(part));
   } else if (type == "BertPreTokenizer") {
-    spec.pre_tokenizers.push_back({StepKind::Split, std::string(kSpaces), "", SplitBehavior::Removed});
+    spec.pre_tokenizers.push_back(
+        {StepKind::Split, std::string(kSpaces), "", SplitBehavior::Removed});
     split.pattern = kPunctuation;
   } else if (type == "WhitespaceSplit") {
     split.pattern = kSpaces;

@@ -53,8 +53,10 @@ Status ReadWordPiece(const TokenizerJson& model, BpeSpec& bpe) {
 
 Status ReadModel(const TokenizerJson& model, BpeSpec& bpe) {
   // Old files leave the type out.
-  const std::string type = model.value("type", model.contains("merges") ? "BPE"
-      : model.contains("max_input_chars_per_word") ? "WordPiece" : "without merges");
+  const std::string type =
+      model.value("type", model.contains("merges")                     ? "BPE"
+                          : model.contains("max_input_chars_per_word") ? "WordPiece"
+                                                                       : "without merges");
   if (type == "WordPiece") return ReadWordPiece(model, bpe);
   if (type != "BPE") {
     return Fail(ErrorCode::kUnsupported, "the tokenizer model {} is not implemented", type);

@@ -57,8 +57,10 @@ bool IsSound(const text_format::Text& text) {
   // The verifier checks only that a vector's length is aligned.
   const auto merges = reinterpret_cast<uintptr_t>(text.bpe()->merges()->Data());
   const text_format::WordPiece* pieces = text.word_piece();
-  if (pieces != nullptr && (pieces->longest_word() > kMaxWordPieceLength ||
-      !is_id(text.bpe()->unknown_id()) || !IsValidUtf8(pieces->prefix()->string_view()))) return false;
+  if (pieces != nullptr &&
+      (pieces->longest_word() > kMaxWordPieceLength || !is_id(text.bpe()->unknown_id()) ||
+       !IsValidUtf8(pieces->prefix()->string_view())))
+    return false;
   return (merges % alignof(uint64_t) == 0 || text.bpe()->merges()->size() == 0) &&
          std::ranges::is_sorted(starts) && starts.back() == text.token_bytes()->size() &&
          ViewBpe(*text.bpe()).IsSound(size) &&

@@ -26,7 +26,7 @@ struct Madd {
     }
     HEARTH_INLINE static void Next(Word& sum, Word codes, Word values) {
       Word products;
-      if constexpr (kBits == 4) {
+      if constexpr (kBits == 4) {  // NOLINT(bugprone-branch-clone): the instructions differ.
         asm volatile("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
                      : "+v"(sum), "=&v"(products)
                      : "v"(codes), "v"(values));
