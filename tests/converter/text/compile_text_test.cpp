@@ -137,9 +137,9 @@ TEST(PatternsTest, NamesWhatItDoesNotTranslate) {
       {"[a", "an unfinished class or escape"},
       {"a\\", "an unfinished class or escape"},
       {"a)", "an unmatched )"},
-      {std::string(50'000, '('), "nesting so deep"},
-      {std::string(50'000, '['), "nesting so deep"},
-      {"a" + std::string(50'000, '*'), "so long a chain of quantifiers"},
+      {std::string(50'000, '('), "nesting so deep (the limit is 32)"},
+      {std::string(50'000, '['), "nesting so deep (the limit is 32)"},
+      {"a" + std::string(50'000, '*'), "so long a chain of quantifiers (the limit is 32)"},
   };
   for (const auto& [pattern, construct] : cases) {
     EXPECT_THAT(MessageOf(TranslatePattern(pattern)), StartsWith(construct + " in the pattern"));
