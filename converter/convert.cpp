@@ -1,6 +1,7 @@
 #include "converter/convert.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "converter/model_files.h"
 #include "converter/onnx/import.h"
@@ -121,17 +122,26 @@ class Conversion {
     return {};
   }
 
-  // A graph may fail on made-up inputs, or need much memory for them. It then has none.
+  // A graph may fail on made-up inputs, or need much memory or time for them. It then has none.
   Status StoreAnswers() {
     std::optional<KnownAnswers>& known = planned_.plan.description().known_answers;
     if (!written_ || !known) return {};
     HEARTH_ASSIGN(const auto model, Model::Load(written_->DescriptorPath(), &operators_));
     constexpr uint64_t kMostTensorBytes = 512 << 20;
+    constexpr std::chrono::seconds kTimeToJudgePace(3), kLongestAnswerRun(90);
     OpContext context = Fastest();
     context.memory = TensorMemory(kMostTensorBytes);
     PagePool pages;
     AnswerRun run(model, pages);
-    while (!run.done()) {
+    const Result<const TensorProgram*> graph = model->FindGraph(known->graph);
+    const auto start = std::chrono::steady_clock::now();
+    for (size_t steps = 0; !run.done(); ++steps) {
+      // Its pace is judged early, so that a slow graph does not hold up the conversion.
+      const auto taken = std::chrono::steady_clock::now() - start;
+      if (graph && taken > kTimeToJudgePace &&
+          taken * (*graph)->instructions.size() > kLongestAnswerRun * steps) {
+        return {};
+      }
       if (!run.Step(context)) return {};
     }
     known->values = run.answers();
