@@ -46,7 +46,7 @@ def test_features_equal_transformers(build_dir, bins, seconds):
     )
 
 
-@pytest.mark.parametrize("size", ["tiny", "base"])
+@pytest.mark.parametrize("size", ["tiny", pytest.param("base", marks=pytest.mark.full)])
 def test_float32_gives_transformers_tokens(daemon, whisper, size):
     daemon.run("add", "w", whisper(size, "f32"))
     assert_gives_transformers_tokens(daemon, size, reference.MODES)
@@ -56,7 +56,7 @@ def test_float32_gives_transformers_tokens(daemon, whisper, size):
     "size, four_axes, whole_caches",
     [
         ("tiny", False, False),
-        ("tiny", True, True),
+        pytest.param("tiny", True, True, marks=pytest.mark.full),
         pytest.param("base", False, True, marks=pytest.mark.full),
         pytest.param("base", True, False, marks=pytest.mark.full),
     ],
@@ -76,7 +76,7 @@ def test_the_static_layout_gives_them_too(
     assert "no initial prompt" in daemon.refusal("transcribe", "w", CLIPS[0], "--prompt=Dashwood")
 
 
-@pytest.mark.parametrize("size", ["tiny", "base"])
+@pytest.mark.parametrize("size", ["tiny", pytest.param("base", marks=pytest.mark.full)])
 def test_q8_is_within_a_point_of_float32(daemon, whisper, size):
     rates = {}
     for quant in ("f32", "q8"):

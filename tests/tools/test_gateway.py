@@ -184,9 +184,14 @@ def test_a_tool_call_and_its_result(gateway):
 
     messages += [choice.message, {"role": "tool", "tool_call_id": call.id, "content": "31 degrees"}]
     messages.append({"role": "user", "content": "So how many degrees is it?"})
-    (answer,) = gateway.chat(messages, tools=TOOLS, tool_choice="none").choices
+    # Left to itself, so small a model repeats the call.
+    schema = {"properties": {"degrees": {"type": "integer"}}, "required": ["degrees"]}
+    form = {"type": "json_schema", "json_schema": {"name": "heat", "schema": schema}}
+    (answer,) = gateway.chat(
+        messages, tools=TOOLS, tool_choice="none", response_format=form
+    ).choices
     assert answer.message.tool_calls is None
-    assert "31" in answer.message.content
+    assert json.loads(answer.message.content) == {"degrees": 31}
 
 
 def test_a_named_tool_streamed(client):
