@@ -11,11 +11,7 @@ namespace hearth {
 
 // `what` names the text in a failure.
 inline Result<nlohmann::json> ParseJsonObject(std::string_view text, std::string_view what) {
-  // Not in a callback of the parser, which then takes time in the square of an object's size.
-  JsonBrackets brackets;
-  for (const char byte : text) {
-    brackets.Push(byte);
-    if (brackets.depth() <= kMaxJsonNesting) continue;
+  if (NestsTooDeep(text)) {
     return Fail(ErrorCode::kBadFile, "{} nests deeper than {} levels", what, kMaxJsonNesting);
   }
   try {
@@ -23,7 +19,7 @@ inline Result<nlohmann::json> ParseJsonObject(std::string_view text, std::string
     if (!json.is_object()) return Fail(ErrorCode::kBadFile, "{} is not a JSON object", what);
     return json;
   } catch (const nlohmann::json::exception& error) {
-    return Fail(ErrorCode::kBadFile, "{} is not valid JSON: {}", what, error.what());
+    return Fail(ErrorCode::kBadFile, "{} is not valid JSON: {:.300}", what, Cause(error));
   }
 }
 
@@ -38,9 +34,10 @@ inline Result<nlohmann::json> ReadJsonFile(std::span<const Path> folders, const 
 }
 
 // Null if there is none.
-inline const nlohmann::json& Field(const nlohmann::json& object, const char* key) {
+inline const nlohmann::json& Field(const nlohmann::json& object, std::string_view key) {
   static const nlohmann::json kNull;
-  return object.is_object() && object.contains(key) ? object[key] : kNull;
+  const auto found = object.find(key);
+  return found == object.end() ? kNull : *found;
 }
 
 }  // namespace hearth

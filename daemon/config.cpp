@@ -193,10 +193,6 @@ Result<uint64_t> ParseByteSize(std::string_view text) {
 }
 
 Result<Config> ParseConfig(std::string_view toml, const Path& file) {
-  if (toml.size() > kMaxConfigBytes) {
-    return Fail(ErrorCode::kResourceExhausted, "{} is larger than the limit of {} bytes",
-                file.string(), kMaxConfigBytes);
-  }
   const auto place = [&](const toml::source_region& region) {
     return fmt::format("{}, line {}", file.string(), region.begin.line);
   };
@@ -220,7 +216,7 @@ Result<Config> ParseConfig(std::string_view toml, const Path& file) {
 
 Result<Config> LoadConfig(const Path& file) {
   if (!file.empty()) {
-    HEARTH_ASSIGN(const std::string toml, ReadTextFile(file));
+    HEARTH_ASSIGN(const std::string toml, ReadTextFile(file, kMaxConfigBytes));
     return ParseConfig(toml, file);
   }
   const Path folder = ipc::UserConfigFolder();

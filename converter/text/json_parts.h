@@ -5,19 +5,13 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
+#include "converter/json_file.h"
 #include "converter/text/tokenizer_spec.h"
 #include "engine/base/result.h"
 
 namespace hearth {
 
 using TokenizerJson = nlohmann::json;
-
-// Null if `object` has no such field.
-inline const TokenizerJson& Field(const TokenizerJson& object, const std::string& name) {
-  static const TokenizerJson kAbsent;
-  const auto found = object.find(name);
-  return found == object.end() ? kAbsent : *found;
-}
 
 inline bool Flag(const TokenizerJson& object, const std::string& name, bool otherwise = false) {
   const TokenizerJson& value = Field(object, name);

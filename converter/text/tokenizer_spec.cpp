@@ -11,9 +11,6 @@
 namespace hearth {
 namespace {
 
-// nlohmann copies and compares values recursively. Real files nest less than ten deep.
-constexpr int kMaxJsonDepth = 64;
-
 std::optional<Path> FindFile(std::span<const Path> folders, std::string_view name) {
   for (const Path& folder : folders) {
     std::error_code ignored;
@@ -21,13 +18,6 @@ std::optional<Path> FindFile(std::span<const Path> folders, std::string_view nam
     if (exists(symlink_status(folder / name, ignored))) return folder / name;
   }
   return std::nullopt;
-}
-
-bool NestsDeeperThan(const TokenizerJson& value, int depth) {
-  if (!value.is_structured()) return false;
-  return depth == 0 || std::any_of(value.begin(), value.end(), [&](const TokenizerJson& inner) {
-           return NestsDeeperThan(inner, depth - 1);
-         });
 }
 
 Status ReadVocabulary(const TokenizerJson& model, BpeSpec& bpe) {
@@ -109,18 +99,12 @@ class SpecReader {
     const std::optional<Path> path = FindFile(folders_, name);
     if (!path) return {};
     HEARTH_ASSIGN(const std::string text, ReadTextFile(*path));
+    HEARTH_ASSIGN(const TokenizerJson root, ParseJsonObject(text, path->string()));
     try {
-      const TokenizerJson root = TokenizerJson::parse(text);
-      if (!root.is_object() || NestsDeeperThan(root, kMaxJsonDepth)) {
-        return Fail(ErrorCode::kBadFile, "{} is not a JSON object at most {} levels deep",
-                    path->string(), kMaxJsonDepth);
-      }
       const Status status = (this->*read)(root);
       return status ? status : InContext(path->string(), status.error());
     } catch (const TokenizerJson::exception& error) {
-      const std::string_view what = error.what();  // "[json.exception.KIND] cause"
-      return Fail(ErrorCode::kBadFile, "{} is malformed: {}", path->string(),
-                  what.substr(what.find(' ') + 1));
+      return Fail(ErrorCode::kBadFile, "{} is malformed: {}", path->string(), Cause(error));
     }
   }
 

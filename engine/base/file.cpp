@@ -76,7 +76,7 @@ Status ReadAt(int fd, uint64_t offset, std::span<std::byte> bytes, const Path& p
   return {};
 }
 
-Result<std::string> ReadFile(const Path& path) {
+Result<std::string> ReadFile(const Path& path, size_t max_bytes) {
   const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!fd) return ErrnoFailure("open", path);
   std::string content;
@@ -86,12 +86,16 @@ Result<std::string> ReadFile(const Path& path) {
     if (count < 0) return ErrnoFailure("read", path);
     if (count == 0) return content;
     content.append(buffer, count);
+    if (content.size() > max_bytes) {
+      return Fail(ErrorCode::kResourceExhausted, "{} is larger than the limit of {} bytes",
+                  path.string(), max_bytes);
+    }
   }
 }
 
-Result<std::string> ReadTextFile(const Path& path) {
+Result<std::string> ReadTextFile(const Path& path, size_t max_bytes) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  HEARTH_ASSIGN(std::string text, ReadFile(path));
+  HEARTH_ASSIGN(std::string text, ReadFile(path, max_bytes));
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   return text;
 }

@@ -60,10 +60,10 @@ class MappedFile {
 // Fills all of `bytes`, or fails. `path` is for the message.
 Status ReadAt(int fd, uint64_t offset, std::span<std::byte> bytes, const Path& path);
 
-Result<std::string> ReadFile(const Path& path);
+Result<std::string> ReadFile(const Path& path, size_t max_bytes = SIZE_MAX);
 
 // As ReadFile, less a leading UTF-8 byte-order mark.
-Result<std::string> ReadTextFile(const Path& path);
+Result<std::string> ReadTextFile(const Path& path, size_t max_bytes = SIZE_MAX);
 
 // Written beside its target; Commit syncs and renames it. Until then the target is untouched, and
 // the data has no name, so even a killed process leaves nothing behind.

@@ -41,6 +41,22 @@ class JsonBrackets {
   bool escaped_ = false;
 };
 
+// Not for a callback of the parser, which then takes time in the square of an object's size.
+inline bool NestsTooDeep(std::string_view text) {
+  JsonBrackets brackets;
+  for (const char byte : text) {
+    brackets.Push(byte);
+    if (brackets.depth() > kMaxJsonNesting) return true;
+  }
+  return false;
+}
+
+// Without the "[json.exception.KIND]" that leads it.
+inline std::string_view Cause(const Json::exception& error) {
+  const std::string_view what = error.what();
+  return what.substr(what.find(' ') + 1);
+}
+
 // `what` names the text in a failure.
 inline Result<Json> ParseJson(std::string_view text, std::string_view what) {
   JsonBrackets brackets;
@@ -54,9 +70,7 @@ inline Result<Json> ParseJson(std::string_view text, std::string_view what) {
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
-    const std::string_view cause = error.what();  // "[json.exception.KIND] cause"
-    return Fail(ErrorCode::kInvalidArgument, "{} is not valid JSON: {:.300}", what,
-                cause.substr(cause.find(' ') + 1));
+    return Fail(ErrorCode::kInvalidArgument, "{} is not valid JSON: {:.300}", what, Cause(error));
   }
 }
 

@@ -164,6 +164,8 @@ def test_the_configuration(build_dir, tmp_path):
 
     assert "unknown" in attempt(32 << 10)
     assert "limit of 32768 bytes" in attempt((32 << 10) + 1)
+    with private_daemon(build_dir) as daemon:
+        assert "limit of 32768 bytes" in complaint(*daemon.command("--config", "/dev/zero"))
 
 
 @pytest.mark.parametrize(

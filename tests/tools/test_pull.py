@@ -159,6 +159,11 @@ def test_a_file_may_not_leave_the_folder(pull, hub, tmp_path, name):
     assert not hub.downloads() and not left_in(tmp_path)
 
 
+def test_a_list_of_files_past_the_limit_is_refused(pull, hub):
+    hub.files["a" * (64 << 20)] = b""
+    assert "limit of 67108864 bytes" in pull(status=1)[1]
+
+
 def test_what_would_fail_at_the_end_fails_before_the_download(pull, hub, tmp_path):
     assert "is hearthd running?" in pull("--socket", tmp_path / "none", status=1)[1]
     assert "model name" in pull("--name", "a\tb", status=1)[1]

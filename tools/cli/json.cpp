@@ -2,19 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
+#include "engine/base/json.h"
 
 namespace hearth::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-// A message lies three levels down; the rest is room for keys that are ignored.
-constexpr int kMaxNesting = 32;
-
-std::string Line(const Json& value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
-}
+std::string Line(const Json& value) { return Dump(value) + "\n"; }
 
 // Widening 0.9f directly would print 0.8999999761581421.
 double Shortest(float value) { return std::strtod(fmt::format("{}", value).c_str(), nullptr); }
@@ -208,20 +201,15 @@ std::string ChatJson(std::span<const client::Answer> turns,
 }
 
 client::Result<std::vector<client::Message>> ParseMessages(const std::string& text) {
+  if (NestsTooDeep(text)) {
+    return Invalid(fmt::format("it nests deeper than {} levels", kMaxJsonNesting));
+  }
   // Unordered, as an ordered object finds a key by looking at each.
   nlohmann::json document;
   try {
-    // A pass of its own, which keeps nothing: with a callback, the parser looks at all that it has
-    // kept after each object.
-    document = nlohmann::json::parse(text, [](int depth, auto, const auto&) {
-      if (depth > kMaxNesting) {
-        throw std::length_error(fmt::format("it nests deeper than {} levels", kMaxNesting));
-      }
-      return false;
-    });
     document = nlohmann::json::parse(text);
-  } catch (const std::exception& error) {
-    return Invalid(error.what());
+  } catch (const Json::exception& error) {
+    return Invalid(std::string(Cause(error)));
   }
   const nlohmann::json& list = document.contains("messages") ? document["messages"] : document;
   if (!list.is_array()) return Invalid("expected an array of messages");

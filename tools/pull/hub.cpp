@@ -151,10 +151,15 @@ Result<std::vector<HubFile>> Hub::List() const {
                                      repository_, revision_);
        !url.empty();) {
     std::string page;
-    HEARTH_ASSIGN(url, Get(url, 0, [&](std::string_view bytes) {
-                    page += bytes;
-                    return (total += bytes.size()) <= kMaxListBytes;
-                  }));
+    Result<std::string> next = Get(url, 0, [&](std::string_view bytes) {
+      page += bytes;
+      return (total += bytes.size()) <= kMaxListBytes;
+    });
+    if (total > kMaxListBytes) {
+      return Fail(ErrorCode::kResourceExhausted,
+                  "the hub's list of files is larger than the limit of {} bytes", kMaxListBytes);
+    }
+    HEARTH_ASSIGN(url, std::move(next));
     HEARTH_ASSIGN(const Json entries, ParseJson(page, "the hub's list of files"));
     for (const Json& entry : entries) {
       if (Member(entry, "type") != "file") continue;

@@ -95,8 +95,8 @@ TEST_F(CompileTextTest, NamesWhatItRefuses) {
       {R"("ids": [1])", R"("ids": [999])", "outside the vocabulary"},
       {R"("</s>")", '"' + std::string(1025, 'x') + '"', "not 1 to 1024 bytes"},
       {R"("vocab")", R"("words")", "tokenizer.json is malformed: key 'vocab' not found"},
-      {"}}}", "", "tokenizer.json is malformed"},
-      {"null", std::string(50'000, '[') + std::string(50'000, ']'), "at most 64 levels deep"},
+      {"}}}", "", "tokenizer.json is not valid JSON"},
+      {"null", std::string(50'000, '[') + std::string(50'000, ']'), "deeper than 64 levels"},
   };
   for (const auto& [from, to, cause] : cases) {
     folder_.Write("tokenizer.json", Replaced(SmallTokenizerJson(), from, to));
