@@ -1,7 +1,6 @@
 #include "converter/convert.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "converter/model_files.h"
 #include "converter/onnx/import.h"
@@ -122,26 +121,24 @@ class Conversion {
     return {};
   }
 
-  // A graph may fail on made-up inputs, or need much memory or time for them. It then has none.
+  // A graph may fail on made-up inputs, or need much memory or work for them. It then has none.
   Status StoreAnswers() {
     std::optional<KnownAnswers>& known = planned_.plan.description().known_answers;
     if (!written_ || !known) return {};
     HEARTH_ASSIGN(const auto model, Model::Load(written_->DescriptorPath(), &operators_));
     constexpr uint64_t kMostTensorBytes = 512 << 20;
-    constexpr std::chrono::seconds kTimeToJudgePace(3), kLongestAnswerRun(90);
+    // Counted and not timed, so that a slow machine writes the same package.
+    constexpr double kElementsToJudgePace = 1 << 29, kMostElements = 16 * kElementsToJudgePace;
     OpContext context = Fastest();
     context.memory = TensorMemory(kMostTensorBytes);
     PagePool pages;
     AnswerRun run(model, pages);
     const Result<const TensorProgram*> graph = model->FindGraph(known->graph);
-    const auto start = std::chrono::steady_clock::now();
-    for (size_t steps = 0; !run.done(); ++steps) {
+    const double nodes = graph ? static_cast<double>((*graph)->instructions.size()) : 0;
+    for (int steps = 0; !run.done(); ++steps) {
       // Its pace is judged early, so that a slow graph does not hold up the conversion.
-      const auto taken = std::chrono::steady_clock::now() - start;
-      if (graph && taken > kTimeToJudgePace &&
-          taken * (*graph)->instructions.size() > kLongestAnswerRun * steps) {
-        return {};
-      }
+      const auto made = static_cast<double>(run.elements_made());
+      if (made > kElementsToJudgePace && made * nodes > kMostElements * steps) return {};
       if (!run.Step(context)) return {};
     }
     known->values = run.answers();

@@ -18,6 +18,8 @@ class AnswerRun {
       : model_(std::move(model)), pages_(pages) {}
 
   bool done() const { return !answers_.empty(); }
+  // By the graph that is running, if one is.
+  uint64_t elements_made() const { return run_ ? run_->elements_made() : 0; }
   // A short piece of the work. Every step takes the same context.
   Status Step(const OpContext& context);
 

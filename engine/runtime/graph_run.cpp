@@ -95,6 +95,7 @@ Status GraphRun::Run(const CheckedNode& checked, const ValueObserver& observer) 
     const int id = node.outputs[index];
     if (id == kNone || !(*outputs)[index].present()) continue;
     values_[id] = std::move((*outputs)[index]);
+    elements_made_ += values_[id].size();
     if (observer) HEARTH_TRY(observer(node, program_->values[id].name, values_[id]));
   }
   return {};

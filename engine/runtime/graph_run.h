@@ -24,6 +24,8 @@ class GraphRun {
                                 std::span<const NamedTensor> inputs);
 
   bool done() const { return next_ == program_->instructions.size(); }
+  // A measure of the work so far that is the same on every machine.
+  uint64_t elements_made() const { return elements_made_; }
 
   // Runs the next node, and blocks until that is done. A failure names the node.
   Status Step(const ValueObserver& observer = nullptr);
@@ -42,6 +44,7 @@ class GraphRun {
   OpContext context_;
   std::vector<Tensor> values_;
   size_t next_ = 0;
+  uint64_t elements_made_ = 0;
 };
 
 // A whole run.

@@ -2,6 +2,10 @@
 
 import json
 import struct
+from itertools import pairwise
+
+import pytest
+from graphs import floats, model, node
 
 
 def failures(daemon, *names):
@@ -44,6 +48,16 @@ def test_known_answers_hold_on_other_kernels(unstarted, tiny_package, tiny_cases
     for name, case in tiny_cases.items():
         daemon.run("add", name, case["package"])
     assert daemon.json("smoke")["ok"] is True
+
+
+@pytest.mark.unsanitized
+def test_a_graph_of_much_work_has_no_known_answers(daemon, hearth):
+    names = ["x", *map(str, range(2500))]
+    nodes = [node("Neg", before, after) for before, after in pairwise(names)]
+    daemon.run(
+        "add", "long", hearth.convert(model(nodes, {"x": floats(2048, 2048)}, {}, names[-1]))
+    )
+    assert "it has no known answers" in daemon.run("smoke", "long")[0]
 
 
 def test_one_changed_byte(daemon, tiny_package, wide_package):
