@@ -85,6 +85,18 @@ def test_a_chat_that_drops_turns_keeps_its_system_prompt(daemon):
     assert daemon.json("conversation", "show", "tiny", "c")["messages"][:-1] == kept
 
 
+def test_a_chat_without_a_conversation_leaves_dropped_turns_out(daemon):
+    def turns(*flags):
+        flags += ("--system=Be brief.", "--drop-oldest-turns", "--choice=Yes")
+        chat = daemon.json("chat", "tiny", *flags, stdin="".join(f"{n}?\n" for n in range(30)))
+        assert len(chat["messages"]) == 61
+        return [(turn["prompt_tokens"], turn["dropped_turns"]) for turn in chat["turns"]]
+
+    expected = turns("--conversation=c")
+    assert sum(dropped > 0 for _, dropped in expected) > 1
+    assert turns() == expected
+
+
 def test_a_conversation_outlives_a_change_of_model(daemon, tiny_cases, smollm_package):
     first = turn(daemon, "a", "Hello there")
     daemon.run("add", "tiny", tiny_cases["qwen3-genai-fp32"]["package"])

@@ -53,6 +53,14 @@ def test_nothing_of_one_request_shows_in_another(listener):
     assert [answer_of(client) for client in clients] == alone
 
 
+def test_a_prompt_from_a_file_that_windows_saved(listener):
+    clean, saved = (
+        listener.json("transcribe", "w", CLIPS[0], f"--prompt={prompt}")
+        for prompt in ("DASHWOOD\nJOHN", "\ufeffDASHWOOD\r\nJOHN\r")
+    )
+    assert saved == clean
+
+
 def test_an_hour_of_audio_holds_up_no_chat_and_a_disconnect_ends_it(listener, convert, tmp_path):
     listener.run("add", "chat", convert(CHAT_MODEL))
     expected = listener.generate("chat", ids(0, 10), 20)["tokens"]

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 
@@ -76,16 +77,22 @@ client::Result<client::Answer> Ask(client::Client& daemon, const Options& option
   return answer;
 }
 
-// The same text, whether it was saved on Windows or not.
-std::string Plain(std::string_view text) {
-  // "$(cat FILE)" drops the line ends at the end, but stops at a CR.
-  if (text.ends_with('\r')) text = text.substr(0, text.find_last_not_of("\r\n") + 1);
-  std::string plain;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (!text.substr(at).starts_with("\r\n")) plain += text[at];
+// Where the turn after the first `count` begins. Each begins with a user's message.
+size_t EndOfTurns(const std::vector<client::Message>& history, size_t count) {
+  for (size_t at = 0; at < history.size(); ++at) {
+    if (history[at].role == "user" && count-- == 0) return at;
   }
-  DropByteOrderMark(plain);
-  return plain;
+  return history.size();
+}
+
+// The system prompt, and all but the first `dropped` turns.
+std::vector<client::Message> WithoutTurns(std::vector<client::Message> history, size_t dropped) {
+  if (dropped == 0) return history;
+  const auto first = std::ranges::find_if(history, [](const client::Message& message) {
+    return message.role != "system" && message.role != "developer";
+  });
+  history.erase(first, history.begin() + static_cast<ptrdiff_t>(EndOfTurns(history, dropped)));
+  return history;
 }
 
 client::Result<std::vector<client::Message>> OpeningMessages(const Options& options) {
@@ -162,7 +169,8 @@ int Chat(client::Client& daemon, const Options& options) {
   if (interactive) editor.emplace();
   std::vector<client::Message>& history = *opening;
   std::vector<client::Answer> turns;
-  size_t stored = 0;  // The messages that the daemon has, in a conversation.
+  size_t stored = 0;   // The messages that the daemon has, in a conversation.
+  size_t dropped = 0;  // Turns. Without a conversation, the daemon does not remember them.
   for (bool unanswered = !history.empty() && history.back().role == "user";; unanswered = false) {
     if (!unanswered) {
       auto turn = ReadTurn(editor);
@@ -172,8 +180,8 @@ int Chat(client::Client& daemon, const Options& options) {
       history.push_back({"user", std::move(*text)});
     }
     client::Request request = options.request;
-    request.input =
-        client::Chat{{history.begin() + stored, history.end()}, options.template_variables};
+    request.input = client::Chat{WithoutTurns({history.begin() + stored, history.end()}, dropped),
+                                 options.template_variables};
     auto answer = Ask(daemon, options, request);
     // A person may take longer to type than the daemon stays.
     if (!answer && interactive && answer.error().code == HEARTH_ERROR_UNAVAILABLE &&
@@ -185,6 +193,7 @@ int Chat(client::Client& daemon, const Options& options) {
       // A turn that was cancelled before it began is not stored, and goes with the next.
       const bool began = !answer->tokens.empty() || answer->finish.reason == HEARTH_FINISH_LENGTH;
       if (options.request.conversation && began) stored = history.size();
+      if (!options.request.conversation) dropped += answer->finish.dropped_turns;
       turns.push_back(std::move(*answer));
       continue;
     }

@@ -100,6 +100,17 @@ void DropByteOrderMark(std::string& text) {
   if (text.starts_with(kMark)) text.erase(0, kMark.size());
 }
 
+std::string Plain(std::string_view text) {
+  // "$(cat FILE)" drops the line ends at the end, but stops at a CR.
+  if (text.ends_with('\r')) text = text.substr(0, text.find_last_not_of("\r\n") + 1);
+  std::string plain;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (!text.substr(at).starts_with("\r\n")) plain += text[at];
+  }
+  DropByteOrderMark(plain);
+  return plain;
+}
+
 client::Result<std::string> ReadText(std::FILE* file, std::string_view name) {
   auto text = ReadThrough(file, EOF, name);
   if (text) DropByteOrderMark(*text);

@@ -32,6 +32,9 @@ std::string FormatTable(const Table& table);
 
 void DropByteOrderMark(std::string& text);
 
+// The same text, whether it was saved on Windows or not.
+std::string Plain(std::string_view text);
+
 // All of `file`, less a byte-order mark. `name` is for messages.
 client::Result<std::string> ReadText(std::FILE* file, std::string_view name);
 client::Result<std::string> ReadText(const std::string& path);

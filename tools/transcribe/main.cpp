@@ -11,6 +11,7 @@
 
 #include "engine/base/command_line.h"
 #include "ipc/client/hearth.hpp"
+#include "tools/cli/terminal.h"
 #include "tools/transcribe/audio_file.h"
 #include "tools/transcribe/destination.h"
 #include "tools/transcribe/pipe.h"
@@ -232,6 +233,7 @@ Result<int> Main(int argc, char** argv) {
   }
   if (formats.contains(format)) arguments.format = formats.at(format);
   request.priority = priorities.at(priority);
+  request.initial_prompt = cli::Plain(request.initial_prompt);
   HEARTH_TRY(Run(std::move(arguments)));
   return 0;
 }
