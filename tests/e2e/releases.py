@@ -1,6 +1,7 @@
 """What users of a release have stored and built, which every later version must take.
 
-    PYTHONPATH=tests/converter:tests/support python tests/e2e/releases.py BUILD_DIR NAME
+    PYTHONPATH=tests/converter:tests/speech:tests/support \\
+        python tests/e2e/releases.py BUILD_DIR NAME
 
 records this version as tests/data/releases/NAME. A release's folder is never changed afterwards.
 """
@@ -14,6 +15,7 @@ import tarfile
 from pathlib import Path
 
 import onnx
+import tiny_models
 import wire
 from decoders import decoder
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
@@ -45,7 +47,10 @@ REQUESTS = [
             "inputs": [{"name": "x", "type": 1, "shape": [1, 3], "data": "A" * 16}],
         }
     },
-    *({"checkModel": {"name": name}} for name in ("f32", "q8", "q4", "graph")),
+    *(
+        {"checkModel": {"name": name}}
+        for name in ("f32", "q8", "q4", "graph", "embedder", "listener")
+    ),
     {"rollBackModel": {"name": "q4"}},
     {"checkRegistry": {}},
     {"removeModel": {"name": "q4"}},
@@ -88,12 +93,18 @@ def symbols(build_dir):
 
 
 def fill(daemon):
-    def add(name, source, *flags):
-        onnx.save(source, folder / "model.onnx")
+    def add_folder(name, folder, *flags):
         package = daemon.folder / "package"
         subprocess.check_output([daemon.bin_dir / "hearth-convert", folder, "-o", package, *flags])
         daemon.run("add", name, package)
 
+    def add(name, source, *flags):
+        onnx.save(source, folder / "model.onnx")
+        add_folder(name, folder, *flags)
+
+    for make in (tiny_models.embedder, tiny_models.listener):
+        (daemon.folder / make.__name__).mkdir()
+        add_folder(make.__name__, make(daemon.folder / make.__name__))
     folder = daemon.folder / "source"
     folder.mkdir()
     nodes = [node("MatMul", "x w", "h"), node("Add", "h b", "s"), node("Relu", "s")]

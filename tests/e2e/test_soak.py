@@ -123,6 +123,9 @@ def soak(library, unstarted, tiny_cases, wide_package):
     yield soak
     wait_until(lambda: descriptors(unstarted) <= before)
     assert unstarted.json("smoke")["ok"]
+    for model in unstarted.json("list")["models"]:
+        unstarted.run("remove", model["name"])
+    wait_until(lambda: unstarted.status()["kv_bytes"] == 0)
 
 
 def test_every_answer_is_right(soak):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+import tiny_models
 import wire
 from decoders import decoder
 from onnx import TensorProto, defs, helper
@@ -60,12 +61,19 @@ def packages(bin_dir):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
 
-        def convert(graph):
-            (folder / "model.onnx").write_bytes(graph)
-            command = [bin_dir / "hearth-convert", folder, "-o", folder / "out"]
+        def convert_folder(source):
+            command = [bin_dir / "hearth-convert", source, "-o", folder / "out"]
             if subprocess.run(command, capture_output=True).returncode == 0:
                 yield (folder / "out").read_bytes()
 
+        def convert(graph):
+            (folder / "model.onnx").write_bytes(graph)
+            return convert_folder(folder)
+
+        for make in (tiny_models.embedder, tiny_models.listener):
+            with tempfile.TemporaryDirectory() as source:
+                [package] = convert_folder(make(Path(source)))
+                yield package
         for graph in graphs(bin_dir, [False]):
             yield from convert(graph)
         for file in ("tokenizer.json", "chat_template.jinja"):
