@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <cctype>
@@ -10,6 +9,8 @@
 #include <map>
 #include <sstream>
 #include <string>
+
+#include "engine/base/extension.h"
 
 namespace hearth {
 namespace {
@@ -86,7 +87,7 @@ Result<std::vector<Path>> FindGraphs(const Path& folder, const std::string& vari
     std::vector<Path> files;
     std::error_code error;
     for (fs::directory_iterator entry(place, error), end; entry != end; entry.increment(error)) {
-      if (strcasecmp(entry->path().extension().c_str(), ".onnx") == 0) files.push_back(*entry);
+      if (HasExtension(*entry, ".onnx")) files.push_back(*entry);
     }
     if (!files.empty()) return ChooseGraphs(std::move(files), variant);
   }

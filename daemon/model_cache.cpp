@@ -6,6 +6,7 @@
 #include <ctime>
 
 #include "daemon/names.h"
+#include "engine/base/extension.h"
 #include "engine/base/log.h"
 #include "engine/package/header.h"
 #include "engine/runtime/speech_model.h"
@@ -71,38 +72,40 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
 ModelCache::Stamp ModelCache::StampOf(const Path& path) {
   struct stat info {};
   if (stat(path.c_str(), &info) != 0) return {};
-  return {info.st_ino, {info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec}};
+  return {info.st_ino, info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec};
 }
 
-// Deleting a file, or renaming another over it, does a mapping no harm.
-bool ModelCache::WasWrittenTo(const Path& path) const {
+// Deleting a file does a mapping no harm.
+bool ModelCache::HasChanged(const Path& path) const {
   const auto before = stamps_.find(path);
   const Stamp now = StampOf(path);
-  return before != stamps_.end() && before->second.inode == now.inode &&
-         before->second.size_and_time != now.size_and_time;
+  return before != stamps_.end() && now.inode != 0 && now != before->second;
 }
 
 Result<std::shared_ptr<const Model>> ModelCache::Map(const Registry::Entry& entry) {
-  const bool was_written_to = WasWrittenTo(entry.path);
+  const bool has_changed = HasChanged(entry.path);
   for (auto& [name, weak] : loaded_) {
     const auto other = weak.lock();
     if (!other || other->path != entry.path) continue;
     // Names of one package share its memory and its steps.
-    if (!was_written_to && other->hash() == entry.info.content_hash()) return other->model;
-    if (!was_written_to) continue;
+    if (!has_changed) return other->model;
     other->retired = true;
     weak.reset();
   }
+  const Stamp stamp = StampOf(entry.path);
   HEARTH_ASSIGN(auto model, Model::Load(entry.path, &operators_));
+  if (!entry.info.read_only() && model->info().content_hash != entry.info.content_hash())
+    return Fail(ErrorCode::kBadFile, "{} holds another package", entry.path.string());
+  const bool was_written_to = has_changed && stamps_[entry.path].inode == stamp.inode;
   if (was_written_to) HEARTH_TRY(model->VerifyContent());
   std::erase_if(stamps_, [](const auto& each) { return StampOf(each.first).inode == 0; });
-  stamps_[entry.path] = StampOf(entry.path);
+  stamps_[entry.path] = stamp;
   return model;
 }
 
 Result<std::shared_ptr<const ServedModel>> ModelCache::Load(const std::string& name) {
   std::erase_if(loaded_, [](const auto& entry) { return entry.second.expired(); });
-  if (auto found = loaded_[name].lock(); found && !WasWrittenTo(found->path)) return found;
+  if (auto found = loaded_[name].lock(); found && !HasChanged(found->path)) return found;
   HEARTH_ASSIGN(const Registry::Entry entry, registry_.Find(name));
   auto served = std::make_shared<ServedModel>();
   served->name = name;
@@ -115,6 +118,9 @@ Result<std::shared_ptr<const ServedModel>> ModelCache::Load(const std::string& n
   }
   served->model = std::move(*model);
   served->text_hash = served->model->TextHash();
+  const Stamp& stamp = stamps_[entry.path];
+  served->copy =
+      fmt::format("{} {}.{}", served->model->info().content_hash, stamp.seconds, stamp.nanoseconds);
   loaded_[name] = served;
   return served;
 }
@@ -145,7 +151,7 @@ Registry::Image InspectImage(const Path& folder, const OperatorSet& operators) {
   for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
        entry.increment(error)) {
     const Path& path = entry->path();
-    if (path.extension() != ".hearth") continue;
+    if (!HasExtension(path, ".hearth")) continue;
     const std::string name = path.stem();
     const auto model =
         CheckName("model name", name).and_then([&] { return Model::Load(path, &operators); });

@@ -9,7 +9,6 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <tuple>
 
 #include "daemon/registry/registry.h"
 #include "engine/ops/onnx/operator_set.h"
@@ -23,9 +22,9 @@ struct ServedModel {
   std::shared_ptr<const Model> model;
   std::string text_hash;
   Path path;
+  // The package's hash and its file's time, so that KV from a damaged copy ends with that copy.
+  std::string copy;
   std::atomic<bool> retired = false;  // Its name was removed, or now means another package.
-
-  const std::string& hash() const { return model->info().content_hash; }
 };
 
 class ModelCache {
@@ -41,11 +40,15 @@ class ModelCache {
  private:
   struct Stamp {
     ino_t inode = 0;
-    std::tuple<off_t, time_t, int64_t> size_and_time;
+    off_t size = 0;
+    int64_t seconds = 0;
+    int64_t nanoseconds = 0;
+
+    bool operator==(const Stamp&) const = default;
   };
 
   static Stamp StampOf(const Path& path);
-  bool WasWrittenTo(const Path& path) const;
+  bool HasChanged(const Path& path) const;
   Result<std::shared_ptr<const Model>> Map(const Registry::Entry& entry);
 
   Registry& registry_;

@@ -47,6 +47,7 @@ Status Service::AddModel(const CallPtr& call, const std::string& name, UniqueFd 
     HEARTH_ASSIGN(IncomingPackage copy,
                   registry_.store().Receive(source->get(), [&] { return call->cancelled(); }));
     HEARTH_ASSIGN(const ipc::ModelInfo model, InspectPackage(copy, name, operators_));
+    registry_.store().Compare(copy, model.content_hash());
     const auto package = std::make_shared<IncomingPackage>(std::move(copy));
     return Defer(librarian_, call, [this, call, model, package]() -> Status {
       HEARTH_TRY(registry_.Add(model, std::move(*package)));

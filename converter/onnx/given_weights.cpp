@@ -1,20 +1,15 @@
 #include "converter/onnx/given_weights.h"
 
-#include <strings.h>
-
 #include <cctype>
 #include <set>
 
 #include "converter/json_file.h"
+#include "engine/base/extension.h"
 
 namespace hearth {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool HasExtension(const Path& path, const char* extension) {
-  return strcasecmp(path.extension().c_str(), extension) == 0;
-}
 
 Result<std::set<Path>> ReadIndex(const Path& index) {
   HEARTH_ASSIGN(const std::string text, ReadTextFile(index));

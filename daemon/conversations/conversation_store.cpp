@@ -76,7 +76,7 @@ Result<ConversationStore::Entry> ConversationStore::Create(const ConversationKey
   return Find(key);
 }
 
-Status ConversationStore::CheckRoomFor(const ConversationKey& key) {
+Status ConversationStore::CheckRoomFor(const ConversationKey& key, int64_t bytes) {
   HEARTH_ASSIGN(
       const auto rows,
       database_.Query("SELECT sum(count), sum(bytes) FROM totals WHERE uid = ?", {key.uid}));
@@ -85,7 +85,7 @@ Status ConversationStore::CheckRoomFor(const ConversationKey& key) {
                 "a user may have at most {} conversations; delete one",
                 limits_.conversations_per_uid);
   }
-  if (Database::Integer(rows[0][1]) < limits_.bytes_per_uid) return {};
+  if (Database::Integer(rows[0][1]) + bytes <= limits_.bytes_per_uid) return {};
   return Fail(ErrorCode::kResourceExhausted,
               "a user's conversations may have at most {} bytes; delete one",
               limits_.bytes_per_uid);
@@ -162,15 +162,16 @@ Status ConversationStore::Fork(const ConversationKey& key, const std::string& ne
   HEARTH_ASSIGN(const Entry from, Find(key));
   if (Find(new_key))
     return Fail(ErrorCode::kAlreadyExists, "conversation '{}' exists already", new_id);
-  HEARTH_TRY(CheckRoomFor(new_key));
+  HEARTH_ASSIGN(const auto size,
+                database_.Query("SELECT bytes FROM conversations WHERE row = ?", {from.row}));
+  const int64_t bytes = Database::Integer(size[0][0]);
+  HEARTH_TRY(CheckRoomFor(new_key, bytes));
   return database_.Transaction([&]() -> Status {
     HEARTH_ASSIGN(const Entry to, Create(new_key));
     HEARTH_TRY(database_.Query(
         "INSERT INTO turns SELECT ?, number, turn FROM turns WHERE conversation = ?",
         {to.row, from.row}));
-    HEARTH_ASSIGN(const auto size,
-                  database_.Query("SELECT bytes FROM conversations WHERE row = ?", {from.row}));
-    return Update(to.row, from.turns, Database::Integer(size[0][0]));
+    return Update(to.row, from.turns, bytes);
   });
 }
 

@@ -47,7 +47,7 @@ class ConversationStore {
   static Result<ConversationStore> Open(const Path& state_dir) { return Open(state_dir, Limits()); }
 
   // Refuses a user who is at a limit, so that no answer is computed that cannot be stored.
-  Status CheckRoomFor(const ConversationKey& key);
+  Status CheckRoomFor(const ConversationKey& key, int64_t bytes = 1);
 
   // Empty for a conversation that does not exist.
   Result<History> Load(const ConversationKey& key);

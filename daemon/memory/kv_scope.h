@@ -10,7 +10,7 @@ namespace hearth {
 // life of the process, so they need no place here.
 struct KvScope {
   uid_t uid = 0;
-  std::string package_hash;
+  std::string copy;  // Of the package, as ServedModel has it.
 
   bool operator==(const KvScope&) const = default;
 };

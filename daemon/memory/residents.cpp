@@ -216,13 +216,12 @@ void Residents::Tidy() {
     const auto resident = next++;
     if (!resident->served->retired || claims_.models.contains(resident->served->model.get()))
       continue;
-    const std::string hash = resident->served->hash();
+    const std::string copy = resident->served->copy;
     Unload(resident);
     if (std::ranges::any_of(models_,
-                            [&](const Resident& each) { return each.served->hash() == hash; }))
+                            [&](const Resident& each) { return each.served->copy == copy; }))
       continue;
-    idle_.entries().remove_if(
-        [&](const IdleKv& entry) { return entry.scope.package_hash == hash; });
+    idle_.entries().remove_if([&](const IdleKv& entry) { return entry.scope.copy == copy; });
   }
   while (shrinking_ || idle_.entries().size() > kMaxIdleSequences) {
     const Eviction eviction = EvictKv(std::nullopt, UINT64_MAX);

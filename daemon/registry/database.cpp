@@ -4,6 +4,7 @@
 #include <sqlite3.h>
 #include <xxhash.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <system_error>
 
@@ -45,6 +46,27 @@ void Database::Close::operator()(sqlite3* handle) const { sqlite3_close(handle);
 
 Result<Database> Database::Open(const Path& path, std::span<const char* const> migrations,
                                 std::initializer_list<const char*> settings) {
+  std::error_code unknown;
+  const Path log = path.string() + "-wal";
+  // sqlite would take an empty file for a new database, so a new one gets its name when it is
+  // whole.
+  if (!exists(path, unknown) && !exists(log, unknown)) {
+    const Path fresh = path.string() + ".new";
+    remove(fresh, unknown);
+    HEARTH_TRY(Connect(fresh, migrations, {}));
+    if (std::rename(fresh.c_str(), path.c_str()) != 0) return ErrnoFailure("write", path);
+    HEARTH_TRY(SyncFolder(path.parent_path()));
+  }
+  if (!exists(path, unknown) || is_empty(path, unknown)) {
+    return Fail(ErrorCode::kBadFile,
+                "{} is missing or empty; restore it, or delete it and any {} to start anew",
+                path.string(), log.filename().string());
+  }
+  return Connect(path, migrations, settings);
+}
+
+Result<Database> Database::Connect(const Path& path, std::span<const char* const> migrations,
+                                   std::initializer_list<const char*> settings) {
   sqlite3* handle = nullptr;
   // With "./" before a relative path, sqlite cannot take it for a "file:" URI.
   const int opened = sqlite3_open((Path(".") / path).c_str(), &handle);
@@ -141,7 +163,7 @@ Failure Database::LastFailure() const {
 }
 
 Status Database::CheckIntegrity() {
-  HEARTH_ASSIGN(const auto rows, Query("PRAGMA quick_check(1)"));
+  HEARTH_ASSIGN(const auto rows, Query("PRAGMA integrity_check(1)"));
   if (rows[0][0] == "ok") return {};
   return Fail(ErrorCode::kBadFile, "{} is damaged ({}); restore it from a backup", path_.string(),
               rows[0][0].substr(rows[0][0].rfind('\n') + 1));

@@ -57,6 +57,8 @@ class Database {
 
   Database(Path path, sqlite3* handle) : path_(std::move(path)), handle_(handle) {}
 
+  static Result<Database> Connect(const Path& path, std::span<const char* const> migrations,
+                                  std::initializer_list<const char*> settings);
   Status Migrate(std::span<const char* const> migrations);
   Failure LastFailure() const;
 

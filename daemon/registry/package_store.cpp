@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <vector>
 
 namespace hearth {
 namespace {
@@ -16,6 +17,26 @@ constexpr char kIncomingPrefix[] = "incoming-";
 
 // A fraction of a second even on flash, so that a cancel is noticed soon.
 constexpr off_t kCopyPieceBytes = 16 << 20;
+
+// It reads, because a bad sector in a mapping would end the process.
+bool HaveSameBytes(const Path& first, const Path& second) {
+  constexpr size_t kPieceBytes = 64 << 10;
+  std::error_code error;
+  const uintmax_t size = file_size(first, error);
+  if (error || file_size(second, error) != size) return false;
+  const UniqueFd one(open(first.c_str(), O_RDONLY | O_CLOEXEC));
+  const UniqueFd other(open(second.c_str(), O_RDONLY | O_CLOEXEC));
+  std::vector<std::byte> ones, others;
+  for (uintmax_t at = 0; at < size; at += kPieceBytes) {
+    ones.resize(std::min<uintmax_t>(kPieceBytes, size - at));
+    others.resize(ones.size());
+    if (!ReadAt(one.get(), at, ones, first) || !ReadAt(other.get(), at, others, second) ||
+        ones != others) {
+      return false;
+    }
+  }
+  return true;
+}
 
 }  // namespace
 
@@ -54,8 +75,13 @@ Result<IncomingPackage> PackageStore::Receive(int source,
   return package;
 }
 
+void PackageStore::Compare(IncomingPackage& package, const std::string& hash) const {
+  package.is_duplicate_ = HaveSameBytes(package.path(), PathOf(hash));
+}
+
 Status PackageStore::Keep(IncomingPackage package, const std::string& hash) {
   const Path target = PathOf(hash);
+  if (package.is_duplicate_ && access(target.c_str(), F_OK) == 0) return SyncFolder(folder_);
   if (rename(package.path_.c_str(), target.c_str()) != 0) return ErrnoFailure("write", target);
   package.path_.clear();
   return SyncFolder(folder_);

@@ -15,7 +15,8 @@ namespace hearth {
 class IncomingPackage {
  public:
   explicit IncomingPackage(Path path) : path_(std::move(path)) {}
-  IncomingPackage(IncomingPackage&& other) noexcept : path_(std::exchange(other.path_, {})) {}
+  IncomingPackage(IncomingPackage&& other) noexcept
+      : path_(std::exchange(other.path_, {})), is_duplicate_(other.is_duplicate_) {}
   ~IncomingPackage();
 
   const Path& path() const { return path_; }
@@ -24,6 +25,7 @@ class IncomingPackage {
   friend class PackageStore;
 
   Path path_;
+  bool is_duplicate_ = false;
 };
 
 class PackageStore {
@@ -33,7 +35,11 @@ class PackageStore {
   // Copies the regular file `source`, asking `cancelled` as it goes. From any thread.
   Result<IncomingPackage> Receive(int source, const std::function<bool()>& cancelled) const;
 
-  // Replaces any file of that hash, so adding a package again mends a damaged copy.
+  // Notes whether the store has the same bytes already. From any thread.
+  void Compare(IncomingPackage& package, const std::string& hash) const;
+
+  // Replaces any file of that hash that Compare did not find sound. So adding a package again mends
+  // a damaged copy, and leaves a sound one with its mapping and its KV.
   Status Keep(IncomingPackage package, const std::string& hash);
 
   // A mapping of the file stays valid.

@@ -32,6 +32,9 @@ TEST(ConversationStore, LimitsEachUsersCountAndBytes) {
   EXPECT_TRUE(store.CheckRoomFor({1001, "model", "a"}));
   Must(store.Rewind(key, -1));
   EXPECT_TRUE(store.CheckRoomFor(key));
+  Must(store.Delete({1000, "model", "b"}));
+  Must(store.Append(key, Turns(1, 600)));
+  EXPECT_PRED_FORMAT2(IsSubstring, "at most 1000 bytes", MessageOf(store.Fork(key, "b")));
 }
 
 TEST(ConversationStore, LoadsOnlyWhatIsInTheContextUntilARewindBringsItBack) {

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import wire
-from harness import DATA, PATIENCE_SECONDS, wait_until
+from harness import DATA, PATIENCE_SECONDS, ids, wait_until
 
 SECRET = "The key is under the mat."
 
@@ -85,15 +85,14 @@ def test_a_full_and_a_read_only_disk(unstarted, tiny_package):
         daemon.stop()
 
 
+@pytest.mark.parametrize("name", ["registry.sqlite", "conversations.sqlite"])
 @pytest.mark.parametrize(
-    ("name", "spoil"),
+    "spoil",
     [
-        ("registry.sqlite", lambda data: b""),
-        ("registry.sqlite", lambda data: data[:5000]),
-        ("registry.sqlite", lambda data: data[:4096] + bytes(len(data) - 4096)),
-        ("registry.sqlite", lambda data: random.Random(1).randbytes(len(data))),
-        ("conversations.sqlite", lambda data: data[:5000]),
-        ("conversations.sqlite", lambda data: random.Random(1).randbytes(len(data))),
+        lambda data: b"",
+        lambda data: data[:5000],
+        lambda data: data[:4096] + bytes(len(data) - 4096),
+        lambda data: random.Random(1).randbytes(len(data)),
     ],
 )
 def test_a_ruined_database_stops_the_start(daemon, name, spoil):
@@ -109,6 +108,71 @@ def test_a_ruined_database_stops_the_start(daemon, name, spoil):
     assert files(daemon.state) == before
     path.write_bytes(sound)
     assert stored(daemon.start()) == expected
+
+
+def test_the_log_of_a_missing_database_is_kept(daemon):
+    talk(daemon)
+    daemon.kill()
+    (daemon.state / "conversations.sqlite").unlink()
+    before = files(daemon.state)
+    assert "conversations.sqlite is missing" in refused_start(daemon)
+    assert files(daemon.state) == before
+
+
+def test_a_changed_name_in_an_index_is_noticed(daemon):
+    talk(daemon)
+    daemon.stop()
+
+    def spoil(name):
+        before, _, after = (daemon.state / name).read_bytes().rpartition(b"tiny")
+        (daemon.state / name).write_bytes(before + b"tinx" + after)
+
+    spoil("conversations.sqlite")
+    assert "conversations.sqlite is damaged" in daemon.start().run("smoke", status=1)[0]
+    daemon.stop()
+    spoil("registry.sqlite")
+    assert "registry.sqlite is damaged" in refused_start(daemon)
+
+
+def test_another_package_in_the_place_of_a_stored_one(daemon, wide_package):
+    [path] = daemon.state.glob("packages/*")
+    path.unlink()
+    shutil.copy(wide_package, path)
+    assert "holds another package" in daemon.refusal("generate", "tiny", "--tokens=5")
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_nothing_of_a_damaged_package_outlives_its_mend(start_wide, wide_package, restart):
+    def answer(name):
+        return daemon.generate(name, ids(0, 100), 8)["tokens"]
+
+    daemon = start_wide(config="snapshot_quota = 0")
+    daemon.run("add", "twin", wide_package)
+    expected = answer("wide")
+    daemon.stop()
+    # As a disk would do it: the file's time stays.
+    [path] = daemon.state.glob("packages/*")
+    before = path.stat()
+    path.chmod(0o600)
+    with path.open("r+b") as file:
+        file.seek(before.st_size // 4)
+        file.write(bytes(before.st_size // 2))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    daemon.start(config="snapshot_idle_seconds = 0")
+    assert answer("twin") == answer("wide") != expected
+    if restart:
+        daemon.stop()
+        daemon.start()
+    daemon.run("add", "wide", wide_package)
+    assert answer("twin") == answer("wide") == expected
+
+
+def test_adding_a_sound_package_again_keeps_its_kv_on_disk(start_wide, wide_package):
+    daemon = start_wide()
+    daemon.generate("wide", ids(0, 100), 1)
+    daemon.stop()
+    daemon.start().run("add", "wide", wide_package)
+    assert daemon.generate("wide", ids(0, 100), 1)["cached_tokens"] >= 96
 
 
 def test_one_changed_byte_in_a_row_is_noticed(daemon, wide_package):

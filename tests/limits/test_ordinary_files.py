@@ -100,7 +100,7 @@ def test_the_configuration(build_dir, convert, saved):
         config = '# Réglages\nthreads = 3\nmodel_dir = "mes modèles"\nmemory_budget = "1GiB"\n'
         write(daemon.folder, {"mes réglages.toml": config}, saved)
         (daemon.folder / "mes modèles").mkdir()
-        shutil.copy(convert(TINY, "--quant", "q8"), daemon.folder / "mes modèles/à moi.hearth")
+        shutil.copy(convert(TINY, "--quant", "q8"), daemon.folder / "mes modèles/à moi.HEARTH")
         status = daemon.start("--config", daemon.folder / "mes réglages.toml").status()
         assert (status["threads"], status["memory_budget_bytes"]) == (3, 1 << 30)
         assert daemon.json("show", "à moi")["read_only"]

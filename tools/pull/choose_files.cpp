@@ -1,13 +1,13 @@
 #include "tools/pull/choose_files.h"
 
 #include <fmt/format.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <fstream>
 #include <set>
 #include <sstream>
 
+#include "engine/base/extension.h"
 #include "tools/pull/run_converter.h"
 
 namespace hearth {
@@ -57,9 +57,7 @@ bool IsSetting(const Path& path, const Path& graphs) {
 
 }  // namespace
 
-bool IsGraph(const HubFile& file) {
-  return strcasecmp(file.path.extension().c_str(), ".onnx") == 0;
-}
+bool IsGraph(const HubFile& file) { return HasExtension(file.path, ".onnx"); }
 
 Result<ChosenFiles> ChooseFiles(const std::vector<HubFile>& all, const std::optional<Path>& folder,
                                 const std::string& variant, const Path& scratch) {

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <strings.h>
+
+#include <filesystem>
+
+namespace hearth {
+
+// In any letter case. `extension` starts with its dot.
+inline bool HasExtension(const std::filesystem::path& path, const char* extension) {
+  return strcasecmp(path.extension().c_str(), extension) == 0;
+}
+
+}  // namespace hearth
