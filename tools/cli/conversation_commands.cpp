@@ -17,7 +17,8 @@ int Summarize(const client::Result<const hearth_conversation*>& reply, const Opt
     Print(ConversationJson(conversation));
     return kExitSuccess;
   }
-  Print(fmt::format("{}: {} turns, {} tokens in the context\n", conversation.id, conversation.turns,
+  Print(fmt::format("{}: {} turn{}, {} tokens in the context\n", conversation.id,
+                    conversation.turns, conversation.turns == 1 ? "" : "s",
                     conversation.context_tokens));
   for (const hearth_message* message :
        std::span(conversation.messages, conversation.message_count)) {
