@@ -84,7 +84,8 @@ def test_q8_is_within_a_point_of_float32(daemon, whisper, size):
         heard = [daemon.json("transcribe", "w", clip)["text"] for clip in CLIPS]
         errors = sum(map(word_errors, SAID.values(), heard))
         rates[quant] = errors / len(words(" ".join(SAID.values())))
-    assert rates["q8"] <= rates["f32"] + 0.01, rates
+    print(rates)
+    assert rates["q8"] <= rates["f32"] + 0.01
 
 
 def test_the_language_is_detected_and_translated(daemon, whisper, tmp_path):
