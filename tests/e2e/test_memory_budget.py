@@ -3,6 +3,8 @@
 import os
 import re
 import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -120,6 +122,24 @@ def test_an_urgent_request_displaces_a_background_one_and_an_equal_waits(cramped
         assert client.poll() is None
         client.send_signal(signal.SIGINT)
         finish(client)
+
+
+@pytest.mark.full
+def test_a_background_request_gets_memory_though_more_urgent_ones_never_stop(cramped):
+    def crowd(number):
+        while not stop.is_set():
+            cramped.generate("smol", ids(number, 620), 1)
+
+    stop = threading.Event()
+    with ThreadPoolExecutor(4) as pool:
+        crowds = [pool.submit(crowd, number) for number in range(1, 5)]
+        try:
+            wait_until(lambda: cramped.status()["queued_requests"] >= 2)
+            assert cramped.generate("smol", ids(0, 620), 1, "--priority=background")["tokens"]
+        finally:
+            stop.set()
+        for each in crowds:
+            each.result()
 
 
 def test_memory_pressure_shrinks_it_kind_by_kind(unstarted, start_wide):
