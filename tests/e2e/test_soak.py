@@ -14,6 +14,7 @@ from clips import CLIPS, read
 from harness import PATIENCE_SECONDS, ids, wait_until
 
 CLIENTS, PROMPTS = 64, 12
+SPARE_TENSOR_BYTES = 32 << 20
 CONFIG = 'snapshot_idle_seconds = 0\nsnapshot_quota = "32MiB"\nmax_kv_per_uid = "48MiB"'
 
 
@@ -91,7 +92,7 @@ class Soak:
         self.actions.append(other)
 
     def run(self, seed, seconds):
-        """Gives the megabytes of private memory besides KV, once all is quiet."""
+        """Gives the megabytes of private memory besides KV and spare tensors, once all is quiet."""
         end = time.monotonic() + seconds
 
         def client(number):
@@ -105,8 +106,11 @@ class Soak:
         with ThreadPoolExecutor(CLIENTS) as pool:
             done = sum(pool.map(client, range(CLIENTS)), Counter())
         wait_until(lambda: self.daemon.status()["active_requests"] == 0)
+        # These fill up to their limit whenever a larger batch of embeddings happens to come.
+        wait_until(lambda: self.daemon.status()["tensor_bytes"] <= SPARE_TENSOR_BYTES)
         status = self.daemon.status()
-        megabytes = (status["private_memory_bytes"] - status["kv_bytes"]) / 1e6
+        caches = status["kv_bytes"] + status["tensor_bytes"]
+        megabytes = (status["private_memory_bytes"] - caches) / 1e6
         print(done.total(), dict(done), f"{megabytes:.1f} MB", descriptors(self.daemon))
         return megabytes
 
