@@ -86,6 +86,7 @@ def test_a_stop_tells_a_client_that_is_still_running_and_removes_the_socket(
     assert not daemon.socket.exists()
 
 
+@pytest.mark.unsanitized  # TSan has a thread of its own that keeps waking.
 def test_an_idle_daemon_sleeps(daemon):
     daemon.stop()
     daemon.start(config="snapshot_idle_seconds = 0").generate(
