@@ -147,7 +147,8 @@ uint64_t KvBytesPerToken(const Graph& graph) {
   for (const KvState& state : FindKvState(graph)) {
     const Value& present = graph.values[state.present];
     if (!present.shape || present.shape->size() != 4) continue;
-    bytes += *StorageBytes(HeldAs(present.type), {(*present.shape)[1], (*present.shape)[3]});
+    const Shape token = {(*present.shape)[1], (*present.shape)[3]};
+    bytes += StorageBytes(HeldAs(present.type), token).value_or(0);
   }
   return bytes;
 }

@@ -3,15 +3,18 @@
 #include <algorithm>
 
 #include "converter/source_program.h"
+#include "engine/base/memory.h"
 #include "engine/ops/onnx/op_tables.h"
 
 namespace hearth {
 namespace {
 
-Result<Tensor> Zeros(ElementType type, const Shape& shape, const TensorMemory& memory) {
-  HEARTH_ASSIGN(Tensor zeros, memory.Allocate(type, shape));
-  std::fill_n(zeros.data(), zeros.bytes(), std::byte{});
-  return zeros;
+// Never written, so that a shape which a file merely claims takes no memory.
+Result<Tensor> Zeros(ElementType type, const Shape& shape) {
+  const uint64_t bytes = *StorageBytes(HeldAs(type), shape);
+  HEARTH_ASSIGN(Buffer pages, Buffer::Allocate(std::max<uint64_t>(bytes, 1)));
+  const auto owner = std::make_shared<const Buffer>(std::move(pages));
+  return Tensor(type, shape, owner->data(), owner);
 }
 
 }  // namespace
@@ -38,6 +41,9 @@ Lifted<Prober> Prober::Create(const Graph& graph, const DecoderInputs& inputs,
 Result<Tensor> Prober::Source(ValueId id, Need need, ProbeStep step) {
   const Value& value = graph_.values[id];
   if (value.is_input) return inputs_.Feed(graph_, id, step, context_.memory);
+  // Such a constant has no shape either.
+  if (value.constant && value.constant->absence && BitsOf(value.type) == 0)
+    return Failure(*value.constant->absence);
   if (need == Need::kShape) {
     return value.matrix ? AsPackedTensor(*value.matrix, false, context_)
                         : Tensor::Hollow(value.type, value.constant->shape);
@@ -48,9 +54,8 @@ Result<Tensor> Prober::Source(ValueId id, Need need, ProbeStep step) {
     HEARTH_ASSIGN(known, AsPackedTensor(*value.matrix, true, context_));
   } else {
     // A check goes on without the weights.
-    HEARTH_ASSIGN(known, value.constant->absence
-                             ? Zeros(value.type, value.constant->shape, context_.memory)
-                             : value.constant->ToTensor(context_.memory));
+    HEARTH_ASSIGN(known, value.constant->absence ? Zeros(value.type, value.constant->shape)
+                                                 : value.constant->ToTensor(context_.memory));
     known = known.WithType(value.type);
   }
   return known;

@@ -89,6 +89,7 @@ uint64_t TensorMemory::PhysicalBytes() {
 }
 
 Result<Tensor> TensorMemory::Allocate(ElementType type, Shape shape) const {
+  if (BitsOf(type) == 0) return Fail(ErrorCode::kUnsupported, "{} is not implemented", Name(type));
   HEARTH_TRY(CheckShape(shape));
   const size_t bytes = *StorageBytes(HeldAs(type), shape);
   if (bytes < kPageBytes) {

@@ -131,3 +131,13 @@ def test_what_would_be_wrong_on_rows_stays_generic(op, nodes, weights, reason, h
     _, report = lift(hearth, insert_after(exported("llama"), op, nodes, **weights))
     assert report["path"] == "generic"
     assert reason in report["problems"][0]["reason"]
+
+
+@pytest.mark.parametrize("kind", [TensorProto.UNDEFINED, TensorProto.FLOAT8E4M3FN])
+def test_a_weight_of_an_unknown_type_is_the_only_cause_given(hearth, kind):
+    source = decoder()
+    [*_, norm] = (tensor for tensor in source.graph.initializer if tensor.dims == [64])
+    norm.data_type = kind
+    reasons = [problem["reason"] for problem in hearth.report(source, status=1)["problems"]]
+    assert reasons
+    assert all("[64] is not a tensor that Hearth takes" in reason for reason in reasons)
