@@ -126,11 +126,10 @@ class Conversion {
     std::optional<KnownAnswers>& known = planned_.plan.description().known_answers;
     if (!written_ || !known) return {};
     HEARTH_ASSIGN(const auto model, Model::Load(written_->DescriptorPath(), &operators_));
-    constexpr uint64_t kMostTensorBytes = 512 << 20;
     // Counted and not timed, so that a slow machine writes the same package.
     constexpr double kElementsToJudgePace = 1 << 29, kMostElements = 16 * kElementsToJudgePace;
     OpContext context = Fastest();
-    context.memory = TensorMemory(kMostTensorBytes);
+    context.memory = TensorMemory(options_.answer_tensor_bytes);
     PagePool pages;
     AnswerRun run(model, pages);
     const Result<const TensorProgram*> graph = model->FindGraph(known->graph);

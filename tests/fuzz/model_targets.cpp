@@ -40,7 +40,10 @@ void Package(std::string_view data) {
 
 void Onnx(std::string_view data) {
   const Path package = "converted.hearth";
-  if (!Convert({.source = WriteInput("model.onnx", data), .output = package}).ok()) return;
+  const ConvertOptions options{.source = WriteInput("model.onnx", data),
+                               .output = package,
+                               .answer_tensor_bytes = kMemoryBytes};
+  if (!Convert(options).ok()) return;
   const auto model = Model::Load(package);
   Require(model.has_value(), model ? "" : model.error().message);
 }
