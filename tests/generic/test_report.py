@@ -120,16 +120,17 @@ def test_a_fused_decoder_verifies(options, quant, hearth):
 
 
 def test_a_mismatch_names_the_first_node_that_diverges(hearth):
-    # The product cancels, so that nothing of it is left but the error of quantizing.
+    # The products cancel but for a part that is far below the error of quantizing, and far above
+    # float32's rounding, which depends on the CPU.
     w = floats(64, 32)
     nodes = [
         node("Relu", "x", "a"),
         node("MatMul", "a w", "b"),
-        node("Einsum", "a w", "c", equation="ij,jk->ik"),
+        node("Einsum", "a near", "c", equation="ij,jk->ik"),
         node("Sub", "b c", "d", name="culprit"),
         node("Add", "d little"),
     ]
-    source = model(nodes, X, {"w": w, "little": np.float32(0.01)})
+    source = model(nodes, X, {"w": w, "near": w * np.float32(1.0001), "little": np.float32(0.01)})
     package = hearth.folder / "model.hearth"
     package.write_text("old")
     report = hearth.report(source, "-o", package, "--verify", "--quant", "q8", status=1)
