@@ -1,5 +1,6 @@
 #include "converter/onnx/safetensors.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -27,17 +28,28 @@ ElementType ParseType(std::string_view name) {
   return ElementType::kUndefined;
 }
 
+// The library would cast any number to an integer, a fraction or 1e40 too.
+bool AreSizes(const nlohmann::json& list) {
+  return list.is_array() && std::all_of(list.begin(), list.end(), [](const nlohmann::json& size) {
+           return size.is_number_unsigned() && size.get<uint64_t>() <= INT64_MAX;
+         });
+}
+
 Result<Constant> ParseTensor(const std::string& name, const nlohmann::json& entry, Bytes data) {
+  const auto wrong = [&](std::string_view cause) {
+    return Fail(ErrorCode::kBadFile, "tensor {} is described wrongly: {}", name, cause);
+  };
+  const nlohmann::json& type = Field(entry, "dtype");
+  const nlohmann::json& shape = Field(entry, "shape");
+  const nlohmann::json& range = Field(entry, "data_offsets");
+  if (!type.is_string()) return wrong("its dtype is not a string");
+  if (!AreSizes(shape)) return wrong("its shape is not a list of whole numbers below 2^63");
+  if (!AreSizes(range) || range.size() != 2)
+    return wrong("its data_offsets are not two whole numbers below 2^63");
   Constant tensor{.name = name};
-  std::array<uint64_t, 2> range{};
-  try {
-    tensor.type = ParseType(entry.at("dtype").get<std::string>());
-    entry.at("shape").get_to(tensor.shape);
-    entry.at("data_offsets").get_to(range);
-  } catch (const nlohmann::json::exception& error) {
-    return Fail(ErrorCode::kBadFile, "tensor {} is described wrongly: {}", name, error.what());
-  }
-  const auto [begin, end] = range;
+  tensor.type = ParseType(type.get<std::string>());
+  shape.get_to(tensor.shape);
+  const auto [begin, end] = range.get<std::pair<uint64_t, uint64_t>>();
   if (begin > end || (tensor.type != ElementType::kUndefined &&
                       StorageBytes(tensor.type, tensor.shape) != end - begin)) {
     return Fail(ErrorCode::kBadFile, "the size of tensor {} does not fit its shape", name);

@@ -32,12 +32,16 @@ Status ReadVocabulary(const TokenizerJson& model, BpeSpec& bpe) {
 
 Status ReadWordPiece(const TokenizerJson& model, BpeSpec& bpe) {
   bpe.piece_prefix = model.at("continuing_subword_prefix").get<std::string>();
-  const auto longest = model.at("max_input_chars_per_word").get<uint64_t>();
-  if (longest > kMaxWordPieceLength) {
-    return Fail(ErrorCode::kUnsupported, "max_input_chars_per_word is {}; the limit is {}", longest,
-                kMaxWordPieceLength);
+  const TokenizerJson& longest = model.at("max_input_chars_per_word");
+  if (!longest.is_number_unsigned()) {
+    return Fail(ErrorCode::kBadFile, "max_input_chars_per_word is {:.40}, not a whole number",
+                longest.dump());
   }
-  bpe.longest_word = longest;
+  if (longest.get<uint64_t>() > kMaxWordPieceLength) {
+    return Fail(ErrorCode::kUnsupported, "max_input_chars_per_word is {}; the limit is {}",
+                longest.dump(), kMaxWordPieceLength);
+  }
+  longest.get_to(bpe.longest_word);
   return ReadVocabulary(model, bpe);
 }
 

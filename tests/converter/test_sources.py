@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -12,7 +13,8 @@ import onnx
 import pytest
 from decoders import decoder
 from onnx import helper, numpy_helper
-from safetensors.numpy import save_file
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
 
 TINY = Path(__file__).parents[1] / "data/qwen3-genai-fp32"
 EXTERNAL = {"save_as_external_data": True, "location": "model.data", "size_threshold": 0}
@@ -143,6 +145,25 @@ def test_bad_safetensors_are_named(save, refusal, tmp_path):
     assert "not a safetensors file" in refusal(source, "--weights", source)
     save_file({"other": np.zeros(1)}, path)
     assert "no tensor in" in refusal(save(decoder()), "--weights", path)
+
+
+@pytest.mark.parametrize(
+    "field, value",
+    [
+        *(("shape", shape) for shape in ([2.5], [1e37], [-2], [2**63], 2, None)),
+        *(("data_offsets", ends) for ends in ([0, 8.5], [0, 1e37], [0], [0, 8, 8])),
+        ("dtype", 1),
+    ],
+)
+def test_a_wrong_field_of_a_safetensors_header_is_named(save, refusal, tmp_path, field, value):
+    entry = {"dtype": "F32", "shape": [2], "data_offsets": [0, 8], field: value}
+    header = json.dumps({"a": entry}).encode()
+    path = tmp_path / "w.safetensors"
+    path.write_bytes(struct.pack("<Q", len(header)) + header + bytes(8))
+    with pytest.raises(SafetensorError):
+        load_file(path)
+    message = refusal(save(decoder()), "--weights", path)
+    assert f"tensor a is described wrongly: its {field}" in message
 
 
 @pytest.mark.parametrize("quant", ["f32", "q8"])

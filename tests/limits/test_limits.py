@@ -318,3 +318,5 @@ def test_a_models_file(check, tmp_path, name):
         return check(folder)
 
     assert_edge(attempt, limit, cause)
+    if name == "word":
+        assert all("not a whole number" in attempt(size) for size in (1e37, 2.5, -1))
