@@ -47,6 +47,15 @@ Result<uint64_t> ExternalNumber(const onnx::TensorProto& tensor, std::string_vie
   return Fail(ErrorCode::kBadFile, "its {} is \"{}\", not a number", key, text);
 }
 
+// Tools that strip a graph of its weights either mark them external or just empty them.
+bool IsOutsideGraph(const onnx::TensorProto& tensor, const Constant& wanted) {
+  const bool empty = tensor.raw_data().empty() && tensor.float_data().empty() &&
+                     tensor.double_data().empty() && tensor.int32_data().empty() &&
+                     tensor.int64_data().empty() && tensor.uint64_data().empty();
+  return tensor.data_location() == onnx::TensorProto::EXTERNAL ||
+         (empty && *StorageBytes(wanted.type, wanted.shape) > 0);
+}
+
 Result<Constant> LoadEmbedded(const onnx::TensorProto& tensor, Constant wanted) {
   const std::string* data = &tensor.raw_data();
   if (!tensor.has_raw_data()) {
@@ -57,8 +66,6 @@ Result<Constant> LoadEmbedded(const onnx::TensorProto& tensor, Constant wanted) 
   wanted.bytes = std::as_bytes(std::span(*data));
   const uint64_t needed = *StorageBytes(wanted.type, wanted.shape);
   if (data->size() == needed) return wanted;
-  if (data->empty())
-    return Fail(ErrorCode::kNotFound, "the graph holds no data for it; give --weights");
   return Fail(ErrorCode::kBadFile, "it has {} bytes, but {} {} needs {}", data->size(),
               Name(wanted.type), Describe(wanted.shape), needed);
 }
@@ -143,7 +150,7 @@ std::optional<Path> WeightSource::FindInFolders(std::string_view location) const
 
 Result<Constant> WeightSource::Find(const onnx::TensorProto& tensor, Constant wanted,
                                     bool initializer) {
-  const bool external = tensor.data_location() == onnx::TensorProto::EXTERNAL;
+  const bool external = IsOutsideGraph(tensor, wanted);
   if (initializer) {
     if (const auto name = TensorFor(wanted.name)) return Bind(wanted, *name);
     // The files hold floats, which would round a large integer.

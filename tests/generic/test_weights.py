@@ -33,6 +33,13 @@ def weightless(location=lambda name: f"#{name}", **fields):
     return source
 
 
+def emptied():
+    source = model(NODES, X, WEIGHTS)
+    for tensor in source.graph.initializer:
+        tensor.ClearField("raw_data")
+    return source
+
+
 @pytest.fixture
 def same(hearth):
     expected = hearth.assert_matches_onnxruntime(model(NODES, X, WEIGHTS), X).read_bytes()
@@ -89,8 +96,11 @@ def test_bindings_rename_and_transpose(hearth, same):
     assert "--bind names nothing" in reasons(hearth, *flags, "nothing=gate")[0]
 
 
-def test_nntrainers_bins(hearth, same):
-    path = hearth.save(weightless(lambda name: name.strip("/")))
+@pytest.mark.parametrize(
+    "source", [weightless(lambda name: name.strip("/")), emptied()], ids=["external", "emptied"]
+)
+def test_nntrainers_bins(hearth, same, source):
+    path = hearth.save(source)
     bins = path.parent / "bins"
     bins.mkdir()
     for file, weight in zip(
