@@ -1,6 +1,7 @@
 // From an imported graph to one that a package can hold, on the fused path if it can be lifted.
 #pragma once
 
+#include "converter/embedding_options.h"
 #include "converter/generic_decoder.h"
 #include "converter/graph/graph.h"
 #include "converter/lift/lift.h"
@@ -17,6 +18,7 @@ struct CompileOptions {
   Quantization quantization;
   bool needs_weights;
   ModelConfig config;
+  EmbeddingOptions embedding;
 };
 
 struct Compiled {

@@ -91,9 +91,12 @@ class Conversion {
 
   Status Plan() {
     // A broken configuration matters only if the graph turns out to be a decoder.
-    const CompileOptions options{operators_, context_, options_.quantization,
+    const CompileOptions options{operators_,
+                                 context_,
+                                 options_.quantization,
                                  options_.output.has_value(),
-                                 ReadModelConfig(files_.folders).value_or(ModelConfig())};
+                                 ReadModelConfig(files_.folders).value_or(ModelConfig()),
+                                 options_.embedding};
     HEARTH_ASSIGN(planned_, PlanGraphs(std::move(sources_), files_.folders, options, report_));
     if (!options_.verify) planned_.references.clear();
     if (report_.ok()) report_.package_bytes = PackageBytes(planned_.plan.description());

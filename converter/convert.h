@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "converter/embedding_options.h"
 #include "converter/onnx/weight_source.h"
 #include "converter/quantize/formats.h"
 #include "converter/report.h"
@@ -25,6 +26,7 @@ struct ConvertOptions {
   std::optional<Path> output;  // Without one, the model is only checked, and needs no weights.
   WeightOptions weights;
   Quantization quantization = Quantization::kAuto;
+  EmbeddingOptions embedding;
   std::map<std::string, Shape> input_shapes;  // kOpenDimension leaves one as it is.
   std::vector<Path> operator_libraries;
   std::optional<VerifyOptions> verify;
