@@ -31,7 +31,7 @@ std::vector<float> Pool(Pooling pooling, const float* rows, size_t count, size_t
 }  // namespace
 
 Result<Embedder> Embedder::Start(std::shared_ptr<const Model> model,
-                                 std::span<const std::string_view> texts) {
+                                 std::span<const std::string_view> texts, bool may_cut) {
   const EmbeddingInfo* info = model->embedding();
   if (info == nullptr) return Fail(ErrorCode::kUnsupported, "the package holds no embedding model");
   HEARTH_REQUIRE(texts.size() <= kMaxEmbeddedTexts, "there are {} texts; the limit is {}",
@@ -48,12 +48,17 @@ Result<Embedder> Embedder::Start(std::shared_ptr<const Model> model,
     text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpace)));
     Result<std::vector<TokenId>> all = tokenizer.Encode(MarkedText(text, /*marked=*/true));
     if (!all) return InContext(fmt::format("text {}", index + 1), all.error());
+    if (!may_cut && all->size() > room) {
+      return Fail(ErrorCode::kContextOverflow, "text {} has {} tokens, but the model's limit is {}",
+                  index + 1, all->size() + around.size(), room + around.size());
+    }
     std::vector<TokenId> tokens(all->data(), all->data() + std::min(room, all->size()));
-    embedder.dropped_tokens_ += static_cast<int>(all->size() - tokens.size());
+    const int dropped = static_cast<int>(all->size() - tokens.size());
+    embedder.dropped_tokens_ += dropped;
     tokenizer.AddSequenceTokens(tokens);
     HEARTH_REQUIRE(!tokens.empty(), "text {} is empty", index + 1);
     embedder.tokens_ += static_cast<int>(tokens.size());
-    embedder.waiting_.push_back({index, std::move(tokens)});
+    embedder.waiting_.push_back({index, std::move(tokens), dropped});
   }
   std::ranges::stable_sort(embedder.waiting_, {},
                            [](const Text& text) { return text.tokens.size(); });
@@ -95,7 +100,7 @@ Status Embedder::FinishBatch(const Tensor& output) {
                      output.size() == std::ssize(batch) * rows * info.width,
                  "the graph gave {}", Describe(output));
   const float* next = output.data<float>();
-  for (const auto& [index, tokens] : batch) {
+  for (const auto& [index, tokens, dropped] : batch) {
     std::vector<float> values = Pool(info.pooling, next, tokens.size(), info.width);
     next += rows * info.width;
     const double norm =
@@ -104,7 +109,7 @@ Status Embedder::FinishBatch(const Tensor& output) {
     if (info.normalizes && norm > 0) {
       for (float& value : values) value = static_cast<float>(value / norm);
     }
-    finished_.push_back({index, std::move(values)});
+    finished_.push_back({index, std::move(values), dropped});
   }
   waiting_.resize(waiting_.size() - batch.size());
   return {};

@@ -2,7 +2,7 @@
 //
 //   HEARTH_ASSIGN(Embedder embedder, Embedder::Start(model, texts));
 //   while (!embedder.done()) HEARTH_TRY(embedder.Step(context));
-//   for (const auto& [index, values] : embedder.Take()) ...
+//   for (const Embedding& embedding : embedder.Take()) ...
 #pragma once
 
 #include <memory>
@@ -20,13 +20,14 @@ inline constexpr size_t kMaxEmbeddedTexts = 2048;
 struct Embedding {
   size_t index;
   std::vector<float> values;
+  int dropped_tokens = 0;  // Cut from this text.
 };
 
 class Embedder {
  public:
-  // A text that is too long loses its end.
+  // A text that is too long is cut, or without `may_cut` fails with kContextOverflow.
   static Result<Embedder> Start(std::shared_ptr<const Model> model,
-                                std::span<const std::string_view> texts);
+                                std::span<const std::string_view> texts, bool may_cut = true);
 
   bool done() const { return waiting_.empty(); }
   Status Step(const OpContext& context);
@@ -43,6 +44,7 @@ class Embedder {
   struct Text {
     size_t index;
     std::vector<TokenId> tokens;
+    int dropped_tokens;
   };
 
   std::span<const Text> Batch() const;
