@@ -7,6 +7,8 @@
 
 namespace hearth {
 
+class TensorCheck;
+
 // A weight matrix, with a row for each output or token, in either of the kernels' layouts. Float
 // panels lie as [panel][column][row of the panel], and the last is padded with zeros.
 struct Weights {
@@ -14,6 +16,7 @@ struct Weights {
   int columns = 0;
   const float* floats = nullptr;
   std::optional<QuantizedMatrix> quantized;
+  const TensorCheck* check = nullptr;  // Set if it lies in a package, which may be damaged.
 
   size_t FloatIndex(int row, int column) const {
     return (static_cast<size_t>(row / kPanelRows) * columns + column) * kPanelRows +
