@@ -10,6 +10,10 @@ namespace hearth {
 struct EmbeddingOptions {
   std::optional<Pooling> pooling;
   std::optional<int> max_tokens;
+  std::optional<bool> normalizes;
+  bool graph_only = false;  // The package is to run on tensors, and not to embed text.
+
+  bool asks_to_embed() const { return pooling || max_tokens || normalizes; }
 };
 
 }  // namespace hearth

@@ -134,6 +134,40 @@ Result<GraphInfo> DecodeGraph(const schema::Graph& stored, int tensors, Copier& 
   return graph;
 }
 
+LogitRules DecodeRules(const schema::LogitRules& stored, Copier& copy) {
+  LogitRules rules{.begin_suppress_tokens = copy.List(stored.begin_suppress_tokens()),
+                   .forced_bos_tokens = copy.List(stored.forced_bos_tokens()),
+                   .forced_eos_tokens = copy.List(stored.forced_eos_tokens()),
+                   .no_repeat_ngram_size = stored.no_repeat_ngram_size(),
+                   .encoder_no_repeat_ngram_size = stored.encoder_no_repeat_ngram_size(),
+                   .encoder_repetition_penalty = stored.encoder_repetition_penalty(),
+                   .min_length = stored.min_length(),
+                   .min_new_tokens = stored.min_new_tokens(),
+                   .decay_start = stored.decay_start(),
+                   .decay_factor = stored.decay_factor()};
+  for (const auto* bias : *stored.sequence_bias()) {
+    rules.sequence_bias.push_back({copy.List(bias->tokens()), bias->bias()});
+  }
+  return rules;
+}
+
+// Their ranges are checked with each request's options.
+GenerationDefaults DecodeDefaults(const schema::Generation& stored, Copier& copy) {
+  GenerationDefaults defaults{
+      .sampling = {stored.temperature(), stored.top_k(), stored.top_p(), stored.min_p(),
+                   stored.repetition_penalty(), stored.top_h(), stored.typical_p(),
+                   stored.epsilon_cutoff(), stored.eta_cutoff()},
+      .end_tokens = copy.List(stored.end_tokens()),
+      .max_new_tokens = stored.max_new_tokens(),
+      .max_length = stored.max_length()};
+  if (stored.rules() != nullptr) defaults.rules = DecodeRules(*stored.rules(), copy);
+  if (stored.stop_strings() != nullptr) {
+    for (const auto* stop : *stored.stop_strings())
+      defaults.stop_strings.push_back(copy.Text(stop));
+  }
+  return defaults;
+}
+
 Result<GenerationInfo> DecodeGeneration(const schema::Generation& stored, Copier& copy) {
   HEARTH_TRY(CheckKnown(stored.kv_type(), "KV type"));
   if (stored.context_length() < 1 || stored.context_length() > kMaxContextLength) {
@@ -144,13 +178,8 @@ Result<GenerationInfo> DecodeGeneration(const schema::Generation& stored, Copier
     const schema::State& state = *stored.states()->Get(index);
     states.push_back({copy.List(state.shape()), state.axis()});
   }
-  return GenerationInfo{stored.context_length(),
-                        static_cast<KvType>(stored.kv_type()),
-                        {{stored.temperature(), stored.top_k(), stored.top_p(), stored.min_p(),
-                          stored.repetition_penalty()},
-                         {stored.end_tokens()->begin(), stored.end_tokens()->end()}},
-                        stored.vocabulary_size(),
-                        std::move(states)};
+  return GenerationInfo{stored.context_length(), static_cast<KvType>(stored.kv_type()),
+                        DecodeDefaults(stored, copy), stored.vocabulary_size(), std::move(states)};
 }
 
 SpeechInfo DecodeSpeech(const schema::Speech& stored, Copier& copy) {
@@ -163,20 +192,33 @@ SpeechInfo DecodeSpeech(const schema::Speech& stored, Copier& copy) {
       .tokens = {stored.end(), stored.start(), stored.translate(), stored.transcribe(),
                  stored.previous(), stored.no_speech(), stored.no_timestamps()},
       .suppressed = copy.List(stored.suppressed()),
-      .suppressed_at_start = copy.List(stored.suppressed_at_start())};
+      .suppressed_at_start = copy.List(stored.suppressed_at_start()),
+      .language = copy.Text(stored.language()),
+      .translates = stored.translates(),
+      .latest_first_timestamp = std::clamp(stored.latest_first_timestamp(), 0, kWindowStates)};
   for (const auto* language : *stored.languages()) {
     speech.languages.push_back({copy.Text(language->code()), language->token()});
   }
   return speech;
 }
 
-Result<EmbeddingInfo> DecodeEmbedding(const schema::Embedding& stored) {
+Result<EmbeddingInfo> DecodeEmbedding(const schema::Embedding& stored, Copier& copy) {
   HEARTH_TRY(CheckKnown(stored.pooling(), "pooling"));
-  if (stored.width() < 1 || stored.max_tokens() < 1 || stored.output() < 0) {
+  if (stored.width() < 1 || stored.max_tokens() < 1 || stored.output() < 0 ||
+      stored.cut_width() < 0 || std::max(stored.width(), stored.cut_width()) > kMaxDimension) {
     return Damaged("its embedding has no size");
   }
-  return EmbeddingInfo{stored.output(), stored.width(), static_cast<Pooling>(stored.pooling()),
-                       stored.normalizes(), stored.max_tokens()};
+  return EmbeddingInfo{stored.output(),
+                       stored.width(),
+                       static_cast<Pooling>(stored.pooling()),
+                       stored.normalizes(),
+                       stored.max_tokens(),
+                       stored.cut_width(),
+                       copy.Text(stored.prompt()),
+                       stored.pools_prompt(),
+                       stored.cuts_start(),
+                       stored.strips_space(),
+                       stored.runs_alone()};
 }
 
 Result<KnownAnswers> DecodeAnswers(const schema::KnownAnswers& stored, Copier& copy) {
@@ -215,7 +257,7 @@ Result<PackageDescription> DecodeMetadata(Bytes metadata, uint64_t weights_bytes
   }
   if (stored.speech() != nullptr) description.speech = DecodeSpeech(*stored.speech(), copy);
   if (stored.embedding() != nullptr) {
-    HEARTH_ASSIGN(description.embedding, DecodeEmbedding(*stored.embedding()));
+    HEARTH_ASSIGN(description.embedding, DecodeEmbedding(*stored.embedding(), copy));
   }
   if (stored.known_answers() != nullptr) {
     HEARTH_ASSIGN(description.known_answers, DecodeAnswers(*stored.known_answers(), copy));

@@ -117,14 +117,20 @@ struct GenerationInfo {
   std::vector<StateInfo> states;
 };
 
-enum class Pooling : uint8_t { kMean, kFirst, kLast, kMax, kInGraph };
+enum class Pooling : uint8_t { kMean, kFirst, kLast, kMax, kInGraph, kMeanSqrt, kWeightedMean };
 
 struct EmbeddingInfo {
   int output = 0;  // Which of the graph's.
-  int width = 0;
+  int width = 0;   // Of a text's vector.
   Pooling pooling = Pooling::kMean;
   bool normalizes = false;
   int max_tokens = 0;
+  int cut_width = 0;  // The graph gives so many more elements, which are dropped after normalizing.
+  std::string prompt;  // Goes before every text.
+  bool pools_prompt = true;
+  bool cuts_start = false;  // Of a text that is too long, instead of its end.
+  bool strips_space = true;
+  bool runs_alone = false;  // Padding or another text in the batch would change a text's vector.
 };
 
 inline constexpr int kKnownAnswers = 256;

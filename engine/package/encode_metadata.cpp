@@ -80,14 +80,37 @@ auto EncodeState(Builder& builder, const StateInfo& state) {
   return schema::CreateState(builder, shape, state.axis);
 }
 
+auto EncodeBias(Builder& builder, const SequenceBias& bias) {
+  const auto tokens = builder.CreateVector(bias.tokens);
+  return schema::CreateSequenceBias(builder, tokens, bias.bias);
+}
+
+flatbuffers::Offset<schema::LogitRules> EncodeRules(Builder& builder, const LogitRules& rules) {
+  if (rules == LogitRules()) return 0;
+  const auto biases = EncodeAll(builder, rules.sequence_bias, EncodeBias);
+  const auto suppressed = builder.CreateVector(rules.begin_suppress_tokens);
+  const auto first = builder.CreateVector(rules.forced_bos_tokens);
+  const auto last = builder.CreateVector(rules.forced_eos_tokens);
+  return schema::CreateLogitRules(builder, biases, suppressed, first, last,
+                                  rules.no_repeat_ngram_size, rules.encoder_no_repeat_ngram_size,
+                                  rules.encoder_repetition_penalty, rules.min_length,
+                                  rules.min_new_tokens, rules.decay_start, rules.decay_factor);
+}
+
 auto EncodeGeneration(Builder& builder, const GenerationInfo& generation) {
-  const auto end_tokens = builder.CreateVector(generation.defaults.end_tokens);
+  const GenerationDefaults& defaults = generation.defaults;
+  const auto end_tokens = builder.CreateVector(defaults.end_tokens);
   const auto states = EncodeAll(builder, generation.states, EncodeState);
-  const SamplingOptions& sampling = generation.defaults.sampling;
+  const auto rules = EncodeRules(builder, defaults.rules);
+  const auto stops =
+      defaults.stop_strings.empty() ? 0 : EncodeAll(builder, defaults.stop_strings, EncodeName);
+  const SamplingOptions& sampling = defaults.sampling;
   return schema::CreateGeneration(
       builder, generation.context_length, static_cast<schema::KvType>(generation.kv_type),
       end_tokens, sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p,
-      sampling.repetition_penalty, generation.vocabulary_size, states);
+      sampling.repetition_penalty, generation.vocabulary_size, states, sampling.top_h,
+      sampling.typical_p, sampling.epsilon_cutoff, sampling.eta_cutoff, rules, stops,
+      defaults.max_new_tokens, defaults.max_length);
 }
 
 auto EncodeLanguage(Builder& builder, const Language& language) {
@@ -99,17 +122,21 @@ auto EncodeSpeech(Builder& builder, const SpeechInfo& speech) {
   const auto languages = EncodeAll(builder, speech.languages, EncodeLanguage);
   const auto suppressed = builder.CreateVector(speech.suppressed);
   const auto suppressed_at_start = builder.CreateVector(speech.suppressed_at_start);
+  const auto language = speech.language.empty() ? 0 : EncodeName(builder, speech.language);
   const SpeechTokens& ids = speech.tokens;
   return schema::CreateSpeech(builder, speech.mel_bins, speech.state_width, speech.encoder,
                               speech.first, speech.step, ids.end, ids.start, ids.translate,
                               ids.transcribe, ids.previous, ids.no_speech, ids.no_timestamps,
-                              languages, suppressed, suppressed_at_start);
+                              languages, suppressed, suppressed_at_start, language,
+                              speech.translates, speech.latest_first_timestamp);
 }
 
 auto EncodeEmbedding(Builder& builder, const EmbeddingInfo& embedding) {
-  return schema::CreateEmbedding(builder, embedding.output, embedding.width,
-                                 static_cast<schema::Pooling>(embedding.pooling),
-                                 embedding.normalizes, embedding.max_tokens);
+  const auto prompt = embedding.prompt.empty() ? 0 : EncodeName(builder, embedding.prompt);
+  return schema::CreateEmbedding(
+      builder, embedding.output, embedding.width, static_cast<schema::Pooling>(embedding.pooling),
+      embedding.normalizes, embedding.max_tokens, embedding.cut_width, prompt,
+      embedding.pools_prompt, embedding.cuts_start, embedding.strips_space, embedding.runs_alone);
 }
 
 auto EncodeSample(Builder& builder, const SampleRule& rule) {

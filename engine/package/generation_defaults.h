@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "engine/base/token.h"
@@ -12,12 +13,49 @@ struct SamplingOptions {
   float top_p = 1;
   float min_p = 0;
   float repetition_penalty = 1;
+  // Only a model's configuration sets the rest.
+  float top_h = 0;  // 0 is off.
+  float typical_p = 1;
+  float epsilon_cutoff = 0;
+  float eta_cutoff = 0;
+
+  bool operator==(const SamplingOptions&) const = default;
+};
+
+// Added to the logit of the last of `tokens` when the others have just come.
+struct SequenceBias {
+  std::vector<TokenId> tokens;
+  float bias = 0;  // Minus infinity bans the token.
+
+  bool operator==(const SequenceBias&) const = default;
+};
+
+// transformers' logits processors, under the names of its GenerationConfig.
+struct LogitRules {
+  std::vector<SequenceBias> sequence_bias;  // With bad_words_ids and suppress_tokens as bans.
+  std::vector<TokenId> begin_suppress_tokens;
+  std::vector<TokenId> forced_bos_tokens;  // One of them follows a prompt of one token.
+  std::vector<TokenId> forced_eos_tokens;  // One of them is the last token that there is room for.
+  int no_repeat_ngram_size = 0;
+  int encoder_no_repeat_ngram_size = 0;  // "Encoder" is the prompt, here and in the next.
+  float encoder_repetition_penalty = 1;
+  int min_length = 0;  // With the prompt.
+  int min_new_tokens = 0;
+  int decay_start = 0;  // This and the next: exponential_decay_length_penalty.
+  float decay_factor = 1;
+
+  bool operator==(const LogitRules&) const = default;
 };
 
 // What the model's own configuration files say about generating from it.
 struct GenerationDefaults {
   SamplingOptions sampling;
   std::vector<TokenId> end_tokens;  // Every one that any of the files names, sorted.
+  LogitRules rules;
+  std::vector<std::string> stop_strings;
+  // For a request that sets no limit of its own. 0 is none.
+  int max_new_tokens = 0;
+  int max_length = 0;  // With the prompt.
 };
 
 }  // namespace hearth

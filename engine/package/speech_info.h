@@ -40,6 +40,9 @@ struct SpeechInfo {
   std::vector<Language> languages;  // None in a model that knows only English.
   std::vector<TokenId> suppressed;
   std::vector<TokenId> suppressed_at_start;
+  std::string language;             // The code for a request that names none. Empty detects it.
+  bool translates = false;          // Even if a request does not ask for that.
+  int latest_first_timestamp = 50;  // In states.
 };
 
 }  // namespace hearth
