@@ -34,6 +34,20 @@ Result<SteeringOptions> SteeringOf(const ipc::Generate& request) {
   return steering;
 }
 
+Result<std::optional<int>> MaxTokensOf(const ipc::Generate& request,
+                                       const GenerationDefaults& defaults, int64_t prompt_tokens) {
+  if (request.has_max_tokens()) return request.max_tokens();
+  if (defaults.max_new_tokens > 0) return defaults.max_new_tokens;
+  if (defaults.max_length <= 0) return std::nullopt;
+  if (prompt_tokens < defaults.max_length)
+    return static_cast<int>(defaults.max_length - prompt_tokens);
+  return Fail(
+      ErrorCode::kContextOverflow,
+      "the prompt has {} tokens, and the model's generation configuration has a max_length of {}; "
+      "set max_tokens to go past that",
+      prompt_tokens, defaults.max_length);
+}
+
 // Only after the last special token, since the user's words may come just before that.
 std::string LastText(const Tokenizer& tokenizer, std::span<const TokenId> prompt) {
   constexpr size_t kLastTokens = 12;
@@ -67,6 +81,7 @@ Status ShapeReply(const Tokenizer& tokenizer, const ipc::Chat& chat, Prompt& pro
   prompt.tokens.insert(prompt.tokens.end(), call.lead.begin(), call.lead.end());
   generation.steering.grammar = std::move(call.grammar);
   generation.stop_strings.clear();
+  generation.model_stop_strings.clear();
   spec.form = {AnswerParser("", std::move(syntax)), std::move(call.lead_text)};
   return {};
 }
@@ -83,10 +98,11 @@ Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& re
   GenerationRequest& generation = spec.generation;
   generation.sampling = Override(info.defaults.sampling, request.sampling());
   generation.end_tokens = info.defaults.end_tokens;
+  generation.rules = info.defaults.rules;
+  generation.model_stop_strings = info.defaults.stop_strings;
   generation.speculate = request.speculate();
   // A random seed has 32 bits, so that it survives a JSON reader that holds numbers as doubles.
   generation.seed = request.has_seed() ? request.seed() : std::random_device()();
-  if (request.has_max_tokens()) generation.max_tokens = request.max_tokens();
   generation.stop_strings.assign(request.stop().begin(), request.stop().end());
   HEARTH_ASSIGN(generation.steering, SteeringOf(request));
   HEARTH_ASSIGN(Prompt prompt,
@@ -103,6 +119,7 @@ Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& re
     }
     spec.context_length = info.context_length;  // So that the refusal names that limit.
   }
+  HEARTH_ASSIGN(generation.max_tokens, MaxTokensOf(request, info.defaults, tokens));
   generation.prompt = std::move(prompt.tokens);
   spec.finish.set_dropped_turns(prompt.dropped_turns);
   spec.finish.set_dropped_tokens(prompt.dropped_tokens);

@@ -25,11 +25,13 @@ Status CheckRequest(const DecoderLimits& limits, const GenerationRequest& reques
     return Fail(ErrorCode::kInvalidArgument, "max_tokens is {}, but must be at least 0",
                 *request.max_tokens);
   }
-  if (!has_text && !request.stop_strings.empty()) {
+  if (!has_text && !(request.stop_strings.empty() && request.model_stop_strings.empty())) {
     return Fail(ErrorCode::kInvalidArgument, "stop strings need a model with a tokenizer");
   }
   HEARTH_TRY(request.steering.Check(limits.vocabulary_size, has_text));
   HEARTH_TRY(CheckStopStrings(request.stop_strings));
+  HEARTH_TRY(CheckStopStrings(request.model_stop_strings));
+  HEARTH_TRY(CheckLogitRules(request.rules, limits.vocabulary_size));
   return CheckSamplingOptions(request.sampling);
 }
 
@@ -52,23 +54,22 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
       sampling_(request.sampling),
       seed_(request.seed),
       end_tokens_(std::move(request.end_tokens)),
-      steering_(std::move(request.steering), tokenizer, end_tokens_),
+      forces_end_(!request.rules.forced_eos_tokens.empty()),
       prompt_tokens_(static_cast<int>(tokens_.size())),
+      final_length_(prompt_tokens_ + std::min(limits.context_length - prompt_tokens_,
+                                              request.max_tokens.value_or(limits.context_length))),
+      steering_(std::move(request.steering), tokenizer, end_tokens_,
+                LogitProcessor(std::move(request.rules), sampling_.repetition_penalty, end_tokens_,
+                               {prompt_tokens_, final_length_})),
       taken_tokens_(tokens_.size()) {
   Resume(Suspend());
-  const int room = limits.context_length - prompt_tokens_;
-  final_length_ = prompt_tokens_ + std::min(room, request.max_tokens.value_or(room));
-
-  if (sampling_.repetition_penalty != 1) {
-    is_seen_.resize(limits.vocabulary_size);
-    for (const TokenId token : tokens_) Remember(token);
-  }
   if (request.speculate) drafter_.emplace();
   if (tokenizer != nullptr) {
     // After a special token, such as the one that opens an answer, a new text begins. A grammar
     // sees every byte of a token, so the text must too.
     const bool continues_text =
         steering_.constrains() || !tokenizer->TokenBytes(tokens_.back()).empty();
+    std::ranges::move(request.model_stop_strings, std::back_inserter(request.stop_strings));
     stream_.emplace(*tokenizer, continues_text, std::move(request.stop_strings),
                     std::move(request.reasoning));
   }
@@ -112,11 +113,10 @@ void Generation::Advance(std::span<const TokenId> rows, std::span<float> logits,
   drafted_tokens_ += static_cast<int>(rows.size()) - 1;
   for (size_t row = 0; row < rows.size() && !done_; ++row) {
     const auto sample = [&](std::span<float> steered, bool again) {
-      return sampler.Sample(steered, sampling_, seen_,
-                            RandomDraw(again ? ~seed_ : seed_, tokens_.size()));
+      return sampler.Sample(steered, sampling_, RandomDraw(again ? ~seed_ : seed_, tokens_.size()));
     };
     const Result<TokenId> token =
-        steering_.Choose(logits.subspan(row * width, width), sampler.spare_row(), sample);
+        steering_.Choose(tokens_, logits.subspan(row * width, width), sampler.spare_row(), sample);
     if (!token) {
       Finish(Failure(token.error()));
       break;
@@ -132,20 +132,15 @@ void Generation::Advance(std::span<const TokenId> rows, std::span<float> logits,
 
 void Generation::Emit(TokenId token) {
   tokens_.push_back(token);
-  if (!is_seen_.empty()) Remember(token);
   if (drafter_) drafter_->Observe(tokens_);
-  if (std::ranges::count(end_tokens_, token) != 0 || (stream_ && stream_->Push(token, text_)) ||
-      steering_.must_end()) {
+  const bool is_end = std::ranges::count(end_tokens_, token) != 0;
+  // An end that is forced for lack of room is no sign that the answer is whole.
+  const bool is_cut = is_end && forces_end_ && std::ssize(tokens_) == final_length_;
+  if (!is_cut && (is_end || (stream_ && stream_->Push(token, text_)) || steering_.must_end())) {
     Finish(FinishReason::kStop);
   } else if (std::ssize(tokens_) == final_length_) {
     Finish(FinishReason::kLength);
   }
-}
-
-void Generation::Remember(TokenId token) {
-  if (is_seen_[token]) return;
-  is_seen_[token] = true;
-  seen_.push_back(token);
 }
 
 void Generation::Finish(Result<FinishReason> outcome) {

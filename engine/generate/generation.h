@@ -40,6 +40,9 @@ struct GenerationRequest {
   // Never changes the output, if the decoder gives a row the same bits in any batch.
   bool speculate = true;
   SteeringOptions steering;
+  // The model's own. Its stop strings have a limit apart from the request's.
+  LogitRules rules;
+  std::vector<std::string> model_stop_strings;
 };
 
 enum class FinishReason { kStop, kLength, kCancelled };
@@ -108,7 +111,6 @@ class Generation {
   // Samples from each row of `logits` for as long as the guesses in `rows` prove right.
   void Advance(std::span<const TokenId> rows, std::span<float> logits, Sampler& sampler);
   void Emit(TokenId token);
-  void Remember(TokenId token);
   void Finish(Result<FinishReason> outcome);
 
   std::vector<TokenId> tokens_;
@@ -116,15 +118,12 @@ class Generation {
   const SamplingOptions sampling_;
   const uint64_t seed_;
   const std::vector<TokenId> end_tokens_;
-  Steering steering_;
+  const bool forces_end_;
   const int prompt_tokens_;
+  const int final_length_;  // Of tokens_, at which the generation ends with kLength.
+  Steering steering_;
   int cached_tokens_ = 0;
   bool stepped_ = false;
-  int final_length_ = 0;  // Of tokens_, at which the generation ends with kLength.
-
-  // The distinct tokens so far; kept only under a repetition penalty.
-  std::vector<TokenId> seen_;
-  std::vector<bool> is_seen_;
 
   std::optional<Drafter> drafter_;
   std::vector<TokenId> draft_;

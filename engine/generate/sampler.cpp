@@ -18,14 +18,8 @@ uint64_t Mix(uint64_t x) {
   return x ^ x >> 31;
 }
 
-void Penalize(std::span<float> logits, std::span<const TokenId> seen, float penalty) {
-  constexpr float kLargest = std::numeric_limits<float>::max();
-  for (const TokenId id : seen) {
-    float& logit = logits[id];
-    // An extreme penalty must not overflow, and so pass for a fault of the model; nor hide one.
-    if (!std::isfinite(logit)) continue;
-    logit = std::clamp(logit < 0 ? logit * penalty : logit / penalty, -kLargest, kLargest);
-  }
+double EntropyTerm(double probability) {
+  return probability > 0 ? -probability * std::log(probability) : 0;
 }
 
 // The index at which the running sum of `weight(index)` passes `target`, which is left as the
@@ -58,6 +52,12 @@ Status CheckSamplingOptions(const SamplingOptions& options) {
   if (!std::isfinite(options.repetition_penalty) || options.repetition_penalty <= 0) {
     return refuse("repetition_penalty", options.repetition_penalty, "finite and above 0");
   }
+  for (const auto& [name, value] :
+       {std::pair("top_h", options.top_h), std::pair("typical_p", options.typical_p),
+        std::pair("epsilon_cutoff", options.epsilon_cutoff),
+        std::pair("eta_cutoff", options.eta_cutoff)}) {
+    if (!(value >= 0 && value <= 1)) return refuse(name, value, "0 to 1");
+  }
   return {};
 }
 
@@ -66,8 +66,7 @@ double RandomDraw(uint64_t seed, uint64_t position) {
 }
 
 Result<TokenId> Sampler::Sample(std::span<float> logits, const SamplingOptions& options,
-                                std::span<const TokenId> seen, double draw) {
-  Penalize(logits, seen, options.repetition_penalty);
+                                double draw) {
   blocks_.resize(CeilDiv(logits.size(), kLogitBlock));
   if (!FindBlockMaxima(logits, blocks_)) {
     return Fail(ErrorCode::kNumerical, "the model produced logits that are not finite");
@@ -80,20 +79,34 @@ Result<TokenId> Sampler::Sample(std::span<float> logits, const SamplingOptions& 
     return static_cast<TokenId>(id);
   }
 
+  int top_k = options.top_k;
+  if (options.top_h > 0) {
+    const int count = CountByEntropy(logits, top, options);
+    top_k = top_k == 0 ? count : std::min(top_k, count);
+  }
+  const bool cuts_later =
+      options.typical_p < 1 || options.epsilon_cutoff > 0 || options.eta_cutoff > 0;
   // The likeliest token has weight 1, so min-p is a floor on weights.
   double total = 0;
-  if (options.top_k > 0 && options.top_k < std::ssize(logits)) {
-    total = GatherTopK(logits, options.top_k, top, options.temperature);
+  if (top_k > 0 && top_k < std::ssize(logits)) {
+    total = GatherTopK(logits, top_k, top, options.temperature);
   } else {
     ToWeights(logits, top, options.temperature);
     total = SumBlocks(logits, blocks_);
-    if (options.top_p == 1 && options.min_p == 0) return DrawFromAll(logits, draw * total);
+    if (options.top_p == 1 && options.min_p == 0 && !cuts_later)
+      return DrawFromAll(logits, draw * total);
     // All the tokens below this weigh less together than top-p discards.
     const double outside_nucleus = (1 - options.top_p) * total / static_cast<double>(logits.size());
     Gather(logits, std::clamp(static_cast<float>(outside_nucleus), options.min_p, 1.F));
   }
-  std::erase_if(candidates_, [&](const Candidate& c) { return c.weight < options.min_p; });
+  std::erase_if(candidates_,
+                [&](const Candidate& c) { return c.weight < options.min_p || c.weight == 0; });
   if (options.top_p < 1) KeepNucleus(options.top_p * total);
+  if (options.typical_p < 1) KeepTypical(options.typical_p);
+  if (options.epsilon_cutoff > 0) CutOff(options.epsilon_cutoff);
+  if (const double eta = options.eta_cutoff; eta > 0) {
+    CutOff(std::min(eta, std::sqrt(eta) * std::exp(-Entropy())));
+  }
   return DrawCandidate(draw);
 }
 
@@ -152,10 +165,68 @@ void Sampler::KeepNucleus(double mass) {
   std::erase_if(candidates_, [last = *low](const Candidate& c) { return last < c; });
 }
 
-TokenId Sampler::DrawCandidate(double draw) const {
+// Top-h keeps the likeliest tokens while their terms of the entropy stay within its share of it.
+int Sampler::CountByEntropy(std::span<const float> logits, float top,
+                            const SamplingOptions& options) {
+  constexpr size_t kConsidered = 100;  // As in transformers.
+  GatherTopK(logits, std::min(kConsidered, logits.size()), top, options.temperature);
+  std::sort(candidates_.begin(), candidates_.end());
+  candidates_.resize(std::min(kConsidered, candidates_.size()));
+  const double total = TotalWeight(), most = options.top_h * Entropy();
+  double entropy = 0;
+  int count = 0;
+  for (const Candidate& candidate : candidates_) {
+    entropy += EntropyTerm(candidate.weight / total);
+    if (entropy > most) break;
+    ++count;
+  }
+  return std::max(count, 1);
+}
+
+// Keeps the fewest candidates that have this probability together, of those whose surprisal is
+// nearest to the entropy.
+void Sampler::KeepTypical(float mass) {
+  const double total = TotalWeight(), typical = std::log(total) - Entropy();
+  const auto distance = [&](const Candidate& c) {
+    return static_cast<float>(std::abs(std::log(double{c.weight}) - typical));
+  };
+  // The negated distance stands for the weight, so that the most typical sort first.
+  ranked_.clear();
+  for (size_t at = 0; at < candidates_.size(); ++at) {
+    ranked_.push_back({-distance(candidates_[at]), static_cast<TokenId>(at)});
+  }
+  std::sort(ranked_.begin(), ranked_.end());
+  size_t last = 0;
+  for (double kept = 0; last + 1 < ranked_.size(); ++last) {
+    kept += candidates_[ranked_[last].id].weight;
+    if (kept >= mass * total) break;
+  }
+  std::erase_if(candidates_,
+                [&](const Candidate& c) { return -distance(c) < ranked_[last].weight; });
+}
+
+// Drops the candidates below this probability, but never the likeliest.
+void Sampler::CutOff(double probability) {
+  const double likeliest = std::min_element(candidates_.begin(), candidates_.end())->weight;
+  const double floor = std::min(probability * TotalWeight(), likeliest);
+  std::erase_if(candidates_, [&](const Candidate& c) { return c.weight < floor; });
+}
+
+double Sampler::TotalWeight() const {
   double total = 0;
   for (const Candidate& candidate : candidates_) total += candidate.weight;
-  double target = draw * total;
+  return total;
+}
+
+double Sampler::Entropy() const {
+  const double total = TotalWeight();
+  double entropy = 0;
+  for (const Candidate& candidate : candidates_) entropy += EntropyTerm(candidate.weight / total);
+  return entropy;
+}
+
+TokenId Sampler::DrawCandidate(double draw) const {
+  double target = draw * TotalWeight();
   const auto weight = [&](size_t index) { return candidates_[index].weight; };
   return candidates_[WalkTo(target, 0, candidates_.size(), weight)].id;
 }

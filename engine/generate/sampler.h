@@ -1,8 +1,9 @@
-// Chooses a token from a row of logits, as transformers would: repetition penalty, temperature,
-// top-k, top-p, then min-p.
+// Chooses a token from a row of logits, as transformers would: temperature, top-h, top-k, top-p,
+// min-p, typical-p, then the epsilon and eta cutoffs. LogitProcessor applies the repetition
+// penalty.
 //
-// A sampler holds only working memory, so one serves every generation on a thread. It neither sorts
-// the vocabulary nor, once its buffers have grown, allocates.
+// A sampler holds only working memory, so one serves every generation on a thread. It sorts the
+// vocabulary only for typical-p and, once its buffers have grown, does not allocate.
 #pragma once
 
 #include <cstdint>
@@ -23,9 +24,8 @@ double RandomDraw(uint64_t seed, uint64_t position);
 
 class Sampler {
  public:
-  // `seen` has each token to penalize once. Overwrites `logits`. Fails if one is not finite.
-  Result<TokenId> Sample(std::span<float> logits, const SamplingOptions& options,
-                         std::span<const TokenId> seen, double draw);
+  // Overwrites `logits`. Fails if one is not finite.
+  Result<TokenId> Sample(std::span<float> logits, const SamplingOptions& options, double draw);
 
   // For whoever needs a row to outlast Sample.
   std::vector<float>& spare_row() { return spare_row_; }
@@ -45,6 +45,11 @@ class Sampler {
   void Gather(std::span<const float> values, float floor);
   double GatherTopK(std::span<const float> logits, size_t k, float top, float temperature);
   void KeepNucleus(double mass);
+  int CountByEntropy(std::span<const float> logits, float top, const SamplingOptions& options);
+  void KeepTypical(float mass);
+  void CutOff(double probability);
+  double TotalWeight() const;
+  double Entropy() const;
   TokenId DrawCandidate(double draw) const;
   TokenId DrawFromAll(std::span<const float> weights, double target) const;
 

@@ -13,9 +13,6 @@ namespace {
 constexpr float kMaxBias = 100;
 constexpr float kMaxPenalty = 2;
 
-// Finite, as the sampler needs.
-constexpr float kForbidden = -1e30f;
-
 }  // namespace
 
 Status SteeringOptions::Check(int vocabulary_size, bool has_text) const {
@@ -40,8 +37,10 @@ Status SteeringOptions::Check(int vocabulary_size, bool has_text) const {
 }
 
 Steering::Steering(SteeringOptions options, const Tokenizer* tokenizer,
-                   std::vector<TokenId> end_tokens)
-    : options_(std::move(options)), end_tokens_(std::move(end_tokens)) {
+                   std::vector<TokenId> end_tokens, LogitProcessor processor)
+    : options_(std::move(options)),
+      end_tokens_(std::move(end_tokens)),
+      processor_(std::move(processor)) {
   if (options_.grammar) matcher_.emplace(options_.grammar, *tokenizer);
 }
 
@@ -53,6 +52,15 @@ std::span<float> Steering::Biased(std::span<const float> logits, std::vector<flo
         options_.presence_penalty + options_.frequency_penalty * static_cast<float>(count);
   }
   return spare;
+}
+
+std::span<float> Steering::Processed(std::span<const TokenId> tokens, std::span<float> logits) {
+  processor_.Apply(tokens, logits);
+  // A token is not forced where it would break the grammar.
+  const std::span<const TokenId> forced = processor_.Forced(static_cast<int>(tokens.size()));
+  if (std::ranges::any_of(forced, [&](TokenId token) { return Allows(token); }))
+    ForceTokens(forced, logits);
+  return logits;
 }
 
 bool Steering::IsEnd(TokenId token) const { return std::ranges::count(end_tokens_, token) != 0; }
@@ -77,16 +85,21 @@ void Steering::Forbid(std::span<float> logits) {
 // A model mostly keeps to the grammar by itself, and checking one token costs next to nothing. Only
 // after one that does not fit is every token checked. The distribution is the same as if that came
 // first, but for where top-k and top-p cut.
-Result<TokenId> Steering::Choose(std::span<float> logits, std::vector<float>& spare,
+Result<TokenId> Steering::Choose(std::span<const TokenId> tokens, std::span<float> logits,
+                                 std::vector<float>& spare,
                                  FunctionRef<Result<TokenId>(std::span<float>, bool)> sample) {
+  const auto draw = [&](std::span<float> row, bool again) -> Result<TokenId> {
+    HEARTH_TRY(CheckSomeTokenIsLeft(row));
+    return sample(row, again);
+  };
   const bool penalizes = options_.presence_penalty != 0 || options_.frequency_penalty != 0;
   if (!matcher_ && !options_.top_logprobs && options_.logit_bias.empty() && !penalizes) {
-    return sample(logits, false);
+    return draw(Processed(tokens, logits), false);
   }
-  HEARTH_ASSIGN(TokenId token, sample(Biased(logits, spare), false));
+  HEARTH_ASSIGN(TokenId token, draw(Processed(tokens, Biased(logits, spare)), false));
   if (!Allows(token)) {
-    Forbid(Biased(logits, spare));
-    HEARTH_ASSIGN(token, sample(spare, true));
+    Forbid(Processed(tokens, Biased(logits, spare)));
+    HEARTH_ASSIGN(token, draw(spare, true));
     if (!Allows(token)) {
       return Fail(ErrorCode::kUnsupported, "the model has no token that fits what must come next");
     }

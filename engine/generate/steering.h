@@ -10,6 +10,7 @@
 
 #include "engine/base/function_ref.h"
 #include "engine/generate/constraint/matcher.h"
+#include "engine/generate/logit_processor.h"
 #include "engine/generate/sampler.h"
 
 namespace hearth {
@@ -37,11 +38,13 @@ struct TokenLogprob {
 class Steering {
  public:
   // `options` have passed their check.
-  Steering(SteeringOptions options, const Tokenizer* tokenizer, std::vector<TokenId> end_tokens);
+  Steering(SteeringOptions options, const Tokenizer* tokenizer, std::vector<TokenId> end_tokens,
+           LogitProcessor processor);
 
-  // `sample(logits, again)` draws a token; `again` asks for an independent draw. May overwrite
-  // `logits`. `spare` is working memory.
-  Result<TokenId> Choose(std::span<float> logits, std::vector<float>& spare,
+  // The token after `tokens`. `sample(logits, again)` draws one; `again` asks for an independent
+  // draw. May overwrite `logits`. `spare` is working memory.
+  Result<TokenId> Choose(std::span<const TokenId> tokens, std::span<float> logits,
+                         std::vector<float>& spare,
                          FunctionRef<Result<TokenId>(std::span<float>, bool)> sample);
 
   bool constrains() const { return matcher_.has_value(); }
@@ -50,6 +53,7 @@ class Steering {
 
  private:
   std::span<float> Biased(std::span<const float> logits, std::vector<float>& spare) const;
+  std::span<float> Processed(std::span<const TokenId> tokens, std::span<float> logits);
   bool IsEnd(TokenId token) const;
   bool Allows(TokenId token);
   void Forbid(std::span<float> logits);
@@ -57,6 +61,7 @@ class Steering {
 
   SteeringOptions options_;
   std::vector<TokenId> end_tokens_;
+  LogitProcessor processor_;
   std::optional<Matcher> matcher_;
   std::map<TokenId, int> counts_;
   std::vector<TokenLogprob> logprobs_;

@@ -4,16 +4,11 @@
 #include <cmath>
 #include <numeric>
 
+#include "engine/generate/logit_processor.h"
 #include "engine/generate/sampler.h"
 
 namespace hearth {
 namespace {
-
-// Finite, as the sampler needs, at any temperature.
-constexpr float kForbidden = -1e30f;
-
-// The first segment starts within a second.
-constexpr int kLatestFirstTimestamp = 50;
 
 void Forbid(std::span<float> logits) { std::ranges::fill(logits, kForbidden); }
 
@@ -40,7 +35,7 @@ void TokenChooser::ApplyTimestampRules(std::span<float> logits, std::span<const 
   const std::span times = logits.subspan(zero);
   if (chosen.empty()) {
     Forbid(logits.first(zero));
-    return Forbid(times.subspan(kLatestFirstTimestamp + 1));
+    return Forbid(times.subspan(info_.latest_first_timestamp + 1));
   }
   const bool after_time = chosen.back() >= zero;
   const bool ends_segment = after_time && chosen.size() > 1 && chosen.end()[-2] < zero;
@@ -57,10 +52,12 @@ Result<TokenChooser::Choice> TokenChooser::Choose(std::span<float> logits,
   Forbid(logits.subspan(end + 1, zero - end - 1));
   for (const auto* list : {&info_.suppressed, &info_.suppressed_at_start}) {
     for (const TokenId id : *list) {
-      if (id <= end && (list == &info_.suppressed || chosen.empty())) logits[id] = kForbidden;
+      if (id < std::ssize(logits) && (list == &info_.suppressed || chosen.empty()))
+        logits[id] = kForbidden;
     }
   }
   if (timestamps) ApplyTimestampRules(logits, chosen);
+  HEARTH_TRY(CheckSomeTokenIsLeft(logits));
   Soften(logits);
   // Neighbouring times share their probability, so they count together against any other token.
   const auto times = probabilities_.begin() + zero;
@@ -69,7 +66,7 @@ Result<TokenChooser::Choice> TokenChooser::Choose(std::span<float> logits,
       std::none_of(probabilities_.begin(), times, [&](float other) { return other >= timed; });
   const TokenId first = timestamps && must_time ? zero : 0;
   HEARTH_ASSIGN(const TokenId token,
-                Sampler().Sample(logits.subspan(first), {.temperature = temperature}, {}, draw));
+                Sampler().Sample(logits.subspan(first), {.temperature = temperature}, draw));
   return Choice{first + token, probabilities_[first + token] / (first == 0 ? 1 : timed)};
 }
 

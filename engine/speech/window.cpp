@@ -96,8 +96,24 @@ void AudioWindow::Prompt() {
     unfed_.push_back(task_.translate ? ids_.translate : ids_.transcribe);
   }
   if (!task_.timestamps) unfed_.push_back(ids_.no_timestamps);
+  tokens_.assign(fed_, ids_.start);
+  tokens_.insert(tokens_.end(), unfed_.begin(), unfed_.end());
+  const int prompt_tokens = static_cast<int>(tokens_.size());
+  final_length_ = FinalLength(prompt_tokens);
+  const GenerationDefaults& defaults = model_.generation.defaults;
+  processor_.emplace(defaults.rules, defaults.sampling.repetition_penalty, std::vector{ids_.end},
+                     LogitProcessor::Lengths{prompt_tokens, final_length_});
   chosen_.clear();
   log_probability_ = 0;
+}
+
+// For Whisper, transformers counts max_length without the prompt too.
+int AudioWindow::FinalLength(int prompt_tokens) const {
+  const GenerationDefaults& defaults = model_.generation.defaults;
+  const int most = defaults.max_new_tokens > 0 ? defaults.max_new_tokens : defaults.max_length;
+  // The last token is not fed.
+  const int room = model_.generation.context_length + 1 - prompt_tokens;
+  return prompt_tokens + (most > 0 ? std::min(most, room) : room);
 }
 
 Status AudioWindow::Decode() {
@@ -106,6 +122,7 @@ Status AudioWindow::Decode() {
   fed_ += count;
   unfed_.erase(unfed_.begin(), unfed_.begin() + count);
   if (!unfed_.empty()) return {};
+  processor_->Apply(tokens_, logits);
   HEARTH_ASSIGN(const auto choice, chooser_.Choose(logits, chosen_, task_.timestamps,
                                                    static_cast<float>(attempt_) * kTemperatureStep,
                                                    RandomDraw(attempt_, chosen_.size())));
@@ -115,9 +132,9 @@ Status AudioWindow::Decode() {
     return {};
   }
   chosen_.push_back(choice.token);
+  tokens_.push_back(choice.token);
   unfed_ = {choice.token};
-  if (fed_ == model_.generation.context_length || FindLoop(chosen_, ids_))
-    Conclude(/*ended=*/false);
+  if (std::ssize(tokens_) >= final_length_ || FindLoop(chosen_, ids_)) Conclude(/*ended=*/false);
   return {};
 }
 

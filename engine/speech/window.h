@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "engine/generate/logit_processor.h"
 #include "engine/runtime/graph_run.h"
 #include "engine/speech/segments.h"
 #include "engine/speech/token_chooser.h"
@@ -41,6 +42,7 @@ class AudioWindow {
   Status Encode();
   Status Listen();
   void Prompt();
+  int FinalLength(int prompt_tokens) const;
   Status Decode();
   void Conclude(bool ended);
   bool HeardNoSpeech() const;
@@ -63,6 +65,9 @@ class AudioWindow {
   int attempt_ = 0;
   std::vector<TokenId> unfed_;
   int fed_ = 0;
+  std::vector<TokenId> tokens_;  // The prompt and `chosen_`.
+  int final_length_ = 0;         // Of `tokens_`.
+  std::optional<LogitProcessor> processor_;
   std::vector<TokenId> chosen_;
   double log_probability_ = 0;
 

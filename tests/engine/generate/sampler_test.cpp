@@ -7,6 +7,7 @@
 #include <numeric>
 #include <random>
 
+#include "engine/generate/logit_processor.h"
 #include "tests/support/results.h"
 
 namespace hearth {
@@ -20,13 +21,18 @@ constexpr int kDraws = 2000;
 // doubles, and their float arguments and sums add less than as much again.
 constexpr double kTolerance = 1.0 / kDraws + 12e-6;
 
+Result<TokenId> Sample(Sampler& sampler, Logits logits, const SamplingOptions& options,
+                       const std::vector<TokenId>& seen, double draw) {
+  LogitProcessor({}, options.repetition_penalty, {}, {}).Apply(seen, logits);
+  return sampler.Sample(logits, options, draw);
+}
+
 Shares SampledShares(const Logits& logits, const SamplingOptions& options,
                      const std::vector<TokenId>& seen = {}) {
   Sampler sampler;
   Shares shares(logits.size());
   for (int i = 0; i < kDraws; ++i) {
-    Logits row = logits;
-    shares.at(Must(sampler.Sample(row, options, seen, (i + 0.5) / kDraws))) += 1.0 / kDraws;
+    shares.at(Must(Sample(sampler, logits, options, seen, (i + 0.5) / kDraws))) += 1.0 / kDraws;
   }
   return shares;
 }
@@ -99,14 +105,15 @@ TEST(SamplerTest, ExtremeOptionsPickTheLikeliest) {
                                    {1, 0, 1, 1}, {1, 0, 1, 0, 1e38}};
   for (const SamplingOptions& options : cases) {
     for (const double draw : {0.0, std::nextafter(1.0, 0.0)}) {
+      Sampler sampler;
       Logits logits(131, -3e38F);
       logits[129] = -5;
-      EXPECT_EQ(Must(Sampler().Sample(logits, options, {{0, 130}}, draw)), 129);
+      EXPECT_EQ(Must(Sample(sampler, logits, options, {0, 130}, draw)), 129);
     }
   }
   Logits tied(200, 1);
   tied[70] = tied[150] = 2;
-  EXPECT_EQ(Must(Sampler().Sample(tied, {}, {}, 0.9)), 70);
+  EXPECT_EQ(Must(Sampler().Sample(tied, {}, 0.9)), 70);
 }
 
 TEST(SamplerTest, RefusesALogitThatIsNotFiniteAnywhere) {
@@ -114,7 +121,8 @@ TEST(SamplerTest, RefusesALogitThatIsNotFiniteAnywhere) {
     for (TokenId id = 0; id < 131; ++id) {
       Logits logits(131);
       logits[id] = bad;
-      const auto token = Sampler().Sample(logits, {.repetition_penalty = 2}, {{7}}, 0);
+      Sampler sampler;
+      const auto token = Sample(sampler, logits, {.repetition_penalty = 2}, {7}, 0);
       ASSERT_TRUE(!token && token.error().code == ErrorCode::kNumerical) << id;
     }
   }
