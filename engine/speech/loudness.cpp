@@ -1,6 +1,7 @@
 #include "engine/speech/loudness.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "engine/speech/features.h"
@@ -24,7 +25,27 @@ constexpr int kEarliestCut = 20;
 constexpr int kShortestQuietStart = 30;
 constexpr int kLongestLeadIn = 5;
 
+// Decoders and filters overshoot full scale a little, and a click, of up to 10 ms, by any amount.
+constexpr float kHeadroom = 2;
+constexpr int kClickSamples = kSampleRate / 100;
+
 }  // namespace
+
+// The smallest scale that holds the sound leaves its peaks above -42 dB, which the model hears
+// well.
+std::vector<float> AtUnitScale(std::span<const float> samples) {
+  float scale = 1;
+  for (const float next : {0x1p7f, 0x1p15f, 0x1p23f, 0x1p31f}) {
+    const auto is_past = [&](float sample) { return std::abs(sample) > kHeadroom * scale; };
+    if (std::ranges::count_if(samples, is_past) <= kClickSamples) break;
+    scale = next;
+  }
+  std::vector<float> scaled(samples.size());
+  std::ranges::transform(samples, scaled.begin(), [&](float sample) {
+    return std::clamp(sample / scale, -kHeadroom, kHeadroom);
+  });
+  return scaled;
+}
 
 Loudness::Loudness(std::span<const float> samples) {
   for (; samples.size() >= kStretchSamples; samples = samples.subspan(kStretchSamples)) {

@@ -7,6 +7,10 @@
 
 namespace hearth {
 
+// The samples from -1 to 1. Some programs leave floats at the scale of 8-, 16-, 24- or 32-bit
+// integers.
+std::vector<float> AtUnitScale(std::span<const float> samples);
+
 class Loudness {
  public:
   explicit Loudness(std::span<const float> samples);

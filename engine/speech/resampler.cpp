@@ -2,36 +2,38 @@
 
 #include <soxr.h>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
+#include "engine/speech/downmix.h"
 #include "engine/speech/features.h"
 
 namespace hearth {
 namespace {
 
-// Some programs leave floats at the scale of 16-bit integers. Far more would overflow a power.
-constexpr float kLargestSample = 1e6;
+// Some programs leave floats at the scale of integers, of up to 32 bits.
+constexpr float kLargestSample = 0x1p32f;
 
-// Up to the first frame that is no sound, which `damage` then describes.
+// Long enough to tell whether channels cancel, and short enough not to delay live audio.
+constexpr uint32_t kBlocksPerSecond = 20;
+
+// Appends up to the first sample that is no sound, and then fails.
 template <class Sample>
-std::vector<float> Mix(Bytes frames, uint32_t channels, float full_scale, Status& damage) {
-  std::vector<float> mixed(frames.size() / sizeof(Sample) / channels);
-  const std::byte* next = frames.data();
-  for (float& sum : mixed) {
-    for (uint32_t channel = 0; channel < channels; ++channel, next += sizeof(Sample)) {
-      Sample sample;
-      std::memcpy(&sample, next, sizeof sample);
-      sum += sample;
+Status Decode(Bytes bytes, float full_scale, std::vector<float>& samples) {
+  for (; !bytes.empty(); bytes = bytes.subspan(sizeof(Sample))) {
+    Sample sample;
+    std::memcpy(&sample, bytes.data(), sizeof sample);
+    const float value = static_cast<float>(sample) / full_scale;
+    if (!(std::abs(value) <= kLargestSample)) {
+      return Fail(ErrorCode::kInvalidArgument,
+                  "the audio has a sample of {}; floats should lie from -1 to 1", value);
     }
-    sum /= full_scale * static_cast<float>(channels);
-    if (std::abs(sum) <= kLargestSample) continue;
-    damage = Fail(ErrorCode::kInvalidArgument,
-                  "the audio has a sample of {}; floats should lie from -1 to 1", sum);
-    mixed.resize(&sum - mixed.data());
-    break;
+    samples.push_back(value);
   }
-  return mixed;
+  return {};
 }
 
 }  // namespace
@@ -52,12 +54,27 @@ Result<Resampler> Resampler::Create(const PcmFormat& format) {
   return resampler;
 }
 
+// Blocks count from the start of the audio, so how it was cut into pieces changes nothing.
+std::vector<float> Resampler::MixBlocks(bool last) {
+  if (format_.channels == 1) return std::exchange(unmixed_, {});
+  const size_t block = size_t{format_.rate / kBlocksPerSecond} * format_.channels;
+  std::vector<float> mixed;
+  std::span<const float> rest = unmixed_;
+  while (rest.size() >= (last ? 1 : block)) {
+    const size_t size = std::min(block, rest.size());
+    Downmix(rest.first(size), format_.channels, mixed);
+    rest = rest.subspan(size);
+  }
+  unmixed_.erase(unmixed_.begin(), unmixed_.end() - std::ssize(rest));
+  return mixed;
+}
+
 Result<std::vector<float>> Resampler::Convert(Bytes frames, bool last) {
-  std::vector<float> mixed = format_.floats
-                                 ? Mix<float>(frames, format_.channels, 1, damage_)
-                                 : Mix<int16_t>(frames, format_.channels, 32768, damage_);
-  if (!filter_) return mixed;
+  damage_ = format_.floats ? Decode<float>(frames, 1, unmixed_)
+                           : Decode<int16_t>(frames, 32768, unmixed_);
   last = last || !damage_;
+  std::vector<float> mixed = MixBlocks(last);
+  if (!filter_) return mixed;
   std::vector<float> out;
   std::array<float, 4096> piece;
   for (std::span<const float> rest = mixed; last || !rest.empty();) {

@@ -19,7 +19,7 @@ inline constexpr uint32_t kMaxChannels = 32;
 struct PcmFormat {
   uint32_t rate;
   uint32_t channels;
-  bool floats;  // 32 bits, from -1 to 1. Else 16-bit integers.
+  bool floats;  // 32 bits. Else 16-bit integers.
 
   size_t frame_bytes() const { return size_t{channels} * (floats ? 4 : 2); }
 };
@@ -30,7 +30,7 @@ class Resampler {
 
   const PcmFormat& format() const { return format_; }
 
-  // Takes whole frames. With `last`, it also gives what its filter still holds.
+  // Takes whole frames. With `last`, it also gives what it still holds.
   Result<std::vector<float>> Convert(Bytes frames, bool last);
 
   // A sample that is no sound, such as NaN, ends the audio just before it. This then says why.
@@ -39,7 +39,10 @@ class Resampler {
  private:
   explicit Resampler(const PcmFormat& format) : format_(format) {}
 
+  std::vector<float> MixBlocks(bool last);
+
   PcmFormat format_;
+  std::vector<float> unmixed_;  // Less than a block, between calls.
   Status damage_;
   std::shared_ptr<soxr> filter_;  // Null if the rate is right.
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "engine/generate/sampler.h"
 #include "engine/speech/features.h"
 #include "engine/text/text_model.h"
 #include "engine/text/tokenizer.h"
@@ -68,10 +69,15 @@ Result<Transcription> Transcription::Start(std::shared_ptr<const Model> model,
     return Fail(ErrorCode::kUnsupported, "the package holds no speech model");
   }
   const SpeechInfo& info = model->speech()->info;
+  const GenerationInfo& generation = model->speech()->generation;
+  HEARTH_TRY(CheckLogitRules(generation.defaults.rules, generation.vocabulary_size));
+  HEARTH_TRY(CheckSamplingOptions(generation.defaults.sampling));
   HEARTH_REQUIRE(!options.translate || !info.languages.empty(),
                  "the model knows only English, and does not translate");
-  WindowTask task{.translate = options.translate, .timestamps = options.timestamps};
-  HEARTH_ASSIGN(task.language, FindLanguage(info, options.language));
+  WindowTask task{.translate = options.translate || info.translates,
+                  .timestamps = options.timestamps};
+  HEARTH_ASSIGN(task.language,
+                FindLanguage(info, options.language.empty() ? info.language : options.language));
   HEARTH_ASSIGN(task.prompt, EncodePrompt(*model, options.prompt));
   Transcription transcription(std::move(model), options.live, pages);
   transcription.task_ = std::move(task);
@@ -89,8 +95,8 @@ void Transcription::Append(std::span<const float> samples) {
   FindPause();
 }
 
-std::span<const float> Transcription::FirstWindow() const {
-  return std::span(samples_).first(std::min<size_t>(samples_.size(), kWindowSamples));
+std::vector<float> Transcription::FirstWindow() const {
+  return AtUnitScale(std::span(samples_).first(std::min<size_t>(samples_.size(), kWindowSamples)));
 }
 
 void Transcription::FindPause() {
@@ -101,13 +107,12 @@ bool Transcription::ready() const {
   return window_ || pause_ || samples_.size() > (ended_ ? 0 : kWindowSamples);
 }
 
-WindowBounds Transcription::NextBounds() const {
-  WindowBounds bounds{static_cast<int>(FirstWindow().size()),
-                      ended_ && samples_.size() <= kWindowSamples};
+WindowBounds Transcription::NextBounds(std::span<const float> window) const {
+  WindowBounds bounds{static_cast<int>(window.size()), ended_ && samples_.size() <= kWindowSamples};
   if (const auto cut = shortened_ ? shortened_ : pause_; cut && !bounds.closes)
     bounds = {*cut, true};
   // The model expects speech within a second, and would misplace any that came much later.
-  while (const auto quiet = Loudness(FirstWindow().first(bounds.samples)).QuietStart()) {
+  while (const auto quiet = Loudness(window.first(bounds.samples)).QuietStart()) {
     bounds = {*quiet, true};
   }
   return bounds;
@@ -117,10 +122,11 @@ Status Transcription::Step(const OpContext& context) {
   if (window_) {
     HEARTH_TRY(window_->Step());
   } else {
-    const auto [samples, closes] = NextBounds();
+    const std::vector<float> window = FirstWindow();
+    const auto [samples, closes] = NextBounds(window);
     HEARTH_ASSIGN(window_,
-                  AudioWindow::Start(*model_->speech(), task_, FirstWindow().first(samples), closes,
-                                     context, *pages_));
+                  AudioWindow::Start(*model_->speech(), task_, std::span(window).first(samples),
+                                     closes, context, *pages_));
   }
   if (const std::optional<WindowResult>& result = window_->result()) Accept(*result);
   return {};

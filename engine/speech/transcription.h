@@ -21,7 +21,7 @@
 namespace hearth {
 
 struct TranscriptionOptions {
-  std::string language;    // A code such as "en" or "pt-BR". Empty detects it.
+  std::string language;  // "en", "pt-BR", or "auto" to detect it. Empty takes the model's default.
   bool translate = false;  // Into English.
   std::string prompt;
   bool timestamps = true;  // Without them, the last 30 seconds or less are one segment.
@@ -67,8 +67,8 @@ class Transcription {
   Transcription(std::shared_ptr<const Model> model, bool live, PagePool& pages)
       : model_(std::move(model)), live_(live), pages_(&pages) {}
 
-  std::span<const float> FirstWindow() const;
-  WindowBounds NextBounds() const;
+  std::vector<float> FirstWindow() const;
+  WindowBounds NextBounds(std::span<const float> window) const;
   void FindPause();
   void Accept(const WindowResult& result);
 

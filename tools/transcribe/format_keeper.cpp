@@ -1,22 +1,13 @@
 // A request has one rate and one count of channels, but files that were joined need not.
 #include <soxr.h>
 
-#include <numeric>
 #include <span>
 
+#include "engine/speech/downmix.h"
 #include "tools/transcribe/audio_decoder.h"
 
 namespace hearth {
 namespace {
-
-// The daemon averages the channels anyway.
-std::vector<float> Averaged(const std::vector<float>& samples, int channels) {
-  std::vector<float> mono;
-  for (auto frame = samples.begin(); frame != samples.end(); frame += channels) {
-    mono.push_back(std::accumulate(frame, frame + channels, 0.0f) / static_cast<float>(channels));
-  }
-  return mono;
-}
 
 class FormatKeeper final : public AudioDecoder {
  public:
@@ -36,7 +27,10 @@ class FormatKeeper final : public AudioDecoder {
       if (current_ == kept_) {
         converted.insert(converted.end(), samples.begin(), samples.end());
       } else if (!ended_) {
-        HEARTH_TRY(Resample(Averaged(samples, current_.channels), converted));
+        // The daemon mixes the channels anyway.
+        std::vector<float> mono;
+        Downmix(samples, current_.channels, mono);
+        HEARTH_TRY(Resample(mono, converted));
       }
     }
     return converted;

@@ -1,0 +1,54 @@
+#include "engine/speech/downmix.h"
+
+#include <cstddef>
+
+namespace hearth {
+namespace {
+
+// The powers of unrelated sounds add up, and those of one sound more than add up. A sum with less
+// than this share of them has lost most of what the two have in common.
+constexpr double kLeastKeptPower = 0.5;
+
+// Apart from any constant offset.
+class Power {
+ public:
+  void Add(double sample) {
+    sum_ += sample;
+    squares_ += sample * sample;
+    ++count_;
+  }
+
+  double total() const { return squares_ - sum_ * sum_ / count_; }
+
+ private:
+  double sum_ = 0, squares_ = 0, count_ = 0;
+};
+
+bool Cancels(std::span<const float> sum, const float* channel, size_t stride) {
+  Power first, second, both;
+  for (size_t frame = 0; frame < sum.size(); ++frame) {
+    const double sample = channel[frame * stride];
+    first.Add(sum[frame]);
+    second.Add(sample);
+    both.Add(sum[frame] + sample);
+  }
+  return both.total() < kLeastKeptPower * (first.total() + second.total());
+}
+
+}  // namespace
+
+void Downmix(std::span<const float> frames, size_t channels, std::vector<float>& mono) {
+  const size_t count = frames.size() / channels;
+  if (count == 0) return;
+  mono.resize(mono.size() + count);
+  const std::span<float> sum = std::span(mono).last(count);
+  float kept = 0;
+  for (size_t channel = 0; channel < channels; ++channel) {
+    if (channel > 0 && Cancels(sum, &frames[channel], channels)) continue;
+    for (size_t frame = 0; frame < count; ++frame) sum[frame] += frames[frame * channels + channel];
+    ++kept;
+  }
+  for (float& sample : sum) sample /= kept;
+}
+
+}  // namespace hearth
