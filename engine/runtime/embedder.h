@@ -23,6 +23,10 @@ struct Embedding {
   int dropped_tokens = 0;  // Cut from this text.
 };
 
+// A graph's inputs for texts of which the last is the longest. The others are padded.
+std::vector<NamedTensor> BatchInputs(std::span<const Port> ports,
+                                     std::span<const std::span<const TokenId>> texts);
+
 class Embedder {
  public:
   // A text that is too long is cut, or without `may_cut` fails with kContextOverflow.
@@ -55,6 +59,8 @@ class Embedder {
   std::vector<Text> waiting_;  // The longest last, so that a batch has little padding.
   std::optional<GraphRun> run_;
   std::vector<Embedding> finished_;
+  size_t unpooled_tokens_ = 0;
+  bool may_batch_ = false;
   int tokens_ = 0;
   int dropped_tokens_ = 0;
 };
