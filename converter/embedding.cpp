@@ -3,23 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "converter/graph/sample_inputs.h"
-#include "converter/json_file.h"
-#include "converter/text/compile_text.h"
-#include "engine/base/json.h"
+#include "converter/source_program.h"
+#include "converter/text/sentence_config.h"
+#include "engine/runtime/embedder.h"
 
 namespace hearth {
 namespace {
-
-constexpr int kUsualMaxTokens = 512;
-
-// Each by its flag in older files, and its name in newer ones.
-constexpr std::tuple<std::string_view, std::string_view, Pooling> kPoolings[] = {
-    {"pooling_mode_cls_token", "cls", Pooling::kFirst},
-    {"pooling_mode_lasttoken", "lasttoken", Pooling::kLast},
-    {"pooling_mode_max_tokens", "max", Pooling::kMax},
-    {"pooling_mode_mean_tokens", "mean", Pooling::kMean}};
 
 std::optional<std::vector<Role>> TextRoles(const Graph& graph) {
   std::vector<Role> roles;
@@ -32,13 +24,14 @@ std::optional<std::vector<Role>> TextRoles(const Graph& graph) {
   return std::ranges::count(roles, Role::kTokens) == 1 ? std::optional(roles) : std::nullopt;
 }
 
-std::optional<EmbeddingInfo> FindOutput(const Graph& graph) {
+std::optional<EmbeddingInfo> FindOutput(const Graph& graph, bool may_be_pooled) {
   for (const std::string_view name :
        {"sentence_embedding", "token_embeddings", "last_hidden_state"}) {
     const auto index = std::ranges::find(graph.output_names, name) - graph.output_names.begin();
     if (index == std::ssize(graph.outputs)) continue;
     const Shape shape = graph.values[graph.outputs[index]].shape.value_or(Shape());
     const bool pooled = name == "sentence_embedding";
+    if (pooled && !may_be_pooled) continue;
     if (shape.size() != (pooled ? 2 : 3) || shape.back() > kMaxDimension) continue;
     return EmbeddingInfo{.output = static_cast<int>(index),
                          .width = static_cast<int>(shape.back()),
@@ -47,104 +40,103 @@ std::optional<EmbeddingInfo> FindOutput(const Graph& graph) {
   return std::nullopt;
 }
 
-Result<Pooling> ReadPooling(std::span<const Path> folders, const std::string& folder) {
-  const std::string file = Path(folder).filename() / "config.json";
-  HEARTH_ASSIGN(const nlohmann::json config, ReadJsonFile(folders, file.c_str()));
-  std::vector<std::string> modes;
-  for (const auto& entry : config.items()) {
-    if (entry.key().starts_with("pooling_mode_") && entry.value() == true)
-      modes.push_back(entry.key());
-  }
-  for (const auto& mode : Field(config, "pooling_mode")) {
-    modes.push_back(mode.is_string() ? mode.get<std::string>() : mode.dump());
-  }
-  for (const auto& [flag, name, pooling] : kPoolings) {
-    if (modes.size() == 1 && (modes[0] == flag || modes[0] == name)) return pooling;
-  }
-  if (modes.empty()) return Fail(ErrorCode::kNotFound, "{} is missing, or names no pooling", file);
-  return Fail(ErrorCode::kUnsupported, "the pooling {} is not implemented",
-              fmt::join(modes, " with "));
+// The rows of the first of `texts`, which are run as one batch.
+Result<std::vector<float>> FirstRows(const TensorProgram& program, const EmbeddingInfo& info,
+                                     std::span<const std::span<const TokenId>> texts,
+                                     const OpContext& context) {
+  HEARTH_ASSIGN(const auto outputs, RunGraph(program, context, BatchInputs(program.inputs, texts)));
+  const Tensor& output = outputs[info.output].tensor;
+  const int64_t rows = info.pooling == Pooling::kInGraph ? 1 : std::ssize(texts[0]);
+  const int64_t size = rows * (info.width + info.cut_width);
+  HEARTH_REQUIRE(HeldAs(output.type()) == ElementType::kFloat32 && output.size() >= size,
+                 "the graph gave {}", Describe(output));
+  return std::vector(output.data<float>(), output.data<float>() + size);
 }
 
-Status ReadModules(const Json& modules, std::span<const Path> folders, EmbeddingInfo& info) {
-  for (const Json& module : modules) {
-    const Json &type = Member(module, "type"), &path = Member(module, "path");
-    const std::string name = type.is_string() ? type.get<std::string>() : "";
-    if (name.ends_with("Normalize")) {
-      info.normalizes = true;
-    } else if (name.ends_with("Transformer") || info.pooling == Pooling::kInGraph) {
-      continue;
-    } else if (name.ends_with("Pooling") && path.is_string()) {
-      HEARTH_ASSIGN(info.pooling, ReadPooling(folders, path));
-    } else {
-      return Fail(ErrorCode::kUnsupported,
-                  "the module {} of modules.json is not implemented; optimum's export with "
-                  "--library-name sentence_transformers puts it in the graph",
-                  name);
-    }
-  }
+// Runs a text alone, and padded beside a longer one. A graph may let padding in, as a convolution
+// does, or take a statistic over the batch.
+bool IsSameInABatch(const Graph& graph, const FoundEmbedding& found,
+                    const CompileOptions& options) {
+  // Float sums in another order stay far below this share of the largest element.
+  constexpr float kTolerance = 1e-4f;
+  constexpr int kShort = 3, kLong = 7;
+  Result<TensorProgram> program = SourceProgram(graph, options.operators, options.context);
+  if (!program) return false;
+  for (size_t at = 0; at < found.roles.size(); ++at) program->inputs[at].role = found.roles[at];
+  std::vector<TokenId> ids(kShort + kLong);
+  for (int at = 0; at < std::ssize(ids); ++at)
+    ids[at] = (at + 1) * found.text.vocabulary_size / (2 * std::ssize(ids));
+  const std::span<const TokenId> texts[] = {std::span(ids).first(kShort),
+                                            std::span(ids).last(kLong)};
+  const auto alone = FirstRows(*program, found.info, std::span(texts).first(1), options.context);
+  const auto together = FirstRows(*program, found.info, texts, options.context);
+  if (!alone || !together) return false;
+  float largest = 0;
+  for (const float value : *alone) largest = std::max(largest, std::abs(value));
+  return std::ranges::equal(
+      *alone, *together, [&](float a, float b) { return std::abs(a - b) <= kTolerance * largest; });
+}
+
+Failure AskForFlags(bool has_pooling, bool has_length) {
+  return Fail(ErrorCode::kInvalidArgument,
+              "the model's files do not say how it embeds a text. Put the original's modules.json, "
+              "pooling folder and "
+              "sentence_bert_config.json beside it, or pass {}{}{}. To run it only as a graph, "
+              "pass --pooling none",
+              has_pooling ? "" : "--pooling (such as mean, cls or lasttoken)",
+              has_pooling || has_length ? "" : " and ",
+              has_length ? "" : "--max-tokens (the original's max_seq_length)");
+}
+
+Status ApplySettings(const SentenceConfig& config, const EmbeddingOptions& given,
+                     EmbeddingInfo& info) {
+  const std::optional<int> max_tokens = given.max_tokens ? given.max_tokens : config.max_tokens;
+  if (!config.pooling || !max_tokens)
+    return AskForFlags(config.pooling.has_value(), max_tokens.has_value());
+  info.pooling = *config.pooling;
+  info.max_tokens = *max_tokens;
+  const bool in_graph = info.pooling == Pooling::kInGraph;
+  info.normalizes = given.normalizes.value_or(config.has_modules ? config.normalizes : !in_graph);
+  if (config.truncate_dim > 0) info.cut_width = std::max(0, info.width - config.truncate_dim);
+  info.width -= info.cut_width;
+  info.prompt = config.prompt;
+  info.pools_prompt = config.pools_prompt || config.prompt.empty();
+  info.strips_space = false;
+  HEARTH_REQUIRE(info.pools_prompt || !in_graph,
+                 "include_prompt false is not implemented for a graph that pools; pass --pooling "
+                 "to pool its token_embeddings");
+  HEARTH_REQUIRE(!in_graph || given.normalizes != false || !config.normalizes,
+                 "--no-normalize cannot undo the graph's own normalizing; pass --pooling to pool "
+                 "its token_embeddings");
   return {};
-}
-
-Result<int> ReadMaxTokens(std::span<const Path> folders) {
-  std::optional<int> most;
-  for (const auto& [file, key] : {std::pair("sentence_bert_config.json", "max_seq_length"),
-                                  std::pair("tokenizer_config.json", "model_max_length"),
-                                  std::pair("config.json", "max_position_embeddings")}) {
-    HEARTH_ASSIGN(const nlohmann::json config, ReadJsonFile(folders, file));
-    const nlohmann::json& length = Field(config, key);
-    if (!length.is_number_unsigned() || length == 0 || length > kMaxContextLength) continue;
-    most = std::min(most.value_or(kMaxContextLength), length.get<int>());
-    if (std::string_view(key) == "max_seq_length") break;
-  }
-  return most.value_or(kUsualMaxTokens);
-}
-
-Result<Json> ReadModuleList(std::span<const Path> folders) {
-  for (const Path& folder : folders) {
-    const Result<std::string> text = ReadTextFile(folder / "modules.json");
-    if (text) return ParseJson(*text, "modules.json");
-    if (text.error().code != ErrorCode::kNotFound) return Failure(text.error());
-  }
-  return Json();
 }
 
 }  // namespace
 
-Result<std::optional<EmbeddingInfo>> FindEmbedding(const Graph& graph,
-                                                   std::span<const Path> folders,
-                                                   std::span<Port> ports, Report& report) {
-  std::optional<EmbeddingInfo> info = FindOutput(graph);
-  const std::optional<std::vector<Role>> roles = info ? TextRoles(graph) : std::nullopt;
-  if (!info || !roles) return std::nullopt;
-  HEARTH_ASSIGN(const Json modules, ReadModuleList(folders));
-  // Without the list, it may be meant only as a graph.
-  const auto text = CompileText(folders);
-  if (!text && !modules.is_null()) return Failure(text.error());
+Result<std::optional<FoundEmbedding>> FindEmbedding(const Graph& graph,
+                                                    std::span<const Path> folders,
+                                                    const CompileOptions& options, Report& report) {
+  const EmbeddingOptions& given = options.embedding;
+  std::optional<EmbeddingInfo> info = FindOutput(graph, /*may_be_pooled=*/!given.pooling);
+  std::optional<std::vector<Role>> roles = info ? TextRoles(graph) : std::nullopt;
+  if (given.graph_only || !info || !roles) return std::nullopt;
+  HEARTH_ASSIGN(const SentenceConfig config,
+                ReadSentenceConfig(
+                    folders, info->pooling == Pooling::kInGraph ? info->pooling : given.pooling));
+  Result<std::optional<CompiledText>> text = CompileText(folders, config.tokenizer);
+  // With neither modules nor flags, it may be meant only as a graph.
+  if (!text && (config.has_modules || given.asks_to_embed())) return Failure(text.error());
   if (!text || !*text) {
     report.warnings.push_back("the package runs on tensors, but does not embed text: " +
                               (text ? "there is no tokenizer.json" : text.error().message));
     return std::nullopt;
   }
-  HEARTH_TRY(ReadModules(modules, folders, *info));
-  HEARTH_ASSIGN(info->max_tokens, ReadMaxTokens(folders));
-  if (modules.is_null() && info->pooling != Pooling::kInGraph) {
-    info->normalizes = true;
-    report.warnings.push_back(fmt::format(
-        "there is no modules.json, so an embedding is the normalized mean of up to {} tokens; to "
-        "match the original, copy its modules.json, pooling folder and sentence_bert_config.json",
-        info->max_tokens));
-  }
-  for (const auto& [file, key] :
-       {std::pair("sentence_bert_config.json", "do_lower_case"),
-        std::pair("config_sentence_transformers.json", "default_prompt_name")}) {
-    HEARTH_ASSIGN(const nlohmann::json config, ReadJsonFile(folders, file));
-    if (Field(config, key).is_null() || Field(config, key) == false) continue;
-    report.warnings.push_back(
-        fmt::format("{} of {} is not applied; an app must do that to its texts", key, file));
-  }
-  for (size_t index = 0; index < ports.size(); ++index) ports[index].role = (*roles)[index];
-  return info;
+  HEARTH_TRY(ApplySettings(config, given, *info));
+  FoundEmbedding found{std::move(*info), std::move(*roles), std::move(**text)};
+  found.info.cuts_start = found.text.truncates_left;
+  found.info.runs_alone =
+      RoundsValues(graph) || (options.needs_weights && !IsSameInABatch(graph, found, options));
+  return found;
 }
 
 }  // namespace hearth

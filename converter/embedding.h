@@ -3,15 +3,21 @@
 
 #include <optional>
 
-#include "converter/graph/graph.h"
-#include "converter/report.h"
+#include "converter/compile.h"
+#include "converter/text/compile_text.h"
 
 namespace hearth {
 
-// Nothing if `graph` is no text encoder, or has no tokenizer. Sets the roles of `ports`, its
-// inputs.
-Result<std::optional<EmbeddingInfo>> FindEmbedding(const Graph& graph,
-                                                   std::span<const Path> folders,
-                                                   std::span<Port> ports, Report& report);
+struct FoundEmbedding {
+  EmbeddingInfo info;
+  std::vector<Role> roles;  // Of the graph's inputs.
+  CompiledText text;
+};
+
+// Nothing if `graph` is no text encoder, or has no tokenizer. Fails if neither the model's files
+// nor the options give its pooling and length.
+Result<std::optional<FoundEmbedding>> FindEmbedding(const Graph& graph,
+                                                    std::span<const Path> folders,
+                                                    const CompileOptions& options, Report& report);
 
 }  // namespace hearth

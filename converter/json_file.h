@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <string>
 #include <string_view>
 
 #include "engine/base/file.h"
@@ -9,13 +10,30 @@
 
 namespace hearth {
 
+// Python writes Infinity, which JSON lacks. It becomes a number that no float holds.
+inline std::string WithoutInfinity(std::string_view text) {
+  constexpr std::string_view kInfinity = "Infinity";
+  std::string json(text);
+  bool in_string = false;
+  for (size_t at = 0; at < json.size(); ++at) {
+    if (json[at] == '\\') {
+      ++at;
+    } else if (json[at] == '"') {
+      in_string = !in_string;
+    } else if (!in_string && text.substr(at).starts_with(kInfinity)) {
+      json.replace(at, kInfinity.size(), "1.00e300");
+    }
+  }
+  return json;
+}
+
 // `what` names the text in a failure.
 inline Result<nlohmann::json> ParseJsonObject(std::string_view text, std::string_view what) {
   if (NestsTooDeep(text)) {
     return Fail(ErrorCode::kBadFile, "{} nests deeper than {} levels", what, kMaxJsonNesting);
   }
   try {
-    nlohmann::json json = nlohmann::json::parse(text);
+    nlohmann::json json = nlohmann::json::parse(WithoutInfinity(text));
     if (!json.is_object()) return Fail(ErrorCode::kBadFile, "{} is not a JSON object", what);
     return json;
   } catch (const nlohmann::json::exception& error) {

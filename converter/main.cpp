@@ -71,7 +71,15 @@ Result<int> Main(int argc, char** argv) {
                                                              {"f32", Quantization::kF32},
                                                              {"q8", Quantization::kQ8},
                                                              {"q4", Quantization::kQ4}};
-  std::string source, output, report, samples, quantization = "auto";
+  const std::map<std::string, std::optional<Pooling>> poolings = {
+      {"mean", Pooling::kMean},
+      {"cls", Pooling::kFirst},
+      {"lasttoken", Pooling::kLast},
+      {"max", Pooling::kMax},
+      {"mean_sqrt_len_tokens", Pooling::kMeanSqrt},
+      {"weightedmean", Pooling::kWeightedMean},
+      {"none", std::nullopt}};
+  std::string source, output, report, samples, pooling, quantization = "auto";
   std::vector<std::string> weights, libraries;
   Pairs bindings, shapes;
   VerifyOptions verify_options;
@@ -98,6 +106,16 @@ Result<int> Main(int argc, char** argv) {
       ->allow_extra_args(false);
   AddPairs(app, "--input-shape", "NAME=1,80,3000", shapes, "Fix an input's open dimensions")
       ->allow_extra_args(false);
+  app.add_option("--pooling", pooling,
+                 "How an encoder's states become a text's vector; none makes it only a graph")
+      ->transform(CLI::IsMember(poolings, CLI::ignore_case));
+  app.add_option("--max-tokens", options.embedding.max_tokens,
+                 "The most tokens of a text that are embedded")
+      ->check(CLI::Range(1, kMaxContextLength));
+  app.add_flag_function(
+      "--normalize,!--no-normalize",
+      [&](int64_t count) { options.embedding.normalizes = count > 0; },
+      "Whether a text's vector gets the length 1");
   app.add_option("--ops", libraries, "A library of custom operators")->allow_extra_args(false);
   app.add_flag("--verify", verify, "Compare the package with the original graph")->excludes(checks);
   app.add_option("--samples", samples,
@@ -137,6 +155,10 @@ Result<int> Main(int argc, char** argv) {
   if (!check) options.output = output;
   options.weights = {{weights.begin(), weights.end()}, {bindings.begin(), bindings.end()}};
   options.quantization = quantizations.at(quantization);
+  if (!pooling.empty()) {
+    options.embedding.pooling = poolings.at(pooling);
+    options.embedding.graph_only = !options.embedding.pooling;
+  }
   options.operator_libraries.assign(libraries.begin(), libraries.end());
   if (!samples.empty()) verify_options.samples = samples;
   if (verify || verify_options.samples || verify_options.tolerance) options.verify = verify_options;

@@ -1,4 +1,4 @@
-// What config.json, generation_config.json and genai_config.json say about generating.
+// What config.json, generation_config.json and genai_config.json say about a decoder's graph.
 #pragma once
 
 #include <optional>
@@ -6,13 +6,11 @@
 
 #include "engine/base/file.h"
 #include "engine/base/result.h"
-#include "engine/package/generation_defaults.h"
 
 namespace hearth {
 
 struct ModelConfig {
   std::optional<int> context_length;
-  GenerationDefaults defaults;  // The end tokens of all the files, as they come.
   bool for_cuda = false;
 };
 

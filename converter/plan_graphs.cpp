@@ -8,22 +8,13 @@
 #include "converter/source_program.h"
 #include "converter/speech/speech_files.h"
 #include "converter/speech/speech_graphs.h"
+#include "converter/text/generation_config.h"
 #include "engine/runtime/graph_run.h"
 #include "engine/runtime/speech_model.h"
 #include "engine/runtime/state_layout.h"
 
 namespace hearth {
 namespace {
-
-GenerationDefaults DefaultsFor(int vocabulary, GenerationDefaults defaults,
-                               const std::optional<CompiledText>& text) {
-  std::vector<TokenId>& ends = defaults.end_tokens;
-  if (text) ends.insert(ends.end(), text->end_tokens.begin(), text->end_tokens.end());
-  std::erase_if(ends, [&](TokenId id) { return id >= vocabulary; });
-  std::sort(ends.begin(), ends.end());
-  ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
-  return defaults;
-}
 
 void SetRoles(std::span<const Role> roles, std::span<Port> ports) {
   for (size_t index = 0; index < ports.size(); ++index) ports[index].role = roles[index];
@@ -76,6 +67,7 @@ class Planner {
       HEARTH_ASSIGN(planned_.references,
                     PlanSpeech(sources, *speech, options, planned_.plan, report_));
       HEARTH_TRY(AddText());
+      if (report_.ok()) HEARTH_TRY(DescribeTranscription());
       ExpectAnswers(planned_.references[0].graph, planned_.references[0].name);
     } else {
       ExpectAnswers(compiled[0], sources[0].name);
@@ -118,15 +110,15 @@ class Planner {
   }
 
   Status DescribeEmbedding(const Graph& graph, GraphInfo& info) {
-    HEARTH_ASSIGN(description().embedding, FindEmbedding(graph, folders_, info.inputs, report_));
-    const std::optional<EmbeddingInfo>& embedding = description().embedding;
-    if (!embedding) return {};
-    report_.embedding_width = embedding->width;
-    report_.context_length = embedding->max_tokens;
-    const size_t warnings = report_.warnings.size();
-    HEARTH_TRY(AddText());
-    // They are about chats, and about the saved truncation, which `max_tokens` stands for.
-    report_.warnings.resize(warnings);
+    HEARTH_ASSIGN(std::optional<FoundEmbedding> found,
+                  FindEmbedding(graph, folders_, options_, report_));
+    if (!found) return {};
+    SetRoles(found->roles, info.inputs);
+    report_.embedding_width = found->info.width;
+    report_.context_length = found->info.max_tokens;
+    description().embedding = std::move(found->info);
+    planned_.text = std::move(found->text);
+    description().text = planned_.text->bytes;
     return {};
   }
 
@@ -144,6 +136,7 @@ class Planner {
   Status AddText() {
     HEARTH_ASSIGN(planned_.text, CompileText(folders_));
     if (planned_.text) {
+      HEARTH_TRY(planned_.text->decodes);
       description().text = planned_.text->bytes;
       std::ranges::copy(planned_.text->warnings, std::back_inserter(report_.warnings));
     } else {
@@ -155,12 +148,19 @@ class Planner {
     return {};
   }
 
+  Status DescribeTranscription() {
+    GenerationInfo& generation = *description().generation;
+    HEARTH_ASSIGN(generation.defaults, ReadSpeechDefaults(folders_, generation.vocabulary_size,
+                                                          generation.context_length));
+    return {};
+  }
+
   Status DescribeGeneration(int vocabulary, KvType kv_type) {
     HEARTH_TRY(AddText());
-    // Only now does a broken file matter.
-    HEARTH_ASSIGN(const ModelConfig config, ReadModelConfig(folders_));
-    description().generation = {report_.context_length, kv_type,
-                                DefaultsFor(vocabulary, config.defaults, planned_.text)};
+    HEARTH_ASSIGN(GenerationDefaults defaults,
+                  ReadGenerationDefaults(folders_, vocabulary, report_.context_length,
+                                         planned_.text ? &*planned_.text : nullptr));
+    description().generation = {report_.context_length, kv_type, std::move(defaults)};
     return {};
   }
 
@@ -217,7 +217,13 @@ Result<Planned> PlanGraphs(std::vector<NamedGraph> sources, std::span<const Path
   Planner planner(sources.size() > 1, folders, options, report);
   HEARTH_TRY(sources.size() > 1 ? planner.PlanSeveral(sources)
                                 : planner.PlanOne(std::move(sources[0].graph)));
-  return planner.Take();
+  Planned planned = planner.Take();
+  HEARTH_REQUIRE(
+      !report.ok() || !options.embedding.asks_to_embed() || planned.plan.description().embedding,
+      "--pooling, --max-tokens and --normalize are for an encoder that has a tokenizer.json, takes "
+      "only a text's ids, "
+      "masks and positions, and gives last_hidden_state or token_embeddings");
+  return planned;
 }
 
 }  // namespace hearth

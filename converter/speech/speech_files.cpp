@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "converter/json_file.h"
+#include "converter/text/generation_config.h"
+#include "converter/text/whisper_languages.h"
 #include "engine/package/description.h"
 
 namespace hearth {
@@ -13,6 +14,25 @@ using nlohmann::json;
 
 // The English-only models have the languages' tokens too, and one text token fewer.
 constexpr TokenId kMultilingualEnd = 50257;
+
+// OpenAI's own limit for a window. A smaller one would drop the speech that it does not reach.
+constexpr int kFewestWindowTokens = 224;
+
+// Hearth has its own rules for silence and loops, and no window sees the text of another.
+constexpr Settings::Neutral kNotImplemented[] = {{"no_speech_threshold"},
+                                                 {"logprob_threshold"},
+                                                 {"compression_ratio_threshold"},
+                                                 {"condition_on_prev_tokens", "false"},
+                                                 {"_detect_timestamp_from_logprob", "true"},
+                                                 {"stop_strings", "[]"},
+                                                 {"forced_bos_token_id"},
+                                                 {"forced_eos_token_id"},
+                                                 {"encoder_no_repeat_ngram_size", "0"},
+                                                 {"encoder_repetition_penalty", "1"}};
+
+constexpr Settings::Neutral kFeatures[] = {{"sampling_rate", "16000"}, {"n_fft", "400"},
+                                           {"hop_length", "160"},      {"chunk_length", "30"},
+                                           {"padding_value", "0"},     {"dither", "0"}};
 
 bool IsId(const json& id) { return id.is_number_unsigned() && id < kMaxDimension; }
 
@@ -41,6 +61,79 @@ Result<SpeechTokens> FindTokens(std::map<std::string, TokenId> ids) {
   return tokens;
 }
 
+// The tokenizer's ids are used, so a configuration that has others cannot be followed.
+Status CheckSameTokens(const Settings& config, const SpeechTokens& tokens) {
+  const Settings tasks = config.Section("task_to_id");
+  for (const auto& [settings, key, token] :
+       {std::tuple(&config, "decoder_start_token_id", tokens.start),
+        std::tuple(&config, "eos_token_id", tokens.end),
+        std::tuple(&config, "no_timestamps_token_id", tokens.no_timestamps),
+        std::tuple(&config, "prev_sot_token_id", tokens.previous),
+        std::tuple(&tasks, "transcribe", tokens.transcribe),
+        std::tuple(&tasks, "translate", tokens.translate)}) {
+    for (const json& id : (*settings)[key]) {
+      if (id != token)
+        return settings->Invalid(key, fmt::format("{}, as in tokenizer.json", token));
+    }
+  }
+  return {};
+}
+
+// Those of lang_to_id, or else all of the tokenizer's.
+Result<std::vector<Language>> ReadLanguages(const Settings& config,
+                                            const std::map<std::string, TokenId>& ids,
+                                            const SpeechTokens& tokens) {
+  std::vector<Language> languages;
+  const json& listed = config["lang_to_id"];
+  for (const auto& [code, id] : ids) {
+    const bool is_language =
+        listed.empty() ? id > tokens.start && id < std::min(tokens.translate, tokens.transcribe)
+                       : Field(listed, fmt::format("<|{}|>", code)) == id;
+    if (is_language) languages.push_back({code, id});
+  }
+  if (listed.empty() || listed.size() == languages.size()) return languages;
+  return config.Invalid("lang_to_id", "tokens of tokenizer.json, with their ids");
+}
+
+// The older way to name the language and the task: [position, id] after the start token.
+Status ReadForcedIds(const Settings& config, SpeechInfo& info) {
+  constexpr std::string_view kKey = "forced_decoder_ids";
+  const SpeechTokens& tokens = info.tokens;
+  for (const json& pair : config[kKey]) {
+    if (!pair.is_array() || pair.size() != 2)
+      return config.Invalid(kKey, "a list of [position, id]");
+    const json& id = pair[1];
+    const auto language = std::ranges::find_if(
+        info.languages, [&](const Language& each) { return id == each.token; });
+    if (language != info.languages.end()) {
+      info.language = language->code;
+    } else if (id == tokens.translate && !info.languages.empty()) {
+      info.translates = true;
+    } else if (!id.is_null() && id != tokens.transcribe && id != tokens.no_timestamps) {
+      return config.NotImplemented(kKey, "keep only a language, a task and <|notimestamps|> in it");
+    }
+  }
+  return {};
+}
+
+Status ReadLanguageAndTask(const Settings& config, const Settings& model, SpeechInfo& info) {
+  if (config["language"].is_null() && config["task"].is_null()) {
+    return ReadForcedIds(config["forced_decoder_ids"].is_null() ? model : config, info);
+  }
+  HEARTH_ASSIGN(const std::string task, config.Text("task", "transcribe"));
+  info.translates = task == "translate" && !info.languages.empty();
+  if (!info.translates && task != "transcribe") {
+    return config.Invalid("task", "transcribe, or for a multilingual model, translate");
+  }
+  HEARTH_ASSIGN(const std::string language, config.Text("language", ""));
+  info.language = WhisperLanguageCode(language);
+  const bool is_known = info.languages.empty() ? info.language == "en"
+                                               : std::ranges::count(info.languages, info.language,
+                                                                    &Language::code) != 0;
+  if (is_known || language.empty()) return {};
+  return config.Invalid("language", "one of the model's languages");
+}
+
 }  // namespace
 
 Result<std::optional<SpeechInfo>> ReadSpeechFiles(std::span<const Path> folders) {
@@ -57,21 +150,43 @@ Result<std::optional<SpeechInfo>> ReadSpeechFiles(std::span<const Path> folders)
   SpeechInfo info;
   HEARTH_ASSIGN(info.tokens, FindTokens(ids));
 
-  HEARTH_ASSIGN(const json model, ReadJsonFile(folders, "config.json"));
-  HEARTH_ASSIGN(const json generation, ReadJsonFile(folders, "generation_config.json"));
-  const auto setting = [&](const char* key) -> const json& {
-    return Field(Field(generation, key).is_null() ? model : generation, key);
-  };
-  if (IsId(setting("num_mel_bins"))) info.mel_bins = setting("num_mel_bins");
-  info.suppressed = IdsOf(setting("suppress_tokens"));
-  info.suppressed_at_start = IdsOf(setting("begin_suppress_tokens"));
-  const json& stated = setting("is_multilingual");
-  if (stated.is_boolean() ? stated == false : info.tokens.end < kMultilingualEnd) return info;
-  for (const auto& [code, id] : ids) {
-    if (id > info.tokens.start && id < std::min(info.tokens.translate, info.tokens.transcribe))
-      info.languages.push_back({code, id});
+  HEARTH_ASSIGN(const Settings model, Settings::Read(folders, "config.json"));
+  HEARTH_ASSIGN(const Settings features, Settings::Read(folders, "preprocessor_config.json"));
+  HEARTH_ASSIGN(const Settings config, FindGenerationConfig(folders));
+  HEARTH_TRY(features.RequireNeutral(kFeatures));
+  HEARTH_TRY(config.RequireNeutral(kNotImplemented));
+  HEARTH_TRY(CheckSameTokens(config, info.tokens));
+  if (IsId(model["num_mel_bins"])) info.mel_bins = model["num_mel_bins"];
+  info.suppressed = IdsOf(config["suppress_tokens"]);
+  info.suppressed_at_start = IdsOf(config["begin_suppress_tokens"]);
+  if (constexpr const char* kKey = "max_initial_timestamp_index"; config.values().contains(kKey)) {
+    HEARTH_ASSIGN(const int latest, config.Count(kKey, kWindowStates));
+    info.latest_first_timestamp = std::min(latest, kWindowStates);
   }
+  HEARTH_ASSIGN(const bool is_multilingual,
+                config.Flag("is_multilingual", info.tokens.end >= kMultilingualEnd));
+  if (is_multilingual) {
+    HEARTH_ASSIGN(info.languages, ReadLanguages(config, ids, info.tokens));
+  }
+  HEARTH_TRY(ReadLanguageAndTask(config, model, info));
   return info;
+}
+
+// transformers takes Whisper's temperature only from the caller, so sampling is not read.
+Result<GenerationDefaults> ReadSpeechDefaults(std::span<const Path> folders, int vocabulary_size,
+                                              int context_length) {
+  HEARTH_ASSIGN(const Settings config, FindGenerationConfig(folders));
+  // SpeechInfo holds these.
+  const Settings rest = config.Without({"suppress_tokens", "begin_suppress_tokens"});
+  HEARTH_ASSIGN(GenerationDefaults defaults,
+                ReadDecodingRules(rest, vocabulary_size, context_length));
+  const bool counts_new = defaults.max_new_tokens > 0;
+  const int most = counts_new ? defaults.max_new_tokens : defaults.max_length;
+  if (most == 0 || most >= std::min(kFewestWindowTokens, context_length)) return defaults;
+  return config.NotImplemented(
+      counts_new ? "max_new_tokens" : "max_length",
+      fmt::format("it would drop speech, so remove it or make it at least {}",
+                  kFewestWindowTokens));
 }
 
 }  // namespace hearth

@@ -66,8 +66,8 @@ auto WriteAddedTokens(FlatBufferBuilder& builder, const TokenizerSpec& spec, boo
   written.reserve(sorted.size());
   for (const auto& [content, token] : sorted) {
     written.push_back(format::CreateAddedToken(builder, builder.CreateString(token->content),
-                                               token->id, token->special, token->single_word,
-                                               token->lstrip, token->rstrip));
+                                               token->id, token->special || token->control,
+                                               token->single_word, token->lstrip, token->rstrip));
   }
   return builder.CreateVector(written);
 }
@@ -133,24 +133,29 @@ Result<CompiledText> Compile(TokenizerSpec spec) {
   for (const auto* source : {&spec.chat_template, &spec.tool_template}) {
     if (*source) HEARTH_TRY(CheckTextSize((*source)->size(), "the chat template"));
   }
-  CompiledText compiled{Serialize(spec, vocabulary), vocabulary.size, std::move(spec.end_tokens),
-                        std::move(spec.warnings)};
+  CompiledText compiled{.bytes = Serialize(spec, vocabulary),
+                        .vocabulary_size = vocabulary.size,
+                        .end_tokens = std::move(spec.end_tokens),
+                        .truncates_left = spec.truncates_left,
+                        .decodes = std::move(spec.decodes)};
+  for (const AddedTokenSpec& token : spec.added_tokens) {
+    if (token.special) compiled.special_tokens[token.content] = token.id;
+  }
   std::vector<TokenId>& ends = compiled.end_tokens;
   std::ranges::sort(ends);
   ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
 
   // Opening compiles the patterns and parses the templates, so their faults are found now.
   HEARTH_ASSIGN(const auto model, TextModel::Open(compiled.bytes));
-  for (std::string& problem : model->TemplateProblems()) {
-    compiled.warnings.push_back(std::move(problem));
-  }
+  compiled.warnings = model->TemplateProblems();
   return compiled;
 }
 
 }  // namespace
 
-Result<std::optional<CompiledText>> CompileText(std::span<const Path> folders) {
-  HEARTH_ASSIGN(std::optional<TokenizerSpec> spec, ReadTokenizerSpec(folders));
+Result<std::optional<CompiledText>> CompileText(std::span<const Path> folders,
+                                                const TokenizerOverrides& overrides) {
+  HEARTH_ASSIGN(std::optional<TokenizerSpec> spec, ReadTokenizerSpec(folders, overrides));
   if (!spec) return std::nullopt;
   Result<CompiledText> compiled = Compile(std::move(*spec));
   if (!compiled) return InContext("tokenizer.json", compiled.error());

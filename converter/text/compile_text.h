@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,16 +14,26 @@
 
 namespace hearth {
 
+// What sentence-transformers changes in a tokenizer.
+struct TokenizerOverrides {
+  std::string config_json = "{}";  // Its keys go before those of tokenizer_config.json.
+  bool lowercase = false;
+};
+
 struct CompiledText {
   std::vector<std::byte> bytes;
   int vocabulary_size = 0;            // The highest id, plus one.
   std::vector<TokenId> end_tokens;    // Those that the tokenizer's configuration files name.
   std::vector<std::string> warnings;  // For the user: what converted, but will not work as given.
+  std::map<std::string, TokenId> special_tokens;
+  bool truncates_left = false;
+  Status decodes;  // Fails if ids cannot be turned into text as the configuration asks.
 };
 
 // Takes each file from the first of `folders` that has it. Empty if there is no tokenizer.json.
 // A part of the tokenizer that Hearth does not implement is refused by name. A chat template that
 // it cannot render is only a warning, since the model can still continue raw text.
-Result<std::optional<CompiledText>> CompileText(std::span<const Path> folders);
+Result<std::optional<CompiledText>> CompileText(std::span<const Path> folders,
+                                                const TokenizerOverrides& overrides = {});
 
 }  // namespace hearth

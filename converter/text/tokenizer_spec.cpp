@@ -1,12 +1,13 @@
 #include "converter/text/tokenizer_spec.h"
 
 #include <algorithm>
-#include <map>
 #include <string_view>
 #include <system_error>
 
-#include "converter/text/json_parts.h"
+#include "converter/text/named_tokens.h"
+#include "converter/text/tokenizer_class.h"
 #include "engine/text/limits.h"
+#include "engine/text/text_generated.h"
 
 namespace hearth {
 namespace {
@@ -81,35 +82,50 @@ Status ReadModel(const TokenizerJson& model, BpeSpec& bpe) {
   return {};
 }
 
+constexpr Settings::Neutral kNotImplemented[] = {
+    {"split_special_tokens", "false"}, {"fast_tokenizer_files", "[]"}, {"init_inputs", "[]"}};
+
+// Turns nlohmann's exceptions into failures, and names the file.
+template <class Read>
+Status InFile(std::string_view name, Read read) {
+  try {
+    const Status status = read();
+    return status ? status : InContext(name, status.error());
+  } catch (const TokenizerJson::exception& error) {
+    return Fail(ErrorCode::kBadFile, "{} is malformed: {}", name, Cause(error));
+  }
+}
+
 class SpecReader {
  public:
-  explicit SpecReader(std::span<const Path> folders) : folders_(folders) {}
+  SpecReader(std::span<const Path> folders, const TokenizerOverrides& overrides)
+      : folders_(folders), overrides_(overrides) {}
 
   Result<TokenizerSpec> Read() && {
-    HEARTH_TRY(ReadJson("tokenizer.json", &SpecReader::ReadTokenizer));
+    HEARTH_ASSIGN(TokenizerJson tokenizer, ReadJson("tokenizer.json"));
+    HEARTH_TRY(ReadConfig());
+    HEARTH_ASSIGN(const Settings model, Settings::Read(folders_, "config.json"));
+    HEARTH_TRY(InFile("tokenizer.json", [&] { return ReadTokenizer(model, tokenizer); }));
+    HEARTH_TRY(InFile("the tokenizer's configuration", [&] { return ReadTokens(); }));
+    HEARTH_TRY(ReadTruncationSide(tokenizer));
     // Where files disagree, the later one wins.
-    HEARTH_TRY(ReadJson("special_tokens_map.json", &SpecReader::ReadNamedTokens));
-    HEARTH_TRY(ReadJson("chat_template.json", &SpecReader::ReadTemplates));
-    HEARTH_TRY(ReadJson("tokenizer_config.json", &SpecReader::ReadConfig));
+    HEARTH_ASSIGN(const TokenizerJson templates, ReadJson("chat_template.json"));
+    HEARTH_TRY(InFile("chat_template.json", [&] { return ReadTemplates(templates); }));
+    HEARTH_TRY(InFile("tokenizer_config.json", [&] { return ReadTemplates(config_.values()); }));
     HEARTH_TRY(ReadTemplateFile("chat_template.jinja", spec_.chat_template));
     HEARTH_TRY(ReadTemplateFile("additional_chat_templates/tool_use.jinja", spec_.tool_template));
-    spec_.template_variables = variables_.dump();
-    for (auto& entry : added_) spec_.added_tokens.push_back(std::move(entry.second));
+    MarkControlTokens();
+    spec_.decodes = CheckCleanUp();
     return std::move(spec_);
   }
 
  private:
-  Status ReadJson(std::string_view name, Status (SpecReader::*read)(const TokenizerJson&)) {
+  // Null if there is no such file.
+  Result<TokenizerJson> ReadJson(std::string_view name) const {
     const std::optional<Path> path = FindFile(folders_, name);
-    if (!path) return {};
+    if (!path) return TokenizerJson();
     HEARTH_ASSIGN(const std::string text, ReadTextFile(*path));
-    HEARTH_ASSIGN(const TokenizerJson root, ParseJsonObject(text, path->string()));
-    try {
-      const Status status = (this->*read)(root);
-      return status ? status : InContext(path->string(), status.error());
-    } catch (const TokenizerJson::exception& error) {
-      return Fail(ErrorCode::kBadFile, "{} is malformed: {}", path->string(), Cause(error));
-    }
+    return ParseJsonObject(text, path->string());
   }
 
   Status ReadTemplateFile(std::string_view name, std::optional<std::string>& source) const {
@@ -119,75 +135,107 @@ class SpecReader {
     return {};
   }
 
-  Status ReadTokenizer(const TokenizerJson& root) {
+  Status ReadConfig() {
+    HEARTH_ASSIGN(TokenizerJson config, ReadJson("tokenizer_config.json"));
+    HEARTH_ASSIGN(token_map_, ReadJson("special_tokens_map.json"));
+    HEARTH_ASSIGN(const TokenizerJson overrides,
+                  ParseJsonObject(overrides_.config_json, "processor_kwargs"));
+    if (config.is_null()) config = TokenizerJson::object();
+    // Beside a tokenizer.json, transformers takes these only from a caller.
+    for (const char* key : {"add_bos_token", "add_eos_token"}) config.erase(key);
+    // The older file counts only beside an older configuration.
+    if (!config.contains("added_tokens_decoder") && !token_map_.is_null())
+      config.update(token_map_);
+    config.update(overrides);
+    config_ = Settings(std::move(config), "tokenizer_config.json");
+    return config_.RequireNeutral(kNotImplemented);
+  }
+
+  Status ReadTokenizer(const Settings& model, TokenizerJson& root) {
+    HEARTH_ASSIGN(class_, ApplyTokenizerClass(config_, model, root));
     HEARTH_TRY(ReadModel(root.at("model"), spec_.bpe));
+    if (overrides_.lowercase) spec_.normalizers.push_back({text_format::StepKind::Lowercase});
     HEARTH_TRY(ReadPipeline(root, spec_));
-    for (const TokenizerJson& token : Field(root, "added_tokens")) {
-      HEARTH_TRY(ReadAddedToken(token, token.at("id")));
+    for (const TokenizerJson& token : Field(root, "added_tokens"))
+      HEARTH_TRY(tokens_.Add(token, token.at("id")));
+    return {};
+  }
+
+  Status ReadAddedTokens() {
+    for (const auto& entry : config_["added_tokens_decoder"].items()) {
+      HEARTH_TRY(tokens_.Add(entry.value(), TokenizerJson::parse(entry.key())));
     }
-    // These record the last call before the file was saved; transformers resets them too.
-    for (const char* setting : {"truncation", "padding"}) {
-      if (Field(root, setting).is_null()) continue;
-      spec_.warnings.push_back(fmt::format("the {} in tokenizer.json is not applied", setting));
+    if (!config_["added_tokens_decoder"].is_null()) return {};
+    HEARTH_ASSIGN(const TokenizerJson older, ReadJson("added_tokens.json"));
+    for (const auto& entry : older.items()) {
+      if (tokens_.Find(entry.key()) == nullptr)
+        HEARTH_TRY(tokens_.Add({{"content", entry.key()}}, entry.value()));
     }
     return {};
   }
 
-  // The first file to describe a token wins.
-  Status ReadAddedToken(const TokenizerJson& json, const TokenizerJson& id) {
-    AddedTokenSpec token{.content = json.at("content").get<std::string>(),
-                         .special = Flag(json, "special"),
-                         .normalized = Flag(json, "normalized", !Flag(json, "special")),
-                         .single_word = Flag(json, "single_word"),
-                         .lstrip = Flag(json, "lstrip"),
-                         .rstrip = Flag(json, "rstrip")};
-    HEARTH_ASSIGN(token.id, ReadTokenId(id));
-    if (!token.content.empty()) added_.try_emplace(token.content, token);
+  Status ReadTokens() {
+    HEARTH_TRY(ReadAddedTokens());
+    TokenizerJson names = class_.default_tokens;
+    names.update(config_.values());
+    HEARTH_TRY(tokens_.Name(names));
+    spec_.added_tokens = tokens_.tokens();
+    spec_.template_variables = tokens_.variables().dump();
+    const auto append = [&](const TokenizerJson& from, std::string_view key,
+                            std::vector<TokenId>& ids) {
+      if (const AddedTokenSpec* token = tokens_.Find(Field(from, key))) ids.push_back(token->id);
+    };
+    for (const char* key : {"eos_token", "eot_token"}) {
+      append(tokens_.variables(), key, spec_.end_tokens);
+      append(token_map_, key, spec_.end_tokens);
+    }
+    if (class_.model_has_unknown) spec_.bpe.unknown_token = SpellingOf(names["unk_token"]);
+    auto around = class_.around;
+    const bool has_own = around && around->first == "cls_token";
+    if (!has_own && (names.contains("add_bos_token") || names.contains("add_eos_token"))) {
+      around = {Flag(names, "add_bos_token", around && !around->first.empty()) ? "bos_token" : "",
+                Flag(names, "add_eos_token") ? "eos_token" : ""};
+    }
+    if (!around) return {};
+    spec_.sequence_prefix.clear();
+    spec_.sequence_suffix.clear();
+    append(names, around->first, spec_.sequence_prefix);
+    append(names, around->second, spec_.sequence_suffix);
     return {};
   }
 
-  Status ReadConfig(const TokenizerJson& config) {
-    for (const auto& entry : Field(config, "added_tokens_decoder").items()) {
-      HEARTH_TRY(ReadAddedToken(entry.value(), TokenizerJson::parse(entry.key())));
-    }
-    if (Flag(config, "split_special_tokens")) {
-      return Fail(ErrorCode::kUnsupported, "split_special_tokens is not implemented");
-    }
-    HEARTH_TRY(ReadNamedTokens(config));
-    return ReadTemplates(config);
+  // Only the side of the saved truncation lasts. transformers resets the rest, and the padding.
+  Status ReadTruncationSide(const TokenizerJson& root) {
+    const bool saved_left = Field(Field(root, "truncation"), "direction") == "Left";
+    HEARTH_ASSIGN(const std::string side,
+                  config_.Text("truncation_side", saved_left ? "left" : "right"));
+    spec_.truncates_left = side == "left";
+    if (side == "left" || side == "right") return {};
+    return config_.Invalid("truncation_side", "left or right");
   }
 
-  Status ReadNamedTokens(const TokenizerJson& config) {
-    for (const auto& entry : config.items()) {
-      const std::string& name = entry.key();
-      const TokenizerJson& value = entry.value();
-      if (name.ends_with("_token")) NameToken(name, value);
-      if (name != "additional_special_tokens" && name != "extra_special_tokens") continue;
-      for (const auto& inner : value.items()) {
-        NameToken(value.is_object() ? inner.key() : "", inner.value());
-      }
+  // Those that are listed, or else those that a template spells.
+  void MarkControlTokens() {
+    if (config_["sanitize_control_tokens"] != true) return;
+    const TokenizerJson& listed = config_["chat_control_tokens"];
+    const std::string templates =
+        spec_.chat_template.value_or("") + spec_.tool_template.value_or("");
+    for (AddedTokenSpec& token : spec_.added_tokens) {
+      const std::string& text = token.content;
+      token.control = listed.is_null()
+                          ? text.find_first_not_of(" \t\r\n") != std::string::npos &&
+                                templates.find(text) != std::string::npos
+                          : std::find(listed.begin(), listed.end(), text) != listed.end();
     }
+  }
+
+  Status CheckCleanUp() const {
+    constexpr std::string_view kKey = "clean_up_tokenization_spaces";
+    const bool applies =
+        spec_.bpe.piece_prefix ||
+        config_["clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"] == true;
+    if (applies && config_[kKey] == true) return config_.NotImplemented(kKey);
     return {};
-  }
-
-  // As in transformers, a token that the configuration names is special, whatever else says.
-  void NameToken(const std::string& name, const TokenizerJson& value) {
-    const TokenizerJson& spelling = value.is_object() ? Field(value, "content") : value;
-    if (!spelling.is_string()) return;  // add_bos_token, or a token set to null.
-    const auto& content = spelling.get_ref<const std::string&>();
-    if (!name.empty()) variables_[name] = content;
-    if (content.empty()) return;
-    if (!added_.contains(content)) {
-      const auto known = spec_.bpe.vocabulary.find(content);
-      if (known == spec_.bpe.vocabulary.end()) {
-        spec_.warnings.push_back(fmt::format("the special token {} has no id", content));
-        return;
-      }
-      added_[content] = {.content = content, .id = known->second};
-    }
-    AddedTokenSpec& token = added_[content];
-    token.special = true;
-    if (name == "eos_token" || name == "eot_token") spec_.end_tokens.push_back(token.id);
   }
 
   Status ReadTemplates(const TokenizerJson& config) {
@@ -205,9 +253,12 @@ class SpecReader {
   }
 
   std::span<const Path> folders_;
+  const TokenizerOverrides& overrides_;
+  Settings config_;
+  TokenizerJson token_map_;
+  TokenizerClass class_;
   TokenizerSpec spec_;
-  std::map<std::string, AddedTokenSpec> added_;
-  TokenizerJson variables_ = TokenizerJson::object();
+  NamedTokens tokens_{spec_.bpe};
 };
 
 }  // namespace
@@ -218,9 +269,10 @@ Result<TokenId> ReadTokenId(const TokenizerJson& value) {
               kMaxTokens);
 }
 
-Result<std::optional<TokenizerSpec>> ReadTokenizerSpec(std::span<const Path> folders) {
+Result<std::optional<TokenizerSpec>> ReadTokenizerSpec(std::span<const Path> folders,
+                                                       const TokenizerOverrides& overrides) {
   if (!FindFile(folders, "tokenizer.json")) return std::nullopt;
-  HEARTH_ASSIGN(TokenizerSpec spec, SpecReader(folders).Read());
+  HEARTH_ASSIGN(TokenizerSpec spec, SpecReader(folders, overrides).Read());
   return spec;
 }
 

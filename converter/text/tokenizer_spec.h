@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "converter/text/compile_text.h"
 #include "engine/base/file.h"
 #include "engine/base/result.h"
 #include "engine/base/token.h"
@@ -23,6 +24,7 @@ struct AddedTokenSpec {
   bool single_word = false;
   bool lstrip = false;
   bool rstrip = false;
+  bool control = false;  // As a special token, it never matches in a caller's text.
 };
 
 struct BpeSpec {
@@ -61,10 +63,12 @@ struct TokenizerSpec {
   std::optional<std::string> tool_template;
   std::string template_variables = "{}";
   std::vector<TokenId> end_tokens;
-  std::vector<std::string> warnings;
+  bool truncates_left = false;
+  Status decodes;
 };
 
 // Takes each file from the first of `folders` that has it. Empty if there is no tokenizer.json.
-Result<std::optional<TokenizerSpec>> ReadTokenizerSpec(std::span<const Path> folders);
+Result<std::optional<TokenizerSpec>> ReadTokenizerSpec(std::span<const Path> folders,
+                                                       const TokenizerOverrides& overrides);
 
 }  // namespace hearth

@@ -1,0 +1,42 @@
+// A tokenizer's added tokens, and the names, such as eos_token, that its files give to some.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "converter/text/json_parts.h"
+
+namespace hearth {
+
+class NamedTokens {
+ public:
+  explicit NamedTokens(const BpeSpec& model) : model_(model) {}
+
+  // A later description of a token replaces an earlier one's flags, but not its id.
+  Status Add(const TokenizerJson& description, const TokenizerJson& id);
+
+  // Makes special each token that `names` has under a key that ends in _token, or in a list of
+  // special tokens. As in transformers, one that has no id gets the next.
+  Status Name(const TokenizerJson& names);
+
+  // Null if there is no such token. `token` is a string, or an object with its content.
+  const AddedTokenSpec* Find(const TokenizerJson& token) const;
+
+  // For the chat template.
+  const TokenizerJson& variables() const { return variables_; }
+  std::vector<AddedTokenSpec> tokens() const;
+
+ private:
+  Status MakeSpecial(const std::string& name, const TokenizerJson& token);
+  TokenId NextId();
+
+  const BpeSpec& model_;
+  std::map<std::string, AddedTokenSpec> added_;
+  TokenizerJson variables_ = TokenizerJson::object();
+  TokenId next_id_ = 0;  // Unknown until one is needed.
+};
+
+// Empty for what is neither a string nor an object with one as its content.
+std::string SpellingOf(const TokenizerJson& token);
+
+}  // namespace hearth

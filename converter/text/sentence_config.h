@@ -1,0 +1,29 @@
+// The files of sentence-transformers. Each key that changes the result of its `encode` is applied,
+// or refused by name.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "converter/text/compile_text.h"
+#include "engine/package/description.h"
+
+namespace hearth {
+
+struct SentenceConfig {
+  bool has_modules = false;
+  std::optional<Pooling> pooling;
+  bool normalizes = false;
+  bool pools_prompt = true;
+  std::optional<int> max_tokens;
+  int truncate_dim = 0;  // 0 keeps the whole vector.
+  std::string prompt;
+  TokenizerOverrides tokenizer;
+};
+
+// `known` is a pooling that goes before the files'. If it is kInGraph, so are the other modules.
+Result<SentenceConfig> ReadSentenceConfig(std::span<const Path> folders,
+                                          std::optional<Pooling> known);
+
+}  // namespace hearth
