@@ -1,20 +1,23 @@
-"""The two routes of Hugging Face's hub that `hearth pull` uses, on loopback."""
+"""The routes of Hugging Face's hub that `hearth pull` uses, on loopback."""
 
 import hashlib
 import json
+import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
+COMMIT = "c0ffee" * 6 + "0123"
 REPOSITORY = "owner/tiny"
 PAGE_ENTRIES = 4
 LARGE_BYTES = 100_000
+BUSY = (503, {"Retry-After": "0"})
 
 
 class Seen(NamedTuple):
-    file: str | None  # None for the list.
+    file: str | None  # None for the API.
     start: int
     authorization: str | None
 
@@ -41,32 +44,43 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub, url = self.server, urlsplit(self.path)
-        before, found, name = url.path.partition(f"/resolve/{hub.revision}/")
+        route = re.fullmatch(
+            "(?:/api/models)?/([^/]+/[^/]+)/(revision|tree|resolve)/([^/]+)/?(.*)", url.path
+        )
+        repository, kind, revision, name = route.groups()
         start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
         hub.seen.append(Seen(unquote(name) or None, start, self.headers["Authorization"]))
-        if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
+        files = hub.files if repository == REPOSITORY else hub.others.get(repository)
+        if hub.pushed and revision != COMMIT:
+            files = hub.pushed
+        if fault := next(hub.faults.get(kind, iter(())), None):
+            self.answer(fault[0], headers=fault[1].items())
+        elif hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             self.answer(401)
-        elif url.path == f"/api/models/{REPOSITORY}/tree/{hub.revision}":
-            self.list_files(url.path, int(parse_qs(url.query).get("cursor", [0])[0]))
-        elif not found or before != f"/{REPOSITORY}":
+        elif files is None or revision not in (hub.revision, COMMIT):
             self.answer(404)
+        elif kind == "revision":
+            body = json.dumps({"sha": COMMIT} | (hub.description or {})).encode()
+            self.answer(404 if hub.description is None else 200, body)
+        elif kind == "tree":
+            self.list_files(files, url.path, int(parse_qs(url.query).get("cursor", [0])[0]))
         elif hub.store:
             self.answer(302, headers=[("Location", hub.store.url + self.path)])
         else:
-            self.send_file(unquote(name), start if hub.resumes else 0)
+            self.send_file(unquote(name), files[unquote(name)], start if hub.resumes else 0)
 
-    def list_files(self, path, start):
+    def list_files(self, files, path, start):
         hub, end = self.server, start + PAGE_ENTRIES
         entries = [{"type": "directory", "path": "onnx"}]
-        entries += [entry(*file) for file in hub.files.items()]
+        entries += [entry(*file) for file in files.items()]
         link = [("Link", f'<{hub.url}{path}?recursive=true&cursor={end}>; rel="next"')]
         self.answer(200, json.dumps(entries[start:end]).encode(), link[: end < len(entries)])
 
-    def send_file(self, name, start):
-        data, faults = self.server.files[name], self.server.faults.get(name, iter(()))
+    def send_file(self, name, data, start):
+        faults = self.server.faults.get(name, iter(()))
         fault = next(faults, None)
-        if fault == "busy":
-            return self.answer(503)
+        if isinstance(fault, tuple):
+            return self.answer(fault[0], headers=fault[1].items())
         data = fault if isinstance(fault, bytes) else data
         part = [("Content-Range", f"bytes {start}-{len(data) - 1}/{len(data)}")] if start else []
         cut = fault if isinstance(fault, int) else None
@@ -74,15 +88,21 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class MockHub(ThreadingHTTPServer):
-    def __init__(self, files):
+    def __init__(self, files, tls):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.files = files
         self.revision = "main"
+        self.pushed = None  # The files that the branch has once it has been looked up.
+        self.description = {}  # More that the API says of the model. None lacks that route.
+        self.others = {}  # The files of more repositories, by name.
         self.token = None
         self.store = None  # Another hub, to which downloads are redirected.
         self.resumes = True
-        # By file, an iterator with an item for each request: "busy", other bytes, or where to cut.
+        # By file, or "revision" or "tree", an iterator with an item for each request: a status with
+        # its headers, other bytes, or where to cut.
         self.faults = {}
         self.seen = []
 
@@ -94,8 +114,8 @@ class MockHub(ThreadingHTTPServer):
 
 
 @contextmanager
-def mock_hub(files):
-    with MockHub(files) as hub:
+def mock_hub(files, tls=None):
+    with MockHub(files, tls) as hub:
         threading.Thread(target=hub.serve_forever, args=[0.01]).start()
         try:
             yield hub

@@ -3,12 +3,15 @@
 import fcntl
 import json
 import os
+import ssl
+import subprocess
 from itertools import chain, repeat
 from pathlib import Path
 
 import pytest
+import sentence_cases
 from harness import finish, private_daemon
-from mock_hub import REPOSITORY, mock_hub
+from mock_hub import BUSY, REPOSITORY, mock_hub
 
 SOURCE = Path(__file__).parents[1] / "data/qwen3-genai-fp32"
 EXPECTED = json.loads((SOURCE / "expected.json").read_text())
@@ -100,7 +103,7 @@ def test_goes_on_after_each_cut(pull, hub):
 
 
 def test_the_next_pull_resumes(pull, hub):
-    hub.faults[WEIGHTS] = chain([123_456], repeat("busy"))
+    hub.faults[WEIGHTS] = chain([123_456], repeat(BUSY))
     assert "status 503" in pull(status=1)[1]
     hub.faults.clear()
     hub.seen.clear()
@@ -184,3 +187,130 @@ def test_one_pull_of_a_repository_at_a_time(pull, tmp_path):
     refusal = pull(status=1)[1]
     os.close(lock)
     assert "another pull" in refusal
+
+
+@pytest.mark.parametrize(
+    ("what", "status", "headers", "wait"),
+    [
+        ("revision", 503, {"Retry-After": "1"}, "1.0"),
+        ("tree", 429, {"RateLimit": '"api"; r=0; t=0', "Retry-After": "9999"}, "1.0"),
+        ("tree", 502, {}, "0.8"),
+        (WEIGHTS, 429, {"RateLimit": '"resolvers";r=5;t=9999', "Retry-After": "0"}, "0.2"),
+    ],
+)
+def test_waits_as_long_as_a_busy_hub_asks(pull, hub, what, status, headers, wait):
+    hub.faults[what] = iter([(status, headers)])
+    assert f"trying again in {wait} seconds" in pull()[1]
+
+
+@pytest.mark.parametrize("wait", ["3600", "Fri, 01 Jan 2100 00:00:00 GMT"])
+def test_a_very_long_wait_is_left_to_the_user(pull, hub, wait):
+    hub.faults["revision"] = repeat((429, {"Retry-After": wait}))
+    assert "status 429, and the hub asks to wait for" in pull(status=1)[1]
+    assert len(hub.seen) == 1
+
+
+def test_a_push_during_the_pull_changes_nothing(pull, hub):
+    hub.pushed = dict.fromkeys(hub.files, b"newer")
+    pull()
+
+
+def test_a_mirror_that_serves_only_lists_and_files(pull, hub):
+    hub.description = None
+    pull()
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "file"),
+    [
+        ("HUGGING_FACE_HUB_TOKEN", "hf_made_up", None),
+        ("HF_TOKEN", "", "cache/huggingface/token"),
+        ("HF_HOME", "{}/home", "home/token"),
+        ("HF_TOKEN_PATH", "{}/secret", "secret"),
+    ],
+)
+def test_the_token_is_found_where_the_hubs_client_keeps_it(
+    pull, hub, daemon, tmp_path, monkeypatch, variable, value, file
+):
+    hub.token = "hf_made_up"
+    monkeypatch.setitem(daemon.env, variable, value.format(tmp_path))
+    if file:
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).write_text(hub.token + "\n")
+    pull()
+    monkeypatch.setitem(daemon.env, "HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+    assert "401" in pull(status=1)[1]
+
+
+def test_offline_it_asks_nothing(pull, hub, daemon, monkeypatch):
+    monkeypatch.setitem(daemon.env, "HF_HUB_OFFLINE", "True")
+    assert "HF_HUB_OFFLINE" in pull(status=1)[1]
+    assert not hub.seen
+
+
+def test_https_is_not_left_for_http(pull, hub, daemon, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = (
+        "openssl req -x509 -newkey ed25519 -nodes -subj /CN=hub -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    monkeypatch.setitem(daemon.env, "CURL_CA_BUNDLE", str(certificate))
+    with mock_hub(hub.files, tls) as secure, mock_hub(hub.files, tls) as store:
+        monkeypatch.setitem(daemon.env, "HF_ENDPOINT", secure.url)
+        secure.store = hub
+        assert "not https" in pull(status=1)[1]
+        assert not hub.seen
+        secure.store = store
+        pull()
+
+
+@pytest.fixture
+def export(hub, tmp_path_factory):
+    """Publishes an embedding model as an original, and as an export that lacks its settings."""
+
+    def publish(case, name):
+        folder = tmp_path_factory.mktemp("original")
+        sentence_cases.write_model(folder, sentence_cases.CASES[case])
+        files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*.*")}
+        hub.others["maker/original"] = files
+        hub.files = {
+            "onnx/model.onnx": files["model.onnx"],
+            "tokenizer.json": files["tokenizer.json"],
+            "config.json": json.dumps({"_name_or_path": name}).encode(),
+        }
+
+    return publish
+
+
+def assert_embeds_as(daemon, case):
+    expected = json.loads(Path(sentence_cases.__file__).with_suffix(".json").read_text())[case]
+    [vector] = daemon.json("embed", "tiny", stdin=sentence_cases.TEXTS[1])["embeddings"]
+    assert vector == pytest.approx(expected[1], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("case", "name", "base_model"),
+    [
+        ("max, include_prompt false", "maker/original", None),
+        ("the tokenizer's length", "/content/model", "maker/original"),
+        ("older name", "maker/gone", ["maker/original"]),
+    ],
+)
+def test_settings_come_from_the_original(pull, hub, daemon, export, case, name, base_model):
+    export(case, name)
+    hub.description = {"cardData": {"base_model": base_model}}
+    assert "those of maker/original" in pull()[1]
+    assert "model.safetensors" not in hub.downloads()
+    assert_embeds_as(daemon, case)
+
+
+@pytest.mark.parametrize("name", ["maker/original", "maker/../maker/original", "maker/original?"])
+def test_without_an_original_it_asks_for_flags(pull, hub, daemon, export, name):
+    export("plain", name)
+    hub.description = {"tags": ["base_model:finetune:maker/original"]}
+    assert "pass --pooling" in pull(status=1)[1]
+    pull("--pooling", "mean", "--max-tokens", "20", "--no-normalize")
+    assert "modules.json" not in hub.downloads()
+    assert_embeds_as(daemon, "normalizing first")

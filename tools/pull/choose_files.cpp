@@ -50,12 +50,18 @@ Result<std::vector<std::string>> GraphNames(const std::vector<HubFile>& all, con
 bool IsSetting(const Path& path, const Path& graphs) {
   const Path folder = path.parent_path();
   const bool is_near = folder.empty() || folder == graphs || folder == graphs.parent_path() ||
-                       folder.string().ends_with("Pooling") ||
-                       folder == "additional_chat_templates";
+                       IsModuleFolder(folder.filename()) || folder == "additional_chat_templates";
   return is_near && (path.extension() == ".json" || path.extension() == ".jinja");
 }
 
 }  // namespace
+
+bool IsModuleFolder(const Path& folder) {
+  const std::string& name = folder.native();
+  const size_t digits = name.find_first_not_of("0123456789");
+  return !folder.has_parent_path() &&
+         (name.ends_with("Pooling") || (digits > 0 && digits < name.size() && name[digits] == '_'));
+}
 
 bool IsGraph(const HubFile& file) { return HasExtension(file.path, ".onnx"); }
 

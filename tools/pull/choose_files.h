@@ -18,4 +18,7 @@ Result<ChosenFiles> ChooseFiles(const std::vector<HubFile>& all, const std::opti
 
 bool IsGraph(const HubFile& file);
 
+// Of a module of sentence-transformers, such as 1_Pooling.
+bool IsModuleFolder(const Path& folder);
+
 }  // namespace hearth

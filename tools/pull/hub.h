@@ -1,4 +1,4 @@
-// A model's repository on Hugging Face, or at HF_ENDPOINT, with HF_TOKEN if that is set.
+// One commit of a model's repository on Hugging Face, or at HF_ENDPOINT.
 #pragma once
 
 #include <functional>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/base/file.h"
+#include "tools/pull/http.h"
 
 namespace hearth {
 
@@ -17,8 +18,14 @@ struct HubFile {
 
 class Hub {
  public:
-  // `repository` is OWNER/MODEL.
+  // `repository` is OWNER/MODEL. Resolves `revision` to its commit, so that a push changes nothing.
   static Result<Hub> Open(const std::string& repository, const std::string& revision);
+
+  const std::string& repository() const { return repository_; }
+  // The one base_model of the model's card, or empty. Not checked.
+  const std::string& base_model() const { return base_model_; }
+  // Whether the hub says that this model was trained on from `other`, or merged from it.
+  bool IsTrainedFrom(const std::string& other) const;
 
   Result<std::vector<HubFile>> List() const;
 
@@ -27,15 +34,19 @@ class Hub {
                   const std::function<void(uint64_t bytes)>& progress) const;
 
  private:
-  // False stops the transfer.
-  using Sink = std::function<bool(std::string_view)>;
+  struct Page {
+    std::string text, next_url;
+  };
 
-  // Gives the address of the next page, if there is one.
-  Result<std::string> Get(const std::string& url, uint64_t from, const Sink& sink) const;
-  Status Continue(const HubFile& file, const Path& partial,
-                  const std::function<void(uint64_t)>& progress) const;
+  Status Resolve();
+  HttpOutcome Get(const std::string& url, uint64_t from, const HubClient::Sink& sink) const;
+  Result<Page> GetPage(const std::string& url, size_t most_bytes) const;
+  HttpOutcome Continue(const HubFile& file, const Path& partial,
+                       const std::function<void(uint64_t)>& progress) const;
 
-  std::string endpoint_, token_, repository_, revision_;
+  HubClient client_;
+  std::string repository_, revision_, base_model_;
+  std::vector<std::string> tags_;
 };
 
 }  // namespace hearth

@@ -6,6 +6,7 @@
 #include "engine/base/json.h"
 #include "tools/cli/terminal.h"
 #include "tools/pull/choose_files.h"
+#include "tools/pull/original.h"
 #include "tools/pull/run_converter.h"
 
 namespace hearth {
@@ -16,6 +17,7 @@ namespace fs = std::filesystem;
 struct Arguments {
   std::string repository, revision = "main", name, variant, quantization = "auto", socket, output;
   std::optional<Path> folder;
+  std::vector<std::string> embedding;  // Flags for the converter.
   bool keep = false, json = false;
 };
 
@@ -63,12 +65,16 @@ Result<Path> FetchAndConvert(const Arguments& arguments, const Hub& hub,
       fs::remove(path);
   }
   HEARTH_TRY(DownloadAll(hub, chosen.files, files));
+  HEARTH_ASSIGN(const auto original, AddOriginalsSettings(hub, chosen, files));
+  if (original) fmt::print(stderr, "the settings for embedding are those of {}\n", *original);
   Path package = arguments.output.empty() ? work / "model.hearth" : fs::absolute(arguments.output);
-  const Result<std::string> summary =
-      RunConverter({files / chosen.folder, "-o", package, "--quant", arguments.quantization});
+  std::vector<std::string> flags = {files / chosen.folder, "-o", package, "--quant",
+                                    arguments.quantization};
+  flags.insert(flags.end(), arguments.embedding.begin(), arguments.embedding.end());
+  const Result<std::string> summary = RunConverter(std::move(flags));
   if (!summary)
-    return Fail(summary.error().code, "{}; the download is in {}", summary.error().message,
-                files.string());
+    return Fail(summary.error().code, "{}; the download is in {}, for hearth-convert",
+                summary.error().message, files.string());
   fmt::print(stderr, "{}", *summary);
   return package;
 }
@@ -134,12 +140,27 @@ Result<int> Main(int argc, char** argv) {
       "Of the ONNX files, if there are several");
   app.add_option("--quant", arguments.quantization, "As for hearth-convert")
       ->transform(CLI::IsMember({"auto", "f32", "q8", "q4"}, CLI::ignore_case));
+  for (const std::string flag : {"--pooling", "--max-tokens"}) {
+    app.add_option_function<std::string>(
+        flag,
+        [&, flag](const std::string& value) {
+          arguments.embedding.insert(arguments.embedding.end(), {flag, value});
+        },
+        "As for hearth-convert");
+  }
+  app.add_flag_function(
+      "--normalize,!--no-normalize",
+      [&](int64_t count) {
+        arguments.embedding.emplace_back(count > 0 ? "--normalize" : "--no-normalize");
+      },
+      "As for hearth-convert");
   app.add_option("-o,--output", arguments.output, "Write the package here, instead of adding it");
   app.add_flag("--keep", arguments.keep, "Keep the download, in ~/.cache/hearth/pull");
   app.add_option("--socket", arguments.socket, "The daemon's socket");
   app.add_flag("--json", arguments.json, "Print one JSON value");
   app.footer(
-      "It honours HF_ENDPOINT and HF_TOKEN.\n\nExample:\n  hearth pull Xenova/all-MiniLM-L6-v2 "
+      "It honours HF_ENDPOINT, HF_HUB_OFFLINE, HF_TOKEN and `hf auth login`.\n\nExample:\n  hearth "
+      "pull Xenova/all-MiniLM-L6-v2 "
       "--name minilm");
   if (const auto status = Parse(app, argc, argv)) return *status;
   if (arguments.name.empty()) arguments.name = Path(arguments.repository).filename();
