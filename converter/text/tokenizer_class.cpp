@@ -62,7 +62,18 @@ class Builder {
     return WordPieces("bos=<s> eos=</s> unk=[UNK] sep=</s> pad=<pad> cls=<s> mask=<mask>");
   }
 
-  Status Gpt2() { return Bytes("bos=<|endoftext|> eos=<|endoftext|> unk=<|endoftext|>"); }
+  // Unlike transformers, this keeps a file's split at digits. SmolLM and StarCoder were trained
+  // with it, and name this class only because it once took the file as it was.
+  Status Gpt2() {
+    const json replaced = std::move(tokenizer_["pre_tokenizer"]);
+    const json& stored = Field(replaced, "pretokenizers");
+    HEARTH_TRY(Bytes("bos=<|endoftext|> eos=<|endoftext|> unk=<|endoftext|>"));
+    if (stored.size() == 2 && Field(stored.front(), "type") == "Digits") {
+      json& stage = tokenizer_["pre_tokenizer"];
+      stage = Sequence("pretokenizers", {stored.front(), stage});
+    }
+    return {};
+  }
 
   Status Roberta() {
     class_.around = {"cls_token", "sep_token"};

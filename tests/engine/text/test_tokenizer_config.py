@@ -180,8 +180,16 @@ def test_the_mended_pattern_of_mistral(build_dir, tmp_path):
     assert "p{Lu}" in assert_as_transformers(build_dir, tmp_path).backend_tokenizer.to_str()
 
 
-def test_smollm_as_published(build_dir, smollm_dir):
-    assert_as_transformers(build_dir, smollm_dir)
+def test_smollm_keeps_the_split_at_digits_that_it_was_trained_with(build_dir, smollm_dir):
+    stored = Tokenizer.from_file(str(smollm_dir / "tokenizer.json"))
+    rebuilt = AutoTokenizer.from_pretrained(smollm_dir)
+    texts = ["Steps:\n\n1. Stir", *sample_texts(5, 200)]
+    assert stored.encode(texts[0]).ids != rebuilt.encode(texts[0])
+    for text, answer in zip(
+        texts, ask(build_dir, smollm_dir, list(map(encode, texts))), strict=True
+    ):
+        assert answer["ids"] == stored.encode(text).ids
+        assert any(map(str.isnumeric, text)) or answer["ids"] == rebuilt.encode(text)
 
 
 @pytest.mark.parametrize(
