@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "engine/generate/text_stream.h"
 
@@ -35,7 +36,7 @@ constexpr Settings::Neutral kNotImplemented[] = {{"num_beams", "1"},
                                                  {"assistant_ensemble_weight"}};
 
 bool IsId(const json& id, int vocabulary_size) {
-  return id.is_number_unsigned() && id < vocabulary_size;
+  return id.is_number_unsigned() && std::cmp_less(id.get<uint64_t>(), vocabulary_size);
 }
 
 // Of an id or a list. Others than the model's can never come, so transformers passes over them too.

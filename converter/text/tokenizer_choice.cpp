@@ -98,7 +98,7 @@ Result<std::string> ChooseTokenizerClass(const Settings& config, const Settings&
       kRegistered, [&](const Registered& each) { return HasWord(each.model_types, type); });
   const bool is_registered = registered != std::end(kRegistered);
   if (named.empty()) return std::string(is_registered ? registered->name : "");
-  const std::string name = ShortName(named);
+  std::string name = ShortName(named);
   if (!config["auto_map"].is_null()) return name;
   if (is_registered && (registered->name.empty() || HasWord(kMisnamed, type)))
     return std::string(registered->name);

@@ -48,7 +48,7 @@ Result<std::string> FindToken() {
   constexpr const char* kSpace = " \t\r\n";
   if (token.find_first_not_of(kSpace) == std::string::npos) {
     const Result<std::string> stored = ReadTextFile(TokenFile());
-    if (!stored && stored.error().code != ErrorCode::kNotFound) return stored;
+    if (!stored && stored.error().code != ErrorCode::kNotFound) return Failure(stored.error());
     token = stored.value_or("");
   }
   token.erase(token.find_last_not_of(kSpace) + 1);
