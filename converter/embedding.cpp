@@ -124,14 +124,18 @@ Result<std::optional<FoundEmbedding>> FindEmbedding(const Graph& graph,
                 ReadSentenceConfig(
                     folders, info->pooling == Pooling::kInGraph ? info->pooling : given.pooling));
   Result<std::optional<CompiledText>> text = CompileText(folders, config.tokenizer);
-  // With neither modules nor flags, it may be meant only as a graph.
-  if (!text && (config.has_modules || given.asks_to_embed())) return Failure(text.error());
-  if (!text || !*text) {
-    report.warnings.push_back("the package runs on tensors, but does not embed text: " +
-                              (text ? "there is no tokenizer.json" : text.error().message));
+  const bool is_meant = config.has_modules || given.asks_to_embed();
+  const auto only_a_graph = [&](const std::string& cause) {
+    report.warnings.push_back("the package runs on tensors, but does not embed text: " + cause);
     return std::nullopt;
+  };
+  if (!text && is_meant) return Failure(text.error());
+  if (!text || !*text)
+    return only_a_graph(text ? "there is no tokenizer.json" : text.error().message);
+  if (const Status applied = ApplySettings(config, given, *info); !applied) {
+    if (is_meant || !given.may_be_graph) return Failure(applied.error());
+    return only_a_graph(applied.error().message);
   }
-  HEARTH_TRY(ApplySettings(config, given, *info));
   FoundEmbedding found{std::move(*info), std::move(*roles), std::move(**text)};
   found.info.cuts_start = found.text.truncates_left;
   found.info.runs_alone =

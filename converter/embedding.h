@@ -15,7 +15,7 @@ struct FoundEmbedding {
 };
 
 // Nothing if `graph` is no text encoder, or has no tokenizer. Fails if neither the model's files
-// nor the options give its pooling and length.
+// nor the options give its pooling and length, unless it may be meant only as a graph.
 Result<std::optional<FoundEmbedding>> FindEmbedding(const Graph& graph,
                                                     std::span<const Path> folders,
                                                     const CompileOptions& options, Report& report);

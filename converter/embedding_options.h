@@ -12,6 +12,8 @@ struct EmbeddingOptions {
   std::optional<int> max_tokens;
   std::optional<bool> normalizes;
   bool graph_only = false;  // The package is to run on tensors, and not to embed text.
+  // The user named one graph's file, so nothing need say how it embeds.
+  bool may_be_graph = false;
 
   bool asks_to_embed() const { return pooling || max_tokens || normalizes; }
 };

@@ -155,6 +155,7 @@ Result<int> Main(int argc, char** argv) {
   if (!check) options.output = output;
   options.weights = {{weights.begin(), weights.end()}, {bindings.begin(), bindings.end()}};
   options.quantization = quantizations.at(quantization);
+  options.embedding.may_be_graph = !std::filesystem::is_directory(options.source);
   if (!pooling.empty()) {
     options.embedding.pooling = poolings.at(pooling);
     options.embedding.graph_only = !options.embedding.pooling;

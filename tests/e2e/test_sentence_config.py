@@ -67,9 +67,11 @@ def test_without_the_files_it_asks_for_flags(library, client, hearth):
     assert "pass --max-tokens" in refusal(hearth, folder, "--pooling=mean")
     client.add_model("e", hearth.convert(folder, "--pooling=mean", "--max-tokens=20"))
     np.testing.assert_allclose(client.embed("e", TEXTS), EXPECTED["plain"], atol=1e-5)
-    client.add_model("e", hearth.convert(folder, "--pooling=none"))
-    with pytest.raises(library.HearthError, match="no embedding model"):
-        client.embed("e", TEXTS)
+    assert "pass --pooling" in hearth.report(folder / "model.onnx")["warnings"][0]
+    for graph in ([folder, "--pooling=none"], [folder / "model.onnx"]):
+        client.add_model("e", hearth.convert(*graph))
+        with pytest.raises(library.HearthError, match="no embedding model"):
+            client.embed("e", TEXTS)
     (folder / "tokenizer.json").unlink()
     assert "tokenizer.json" in refusal(hearth, folder, "--pooling=mean", "--max-tokens=20")
 
