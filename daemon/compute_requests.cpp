@@ -7,11 +7,15 @@
 #include "daemon/scheduler/graph_job.h"
 #include "daemon/scheduler/transcription_job.h"
 #include "daemon/service.h"
+#include "engine/package/package.h"
 
 namespace hearth {
 namespace {
 
 Result<std::vector<TokenId>> TokensOf(const ServedModel& model, const ipc::Tokenize& request) {
+  // It reaches no step, which would verify the package.
+  if (const Status sound = model.model->package().VerifyMetadata(); !sound)
+    return CannotLoad(model.name, sound.error());
   if (!request.has_chat()) return TokenizeText(model, request.text(), /*starts_sequence=*/true);
   ipc::Generate generate;
   *generate.mutable_chat() = request.chat();

@@ -8,13 +8,19 @@
 #include "daemon/names.h"
 #include "engine/base/extension.h"
 #include "engine/base/log.h"
-#include "engine/package/header.h"
+#include "engine/package/package.h"
 #include "engine/runtime/speech_model.h"
 #include "engine/runtime/tensor_program.h"
 #include "engine/text/text_model.h"
 
 namespace hearth {
 namespace {
+
+// 0 if there is no such file.
+ino_t InodeOf(const Path& path) {
+  struct stat info {};
+  return stat(path.c_str(), &info) == 0 ? info.st_ino : 0;
+}
 
 void DescribePorts(const TensorProgram& graph, std::span<const Port> ports,
                    google::protobuf::RepeatedPtrField<ipc::Tensor>& out) {
@@ -69,60 +75,52 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
 
 }  // namespace
 
-ModelCache::Stamp ModelCache::StampOf(const Path& path) {
-  struct stat info {};
-  if (stat(path.c_str(), &info) != 0) return {};
-  return {info.st_ino, info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec};
+// Deleting a file does a mapping no harm, and one that is renamed over it is another inode.
+bool ModelCache::IsCurrent(const ServedModel& served) {
+  const ino_t now = InodeOf(served.path);
+  return (now == 0 || now == served.inode) && served.model->package().CheckIntact();
 }
 
-// Deleting a file does a mapping no harm.
-bool ModelCache::HasChanged(const Path& path) const {
-  const auto before = stamps_.find(path);
-  const Stamp now = StampOf(path);
-  return before != stamps_.end() && now.inode != 0 && now != before->second;
-}
-
-Result<std::shared_ptr<const Model>> ModelCache::Map(const Registry::Entry& entry) {
-  const bool has_changed = HasChanged(entry.path);
-  for (auto& [name, weak] : loaded_) {
+Result<std::shared_ptr<ServedModel>> ModelCache::Map(const std::string& name,
+                                                     const Registry::Entry& entry) {
+  auto served = std::make_shared<ServedModel>();
+  served->name = name;
+  served->path = entry.path;
+  served->inode = InodeOf(entry.path);
+  for (auto& [other_name, weak] : loaded_) {
     const auto other = weak.lock();
     if (!other || other->path != entry.path) continue;
     // Names of one package share its memory and its steps.
-    if (!has_changed) return other->model;
-    other->retired = true;
-    weak.reset();
+    if (IsCurrent(*other)) {
+      served->model = other->model;
+      served->inode = other->inode;
+    } else {
+      other->retired = true;
+      weak.reset();
+    }
   }
-  const Stamp stamp = StampOf(entry.path);
-  HEARTH_ASSIGN(auto model, Model::Load(entry.path, &operators_));
-  if (!entry.info.read_only() && model->info().content_hash != entry.info.content_hash())
+  if (!served->model) {
+    HEARTH_ASSIGN(served->model, Model::Load(entry.path, &operators_));
+  }
+  if (!entry.info.read_only() && served->hash() != entry.info.content_hash())
     return Fail(ErrorCode::kBadFile, "{} holds another package", entry.path.string());
-  const bool was_written_to = has_changed && stamps_[entry.path].inode == stamp.inode;
-  if (was_written_to) HEARTH_TRY(model->VerifyContent());
-  std::erase_if(stamps_, [](const auto& each) { return StampOf(each.first).inode == 0; });
-  stamps_[entry.path] = stamp;
-  return model;
+  served->text_hash = served->model->TextHash();
+  return served;
 }
 
 Result<std::shared_ptr<const ServedModel>> ModelCache::Load(const std::string& name) {
   std::erase_if(loaded_, [](const auto& entry) { return entry.second.expired(); });
-  if (auto found = loaded_[name].lock(); found && !HasChanged(found->path)) return found;
+  if (auto found = loaded_[name].lock(); found && IsCurrent(*found)) return found;
   HEARTH_ASSIGN(const Registry::Entry entry, registry_.Find(name));
-  auto served = std::make_shared<ServedModel>();
-  served->name = name;
-  served->path = entry.path;
-  auto model = Map(entry);
-  if (!model) {
-    Log(LogLevel::kError, "cannot load model '{}': {}", name, model.error().message);
-    return Fail(model.error().code, "cannot load model '{}': {}; add the model again", name,
-                model.error().message);
-  }
-  served->model = std::move(*model);
-  served->text_hash = served->model->TextHash();
-  const Stamp& stamp = stamps_[entry.path];
-  served->copy =
-      fmt::format("{} {}.{}", served->model->info().content_hash, stamp.seconds, stamp.nanoseconds);
-  loaded_[name] = served;
-  return served;
+  const auto served = Map(name, entry);
+  if (!served) return CannotLoad(name, served.error());
+  loaded_[name] = *served;
+  return *served;
+}
+
+Failure CannotLoad(const std::string& name, const Error& cause) {
+  Log(LogLevel::kError, "cannot load model '{}': {}", name, cause.message);
+  return Fail(cause.code, "cannot load model '{}': {}; add the model again", name, cause.message);
 }
 
 void ModelCache::Retire(const std::string& name) {
@@ -140,7 +138,7 @@ Status CheckMagic(int file) {
 Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std::string& name,
                                       const OperatorSet& operators) {
   HEARTH_ASSIGN(const auto model, Model::Load(package.path(), &operators));
-  HEARTH_TRY(model->VerifyContent());
+  HEARTH_TRY(model->package().VerifyContent());
   return Describe(*model, name);
 }
 

@@ -22,9 +22,11 @@ struct ServedModel {
   std::shared_ptr<const Model> model;
   std::string text_hash;
   Path path;
-  // The package's hash and its file's time, so that KV from a damaged copy ends with that copy.
-  std::string copy;
-  std::atomic<bool> retired = false;  // Its name was removed, or now means another package.
+  ino_t inode = 0;
+  // Its name was removed or now means another package, or its file is damaged.
+  mutable std::atomic<bool> retired = false;
+
+  const std::string& hash() const { return model->info().content_hash; }
 };
 
 class ModelCache {
@@ -38,24 +40,16 @@ class ModelCache {
   void Retire(const std::string& name);
 
  private:
-  struct Stamp {
-    ino_t inode = 0;
-    off_t size = 0;
-    int64_t seconds = 0;
-    int64_t nanoseconds = 0;
-
-    bool operator==(const Stamp&) const = default;
-  };
-
-  static Stamp StampOf(const Path& path);
-  bool HasChanged(const Path& path) const;
-  Result<std::shared_ptr<const Model>> Map(const Registry::Entry& entry);
+  static bool IsCurrent(const ServedModel& served);
+  Result<std::shared_ptr<ServedModel>> Map(const std::string& name, const Registry::Entry& entry);
 
   Registry& registry_;
   const OperatorSet& operators_;
   std::map<std::string, std::weak_ptr<ServedModel>> loaded_;
-  std::map<Path, Stamp> stamps_;  // As each file was when it was last mapped.
 };
+
+// Logs the cause, and tells the caller what to do about it.
+Failure CannotLoad(const std::string& name, const Error& cause);
 
 // Refuses a foreign file by its first bytes, to spare copying gigabytes of it. Other faults pass.
 Status CheckMagic(int file);

@@ -8,6 +8,7 @@
 #include "daemon/scheduler/check_job.h"
 #include "daemon/service.h"
 #include "engine/base/log.h"
+#include "engine/package/package.h"
 
 namespace hearth {
 namespace {
@@ -104,7 +105,7 @@ Status Service::CheckModel(const CallPtr& call, const std::string& name) {
   return Defer(librarian_, call, [this, call, name]() -> Status {
     HEARTH_ASSIGN(const ModelPtr model, models_.Load(name));
     return Defer(copier_, call, [this, call, model]() -> Status {
-      HEARTH_TRY(model->model->VerifyContent());
+      HEARTH_TRY(model->model->package().VerifyContent());
       if (!HasAnswers(*model->model)) return ReplyChecked(*call);
       HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
       scheduler_.Submit(std::make_unique<CheckJob>(call, model, scheduler_.pages()));

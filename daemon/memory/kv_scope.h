@@ -10,7 +10,7 @@ namespace hearth {
 // life of the process, so they need no place here.
 struct KvScope {
   uid_t uid = 0;
-  std::string copy;  // Of the package, as ServedModel has it.
+  std::string package;  // Its content hash.
 
   bool operator==(const KvScope&) const = default;
 };

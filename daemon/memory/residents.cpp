@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/base/log.h"
+#include "engine/package/package.h"
 
 namespace hearth {
 namespace {
@@ -57,8 +58,10 @@ std::list<Residents::Resident>::iterator Residents::Find(const Model* model) {
 
 void Residents::MeasureOverhead() {
   uint64_t counted = pages_.used_bytes() + tensors().held_bytes();
-  for (const Resident& each : models_)
-    counted += WorkingBytes(*each.served->model, budget_.options);
+  for (const Resident& each : models_) {
+    const Model& model = *each.served->model;
+    counted += WorkingBytes(model, budget_.options) + model.info().metadata_bytes;
+  }
   overhead_bytes_ = std::max(Budget::kOwnBytes, Less(PrivateMemoryBytes(), counted));
 }
 
@@ -134,7 +137,7 @@ Residents::Eviction Residents::EvictModel() {
 void Residents::Unload(std::list<Resident>::iterator resident) {
   Log(LogLevel::kInfo, "unloaded model '{}'", resident->served->name);
   // A job that waits keeps it mapped.
-  resident->served->model->ReleasePages();
+  resident->served->model->package().ReleasePages();
   models_.erase(resident);
 }
 
@@ -146,6 +149,10 @@ Status Residents::Load(const std::shared_ptr<const ServedModel>& served, bool ge
   }
   resident->served = served;
   models_.splice(models_.begin(), models_, resident);
+  if (const Status sound = served->model->package().VerifyWeights(threads_); !sound) {
+    served->retired = true;
+    return CannotLoad(served->name, sound.error());
+  }
   if (!generates || resident->runner) return {};
   HEARTH_ASSIGN(auto decoder, CreateDecoder(served->model, threads_, budget_.options));
   resident->runner = std::make_unique<Runner>(std::move(decoder));
@@ -216,12 +223,12 @@ void Residents::Tidy() {
     const auto resident = next++;
     if (!resident->served->retired || claims_.models.contains(resident->served->model.get()))
       continue;
-    const std::string copy = resident->served->copy;
+    const std::string hash = resident->served->hash();
     Unload(resident);
     if (std::ranges::any_of(models_,
-                            [&](const Resident& each) { return each.served->copy == copy; }))
+                            [&](const Resident& each) { return each.served->hash() == hash; }))
       continue;
-    idle_.entries().remove_if([&](const IdleKv& entry) { return entry.scope.copy == copy; });
+    idle_.entries().remove_if([&](const IdleKv& entry) { return entry.scope.package == hash; });
   }
   while (shrinking_ || idle_.entries().size() > kMaxIdleSequences) {
     const Eviction eviction = EvictKv(std::nullopt, UINT64_MAX);

@@ -55,7 +55,7 @@ Snapshots::Snapshots(Path folder, uint64_t quota, std::string numerics)
 }
 
 std::string Snapshots::FirstName(const KvScope& scope) const {
-  return fmt::format("{}-{} {}", scope.uid, scope.copy, numerics_);
+  return fmt::format("{}-{} {}", scope.uid, scope.package, numerics_);
 }
 
 bool Snapshots::Has(const std::string& name) const {

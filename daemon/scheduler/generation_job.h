@@ -44,7 +44,7 @@ class GenerationJob final : public Job {
   void Finish() override;
 
   Generation& generation() const { return *generation_; }
-  KvScope scope() const { return {call().uid(), served()->copy}; }
+  KvScope scope() const { return {call().uid(), served()->hash()}; }
   const std::string& conversation() const { return spec_.conversation; }
 
   const KvSequence& pages() const { return incoming ? *incoming : generation_->cache(); }

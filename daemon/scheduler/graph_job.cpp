@@ -1,5 +1,6 @@
 #include "daemon/scheduler/graph_job.h"
 
+#include "engine/package/package.h"
 #include "engine/tensor/stored.h"
 
 namespace hearth {
@@ -17,10 +18,7 @@ void GraphJob::DropTensors() {
 }
 
 Status GraphJob::Step(const OpContext& context) {
-  if (computed_) {
-    SendPiece();
-    return {};
-  }
+  if (computed_) return SendPiece();
   if (!run_) {
     HEARTH_ASSIGN(run_, GraphRun::Start(*model()->graph(), context, inputs_));
   }
@@ -35,7 +33,7 @@ Status GraphJob::Step(const OpContext& context) {
   return {};
 }
 
-void GraphJob::SendPiece() {
+Status GraphJob::SendPiece() {
   const auto& [name, tensor] = outputs_[sent_outputs_];
   ipc::Event event;
   ipc::Tensor& piece = *event.mutable_tensor();
@@ -47,11 +45,14 @@ void GraphJob::SendPiece() {
   const int64_t count = std::min(kPieceElements, tensor.size() - sent_elements_);
   piece.set_data(ToStored(
       {tensor.type(), {count}, tensor.data() + sent_elements_ * tensor.element_bytes(), nullptr}));
+  // An output may be a constant, which lies in the package.
+  HEARTH_TRY(model()->package().CheckIntact());
   SendLarge(std::move(event));
   sent_elements_ += count;
-  if (sent_elements_ < tensor.size()) return;
+  if (sent_elements_ < tensor.size()) return {};
   outputs_[sent_outputs_++] = {};
   sent_elements_ = 0;
+  return {};
 }
 
 }  // namespace hearth

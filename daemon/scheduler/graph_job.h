@@ -25,7 +25,7 @@ class GraphJob final : public SlicedJob {
   bool completed() const override { return computed_ && sent_outputs_ == outputs_.size(); }
   ipc::Event LastEvent() override { return completed() ? ipc::Event() : FinishEvent(); }
 
-  void SendPiece();
+  Status SendPiece();
 
   std::vector<NamedTensor> inputs_;
   std::vector<NamedTensor> outputs_;

@@ -1,3 +1,3 @@
 hearth_library(hearth_base
-  SOURCES element_type.cpp file.cpp log.cpp memory.cpp thread_pool.cpp
+  SOURCES element_type.cpp file.cpp guarded_mapping.cpp log.cpp memory.cpp thread_pool.cpp
   PUBLIC fmt::fmt tl::expected Threads::Threads)

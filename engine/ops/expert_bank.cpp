@@ -7,6 +7,7 @@
 #include "engine/base/memory.h"
 #include "engine/ops/float_product.h"
 #include "engine/ops/product_tasks.h"
+#include "engine/package/tensor_check.h"
 
 namespace hearth {
 namespace {
@@ -79,6 +80,7 @@ size_t ExpertBank::ScratchBytes(const KernelSet& kernels, int rows) const {
 void ExpertBank::Multiply(const Work& work, Part part, FunctionRef<const float*(int64_t)> input,
                           const StridedRows& out) const {
   const Weights& matrix = Matrix(work.expert, part);
+  if (matrix.check != nullptr) matrix.check->Run();
   if (matrix.quantized) {
     const ProductKernels product = work.kernels.product(matrix.quantized->layout.format);
     for (int row = 0; row < work.rows; ++row) {

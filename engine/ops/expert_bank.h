@@ -1,5 +1,5 @@
 // The feed-forward networks of a mixture of experts, for both paths. Only the matrices of chosen
-// experts are read, so the others need never be in memory.
+// experts are read, and only then verified, so the others need never be in memory.
 #pragma once
 
 #include <algorithm>

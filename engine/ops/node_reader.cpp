@@ -2,13 +2,13 @@
 
 #include <cmath>
 
+#include "engine/package/package.h"
+
 namespace hearth {
 
 Failure Misshapen(std::string_view what) { return Fail(ErrorCode::kBadFile, "{}", what); }
 
-bool NodeReader::IsConstant(int index) const {
-  return HasInput(index) && context_.graph.values[node_.inputs[index]].tensor != kNone;
-}
+bool NodeReader::IsConstant(int index) const { return HasInput(index) && TensorOf(index) != kNone; }
 
 Result<Rows> NodeReader::Input(int index) {
   read_inputs_.insert(index);
@@ -28,7 +28,7 @@ Status NodeReader::Tokens(int index) {
 Result<const TensorInfo*> NodeReader::Tensor(int index) {
   read_inputs_.insert(index);
   if (IsConstant(index)) {
-    const TensorInfo& tensor = context_.tensors[context_.graph.values[node_.inputs[index]].tensor];
+    const TensorInfo& tensor = context_.tensors[TensorOf(index)];
     if (tensor.type == ElementType::kFloat32 && ElementCount(tensor.shape) > 0) return &tensor;
   }
   return Fail(ErrorCode::kBadFile, "input {} is not a constant of floats", index);
@@ -37,14 +37,16 @@ Result<const TensorInfo*> NodeReader::Tensor(int index) {
 Result<std::span<const float>> NodeReader::Floats(int index) {
   HEARTH_ASSIGN(const TensorInfo* tensor, Tensor(index));
   if (tensor->panels) return Fail(ErrorCode::kBadFile, "input {} is in panels", index);
-  return std::span(reinterpret_cast<const float*>(context_.weights + tensor->offset),
-                   *ElementCount(tensor->shape));
+  const std::byte* data =
+      context_.package != nullptr ? context_.package->Data(TensorOf(index)) : nullptr;
+  return std::span(reinterpret_cast<const float*>(data), *ElementCount(tensor->shape));
 }
 
 Result<Weights> NodeReader::Matrix(int index) {
   HEARTH_ASSIGN(const TensorInfo* tensor, Tensor(index));
   if (!tensor->panels) return Fail(ErrorCode::kBadFile, "input {} is not in panels", index);
-  return tensor->AsWeights(context_.weights + tensor->offset);
+  if (context_.package == nullptr) return tensor->AsWeights(nullptr);
+  return context_.package->Matrix(TensorOf(index));
 }
 
 Result<Table> NodeReader::PlainMatrix(int index) {

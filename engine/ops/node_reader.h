@@ -15,6 +15,8 @@
 
 namespace hearth {
 
+class Package;
+
 struct Table {
   int rows;
   int columns;
@@ -52,7 +54,7 @@ struct PageLayout {
 struct GraphContext {
   const GraphInfo& graph;
   std::span<const TensorInfo> tensors;
-  const std::byte* weights;
+  const Package* package;                     // Null if the graph is only checked.
   std::span<const std::optional<Rows>> rows;  // For each value that is a row of floats.
   int context_length;
 
@@ -91,6 +93,7 @@ class NodeReader {
   Status CheckAllRead() const;
 
  private:
+  int TensorOf(int index) const { return context_.graph.values[node_.inputs[index]].tensor; }
   Result<const TensorInfo*> Tensor(int index);
   template <class T>
   const T* Find(std::string_view name);

@@ -7,6 +7,13 @@
 
 namespace hearth {
 
+uint64_t Checksum(Bytes bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+uint64_t MetadataChecksum(PackageHeader header, Bytes metadata) {
+  header.metadata_checksum = Checksum(metadata);
+  return Checksum(std::as_bytes(std::span(&header, 1)));
+}
+
 ContentHasher::ContentHasher() : state_(std::make_unique<XXH3_state_t>()) {
   XXH3_128bits_reset(state_.get());
 }

@@ -27,7 +27,9 @@ struct PackageHeader {
   uint64_t file_bytes = 0;
   uint64_t metadata_bytes = 0;  // The flatbuffer follows the header.
   uint64_t weights_offset = 0;
-  uint64_t reserved_too = 0;
+  // Covers all before the weights: see MetadataChecksum. If it is 0, the package has no checksums.
+  // Otherwise the flatbuffer is followed by one of 8 bytes for each tensor.
+  uint64_t metadata_checksum = 0;
   ContentHash content_hash{};  // XXH3-128 of all that follows the header, big-endian.
 };
 static_assert(sizeof(PackageHeader) == 64);

@@ -1,46 +1,77 @@
 // A package file, mapped and checked.
 //
-//   HEARTH_ASSIGN(const Package package, Package::Open("chat.hearth"));
-//   const std::byte* first = package.weights() + package.description().tensors[0].offset;
+//   HEARTH_ASSIGN(const auto package, Package::Open("chat.hearth"));
+//   HEARTH_TRY(package->VerifyWeights(threads));
+//   ... compute with package->Data(0) ...
+//   HEARTH_TRY(package->CheckIntact());  // Only now may the result be used.
 //
-// Opening reads the header and the metadata, and no weight. The file must not change while it is
-// open; the registry keeps its own copy for that reason.
+// Opening copies the metadata and reads no weight. Whatever then happens to the file, the process
+// survives it, and CheckIntact fails from then on. Any thread may use a package.
 #pragma once
 
+#include <atomic>
+#include <deque>
+#include <memory>
 #include <string>
-#include <utility>
+#include <vector>
 
-#include "engine/base/file.h"
+#include "engine/base/guarded_mapping.h"
+#include "engine/base/memory.h"
 #include "engine/base/result.h"
 #include "engine/package/description.h"
 #include "engine/package/header.h"
+#include "engine/package/tensor_check.h"
 
 namespace hearth {
 
+class ThreadPool;
+
 class Package {
  public:
-  static Result<Package> Open(const Path& path);
+  static Result<std::unique_ptr<Package>> Open(const Path& path);
 
   const PackageHeader& header() const { return header_; }
   const PackageDescription& description() const { return description_; }
-
-  // Where the tensors' offsets count from.
-  const std::byte* weights() const { return file_.bytes().data() + header_.weights_offset; }
-
   std::string ContentHashText() const;
 
-  // Reads the whole file.
+  // Both take an index into description().tensors. A matrix must be in panels.
+  const std::byte* Data(int tensor) const;
+  Weights Matrix(int tensor) const;
+
+  // VerifyWeights will skip this matrix, so whoever reads it must first run its Weights::check.
+  // Only before the package is shared.
+  void VerifyOnFirstUse(int tensor) { on_first_use_[tensor] = true; }
+
+  // These compare with the checksums, and cost nothing when that was done before. A package that
+  // has only its content hash is read whole by either.
+  Status VerifyMetadata() const;
+  Status VerifyWeights(ThreadPool& threads) const;
+
+  // Reads the whole file, and compares it with its content hash.
   Status VerifyContent() const;
 
+  // Fails if what has been read from the file so far may not be what was verified.
+  Status CheckIntact() const;
+
+  // Takes the weights out of this process's resident memory. They are then verified anew.
   void ReleasePages() const;
 
  private:
-  Package(MappedFile file, const PackageHeader& header, PackageDescription description)
-      : file_(std::move(file)), header_(header), description_(std::move(description)) {}
+  Package() = default;
 
-  MappedFile file_;
+  Status ReadMetadata();
+  bool has_checksums() const { return header_.metadata_checksum != 0; }
+
+  std::unique_ptr<const GuardedMapping> file_;
   PackageHeader header_;
+  // A copy of all before the weights. The tokenizer trusts its tables once it has validated them,
+  // so they must not change with the file.
+  Buffer metadata_;
   PackageDescription description_;
+  std::deque<TensorCheck> checks_;  // For each tensor, if it has checksums.
+  std::vector<bool> on_first_use_;
+  mutable std::atomic<bool> verified_ = false;
+  mutable std::atomic<bool> damaged_ = false;
 };
 
 }  // namespace hearth

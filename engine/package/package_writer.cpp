@@ -1,7 +1,10 @@
 #include "engine/package/package_writer.h"
 
+#include <algorithm>
+#include <cstring>
 #include <vector>
 
+#include "engine/base/guarded_mapping.h"
 #include "engine/base/memory.h"
 #include "engine/package/content_hasher.h"
 #include "engine/package/header.h"
@@ -13,7 +16,9 @@ namespace {
 
 struct Layout {
   PackageHeader header;
-  std::vector<std::byte> metadata;  // Padded up to the weights.
+  std::vector<std::byte> metadata;  // The flatbuffer, and room for the checksums and padding.
+
+  std::span<std::byte> checksums() { return std::span(metadata).subspan(header.metadata_bytes); }
 };
 
 Layout LayOut(PackageDescription description) {
@@ -25,10 +30,30 @@ Layout LayOut(PackageDescription description) {
   std::vector<std::byte> metadata = EncodeMetadata(description);
   PackageHeader header;
   header.metadata_bytes = metadata.size();
-  header.weights_offset = RoundUp(sizeof header + metadata.size(), kWeightsAlignment);
+  const size_t checksum_bytes = description.tensors.size() * sizeof(uint64_t);
+  header.weights_offset =
+      RoundUp(sizeof header + metadata.size() + checksum_bytes, kWeightsAlignment);
   header.file_bytes = header.weights_offset + weights_bytes;
   metadata.resize(header.weights_offset - sizeof header);
   return {header, std::move(metadata)};
+}
+
+// Writes all that lies before the weights, which must be in the file, with the hash of the whole.
+Status Seal(AtomicFile& file, Layout& layout) {
+  auto& [header, metadata] = layout;
+  HEARTH_TRY(file.Overwrite(sizeof header, metadata));
+  ContentHasher hasher;
+  hasher.Add(metadata);
+  HEARTH_ASSIGN(const auto written, GuardedMapping::Open(file.DescriptorPath()));
+  std::vector<std::byte> piece;
+  for (uint64_t at = header.weights_offset; at < header.file_bytes; at += piece.size()) {
+    piece.resize(std::min<uint64_t>(header.file_bytes - at, 256 << 10));
+    HEARTH_TRY(written->Read(at, piece));
+    hasher.Add(piece);
+  }
+  header.content_hash = hasher.Digest();
+  header.metadata_checksum = MetadataChecksum(header, metadata);
+  return file.Overwrite(0, std::as_bytes(std::span(&header, 1)));
 }
 
 }  // namespace
@@ -40,35 +65,27 @@ uint64_t PackageBytes(const PackageDescription& description) {
 Result<AtomicFile> WritePackage(const Path& path, const PackageDescription& description,
                                 const TensorProducer& produce) {
   Layout layout = LayOut(description);
-  PackageHeader& header = layout.header;
   HEARTH_ASSIGN(AtomicFile file, AtomicFile::Create(path));
-  const Bytes header_bytes = std::as_bytes(std::span(&header, 1));
-  HEARTH_TRY(file.Append(header_bytes));
-  ContentHasher hasher;
-  const auto append = [&](Bytes bytes) {
-    hasher.Add(bytes);
-    return file.Append(bytes);
-  };
-  HEARTH_TRY(append(layout.metadata));
+  HEARTH_TRY(file.Append(std::as_bytes(std::span(&layout.header, 1))));
+  HEARTH_TRY(file.Append(layout.metadata));
   for (size_t index = 0; index < description.tensors.size(); ++index) {
     const uint64_t bytes = description.tensors[index].bytes();
     HEARTH_ASSIGN(const Buffer buffer, Buffer::Allocate(RoundUp(bytes, kTensorAlignment)));
     HEARTH_TRY(produce(static_cast<int>(index), {buffer.data(), bytes}));
-    HEARTH_TRY(append({buffer.data(), buffer.size()}));
+    HEARTH_TRY(file.Append({buffer.data(), buffer.size()}));
+    const uint64_t checksum = Checksum({buffer.data(), bytes});
+    std::memcpy(&layout.checksums()[index * sizeof checksum], &checksum, sizeof checksum);
   }
-  header.content_hash = hasher.Digest();
-  HEARTH_TRY(file.Overwrite(0, header_bytes));
+  HEARTH_TRY(Seal(file, layout));
   return file;
 }
 
 Status RewriteMetadata(AtomicFile& file, const PackageDescription& description) {
   Layout layout = LayOut(description);
-  HEARTH_TRY(file.Overwrite(sizeof layout.header, layout.metadata));
-  HEARTH_ASSIGN(const MappedFile written, MappedFile::Open(file.DescriptorPath()));
-  ContentHasher hasher;
-  hasher.Add(written.bytes().subspan(sizeof layout.header));
-  layout.header.content_hash = hasher.Digest();
-  return file.Overwrite(0, std::as_bytes(std::span(&layout.header, 1)));
+  HEARTH_ASSIGN(const auto written, GuardedMapping::Open(file.DescriptorPath()));
+  HEARTH_TRY(
+      written->Read(sizeof layout.header + layout.header.metadata_bytes, layout.checksums()));
+  return Seal(file, layout);
 }
 
 }  // namespace hearth

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <vector>
 
+#include "engine/package/package.h"
 #include "engine/runtime/graph_decoder.h"
 #include "engine/runtime/profile.h"
 
@@ -40,6 +41,7 @@ class Executor final : public Decoder {
   Result<std::span<float>> Step(std::span<const StepEntry> entries) override {
     HEARTH_TRY(CheckAndReserve(entries));
     if (entries.empty()) return {};
+    HEARTH_TRY(program_->package->VerifyWeights(*setup_.threads));
     StackRows(entries);
     const hearth::Step step{setup_,
                             tokens_,
@@ -52,6 +54,7 @@ class Executor final : public Decoder {
       Run(instruction, step);
       if (observer_) HEARTH_TRY(Show(instruction, step));
     }
+    HEARTH_TRY(program_->package->CheckIntact());
     for (const StepEntry& entry : entries) entry.sequence->Append(entry.tokens);
     return CloseUpLogits(step);
   }

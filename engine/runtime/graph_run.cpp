@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/ops/onnx/tensor_math.h"
+#include "engine/package/package.h"
 #include "engine/tensor/difference.h"
 #include "engine/tensor/stored.h"
 
@@ -67,6 +68,7 @@ Result<GraphRun> GraphRun::Start(const TensorProgram& program, OpContext context
     HEARTH_REQUIRE(run.values_[port.value].present() || !program.read[port.value],
                    "input {} is missing; the graph takes {}", port.name, ListInputs(program));
   }
+  if (program.package != nullptr) HEARTH_TRY(program.package->VerifyWeights(*run.context_.threads));
   return run;
 }
 
@@ -90,7 +92,10 @@ Status GraphRun::Run(const CheckedNode& checked, const ValueObserver& observer) 
     HEARTH_ASSIGN(inputs.emplace_back(), Read(id));
   }
   Result<std::vector<Tensor>> outputs = checked.Call(context_, inputs);
-  if (!outputs) return InContext(Describe(node), outputs.error());
+  if (!outputs) {
+    HEARTH_TRY(CheckPackage());  // Its damage would be the real cause.
+    return InContext(Describe(node), outputs.error());
+  }
   for (size_t index = 0; index < outputs->size(); ++index) {
     const int id = node.outputs[index];
     if (id == kNone || !(*outputs)[index].present()) continue;
@@ -101,7 +106,12 @@ Status GraphRun::Run(const CheckedNode& checked, const ValueObserver& observer) 
   return {};
 }
 
+Status GraphRun::CheckPackage() const {
+  return program_->package != nullptr ? program_->package->CheckIntact() : Status();
+}
+
 Result<std::vector<NamedTensor>> GraphRun::Outputs() const {
+  HEARTH_TRY(CheckPackage());
   std::vector<NamedTensor> outputs;
   for (const Port& port : program_->outputs) {
     HEARTH_ASSIGN(Tensor tensor, Read(port.value));

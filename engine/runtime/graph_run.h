@@ -38,6 +38,7 @@ class GraphRun {
       : program_(&program), context_(std::move(context)), values_(program.values.size()) {}
 
   Result<Tensor> Read(int id) const;
+  Status CheckPackage() const;
   Status Run(const CheckedNode& checked, const ValueObserver& observer);
 
   const TensorProgram* program_;

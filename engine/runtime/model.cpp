@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "engine/ops/expert_bank.h"
 #include "engine/ops/operators.h"
 #include "engine/package/content_hasher.h"
 #include "engine/package/package.h"
@@ -37,6 +38,23 @@ std::set<int> TensorsOf(std::span<const GraphInfo> graphs, bool (*test)(std::str
 bool IsLearned(std::string_view op) { return op != op::kRotary && op != op::kPositionRows; }
 bool IsRouted(std::string_view op) { return op == op::kExperts; }
 
+// A token reads few experts, so a matrix that only experts use is verified when one first does.
+void LeaveExpertsUnread(Package& package) {
+  std::set<int> routed, others;
+  for (const GraphInfo& graph : package.description().graphs) {
+    for (const NodeInfo& node : graph.nodes) {
+      for (int input = 0; input < std::ssize(node.inputs); ++input) {
+        if (node.inputs[input] == kNone) continue;
+        (IsRouted(node.op) && input >= expert_input::kMatrices ? routed : others)
+            .insert(graph.values[node.inputs[input]].tensor);
+      }
+    }
+  }
+  for (const int tensor : routed) {
+    if (tensor != kNone && !others.contains(tensor)) package.VerifyOnFirstUse(tensor);
+  }
+}
+
 Result<StateLayout> LayOutStates(const GraphInfo& graph, const GenerationInfo& generation) {
   const auto count = [](std::span<const Port> ports, Role role) {
     return std::ranges::count(ports, role, &Port::role);
@@ -55,6 +73,7 @@ ModelInfo Summarize(const Package& package, const Program* decoder) {
   const PackageDescription& description = package.description();
   ModelInfo info{.content_hash = package.ContentHashText(),
                  .file_bytes = package.header().file_bytes,
+                 .metadata_bytes = package.header().weights_offset,
                  .format_version = package.header().version};
   for (const int tensor : TensorsOf(description.graphs, IsLearned)) {
     info.parameters += *ElementCount(description.tensors[tensor].shape);
@@ -91,8 +110,9 @@ Model::~Model() = default;
 
 Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const OperatorSet* operators) {
   std::shared_ptr<Model> model(new Model);
-  HEARTH_ASSIGN(Package opened, Package::Open(path));
-  model->package_ = std::make_unique<Package>(std::move(opened));
+  HEARTH_ASSIGN(std::unique_ptr<Package> opened, Package::Open(path));
+  LeaveExpertsUnread(*opened);
+  model->package_ = std::move(opened);
   const Package& package = *model->package_;
   const PackageDescription& description = package.description();
   const OperatorSet own;
@@ -117,15 +137,14 @@ Status Model::BuildPrograms(const OperatorSet& operators) {
   for (size_t index = 0; index < built.size(); ++index) {
     const GraphInfo& info = description.graphs[index];
     if (info.kind != GraphKind::kTensors) continue;
-    HEARTH_ASSIGN(TensorProgram graph,
-                  TensorProgram::Build(info, operators, description.tensors, package_->weights()));
+    HEARTH_ASSIGN(TensorProgram graph, TensorProgram::Build(info, operators, *package_));
     const auto [entry, added] =
         graphs_.try_emplace(info.name, std::make_unique<TensorProgram>(std::move(graph)));
     if (!added) return Fail(ErrorCode::kBadFile, "the package has two graphs {}", info.name);
     built[index] = entry->second.get();
   }
   if (description.speech) {
-    HEARTH_ASSIGN(SpeechModel speech, SpeechModel::Build(description, built, package_->weights()));
+    HEARTH_ASSIGN(SpeechModel speech, SpeechModel::Build(description, built, package_.get()));
     speech_ = std::make_unique<SpeechModel>(std::move(speech));
     return {};
   }
@@ -133,7 +152,7 @@ Status Model::BuildPrograms(const OperatorSet& operators) {
   graph_ = built[0];
   if (graph_ == nullptr) {
     HEARTH_ASSIGN(Program program,
-                  Program::Build(description, description.graphs[0], package_->weights()));
+                  Program::Build(description, description.graphs[0], package_.get()));
     HEARTH_TRY(program.CheckDecoder(/*reads_memory=*/false));
     program_ = std::make_unique<Program>(std::move(program));
   } else if (description.generation) {
@@ -192,8 +211,21 @@ std::string Model::TextHash() const {
   return fmt::format("{:02x}", fmt::join(hasher.Digest(), ""));
 }
 
-Status Model::VerifyContent() const { return package_->VerifyContent(); }
-
-void Model::ReleasePages() const { package_->ReleasePages(); }
+PageSlots Model::SlotsOfPage(KvType type) const {
+  if (!program_) return state_layout_->slots();
+  PageSlots slots;
+  for (const PageLayout::Layer& layer : program_->pages.layers) {
+    const SlabLayout slab{type, layer.head_size};
+    for (int head = 0; head < layer.heads; ++head) {
+      const size_t start = layer.SlabOffset(type, head);
+      slots.runs.push_back({start, static_cast<size_t>(slab.head_size), slab.element_bytes()});
+      slots.runs.push_back(
+          {start + slab.values_offset(), 1, slab.padded_size() * slab.element_bytes()});
+      if (type == KvType::kQ8)
+        slots.runs.push_back({start + slab.scales_offset(), 2, sizeof(float)});
+    }
+  }
+  return slots;
+}
 
 }  // namespace hearth

@@ -20,6 +20,7 @@
 #include "engine/base/result.h"
 #include "engine/base/thread_pool.h"
 #include "engine/base/token.h"
+#include "engine/cache/page_slots.h"
 #include "engine/kernels/kv_layout.h"
 #include "engine/package/generation_defaults.h"
 #include "engine/runtime/decoder.h"
@@ -45,6 +46,7 @@ inline constexpr int kNumericsVersion = 1;
 struct ModelInfo {
   std::string content_hash;  // 32 hexadecimal digits.
   uint64_t file_bytes = 0;
+  uint64_t metadata_bytes = 0;  // The part of the file that is copied into private memory.
   uint32_t format_version = 0;
   std::string quantization;  // "f32", "q8" or "q4": what most weights are stored as.
   uint64_t parameters = 0;
@@ -92,16 +94,14 @@ class Model {
   // That of a fused decoder. Null on the generic path.
   const Program* program() const { return program_.get(); }
 
-  // Refuses a package that is no decoder, on either path. The next two need one.
+  // Refuses a package that is no decoder, on either path. The next three need one.
   Status CheckGenerates() const;
   const StateLayout& state_layout() const { return *state_layout_; }
   size_t PageBytes(KvType type) const;
+  PageSlots SlotsOfPage(KvType type) const;
 
-  // Reads the whole file, and compares it with the hash in its header.
-  Status VerifyContent() const;
-
-  // Takes the file out of this process's resident memory, until it is next read.
-  void ReleasePages() const;
+  // For verifying it. Decoders and graph runs do that themselves, before and after they compute.
+  const Package& package() const { return *package_; }
 
  private:
   Model();

@@ -17,12 +17,12 @@ std::string Label(const NodeInfo& node, const MemoryPlan& plan) {
 }  // namespace
 
 Result<Program> Program::Build(const PackageDescription& description, const GraphInfo& graph,
-                               const std::byte* weights) {
+                               const Package* package) {
   if (!description.generation || graph.kind != GraphKind::kRows || graph.inputs.size() != 1) {
     return Fail(ErrorCode::kUnsupported, "the package is not a language model");
   }
   HEARTH_ASSIGN(const MemoryPlan plan, PlanMemory(graph));
-  GraphContext context{graph, description.tensors, weights, plan.rows,
+  GraphContext context{graph, description.tensors, package, plan.rows,
                        description.generation->context_length};
   std::vector<Instruction> instructions;
   for (const NodeInfo& node : graph.nodes) {
@@ -41,7 +41,7 @@ Result<Program> Program::Build(const PackageDescription& description, const Grap
   return Program{std::move(instructions),          plan.floats_per_row,
                  plan.rows[graph.inputs[0].value], std::move(outputs),
                  context.embedded_tokens,          std::move(context.pages),
-                 std::move(context.memory_pages)};
+                 std::move(context.memory_pages),  package};
 }
 
 Status Program::CheckDecoder(bool reads_memory) const {

@@ -20,10 +20,9 @@ struct Program {
     std::vector<std::pair<const std::string*, Rows>> outputs;  // With their names.
   };
 
-  // `weights` is where the tensors' offsets count from. No weight is read. `description` must
-  // outlast the result.
+  // No weight is read. Without a `package`, the result cannot run. The arguments must outlast it.
   static Result<Program> Build(const PackageDescription& description, const GraphInfo& graph,
-                               const std::byte* weights);
+                               const Package* package);
 
   // Refuses one that does not map tokens to logits, or that does or does not read a memory.
   Status CheckDecoder(bool reads_memory) const;
@@ -36,6 +35,7 @@ struct Program {
   int embedded_tokens;
   PageLayout pages;
   PageLayout memory_pages;
+  const Package* package;
 };
 
 }  // namespace hearth

@@ -49,7 +49,7 @@ bool Decodes(const TensorProgram* graph) {
 
 Result<SpeechModel> SpeechModel::Build(const PackageDescription& description,
                                        std::span<const TensorProgram* const> graphs,
-                                       const std::byte* weights) {
+                                       const Package* package) {
   if (!description.speech || !description.generation) return Unsound("tables");
   SpeechModel model{*description.speech, *description.generation};
   const SpeechInfo& info = model.info;
@@ -72,9 +72,9 @@ Result<SpeechModel> SpeechModel::Build(const PackageDescription& description,
     return model;
   }
   HEARTH_ASSIGN(Program memory,
-                Program::Build(description, description.graphs[info.first], weights));
+                Program::Build(description, description.graphs[info.first], package));
   HEARTH_ASSIGN(Program decoder,
-                Program::Build(description, description.graphs[info.step], weights));
+                Program::Build(description, description.graphs[info.step], package));
   HEARTH_TRY(decoder.CheckDecoder(/*reads_memory=*/true));
   if (!FillsMemory(memory, decoder.memory_pages, info.state_width) ||
       decoder.logits().width != model.generation.vocabulary_size) {

@@ -18,7 +18,7 @@ struct SpeechModel {
   // outlast the result.
   static Result<SpeechModel> Build(const PackageDescription& description,
                                    std::span<const TensorProgram* const> graphs,
-                                   const std::byte* weights);
+                                   const Package* package);
 
   struct Fused {
     Program memory;  // From the encoder's states to the key and value of each cross-attention.

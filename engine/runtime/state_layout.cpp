@@ -45,6 +45,19 @@ Result<StateLayout> StateLayout::Of(std::span<const StateInfo> states) {
   return layout;
 }
 
+PageSlots StateLayout::slots() const {
+  PageSlots slots;
+  for (const State& state : states_) {
+    const size_t bytes = state.inner * sizeof(float);
+    if (state.axis == kNone) {
+      slots.summaries.push_back({state.offset, bytes});
+    } else {
+      slots.runs.push_back({state.offset, static_cast<size_t>(state.outer), bytes});
+    }
+  }
+  return slots;
+}
+
 int StateLayout::Known(const KvSequence& sequence) const {
   const int size = sequence.size();
   if (empty() || size == 0) return 0;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/cache/kv_sequence.h"
+#include "engine/cache/page_slots.h"
 #include "engine/package/description.h"
 #include "engine/tensor/tensor_memory.h"
 
@@ -19,6 +20,7 @@ class StateLayout {
   static Result<StateLayout> Of(std::span<const StateInfo> states);
 
   size_t page_bytes() const { return page_bytes_; }
+  PageSlots slots() const;
   bool empty() const { return states_.empty(); }
 
   // After how many of the sequence's tokens the states are known. The rest must be run again.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/package/package.h"
+
 namespace hearth {
 namespace {
 
@@ -35,14 +37,15 @@ Status CheckFlow(const GraphInfo& graph) {
   return {};
 }
 
-Result<Tensor> MapConstant(const ValueInfo& value, const TensorInfo& tensor,
-                           const std::byte* data) {
+Result<Tensor> MapConstant(const ValueInfo& value, const Package& package) {
+  const TensorInfo& tensor = package.description().tensors[value.tensor];
   if (tensor.panels) {
-    return Tensor::Packed(tensor.shape, std::make_shared<const Weights>(tensor.AsWeights(data)));
+    return Tensor::Packed(tensor.shape,
+                          std::make_shared<const Weights>(package.Matrix(value.tensor)));
   }
   if (HeldAs(value.type) != tensor.type) return Unsound("a constant has the wrong type");
   HEARTH_TRY(CheckShape(tensor.shape));
-  return Tensor(value.type, tensor.shape, data, nullptr);
+  return Tensor(value.type, tensor.shape, package.Data(value.tensor), nullptr);
 }
 
 }  // namespace
@@ -82,18 +85,19 @@ Result<TensorProgram> TensorProgram::Build(const GraphInfo& graph, const Operato
 }
 
 Result<TensorProgram> TensorProgram::Build(const GraphInfo& graph, const OperatorSet& operators,
-                                           std::span<const TensorInfo> tensors,
-                                           const std::byte* weights) {
+                                           const Package& package) {
   std::vector<Tensor> constants(graph.values.size());
   for (size_t id = 0; id < constants.size(); ++id) {
     const ValueInfo& value = graph.values[id];
     if (value.tensor == kNone) continue;
-    const TensorInfo& tensor = tensors[value.tensor];
-    HEARTH_ASSIGN(constants[id], MapConstant(value, tensor, weights + tensor.offset));
+    HEARTH_ASSIGN(constants[id], MapConstant(value, package));
   }
-  return Build(graph, operators, [constants = std::move(constants)](int id) -> Result<Tensor> {
+  const auto constant = [constants = std::move(constants)](int id) -> Result<Tensor> {
     return constants[id];
-  });
+  };
+  HEARTH_ASSIGN(TensorProgram program, Build(graph, operators, constant));
+  program.package = &package;
+  return program;
 }
 
 }  // namespace hearth

@@ -9,6 +9,8 @@
 
 namespace hearth {
 
+class Package;
+
 struct TensorProgram {
   // Gives a constant whenever a node needs it.
   using Constants = std::function<Result<Tensor>(int value)>;
@@ -26,7 +28,7 @@ struct TensorProgram {
 
   // With the constants of a package, in place.
   static Result<TensorProgram> Build(const GraphInfo& graph, const OperatorSet& operators,
-                                     std::span<const TensorInfo> tensors, const std::byte* weights);
+                                     const Package& package);
 
   std::vector<ValueInfo> values;
   std::vector<Port> inputs;
@@ -34,6 +36,7 @@ struct TensorProgram {
   std::vector<Instruction> instructions;
   Constants constants;
   std::vector<bool> read;  // For each input, by its value: whether a node or an output has it.
+  const Package* package = nullptr;  // Set if the constants lie in one.
 };
 
 // "node NAME (OPERATOR)", for messages.

@@ -159,7 +159,8 @@ def test_nothing_of_a_damaged_package_outlives_its_mend(start_wide, wide_package
         file.write(bytes(before.st_size // 2))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     daemon.start(config="snapshot_idle_seconds = 0")
-    assert answer("twin") == answer("wide") != expected
+    for name in ("twin", "wide"):
+        assert "the package is damaged" in daemon.refusal("generate", name, "--tokens=5")
     if restart:
         daemon.stop()
         daemon.start()
@@ -169,7 +170,7 @@ def test_nothing_of_a_damaged_package_outlives_its_mend(start_wide, wide_package
 
 def test_adding_a_sound_package_again_keeps_its_kv_on_disk(start_wide, wide_package):
     daemon = start_wide()
-    daemon.generate("wide", ids(0, 100), 1)
+    daemon.generate("wide", ids(0, 100), 1, "--conversation=a")
     daemon.stop()
     daemon.start().run("add", "wide", wide_package)
     assert daemon.generate("wide", ids(0, 100), 1)["cached_tokens"] >= 96

@@ -9,6 +9,7 @@
 #include "engine/text/text_model.h"
 #include "engine/text/tokenizer.h"
 #include "tests/fuzz/targets.h"
+#include "tests/support/resealed.h"
 
 namespace hearth::fuzz {
 namespace {
@@ -19,7 +20,8 @@ constexpr uint64_t kMemoryBytes = 16 << 20;
 }  // namespace
 
 void Package(std::string_view data) {
-  const auto model = Model::Load(WriteInput("model.hearth", data));
+  std::ignore = Model::Load(WriteInput("model.hearth", data));
+  const auto model = Model::Load(WriteInput("model.hearth", Resealed(std::string(data))));
   if (!model) return;
   if (const TextModel* text = (*model)->text()) {
     const ChatMessage question{"user", "Où est la 42e rue ? 你好"};
