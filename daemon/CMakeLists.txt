@@ -6,7 +6,7 @@ hearth_library(hearth_config
 hearth_protobuf(hearth_turn_schema ${PROJECT_SOURCE_DIR} daemon/conversations/turn.proto)
 hearth_library(hearth_stores
   SOURCES conversations/conversation_store.cpp registry/database.cpp registry/package_store.cpp
-          registry/registry.cpp
+          registry/registry.cpp registry/scrubbing_vfs.cpp
   PUBLIC hearth_base hearth_ipc hearth_turn_schema
   PRIVATE PkgConfig::xxhash SQLite::SQLite3)
 
@@ -22,7 +22,7 @@ hearth_library(hearth_net
   PRIVATE PkgConfig::systemd PkgConfig::utf8proc)
 
 hearth_library(hearth_daemon
-  SOURCES compute_requests.cpp conversation_requests.cpp daemon.cpp graph_inputs.cpp
+  SOURCES compute_requests.cpp conversation_requests.cpp daemon.cpp forget_gate.cpp graph_inputs.cpp
           model_cache.cpp model_requests.cpp permissions.cpp prepare.cpp service.cpp workers.cpp
           conversations/conversation_locks.cpp conversations/prompt.cpp memory/residents.cpp
           scheduler/admission.cpp scheduler/generation_job.cpp scheduler/graph_job.cpp

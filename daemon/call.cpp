@@ -36,7 +36,7 @@ void Call::Send(ipc::Event event) const {
 }
 
 void Call::Finish(ipc::Event event) const {
-  ticket_.reset();
+  tickets_.clear();
   event.set_last(true);
   Send(std::move(event));
 }

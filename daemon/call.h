@@ -55,7 +55,7 @@ class Call {
   void Cancel(ipc::Finish::Reason why = ipc::Finish::CANCELLED) { why_cancelled_ = why; }
 
   // Keeps `ticket` until the call ends. Only before any other thread has the call.
-  void Hold(std::shared_ptr<const void> ticket) { ticket_ = std::move(ticket); }
+  void Hold(std::shared_ptr<const void> ticket) { tickets_.push_back(std::move(ticket)); }
 
   AudioInbox& audio() const { return audio_; }
 
@@ -76,7 +76,7 @@ class Call {
   const uint64_t id_;
   const Clock::time_point received_ = Clock::now();
   std::atomic<ipc::Finish::Reason> why_cancelled_ = ipc::Finish::STOP;  // STOP while it is not.
-  mutable std::shared_ptr<const void> ticket_;
+  mutable std::vector<std::shared_ptr<const void>> tickets_;
   mutable AudioInbox audio_;
 };
 

@@ -66,6 +66,7 @@ Status Service::Generate(const CallPtr& call, ipc::Generate request) {
   return Defer(librarian_, call, [this, call, shared] {
     return WithModel(call, shared->model(), [this, call, shared](const ModelPtr& model) -> Status {
       HEARTH_ASSIGN(PreparedJob job, PrepareJob(*model, *shared, {}, scheduler_.budget()));
+      job.spec.same_prompt = shared->same_prompt();
       return Submit(call, model, std::move(job.spec));
     });
   });

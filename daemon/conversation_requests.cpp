@@ -3,7 +3,9 @@
 
 #include "daemon/conversations/prompt.h"
 #include "daemon/names.h"
+#include "daemon/permissions.h"
 #include "daemon/service.h"
+#include "engine/base/log.h"
 
 namespace hearth {
 namespace {
@@ -56,33 +58,83 @@ Status Service::ShowConversation(const CallPtr& call, const ipc::ConversationNam
   });
 }
 
+Residents::Erased Service::ThenOnLibrarian(const CallPtr& call, std::function<Status()> task) {
+  return [this, call, task = std::move(task)](const Status& erased) {
+    static_cast<void>(Defer(librarian_, call, [=] { return erased ? task() : erased; }));
+  };
+}
+
+Status Service::RetainKv(const CallPtr& call, const ConversationKey& key, int turns,
+                         std::function<Status()> then) {
+  const Residents::Erased done = ThenOnLibrarian(call, std::move(then));
+  // Whatever keeps the tokens from being known, none of the KV is retained.
+  History history = conversations_.Load(key, turns).value_or(History());
+  const ModelPtr model = history.turns > 0 ? models_.Load(key.model).value_or(nullptr) : nullptr;
+  if (!model) {
+    scheduler_.RetainKv({key.uid}, key.Label(), {}, done);
+    return {};
+  }
+  return Defer(tokenizers_, call, [=, this, history = std::move(history)]() mutable {
+    scheduler_.RetainKv(
+        {key.uid, model->hash()}, key.Label(),
+        TokensInContext(*model, std::move(history)).value_or(std::vector<TokenId>()), done);
+    return Status();
+  });
+}
+
 // It copies the turns that are finished, so it waits only for requests on the new name.
 Status Service::ForkConversation(const CallPtr& call, const ipc::ForkConversation& request) {
   HEARTH_ASSIGN(const ConversationKey from,
                 KeyOf(*call, request.name().model(), request.name().id()));
-  return WithConversation(call, from.model, request.new_id(),
-                          [this, call, from](const ConversationKey& to, const Lease&) -> Status {
-                            HEARTH_TRY(conversations_.Fork(from, to.id));
-                            return ReplyWithConversation(*call, to);
-                          });
+  const auto fork = [this, call, from](const ConversationKey& to, const Lease& lease) -> Status {
+    HEARTH_TRY(conversations_.Fork(from, to.id));
+    return RetainKv(call, to, INT_MAX,
+                    [this, call, to, lease] { return ReplyWithConversation(*call, to); });
+  };
+  return WithConversation(call, from.model, request.new_id(), fork);
 }
 
+// In these three the KV goes first, so that a crash in between leaves turns to delete again, and
+// never KV that no conversation names.
 Status Service::RewindConversation(const CallPtr& call, const ipc::RewindConversation& request) {
-  return WithConversation(
-      call, request.name().model(), request.name().id(),
-      [this, call, turns = request.turns()](const ConversationKey& key, const Lease&) -> Status {
-        HEARTH_TRY(conversations_.Rewind(key, turns));
-        return ReplyWithConversation(*call, key);
-      });
+  const auto rewind = [this, call, turns = request.turns()](const ConversationKey& key,
+                                                            const Lease& lease) -> Status {
+    HEARTH_ASSIGN(const int kept, conversations_.TurnsToKeep(key, turns));
+    return RetainKv(call, key, kept, [this, call, key, kept, lease]() -> Status {
+      HEARTH_TRY(conversations_.Rewind(key, kept));
+      return ReplyWithConversation(*call, key);
+    });
+  };
+  return WithConversation(call, request.name().model(), request.name().id(), rewind);
 }
 
 Status Service::DeleteConversation(const CallPtr& call, const ipc::ConversationName& name) {
-  return WithConversation(call, name.model(), name.id(),
-                          [this, call](const ConversationKey& key, const Lease&) -> Status {
-                            HEARTH_TRY(conversations_.Delete(key));
-                            scheduler_.Forget(key.uid, key.Label());
-                            return call->Reply({});
-                          });
+  const auto erase = [this, call](const ConversationKey& key, const Lease& lease) {
+    return RetainKv(call, key, 0, [this, call, key, lease]() -> Status {
+      HEARTH_TRY(conversations_.Delete(key));
+      return call->Reply({});
+    });
+  };
+  return WithConversation(call, name.model(), name.id(), erase);
+}
+
+Status Service::Forget(const std::shared_ptr<Call>& call, const ipc::Forget& request) {
+  if (request.has_uid()) HEARTH_TRY(CheckMayForget(call->peer(), request.uid()));
+  const uid_t uid = request.has_uid() ? request.uid() : call->uid();
+  const auto delete_turns = [this, call, uid]() -> Status {
+    HEARTH_TRY(conversations_.DeleteAll(uid));
+    Log(LogLevel::kInfo, "uid {} erased all that uid {} had", call->uid(), uid);
+    return call->Reply({});
+  };
+  // The last open call may end as the scheduler is destroyed, when only the librarian takes tasks.
+  HEARTH_TRY(forget_gate_.Close(uid, *call, [=, this] {
+    static_cast<void>(Defer(librarian_, call, [=, this] {
+      scheduler_.ForgetUser(uid, ThenOnLibrarian(call, delete_turns));
+      return Status();
+    }));
+  }));
+  CallsChanged();
+  return {};
 }
 
 }  // namespace hearth

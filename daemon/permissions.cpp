@@ -20,6 +20,12 @@ Status CheckMayChangeRegistry(const Config& config, const Peer& peer) {
               "registry");
 }
 
+Status CheckMayForget(const Peer& peer, uid_t uid) {
+  if (peer.uid == uid || peer.uid == 0) return {};
+  return Fail(ErrorCode::kPermissionDenied,
+              "permission denied: only root may erase what another user has");
+}
+
 Status CheckMayUse(const Config& config, const Peer& peer, const std::string& model) {
   const auto list = config.access.find(model);
   if (list == config.access.end() || OwnsTheDaemon(peer) ||

@@ -1,4 +1,4 @@
-// Who may do what. Root and the daemon's user may do everything.
+// Who may do what. docs/daemon.md has the table.
 #pragma once
 
 #include <string>
@@ -12,6 +12,7 @@ namespace hearth {
 bool OwnsTheDaemon(const Peer& peer);
 
 Status CheckMayChangeRegistry(const Config& config, const Peer& peer);
+Status CheckMayForget(const Peer& peer, uid_t uid);
 Status CheckMayUse(const Config& config, const Peer& peer, const std::string& model);
 
 }  // namespace hearth

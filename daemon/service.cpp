@@ -59,16 +59,20 @@ void Service::Handle(std::shared_ptr<Call> call, ipc::Request request, UniqueFd 
     std::erase_if(tickets_, [](const auto& entry) { return entry.second.use_count() == 1; });
     const auto& ticket =
         tickets_.try_emplace(call->uid(), std::make_shared<const int>()).first->second;
-    if (ticket.use_count() > config_->max_requests_per_uid) {
+    // A user at the limit can still forget, which only one request at a time does.
+    if (!request.has_forget() && ticket.use_count() > config_->max_requests_per_uid) {
       return Fail(ErrorCode::kResourceExhausted, "a user may have at most {} open requests",
                   config_->max_requests_per_uid);
     }
     call->Hold(ticket);
+    if (request.has_generate() || request.has_fork_conversation() ||
+        request.has_rewind_conversation())
+      HEARTH_TRY(forget_gate_.Enter(call));
     return Route(call, std::move(request), std::move(file));
   });
 }
 
-Status Service::Route(const CallPtr& call, ipc::Request request, UniqueFd file) {
+Status Service::Route(const std::shared_ptr<Call>& call, ipc::Request request, UniqueFd file) {
   using Request = ipc::Request;
   switch (request.body_case()) {
     case Request::kAddModel: return AddModel(call, request.add_model().name(), std::move(file));
@@ -91,6 +95,7 @@ Status Service::Route(const CallPtr& call, ipc::Request request, UniqueFd file) 
       return RewindConversation(call, request.rewind_conversation());
     case Request::kDeleteConversation:
       return DeleteConversation(call, request.delete_conversation());
+    case Request::kForget: return Forget(call, request.forget());
     case Request::kHello: return Fail(ErrorCode::kInvalidArgument, "Hello was sent twice");
     case Request::kGetStatus:
     case Request::kAudio:

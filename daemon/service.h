@@ -9,6 +9,9 @@
 //   embed     librarian (find, map) -> tokenizers -> scheduler
 //   check     librarian (find, map) -> copier (verify) -> scheduler
 //   tokenize  librarian (find, map) -> tokenizers
+//   fork, rewind, delete, forget
+//             librarian -> tokenizers (what remains) -> scheduler and kv-writer (erase KV)
+//             -> librarian (delete the turns)
 //   the rest  librarian
 //
 // The public functions belong to the loop's thread.
@@ -24,6 +27,7 @@
 #include "daemon/config.h"
 #include "daemon/conversations/conversation_locks.h"
 #include "daemon/conversations/conversation_store.h"
+#include "daemon/forget_gate.h"
 #include "daemon/model_cache.h"
 #include "daemon/registry/registry.h"
 #include "daemon/scheduler/scheduler.h"
@@ -58,7 +62,7 @@ class Service : public CallHandler {
   static Status Defer(Workers& workers, const CallPtr& call, std::function<Status()> task);
 
   // Each of these either fails, or sees to it that the call is ended.
-  Status Route(const CallPtr& call, ipc::Request request, UniqueFd file);
+  Status Route(const std::shared_ptr<Call>& call, ipc::Request request, UniqueFd file);
   Status GetStatus(const CallPtr& call) const;
 
   // ---- model_requests.cpp
@@ -78,6 +82,12 @@ class Service : public CallHandler {
   Status ForkConversation(const CallPtr& call, const ipc::ForkConversation& request);
   Status RewindConversation(const CallPtr& call, const ipc::RewindConversation& request);
   Status DeleteConversation(const CallPtr& call, const ipc::ConversationName& name);
+  Status Forget(const std::shared_ptr<Call>& call, const ipc::Forget& request);
+  // On the librarian, with the lease: erases all of the conversation's KV but that of its first
+  // `turns`, and then runs `then` on the librarian.
+  Status RetainKv(const CallPtr& call, const ConversationKey& key, int turns,
+                  std::function<Status()> then);
+  Residents::Erased ThenOnLibrarian(const CallPtr& call, std::function<Status()> task);
   // Runs `task` on the librarian, once the conversation's earlier requests have ended.
   Status WithConversation(const CallPtr& call, const std::string& model, const std::string& id,
                           std::function<Status(const ConversationKey&, Lease)> task);
@@ -102,6 +112,7 @@ class Service : public CallHandler {
   const OperatorSet& operators_;
   // Each call holds its user's, so their use counts are the open requests.
   std::map<uid_t, std::shared_ptr<const int>> tickets_;
+  ForgetGate forget_gate_;
   uint64_t seen_progress_ = UINT64_MAX;
   std::atomic<bool> librarian_answered_ = true;
   std::atomic<bool> sweep_posted_ = false;

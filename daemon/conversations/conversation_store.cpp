@@ -50,10 +50,13 @@ Result<ConversationStore> ConversationStore::Open(const Path& state_dir, Limits 
   // A turn then costs one sync and no second copy of its pages. With an exclusive lock the log
   // needs no file of shared memory, so the daemon starts on a full disk.
   const auto settings = {"PRAGMA locking_mode = EXCLUSIVE", "PRAGMA journal_mode = WAL",
-                         "PRAGMA cache_size = -256", "PRAGMA temp_store = MEMORY"};
+                         "PRAGMA cache_size = -256", "PRAGMA temp_store = MEMORY",
+                         "PRAGMA secure_delete = ON"};
   HEARTH_ASSIGN(Database database,
                 Database::Open(state_dir / "conversations.sqlite", kMigrations, settings));
   for (const char* statement : kTotals) HEARTH_TRY(database.Query(statement));
+  // A crash may have come between a deletion and its purge. A full disk must not stop the start.
+  static_cast<void>(database.EmptyLog());
   return ConversationStore(std::move(database), limits);
 }
 
@@ -103,15 +106,16 @@ Result<std::vector<stored::Turn>> ConversationStore::Read(int64_t row, int first
   return turns;
 }
 
-Result<History> ConversationStore::Load(const ConversationKey& key) {
+Result<History> ConversationStore::Load(const ConversationKey& key, int turns) {
   const Result<Entry> entry = Find(key);
   if (!entry && entry.error().code != ErrorCode::kNotFound) return Failure(entry.error());
-  if (!entry || entry->turns == 0) return History();
+  turns = entry ? std::min(turns, entry->turns) : 0;
+  if (turns == 0) return History();
   HEARTH_ASSIGN(const auto first, Read(entry->row, 0, 1));
-  HEARTH_ASSIGN(const auto last, Read(entry->row, entry->turns - 1, entry->turns));
-  const int first_kept = static_cast<int>(std::min<int64_t>(last[0].first_kept(), entry->turns));
-  HEARTH_ASSIGN(auto kept, Read(entry->row, first_kept, entry->turns));
-  return History{entry->turns, first[0], std::move(kept)};
+  HEARTH_ASSIGN(const auto last, Read(entry->row, turns - 1, turns));
+  const int first_kept = static_cast<int>(std::min<int64_t>(last[0].first_kept(), turns));
+  HEARTH_ASSIGN(auto kept, Read(entry->row, first_kept, turns));
+  return History{turns, first[0], std::move(kept)};
 }
 
 Status ConversationStore::Update(int64_t row, int turns, int64_t added_bytes) {
@@ -175,14 +179,29 @@ Status ConversationStore::Fork(const ConversationKey& key, const std::string& ne
   });
 }
 
-Status ConversationStore::Rewind(const ConversationKey& key, int turns) {
+Result<int> ConversationStore::TurnsToKeep(const ConversationKey& key, int turns) {
   HEARTH_ASSIGN(const Entry entry, Find(key));
   const int kept = turns < 0 ? entry.turns + turns : turns;
   if (kept < 0 || kept > entry.turns) {
     return Fail(ErrorCode::kInvalidArgument, "conversation '{}' has only {} turns", key.id,
                 entry.turns);
   }
-  return database_.Transaction([&]() -> Status {
+  return kept;
+}
+
+// It purges even if there is nothing to delete, so that trying again completes one that failed.
+Status ConversationStore::Erase(FunctionRef<Status()> deletions) {
+  Status deleted = database_.Transaction(deletions);
+  if (!deleted && deleted.error().code != ErrorCode::kNotFound) return deleted;
+  if (const Status purged = database_.Purge(); !purged)
+    return InContext("the turns are deleted, but their text is not yet erased", purged.error());
+  return deleted;
+}
+
+Status ConversationStore::Rewind(const ConversationKey& key, int turns) {
+  return Erase([&]() -> Status {
+    HEARTH_ASSIGN(const Entry entry, Find(key));
+    HEARTH_ASSIGN(const int kept, TurnsToKeep(key, turns));
     HEARTH_ASSIGN(
         const auto sizes,
         database_.Query(
@@ -195,10 +214,20 @@ Status ConversationStore::Rewind(const ConversationKey& key, int turns) {
 }
 
 Status ConversationStore::Delete(const ConversationKey& key) {
-  HEARTH_ASSIGN(const Entry entry, Find(key));
-  return database_.Transaction([&]() -> Status {
+  return Erase([&]() -> Status {
+    HEARTH_ASSIGN(const Entry entry, Find(key));
     HEARTH_TRY(database_.Query("DELETE FROM turns WHERE conversation = ?", {entry.row}));
     HEARTH_TRY(database_.Query("DELETE FROM conversations WHERE row = ?", {entry.row}));
+    return {};
+  });
+}
+
+Status ConversationStore::DeleteAll(uid_t uid) {
+  return Erase([&]() -> Status {
+    HEARTH_TRY(database_.Query(
+        "DELETE FROM turns WHERE conversation IN (SELECT row FROM conversations WHERE uid = ?)",
+        {uid}));
+    HEARTH_TRY(database_.Query("DELETE FROM conversations WHERE uid = ?", {uid}));
     return {};
   });
 }

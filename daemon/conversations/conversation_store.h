@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <climits>
 #include <compare>
 #include <span>
 #include <string>
@@ -50,7 +51,9 @@ class ConversationStore {
   Status CheckRoomFor(const ConversationKey& key, int64_t bytes = 1);
 
   // Empty for a conversation that does not exist.
-  Result<History> Load(const ConversationKey& key);
+  Result<History> Load(const ConversationKey& key) { return Load(key, INT_MAX); }
+  // As it was after its first `turns`.
+  Result<History> Load(const ConversationKey& key, int turns);
   Status Append(const ConversationKey& key, std::span<const stored::Turn> turns);
 
   // Without messages, sorted by model and id. An empty `model` stands for all.
@@ -58,9 +61,14 @@ class ConversationStore {
   Result<ipc::Conversation> Describe(const ConversationKey& key);
 
   Status Fork(const ConversationKey& key, const std::string& new_id);
-  // A negative `turns` counts from the end.
+
+  // How many turns a rewind keeps. A negative `turns` counts from the end.
+  Result<int> TurnsToKeep(const ConversationKey& key, int turns);
+
+  // When these return, no file holds what they deleted.
   Status Rewind(const ConversationKey& key, int turns);
   Status Delete(const ConversationKey& key);
+  Status DeleteAll(uid_t uid);
 
   Status Check() { return database_.CheckIntegrity(); }
 
@@ -73,6 +81,7 @@ class ConversationStore {
   ConversationStore(Database database, Limits limits)
       : database_(std::move(database)), limits_(limits) {}
 
+  Status Erase(FunctionRef<Status()> deletions);
   Result<Entry> Find(const ConversationKey& key);
   Result<Entry> Create(const ConversationKey& key);
   Result<std::vector<stored::Turn>> Read(int64_t row, int first, int end);

@@ -245,6 +245,15 @@ void AddAnswer(std::span<const TokenId> tokens, const ipc::ChatMessage& answer,
   turn.set_context_tokens(turn.context_tokens() + tokens.size());
 }
 
+Result<Tokens> TokensInContext(const ServedModel& model, History history) {
+  ipc::Generate request;
+  if (!history.first.raw()) {
+    HEARTH_TRY(TextOf(model));
+    request.mutable_chat();
+  }
+  return Encode(model, request, ContextOf(std::move(history)), std::nullopt, 0);
+}
+
 std::vector<ipc::ChatMessage> MessagesInContext(History history) {
   Context context = ContextOf(std::move(history));
   context.turns.insert(context.turns.begin(), std::move(context.head));

@@ -27,6 +27,9 @@ Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& reques
 
 void AddAnswer(std::span<const TokenId> tokens, const ipc::ChatMessage& answer, stored::Turn& turn);
 
+// What the next turn's prompt will start with, as far as that can be told without the request.
+Result<std::vector<TokenId>> TokensInContext(const ServedModel& model, History history);
+
 // What the model sees of it.
 std::vector<ipc::ChatMessage> MessagesInContext(History history);
 

@@ -23,9 +23,10 @@ struct Budget {
   uint64_t BytesToHold(const Model& model) const {
     return PackageBytes(model) + WorkingBytes(model, options);
   }
-  size_t PageBytes(const Model& model) const {
-    return model.PageBytes(options.kv_type.value_or(model.info().kv_type));
+  KvType KvTypeOf(const Model& model) const {
+    return options.kv_type.value_or(model.info().kv_type);
   }
+  size_t PageBytes(const Model& model) const { return model.PageBytes(KvTypeOf(model)); }
 
   // What is left beside the model alone. Refuses one that does not fit.
   Result<uint64_t> RoomBeside(const Model& model) const {

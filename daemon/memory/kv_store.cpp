@@ -6,28 +6,80 @@
 
 namespace hearth {
 
-std::optional<KvSequence> KvStore::Fork(const KvScope& scope, std::span<const TokenId> prompt) {
-  auto best = entries_.end();
-  int longest = 0;
-  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-    const int common = entry->scope == scope ? entry->sequence.CommonPrefix(prompt) : 0;
-    if (common > longest) {
-      longest = common;
-      best = entry;
-    }
+namespace {
+
+void MergeShares(const std::map<KvOwner, KvShare>& from, std::map<KvOwner, KvShare>& into) {
+  for (const auto& [owner, other] : from) {
+    KvShare& share = into[owner];
+    share.tokens = std::max(share.tokens, other.tokens);
+    if (other.lasting_tokens < share.lasting_tokens) continue;
+    share.lasting_tokens = other.lasting_tokens;
+    share.saved = other.saved;
   }
-  if (longest == 0) return std::nullopt;
+}
+
+}  // namespace
+
+bool IdleKv::has_conversation() const {
+  return std::ranges::any_of(shares, [](const auto& each) {
+    return each.first != kNoConversation && each.second.lasting_tokens > 0;
+  });
+}
+
+bool IdleKv::wants_saving() const {
+  return std::ranges::any_of(shares, [](const auto& each) { return each.second.wants_saving(); });
+}
+
+void IdleKv::Truncate(int count) {
+  sequence.Truncate(count);
+  for (auto& [owner, share] : shares) {
+    share.tokens = std::min(share.tokens, count);
+    share.lasting_tokens = std::min(share.lasting_tokens, count);
+  }
+}
+
+std::pair<KvStore::Entries::iterator, int> KvStore::Closest(const KvScope& scope,
+                                                            std::span<const TokenId> tokens) {
+  std::pair best(entries_.end(), 0);
+  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+    const int common = entry->scope == scope ? entry->sequence.CommonPrefix(tokens) : 0;
+    if (common > best.second) best = {entry, common};
+  }
+  return best;
+}
+
+std::optional<KvSequence> KvStore::Fork(const KvScope& scope, std::span<const TokenId> prompt) {
+  const auto [best, common] = Closest(scope, prompt);
+  if (common == 0) return std::nullopt;
   entries_.splice(entries_.begin(), entries_, best);
   KvSequence fork = best->sequence;
-  fork.Truncate(longest);
+  fork.Truncate(common);
   return fork;
+}
+
+int KvStore::RepeatedTokens(const KvScope& scope, std::span<const TokenId> prompt) const {
+  int longest = 0;
+  for (const IdleKv& entry : entries_) {
+    const auto share = entry.shares.find(kNoConversation);
+    if (entry.scope != scope || share == entry.shares.end()) continue;
+    longest =
+        std::max(longest, std::min(share->second.tokens, entry.sequence.CommonPrefix(prompt)));
+  }
+  return longest;
 }
 
 void KvStore::Keep(IdleKv entry) {
   KvSequence& sequence = entry.sequence;
   if (sequence.size() == 0) return;
-  sequence.Truncate(sequence.size());  // Releases pages that were reserved and never filled.
-  if (!entry.conversation.empty()) Forget(entry.scope.uid, entry.conversation);
+  entry.Truncate(sequence.size());  // Releases pages that were reserved and never filled.
+  for (IdleKv& other : entries_) {
+    if (other.scope.uid != entry.scope.uid) continue;
+    for (const auto& [owner, share] : entry.shares) {
+      const auto earlier = other.shares.find(owner);
+      if (owner != kNoConversation && earlier != other.shares.end())
+        earlier->second.lasting_tokens = 0;
+    }
+  }
   for (auto other = entries_.begin(); other != entries_.end();) {
     const int common =
         other->scope == entry.scope ? other->sequence.CommonPrefix(sequence.tokens()) : 0;
@@ -35,32 +87,35 @@ void KvStore::Keep(IdleKv entry) {
       ++other;
       continue;
     }
-    if (common == sequence.size()) {
-      sequence = std::move(other->sequence);
-      entry.saved = other->saved;
-    }
-    if (entry.conversation.empty()) entry.conversation = std::move(other->conversation);
+    if (common == sequence.size()) sequence = std::move(other->sequence);
+    MergeShares(other->shares, entry.shares);
     other = entries_.erase(other);
   }
   entries_.push_front(std::move(entry));
 }
 
-void KvStore::Forget(uid_t uid, const std::string& conversation) {
-  for (IdleKv& entry : entries_) {
-    if (entry.scope.uid != uid || entry.conversation != conversation) continue;
-    entry.conversation.clear();
-    entry.reused = false;
+void KvStore::Retain(const KvScope& scope, const KvOwner& conversation,
+                     std::span<const TokenId> tokens) {
+  const auto [best, common] = Closest(scope, tokens);
+  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+    if (entry->scope.uid != scope.uid) continue;
+    entry->shares.erase(conversation);
+    if (entry == best) entry->shares[conversation] = {common, common};
+    int longest = 0;
+    for (const auto& [owner, share] : entry->shares) longest = std::max(longest, share.tokens);
+    entry->Truncate(longest);
   }
+  entries_.remove_if([](const IdleKv& entry) { return entry.sequence.size() == 0; });
 }
 
 KvStore::Entries::iterator KvStore::Victim(std::optional<uid_t> uid) {
   const auto group = [](const IdleKv& entry) {
-    return std::pair(entry.conversation.empty(), entry.scope.uid);
+    return std::pair(!entry.has_conversation(), entry.scope.uid);
   };
   std::map<std::pair<bool, uid_t>, uint64_t> bytes;
   for (const IdleKv& entry : entries_) bytes[group(entry)] += entry.sequence.bytes();
   const auto rank = [&](const IdleKv& entry) {
-    return std::pair(entry.conversation.empty(), bytes[group(entry)]);
+    return std::pair(!entry.has_conversation(), bytes[group(entry)]);
   };
   auto victim = entries_.end();
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {

@@ -113,14 +113,13 @@ bool Residents::Clear(uint64_t more_bytes) {
 Residents::Eviction Residents::EvictKv(std::optional<uid_t> uid, uint64_t wanted_bytes) {
   const auto victim = idle_.Victim(uid);
   if (victim == idle_.entries().end()) return Eviction::kNothingLeft;
-  if (victim->wants_saving() && !saving_) StartSaving(*victim);
-  if (victim->wants_saving() ||
-      (saving_ && saving_->sequence.page(0) == victim->sequence.page(0))) {
+  if (WantsSaving(*victim) && !saving_) StartSaving(*victim);
+  if (WantsSaving(*victim) || (saving_ && saving_->sequence.page(0) == victim->sequence.page(0))) {
     return Eviction::kWaits;
   }
-  KvSequence& sequence = victim->sequence;
-  sequence.Truncate(static_cast<int>(Less(sequence.bytes(), wanted_bytes) / sequence.page_bytes()) *
-                    kPageTokens);
+  const KvSequence& sequence = victim->sequence;
+  victim->Truncate(static_cast<int>(Less(sequence.bytes(), wanted_bytes) / sequence.page_bytes()) *
+                   kPageTokens);
   if (sequence.size() == 0) idle_.entries().erase(victim);
   return Eviction::kDone;
 }
@@ -159,17 +158,38 @@ Status Residents::Load(const std::shared_ptr<const ServedModel>& served, bool ge
   return {};
 }
 
-void Residents::Keep(IdleKv entry) {
-  entry.saved = snapshots_.quota() == 0;
-  idle_.Keep(std::move(entry));
+void Residents::Keep(const KvScope& scope, const Model& model, KvSequence sequence,
+                     const KvOwner& owner, int lasting_tokens) {
+  std::erase_if(slots_, [](const auto& each) { return each.second.expired(); });
+  std::shared_ptr<const PageSlots> slots = slots_[scope.package].lock();
+  if (!slots) {
+    slots = std::make_shared<const PageSlots>(model.SlotsOfPage(budget_.KvTypeOf(model)));
+    slots_[scope.package] = slots;
+  }
+  const KvShare share{sequence.size(), lasting_tokens};
+  idle_.Keep({scope, std::move(sequence), {{owner, share}}, std::move(slots)});
+}
+
+void Residents::Retain(const KvScope& scope, const KvOwner& conversation,
+                       std::vector<TokenId> tokens, Erased done) {
+  idle_.Retain(scope, conversation, tokens);
+  writer_.Post(0, [=, this, tokens = std::move(tokens), done = std::move(done)] {
+    mailbox_.Post(std::bind_front(done, snapshots_.Retain(scope, conversation, tokens)));
+  });
+}
+
+void Residents::EraseUser(uid_t uid, Erased done) {
+  idle_.entries().remove_if([&](const IdleKv& entry) { return entry.scope.uid == uid; });
+  writer_.Post(0, [this, uid, done = std::move(done)] {
+    mailbox_.Post(std::bind_front(done, snapshots_.EraseUser(uid)));
+  });
 }
 
 void Residents::StartSaving(IdleKv& entry) {
-  entry.saved = true;
   saving_ = entry;
+  for (auto& [owner, share] : entry.shares) share.saved = true;
   writer_.Post(0, [this] {
-    snapshots_.Save(saving_->scope, saving_->sequence, /*may_evict=*/true,
-                    [this] { return !stopping_; });
+    snapshots_.Save(*saving_, /*may_evict=*/true, [this] { return !stopping_; });
     mailbox_.Post([this] { saving_.reset(); });
   });
 }
@@ -212,7 +232,7 @@ bool Residents::Restore(const KvScope& scope, std::span<const TokenId> tokens, K
 std::optional<Clock::time_point> Residents::NextSave() {
   std::optional<Clock::time_point> next;
   for (const IdleKv& entry : idle_.entries()) {
-    if (saving_ || !entry.wants_saving()) continue;
+    if (saving_ || !WantsSaving(entry)) continue;
     next = std::min(entry.since + save_after_, next.value_or(Clock::time_point::max()));
   }
   return next;
@@ -236,7 +256,7 @@ void Residents::Tidy() {
     if (eviction != Eviction::kDone) break;
   }
   for (IdleKv& entry : idle_.entries()) {
-    if (!saving_ && entry.wants_saving() && Clock::now() >= entry.since + save_after_)
+    if (!saving_ && WantsSaving(entry) && Clock::now() >= entry.since + save_after_)
       StartSaving(entry);
   }
 }
@@ -250,7 +270,7 @@ void Residents::Shrink() {
   tensors().Trim(0);
   malloc_trim(0);
   KvStore::Entries& entries = idle_.entries();
-  if (entries.remove_if([](const IdleKv& entry) { return entry.conversation.empty(); }) > 0) return;
+  if (entries.remove_if([](const IdleKv& entry) { return !entry.has_conversation(); }) > 0) return;
   shrinking_ = !entries.empty();
   while (!shrinking_ && EvictModel() == Eviction::kDone) {
   }
@@ -282,13 +302,15 @@ void Residents::SaveAll() {
   // The most valuable come first, and the later ones may not push them out of the quota.
   KvStore::Entries& entries = idle_.entries();
   entries.sort([](const IdleKv& a, const IdleKv& b) {
-    return !a.conversation.empty() && b.conversation.empty();
+    return a.has_conversation() && !b.has_conversation();
   });
   uint64_t bytes = 0;
-  for (const IdleKv& entry : entries) {
+  for (IdleKv& entry : entries) {
+    // A save may have been cut short, or its pages evicted since.
+    for (auto& [owner, share] : entry.shares) share.saved = false;
+    if (!entry.wants_saving()) continue;
     const bool fits = bytes == 0 || bytes + entry.sequence.bytes() < snapshots_.quota();
-    snapshots_.Save(entry.scope, entry.sequence,
-                    fits && (entry.reused || !entry.conversation.empty()), goes_on);
+    snapshots_.Save(entry, /*may_evict=*/fits, goes_on);
     bytes += entry.sequence.bytes();
   }
 }

@@ -1,7 +1,7 @@
 // All that the memory budget counts: loaded models, KV pages and tensors. What no job claims is
 // evicted as room is needed: cold prefixes, then conversations, then models.
 //
-// Belongs to the scheduler's thread, but for the functions that are const, pages and EmptyCache.
+// Belongs to the scheduler's thread, but for budget, tensors, pages_moved, pages and EmptyCache.
 #pragma once
 
 #include <atomic>
@@ -67,8 +67,19 @@ class Residents {
   std::optional<KvSequence> Fork(const KvScope& scope, std::span<const TokenId> tokens) {
     return idle_.Fork(scope, tokens);
   }
-  void Keep(IdleKv entry);
-  void Forget(uid_t uid, const std::string& conversation) { idle_.Forget(uid, conversation); }
+  int RepeatedTokens(const KvScope& scope, std::span<const TokenId> prompt) const {
+    return idle_.RepeatedTokens(scope, prompt);
+  }
+  // `sequence` is the model's, and has only tokens of `owner`.
+  void Keep(const KvScope& scope, const Model& model, KvSequence sequence, const KvOwner& owner,
+            int lasting_tokens);
+
+  // These erase KV in memory at once, and on disk after any save that is under way. `done` is
+  // called through the mailbox. A conversation retains what holds a prefix of `tokens`.
+  using Erased = std::function<void(Status)>;
+  void Retain(const KvScope& scope, const KvOwner& conversation, std::vector<TokenId> tokens,
+              Erased done);
+  void EraseUser(uid_t uid, Erased done);
 
   // False if the disk has no more of `tokens` than `cache`. Otherwise it extends `cache`, and
   // `done` is called through the mailbox. All the arguments must last until then.
@@ -105,6 +116,9 @@ class Residents {
   Eviction EvictKv(std::optional<uid_t> uid, uint64_t wanted_bytes);
   Eviction EvictModel();
   void Unload(std::list<Resident>::iterator resident);
+  bool WantsSaving(const IdleKv& entry) const {
+    return snapshots_.quota() > 0 && entry.wants_saving();
+  }
   void StartSaving(IdleKv& entry);
 
   std::atomic<std::thread::id> owner_;
@@ -116,6 +130,8 @@ class Residents {
   KvStore idle_;
   std::list<Resident> models_;  // The most recently used comes first.
   Claims claims_;
+  // By package, for as long as any of its KV is idle.
+  std::map<std::string, std::weak_ptr<const PageSlots>> slots_;
   uint64_t overhead_bytes_ = Budget::kOwnBytes;
   bool shrinking_ = false;  // Conversations go as soon as they are saved.
 

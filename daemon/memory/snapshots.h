@@ -1,9 +1,12 @@
-// KV pages on disk, a file for each. A page's name is its owner's uid and a hash of all that
-// decides its contents, so a page that is there is never written again, and forks share theirs.
-// A file ends with a checksum of its name and contents. Nothing is synced: what a crash tears is
-// found by that checksum.
+// KV pages on disk, a file for each. A page's name is its user's uid and a hash of all that decides
+// its contents, so a page that is there is never written again. Each owner of a page has a hard
+// link to the file, so forks share their pages, and a page goes with its last owner.
 //
-// Any thread may use it. Only Find and `bytes` never wait for the disk.
+// A file ends with a checksum of the page's name and contents. Only erasing is synced: what a crash
+// tears is found by that checksum.
+//
+// Any thread may use it, but only one at a time may save or erase. Only Find and `bytes` never wait
+// for the disk.
 #pragma once
 
 #include <atomic>
@@ -11,13 +14,14 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "daemon/memory/kv_scope.h"
+#include "daemon/memory/kv_store.h"
 #include "engine/base/file.h"
-#include "engine/cache/kv_sequence.h"
+#include "engine/base/function_ref.h"
 
 namespace hearth {
 
@@ -37,10 +41,13 @@ class Snapshots {
   // False if the file is missing or damaged. It is then forgotten.
   bool Read(const std::string& name, std::span<std::byte> page);
 
-  // Writes the pages that are not there, for as long as `goes_on` holds. With `may_evict`, those
-  // that were used longest ago make room. One thread at a time may call it.
-  void Save(const KvScope& scope, const KvSequence& sequence, bool may_evict,
-            const std::function<bool()>& goes_on);
+  // Writes the lasting tokens of each share that wants saving, and no byte of any other token, for
+  // as long as `goes_on` holds. With `may_evict`, the pages that were used longest ago make room.
+  void Save(const IdleKv& entry, bool may_evict, const std::function<bool()>& goes_on);
+
+  // Leaves the conversation the pages that hold a prefix of `tokens`, and no others on any package.
+  Status Retain(const KvScope& scope, const KvOwner& conversation, std::span<const TokenId> tokens);
+  Status EraseUser(uid_t uid);
 
   uint64_t quota() const { return quota_; }
   uint64_t bytes() const { return bytes_; }
@@ -48,23 +55,39 @@ class Snapshots {
 
  private:
   using Time = std::filesystem::file_time_type;
+  // A file's name is "PAGE.TAG", where the tag stands for an owner.
+  struct Link {
+    std::string page;
+    std::string tag;
+
+    static Link Of(const Path& file);
+  };
   struct File {
-    uint64_t bytes;
+    uint64_t bytes = 0;
     Time used;
+    std::set<std::string> tags;  // Never empty.
   };
 
   std::string FirstName(const KvScope& scope) const;
+  Path PathOf(const Link& link) const { return folder_ / (link.page + '.' + link.tag); }
+  std::set<std::string> TagsOf(const std::string& name) const;
   bool Has(const std::string& name) const;
-  void Add(const std::string& name, File file);
+  void Add(const Link& link, uint64_t bytes, Time used);
+  Status Unlink(const Link& link);
   void Remove(const std::string& name);
-  bool MakeRoom(uint64_t bytes, size_t files, Time used_before);
-  Status Write(const std::string& name, Bytes page) const;
+  Status EraseIf(uid_t uid, FunctionRef<bool(const Link&)> is_unwanted);
+  bool MakeRoom(uint64_t bytes, size_t links, Time used_before);
+  void Share(const Link& link, Time used, Time evicts_before);
+  Status Write(const Link& link, const IdleKv& entry, int index, int length) const;
+  void SaveShare(const IdleKv& entry, const std::string& tag, int length, bool may_evict,
+                 const std::function<bool()>& goes_on);
 
   const Path folder_;
   const uint64_t quota_;
   const std::string numerics_;
   mutable std::mutex mutex_;
-  std::map<std::string, File> files_;
+  std::map<std::string, File> files_;  // By the page's name.
+  size_t links_ = 0;
   std::atomic<uint64_t> bytes_ = 0;
   std::atomic<uint64_t> pages_moved_ = 0;
 };

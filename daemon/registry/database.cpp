@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "daemon/registry/scrubbing_vfs.h"
+
 namespace hearth {
 namespace {
 
@@ -69,7 +71,8 @@ Result<Database> Database::Connect(const Path& path, std::span<const char* const
                                    std::initializer_list<const char*> settings) {
   sqlite3* handle = nullptr;
   // With "./" before a relative path, sqlite cannot take it for a "file:" URI.
-  const int opened = sqlite3_open((Path(".") / path).c_str(), &handle);
+  const int opened = sqlite3_open_v2((Path(".") / path).c_str(), &handle,
+                                     SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, ScrubbingVfs());
   Database database(path, handle);
   if (opened != SQLITE_OK) return database.LastFailure();
   if (sqlite3_db_readonly(handle, "main") == 1) {
@@ -129,6 +132,32 @@ Status Database::Transaction(FunctionRef<Status()> changes) {
   const std::unique_ptr<sqlite3, decltype(roll_back)> guard(handle_.get());
   HEARTH_TRY(changes());
   HEARTH_TRY(Query("COMMIT"));
+  return {};
+}
+
+Status Database::EmptyLog() {
+  HEARTH_ASSIGN(const auto rows, Query("PRAGMA wal_checkpoint(TRUNCATE)"));
+  if (Integer(rows[0][0]) != 0) return Fail(ErrorCode::kIo, "{} is busy", path_.string());
+  // sqlite does not sync a truncation, so a loss of power could bring the log back.
+  sqlite3_file* log = nullptr;
+  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+  if (log != nullptr && log->pMethods != nullptr &&
+      log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) != SQLITE_OK) {
+    return Fail(ErrorCode::kIo, "cannot sync the log of {}", path_.string());
+  }
+  return {};
+}
+
+Status Database::Purge() {
+  // A cached page is not scrubbed, and would go to the log again with its next change.
+  sqlite3_db_release_memory(handle_.get());
+  HEARTH_TRY(EmptyLog());
+  if (scrubbed_) return {};
+  HEARTH_ASSIGN(const auto size, Query("PRAGMA page_size"));
+  const int code = ScrubWholeFile(handle_.get(), static_cast<int>(Integer(size[0][0])));
+  if (code != SQLITE_OK)
+    return Fail(ErrorCode::kIo, "{}: {}", path_.string(), sqlite3_errstr(code));
+  scrubbed_ = true;
   return {};
 }
 

@@ -40,6 +40,12 @@ class Database {
   // Either all that `changes` does is durable, or none of it happened.
   Status Transaction(FunctionRef<Status()> changes);
 
+  // Overwrites every copy of the rows that were deleted: in the file, its log and the cache. Only
+  // for a database that is locked exclusively, and has secure_delete on.
+  Status Purge();
+  // The part of that which reads nothing else.
+  Status EmptyLog();
+
   // Reads all of it.
   Status CheckIntegrity();
 
@@ -64,6 +70,7 @@ class Database {
 
   Path path_;
   std::unique_ptr<sqlite3, Close> handle_;
+  bool scrubbed_ = false;  // Whether all pages are known to be, whoever wrote them.
 };
 
 }  // namespace hearth

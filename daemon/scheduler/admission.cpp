@@ -80,11 +80,13 @@ bool Admission::Fits(std::span<Job* const> jobs, std::optional<uid_t> uid) const
 void Admission::Release(Job& job) {
   if (GenerationJob* generating = job.generating();
       generating != nullptr && job.state != State::kWaiting) {
-    Generation& generation = generating->generation();
-    const bool reused =
-        generation.cached_tokens() >= std::max(kPageTokens, generation.prompt_tokens() / 2);
-    residents_.Keep(
-        {generating->scope(), generation.Suspend(), generating->conversation(), reused});
+    const KvOwner& owner = generating->conversation();
+    // Outside a conversation, only whole pages that came twice may reach the disk.
+    const int lasting = owner != kNoConversation
+                            ? generating->generation().cache().size()
+                            : generating->repeated_tokens / kPageTokens * kPageTokens;
+    residents_.Keep(generating->scope(), *job.model(), generating->generation().Suspend(), owner,
+                    lasting);
   }
   job.StartOver();
   job.state = State::kWaiting;
@@ -115,6 +117,10 @@ bool Admission::TryAdmit(Job& job, Clock::time_point now) {
   GenerationJob* generating = job.generating();
   if (generating != nullptr) {
     Generation& generation = generating->generation();
+    // Later on, it would find what it left itself when it paused.
+    if (!job.admitted && !generating->same_prompt())
+      generating->repeated_tokens =
+          residents_.RepeatedTokens(generating->scope(), generation.tokens());
     if (auto prefix = residents_.Fork(generating->scope(), generation.tokens())) {
       generation.Resume(std::move(*prefix));
     }

@@ -24,10 +24,11 @@ struct JobSpec {
   std::optional<ReplyForm> form;
   int context_length = 0;  // The model's, or less if no more fits the memory budget.
   int priority = ipc::PRIORITY_NORMAL;
-  ipc::Finish finish;  // With what is known of it beforehand.
+  bool same_prompt = false;  // As the request has it.
+  ipc::Finish finish;        // With what is known of it beforehand.
   // These two are for a turn of a conversation. `record` ends the call. It is not called for a turn
   // that fails, or is cancelled before its first token.
-  std::string conversation;
+  KvOwner conversation = kNoConversation;
   std::function<void(Answer)> record;
 };
 
@@ -45,7 +46,8 @@ class GenerationJob final : public Job {
 
   Generation& generation() const { return *generation_; }
   KvScope scope() const { return {call().uid(), served()->hash()}; }
-  const std::string& conversation() const { return spec_.conversation; }
+  const KvOwner& conversation() const { return spec_.conversation; }
+  bool same_prompt() const { return spec_.same_prompt; }
 
   const KvSequence& pages() const { return incoming ? *incoming : generation_->cache(); }
   size_t HeldBytes() const override { return pages().bytes(); }
@@ -60,6 +62,7 @@ class GenerationJob final : public Job {
   int decoded_tokens() const { return generation_->generated_tokens() - first_step_tokens_; }
 
   std::optional<KvSequence> incoming;  // While it is restoring.
+  int repeated_tokens = 0;             // Of its prompt, as KvStore counts them.
 
  private:
   GenerationJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model,

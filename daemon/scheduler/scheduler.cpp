@@ -58,8 +58,26 @@ void Scheduler::Shrink() {
   mailbox_.Post([this] { residents_.Shrink(); });
 }
 
-void Scheduler::Forget(uid_t uid, const std::string& conversation) {
-  mailbox_.Post([this, uid, conversation] { residents_.Forget(uid, conversation); });
+void Scheduler::RetainKv(KvScope scope, KvOwner conversation, std::vector<TokenId> tokens,
+                         Residents::Erased done) {
+  mailbox_.Post(std::bind_front(&Residents::Retain, &residents_, std::move(scope),
+                                std::move(conversation), std::move(tokens),
+                                AfterPublishing(std::move(done))));
+}
+
+void Scheduler::ForgetUser(uid_t uid, Residents::Erased done) {
+  mailbox_.Post([this, uid, done = AfterPublishing(std::move(done))] {
+    usage_.Forget(uid);
+    residents_.EraseUser(uid, done);
+  });
+}
+
+// So that the client's next status no longer counts what was erased.
+Residents::Erased Scheduler::AfterPublishing(Residents::Erased done) {
+  return [this, done = std::move(done)](const Status& erased) {
+    Publish();
+    done(erased);
+  };
 }
 
 ipc::DaemonStatus Scheduler::status() const {

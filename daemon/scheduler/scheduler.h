@@ -39,8 +39,12 @@ class Scheduler {
   // Lets go of some of the memory that no job needs.
   void Shrink();
 
-  // The KV of a deleted conversation is no longer worth keeping.
-  void Forget(uid_t uid, const std::string& conversation);
+  // Erases a conversation's KV, in memory and on disk, but for what holds a prefix of `tokens`.
+  // None of its turns may be running. `done` is called on the scheduler's thread.
+  void RetainKv(KvScope scope, KvOwner conversation, std::vector<TokenId> tokens,
+                Residents::Erased done);
+  // Likewise for all of a user's KV, and their part of the status.
+  void ForgetUser(uid_t uid, Residents::Erased done);
 
   // As of the last turn, with every user's apps.
   ipc::DaemonStatus status() const;
@@ -59,6 +63,7 @@ class Scheduler {
   bool TakeTurn();
   void Step(std::vector<GenerationJob*> batch, std::span<const Flow> flows, bool alone);
   void Publish();
+  Residents::Erased AfterPublishing(Residents::Erased done);
 
   Mailbox mailbox_;
   ThreadPool threads_;

@@ -14,6 +14,10 @@ class Usage {
   // Of a job that ends.
   void Count(Job& job);
 
+  void Forget(uid_t uid) {
+    std::erase_if(apps_, [&](const auto& app) { return app.first.first == uid; });
+  }
+
   // Adds the apps, and the number of active requests.
   void Describe(const Jobs& jobs, ipc::DaemonStatus& status);
 

@@ -98,3 +98,12 @@ hearth_code hearth_delete_conversation(hearth_client* client, const char* model,
     return ipc::Ask(*client, std::move(request));
   });
 }
+
+hearth_code hearth_forget(hearth_client* client, const uint32_t* uid) {
+  return ipc::Enter({client}, [&] {
+    ipc::Request request;
+    ipc::Forget& forget = *request.mutable_forget();
+    if (uid != nullptr) forget.set_uid(*uid);
+    return ipc::Ask(*client, std::move(request));
+  });
+}

@@ -261,6 +261,11 @@ hearth_code hearth_rewind_conversation(hearth_client* client, const char* model,
                                        int32_t turns, const hearth_conversation** conversation);
 hearth_code hearth_delete_conversation(hearth_client* client, const char* model, const char* id);
 
+// Cancels a user's generations, and erases all of their conversations and cached prompts. With a
+// NULL `uid` that is this user; only root may name another. As after a rewind or a delete, no file
+// of the daemon then holds the text or its KV.
+hearth_code hearth_forget(hearth_client* client, const uint32_t* uid);
+
 // ---- Requests. Values are checked by the daemon, so a bad one fails hearth_stream_next.
 
 typedef struct hearth_request hearth_request;
@@ -330,6 +335,9 @@ hearth_code hearth_request_set_logprobs(hearth_request* request, int32_t top);
 hearth_code hearth_request_set_seed(hearth_request* request, uint64_t seed);
 hearth_code hearth_request_set_priority(hearth_request* request, hearth_priority priority);
 hearth_code hearth_request_set_speculation(hearth_request* request, bool enabled);
+// It asks for one more answer to the prompt of the request before. That prompt then does not count
+// as having come twice, which would let its KV be written to disk.
+hearth_code hearth_request_set_same_prompt(hearth_request* request, bool enabled);
 
 // ---- Graphs. Of a request, only the model, the priority, the deadline and the inputs count.
 

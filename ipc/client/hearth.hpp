@@ -94,6 +94,7 @@ struct Request {
   float presence_penalty = 0;
   float frequency_penalty = 0;
   std::optional<int32_t> top_logprobs = {};
+  bool same_prompt = false;
 };
 
 struct EmbeddingRequest {
@@ -224,6 +225,7 @@ inline hearth_code Fill(hearth_request* to, const Request& from) {
   if (from.seed) set(hearth_request_set_seed, *from.seed);
   set(hearth_request_set_priority, from.priority);
   set(hearth_request_set_speculation, from.speculate);
+  if (from.same_prompt) set(hearth_request_set_same_prompt, true);
   set(hearth_request_set_drop_oldest_turns, from.drop_oldest_turns);
   if (from.deadline_ms) set(hearth_request_set_deadline_ms, *from.deadline_ms);
   return code;
@@ -376,6 +378,10 @@ class Client {
 
   Result<> DeleteConversation(const std::string& model, const std::string& id) {
     return internal::Checked(hearth_delete_conversation(get(), model.c_str(), id.c_str()));
+  }
+
+  Result<> Forget(std::optional<uint32_t> uid = {}) {
+    return internal::Checked(hearth_forget(get(), uid ? &*uid : nullptr));
   }
 
   Result<Tokens> Tokenize(const std::string& model, const std::string& text) {

@@ -130,6 +130,10 @@ hearth_code hearth_request_set_speculation(hearth_request* request, bool enabled
   return Edit(request, {}, [&](auto& generate) { generate.set_speculate(enabled); });
 }
 
+hearth_code hearth_request_set_same_prompt(hearth_request* request, bool enabled) {
+  return Edit(request, {}, [&](auto& generate) { generate.set_same_prompt(enabled); });
+}
+
 hearth_code hearth_request_set_tools(hearth_request* request, const char* json) {
   return Edit(request, {json},
               [&](auto& generate) { generate.mutable_chat()->set_tools_json(json); });

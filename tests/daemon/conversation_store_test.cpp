@@ -1,6 +1,9 @@
 #include "daemon/conversations/conversation_store.h"
 
 #include <gtest/gtest.h>
+#include <sqlite3.h>
+
+#include <random>
 
 #include "tests/support/results.h"
 #include "tests/support/temp_dir.h"
@@ -46,6 +49,77 @@ TEST(ConversationStore, LoadsOnlyWhatIsInTheContextUntilARewindBringsItBack) {
   EXPECT_EQ(Must(store.Load(key)).kept.size(), 2);
   Must(store.Rewind(key, 5));
   EXPECT_EQ(Must(store.Load(key)).kept.size(), 5);
+}
+
+class ErasureTest : public testing::Test {
+ protected:
+  static constexpr int kConversations = 60;
+
+  static std::string Secret(int number) { return fmt::format("<secret {:02}>", number); }
+  static ConversationKey Key(int number) { return {1000, "model", Secret(number)}; }
+
+  // Of mixed sizes and owners, so that sqlite moves rows between pages.
+  std::vector<std::pair<int, stored::Turn>> MixedTurns() {
+    std::vector<std::pair<int, stored::Turn>> turns(1200);
+    for (auto& [number, turn] : turns) {
+      number = static_cast<int>(random_() % kConversations);
+      std::string& text = *turn.add_messages()->mutable_content();
+      for (auto count = 2 + random_() % (random_() % 20 == 0 ? 900 : 80); count > 0; --count)
+        text += Secret(number);
+    }
+    return turns;
+  }
+
+  bool IsInAFile(const std::string& text) const {
+    for (const auto& file : std::filesystem::directory_iterator(folder_.path())) {
+      if (Must(ReadFile(file.path())).find(text) != std::string::npos) return true;
+    }
+    return false;
+  }
+
+  ConversationStore Filled() {
+    auto store = Must(ConversationStore::Open(folder_.path()));
+    std::map<int, std::vector<stored::Turn>> pending;
+    for (auto& [number, turn] : MixedTurns()) {
+      pending[number].push_back(turn);
+      if (pending[number].size() == 2)
+        Must(store.Append(Key(number), std::exchange(pending[number], {})));
+    }
+    return store;
+  }
+
+  void ExpectEachToVanish(ConversationStore& store, int first) {
+    for (int number = first; number < kConversations; ++number) {
+      ASSERT_TRUE(IsInAFile(Secret(number)));
+      Must(store.Load(Key(number)));
+      Must(store.Delete(Key(number)));
+      Must(store.Append({1001, "model", "later"}, Turns(1)));
+      EXPECT_FALSE(IsInAFile(Secret(number))) << Secret(number);
+    }
+    Must(store.Check());
+  }
+
+  const TempDir folder_;
+  std::mt19937 random_{1};
+};
+
+TEST_F(ErasureTest, NoFileKeepsADeletedTurnOrName) {
+  ConversationStore store = Filled();
+  ExpectEachToVanish(store, 0);
+}
+
+TEST_F(ErasureTest, NorOneThatPlainSqliteMovedBetweenPages) {
+  Filled();
+  sqlite3* plain = nullptr;
+  sqlite3_open((folder_.path() / "conversations.sqlite").c_str(), &plain);
+  ASSERT_EQ(sqlite3_exec(plain,
+                         "PRAGMA secure_delete = ON; DELETE FROM turns WHERE conversation IN "
+                         "(SELECT row FROM conversations WHERE id < '<secret 40>')",
+                         nullptr, nullptr, nullptr),
+            SQLITE_OK);
+  sqlite3_close(plain);
+  auto store = Must(ConversationStore::Open(folder_.path()));
+  ExpectEachToVanish(store, 40);
 }
 
 }  // namespace

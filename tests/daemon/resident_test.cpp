@@ -15,7 +15,7 @@ namespace {
 
 using Tokens = std::vector<TokenId>;
 
-constexpr size_t kPageBytes = 4096;
+constexpr size_t kSlotBytes = 64, kPageBytes = 2 * kSlotBytes * kPageTokens;
 
 Tokens Count(TokenId first, int size) {
   Tokens tokens(size);
@@ -36,8 +36,17 @@ class KvStoreTest : public testing::Test {
     return sequence;
   }
 
-  void Keep(const Tokens& tokens, const std::string& conversation = "", uid_t uid = 1000) {
-    store_.Keep({{uid, "aa"}, Computed(tokens), conversation});
+  // A page has two rows, of 64 bytes for each token.
+  IdleKv Entry(const Tokens& tokens, const KvOwner& owner, uid_t uid = 1000) {
+    const int size = static_cast<int>(tokens.size());
+    return {{uid, "aa"},
+            Computed(tokens),
+            {{owner, {size, owner == kNoConversation ? 0 : size}}},
+            std::make_shared<const PageSlots>(PageSlots{{{0, 2, kSlotBytes}}})};
+  }
+
+  void Keep(const Tokens& tokens, const KvOwner& owner = kNoConversation, uid_t uid = 1000) {
+    store_.Keep(Entry(tokens, owner, uid));
   }
 
   // Gives the first token of what goes.
@@ -130,6 +139,33 @@ TEST_F(KvStoreTest, AForkSharesPagesAndOutlivesEviction) {
   EXPECT_EQ(pool_.used_bytes(), kPageBytes);
 }
 
+TEST_F(KvStoreTest, APromptThatGoesOnFromAConversationDoesNotBecomeItsOwn) {
+  Keep(Count(0, 100), "talk");
+  store_.entries().front().Truncate(64);
+  Keep(Count(0, 90));
+  ASSERT_EQ(store_.entries().size(), 1);
+  EXPECT_EQ(store_.entries().front().shares.at("talk").lasting_tokens, 64);
+  EXPECT_EQ(store_.entries().front().shares.at(kNoConversation).lasting_tokens, 0);
+}
+
+TEST_F(KvStoreTest, OnlyRequestsOutsideConversationsMakeAPromptRepeated) {
+  Keep(Count(0, 100), "talk");
+  EXPECT_EQ(store_.RepeatedTokens(scope_, Count(0, 100)), 0);
+  Keep(Count(0, 40));
+  EXPECT_EQ(store_.RepeatedTokens(scope_, Count(0, 100)), 40);
+}
+
+TEST_F(KvStoreTest, AConversationLosesEveryBranchButWhatOthersHave) {
+  Keep({1, 2, 3, 4}, "talk");
+  Keep({1, 2, 9, 9}, "talk");
+  Keep({1}, "other");
+  store_.Retain(scope_, "talk", Tokens{1, 2, 7});
+  EXPECT_EQ(Fork({1, 2, 3, 4}).size(), 2);
+  EXPECT_EQ(Fork({1, 2, 9, 9}).size(), 2);
+  store_.Retain({1000}, "talk", {});
+  EXPECT_EQ(Fork({1, 2}).size(), 1);
+}
+
 class SnapshotsTest : public KvStoreTest {
  protected:
   static constexpr uint64_t kFileBytes = kPageBytes + 16;
@@ -138,8 +174,9 @@ class SnapshotsTest : public KvStoreTest {
     return {folder_.path() / "kv", pages * kFileBytes, numerics};
   }
 
-  void Save(Snapshots& snapshots, const Tokens& tokens, bool may_evict = true) {
-    snapshots.Save(scope_, Computed(tokens), may_evict, [] { return true; });
+  void Save(Snapshots& snapshots, const Tokens& tokens, bool may_evict = true,
+            const KvOwner& owner = "talk") {
+    snapshots.Save(Entry(tokens, owner), may_evict, [] { return true; });
   }
 
   static int Found(const Snapshots& snapshots, const Tokens& tokens,
@@ -182,11 +219,41 @@ TEST_F(SnapshotsTest, APageUnderAnothersNameIsRefusedAndForgotten) {
   Snapshots snapshots = Open();
   Save(snapshots, Count(0, 64));
   const auto pages = snapshots.Find(scope_, Count(0, 64), 0);
-  std::filesystem::rename(folder_.path() / "kv" / pages[0].name,
-                          folder_.path() / "kv" / pages[1].name);
+  const Path any = *std::filesystem::directory_iterator(folder_.path() / "kv");
+  const auto file = [&](int page) {
+    return Path(any).replace_filename(pages[page].name).replace_extension(any.extension());
+  };
+  std::filesystem::rename(file(0), file(1));
   std::vector<std::byte> page(kPageBytes);
   for (const auto& each : pages) EXPECT_FALSE(snapshots.Read(each.name, page));
   EXPECT_EQ(snapshots.bytes(), 0);
+}
+
+TEST_F(SnapshotsTest, APageGoesWithItsLastOwner) {
+  {
+    Snapshots snapshots = Open();
+    Save(snapshots, Count(0, 100), true, "a");
+    Save(snapshots, Count(0, 64), true, "b");
+    Must(snapshots.Retain(scope_, "fork", Count(0, 40)));
+    EXPECT_EQ(snapshots.bytes(), 4 * kFileBytes);
+  }
+  Snapshots snapshots = Open();
+  for (const auto& [owner, left] : {std::pair("a", 64), {"b", 32}, {"fork", 0}}) {
+    Must(snapshots.Retain({1000}, owner, {}));
+    EXPECT_EQ(Found(snapshots, Count(0, 100)), left);
+    EXPECT_EQ(Found(Open(), Count(0, 100)), left);
+  }
+  EXPECT_TRUE(is_empty(folder_.path() / "kv"));
+}
+
+TEST_F(SnapshotsTest, TheUnusedSlotsOfAPageAreWrittenAsZeros) {
+  Snapshots snapshots = Open();
+  Save(snapshots, Count(0, kPageTokens + 3));
+  std::vector<std::byte> page(kPageBytes), expected(kPageBytes);
+  ASSERT_TRUE(snapshots.Read(snapshots.Find(scope_, Count(0, 64), 1).at(0).name, page));
+  for (const size_t row : {size_t{0}, kPageBytes / 2})
+    std::fill_n(&expected[row], 3 * kSlotBytes, std::byte{1});
+  EXPECT_EQ(page, expected);
 }
 
 TEST_F(SnapshotsTest, TheQuotaTakesTheOldestSequenceFromItsEnd) {

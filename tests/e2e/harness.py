@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import random
 import re
 import shutil
@@ -156,6 +157,31 @@ def private_daemon(build_dir):
             yield daemon
         finally:
             daemon.stop()
+
+
+class Typist:
+    """`hearth chat` on a terminal."""
+
+    def __init__(self, daemon, *flags, **options):
+        self.keyboard, self.terminal = pty.openpty()
+        ends = dict.fromkeys(("stdin", "stdout", "stderr"), self.terminal)
+        self.process = daemon.spawn("chat", "tiny", "--max-tokens=1", *flags, **ends, **options)
+        self.read_through(b"> ")
+
+    def read_through(self, text):
+        shown = b""
+        while text not in shown:
+            shown += os.read(self.keyboard, 1)
+
+    def say(self, line):
+        os.write(self.keyboard, line.encode() + b"\n")
+        self.read_through(b"\n> ")
+
+    def leave(self):
+        self.process.kill()
+        self.process.wait()
+        os.close(self.keyboard)
+        os.close(self.terminal)
 
 
 def answer_of(client):

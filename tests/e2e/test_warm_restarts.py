@@ -91,9 +91,10 @@ def test_pages_that_were_deleted_are_written_again(start_wide):
     assert go_on(daemon.start())["cached_tokens"] == 96 + 1 + 2 + 19
 
 
-def test_any_prefix_outlives_a_stop_within_the_quota(start_wide):
+def test_a_prefix_that_came_twice_outlives_a_stop_within_the_quota(start_wide):
     config = f"snapshot_quota = {4 * WIDE_PAGE_BYTES}"
     daemon = start_wide(config=config)
+    daemon.generate("wide", ids(0, 200), 1)
     first = daemon.generate("wide", ids(0, 200), 8, *SAMPLED)
     daemon.stop()
     assert sum(path.stat().st_size for path in pages(daemon)) <= 4 * WIDE_PAGE_BYTES

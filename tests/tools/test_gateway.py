@@ -259,6 +259,13 @@ def test_several_prompts_and_choices(client):
     assert first == sampled() and first[0] != first[1]
 
 
+def test_several_choices_do_not_put_their_prompt_on_the_disk(small_daemon):
+    with serving(small_daemon) as gateway:
+        gateway.client.completions.create(model="tiny", prompt=list(range(3, 103)), n=3)
+    small_daemon.stop()
+    assert list(small_daemon.state.glob("kv/*")) == []
+
+
 def test_embeddings(client):
     def embed(texts, **options):
         return client.embeddings.create(model="org/mini é", input=texts, **options)

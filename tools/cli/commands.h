@@ -23,11 +23,13 @@ struct Options {
   std::string conversation;
   std::string new_conversation;
   int32_t kept_turns = -1;  // Negative: from the end.
+  std::optional<uint32_t> uid;
 
   client::Request request;  // Without its model.
   std::string schema_path;
   bool whole = false;
   bool stats = false;
+  bool keeps_history = true;
   std::optional<std::string> system_prompt;
   std::string messages_path;
   std::string template_variables;
@@ -45,6 +47,7 @@ int ShowConversation(client::Client& daemon, const Options& options);
 int ForkConversation(client::Client& daemon, const Options& options);
 int RewindConversation(client::Client& daemon, const Options& options);
 int DeleteConversation(client::Client& daemon, const Options& options);
+int Forget(client::Client& daemon, const Options& options);
 
 int Generate(client::Client& daemon, const Options& options);
 int Chat(client::Client& daemon, const Options& options);

@@ -1,8 +1,10 @@
-// The subcommands of `hearth conversation`.
+// The subcommands of `hearth conversation`, and `hearth forget`.
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <span>
 
+#include "tools/cli/chat_history.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
 #include "tools/cli/terminal.h"
@@ -62,6 +64,20 @@ int DeleteConversation(client::Client& daemon, const Options& options) {
   if (!deleted) return Complain(deleted.error().message);
   Print(options.json ? RemovedJson(options.conversation)
                      : fmt::format("removed {}\n", options.conversation));
+  return kExitSuccess;
+}
+
+int Forget(client::Client& daemon, const Options& options) {
+  // The daemon goes first, since it says who may.
+  if (const auto erased = daemon.Forget(options.uid); !erased)
+    return Complain(erased.error().message);
+  if (const auto erased = EraseChatHistory(options.uid); !erased)
+    return Complain(erased.error().message);
+  const uint32_t uid = options.uid.value_or(geteuid());
+  Print(options.json
+            ? fmt::format("{{\"forgotten\":{}}}\n", uid)
+            : fmt::format("erased the conversations, cached prompts and chat history of uid {}\n",
+                          uid));
   return kExitSuccess;
 }
 

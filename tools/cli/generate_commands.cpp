@@ -166,7 +166,8 @@ int Chat(client::Client& daemon, const Options& options) {
   }
   const bool interactive = isatty(STDIN_FILENO) != 0;
   std::optional<LineEditor> editor;
-  if (interactive) editor.emplace();
+  // Deleting a conversation would not reach a copy of its lines.
+  if (interactive) editor.emplace(options.keeps_history && !options.request.conversation);
   std::vector<client::Message>& history = *opening;
   std::vector<client::Answer> turns;
   size_t stored = 0;   // The messages that the daemon has, in a conversation.

@@ -7,7 +7,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "ipc/locations.h"
+#include "tools/cli/chat_history.h"
 
 namespace hearth::cli {
 namespace {
@@ -18,27 +18,38 @@ volatile std::sig_atomic_t interrupted = 0;
 
 const char* Prompt(EditLine*) { return "> "; }
 
+History* LoadHistory(const std::string& file) {
+  History* lines = history_init();
+  HistEvent ignored;
+  history(lines, &ignored, H_SETSIZE, kHistoryLines);
+  history(lines, &ignored, H_SETUNIQUE, 1);
+  if (!file.empty()) history(lines, &ignored, H_LOAD, file.c_str());
+  return lines;
+}
+
+// It reads the file again, so as not to bring back what `hearth forget` has erased meanwhile.
+void AppendToFile(const std::string& file, const std::string& line) {
+  umask(S_IRWXG | S_IRWXO);
+  std::error_code unwritable;
+  std::filesystem::create_directories(std::filesystem::path(file).parent_path(), unwritable);
+  History* lines = LoadHistory(file);
+  HistEvent ignored;
+  history(lines, &ignored, H_ENTER, line.c_str());
+  history(lines, &ignored, H_SAVE, file.c_str());
+  history_end(lines);
+}
+
 }  // namespace
 
-LineEditor::LineEditor() {
+LineEditor::LineEditor(bool saves_lines) : history_file_(saves_lines ? ChatHistoryFile() : "") {
   // Without a locale of their own, it would drop all but ASCII.
   std::setlocale(LC_CTYPE, "C.UTF-8");
   editor_ = el_init("hearth", stdin, stderr, stderr);
-  history_ = history_init();
-  HistEvent ignored;
-  history(history_, &ignored, H_SETSIZE, kHistoryLines);
-  history(history_, &ignored, H_SETUNIQUE, 1);
+  history_ = LoadHistory(ChatHistoryFile());
   el_set(editor_, EL_EDITOR, "emacs");
   el_set(editor_, EL_PROMPT, Prompt);
   el_set(editor_, EL_SIGNAL, 1);
   el_set(editor_, EL_HIST, history, history_);
-  const std::string folder = ipc::UserStateFolder();
-  if (folder.empty()) return;
-  umask(S_IRWXG | S_IRWXO);
-  std::error_code unwritable;
-  std::filesystem::create_directories(folder, unwritable);
-  history_file_ = folder + "/chat-history";
-  history(history_, &ignored, H_LOAD, history_file_.c_str());
 }
 
 LineEditor::~LineEditor() {
@@ -59,9 +70,10 @@ std::optional<std::string> LineEditor::Read() {
   }
   std::string line = typed;
   line.erase(line.find_last_not_of("\r\n") + 1);
+  if (line.empty()) return line;
   HistEvent ignored;
-  if (!line.empty()) history(history_, &ignored, H_ENTER, line.c_str());
-  if (!history_file_.empty()) history(history_, &ignored, H_SAVE, history_file_.c_str());
+  history(history_, &ignored, H_ENTER, line.c_str());
+  if (!history_file_.empty()) AppendToFile(history_file_, line);
   return line;
 }
 

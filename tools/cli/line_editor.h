@@ -11,7 +11,8 @@ namespace hearth::cli {
 
 class LineEditor {
  public:
-  LineEditor();
+  // Unless it `saves_lines`, they are in the history only until the program ends.
+  explicit LineEditor(bool saves_lines);
   LineEditor(const LineEditor&) = delete;
   LineEditor& operator=(const LineEditor&) = delete;
   ~LineEditor();
@@ -22,7 +23,7 @@ class LineEditor {
  private:
   editline* editor_;
   struct history* history_;
-  std::string history_file_;
+  std::string history_file_;  // Empty if lines are not saved.
 };
 
 }  // namespace hearth::cli

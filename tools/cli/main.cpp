@@ -132,6 +132,9 @@ void AddChatFlags(CLI::App& command, Options& options) {
       ->type_name("FILE.json");
   command.add_option("--template-variables", options.template_variables, "For the chat template")
       ->type_name("JSON");
+  command.add_flag_callback(
+      "--no-history", [&] { options.keeps_history = false; },
+      "Save none of the lines that you type");
   AddAnswerFlags(command, options);
 }
 
@@ -199,6 +202,9 @@ void DeclareCommands(CLI::App& app, Options& options, Command& chosen) {
   status.add_flag("--prometheus", options.prometheus, "Print it for a collector")
       ->excludes("--json");
   DeclareConversationCommands(app, options, chosen);
+  AddNumber(declare(Forget, "forget", "Erase your conversations, cached prompts and chat history",
+                    "hearth forget"),
+            "--uid", options.uid, "Those of this user instead; for root");
   AddGenerateFlags(with_model(declare(Generate, "generate", "Continue raw text or token ids",
                                       "hearth generate smollm --prompt 'Once' --max-tokens 40")),
                    options);

@@ -116,6 +116,7 @@ client::Request TextRequest::ForChoice(size_t index) const {
   client::Request request = common;
   request.input = inputs[index / choices_each];
   if (request.seed) *request.seed += index % choices_each;
+  request.same_prompt = index % choices_each > 0;
   return request;
 }
 

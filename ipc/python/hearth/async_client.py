@@ -163,3 +163,6 @@ class AsyncClient:
 
     async def delete_conversation(self, model: str, id: str) -> None:
         await asyncio.to_thread(self._blocking.delete_conversation, model, id)
+
+    async def forget(self, uid: int | None = None) -> None:
+        await asyncio.to_thread(self._blocking.forget, uid)

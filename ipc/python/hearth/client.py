@@ -200,3 +200,7 @@ class Client:
 
     def delete_conversation(self, model: str, id: str) -> None:
         self._ask(translate.request(delete_conversation={"model": model, "id": id}))
+
+    def forget(self, uid: int | None = None) -> None:
+        """Erases this user's conversations and cached prompts. Root may name another user."""
+        self._ask(translate.request(forget={"uid": uid}))

@@ -1,0 +1,19 @@
+// The file of the lines that a user has typed into `hearth chat`.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "engine/base/result.h"
+
+namespace hearth::cli {
+
+// Empty if this user has no state folder.
+std::string ChatHistoryFile();
+
+// This user's, or else that in another user's home, where it is unless XDG_STATE_HOME moves it.
+Status EraseChatHistory(std::optional<uid_t> uid);
+
+}  // namespace hearth::cli
