@@ -1,7 +1,6 @@
 #include "daemon/call.h"
 
 namespace hearth {
-namespace {
 
 ipc::Error::Code WireCode(ErrorCode code) {
   switch (code) {
@@ -19,8 +18,6 @@ ipc::Error::Code WireCode(ErrorCode code) {
   }
   return ipc::Error::INTERNAL;
 }
-
-}  // namespace
 
 ipc::Event ErrorEvent(ipc::Error::Code code, const std::string& message) {
   ipc::Event event;

@@ -29,12 +29,15 @@ inline double Seconds(Clock::duration duration) {
 // What the calls of one connection share.
 struct Peer {
   uid_t uid = 0;
+  uid_t account = 0;             // See AccountOf. Nearly always the uid.
+  bool through_gateway = false;  // A trusted gateway has named the user.
   std::vector<gid_t> groups;
   std::string app;                          // What it calls itself.
   std::function<void(ipc::Event)> deliver;  // Queues the event for the loop.
   std::atomic<bool> stalled = false;
 };
 
+ipc::Error::Code WireCode(ErrorCode code);
 ipc::Event ErrorEvent(ipc::Error::Code code, const std::string& message);
 
 class Call {
@@ -42,7 +45,8 @@ class Call {
   Call(std::shared_ptr<const Peer> peer, uint64_t id) : peer_(std::move(peer)), id_(id) {}
 
   const Peer& peer() const { return *peer_; }
-  uid_t uid() const { return peer_->uid; }
+  // Whose conversations, caches and shares it uses. Permissions go by the peer.
+  uid_t uid() const { return peer_->account; }
   Clock::time_point received() const { return received_; }
 
   // The client is not reading, so nothing more should be produced for it yet.

@@ -82,6 +82,14 @@ Status ReadAccess(const toml::node& value, Config& config) {
   return {};
 }
 
+Status ReadTrustedGateways(const toml::node& value, Config& config) {
+  if (!value.is_array()) return Expected("a list of users");
+  for (const toml::node& user : *value.as_array()) {
+    HEARTH_ASSIGN(config.trusted_gateways.emplace_back(), FindId(NameOf(user), /*is_group=*/false));
+  }
+  return {};
+}
+
 template <int Config::*kSetting, int kLeast, int kMost>
 Status ReadInteger(const toml::node& value, Config& config) {
   const auto number = value.value_exact<int64_t>();
@@ -152,6 +160,7 @@ constexpr Setting kSettings[] = {
     {"snapshot_idle_seconds", ReadInteger<&Config::snapshot_idle_seconds, 0, kMaxSeconds>},
     {"admin_group", ReadAdminGroup},
     {"access", ReadAccess},
+    {"trusted_gateways", ReadTrustedGateways},
     {"max_connections_per_uid", ReadInteger<&Config::max_connections_per_uid, 1, kMaxCount>},
     {"max_requests_per_uid", ReadInteger<&Config::max_requests_per_uid, 1, kMaxCount>},
     {"max_kv_per_uid",

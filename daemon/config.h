@@ -42,6 +42,7 @@ struct Config {
   bool speculation = true;
   std::optional<gid_t> admin_group;
   std::map<std::string, AccessList> access;  // By model. Anyone may use one that is not here.
+  std::vector<uid_t> trusted_gateways;       // Users who may say for whom they connect.
   int max_connections_per_uid = 128;
   int max_requests_per_uid = 256;
   int drain_seconds = 5;

@@ -3,6 +3,7 @@
 
 #include "daemon/conversations/prompt.h"
 #include "daemon/names.h"
+#include "daemon/net/identity.h"
 #include "daemon/permissions.h"
 #include "daemon/service.h"
 #include "engine/base/log.h"
@@ -17,6 +18,15 @@ Result<ConversationKey> KeyOf(const Call& call, const std::string& model, const 
 }
 
 }  // namespace
+
+// A user's tasks start in order, so this runs before the request that it is posted for.
+void Service::MoveToAccount(uid_t uid, uid_t account) {
+  if (uid == account) return;
+  librarian_.Post(account, [this, uid, account] {
+    if (const Status moved = conversations_.Move(uid, account); !moved)
+      Log(LogLevel::kError, "the conversations of uid {}: {}", uid, moved.error().message);
+  });
+}
 
 Status Service::WithConversation(const CallPtr& call, const std::string& model,
                                  const std::string& id,
@@ -120,9 +130,10 @@ Status Service::DeleteConversation(const CallPtr& call, const ipc::ConversationN
 
 Status Service::Forget(const std::shared_ptr<Call>& call, const ipc::Forget& request) {
   if (request.has_uid()) HEARTH_TRY(CheckMayForget(call->peer(), request.uid()));
-  const uid_t uid = request.has_uid() ? request.uid() : call->uid();
-  const auto delete_turns = [this, call, uid]() -> Status {
+  const uid_t named = request.has_uid() ? request.uid() : call->peer().uid, uid = AccountOf(named);
+  const auto delete_turns = [this, call, named, uid]() -> Status {
     HEARTH_TRY(conversations_.DeleteAll(uid));
+    if (named != uid) HEARTH_TRY(conversations_.DeleteAll(named));
     Log(LogLevel::kInfo, "uid {} erased all that uid {} had", call->uid(), uid);
     return call->Reply({});
   };

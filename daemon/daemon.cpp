@@ -42,7 +42,7 @@ class Lifecycle {
     const std::string address = listener.Describe();
     HEARTH_ASSIGN(
         server_, Server::Start(loop_, std::move(listener), service_, [this] { NoticeActivity(); }));
-    server_->LimitConnectionsPerUid(config_.max_connections_per_uid);
+    ConfigureServer();
     for (const int number : {SIGTERM, SIGINT})
       HEARTH_TRY(loop_.OnSignal(number, [this] { Drain(); }));
     HEARTH_TRY(loop_.OnSignal(SIGHUP, [this] { Reload(); }));
@@ -59,6 +59,11 @@ class Lifecycle {
   }
 
  private:
+  void ConfigureServer() {
+    server_->LimitConnectionsPerUid(config_.max_connections_per_uid);
+    server_->TrustGateways(config_.trusted_gateways);
+  }
+
   std::string StatusLine() const {
     const ipc::DaemonStatus status = service_.status();
     return fmt::format("{} requests, {} models loaded, {} MiB of KV", status.active_requests(),
@@ -103,7 +108,7 @@ class Lifecycle {
       if (!TakeReloadable(*fresh, config_))
         Log(LogLevel::kWarning, "some of the new settings need a restart");
       SetLogLevel(config_.log_level);
-      server_->LimitConnectionsPerUid(config_.max_connections_per_uid);
+      ConfigureServer();
       service_.Reconfigure(config_);
       NoticeActivity();
       Log(LogLevel::kInfo, "reloaded the configuration");

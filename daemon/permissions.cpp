@@ -14,14 +14,15 @@ bool IsIn(const Peer& peer, gid_t group) { return std::ranges::count(peer.groups
 bool OwnsTheDaemon(const Peer& peer) { return peer.uid == 0 || peer.uid == geteuid(); }
 
 Status CheckMayChangeRegistry(const Config& config, const Peer& peer) {
-  if (OwnsTheDaemon(peer) || (config.admin_group && IsIn(peer, *config.admin_group))) return {};
+  const bool is_admin = config.admin_group && IsIn(peer, *config.admin_group);
+  if (!peer.through_gateway && (OwnsTheDaemon(peer) || is_admin)) return {};
   return Fail(ErrorCode::kPermissionDenied,
               "permission denied: only root, the daemon's user and its admin_group may change the "
               "registry");
 }
 
 Status CheckMayForget(const Peer& peer, uid_t uid) {
-  if (peer.uid == uid || peer.uid == 0) return {};
+  if (peer.uid == uid || (peer.uid == 0 && !peer.through_gateway)) return {};
   return Fail(ErrorCode::kPermissionDenied,
               "permission denied: only root may erase what another user has");
 }

@@ -68,6 +68,7 @@ void Service::Handle(std::shared_ptr<Call> call, ipc::Request request, UniqueFd 
     if (request.has_generate() || request.has_fork_conversation() ||
         request.has_rewind_conversation())
       HEARTH_TRY(forget_gate_.Enter(call));
+    MoveToAccount(call->peer().uid, call->uid());
     return Route(call, std::move(request), std::move(file));
   });
 }

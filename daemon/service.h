@@ -82,6 +82,8 @@ class Service : public CallHandler {
   Status ForkConversation(const CallPtr& call, const ipc::ForkConversation& request);
   Status RewindConversation(const CallPtr& call, const ipc::RewindConversation& request);
   Status DeleteConversation(const CallPtr& call, const ipc::ConversationName& name);
+  // Gives a dynamic user the conversations that were stored under its bare uid.
+  void MoveToAccount(uid_t uid, uid_t account);
   Status Forget(const std::shared_ptr<Call>& call, const ipc::Forget& request);
   // On the librarian, with the lease: erases all of the conversation's KV but that of its first
   // `turns`, and then runs `then` on the librarian.

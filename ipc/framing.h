@@ -13,7 +13,7 @@
 
 namespace hearth::ipc {
 
-inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kProtocolVersion = 2;
 inline constexpr uint32_t kOldestProtocolVersion = 1;
 
 // About a million tokens of text. Anything larger travels as a descriptor.

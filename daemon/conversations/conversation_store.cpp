@@ -17,10 +17,13 @@ constexpr const char* kMigrations[] = {
     "  PRIMARY KEY (conversation, number))",
 };
 
+constexpr const char* kCountTotals =
+    "INSERT INTO totals SELECT uid, count(*), sum(bytes) FROM conversations GROUP BY uid";
+
 // In memory: each user's totals, so that checking the limits reads one row.
 constexpr const char* kTotals[] = {
     "CREATE TEMP TABLE totals (uid INTEGER PRIMARY KEY, count, bytes)",
-    "INSERT INTO totals SELECT uid, count(*), sum(bytes) FROM conversations GROUP BY uid",
+    kCountTotals,
     ("CREATE TEMP TRIGGER added AFTER INSERT ON conversations BEGIN INSERT INTO totals "
      "VALUES (new.uid, 1, 0) ON CONFLICT DO UPDATE SET count = count + 1; END"),
     ("CREATE TEMP TRIGGER changed AFTER UPDATE ON conversations BEGIN UPDATE totals "
@@ -159,6 +162,17 @@ Result<ipc::Conversation> ConversationStore::Describe(const ConversationKey& key
       database_.Query("SELECT model, id, turns, tokens, updated FROM conversations WHERE row = ?",
                       {entry.row}));
   return Summarize(rows[0]);
+}
+
+Status ConversationStore::Move(uid_t from, uid_t to) {
+  HEARTH_ASSIGN(
+      const auto moved,
+      database_.Query("UPDATE OR IGNORE conversations SET uid = ? WHERE uid = ? RETURNING row",
+                      {to, from}));
+  if (moved.empty()) return {};
+  HEARTH_TRY(database_.Query("DELETE FROM totals"));
+  HEARTH_TRY(database_.Query(kCountTotals));
+  return {};
 }
 
 Status ConversationStore::Fork(const ConversationKey& key, const std::string& new_id) {

@@ -60,6 +60,9 @@ class ConversationStore {
   Result<std::vector<ipc::Conversation>> List(uid_t uid, const std::string& model);
   Result<ipc::Conversation> Describe(const ConversationKey& key);
 
+  // Gives one user's conversations to another, but for those whose names that one has.
+  Status Move(uid_t from, uid_t to);
+
   Status Fork(const ConversationKey& key, const std::string& new_id);
 
   // How many turns a rewind keeps. A negative `turns` counts from the end.

@@ -29,9 +29,10 @@ bool TakesFile(const ipc::Request& request) {
 }  // namespace
 
 Connection::Connection(EventLoop& loop, CallHandler& handler, UniqueFd socket,
-                       std::shared_ptr<Peer> peer, ClosedCallback on_closed)
+                       std::shared_ptr<Peer> peer, ActForCallback act_for, ClosedCallback on_closed)
     : loop_(loop),
       handler_(handler),
+      act_for_(std::move(act_for)),
       on_closed_(std::move(on_closed)),
       socket_(std::move(socket)),
       peer_(std::move(peer)) {}
@@ -124,6 +125,10 @@ void Connection::Greet(const ipc::Request& request) {
     return Abort(ipc::Error::PROTOCOL,
                  fmt::format("the client's protocol version {} is too old; this daemon needs {}",
                              version, ipc::kOldestProtocolVersion));
+  }
+  if (request.hello().has_for_uid()) {
+    if (const Status acts = act_for_(request.hello(), *peer_); !acts)
+      return Abort(WireCode(acts.error().code), acts.error().message);
   }
   const std::string& app = request.hello().app();
   peer_->app = CheckName("app name", app) ? app : "unnamed";

@@ -20,9 +20,11 @@ namespace hearth {
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   using ClosedCallback = std::function<void(const std::shared_ptr<Connection>&)>;
+  // Hears of a Hello that names another user. It changes the peer, or refuses.
+  using ActForCallback = std::function<Status(const ipc::Hello&, Peer&)>;
 
   Connection(EventLoop& loop, CallHandler& handler, UniqueFd socket, std::shared_ptr<Peer> peer,
-             ClosedCallback on_closed);
+             ActForCallback act_for, ClosedCallback on_closed);
 
   Status Start();
 
@@ -33,7 +35,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Tells the client why if its socket has room, and closes.
   void Abort(ipc::Error::Code code, const std::string& reason);
 
-  uid_t uid() const { return peer_->uid; }
+  uid_t uid() const { return peer_->account; }
 
  private:
   enum class State { kGreeting, kServing, kClosed };
@@ -56,6 +58,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   EventLoop& loop_;
   CallHandler& handler_;
+  ActForCallback act_for_;
   ClosedCallback on_closed_;
   std::function<void()> on_quiet_;  // Set while it drains.
   State state_ = State::kGreeting;

@@ -8,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include "daemon/net/identity.h"
 #include "engine/base/log.h"
 
 namespace hearth {
@@ -20,23 +21,6 @@ constexpr size_t kMaxConnections = 512;
 constexpr std::chrono::milliseconds kAcceptRetry(500);
 
 UniqueFd AnyDescriptor() { return UniqueFd(open("/", O_PATH | O_CLOEXEC)); }
-
-// The caller as it was when it connected.
-std::shared_ptr<Peer> PeerOf(int socket) {
-  ucred caller{};
-  socklen_t size = sizeof caller;
-  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &caller, &size) != 0) return nullptr;
-  auto peer = std::make_shared<Peer>();
-  peer->uid = caller.uid;
-  // The first call fails, and gives the size.
-  size = 0;
-  getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);
-  peer->groups.resize(size / sizeof(gid_t));
-  if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, peer->groups.data(), &size) != 0)
-    peer->groups.clear();
-  peer->groups.push_back(caller.gid);
-  return peer;
-}
 
 }  // namespace
 
@@ -99,28 +83,49 @@ void Server::Accept() {
 }
 
 void Server::Admit(UniqueFd socket, Status admitted) {
-  std::shared_ptr<Peer> peer = PeerOf(socket.get());
-  if (!peer) return;
+  auto peer = std::make_shared<Peer>();
+  if (admitted) {
+    admitted = Identify(socket.get(), *peer);
+    if (!admitted && !std::exchange(warned_of_namespace_, true))
+      Log(LogLevel::kWarning, "refused a connection: {}", admitted.error().message);
+  }
+  const auto act_for = [this](const ipc::Hello& hello, Peer& gateway) {
+    return ActFor(hello, trusted_gateways_, gateway).and_then([&] {
+      return CheckRoomFor(gateway.account, /*counted=*/1);
+    });
+  };
   const auto connection =
-      std::make_shared<Connection>(loop_, handler_, std::move(socket), std::move(peer),
+      std::make_shared<Connection>(loop_, handler_, std::move(socket), std::move(peer), act_for,
                                    [this](const std::shared_ptr<Connection>& closed) {
                                      connections_.erase(closed);
                                      on_activity_();
                                    });
-  if (admitted) admitted = CheckRoomFor(connection->uid());
+  if (admitted) admitted = CheckRoom();
+  if (admitted) admitted = CheckRoomFor(connection->uid(), /*counted=*/0);
   if (admitted) admitted = connection->Start();
-  if (!admitted) return connection->Abort(ipc::Error::RESOURCE_EXHAUSTED, admitted.error().message);
+  if (!admitted) {
+    const bool denied = admitted.error().code == ErrorCode::kPermissionDenied;
+    return connection->Abort(
+        denied ? ipc::Error::PERMISSION_DENIED : ipc::Error::RESOURCE_EXHAUSTED,
+        admitted.error().message);
+  }
   connections_.insert(connection);
   on_activity_();
 }
 
-Status Server::CheckRoomFor(uid_t uid) const {
+Status Server::CheckRoom() const {
   if (connections_.size() >= kMaxConnections) {
     return Fail(ErrorCode::kResourceExhausted, "the daemon has its limit of {} connections",
                 kMaxConnections);
   }
+  return {};
+}
+
+// `counted` is 1 if the connection in question is among the open ones already.
+Status Server::CheckRoomFor(uid_t uid, int counted) const {
   const auto same_user = [&](const auto& connection) { return connection->uid() == uid; };
-  if (std::count_if(connections_.begin(), connections_.end(), same_user) >= most_per_uid_) {
+  if (std::count_if(connections_.begin(), connections_.end(), same_user) - counted >=
+      most_per_uid_) {
     return Fail(ErrorCode::kResourceExhausted, "a user may have at most {} connections",
                 most_per_uid_);
   }

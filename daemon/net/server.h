@@ -25,6 +25,7 @@ class Server {
   ~Server();
 
   void LimitConnectionsPerUid(int most) { most_per_uid_ = most; }
+  void TrustGateways(std::vector<uid_t> users) { trusted_gateways_ = std::move(users); }
 
   // Takes no new connection or request. The open requests go on.
   void Drain();
@@ -44,13 +45,16 @@ class Server {
   void Listen();
   void Accept();
   void Admit(UniqueFd socket, Status admitted);
-  Status CheckRoomFor(uid_t uid) const;
+  Status CheckRoom() const;
+  Status CheckRoomFor(uid_t uid, int counted) const;
 
   EventLoop& loop_;
   std::optional<Listener> listener_;
   CallHandler& handler_;
   std::function<void()> on_activity_;
   int most_per_uid_ = 0;
+  std::vector<uid_t> trusted_gateways_;
+  bool warned_of_namespace_ = false;
   UniqueFd spare_;  // Given up so that a client can be told that no other descriptor is left.
   UvHandle<uv_poll_t> poll_;
   Timer retry_{loop_, [this] { Listen(); }};

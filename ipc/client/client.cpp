@@ -93,6 +93,13 @@ const hearth_daemon_status* RepliedStatus(hearth_client& client) {
   return &client.status;
 }
 
+Outcome<void> Connect(const char* path, uint32_t timeout_ms, Hello hello, hearth_client** client) {
+  *client = nullptr;
+  auto session = std::make_shared<Session>(path == nullptr ? "" : path, std::move(hello));
+  session->SetTimeout(timeout_ms);
+  return session->Connect().map([&] { *client = new hearth_client{std::move(session)}; });
+}
+
 Outcome<void> SendPackage(hearth_client& client, const char* name, const std::string& path) {
   // O_NONBLOCK: opening a named pipe would otherwise wait for a writer.
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -141,11 +148,18 @@ hearth_code hearth_connect(const char* socket_path, hearth_client** client) {
 
 hearth_code hearth_connect_with_timeout(const char* socket_path, uint32_t timeout_ms,
                                         hearth_client** client) {
+  return ipc::Enter({client}, [&] { return ipc::Connect(socket_path, timeout_ms, {}, client); });
+}
+
+hearth_code hearth_connect_for_user(const char* socket_path, uint32_t uid, const uint32_t* groups,
+                                    size_t group_count, hearth_client** client) {
+  if (groups == nullptr && group_count > 0)
+    return ipc::Report(HEARTH_ERROR_INVALID_ARGUMENT, "the groups are NULL");
   return ipc::Enter({client}, [&] {
-    *client = nullptr;
-    auto session = std::make_shared<ipc::Session>(socket_path == nullptr ? "" : socket_path);
-    session->SetTimeout(timeout_ms);
-    return session->Connect().map([&] { *client = new hearth_client{std::move(session)}; });
+    ipc::Hello hello;
+    hello.set_for_uid(uid);
+    hello.mutable_for_groups()->Assign(groups, groups + group_count);
+    return ipc::Connect(socket_path, 0, std::move(hello), client);
   });
 }
 

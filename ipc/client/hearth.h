@@ -80,6 +80,12 @@ hearth_code hearth_connect_with_timeout(const char* socket_path, uint32_t timeou
                                         hearth_client** client);
 hearth_code hearth_client_set_timeout(hearth_client* client, uint32_t timeout_ms);
 
+// For a gateway whose user is among the daemon's trusted_gateways: the connection is that of `uid`,
+// a member of `groups`, with that user's access, shares, caches and conversations. It cannot change
+// the registry. Any other caller gets HEARTH_ERROR_PERMISSION_DENIED.
+hearth_code hearth_connect_for_user(const char* socket_path, uint32_t uid, const uint32_t* groups,
+                                    size_t group_count, hearth_client** client);
+
 // Ends the client's current wait, or else its next, as a timeout would. Safe from any thread and
 // from a signal handler.
 void hearth_client_interrupt(hearth_client* client);

@@ -315,6 +315,15 @@ class Client {
     return Client(client);
   }
 
+  static Result<Client> ConnectForUser(const std::string& socket_path, uint32_t uid,
+                                       const std::vector<uint32_t>& groups) {
+    hearth_client* client = nullptr;
+    if (const auto code = hearth_connect_for_user(socket_path.c_str(), uid, groups.data(),
+                                                  groups.size(), &client))
+      return internal::LastError(code);
+    return Client(client);
+  }
+
   explicit Client(hearth_client* client) : handle_(client) {}
 
   Result<> Reconnect() { return internal::Checked(hearth_client_reconnect(get())); }

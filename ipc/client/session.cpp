@@ -25,9 +25,15 @@ Problem ProblemOf(const Error& error) {
   return {static_cast<hearth_code>(error.code()), error.message()};
 }
 
+// An older daemon would ignore a field of it, and so give a wrong answer.
+uint32_t VersionNeededFor(const Request& request) {
+  return request.hello().has_for_uid() ? 2 : kOldestProtocolVersion;
+}
+
 }  // namespace
 
 Outcome<void> Session::Connect() {
+  version_ = kProtocolVersion;
   Disconnect();
   Outcome<void> connected = Dial().and_then([&] { return Greet(); });
   if (connected) return connected;
@@ -84,18 +90,25 @@ Outcome<void> Session::Greet() {
     return Fail(HEARTH_ERROR_RESOURCE_EXHAUSTED, "cannot create a descriptor: " + LastCause());
   }
   Request request;
+  *request.mutable_hello() = hello_;
   request.mutable_hello()->set_version(kProtocolVersion);
   request.mutable_hello()->set_app(program_invocation_short_name);
-  return Call(std::move(request)).and_then([&](const Event& event) -> Outcome<void> {
-    if (event.hello().version() >= kOldestProtocolVersion) return {};
-    return Fail(HEARTH_ERROR_PROTOCOL, "the daemon at " + path_ + " is too old; upgrade hearthd");
+  return Call(request).and_then([&](const Event& event) {
+    version_ = event.hello().version();
+    return CheckVersion(request);
   });
+}
+
+Outcome<void> Session::CheckVersion(const Request& request) const {
+  if (version_ >= VersionNeededFor(request)) return {};
+  return Fail(HEARTH_ERROR_PROTOCOL, "the daemon at " + path_ + " is too old; upgrade hearthd");
 }
 
 Outcome<std::shared_ptr<Exchange>> Session::Begin(Request request, int descriptor) {
   // The descriptor must travel with the first byte of its own frame.
   if (Outcome<void> flushed = Flush(); !flushed) return tl::unexpected(flushed.error());
   if (broken_) return tl::unexpected(*broken_);
+  if (Outcome<void> known = CheckVersion(request); !known) return tl::unexpected(known.error());
 
   auto exchange = std::make_shared<Exchange>();
   exchange->id = ++last_id_;

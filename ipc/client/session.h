@@ -42,7 +42,9 @@ struct Exchange {
 // Belongs to one thread at a time, except for Cancel and Interrupt.
 class Session {
  public:
-  explicit Session(std::string requested_socket) : requested_socket_(std::move(requested_socket)) {}
+  // `hello` may name a user to act for.
+  explicit Session(std::string requested_socket, Hello hello = {})
+      : requested_socket_(std::move(requested_socket)), hello_(std::move(hello)) {}
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
@@ -85,6 +87,7 @@ class Session {
   void Disconnect();
   Outcome<void> Dial();
   Outcome<void> Greet();
+  Outcome<void> CheckVersion(const Request& request) const;
   void Signal(std::atomic<bool>& flag) const;
   void QueueCancel(uint64_t id);
 
@@ -102,6 +105,8 @@ class Session {
   void Break(hearth_code code, std::string message);
 
   const std::string requested_socket_;
+  const Hello hello_;
+  uint32_t version_ = kProtocolVersion;  // Of the protocol, once the daemon has said.
   std::chrono::milliseconds timeout_{};
   std::atomic<bool> interrupted_ = false;
   int socket_ = -1;

@@ -37,7 +37,7 @@ def test_a_bad_frame_closes_its_connection_with_the_cause(smol, greet, data, cau
 def test_a_newer_client_is_told_the_version_and_what_is_unknown(smol):
     with Connection(smol, greet=False) as connection:
         connection.send(1, wire.HELLO, {1: 99})
-        assert wire.decode(connection.receive()[wire.HELLO_REPLY]) == {1: 1}
+        assert wire.decode(connection.receive()[wire.HELLO_REPLY]) == {1: 2}
         connection.send(2, 500, {})
         assert error_of(connection.receive())[0] == wire.UNSUPPORTED
         connection.send(3, wire.ADD_MODEL, {1: "name"})

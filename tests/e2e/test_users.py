@@ -12,10 +12,10 @@ pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as 
 SOMEBODY = {"user": 4321, "group": 4321, "extra_groups": [4000]}
 
 
-def connect_as(daemon, uid):
+def connect_as(daemon, uid, **options):
     os.seteuid(uid)
     try:
-        return wire.Connection(daemon)
+        return wire.Connection(daemon, **options)
     finally:
         os.seteuid(0)
 
@@ -48,6 +48,56 @@ def test_one_user_can_neither_see_nor_cancel_anothers_request(start_wide):
         assert daemon.status(**NOBODY)["active_requests"] == 0
         length = 2
         assert wire.decode(mine.receive_last(7)[wire.FINISH])[1] == length
+
+
+def test_only_a_trusted_gateway_acts_for_another_and_never_on_the_registry(start_wide):
+    daemon = start_wide(config="trusted_gateways = [4320]").share_programs()
+    for uid, code in [(4321, wire.PERMISSION_DENIED), (0, wire.PERMISSION_DENIED), (4320, None)]:
+        with connect_as(daemon, uid, greet=False) as connection:
+            connection.send(1, wire.HELLO, {1: 2, 3: 0})
+            answer = connection.receive()
+            assert (wire.error_of(answer)[0] if wire.ERROR in answer else None) == code
+            for kind, body in (
+                [] if code else [(wire.REMOVE_MODEL, {1: "wide"}), (wire.FORGET, {1: 5})]
+            ):
+                connection.send(2, kind, body)
+                assert wire.error_of(connection.receive())[0] == wire.PERMISSION_DENIED
+
+
+def test_callers_that_a_user_namespace_cannot_map_are_refused(unstarted):
+    daemon = unstarted.share_programs()
+    daemon.launch(["unshare", "--map-root-user", *daemon.command()])
+    assert daemon.json("list")["models"] == []
+    for user in (SOMEBODY, NOBODY):
+        assert "user namespace does not map" in daemon.refusal("list", **user)
+    assert "user namespace does not map" in daemon.log()
+
+
+def test_a_dynamic_users_conversations_go_by_its_name(unstarted, wide_package):
+    """systemd gives a uid of this range to one service after another."""
+    daemon, passwd = unstarted.share_programs(), unstarted.folder / "passwd"
+    first, second = ({"user": uid, "group": uid, "extra_groups": []} for uid in (62000, 62001))
+
+    def name_users(**uids):
+        passwd.write_text(
+            "".join(f"{name}:x:{uid}:{uid}::/:/bin/false\n" for name, uid in uids.items())
+        )
+
+    def conversations(user):
+        return [each["id"] for each in daemon.json("conversation", "list", **user)["conversations"]]
+
+    name_users()
+    script = 'mount --bind "$0" /etc/passwd && exec "$@"'
+    daemon.launch(["unshare", "--mount", "sh", "-c", script, passwd, *daemon.command()])
+    daemon.run("add", "wide", wide_package)
+    daemon.generate("wide", [5], 1, "--conversation=nameless", **first)
+    name_users(camera=62000)
+    daemon.generate("wide", ids(0, 40), 1, "--conversation=named", **first)
+    name_users(kiosk=62000, camera=62001)
+    assert (conversations(first), conversations(second)) == ([], ["named", "nameless"])
+    assert daemon.generate("wide", ids(0, 40), 1, **first)["cached_tokens"] == 0
+    daemon.run("forget", "--uid=62001")
+    assert conversations(second) == []
 
 
 def test_only_the_admin_group_changes_the_registry(start_wide, wide_package):

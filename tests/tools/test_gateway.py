@@ -76,8 +76,8 @@ class Gateway:
 
 
 @contextmanager
-def serving(daemon, *flags):
-    with daemon.spawn("gateway", "--listen", "127.0.0.1:0", *flags) as process:
+def serving(daemon, *flags, **options):
+    with daemon.spawn("gateway", "--listen", "127.0.0.1:0", *flags, **options) as process:
         try:
             line = process.stderr.readline().decode()
             assert "listening on" in line, line

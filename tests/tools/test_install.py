@@ -40,6 +40,8 @@ def test_it_checks_itself_and_needs_nothing_of_the_build(installed, prefix, buil
         assert str(build_dir) not in output("ldd", program)
     unit = prefix / "lib/systemd/system/hearthd.service"
     assert f'ExecStart="{prefix}/bin/hearthd"' in unit.read_text()
+    gateway = unit.with_name("hearth-gateway.service").read_text()
+    assert f'ExecStart="{prefix}/bin/hearth-gateway"' in gateway
 
 
 def test_an_outside_cmake_project_builds_the_examples(installed, prefix, tmp_path):

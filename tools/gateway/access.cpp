@@ -2,10 +2,12 @@
 
 #include <arpa/inet.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "tools/gateway/api_error.h"
+#include "tools/gateway/caller.h"
 
 namespace hearth::gateway {
 namespace {
@@ -31,7 +33,9 @@ bool IsLoopback(const std::string& host) {
   in6_addr six{};
   if (inet_pton(AF_INET, host.c_str(), &four) == 1)
     return ntohl(four.s_addr) >> 24 == IN_LOOPBACKNET;
-  if (inet_pton(AF_INET6, host.c_str(), &six) == 1) return IN6_IS_ADDR_LOOPBACK(&six);
+  if (inet_pton(AF_INET6, host.c_str(), &six) == 1)
+    return IN6_IS_ADDR_LOOPBACK(&six) ||
+           (IN6_IS_ADDR_V4MAPPED(&six) && six.s6_addr[12] == IN_LOOPBACKNET);
   return strcasecmp(host.c_str(), "localhost") == 0;
 }
 
@@ -51,6 +55,21 @@ void Access::CheckKey(const std::string& authorization) const {
     return;
   }
   throw ApiError(401, "the API key is missing or wrong", "invalid_api_key");
+}
+
+client::Client Access::Connect(int http_socket, const std::string& host) const {
+  const auto as_gateway = [&] { return Unwrap(client::Client::Connect(daemon_socket)); };
+  if (!key.empty() && !IsLoopback(host)) return as_gateway();
+  const Result<uid_t> caller = CallerOf(http_socket);
+  if (!caller && key.empty()) throw ApiError(403, caller.error().message);
+  if (!caller || *caller == geteuid()) return as_gateway();
+  auto as_caller = client::Client::ConnectForUser(daemon_socket, *caller, GroupsOf(*caller));
+  if (as_caller || as_caller.error().code != HEARTH_ERROR_PERMISSION_DENIED)
+    return Unwrap(std::move(as_caller));
+  if (!key.empty() || *caller == 0) return as_gateway();
+  throw ApiError(403,
+                 fmt::format("without a key, this gateway serves only its own user and root: {}",
+                             as_caller.error().message));
 }
 
 }  // namespace hearth::gateway

@@ -40,8 +40,9 @@ const hearth_event* Take(client::Stream& stream) {
 
 }  // namespace
 
-Exchange::Exchange(const std::string& daemon_socket, const httplib::Request& request)
-    : daemon_(Unwrap(client::Client::Connect(daemon_socket))), http_socket_(FindSocket(request)) {}
+Exchange::Exchange(const Access& access, const httplib::Request& request)
+    : http_socket_(FindSocket(request)),
+      daemon_(access.Connect(http_socket_, request.remote_addr)) {}
 
 void Exchange::Wait(int timeout_ms) {
   pollfd watched[] = {{daemon_.descriptor(), POLLIN}, {http_socket_, POLLRDHUP}};

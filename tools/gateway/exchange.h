@@ -5,13 +5,14 @@
 
 #include <functional>
 
+#include "tools/gateway/access.h"
 #include "tools/gateway/api_error.h"
 
 namespace hearth::gateway {
 
 class Exchange {
  public:
-  Exchange(const std::string& daemon_socket, const httplib::Request& request);
+  Exchange(const Access& access, const httplib::Request& request);
 
   client::Client& daemon() { return daemon_; }
 
@@ -23,8 +24,8 @@ class Exchange {
  private:
   void Wait(int timeout_ms);
 
-  client::Client daemon_;
   int http_socket_;
+  client::Client daemon_;
 };
 
 Json JsonBody(const httplib::Request& request);

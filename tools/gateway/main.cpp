@@ -61,7 +61,7 @@ Handled Screen(const Access& access, const Request& request, Response& response)
   return Handled::Unhandled;
 }
 
-void Configure(httplib::Server& server, const Access& access, const std::string& socket) {
+void Configure(httplib::Server& server, const Access& access) {
   server.new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
   // So that the unread body of a refused request cannot pass for another request.
   server.set_keep_alive_max_count(1);
@@ -87,9 +87,9 @@ void Configure(httplib::Server& server, const Access& access, const std::string&
                     : "the request is malformed"});
         return Handled::Handled;
       }));
-  const auto with = [socket](void (*serve)(const Route&)) -> httplib::Server::Handler {
+  const auto with = [access](void (*serve)(const Route&)) -> httplib::Server::Handler {
     return [=](const Request& request, Response& response) {
-      serve({request, response, std::make_shared<Exchange>(socket, request)});
+      serve({request, response, std::make_shared<Exchange>(access, request)});
     };
   };
   server.Get("/v1/models", with(ListModels)).Get("/v1/models/.+", with(ShowModel));
@@ -128,11 +128,12 @@ Result<std::string> ReadKey(const std::string& file) {
 }
 
 Result<int> Main(int argc, char** argv) {
-  std::string address = "127.0.0.1:8080", socket, key_file;
+  std::string address = "127.0.0.1:8080", key_file;
   Access access;
   int port = 0;
   CLI::App app(
-      "Serves OpenAI's HTTP API, through the daemon. All its callers share this process's uid.",
+      "Serves OpenAI's HTTP API, through the daemon. Without a key it serves only its own user and "
+      "root, unless the daemon trusts it to say who calls.",
       "hearth gateway");
   app.add_option("--listen", address,
                  "Any address but loopback needs a key. Port 0 takes a free one")
@@ -142,7 +143,7 @@ Result<int> Main(int argc, char** argv) {
                  "Holds the key that callers must give. Else: HEARTH_API_KEY");
   app.add_option("--allow-origin", access.origins, "Of a web page that may call; may be repeated")
       ->allow_extra_args(false);
-  app.add_option("--socket", socket, "The daemon's socket");
+  app.add_option("--socket", access.daemon_socket, "The daemon's socket");
   app.callback([&] {
     const char *digits = address.data() + (address.rfind(':') + 1),
                *end = address.data() + address.size();
@@ -166,7 +167,7 @@ Result<int> Main(int argc, char** argv) {
   // It keeps nothing, and the daemon cancels what was open.
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { std::_Exit(0); });
   httplib::Server server;
-  Configure(server, access, socket);
+  Configure(server, access);
   port = Bind(server, host, port);
   if (port < 0) return ErrnoFailure("listen on", address);
   fmt::print(stderr, "hearth gateway: listening on http://{}:{}/v1\n",

@@ -12,7 +12,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from .values import HearthError
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 MAX_REQUEST_BYTES = 4 << 20
 MAX_EVENT_BYTES = 32 << 20
 AUDIO_AHEAD_BYTES = 1 << 20

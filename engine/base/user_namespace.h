@@ -1,0 +1,16 @@
+// In a user namespace, the kernel reports every uid that has no mapping as one overflow uid,
+// usually 65534. That number then stands for any number of users.
+#pragma once
+
+#include <sys/types.h>
+
+#include "engine/base/result.h"
+
+namespace hearth {
+
+// Refuses a caller's uid that may be several users'.
+Status CheckUidIsMapped(uid_t uid);
+
+bool IsGidMapped(gid_t gid);
+
+}  // namespace hearth
