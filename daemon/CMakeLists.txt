@@ -24,7 +24,8 @@ hearth_library(hearth_net
 hearth_library(hearth_daemon
   SOURCES compute_requests.cpp conversation_requests.cpp daemon.cpp forget_gate.cpp graph_inputs.cpp
           model_cache.cpp model_requests.cpp permissions.cpp prepare.cpp service.cpp workers.cpp
-          conversations/conversation_locks.cpp conversations/prompt.cpp memory/residents.cpp
+          conversations/chat_encoding.cpp conversations/conversation_locks.cpp
+          conversations/prompt.cpp memory/residents.cpp
           scheduler/admission.cpp scheduler/generation_job.cpp scheduler/graph_job.cpp
           scheduler/reply.cpp scheduler/scheduler.cpp scheduler/transcription_job.cpp scheduler/usage.cpp
   PUBLIC hearth_config hearth_ipc

@@ -1,7 +1,9 @@
 #include "daemon/conversations/prompt.h"
 
 #include <algorithm>
+#include <set>
 
+#include "daemon/conversations/chat_encoding.h"
 #include "daemon/names.h"
 #include "engine/text/text_model.h"
 #include "engine/text/tokenizer.h"
@@ -28,9 +30,7 @@ Result<const TextModel*> TextOf(const ServedModel& model) {
               model.name);
 }
 
-bool IsSystem(const stored::Message& message) {
-  return message.role() == "system" || message.role() == "developer";
-}
+bool IsSystem(const stored::Message& message) { return UsualRole(message.role()) == "system"; }
 
 void AddMessage(stored::Turn& turn, const std::string& role, const std::string& content) {
   stored::Message& message = *turn.add_messages();
@@ -44,6 +44,7 @@ void CopyMessage(const From& from, To& to) {
   to.set_role(from.role());
   to.set_content(from.content());
   if (from.has_tool_call_id()) to.set_tool_call_id(from.tool_call_id());
+  if (!from.reasoning().empty()) to.set_reasoning(from.reasoning());
   for (const auto& call : from.tool_calls()) {
     auto& copy = *to.add_tool_calls();
     copy.set_id(call.id());
@@ -90,10 +91,15 @@ Result<std::vector<stored::Turn>> ChatTurns(const ServedModel& model, const ipc:
   }
   std::vector<stored::Turn> turns(1);
   bool has_user = false;
+  std::set<std::string> roles;
   for (const ipc::ChatMessage& message : chat.messages()) {
     HEARTH_TRY(CheckName("role", message.role()));
-    if (message.role() == "user" && std::exchange(has_user, true)) turns.emplace_back();
-    CopyMessage(message, *turns.back().add_messages());
+    const std::string role = UsualRole(message.role());
+    if (roles.insert(role).second) HEARTH_TRY(CheckRole(*text, role, chat.variables_json()));
+    if (role == "user" && std::exchange(has_user, true)) turns.emplace_back();
+    stored::Message& copy = *turns.back().add_messages();
+    CopyMessage(message, copy);
+    if (message.role() != "developer") copy.set_role(role);
   }
   // An app may send its system prompt with every turn.
   stored::Turn stored = history.first, sent = turns[0];
@@ -157,22 +163,16 @@ Result<Tokens> Encode(const ServedModel& model, const ipc::Generate& request,
   std::vector<ToolMessage> messages;
   for (const stored::Turn* turn : turns) {
     for (const stored::Message& message : turn->messages()) {
-      // Most templates would drop a message of the newer role, "developer".
-      messages.push_back({IsSystem(message) ? "system" : message.role(),
+      messages.push_back({UsualRole(message.role()),
                           message.content(),
                           {},
-                          message.tool_call_id()});
+                          message.tool_call_id(),
+                          message.reasoning()});
       for (const stored::ToolCall& call : message.tool_calls())
         messages.back().calls.push_back({call.id(), call.name(), call.arguments_json()});
     }
   }
-  if (toolbox) return toolbox->EncodeChat(messages, request.chat().variables_json());
-  std::vector<ChatMessage> plain;
-  plain.reserve(messages.size());
-  for (ToolMessage& each : messages)
-    plain.push_back({std::move(each.role), std::move(each.content)});
-  return model.model->text()->EncodeChat(plain,
-                                         {.variables_json = request.chat().variables_json()});
+  return EncodeWholeChat(*model.model->text(), toolbox, messages, request.chat().variables_json());
 }
 
 // Dropping a turn costs a recompute of all that follows, so it frees a quarter of the room at once.

@@ -29,7 +29,10 @@ std::optional<ipc::Output> Reply::Add(GenerationOutput output, bool last) {
   if (form_) parts = form_->parser.Push(std::exchange(form_->lead, "") + parts.text, last);
   ipc::Output out;
   out.mutable_tokens()->Assign(output.tokens.begin(), output.tokens.end());
-  if (!parts.reasoning.empty()) out.set_reasoning(std::move(parts.reasoning));
+  if (!parts.reasoning.empty()) {
+    *message_.mutable_reasoning() += parts.reasoning;
+    out.set_reasoning(std::move(parts.reasoning));
+  }
   for (const ToolCall& call : parts.calls) {
     ipc::ToolCall& added = *out.add_tool_calls();
     added.set_id(NewCallId());

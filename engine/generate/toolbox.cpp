@@ -13,6 +13,7 @@ constexpr size_t kMaxNameBytes = 64;
 constexpr std::string_view kOwnLead = "<tool_call>\n{\"name\": \"";
 constexpr std::string_view kOwnMiddle = "\", \"arguments\": ";
 constexpr std::string_view kOwnEnd = "}\n</tool_call>";
+constexpr std::string_view kGuide = "You can call these functions:";
 
 bool IsToolName(const Json& name) {
   if (!name.is_string()) return false;
@@ -33,7 +34,7 @@ std::string Trimmed(std::string text) {
   return text.erase(0, text.find_first_not_of(" \n"));
 }
 
-ChatMessage ForTemplate(const ToolMessage& message) {
+ChatMessage WithFields(const ToolMessage& message) {
   Json fields = Json::object();
   for (const auto& [id, name, arguments] : message.calls) {
     // Templates expect an object. What a client has spoiled stays text.
@@ -42,6 +43,7 @@ ChatMessage ForTemplate(const ToolMessage& message) {
     fields["tool_calls"].push_back({{"id", id}, {"type", "function"}, {"function", function}});
   }
   if (!message.call_id.empty()) fields["tool_call_id"] = message.call_id;
+  if (!message.reasoning.empty()) fields["reasoning_content"] = message.reasoning;
   return {message.role, message.content, fields.empty() ? "" : Dump(fields)};
 }
 
@@ -55,7 +57,7 @@ std::vector<ChatMessage> InPlainWords(std::span<const ToolMessage> messages, con
     const std::string role = is_result ? "user" : message.role;
     // Some templates insist that users and the assistant take turns.
     if (role != "user" || index == 0 || messages[index - 1].role != "tool")
-      plain.push_back({role, ""});
+      plain.push_back(WithFields({.role = role, .reasoning = message.reasoning}));
     std::string& content = plain.back().content;
     const auto add_line = [&](const std::string& line) {
       content.append(content.empty() ? "" : "\n").append(line);
@@ -67,7 +69,7 @@ std::vector<ChatMessage> InPlainWords(std::span<const ToolMessage> messages, con
     }
   }
   if (tools.empty()) return plain;
-  std::string guide = "You can call these functions:";
+  std::string guide(kGuide);
   for (const Json& tool : tools) guide.append("\n").append(Dump(tool["function"]));
   guide += fmt::format("\nTo call one, write:\n{}NAME{}{{...}}{}", kOwnLead, kOwnMiddle, kOwnEnd);
   if (!plain.empty() && plain[0].role == guide_role) {
@@ -80,6 +82,13 @@ std::vector<ChatMessage> InPlainWords(std::span<const ToolMessage> messages, con
 
 }  // namespace
 
+std::vector<ChatMessage> ForTemplate(std::span<const ToolMessage> messages) {
+  std::vector<ChatMessage> converted;
+  converted.reserve(messages.size());
+  for (const ToolMessage& message : messages) converted.push_back(WithFields(message));
+  return converted;
+}
+
 std::optional<Toolbox::Form> Toolbox::FormOfTemplate(const TextModel& text) {
   constexpr std::string_view kName = "sample_function", kDescription = "sample_description";
   const ChatOptions options{
@@ -88,7 +97,7 @@ std::optional<Toolbox::Form> Toolbox::FormOfTemplate(const TextModel& text) {
         "properties": {{"sample_key": {{"type": "integer", "description": "A key"}}}}}}}}}}]}})",
                          kName, kDescription)};
   const auto render = [&](const ToolMessage& answer) {
-    const ChatMessage messages[] = {{"user", "A question"}, ForTemplate(answer)};
+    const ChatMessage messages[] = {{"user", "A question"}, WithFields(answer)};
     return text.RenderChat(messages, options).value_or(MarkedText()).text();
   };
   const std::string said = render({"assistant", "An answer"});
@@ -134,25 +143,23 @@ Result<Toolbox> Toolbox::Create(const TextModel& text, std::string_view tools_js
   return toolbox;
 }
 
-Result<std::vector<TokenId>> Toolbox::EncodeChat(std::span<const ToolMessage> messages,
-                                                 const std::string& variables_json) const {
+Result<MarkedText> Toolbox::RenderChat(std::span<const ToolMessage> messages,
+                                       const std::string& variables_json) const {
   const Json tools = Json::parse(tools_json_);
   if (!form_.in_template) {
-    const auto encode = [&](const std::string& guide_role) {
-      return text_->EncodeChat(InPlainWords(messages, tools, guide_role),
+    const auto render = [&](const std::string& guide_role) {
+      return text_->RenderChat(InPlainWords(messages, tools, guide_role),
                                {.variables_json = variables_json});
     };
-    // Some templates refuse a system prompt.
-    auto tokens = encode("system");
-    return tokens ? tokens : encode("user");
+    // Some templates refuse a system prompt, and some leave it out.
+    auto text = render("system");
+    const bool explains = text && (tools.empty() || text->text().find(kGuide) != std::string::npos);
+    return explains ? text : render("user");
   }
   HEARTH_ASSIGN(Json variables, ParseJson(variables_json.empty() ? "{}" : variables_json,
                                           "the template variables"));
   if (variables.is_object() && !tools.empty()) variables["tools"] = tools;
-  std::vector<ChatMessage> rendered;
-  rendered.reserve(messages.size());
-  for (const ToolMessage& message : messages) rendered.push_back(ForTemplate(message));
-  return text_->EncodeChat(rendered, {.variables_json = Dump(variables)});
+  return text_->RenderChat(ForTemplate(messages), {.variables_json = Dump(variables)});
 }
 
 Result<ForcedCall> Toolbox::Force(const std::string& name) const {

@@ -18,7 +18,11 @@ struct ToolMessage {
   std::string content;
   std::vector<ToolCall> calls;
   std::string call_id;  // That a message of the role "tool" answers.
+  std::string reasoning;
 };
+
+// With the fields that transformers gives a template.
+std::vector<ChatMessage> ForTemplate(std::span<const ToolMessage> messages);
 
 struct ForcedCall {
   std::vector<TokenId> lead;  // To follow the prompt.
@@ -31,8 +35,8 @@ class Toolbox {
   // `tools_json` is OpenAI's array of functions, or empty. `text` must outlive the result.
   static Result<Toolbox> Create(const TextModel& text, std::string_view tools_json);
 
-  Result<std::vector<TokenId>> EncodeChat(std::span<const ToolMessage> messages,
-                                          const std::string& variables_json) const;
+  Result<MarkedText> RenderChat(std::span<const ToolMessage> messages,
+                                const std::string& variables_json) const;
 
   const CallSyntax& syntax() const { return form_.syntax; }
 

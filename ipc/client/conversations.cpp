@@ -25,7 +25,8 @@ Outcome<void> AskForConversations(hearth_client& client, Request request) {
         const CallViews& calls = client.calls.emplace_back(message.tool_calls());
         client.messages.Add({message.role().c_str(), message.content().c_str(),
                              message.content().size(), calls.pointers(), calls.count(),
-                             message.tool_call_id().c_str()});
+                             message.tool_call_id().c_str(), message.reasoning().c_str(),
+                             message.reasoning().size()});
       }
       client.conversations.Add({each.model().c_str(), each.id().c_str(), each.turns(),
                                 each.context_tokens(), each.updated_unix_seconds(),

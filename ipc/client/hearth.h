@@ -239,6 +239,8 @@ typedef struct hearth_message {
   const hearth_tool_call* const* tool_calls;
   size_t tool_call_count;
   const char* tool_call_id;
+  const char* reasoning;
+  size_t reasoning_size;
 } hearth_message;
 
 typedef struct hearth_conversation {
@@ -304,10 +306,12 @@ hearth_code hearth_request_set_tools(hearth_request* request, const char* json);
 // `name` may be NULL. Else it is the tool that is required.
 hearth_code hearth_request_set_tool_choice(hearth_request* request, hearth_tool_choice choice,
                                            const char* name);
-// These two are about the message that was added last: an assistant's, and a tool's.
+// These three are about the message that was added last. A call's id is for a tool's, and the
+// others for an assistant's. Whether earlier reasoning is rendered is up to the template.
 hearth_code hearth_request_add_tool_call(hearth_request* request, const char* id, const char* name,
                                          const char* arguments);
 hearth_code hearth_request_set_tool_call_id(hearth_request* request, const char* id);
+hearth_code hearth_request_set_reasoning(hearth_request* request, const char* text, size_t size);
 
 // How many tokens the input has, without any conversation's earlier ones.
 hearth_code hearth_count_tokens(hearth_client* client, const hearth_request* request,

@@ -61,6 +61,7 @@ struct Message {
   std::string content;
   std::vector<ToolCall> tool_calls = {};
   std::string tool_call_id = {};
+  std::string reasoning = {};
 };
 
 struct Chat {
@@ -198,9 +199,10 @@ inline hearth_code Fill(hearth_request* to, const Request& from) {
     set(hearth_request_set_template_variables, chat->template_variables_json.c_str());
     if (!chat->tools_json.empty()) set(hearth_request_set_tools, chat->tools_json.c_str());
     set(hearth_request_set_tool_choice, chat->tool_choice, chat->required_tool.c_str());
-    for (const auto& [role, content, calls, call_id] : chat->messages) {
+    for (const auto& [role, content, calls, call_id, reasoning] : chat->messages) {
       set(hearth_request_add_message, role.c_str(), content.data(), content.size());
       if (!call_id.empty()) set(hearth_request_set_tool_call_id, call_id.c_str());
+      if (!reasoning.empty()) set(hearth_request_set_reasoning, reasoning.data(), reasoning.size());
       for (const auto& [id, name, arguments] : calls) {
         set(hearth_request_add_tool_call, id.c_str(), name.c_str(), arguments.c_str());
       }

@@ -164,6 +164,11 @@ hearth_code hearth_request_set_tool_call_id(hearth_request* request, const char*
   return EditLastMessage(request, {id}, [&](auto& message) { message.set_tool_call_id(id); });
 }
 
+hearth_code hearth_request_set_reasoning(hearth_request* request, const char* text, size_t size) {
+  return EditLastMessage(request, {text},
+                         [&](auto& message) { message.set_reasoning(ipc::TextOf(text, size)); });
+}
+
 hearth_code hearth_request_set_json_schema(hearth_request* request, const char* json, size_t size) {
   return Edit(request, {json},
               [&](auto& generate) { generate.set_json_schema(ipc::TextOf(json, size)); });

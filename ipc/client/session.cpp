@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <system_error>
@@ -27,7 +28,9 @@ Problem ProblemOf(const Error& error) {
 
 // An older daemon would ignore a field of it, and so give a wrong answer.
 uint32_t VersionNeededFor(const Request& request) {
-  return request.hello().has_for_uid() ? 2 : kOldestProtocolVersion;
+  const Chat& chat = request.has_tokenize() ? request.tokenize().chat() : request.generate().chat();
+  const bool reasons = std::ranges::any_of(chat.messages(), &ChatMessage::has_reasoning);
+  return reasons || request.hello().has_for_uid() ? 2 : kOldestProtocolVersion;
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ def test_libhearth_exports_only_its_c_api(build_dir):
 
 def test_a_history_with_nothing_to_answer_says_so(daemon, tmp_path):
     history = tmp_path / "history.json"
-    history.write_text('[{"role": "User", "content": "Hello"}]')
+    history.write_text('[{"role": "system", "content": "Hello"}]')
     assert 'the role "user"' in daemon.refusal("chat", "tiny", "--messages", history)
 
 

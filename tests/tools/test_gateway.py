@@ -5,6 +5,7 @@ import http.client
 import json
 import math
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -16,7 +17,7 @@ import openai
 import pydantic
 import pytest
 import tokenizers
-from harness import PATIENCE_SECONDS, finish
+from harness import DATA, PATIENCE_SECONDS, finish
 from served_models import (
     CLIP,
     ENDLESS,
@@ -156,6 +157,30 @@ def test_content_parts_stop_and_length(gateway):
     assert (stopped.message.content, stopped.finish_reason) == (text.split("Paris")[0], "stop")
     short = gateway.chat(max_completion_tokens=2)
     assert (short.choices[0].finish_reason, short.usage.completion_tokens) == ("length", 2)
+
+
+def test_roles_are_known_in_any_case_or_refused(gateway):
+    def prompt_tokens(role):
+        return gateway.chat(
+            [{**BRIEFLY[0], "role": role}, *QUESTION], max_tokens=1
+        ).usage.prompt_tokens
+
+    assert prompt_tokens("System") == prompt_tokens("system")
+    for role in ("human", "function"):
+        with pytest.raises(openai.BadRequestError, match=f"the role '{role}' is unknown"):
+            prompt_tokens(role)
+
+
+def test_reasoning_content_reaches_the_template(small_daemon, convert, tmp_path):
+    folder = shutil.copytree(DATA / "qwen3-genai-fp32", tmp_path / "model")
+    template = "{% for m in messages %}{{ m.reasoning_content }}{{ m.content }}{% endfor %}"
+    (folder / "chat_template.jinja").write_text(template)
+    small_daemon.run("add", "m", convert(folder))
+    expected = small_daemon.json("tokenize", "m", stdin="Let me see.Yes.")["tokens"]
+    with serving(small_daemon) as gateway:
+        for key in ("reasoning_content", "reasoning"):
+            messages = [{"role": "assistant", "content": "Yes.", key: "Let me see."}]
+            assert gateway.chat(messages, model="m").usage.prompt_tokens == len(expected)
 
 
 def test_logprobs_and_bias(gateway, tokenizer):

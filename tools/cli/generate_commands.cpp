@@ -190,7 +190,8 @@ int Chat(client::Client& daemon, const Options& options) {
       answer = Ask(daemon, options, request);
     }
     if (answer) {
-      history.push_back({"assistant", answer->text});
+      history.push_back(
+          {.role = "assistant", .content = answer->text, .reasoning = answer->reasoning});
       // A turn that was cancelled before it began is not stored, and goes with the next.
       const bool began = !answer->tokens.empty() || answer->finish.reason == HEARTH_FINISH_LENGTH;
       if (options.request.conversation && began) stored = history.size();

@@ -114,6 +114,18 @@ Json Describe(const hearth_conversation& conversation) {
           {"updated_unix_seconds", conversation.updated_unix_seconds}};
 }
 
+Json Describe(const client::Message& message) {
+  Json described = {{"role", message.role}, {"content", message.content}};
+  if (!message.reasoning.empty()) described["reasoning_content"] = message.reasoning;
+  if (!message.tool_call_id.empty()) described["tool_call_id"] = message.tool_call_id;
+  for (const auto& [id, name, arguments] : message.tool_calls) {
+    described["tool_calls"].push_back({{"id", id},
+                                       {"type", "function"},
+                                       {"function", {{"name", name}, {"arguments", arguments}}}});
+  }
+  return described;
+}
+
 template <class Item>
 Json DescribeAll(std::span<const Item* const> items) {
   Json list = Json::array();
@@ -129,6 +141,27 @@ bool HasString(const nlohmann::json& object, const char* key) {
   return object.contains(key) && object[key].is_string();
 }
 
+// In OpenAI's form, whose arguments are text, or in transformers', where they are an object.
+client::Message ReadMessage(const nlohmann::json& given) {
+  const auto text = [](const nlohmann::json& object, const char* key) {
+    return object.contains(key) && !object[key].is_null() ? object[key].get<std::string>() : "";
+  };
+  client::Message message{text(given, "role"),
+                          text(given, "content"),
+                          {},
+                          text(given, "tool_call_id"),
+                          text(given, "reasoning_content")};
+  for (char& letter : message.role)
+    letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  for (const nlohmann::json& call : given.value("tool_calls", nlohmann::json())) {
+    const nlohmann::json &function = call.at("function"), &arguments = function.at("arguments");
+    message.tool_calls.push_back(
+        {text(call, "id"), text(function, "name"),
+         arguments.is_string() ? arguments.get<std::string>() : arguments.dump()});
+  }
+  return message;
+}
+
 }  // namespace
 
 std::string ModelJson(const hearth_model_info& model) { return Line(Describe(model)); }
@@ -141,9 +174,14 @@ std::string ConversationJson(const hearth_conversation& conversation) {
   Json described = Describe(conversation);
   for (const hearth_message* message :
        std::span(conversation.messages, conversation.message_count)) {
-    described["messages"].push_back(
-        {{"role", message->role},
-         {"content", std::string(message->content, message->content_size)}});
+    client::Message copy{message->role,
+                         {message->content, message->content_size},
+                         {},
+                         message->tool_call_id,
+                         {message->reasoning, message->reasoning_size}};
+    for (const hearth_tool_call* call : std::span(message->tool_calls, message->tool_call_count))
+      copy.tool_calls.push_back({call->id, call->name, call->arguments});
+    described["messages"].push_back(Describe(copy));
   }
   return Line(described);
 }
@@ -195,7 +233,7 @@ std::string ChatJson(std::span<const client::Answer> turns,
   Json chat = {{"turns", Json::array()}, {"messages", Json::array()}};
   for (const client::Answer& turn : turns) chat["turns"].push_back(Describe(turn));
   for (const client::Message& message : messages) {
-    chat["messages"].push_back({{"role", message.role}, {"content", message.content}});
+    chat["messages"].push_back(Describe(message));
   }
   return Line(chat);
 }
@@ -215,11 +253,16 @@ client::Result<std::vector<client::Message>> ParseMessages(const std::string& te
   if (!list.is_array()) return Invalid("expected an array of messages");
   std::vector<client::Message> messages;
   for (const nlohmann::json& message : list) {
-    if (!HasString(message, "role") || !HasString(message, "content")) {
+    if (!HasString(message, "role") ||
+        !(HasString(message, "content") || message.contains("tool_calls"))) {
       return Invalid(fmt::format(R"(message {} needs a "role" and a "content" that are strings)",
                                  messages.size() + 1));
     }
-    messages.push_back({message["role"].get<std::string>(), message["content"].get<std::string>()});
+    try {
+      messages.push_back(ReadMessage(message));
+    } catch (const nlohmann::json::exception& error) {
+      return Invalid(fmt::format("message {}: {}", messages.size() + 1, Cause(error)));
+    }
   }
   return messages;
 }

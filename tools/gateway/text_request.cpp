@@ -85,6 +85,11 @@ client::Message ReadMessage(const Json& given) {
       throw ApiError::Invalid("content", "may only have parts of text");
     message.content += (at == 0 ? "" : "\n") + Required<std::string>(content[at], "text");
   }
+  // DeepSeek's name for it, and that of vLLM and OpenRouter.
+  for (const char* key : {"reasoning_content", "reasoning"}) {
+    if (message.reasoning.empty())
+      message.reasoning = Optional<std::string>(given, key).value_or("");
+  }
   message.tool_call_id = Optional<std::string>(given, "tool_call_id").value_or("");
   for (const Json& call : ArrayAt(given, "tool_calls")) {
     const Json& function = Member(call, "function");

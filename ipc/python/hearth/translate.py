@@ -53,7 +53,10 @@ def _call(call: Any) -> dict[str, str]:
 def _message(message: Any) -> dict[str, Any]:
     if not isinstance(message.get("content") or "", str):
         raise TypeError("a message's content is a string")
-    return {**message, "tool_calls": [_call(call) for call in message.get("tool_calls") or ()]}
+    sent = {**message, "tool_calls": [_call(call) for call in message.get("tool_calls") or ()]}
+    if reasoning := sent.pop("reasoning_content", None):
+        sent["reasoning"] = reasoning
+    return sent
 
 
 def _input(given: Input, options: dict[str, Any]) -> dict[str, Any]:
@@ -140,6 +143,8 @@ def messages(conversation: Any) -> list[Message]:
             message["tool_calls"] = _calls(each)
         if each.tool_call_id:
             message["tool_call_id"] = each.tool_call_id
+        if each.reasoning:
+            message["reasoning_content"] = each.reasoning
         found.append(message)
     return found
 

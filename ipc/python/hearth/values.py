@@ -30,6 +30,7 @@ class Message(TypedDict):
     content: str
     tool_calls: NotRequired[Sequence[ToolCall]]
     tool_call_id: NotRequired[str]
+    reasoning_content: NotRequired[str]
 
 
 # Raw text, token ids, or a chat.
@@ -118,7 +119,10 @@ class Answer:
 
     def message(self) -> Message:
         """For the history of the next turn."""
-        return {"role": "assistant", "content": self.text, "tool_calls": self.tool_calls}
+        message = Message(role="assistant", content=self.text, tool_calls=self.tool_calls)
+        if self.reasoning:
+            message["reasoning_content"] = self.reasoning
+        return message
 
 
 @dataclass(frozen=True)
