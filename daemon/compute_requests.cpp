@@ -125,7 +125,7 @@ Status Service::Embed(const CallPtr& call, ipc::Embed request) {
     return WithModel(call, shared->model(), [this, call, shared](const ModelPtr& model) -> Status {
       HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
       const std::vector<std::string_view> texts(shared->texts().begin(), shared->texts().end());
-      HEARTH_ASSIGN(Embedder embedder, Embedder::Start(model->model, texts));
+      HEARTH_ASSIGN(Embedder embedder, Embedder::Start(model->model, texts, shared->truncate()));
       scheduler_.Submit(
           std::make_unique<EmbeddingJob>(call, model, shared->priority(), std::move(embedder)));
       return {};

@@ -14,10 +14,11 @@ class EmbeddingJob final : public SlicedJob {
  private:
   Status Step(const OpContext& context) override {
     HEARTH_TRY(embedder_.Step(context));
-    for (const auto& [index, values] : embedder_.Take()) {
+    for (const auto& [index, values, dropped_tokens] : embedder_.Take()) {
       ipc::Event event;
       event.mutable_embedding()->set_index(index);
       event.mutable_embedding()->mutable_values()->Assign(values.begin(), values.end());
+      if (dropped_tokens > 0) event.mutable_embedding()->set_dropped_tokens(dropped_tokens);
       SendLarge(std::move(event));
     }
     return {};

@@ -382,7 +382,7 @@ typedef struct hearth_finish {
   double decode_tokens_per_second;
   uint64_t seed;            // Setting it repeats the answer.
   uint32_t dropped_turns;   // From the context, by this request.
-  uint32_t dropped_tokens;  // Likewise, or from the ends of long texts to embed.
+  uint32_t dropped_tokens;  // Likewise, or from long texts to embed.
   // Of a transcription. The language is empty if none was given and no speech was heard.
   const char* language;
   double audio_seconds;
@@ -408,6 +408,7 @@ typedef struct hearth_embedding {
   size_t index;  // Of its text.
   const float* values;
   size_t count;
+  uint32_t dropped_tokens;  // What was cut from its text.
 } hearth_embedding;
 
 typedef struct hearth_event {
@@ -447,6 +448,8 @@ void hearth_stream_free(hearth_stream* stream);
 
 hearth_code hearth_request_add_text_to_embed(hearth_request* request, const char* text,
                                              size_t size);
+// By default a text that is too long is cut. Else it fails with HEARTH_ERROR_CONTEXT_OVERFLOW.
+hearth_code hearth_request_set_truncate(hearth_request* request, bool enabled);
 // The stream has an event with an `embedding` for each text, in no order, and then a finish.
 hearth_code hearth_embed(hearth_client* client, const hearth_request* request,
                          hearth_stream** stream);

@@ -102,6 +102,7 @@ struct EmbeddingRequest {
   std::string model;
   std::vector<std::string> texts;
   hearth_priority priority = HEARTH_PRIORITY_NORMAL;
+  bool truncate = true;
 };
 
 struct Logprob {
@@ -130,6 +131,7 @@ struct Answer {
   std::vector<ToolCall> tool_calls = {};
   std::vector<Logprob> logprobs = {};
   std::vector<std::vector<float>> embeddings = {};  // In the order of the texts.
+  std::vector<uint32_t> dropped_tokens = {};        // Likewise: what was cut from each.
 
   void Add(const hearth_event& event) {
     if (event.finish != nullptr) finish = *event.finish;
@@ -145,6 +147,8 @@ struct Answer {
     if (const hearth_embedding* vector = event.embedding) {
       if (vector->index >= embeddings.size()) embeddings.resize(vector->index + 1);
       embeddings[vector->index].assign(vector->values, vector->values + vector->count);
+      dropped_tokens.resize(embeddings.size());
+      dropped_tokens[vector->index] = vector->dropped_tokens;
     }
   }
 };
@@ -251,6 +255,7 @@ inline hearth_code Fill(hearth_request* to, const EmbeddingRequest& from) {
     if (const auto code = hearth_request_add_text_to_embed(to, text.data(), text.size()))
       return code;
   }
+  if (const auto code = hearth_request_set_truncate(to, from.truncate)) return code;
   return hearth_request_set_priority(to, from.priority);
 }
 

@@ -199,3 +199,7 @@ hearth_code hearth_request_add_text_to_embed(hearth_request* request, const char
                                              size_t size) {
   return Edit(request, {text}, [&](auto&) { request->embed.add_texts(ipc::TextOf(text, size)); });
 }
+
+hearth_code hearth_request_set_truncate(hearth_request* request, bool enabled) {
+  return Edit(request, {}, [&](auto&) { request->embed.set_truncate(enabled); });
+}

@@ -30,7 +30,9 @@ Problem ProblemOf(const Error& error) {
 uint32_t VersionNeededFor(const Request& request) {
   const Chat& chat = request.has_tokenize() ? request.tokenize().chat() : request.generate().chat();
   const bool reasons = std::ranges::any_of(chat.messages(), &ChatMessage::has_reasoning);
-  return reasons || request.hello().has_for_uid() ? 2 : kOldestProtocolVersion;
+  return reasons || !request.embed().truncate() || request.hello().has_for_uid()
+             ? 2
+             : kOldestProtocolVersion;
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ const hearth_event* ReceivedEvent(hearth_stream& stream) {
                                        stream.received.progress().transcribed_seconds()});
   const ipc::Embedding& embedding = stream.received.embedding();
   stream.embedding = {embedding.index(), embedding.values().data(),
-                      static_cast<size_t>(embedding.values_size())};
+                      static_cast<size_t>(embedding.values_size()), embedding.dropped_tokens()};
   const ipc::CallViews& calls = stream.calls.emplace(output.tool_calls());
   stream.logprobs.clear();
   const ipc::Views<hearth_logprob>& logprobs = ViewsOf(output.logprobs(), stream);

@@ -188,6 +188,13 @@ def test_embed(client):
     assert_similarities(client.embed("mini", SENTENCES))
 
 
+def test_embed_says_what_it_cut(client, fails):
+    texts = ["word " * 300, "word"]
+    assert client.embed("mini", texts).dropped_tokens == [300 - 254, 0]
+    with fails("context_overflow"):
+        client.embed("mini", texts, truncate=False)
+
+
 def test_transcribe_more_than_may_be_sent_ahead(client):
     wide = np.repeat(clips.read(CLIP).astype(np.float32) / 32768, 8)
     assert wide.nbytes > 1 << 20

@@ -312,6 +312,29 @@ def test_embeddings(client):
         embed([[1, 2]])
 
 
+def test_a_text_too_long_to_embed_is_refused_unless_cutting_is_asked_for(client, daemon):
+    def embed(texts, **options):
+        return client.embeddings.create(model="org/mini é", input=texts, extra_body=options)
+
+    # The model takes 256 tokens, of which two stand around the text.
+    texts = ["word " * 254, "word " * 300]
+    assert embed(texts[0]).usage.prompt_tokens == 256
+    with pytest.raises(openai.BadRequestError, match="text 2") as refusal:
+        embed(texts)
+    assert refusal.value.code == "context_length_exceeded"
+    for option in ({"truncate": True}, {"truncate_prompt_tokens": -1}):
+        cut = embed(texts, **option).to_dict()["data"]
+        assert [each.get("dropped_tokens") for each in cut] == [None, 46]
+    for empty in ("", ["word", ""]):
+        with pytest.raises(openai.BadRequestError, match="empty"):
+            embed(empty)
+
+    command, lines = ("embed", "org/mini é"), "\n".join(texts)
+    assert daemon.json(*command, stdin=lines)["dropped_tokens_by_text"] == [0, 46]
+    assert "46 tokens from text 2" in daemon.run(*command, stdin=lines)[1]
+    assert "text 2" in daemon.refusal(*command, "--no-truncate", stdin=lines)
+
+
 def transcribe(client, **options):
     return client.audio.transcriptions.create(
         **{"model": "whisper", "file": CLIP, "language": "en"} | options

@@ -28,6 +28,7 @@ struct Options {
   client::Request request;  // Without its model.
   std::string schema_path;
   bool whole = false;
+  bool truncates = true;
   bool stats = false;
   bool keeps_history = true;
   std::optional<std::string> system_prompt;

@@ -216,24 +216,28 @@ int Chat(client::Client& daemon, const Options& options) {
 
 int Embed(client::Client& daemon, const Options& options) {
   client::Answer all;
+  size_t count = 0;
   for (bool first = true; first || !options.whole; first = false) {
     const auto texts = ReadTexts(options.whole);
     if (!texts) return Complain(texts.error().message);
     if (texts->empty() && !first) break;
-    const auto answer = daemon.Embed({options.model, {texts->begin(), texts->end()}});
+    const auto answer = daemon.Embed(
+        {options.model, {texts->begin(), texts->end()}, HEARTH_PRIORITY_NORMAL, options.truncates});
     if (!answer) return Complain(answer.error().message);
     all.finish.prompt_tokens += answer->finish.prompt_tokens;
     all.finish.dropped_tokens += answer->finish.dropped_tokens;
+    for (const uint32_t cut : answer->dropped_tokens) {
+      ++count;
+      if (options.json) all.dropped_tokens.push_back(cut);
+      if (!options.json && cut > 0)
+        std::fprintf(stderr, "[cut %u tokens from text %zu, which is too long]\n", cut, count);
+    }
     for (const std::vector<float>& values : answer->embeddings) {
       options.json ? all.embeddings.push_back(values)
                    : Print(fmt::format("{}\n", fmt::join(values, " ")));
     }
   }
   if (options.json) Print(EmbeddingsJson(all));
-  if (!options.json && all.finish.dropped_tokens > 0) {
-    std::fprintf(stderr, "[cut %u tokens from texts that are too long]\n",
-                 all.finish.dropped_tokens);
-  }
   return kExitSuccess;
 }
 

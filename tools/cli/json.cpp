@@ -223,7 +223,8 @@ std::string EmbeddingsJson(const client::Answer& answer) {
   }
   return Line({{"embeddings", std::move(vectors)},
                {"prompt_tokens", answer.finish.prompt_tokens},
-               {"dropped_tokens", answer.finish.dropped_tokens}});
+               {"dropped_tokens", answer.finish.dropped_tokens},
+               {"dropped_tokens_by_text", answer.dropped_tokens}});
 }
 
 std::string AnswerJson(const client::Answer& answer) { return Line(Describe(answer)); }

@@ -213,9 +213,13 @@ void DeclareCommands(CLI::App& app, Options& options, Command& chosen) {
                options);
   with_model(declare(Tokenize, "tokenize", "Print the token ids of standard input",
                      "hearth tokenize smollm < notes.txt"));
-  with_model(declare(Embed, "embed", "Print a vector for each line of standard input",
-                     "hearth embed minilm --json < titles.txt"))
-      .add_flag("--whole", options.whole, "Take all of the input as one text");
+  CLI::App& embed =
+      with_model(declare(Embed, "embed", "Print a vector for each line of standard input",
+                         "hearth embed minilm --json < titles.txt"));
+  embed.add_flag("--whole", options.whole, "Take all of the input as one text");
+  embed.add_flag_callback(
+      "--no-truncate", [&] { options.truncates = false; },
+      "Fail on a text that is too long, rather than cut it");
   for (const auto& [name, summary] : kExternalCommands) app.add_subcommand(name, summary);
 }
 

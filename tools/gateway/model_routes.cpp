@@ -18,12 +18,24 @@ Json Describe(const hearth_model_info& model) {
 }
 
 std::vector<std::string> TextsOf(const Json& input) {
-  if (input.is_string()) return {input.get<std::string>()};
-  if (input.is_array() && !input.empty() &&
-      std::all_of(input.begin(), input.end(), std::mem_fn(&Json::is_string)))
-    return input;
-  throw ApiError::Invalid("input",
-                          "must be a string or an array of strings; token ids are another model's");
+  const Json list = input.is_string() ? Json::array({input}) : input;
+  if (!list.is_array() || list.empty() ||
+      !std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_string))) {
+    throw ApiError::Invalid(
+        "input", "must be a string or an array of strings; token ids are another model's");
+  }
+  std::vector<std::string> texts = list;
+  if (std::ranges::count(texts, "") > 0)
+    throw ApiError::Invalid("input", "may have no empty string");
+  return texts;
+}
+
+// OpenAI refuses a text that is too long. Other servers cut it on request, under these names.
+bool AsksToTruncate(const Json& body) {
+  const std::optional<int> tokens = Optional<int>(body, "truncate_prompt_tokens");
+  if (tokens && *tokens != -1)
+    throw ApiError::Invalid("truncate_prompt_tokens", "may only be -1, for the model's own limit");
+  return tokens || Optional<bool>(body, "truncate") == true;
 }
 
 // As for models that were trained so that a vector's start stands for all of it.
@@ -63,7 +75,8 @@ void ShowModel(const Route& route) {
 void Embeddings(const Route& route) {
   const Json body = JsonBody(route.request);
   const client::EmbeddingRequest request{Required<std::string>(body, "model"),
-                                         TextsOf(Member(body, "input"))};
+                                         TextsOf(Member(body, "input")), HEARTH_PRIORITY_NORMAL,
+                                         AsksToTruncate(body)};
   const std::string encoding = Optional<std::string>(body, "encoding_format").value_or("float");
   if (encoding != "float" && encoding != "base64")
     throw ApiError::Invalid("encoding_format", "must be float or base64");
@@ -76,6 +89,8 @@ void Embeddings(const Route& route) {
     data.push_back({{"object", "embedding"},
                     {"index", data.size()},
                     {"embedding", encoding == "float" ? Json(values) : Json(Base64(values))}});
+    if (const uint32_t cut = answer.dropped_tokens[data.size() - 1])
+      data.back()["dropped_tokens"] = cut;
   }
   const uint32_t tokens = answer.finish.prompt_tokens;
   Reply(route.response, {{"object", "list"},

@@ -11,6 +11,7 @@ from .client import Client
 from .values import (
     Answer,
     Conversation,
+    Embeddings,
     Finish,
     HearthError,
     Logprob,
@@ -28,6 +29,7 @@ __all__ = [
     "AsyncClient",
     "Client",
     "Conversation",
+    "Embeddings",
     "Finish",
     "HearthError",
     "Logprob",

@@ -11,6 +11,7 @@ from .client import Client
 from .values import (
     Answer,
     Conversation,
+    Embeddings,
     Input,
     Message,
     Model,
@@ -86,7 +87,7 @@ class AsyncClient:
         source, writer = await asyncio.open_unix_connection(sock=wire.connect(self._socket_path, 0))
         writer.write(data)
         sending = asyncio.create_task(sender.run(writer)) if sender else None
-        reader = wire.EventReader()
+        reader = wire.EventReader(request)
         try:
             while True:
                 while (event := reader.next()) is None:
@@ -121,9 +122,11 @@ class AsyncClient:
         return list((await self._ask(translate.tokenize(model, input, options)))[-1].output.tokens)
 
     async def embed(
-        self, model: str, texts: Sequence[str], priority: Priority = "normal"
-    ) -> list[list[float]]:
-        return translate.embeddings(await self._ask(translate.embed(model, texts, priority)))
+        self, model: str, texts: Sequence[str], priority: Priority = "normal", truncate: bool = True
+    ) -> Embeddings:
+        return translate.embeddings(
+            await self._ask(translate.embed(model, texts, priority, truncate))
+        )
 
     async def stream_segments(
         self, model: str, pcm: bytes | AsyncIterable[bytes], **options: Unpack[SpeechOptions]

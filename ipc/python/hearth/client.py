@@ -11,6 +11,7 @@ from . import translate, wire
 from .values import (
     Answer,
     Conversation,
+    Embeddings,
     HearthError,
     Input,
     Message,
@@ -106,8 +107,10 @@ class Client:
                 raise wire.lost() from None
 
     @staticmethod
-    def _receive(connection: socket.socket, sender: _AudioSender | None = None) -> Iterator[Any]:
-        reader = wire.EventReader()
+    def _receive(
+        connection: socket.socket, request: Any, sender: _AudioSender | None = None
+    ) -> Iterator[Any]:
+        reader = wire.EventReader(request)
         while True:
             while (event := reader.next()) is None:
                 try:
@@ -121,13 +124,14 @@ class Client:
 
     def _ask(self, request: Any, descriptors: Sequence[int] = ()) -> list[Any]:
         with self._open(request, descriptors) as connection:
-            return list(map(translate.whole, self._receive(connection)))
+            return list(map(translate.whole, self._receive(connection, request)))
 
     def stream(
         self, model: str, input: Input, **options: Unpack[Options]
     ) -> Generator[Answer, None, None]:
-        with self._open(translate.generate(model, input, options)) as connection:
-            yield from map(translate.piece, self._receive(connection))
+        request = translate.generate(model, input, options)
+        with self._open(request) as connection:
+            yield from map(translate.piece, self._receive(connection, request))
 
     def generate(self, model: str, input: Input, **options: Unpack[Options]) -> Answer:
         answer = Answer()
@@ -140,21 +144,21 @@ class Client:
         return list(self._ask(translate.tokenize(model, input, options))[-1].output.tokens)
 
     def embed(
-        self, model: str, texts: Sequence[str], priority: Priority = "normal"
-    ) -> list[list[float]]:
-        return translate.embeddings(self._ask(translate.embed(model, texts, priority)))
+        self, model: str, texts: Sequence[str], priority: Priority = "normal", truncate: bool = True
+    ) -> Embeddings:
+        return translate.embeddings(self._ask(translate.embed(model, texts, priority, truncate)))
 
     def stream_segments(
         self, model: str, pcm: bytes | Iterable[bytes], **options: Unpack[SpeechOptions]
     ) -> Generator[Segment, None, None]:
         """`pcm` is interleaved samples without a header, whole or as they are recorded."""
-        sender = _AudioSender(pcm)
+        sender, request = _AudioSender(pcm), translate.transcribe(model, options)
         try:
             with (
-                self._open(translate.transcribe(model, options)) as connection,
+                self._open(request) as connection,
                 sender.sending(connection),
             ):
-                for event in self._receive(connection, sender):
+                for event in self._receive(connection, request, sender):
                     sender.allow(event.progress.taken_bytes)
                     if translate.whole(event).HasField("output"):
                         yield translate.segment(event)

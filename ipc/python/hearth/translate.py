@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from . import wire
 from .values import (
     Answer,
+    Embeddings,
     Finish,
     HearthError,
     Input,
@@ -95,10 +96,11 @@ def tokenize(model: str, given: Input, options: Options) -> Any:
     return request(tokenize={"model": model, **_input(given, _checked(options, Options))})
 
 
-def embed(model: str, texts: Sequence[str], priority: Priority) -> Any:
+def embed(model: str, texts: Sequence[str], priority: Priority, truncate: bool) -> Any:
     if isinstance(texts, str):
         raise TypeError("texts is a list of strings")
-    return request(embed={"model": model, "texts": texts, "priority": _priority(priority)})
+    body = {"model": model, "texts": texts, "priority": _priority(priority), "truncate": truncate}
+    return request(embed=body)
 
 
 def transcribe(model: str, options: SpeechOptions) -> Any:
@@ -173,6 +175,8 @@ def segment(event: Any) -> Segment:
     return Segment(times.start_seconds, times.end_seconds, event.output.text, times.language)
 
 
-def embeddings(events: Iterable[Any]) -> list[list[float]]:
-    found = {e.embedding.index: list(e.embedding.values) for e in events if e.HasField("embedding")}
-    return [found[index] for index in sorted(found)]
+def embeddings(events: Iterable[Any]) -> Embeddings:
+    found = sorted((e.embedding for e in events if e.HasField("embedding")), key=lambda e: e.index)
+    vectors = Embeddings(list(each.values) for each in found)
+    vectors.dropped_tokens = [each.dropped_tokens for each in found]
+    return vectors

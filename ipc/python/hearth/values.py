@@ -125,6 +125,12 @@ class Answer:
         return message
 
 
+class Embeddings(list[list[float]]):
+    """A vector for each text. `dropped_tokens` has, for each, how many were cut from it."""
+
+    dropped_tokens: list[int]
+
+
 @dataclass(frozen=True)
 class Segment:
     start: float

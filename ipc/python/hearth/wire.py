@@ -80,10 +80,17 @@ def timed_out(seconds: float | None) -> HearthError:
     return HearthError("timeout", f"the daemon did not answer within {seconds} s")
 
 
+def _version_needed_for(request: Any) -> int:
+    """An older daemon would ignore a field of it, and so give a wrong answer."""
+    messages = [*request.generate.chat.messages, *request.tokenize.chat.messages]
+    return 2 if any(each.reasoning for each in messages) or not request.embed.truncate else 1
+
+
 class EventReader:
     """Cuts what arrives into the events of the request."""
 
-    def __init__(self) -> None:
+    def __init__(self, request: Any) -> None:
+        self._needed_version = _version_needed_for(request)
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> None:
@@ -103,6 +110,8 @@ class EventReader:
             del self._buffer[:end]
             if event.HasField("error"):
                 raise HearthError(name_of(event.error, "code"), event.error.message)
+            if event.id == HELLO_ID and event.hello.version < self._needed_version:
+                raise HearthError("protocol", "the daemon is too old; upgrade hearthd")
             if event.id == REQUEST_ID:
                 return event
         return None
