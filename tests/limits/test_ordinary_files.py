@@ -14,6 +14,7 @@ TEXT = "Où est\nle café ?\n"
 
 ENCODINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
     "mark": lambda text: "\ufeff" + text,
     "both": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
 }

@@ -133,7 +133,7 @@ client::Result<std::vector<std::string>> ReadTexts(bool whole) {
   if (whole) {
     const auto text = ReadText(stdin, "standard input");
     if (!text) return text.error();
-    texts.push_back(Plain(*text));
+    texts.push_back(PlainLines(*text));
     return texts;
   }
   for (size_t bytes = 0; texts.size() < kRequestTexts && bytes < kRequestBytes;) {
@@ -141,7 +141,7 @@ client::Result<std::vector<std::string>> ReadTexts(bool whole) {
     if (!line) return line.error();
     const std::optional<std::string>& text = *line;
     if (!text) break;
-    bytes += texts.emplace_back(Plain(*text)).size();
+    bytes += texts.emplace_back(PlainLines(*text)).size();
   }
   return texts;
 }
@@ -244,7 +244,7 @@ int Embed(client::Client& daemon, const Options& options) {
 int Tokenize(client::Client& daemon, const Options& options) {
   const auto text = ReadText(stdin, "standard input");
   if (!text) return Complain(text.error().message);
-  const auto tokens = daemon.Tokenize(options.model, Plain(*text));
+  const auto tokens = daemon.Tokenize(options.model, PlainLines(*text));
   if (!tokens) return Complain(tokens.error().message);
   Print(options.json ? TokensJson(*tokens) : fmt::format("{}\n", fmt::join(*tokens, ",")));
   return kExitSuccess;

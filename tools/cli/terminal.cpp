@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "tools/cli/commands.h"
 
@@ -19,8 +20,9 @@ client::Error CannotRead(std::string_view name) {
   return {HEARTH_ERROR_IO, fmt::format("cannot read {}: {}", name, std::strerror(errno))};
 }
 
-// Up to and including `last`, or to the end of the file.
-client::Result<std::string> ReadThrough(std::FILE* file, int last, std::string_view name) {
+// Up to and including the first of `last`, or to the end of the file.
+client::Result<std::string> ReadThrough(std::FILE* file, std::string_view last,
+                                        std::string_view name) {
   std::string text;
   for (int byte = 0; (byte = getc_unlocked(file)) != EOF;) {
     if (text.size() == kMaxInputBytes) {
@@ -29,7 +31,7 @@ client::Result<std::string> ReadThrough(std::FILE* file, int last, std::string_v
           fmt::format("{} is longer than the limit of {} bytes", name, kMaxInputBytes)};
     }
     text += static_cast<char>(byte);
-    if (byte == last) break;
+    if (last.find(text.back()) != std::string_view::npos) break;
   }
   if (std::ferror(file) != 0) return CannotRead(name);
   return text;
@@ -100,19 +102,23 @@ void DropByteOrderMark(std::string& text) {
   if (text.starts_with(kMark)) text.erase(0, kMark.size());
 }
 
-std::string Plain(std::string_view text) {
-  // "$(cat FILE)" drops the line ends at the end, but stops at a CR.
-  if (text.ends_with('\r')) text = text.substr(0, text.find_last_not_of("\r\n") + 1);
+std::string PlainLines(std::string_view text) {
   std::string plain;
   for (size_t at = 0; at < text.size(); ++at) {
-    if (!text.substr(at).starts_with("\r\n")) plain += text[at];
+    if (!text.substr(at).starts_with("\r\n")) plain += text[at] == '\r' ? '\n' : text[at];
   }
   DropByteOrderMark(plain);
   return plain;
 }
 
+std::string Plain(std::string_view text) {
+  // "$(cat FILE)" drops the line ends at the end, but stops at a CR.
+  if (text.ends_with('\r')) text = text.substr(0, text.find_last_not_of("\r\n") + 1);
+  return PlainLines(text);
+}
+
 client::Result<std::string> ReadText(std::FILE* file, std::string_view name) {
-  auto text = ReadThrough(file, EOF, name);
+  auto text = ReadThrough(file, "", name);
   if (text) DropByteOrderMark(*text);
   return text;
 }
@@ -126,11 +132,16 @@ client::Result<std::string> ReadText(const std::string& path) {
 }
 
 client::Result<std::optional<std::string>> ReadLine() {
-  auto line = ReadThrough(stdin, '\n', "a line of standard input");
+  // Looking for the LF of a CRLF at once would wait for a line that has not been sent.
+  static bool after_cr = false;
+  if (std::exchange(after_cr, false)) {
+    if (const int next = getc_unlocked(stdin); next != '\n') std::ungetc(next, stdin);
+  }
+  auto line = ReadThrough(stdin, "\r\n", "a line of standard input");
   if (!line) return line.error();
   if (line->empty()) return std::optional<std::string>();
-  if (line->ends_with('\n')) line->pop_back();
-  if (line->ends_with('\r')) line->pop_back();
+  after_cr = line->ends_with('\r');
+  if (after_cr || line->ends_with('\n')) line->pop_back();
   return std::optional(std::move(*line));
 }
 

@@ -32,14 +32,16 @@ std::string FormatTable(const Table& table);
 
 void DropByteOrderMark(std::string& text);
 
-// The same text, whether it was saved on Windows or not.
+// With LF for each CRLF or CR, and no byte-order mark.
+std::string PlainLines(std::string_view text);
+// Likewise for an argument, which a shell may have read from a file.
 std::string Plain(std::string_view text);
 
 // All of `file`, less a byte-order mark. `name` is for messages.
 client::Result<std::string> ReadText(std::FILE* file, std::string_view name);
 client::Result<std::string> ReadText(const std::string& path);
 
-// The next line of standard input without its LF or CRLF. Nothing at the end of the input.
+// The next line of standard input without its LF, CRLF or CR. Nothing at the end of the input.
 client::Result<std::optional<std::string>> ReadLine();
 
 }  // namespace hearth::cli
