@@ -4,9 +4,10 @@ import os
 import shutil
 import signal
 import subprocess
+import termios
 
 import pytest
-from harness import finish
+from harness import PATIENCE_SECONDS, Typist, finish, wait_until
 from releases import symbols
 
 
@@ -67,6 +68,17 @@ def test_a_history_with_nothing_to_answer_says_so(daemon, tmp_path):
     history = tmp_path / "history.json"
     history.write_text('[{"role": "system", "content": "Hello"}]')
     assert 'the role "user"' in daemon.refusal("chat", "tiny", "--messages", history)
+
+
+def test_sigterm_at_the_prompt_ends_only_the_chat_and_restores_the_terminal(daemon):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, process_group=0) as neighbour:
+        typist = Typist(daemon, process_group=neighbour.pid)
+        wait_until(lambda: not termios.tcgetattr(typist.terminal)[3] & termios.ECHO)
+        typist.process.terminate()
+        assert typist.process.wait(PATIENCE_SECONDS) == -signal.SIGTERM
+        assert termios.tcgetattr(typist.terminal)[3] & termios.ECHO
+        typist.leave()
+    assert neighbour.returncode == 0
 
 
 def test_libhearth_times_out_is_interrupted_and_reconnects(daemon, build_dir):

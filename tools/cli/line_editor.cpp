@@ -2,7 +2,11 @@
 
 #include <histedit.h>
 #include <sys/stat.h>
+#include <termios.h>
+#include <unistd.h>
 
+#include <array>
+#include <cerrno>
 #include <clocale>
 #include <csignal>
 #include <filesystem>
@@ -14,7 +18,51 @@ namespace {
 
 constexpr int kHistoryLines = 500;
 
-volatile std::sig_atomic_t interrupted = 0;
+volatile std::sig_atomic_t interrupted = 0, resumed = 0;
+termios usual_mode;
+
+// Gives the terminal back, and lets the signal stop or end this process.
+void PassOn(int number) {
+  const int interrupted_errno = errno;
+  termios editing_mode{};
+  tcgetattr(STDIN_FILENO, &editing_mode);
+  tcsetattr(STDIN_FILENO, TCSANOW, &usual_mode);
+  struct sigaction usual {
+  }, own{};
+  sigaction(number, &usual, &own);
+  raise(number);
+  sigaction(number, &own, nullptr);
+  tcsetattr(STDIN_FILENO, TCSANOW, &editing_mode);
+  resumed = 1;
+  errno = interrupted_errno;
+}
+
+// While a line is edited. libedit's own handlers would send each signal on to the process group.
+class SignalHandlers {
+ public:
+  SignalHandlers() {
+    tcgetattr(STDIN_FILENO, &usual_mode);
+    for (size_t index = 0; index < kSignals.size(); ++index) {
+      struct sigaction action {};
+      action.sa_handler = kSignals[index] == SIGINT ? [](int) { interrupted = 1; } : PassOn;
+      action.sa_flags = SA_NODEFER;
+      sigaction(kSignals[index], nullptr, &earlier_[index]);
+      if (kSignals[index] == SIGINT || earlier_[index].sa_handler != SIG_IGN)
+        sigaction(kSignals[index], &action, nullptr);
+    }
+  }
+  SignalHandlers(const SignalHandlers&) = delete;
+  SignalHandlers& operator=(const SignalHandlers&) = delete;
+  ~SignalHandlers() {
+    for (size_t index = 0; index < kSignals.size(); ++index)
+      sigaction(kSignals[index], &earlier_[index], nullptr);
+  }
+
+ private:
+  static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP};
+
+  std::array<struct sigaction, kSignals.size()> earlier_{};
+};
 
 const char* Prompt(EditLine*) { return "> "; }
 
@@ -48,7 +96,6 @@ LineEditor::LineEditor(bool saves_lines) : history_file_(saves_lines ? ChatHisto
   history_ = LoadHistory(ChatHistoryFile());
   el_set(editor_, EL_EDITOR, "emacs");
   el_set(editor_, EL_PROMPT, Prompt);
-  el_set(editor_, EL_SIGNAL, 1);
   el_set(editor_, EL_HIST, history, history_);
 }
 
@@ -58,12 +105,19 @@ LineEditor::~LineEditor() {
 }
 
 std::optional<std::string> LineEditor::Read() {
-  struct sigaction action {};
-  action.sa_handler = [](int) { interrupted = 1; };
-  sigaction(SIGINT, &action, nullptr);
-  interrupted = 0;
-  int count = 0;
-  const char* typed = el_gets(editor_, &count);
+  const SignalHandlers handlers;
+  const char* typed = nullptr;
+  for (;;) {
+    interrupted = 0;
+    resumed = 0;
+    el_resize(editor_);
+    int count = 0;
+    typed = el_gets(editor_, &count);
+    if (typed != nullptr || resumed == 0) break;
+    // After Ctrl-Z, the prompt comes again with what was typed so far.
+    const LineInfo& line = *el_line(editor_);
+    el_push(editor_, std::string(line.buffer, line.lastchar).c_str());
+  }
   if (typed == nullptr) {
     std::fputs("\n", stderr);
     return interrupted != 0 ? std::optional<std::string>("") : std::nullopt;
