@@ -131,9 +131,7 @@ class Lifecycle {
   std::unique_ptr<Server> server_;
 };
 
-}  // namespace
-
-Status RunDaemon(const ConfigReader& read_config) {
+Status Serve(const ConfigReader& read_config) {
   // A closed log pipe or a limit on file size is an error to report, not a reason to die.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -153,6 +151,15 @@ Status RunDaemon(const ConfigReader& read_config) {
   HEARTH_ASSIGN(Listener listener, Listener::Open(config.socket));
   Service service(config, operators, std::move(registry), std::move(conversations));
   return Lifecycle(*loop, service, config, read_config).Run(std::move(listener));
+}
+
+}  // namespace
+
+Status RunDaemon(const ConfigReader& read_config) {
+  Status served = Serve(read_config);
+  // The cause may quote the configuration, which not every client may read.
+  if (!served) Listener::RefuseWaiting("the daemon cannot start; its log says why");
+  return served;
 }
 
 }  // namespace hearth

@@ -13,7 +13,10 @@ inline Status CreatePrivateFolder(const Path& folder) {
   Path prefix;
   for (const Path& part : folder) {
     prefix /= part;
-    if (mkdir(prefix.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+    if (mkdir(prefix.c_str(), S_IRWXU) == 0) {
+      // Or a loss of power could take the folder, with all that was synced inside it.
+      HEARTH_TRY(SyncFolder(prefix / ".."));
+    } else if (errno != EEXIST) {
       return ErrnoFailure("create", prefix);
     }
   }

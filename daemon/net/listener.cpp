@@ -1,5 +1,6 @@
 #include "daemon/net/listener.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
@@ -7,7 +8,9 @@
 
 #include <cerrno>
 
+#include "daemon/call.h"
 #include "daemon/private_folder.h"
+#include "ipc/framing.h"
 #include "ipc/socket.h"
 
 namespace hearth {
@@ -47,6 +50,21 @@ Result<Listener> Listener::Open(const Path& path) {
   umask(mask);
   if (!socket) return ErrnoFailure("listen at", path);
   return Listener(std::move(socket), path);
+}
+
+void Listener::RefuseWaiting(const std::string& reason) {
+  constexpr int kSocket = SD_LISTEN_FDS_START;
+  std::string frame;
+  if (sd_listen_fds(/*unset_environment=*/1) < 1 ||
+      fcntl(kSocket, F_SETFL, fcntl(kSocket, F_GETFL) | O_NONBLOCK) != 0 ||
+      !ipc::AppendFrame(ErrorEvent(ipc::Error::UNAVAILABLE, reason), ipc::kMaxEventBytes, frame))
+    return;
+  // No more than can have been waiting, so that clients who try again cannot keep it here.
+  for (int count = 0; count < SOMAXCONN; ++count) {
+    const UniqueFd client(accept4(kSocket, nullptr, nullptr, SOCK_CLOEXEC));
+    if (!client) return;
+    ipc::SendSome(client.get(), frame);
+  }
 }
 
 Listener::~Listener() {

@@ -14,6 +14,10 @@ class Listener {
   // socket there that nobody listens on. Call it before any thread starts.
   static Result<Listener> Open(const Path& path);
 
+  // For a daemon that cannot start: gives `reason` to the clients that wait at systemd's socket,
+  // who would otherwise wait for ever. It does nothing without such a socket, or after Open.
+  static void RefuseWaiting(const std::string& reason);
+
   Listener(Listener&& other) noexcept
       : socket_(std::move(other.socket_)), bound_(std::exchange(other.bound_, {})) {}
   ~Listener();

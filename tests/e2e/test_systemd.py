@@ -1,6 +1,7 @@
 """What systemd hears from the daemon, and its units."""
 
 import re
+import select
 import signal
 import socket
 import sqlite3
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import wire
-from harness import PATIENCE_SECONDS
+from harness import PATIENCE_SECONDS, finish
 
 UNITS = Path(__file__).parents[2] / "systemd"
 
@@ -37,6 +38,21 @@ def test_socket_activation_and_notifications(unstarted, manager):
     daemon.stop()
     assert manager.recv(200).startswith(b"STOPPING=1")
     assert daemon.socket.is_socket()
+
+
+def test_a_daemon_that_cannot_start_tells_the_waiting_client(unstarted):
+    config = unstarted.folder / "hearthd.toml"
+    config.write_text('threads = "many"')
+    # This holds the socket open, as systemd does.
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(unstarted.socket))
+        listener.listen()
+        client = unstarted.spawn("list")
+        assert select.select([listener], [], [], PATIENCE_SECONDS)[0]
+        script = 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0'
+        command = ["sh", "-c", script, "sh", *unstarted.command("--config", config)]
+        assert subprocess.run(command, stdin=listener, env=unstarted.env).returncode == 1
+        assert "the daemon cannot start" in finish(client, status=1)[1]
 
 
 def test_the_watchdog_is_fed_only_while_the_threads_get_on(unstarted, manager):
@@ -68,15 +84,18 @@ def analyze(*arguments, **options):
 
 @pytest.mark.parametrize("kind", ["system", "user"])
 def test_the_units_are_valid(kind, build_dir, tmp_path):
-    program = str(build_dir.resolve() / "bin/hearthd")
-    units = [tmp_path / name for name in ("hearthd.service", "hearthd.socket")]
+    folder = UNITS / "user" if kind == "user" else UNITS
+    units = [tmp_path / source.name for source in folder.glob("*.s[eo]*")]
     for unit in units:
-        text = ((UNITS / "user" if kind == "user" else UNITS) / unit.name).read_text()
-        unit.write_text(text.replace("/usr/local/bin/hearthd", f'"{program}"'))
+        text = (folder / unit.name).read_text()
+        unit.write_text(re.sub(r"/usr/local(/bin/\S+)", rf'"{build_dir.resolve()}\1"', text))
+        # One hides the state folder behind a link, and the other drops clients during a stop.
+        assert not re.search("^(DynamicUser|FlushPending)", text, re.MULTILINE)
     result = analyze(f"--{kind}", "verify", *units, env={"XDG_RUNTIME_DIR": str(tmp_path)})
     assert (result.returncode, result.stdout + result.stderr) == (0, "")
 
 
-def test_the_sandbox_scores_two_or_better():
-    result = analyze("security", "--offline=true", "--threshold=20", UNITS / "hearthd.service")
+@pytest.mark.parametrize("unit", ["hearthd.service", "hearth-gateway.service"])
+def test_the_sandbox_scores_two_or_better(unit):
+    result = analyze("security", "--offline=true", "--threshold=20", UNITS / unit)
     assert result.returncode == 0, result.stdout + result.stderr
