@@ -19,7 +19,7 @@ hearth_library(hearth_net
   SOURCES call.cpp names.cpp net/connection.cpp net/event_loop.cpp net/identity.cpp
           net/listener.cpp net/pressure_watch.cpp net/server.cpp
   PUBLIC hearth_base hearth_ipc PkgConfig::uv
-  PRIVATE PkgConfig::systemd PkgConfig::utf8proc PkgConfig::xxhash)
+  PRIVATE PkgConfig::systemd PkgConfig::utf8proc PkgConfig::xxhash resolv)
 
 hearth_library(hearth_daemon
   SOURCES compute_requests.cpp conversation_requests.cpp daemon.cpp forget_gate.cpp graph_inputs.cpp

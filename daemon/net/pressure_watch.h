@@ -11,7 +11,8 @@ namespace hearth {
 
 class PressureWatch {
  public:
-  // It watches what systemd's MEMORY_PRESSURE_WATCH names, or else the whole machine.
+  // It watches what systemd's MEMORY_PRESSURE_WATCH names, with the threshold of its
+  // MEMORY_PRESSURE_WRITE, or else the whole machine.
   PressureWatch(EventLoop& loop, std::function<void()> on_pressure);
 
   // Before Linux 6.5 only root may be woken for it. Any other daemon looks when this is called.
@@ -24,7 +25,8 @@ class PressureWatch {
   std::function<void()> on_pressure_;
   Path path_;
   UniqueFd file_;
-  bool is_pipe_ = false;
+  bool is_stream_ = false;  // A pipe or a socket, rather than a file of the kernel's.
+  bool has_own_threshold_ = true;
   UvHandle<uv_poll_t> poll_;  // After the file, so that it stops first.
 };
 

@@ -1,5 +1,6 @@
 """What systemd hears from the daemon, and its units."""
 
+import base64
 import re
 import select
 import signal
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import wire
-from harness import PATIENCE_SECONDS, finish
+from harness import PATIENCE_SECONDS, finish, wait_until
 
 UNITS = Path(__file__).parents[2] / "systemd"
 
@@ -75,6 +76,24 @@ def test_the_watchdog_is_fed_only_while_the_threads_get_on(unstarted, manager):
                     hears_of_progress()
     manager.settimeout(PATIENCE_SECONDS)
     hears_of_progress()
+
+
+def test_memory_pressure_comes_through_a_socket_with_the_given_threshold(unstarted, tiny_package):
+    threshold = b"some 150000 2000000\0"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(unstarted.folder / "pressure"))
+        listener.listen()
+        unstarted.env["MEMORY_PRESSURE_WATCH"] = listener.getsockname()
+        unstarted.env["MEMORY_PRESSURE_WRITE"] = base64.b64encode(threshold).decode()
+        daemon = unstarted.start()
+        with listener.accept()[0] as connection:
+            assert connection.recv(100) == threshold
+            daemon.run("add", "tiny", tiny_package)
+            daemon.generate("tiny", "a", 1)
+            assert daemon.status()["kv_bytes"] > 0
+            connection.send(b"!")
+            wait_until(lambda: daemon.status()["kv_bytes"] == 0)
+    assert daemon.status()["loaded_models"] == ["tiny"]
 
 
 def analyze(*arguments, **options):
