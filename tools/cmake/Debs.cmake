@@ -14,6 +14,8 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${CMAKE_LIBRARY_OUTPUT_DIRECTORY
 
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME hearth)
 set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The daemon, the hearth command and libhearth.")
+# It gives the names of dynamic users, by which the daemon tells them apart.
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_RECOMMENDS "libnss-systemd")
 foreach(file conffiles postinst prerm triggers)
   list(APPEND CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_LIST_DIR}/debian/${file})
 endforeach()
