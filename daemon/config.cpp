@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <tuple>
 #include <utility>
 
 #include "engine/base/thread_pool.h"
@@ -255,16 +254,24 @@ Status ApplyDefaults(const Machine& machine, Config& config) {
   return {};
 }
 
-bool TakeReloadable(Config fresh, Config& config) {
-  const auto fixed = [](Config& of) {
-    return std::tie(of.socket, of.state_dir, of.threads, of.memory_budget, of.kernel_set,
-                    of.kv_type, of.step_rows, of.operator_libraries, of.max_kv_per_uid,
-                    of.snapshot_quota, of.snapshot_idle_seconds);
+std::vector<std::string_view> TakeReloadable(Config fresh, Config& config) {
+  std::vector<std::string_view> refused;
+  const auto keep = [&](std::string_view key, auto setting) {
+    if (std::exchange(fresh.*setting, config.*setting) != config.*setting) refused.push_back(key);
   };
-  const bool same = fixed(fresh) == fixed(config);
-  fixed(fresh) = fixed(config);
+  keep("socket", &Config::socket);
+  keep("state_dir", &Config::state_dir);
+  keep("threads", &Config::threads);
+  keep("memory_budget", &Config::memory_budget);
+  keep("kernel_set", &Config::kernel_set);
+  keep("kv_type", &Config::kv_type);
+  keep("step_rows", &Config::step_rows);
+  keep("operator_libraries", &Config::operator_libraries);
+  keep("max_kv_per_uid", &Config::max_kv_per_uid);
+  keep("snapshot_quota", &Config::snapshot_quota);
+  keep("snapshot_idle_seconds", &Config::snapshot_idle_seconds);
   config = std::move(fresh);
-  return same;
+  return refused;
 }
 
 }  // namespace hearth

@@ -62,7 +62,8 @@ Result<Config> LoadConfig(const Path& file);
 // Fills in what depends on the user and the machine.
 Status ApplyDefaults(const Machine& machine, Config& config);
 
-// Copies the settings that may change while the daemon runs. False if another one differs.
-bool TakeReloadable(Config fresh, Config& config);
+// Copies the settings that may change while the daemon runs. Gives the keys of the others
+// that differ.
+std::vector<std::string_view> TakeReloadable(Config fresh, Config& config);
 
 }  // namespace hearth

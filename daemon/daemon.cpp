@@ -105,8 +105,8 @@ class Lifecycle {
         std::chrono::duration_cast<std::chrono::microseconds>(Clock::now().time_since_epoch());
     sd_notify(0, fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now.count()).c_str());
     if (const Result<Config> fresh = ReadSettled(read_config_)) {
-      if (!TakeReloadable(*fresh, config_))
-        Log(LogLevel::kWarning, "some of the new settings need a restart");
+      if (const auto refused = TakeReloadable(*fresh, config_); !refused.empty())
+        Log(LogLevel::kWarning, "these settings need a restart: {}", fmt::join(refused, ", "));
       SetLogLevel(config_.log_level);
       ConfigureServer();
       service_.Reconfigure(config_);

@@ -132,7 +132,7 @@ def test_sighup_reloads_what_can_change_and_survives_a_bad_file(daemon):
 
     daemon.stop()
     daemon.start(config="threads = 1")
-    reload("threads = 2\nlog_level = 'debug'", "need a restart")
+    reload("threads = 2\nlog_level = 'debug'", "need a restart: threads")
     reload("\nthread = 2", "line 2")
     daemon.generate("tiny", [5], 1)
     assert "1 prompt tokens" in daemon.log()
