@@ -456,7 +456,8 @@ hearth_code hearth_embed(hearth_client* client, const hearth_request* request,
 
 // ---- Speech. Of a request, only the model, the priority, the deadline and the following count.
 
-// A code such as "en" or "pt-BR". By default it is detected.
+// A code such as "en" or "pt-BR", or "auto" to detect it. The default is the model's, or else
+// "auto".
 hearth_code hearth_request_set_language(hearth_request* request, const char* code);
 // Into English.
 hearth_code hearth_request_set_translate(hearth_request* request, bool enabled);

@@ -134,5 +134,5 @@ def test_prompts_from_files(daemon, saved):
 
 def test_a_file_to_embed_may_be_longer_than_a_request(daemon):
     lines = "".join(f"{at % 2}".ljust(20_000) + "\n" for at in range(300))
-    pair = daemon.json("embed", "e", stdin="0\n1\n")["embeddings"]
+    pair = daemon.json("embed", "e", stdin=lines[: 2 * 20_001])["embeddings"]
     assert daemon.json("embed", "e", stdin=lines)["embeddings"] == pair * 150
