@@ -39,6 +39,12 @@ class Attention {
       }
       Narrow(LoadSome<Float>(value + at, left) * value_inverse, values + at);
     }
+    if constexpr (std::is_same_v<Element, Half>) {
+      // A key that is not a number fails the queries that see this position, and no others.
+      const float largest =
+          Max(LargestMagnitude(key, layout.head_size), LargestMagnitude(value, layout.head_size));
+      if (largest > kLargestHalf) keys[0] = kHalfNan;
+    }
   }
 
   static void Attend(const AttentionTile& tile) {
@@ -53,18 +59,23 @@ class Attention {
   static constexpr int kLanes = Simd::kLanes;
   static constexpr bool kScaled = std::is_same_v<Element, int8_t>;
   static constexpr float kHidden = -std::numeric_limits<float>::infinity();
+  static constexpr Half kHalfNan = 0x7E00;
 
   // The sums leave a quarter of the registers for operands.
   template <int kQueries>
   static constexpr int kVectors = kQueries * 4 <= Simd::kRegisters * 3 / 4 ? 4 : 2;
 
-  // Returns the inverse of the scale.
-  static float ChooseScale(const float* values, int count, float& scale) {
+  static float LargestMagnitude(const float* values, int count) {
     Int largest{};
     for (int at = 0; at < count; at += kLanes) {
       largest = Max(largest, MagnitudeBits<Simd>(LoadSome<Float>(values + at, count - at)));
     }
-    const auto magnitude = As<float>(MaxLanes(largest));
+    return As<float>(MaxLanes(largest));
+  }
+
+  // Returns the inverse of the scale.
+  static float ChooseScale(const float* values, int count, float& scale) {
+    const float magnitude = LargestMagnitude(values, count);
     scale = magnitude * (1.0f / 127);
     return magnitude > 1e-35f ? 127 / magnitude : 0;
   }

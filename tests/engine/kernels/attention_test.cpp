@@ -129,14 +129,31 @@ TEST_P(AttentionTest, GivesAQueryTheSameBitsInAnyTile) {
   }
 }
 
-TEST_P(AttentionTest, SaturatesValuesTooLargeForFloat16) {
-  Fill(KvType::kF16, 1, 2);
-  const float key = 0, huge = -1e9f;
-  GetParam().store_kv(layout_, &key, &huge, 1, slabs_.data());
-  const Visible visible[] = {{0, 1}, {1, 2}};
-  const std::vector<float> results = Attend(std::vector<float>(2), visible, 0);
-  EXPECT_NEAR(results[0], values_[0], 0x1p-12);
-  EXPECT_EQ(results[2], -kLargestHalf);
+TEST_P(AttentionTest, FailsOnlyTheQueriesThatSeeWhatFloat16CannotHold) {
+  constexpr int kSize = 20;
+  for (const bool in_key : {false, true}) {
+    for (const float softcap : {0.0f, 5.0f}) {
+      Fill(KvType::kF16, kSize, 3);
+      std::vector<float> usual(kSize), huge(kSize);
+      huge.back() = -70000;
+      GetParam().store_kv(layout_, in_key ? huge.data() : usual.data(),
+                          in_key ? usual.data() : huge.data(), 1, slabs_.data());
+      const Visible visible[] = {{0, 1}, {0, 2}, {2, 3}};
+      const auto results = Attend(std::vector<float>(size_t{3} * kSize), visible, softcap);
+      EXPECT_NEAR(results[0], values_[0], 0x1p-12);
+      EXPECT_TRUE(std::isnan(results[kSize + 1]));
+      EXPECT_NEAR(results[2 * (kSize + 1)], values_[2 * kSize], 0x1p-12);
+    }
+  }
+}
+
+TEST_P(AttentionTest, EightBitsHoldValuesOfAnySize) {
+  for (const float value : {-1e9f, 1e-9f}) {
+    Fill(KvType::kQ8, 1, 1);
+    GetParam().store_kv(layout_, &value, &value, 0, slabs_.data());
+    const Visible visible[] = {{0, 1}};
+    EXPECT_NEAR(Attend(std::vector<float>(1), visible, 0)[0] / value, 1, 1e-6);
+  }
 }
 
 HEARTH_FOR_EACH_KERNEL_SET(AttentionTest);
