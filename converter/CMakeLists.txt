@@ -20,13 +20,13 @@ hearth_library(hearth_converter
           passes/keep_sampled_rows.cpp passes/lower_mixtures.cpp passes/pack_weights.cpp
           passes/quantized_weights.cpp passes/share_weights.cpp passes/split_products.cpp
           passes/fuse_attention.cpp passes/weight_matrices.cpp
-          quantize/formats.cpp quantize/pack.cpp quantize/scale_search.cpp
+          quantize/formats.cpp quantize/pack.cpp quantize/scale_range.cpp quantize/scale_search.cpp
           speech/speech_files.cpp speech/speech_graphs.cpp
   PUBLIC hearth_runtime
   PRIVATE hearth_convert_text hearth_onnx_newer_schema hearth_onnx_schema hearth_check
           nlohmann_json::nlohmann_json)
-# Without trapping maths the compiler may vectorize the search's clamps. No result changes.
-set_source_files_properties(quantize/scale_search.cpp PROPERTIES
-  COMPILE_OPTIONS "-O3;-fno-trapping-math")
+# Without trapping maths the compiler may vectorize the loops over weights. No result changes.
+set_source_files_properties(graph/constant.cpp quantize/scale_range.cpp quantize/scale_search.cpp
+  PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
 
 hearth_program(hearth-convert SOURCES main.cpp PRIVATE hearth_converter CLI11::CLI11)

@@ -1,9 +1,13 @@
 #include "converter/package_plan.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "converter/describe.h"
 #include "converter/quantize/pack.h"
+#include "converter/quantize/scale_range.h"
+#include "engine/ops/matrix_attributes.h"
+#include "engine/ops/operators.h"
 #include "engine/package/content_hasher.h"
 #include "engine/package/package_writer.h"
 
@@ -36,6 +40,34 @@ Result<ContentHash> HashOf(const Value& value, const TensorInfo& tensor) {
   return hasher.Digest();
 }
 
+// A fused product takes several matrices only if they have one format.
+void SplitMixedProducts(GraphInfo& graph, std::span<const TensorInfo> tensors) {
+  const auto differ = [&](int a, int b) {
+    return tensors[graph.values[a].tensor].quantized != tensors[graph.values[b].tensor].quantized;
+  };
+  for (NodeInfo& node : std::exchange(graph.nodes, {})) {
+    if (node.op != op::kLinear || std::adjacent_find(node.inputs.begin() + 1, node.inputs.end(),
+                                                     differ) == node.inputs.end()) {
+      graph.nodes.push_back(std::move(node));
+      continue;
+    }
+    for (size_t part = 0; part < node.outputs.size(); ++part) {
+      NodeInfo& alone = graph.nodes.emplace_back(node);
+      alone.inputs = {node.inputs[0], node.inputs[part + 1]};
+      alone.outputs = {node.outputs[part]};
+    }
+  }
+}
+
+// A package that needs neither attribute then loads in a Hearth that knows neither.
+void SetUnlessZeros(NodeInfo& node, std::string_view attribute, std::vector<int64_t> list) {
+  if (std::ranges::count(list, 0) == std::ssize(list)) {
+    node.attributes.erase(std::string(attribute));
+  } else {
+    node.attributes[std::string(attribute)] = std::move(list);
+  }
+}
+
 }  // namespace
 
 Result<int> PackagePlan::Add(const Graph& graph, GraphKind kind, std::string name) {
@@ -52,25 +84,63 @@ Result<int> PackagePlan::Add(const Graph& graph, GraphKind kind, std::string nam
       const auto [entry, added] =
           tensors_.try_emplace({tensor.panels, tensor.type, tensor.shape, hash}, constant.tensor);
       constant.tensor = entry->second;
-      if (!added) continue;
+      if (!added) {
+        std::optional<QuantizedFormat>& format = description_.tensors[entry->second].quantized;
+        if (format && value.matrix->float_activations()) format->float_activations = true;
+        continue;
+      }
     }
     description_.tensors.push_back(tensor);
     sources_.push_back({value, kind == GraphKind::kRows});
   }
+  DescribeMatrices();
   return static_cast<int>(description_.graphs.size()) - 1;
 }
 
+void PackagePlan::SetFormat(int tensor, const std::optional<QuantizedFormat>& format) {
+  description_.tensors[tensor].quantized = format;
+  sources_[tensor].scale_exponent.reset();
+}
+
+void PackagePlan::DescribeMatrices() {
+  for (GraphInfo& graph : description_.graphs) {
+    SplitMixedProducts(graph, description_.tensors);
+    for (NodeInfo& node : graph.nodes) {
+      if (!node.op.starts_with("hearth.")) continue;
+      std::vector<int64_t> floats(node.inputs.size()), exponents(node.inputs.size());
+      for (size_t input = 0; input < node.inputs.size(); ++input) {
+        const int tensor =
+            node.inputs[input] != kNone ? graph.values[node.inputs[input]].tensor : kNone;
+        if (tensor == kNone || !description_.tensors[tensor].quantized) continue;
+        floats[input] = description_.tensors[tensor].quantized->float_activations ? 1 : 0;
+        exponents[input] = sources_[tensor].scale_exponent.value_or(0);
+      }
+      SetUnlessZeros(node, kFloatActivations, std::move(floats));
+      SetUnlessZeros(node, kScaleExponents, std::move(exponents));
+    }
+  }
+}
+
 Result<AtomicFile> PackagePlan::Write(const Path& path, const OpContext& context,
-                                      const std::function<void(uint64_t)>& progress) const {
+                                      const std::function<void(uint64_t)>& progress) {
+  for (size_t index = 0; index < sources_.size(); ++index) {
+    Source& source = sources_[index];
+    const std::optional<QuantizedFormat>& format = description_.tensors[index].quantized;
+    if (!format || source.scale_exponent) continue;
+    source.scale_exponent = ChooseScaleExponent(*source.value.matrix, *format, *context.threads);
+  }
+  DescribeMatrices();
   uint64_t done = 0;
   return WritePackage(path, description_, [&](int index, std::span<std::byte> out) -> Status {
     progress(done);
     done += out.size();
-    const auto& [value, fused] = sources_[index];
+    const auto& [value, fused, exponent] = sources_[index];
+    const std::optional<QuantizedFormat>& format = description_.tensors[index].quantized;
     if (value.matrix) {
-      const Status packed = PackMatrix(*value.matrix, value.format, *context.threads, out);
+      const Status packed =
+          PackMatrix(*value.matrix, format, *context.threads, out, exponent.value_or(0));
       // An infinity may be meant in any graph but a decoder's, and floats hold it.
-      return fused || value.format ? packed : Status();
+      return fused || format ? packed : Status();
     }
     HEARTH_ASSIGN(const Tensor elements,
                   ElementsOf(*value.constant, description_.tensors[index].type));

@@ -21,15 +21,24 @@ class PackagePlan {
 
   PackageDescription& description() { return description_; }
 
+  // The source of a tensor in panels, or null.
+  const Matrix* MatrixOf(int tensor) const { return sources_[tensor].value.matrix.get(); }
+  // For a tensor in panels. Without a format it is float32.
+  void SetFormat(int tensor, const std::optional<QuantizedFormat>& format);
+
   // `progress` hears how many bytes of weights are done. `path` changes only on a commit.
   Result<AtomicFile> Write(const Path& path, const OpContext& context,
-                           const std::function<void(uint64_t)>& progress) const;
+                           const std::function<void(uint64_t)>& progress);
 
  private:
   struct Source {
     Value value;
     bool fused;
+    std::optional<int> scale_exponent;  // Unset until the weights have been read.
   };
+
+  // Brings the nodes in line with their matrices' formats and exponents.
+  void DescribeMatrices();
 
   bool shares_;
   PackageDescription description_;

@@ -43,6 +43,10 @@ class Matrix {
   int rows() const { return rows_; }
   int columns() const { return columns_; }
 
+  // Whether the source says that its product may not round the activations to 8 bits.
+  bool float_activations() const { return float_activations_; }
+  void set_float_activations(bool wanted) { float_activations_ = wanted; }
+
   // Copies nothing.
   Matrix SomeRows(int first, int count, int step = 1) const;
 
@@ -58,6 +62,12 @@ class Matrix {
   int Code(int row, int column) const;
   float Zero(int row, int group) const;
   float Scale(int row, int group) const;
+
+  // Of two views of one tensor: whether this one's rows lie among the other's.
+  bool IsPartOf(const Matrix& other) const {
+    const int offset = first_row_ - other.first_row_;
+    return offset >= 0 && offset % other.row_step_ == 0 && offset / other.row_step_ < other.rows_;
+  }
 
   // Compares the weights, so that a tied head is found however the exporter stored it.
   bool SameWeights(const Matrix& other) const;
@@ -85,6 +95,7 @@ class Matrix {
   std::optional<BlockQuantization> blocks_;
   Steps code_steps_, scale_steps_, zero_steps_;
   int absent_zero_ = 0;
+  bool float_activations_ = false;
 };
 
 }  // namespace hearth

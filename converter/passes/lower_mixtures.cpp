@@ -5,6 +5,7 @@
 
 #include "converter/passes/experts.h"
 #include "converter/passes/passes.h"
+#include "converter/passes/weight_matrices.h"
 #include "engine/ops/operators.h"
 
 namespace hearth {
@@ -14,7 +15,7 @@ constexpr std::string_view kAttributes =
     "accuracy_level activation_alpha activation_beta activation_type=gelu|relu|silu|swiglu "
     "block_size expert_weight_bits=2|4|8 fc1_expert_weight_bits=2|4|8 fc2_expert_weight_bits=2|4|8 "
     "fc3_expert_weight_bits=2|4|8 k normalize_routing_weights quant_type=int swiglu_fusion=0|1|2 "
-    "swiglu_limit use_sparse_mixer=0 weights_prepacked";
+    "swiglu_limit swiglu_limit_after_activation=0 use_sparse_mixer=0 weights_prepacked";
 
 // Only to check a node against.
 constexpr OpSpec kSpecs[] = {
@@ -58,6 +59,7 @@ class Lowering {
     const int64_t prepacked = node_.Int("weights_prepacked", -1);
     HEARTH_REQUIRE(!quantized_ || prepacked == 0 || (prepacked < 0 && !for_cuda),
                    "its weights are packed for CUDA; export for the CPU");
+    HEARTH_TRY(CheckActivation());
     std::vector<Layer> layers;
     for (size_t index = 0; index < 3 && node_.Input(WeightsInput(index)) != kNone; ++index) {
       HEARTH_ASSIGN(Layer layer, ReadLayer(index));
@@ -85,6 +87,18 @@ class Lowering {
  private:
   size_t WeightsInput(size_t layer) const { return 2 + layer * (quantized_ ? 3 : 2); }
   std::string_view activation() const { return node_.Text("activation_type", "relu"); }
+
+  Status CheckActivation() const {
+    HEARTH_REQUIRE(node_.Int("swiglu_fusion", 0) == 0 ||
+                       (activation() == "swiglu" && node_.Input(WeightsInput(2)) == kNone),
+                   "its swiglu_fusion needs swiglu, and no third layer");
+    if (activation() != "swiglu") return {};
+    const float alpha = node_.Float("activation_alpha", 1);
+    HEARTH_REQUIRE(std::isnormal(alpha) && std::isfinite(node_.Float("activation_beta", 0)),
+                   "its activation_alpha is zero, or it or activation_beta is not finite");
+    HEARTH_REQUIRE(node_.Float("swiglu_limit", 1) > 0, "its swiglu_limit is not positive");
+    return {};
+  }
 
   Result<std::optional<Constant>> ConstantAt(size_t input) const {
     if (node_.Input(input) == kNone) return std::nullopt;
@@ -119,6 +133,7 @@ class Lowering {
     stacked.shape = {shape[0] * shape[1], shape[2]};
     HEARTH_ASSIGN(Matrix weights,
                   quantized_ ? ReadQuantized(index, stacked) : Matrix::FromFloats(stacked));
+    weights.set_float_activations(NeedsFloatActivations(node_));
     HEARTH_ASSIGN(auto biases, ConstantAt(WeightsInput(index + 1) - 1));
     HEARTH_REQUIRE(!biases || (biases->size() == weights.rows() && IsFloat(biases->type)),
                    "the biases of {} do not fit it", weights.name());

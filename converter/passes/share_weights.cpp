@@ -26,6 +26,9 @@ Status ShareMatrices(Graph& graph) {
       if (same == alike.end()) {
         alike.push_back(id);
       } else {
+        // The stricter of the two holds for both.
+        if (matrix.float_activations() && !graph.values[*same].matrix->float_activations())
+          graph.values[*same].matrix = graph.values[id].matrix;
         id = *same;
       }
     }

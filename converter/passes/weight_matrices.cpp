@@ -48,6 +48,7 @@ Result<Matrix> OfMatMulNBits(const Rewriter& rewriter) {
   HEARTH_ASSIGN(Matrix matrix, Matrix::FromBlocks(std::move(codes), node.Int("N", 0),
                                                   node.Int("K", 0), quantization));
   HEARTH_TRY(CheckGroupsInOrder(rewriter, quantization.group));
+  matrix.set_float_activations(NeedsFloatActivations(node));
   return matrix;
 }
 

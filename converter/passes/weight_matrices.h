@@ -14,6 +14,9 @@ using MatrixRewrite = std::function<Status(Rewriter&, Matrix)>;
 // Where MatMulNBits has its bias.
 inline constexpr size_t kProductBias = 5;
 
+// Whether a node's explicit accuracy_level forbids 8-bit activations. Only level 4 allows them.
+inline bool NeedsFloatActivations(const Node& node) { return node.Int("accuracy_level", 4) != 4; }
+
 // `x` is what their first input must match.
 std::vector<Rule> RulesForProducts(const Pattern& x, const MatrixRewrite& rewrite);
 Rule RuleForGemm(const MatrixRewrite& rewrite);

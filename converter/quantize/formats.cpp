@@ -75,6 +75,10 @@ bool KeepsIntegers(const Matrix& matrix, int bits) {
   return matrix.integers() != nullptr && matrix.integers()->bits <= bits;
 }
 
+QuantizedFormat EightBitFormat(const Matrix& matrix) {
+  return KeepsIntegers(matrix, 8) ? KeptFormat(matrix) : QuantizedFormat{.bits = 8};
+}
+
 void ChooseFormats(Graph& graph, Quantization quantization) {
   if (quantization == Quantization::kF32) return;
   const std::set<ValueId> shared_values = SharedValueMatrices(graph);
@@ -90,6 +94,7 @@ void ChooseFormats(Graph& graph, Quantization quantization) {
       value.format = KeepsIntegers(*value.matrix, bits)
                          ? KeptFormat(*value.matrix)
                          : QuantizedFormat{.bits = bits, .residuals = sensitive};
+      value.format->float_activations = value.matrix->float_activations();
     }
   }
 }
@@ -113,6 +118,7 @@ void ChooseGenericFormats(Graph& graph, Quantization quantization) {
                WorthQuantizing(matrix)) {
       value.format = QuantizedFormat{.bits = bits};
     }
+    if (value.format) value.format->float_activations = matrix.float_activations();
   }
 }
 

@@ -9,6 +9,9 @@ enum class Quantization { kAuto, kF32, kQ8, kQ4 };
 // Whether a format of `bits` holds the matrix as it is, rather than quantizing it afresh.
 bool KeepsIntegers(const Matrix& matrix, int bits);
 
+// It keeps the integers of a matrix that has them.
+QuantizedFormat EightBitFormat(const Matrix& matrix);
+
 // A narrower one is a table of coefficients more likely than a layer, and saves nothing.
 inline bool WorthQuantizing(const Matrix& matrix) {
   return matrix.rows() >= kPanelRows && matrix.columns() >= kBlockColumns;

@@ -48,7 +48,8 @@ class PanelWriter {
   std::byte* data_;
 };
 
-bool CopyIntegers(const Matrix& matrix, int first, int count, const PanelWriter& writer) {
+bool CopyIntegers(const Matrix& matrix, float gain, int first, int count,
+                  const PanelWriter& writer) {
   const BlockQuantization& source = *matrix.integers();
   const PanelLayout layout = writer.layout();
   const int shift = layout.format.default_zero() - (1 << (source.bits - 1));
@@ -56,7 +57,7 @@ bool CopyIntegers(const Matrix& matrix, int first, int count, const PanelWriter&
   for (int row = first; row < first + count; ++row) {
     for (int group = 0; group < layout.groups(); ++group) {
       const int from = group * layout.format.group / source.group;
-      finite &= writer.SetGroup(row, group, matrix.Scale(row, from),
+      finite &= writer.SetGroup(row, group, matrix.Scale(row, from) * gain,
                                 static_cast<int>(matrix.Zero(row, from)) + shift);
     }
     for (int column = 0; column < layout.columns; ++column) {
@@ -67,7 +68,8 @@ bool CopyIntegers(const Matrix& matrix, int first, int count, const PanelWriter&
 }
 
 // `weights` holds the `count` rows from `first`, which starts a panel.
-bool QuantizePanel(const float* weights, int first, int count, const PanelWriter& writer) {
+bool QuantizePanel(const float* weights, float gain, int first, int count,
+                   const PanelWriter& writer) {
   const PanelLayout layout = writer.layout();
   const int zero = layout.format.default_zero();
   bool finite = true;
@@ -77,7 +79,8 @@ bool QuantizePanel(const float* weights, int first, int count, const PanelWriter
     WeightBlock block{};
     for (int row = 0; row < count; ++row) {
       for (int column = 0; column < width; ++column) {
-        block[column][row] = weights[static_cast<size_t>(row) * layout.columns + start + column];
+        block[column][row] =
+            weights[static_cast<size_t>(row) * layout.columns + start + column] * gain;
       }
     }
     const PanelFloats scales = QuantizeBlock(layout.format, block);
@@ -98,8 +101,9 @@ bool AllFinite(std::span<const float> weights) {
   return std::all_of(weights.begin(), weights.end(), [](float x) { return std::isfinite(x); });
 }
 
-bool PackRows(const Matrix& matrix, const std::optional<QuantizedFormat>& format, int first,
-              int count, std::vector<float>& rows, std::byte* out) {
+// Quantized weights are stored times `gain`.
+bool PackRows(const Matrix& matrix, const std::optional<QuantizedFormat>& format, float gain,
+              int first, int count, std::vector<float>& rows, std::byte* out) {
   const size_t columns = matrix.columns();
   if (!format) {
     rows.resize(count * columns);
@@ -115,13 +119,13 @@ bool PackRows(const Matrix& matrix, const std::optional<QuantizedFormat>& format
   }
   const PanelWriter writer({*format, matrix.rows(), matrix.columns()}, out);
   if (KeepsIntegers(matrix, format->bits)) {
-    return CopyIntegers(matrix, first, count, writer);
+    return CopyIntegers(matrix, gain, first, count, writer);
   }
   rows.resize(count * columns);
   matrix.ReadRows(first, count, rows.data());
   bool finite = AllFinite(rows);
   for (int row = 0; row < count && finite; row += kPanelRows) {
-    finite = QuantizePanel(rows.data() + row * columns, first + row,
+    finite = QuantizePanel(rows.data() + row * columns, gain, first + row,
                            std::min(kPanelRows, count - row), writer);
   }
   return finite;
@@ -130,13 +134,14 @@ bool PackRows(const Matrix& matrix, const std::optional<QuantizedFormat>& format
 }  // namespace
 
 Status PackMatrix(const Matrix& matrix, const std::optional<QuantizedFormat>& format,
-                  ThreadPool& threads, std::span<std::byte> out) {
+                  ThreadPool& threads, std::span<std::byte> out, int scale_exponent) {
+  const float gain = std::ldexp(1.0f, -scale_exponent);
   std::vector<std::vector<float>> rows(threads.threads());
   std::atomic<bool> finite = true;
   threads.For(CeilDiv(matrix.rows(), kTaskRows), [&](int task, int thread) {
     const int first = task * kTaskRows;
     const int count = std::min(kTaskRows, matrix.rows() - first);
-    if (!PackRows(matrix, format, first, count, rows[thread], out.data())) finite = false;
+    if (!PackRows(matrix, format, gain, first, count, rows[thread], out.data())) finite = false;
   });
   if (finite) return {};
   return Fail(ErrorCode::kBadFile, "weight {} has values that are not finite{}", matrix.name(),

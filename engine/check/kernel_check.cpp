@@ -113,7 +113,13 @@ Status CheckKernels(const KernelSet& kernels) {
                 error);
   };
   for (const QuantizedFormat& format : std::initializer_list<QuantizedFormat>{
-           {4}, {8}, {4, kMinGroup}, {8, kMinGroup, true}, {4, 128, true}}) {
+           {4},
+           {8},
+           {4, kMinGroup},
+           {8, kMinGroup, true},
+           {4, 128, true},
+           {.bits = 4, .float_activations = true},
+           {.bits = 8, .zero_points = true, .float_activations = true}}) {
     for (const int rows : {1, 3, 19}) {
       HEARTH_TRY(check(fmt::format("{}-bit product", format.bits),
                        [&](const KernelSet& set) { return MultiplyQuantized(set, format, rows); }));

@@ -18,8 +18,9 @@
 
 namespace hearth {
 
-// Products of activations and a quantized matrix. Activations are first rounded to 8 bits, into a
-// buffer of `rows * layout.blocks() * block_bytes` whose format is the kernel set's own.
+// Products of activations and a quantized matrix. Activations are first rounded to 8 bits, or for
+// `float_activations` copied, into a buffer of `rows * layout.blocks() * block_bytes` whose format
+// is the kernel set's own.
 struct ProductKernels {
   size_t block_bytes;
   // Rounds row `row` of `rows`.

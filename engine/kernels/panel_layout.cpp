@@ -24,7 +24,7 @@ void QuantizedMatrix::ReadRow(int row, float* out) const {
   const int mask = (1 << format.bits) - 1;
   for (int group = 0; group < layout.groups(); ++group) {
     const size_t index = layout.ScaleIndex(row, group);
-    const float scale = HalfToFloat(scales()[index]);
+    const float scale = HalfToFloat(scales()[index]) * factor;
     const int zero = format.zero_points ? zeros()[index] : format.default_zero();
     const int end = std::min(layout.columns, (group + 1) * format.group);
     for (int column = group * format.group; column < end; ++column) {
@@ -54,7 +54,7 @@ float QuantizedMatrix::ResidualProduct(int row, const float* input) const {
     }
     total += (sums[0] + sums[1] + (sums[2] + sums[3])) * HalfToFloat(*scale);
   }
-  return total;
+  return total * factor;
 }
 
 }  // namespace hearth

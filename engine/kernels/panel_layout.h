@@ -37,6 +37,8 @@ struct QuantizedFormat {
   int group = kBlockColumns;
   bool zero_points = false;
   bool residuals = false;
+  // Products take their activations as they are, not rounded to 8 bits. The layout is the same.
+  bool float_activations = false;
 
   constexpr bool valid() const {
     return (bits == 4 || bits == 8) && group >= kMinGroup && group <= kMaxGroup &&
@@ -96,6 +98,7 @@ struct PanelLayout {
 struct QuantizedMatrix {
   PanelLayout layout;
   const std::byte* data = nullptr;
+  float factor = 1;  // Of every weight: a power of two that keeps the scales in float16's range.
 
   const uint8_t* codes() const { return reinterpret_cast<const uint8_t*>(data); }
   const Half* scales() const {

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "engine/ops/expert_bank.h"
+#include "engine/ops/matrix_attributes.h"
 #include "engine/ops/operators.h"
 
 namespace hearth {
@@ -43,7 +44,7 @@ Result<ExpertBank> ReadBank(NodeReader& node) {
   }
   std::vector<Weights> matrices;
   for (int input = expert_input::kMatrices; input < node.inputs(); ++input) {
-    HEARTH_ASSIGN(matrices.emplace_back(), node.Matrix(input));
+    HEARTH_ASSIGN(matrices.emplace_back(), ReadMatrix(node, input));
   }
   return ExpertBank::Create(function, std::move(matrices), biases);
 }

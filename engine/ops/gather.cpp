@@ -1,11 +1,12 @@
 // Operators that only pick rows or columns.
+#include "engine/ops/matrix_attributes.h"
 #include "engine/ops/operators.h"
 
 namespace hearth {
 
 BuiltOperator BuildEmbed(NodeReader& node) {
   HEARTH_TRY(node.Tokens(0));
-  HEARTH_ASSIGN(const Weights table, node.Matrix(1));
+  HEARTH_ASSIGN(const Weights table, ReadMatrix(node, 1));
   HEARTH_ASSIGN(const Rows out, node.Output(0, {RowSet::kAll}, table.columns));
   int& embedded = node.context().embedded_tokens;
   embedded = embedded == 0 ? table.rows : std::min(embedded, table.rows);

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "engine/ops/float_product.h"
+#include "engine/ops/matrix_attributes.h"
 #include "engine/ops/operators.h"
 #include "engine/ops/product_tasks.h"
 #include "engine/ops/refine_largest.h"
@@ -91,10 +92,10 @@ std::optional<QuantizedFormat> FormatOf(const Weights& weights) {
 
 BuiltOperator BuildLinear(NodeReader& node) {
   HEARTH_ASSIGN(const Rows input, node.Input(0));
-  HEARTH_ASSIGN(const Weights first, node.Matrix(1));
+  HEARTH_ASSIGN(const Weights first, ReadMatrix(node, 1));
   auto linear = std::make_unique<Linear>(input);
   for (int index = 1; index < node.inputs(); ++index) {
-    HEARTH_ASSIGN(const Weights weights, node.Matrix(index));
+    HEARTH_ASSIGN(const Weights weights, ReadMatrix(node, index));
     if (weights.columns != input.width) return Misshapen("a matrix does not fit the input");
     if (FormatOf(weights) != FormatOf(first)) return Misshapen("its matrices differ in format");
     HEARTH_ASSIGN(const Rows out, node.Output(index - 1, input, weights.rows));

@@ -14,6 +14,7 @@
 
 #include <cstddef>
 
+#include "engine/kernels/common/dequantizing_product.h"
 #include "engine/kernels/common/vector.h"
 #include "engine/kernels/kernel_set.h"
 
@@ -211,11 +212,12 @@ class Product {
 
   template <int kWidth>
   HEARTH_INLINE static void StoreRows(const Float (*totals)[kWidth], int panel, int rows,
-                                      float* out, size_t stride) {
+                                      float factor, float* out, size_t stride) {
     for (int row = 0; row < rows; ++row) {
       HEARTH_UNROLL
       for (int index = 0; index < kRegisters; ++index) {
-        Store(totals[row][panel * kRegisters + index], out + row * stride + index * kLanes);
+        Store(totals[row][panel * kRegisters + index] * factor,
+              out + row * stride + index * kLanes);
       }
     }
   }
@@ -235,8 +237,8 @@ class Product {
         if constexpr (kRows > 1 || kWide) asm volatile("" : "+r"(input));
       }
     }
-    StoreRows(totals[0], 0, kRows, out + first * kPanelRows, stride);
-    StoreRows(totals[1], 0, kRows, out + second * kPanelRows, stride);
+    StoreRows(totals[0], 0, kRows, matrix.factor, out + first * kPanelRows, stride);
+    StoreRows(totals[1], 0, kRows, matrix.factor, out + second * kPanelRows, stride);
   }
 
   // Also asks for `ahead_step` bytes of each panel's next chunk with each block. Asked for all at
@@ -283,8 +285,8 @@ class Product {
                               totals + row);
           // Here, the stores' cache misses hide behind the next tile's arithmetic.
           for (int which = 0; which < kPassPanels && first + blocks == all_blocks; ++which) {
-            StoreRows(totals + row, which, tile, out + row * stride + indices[which] * kPanelRows,
-                      stride);
+            StoreRows(totals + row, which, tile, matrix.factor,
+                      out + row * stride + indices[which] * kPanelRows, stride);
           }
         });
       }
@@ -319,6 +321,7 @@ class Product {
 
 template <class Simd, template <int> class Dot, int kBits>
 ProductKernels SelectProductOfBits(const QuantizedFormat& format) {
+  if (format.float_activations) return DequantizingProduct<Simd, kBits>::Kernels();
   if (format.group < kBlockColumns) {
     return format.zero_points ? Product<Simd, Dot<kBits>, kBits, kMinGroup, true>::Kernels()
                               : Product<Simd, Dot<kBits>, kBits, kMinGroup, false>::Kernels();

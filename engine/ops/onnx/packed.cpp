@@ -4,6 +4,7 @@
 #include "engine/base/thread_pool.h"
 #include "engine/ops/expert_bank.h"
 #include "engine/ops/float_product.h"
+#include "engine/ops/matrix_attributes.h"
 #include "engine/ops/onnx/indices.h"
 #include "engine/ops/onnx/op_tables.h"
 #include "engine/ops/onnx/tensor_math.h"
@@ -18,6 +19,12 @@ constexpr int64_t kHeavy = 1 << 20;
 
 // With more, the rounded activations outgrow the L2 cache.
 constexpr int64_t kPassRows = 128;
+
+Result<Weights> MatrixAt(const OpCall& call, size_t input) {
+  const NodeInfo& node = call.node();
+  return MatrixAttributes{node.Ints(kFloatActivations), node.Ints(kScaleExponents)}.Apply(
+      *call.in(input).weights(), input);
+}
 
 Status CheckOperands(const OpCall& call, int64_t depth) {
   const Weights& weights = *call.in(1).weights();
@@ -70,7 +77,7 @@ Status MultiplyQuantized(const OpCall& call, const QuantizedMatrix& matrix, cons
 
 Status Dense(OpCall& call) {
   const Tensor& x = call.in(0);
-  const Weights& weights = *call.in(1).weights();
+  HEARTH_ASSIGN(const Weights weights, MatrixAt(call, 1));
   HEARTH_TRY(CheckOperands(call, x.rank() > 0 ? x.dim(-1) : 0));
   HEARTH_ASSIGN(const Tensor y,
                 call.New(x.type(), Join(Dimensions(x.shape(), 0, x.rank() - 1), {weights.rows})));
@@ -121,7 +128,7 @@ Status Conv(OpCall& call) {
 
 Status Lookup(OpCall& call) {
   const Tensor& indices = call.in(0);
-  const Weights& table = *call.in(1).weights();
+  HEARTH_ASSIGN(const Weights table, MatrixAt(call, 1));
   HEARTH_ASSIGN(const ElementType type, call.Type("dtype", ElementType::kFloat32));
   HEARTH_ASSIGN(const Tensor y,
                 call.New(ElementType::kFloat32, Join(indices.shape(), {table.columns})));
@@ -141,8 +148,8 @@ Result<ExpertBank> BankOf(const OpCall& call) {
     if (!bias.hollow()) biases[part] = std::span(bias.data<float>(), bias.size());
   }
   std::vector<Weights> matrices;
-  for (const Tensor& matrix : call.inputs().subspan(expert_input::kMatrices)) {
-    matrices.push_back(*matrix.weights());
+  for (size_t input = expert_input::kMatrices; input < call.inputs().size(); ++input) {
+    HEARTH_ASSIGN(matrices.emplace_back(), MatrixAt(call, input));
   }
   return ExpertBank::Create({activation, node.Int("gated", 1) != 0, node.Float("alpha", 1),
                              node.Float("beta", 0), node.Float("limit", 0)},
@@ -182,9 +189,10 @@ Status Experts(OpCall& call) {
 
 constexpr OpSpec kOps[] = {
     {op::kConv, 1, "F W F?", 1, HEARTH_WINDOW_ATTRIBUTES, Conv},
-    {op::kDense, 1, "F W F?", 1, "", Dense},
-    {op::kExperts, 1, "F F I F? F? F? W*", 1, "alpha beta function! gated limit", Experts},
-    {op::kLookup, 1, "I W", 1, "dtype", Lookup},
+    {op::kDense, 1, "F W F?", 1, "float_activations scale_exponents", Dense},
+    {op::kExperts, 1, "F F I F? F? F? W*", 1,
+     "alpha beta float_activations function! gated limit scale_exponents", Experts},
+    {op::kLookup, 1, "I W", 1, "dtype float_activations scale_exponents", Lookup},
 };
 
 }  // namespace

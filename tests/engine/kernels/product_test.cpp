@@ -11,7 +11,10 @@ std::vector<QuantizedFormat> AllFormats() {
   std::vector<QuantizedFormat> formats;
   for (const int bits : {4, 8}) {
     for (const int group : {16, 32, 64, 256}) {
-      for (const bool zero_points : {false, true}) formats.push_back({bits, group, zero_points});
+      for (const bool zero_points : {false, true}) {
+        formats.push_back({bits, group, zero_points});
+        if (group != 64) formats.push_back({bits, group, zero_points, false, true});
+      }
     }
   }
   return formats;
@@ -24,7 +27,9 @@ struct TestMatrix {
   std::vector<double> weights;
   std::vector<double> scales;  // For each weight.
 
-  QuantizedMatrix view() const { return {layout, bytes.data()}; }
+  float factor = 1;
+
+  QuantizedMatrix view() const { return {layout, bytes.data(), factor}; }
 };
 
 class ProductTest : public KernelTest {
@@ -105,8 +110,10 @@ class ProductTest : public KernelTest {
               std::abs(input * matrix.scales[n * layout.columns + k]) * (1 << layout.format.bits);
           moved += std::abs(weight) * slack;
         }
-        ASSERT_NEAR(out[row * Stride(matrix) + n], expected,
-                    moved + magnitude * kRoundoff * (layout.blocks() + 6))
+        // Float activations are summed a column at a time, and rounded ones a block at a time.
+        const int sums = layout.format.float_activations ? layout.columns : layout.blocks();
+        ASSERT_NEAR(out[row * Stride(matrix) + n] / matrix.factor, expected,
+                    moved + magnitude * kRoundoff * (sums + 6))
             << layout.format.bits << " bits, group " << layout.format.group << ", zero points "
             << layout.format.zero_points << ", " << layout.rows << " by " << layout.columns
             << ", row " << row << ", output " << n;
@@ -150,6 +157,21 @@ TEST_P(ProductTest, RoundsActivationsToTheNearest) {
   TestMatrix matrix = MakeMatrix({{8}, 16, 2}, 255);
   for (int trial = 0; trial < 200; ++trial) {
     ExpectProduct(matrix, {3.0f, RandomFloats(1, 3)[0]}, 3.0 / 127 / 2 / 2);
+  }
+}
+
+TEST_P(ProductTest, LeavesFloatActivationsUnrounded) {
+  for (const int bits : {4, 8}) {
+    const TestMatrix matrix = MakeMatrix({{.bits = bits, .float_activations = true}, 40, 70});
+    ExpectProduct(matrix, RandomFloats(19 * 70, 3));
+  }
+}
+
+TEST_P(ProductTest, AppliesTheMatrixsFactor) {
+  for (const QuantizedFormat& format : AllFormats()) {
+    TestMatrix matrix = MakeMatrix({format, 20, 70});
+    matrix.factor = 0x1p-40f;
+    for (const int rows : {1, 13}) ExpectProduct(matrix, ExactActivations(rows, 70));
   }
 }
 

@@ -1,0 +1,33 @@
+// What a node says about its quantized matrices, on both paths. Each attribute is optional, and has
+// an integer for each of the node's inputs.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "engine/base/result.h"
+#include "engine/kernels/weights.h"
+
+namespace hearth {
+
+class NodeReader;
+
+// 1 where the product does not round its activations.
+inline constexpr std::string_view kFloatActivations = "float_activations";
+// The weights are the stored ones times two to this power.
+inline constexpr std::string_view kScaleExponents = "scale_exponents";
+// Its powers of two are normal floats.
+inline constexpr int kMaxScaleExponent = 120;
+
+struct MatrixAttributes {
+  std::span<const int64_t> float_activations;
+  std::span<const int64_t> scale_exponents;
+
+  // `weights` are those of the node's input of that index.
+  Result<Weights> Apply(Weights weights, size_t input) const;
+};
+
+// A matrix of a fused operator, with the node's attributes applied.
+Result<Weights> ReadMatrix(NodeReader& node, int input);
+
+}  // namespace hearth
