@@ -7,6 +7,18 @@
 #include "engine/ops/onnx/operator_set.h"
 
 namespace hearth {
+namespace {
+
+// Any other node must stay in the graph, where it is refused by name.
+bool HasKnownAttributes(const Node& node) {
+  static const OperatorSet kOperators;
+  if (node.attributes.empty() || node.op.starts_with("hearth.")) return true;
+  const auto found = kOperators.operations().find(node.op);
+  return found == kOperators.operations().end() ||
+         CheckAttributes(node, found->second.spec->attributes).has_value();
+}
+
+}  // namespace
 
 const Node* Rewriter::Producer(ValueId id) const {
   const auto found = producers_.find(id);
@@ -90,7 +102,7 @@ bool Rewriter::Matches(const Pattern& pattern, ValueId id, Captures& captures) c
 }
 
 bool Rewriter::MatchesNode(const Pattern& pattern, const Node& node, Captures& captures) const {
-  if (node.op != pattern.op) return false;
+  if (node.op != pattern.op || !HasKnownAttributes(node)) return false;
   const bool commutes = (node.op == "Add" || node.op == "Mul") && node.inputs.size() == 2;
   for (size_t swap = 0; swap <= (commutes ? 1 : 0); ++swap) {
     Captures attempt = captures;

@@ -44,7 +44,8 @@ Status PackConv(Rewriter& rewriter) {
     return Leave();
   Attributes attributes = rewriter.node().attributes;
   attributes.erase("group");
-  attributes["kernel_shape"] = Shape(weights.shape.begin() + 2, weights.shape.end());
+  const Attribute kernel = Shape(weights.shape.begin() + 2, weights.shape.end());
+  if (attributes.try_emplace("kernel_shape", kernel).first->second != kernel) return Leave();
   weights.shape = {weights.shape[0], weights.size() / weights.shape[0]};
   HEARTH_ASSIGN(Matrix matrix, Matrix::FromFloats(std::move(weights)));
   return Emit(rewriter, op::kConv, std::move(matrix), 2, std::move(attributes));

@@ -71,8 +71,7 @@ Status Attention(OpCall& call) {
   };
   const bool limited = lengths.present() || left >= 0 || right >= 0;
   HEARTH_ASSIGN(const Tensor limits, limited ? BiasWhere(call, q, cache[0], sees) : Tensor());
-  HEARTH_ASSIGN(const Attended attended, Attend(call, q, cache[0], cache[1], {mask, limits},
-                                                node.Float("scale", 0), node.Float("softcap", 0)));
+  HEARTH_ASSIGN(const Attended attended, Attend(call, q, cache[0], cache[1], {mask, limits}));
   HEARTH_TRY(call.Give(attended.scores[node.Int("qk_matmul_output_mode", 0)], 3));
   return call.Give(call.in(0).rank() == 3 ? JoinHeads(call, attended.out) : attended.out);
 }
@@ -80,7 +79,7 @@ Status Attention(OpCall& call) {
 constexpr OpSpec kOps[] = {
     {"Attention", 23, "F F A A? F? A? I?", 4,
      "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode=0|1|2|3 "
-     "right_window_size scale softcap softmax_precision",
+     "right_window_size scale softcap softmax_precision=1|10|11|16",
      Attention},
 };
 
@@ -122,21 +121,25 @@ Result<Tensor> BiasWhere(const OpCall& call, const Tensor& q, const Tensor& k,
   return bias;
 }
 
+float AttentionScale(const NodeInfo& node, int64_t head_size) {
+  const float usual = 1 / std::sqrt(static_cast<float>(head_size));
+  const float given = node.Float("scale", usual);
+  return given == 0 && node.op != "Attention" ? usual : given;
+}
+
 Result<Attended> Attend(const OpCall& call, const Tensor& q, const Tensor& k, const Tensor& v,
-                        std::initializer_list<Tensor> biases, float scale, float softcap,
-                        const Tensor& sinks) {
+                        std::initializer_list<Tensor> biases, const Tensor& sinks) {
   HEARTH_REQUIRE(k.dim(0) == q.dim(0) && k.dim(1) > 0 && q.dim(1) > 0 && q.dim(1) % k.dim(1) == 0 &&
                      Dimensions(k.shape(), 0, 3) == Dimensions(v.shape(), 0, 3),
                  "the queries {}, keys {} and values {} do not fit together", Describe(q.shape()),
                  Describe(k.shape()), Describe(v.shape()));
   const Shape grouped = {q.dim(0), k.dim(1), q.dim(1) / k.dim(1) * q.dim(2)};
   const Shape shape = Join(Dimensions(q.shape(), 0, 3), {k.dim(2)});
-  HEARTH_ASSIGN(const Tensor scaled,
-                Scale(call, q, scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(q.dim(3)))));
+  HEARTH_ASSIGN(const Tensor scaled, Scale(call, q, AttentionScale(call.node(), q.dim(3))));
   HEARTH_ASSIGN(Tensor scores, MatMul(call, scaled.WithShape(Join(grouped, {q.dim(3)})), k, true));
   Attended result;
   result.scores[0] = scores = scores.WithShape(shape);
-  if (softcap > 0) {
+  if (const float softcap = call.node().Float("softcap", 0); softcap > 0) {
     HEARTH_ASSIGN(scores, Scale(call, scores, 1 / softcap));
     HEARTH_ASSIGN(scores, Activate(call, scores, Activation::kTanh));
     HEARTH_ASSIGN(scores, Scale(call, scores, softcap));
@@ -148,8 +151,14 @@ Result<Attended> Attend(const OpCall& call, const Tensor& q, const Tensor& k, co
                    Describe(bias.shape()), Describe(shape));
   }
   result.scores[2] = scores;
-  HEARTH_ASSIGN(result.scores[3], SoftmaxWithSinks(call, scores, sinks));
-  ZeroBlindRows(scores, result.scores[3]);
+  HEARTH_ASSIGN(const ElementType precision, call.Type("softmax_precision", scores.type()));
+  HEARTH_ASSIGN(scores, CastTo(call, scores, precision));
+  HEARTH_ASSIGN(Tensor weights, SoftmaxWithSinks(call, scores, sinks));
+  if (precision != q.type()) {
+    HEARTH_ASSIGN(weights, CastTo(call, weights.WithType(HeldAs(precision)), precision));
+  }
+  ZeroBlindRows(scores, weights);
+  HEARTH_ASSIGN(result.scores[3], Convert(call, weights, q.type()));
   HEARTH_ASSIGN(const Tensor out,
                 MatMul(call, result.scores[3].WithShape(Join(grouped, {k.dim(2)})), v));
   result.out = out.WithShape(Join(Dimensions(q.shape(), 0, 3), {v.dim(3)}));

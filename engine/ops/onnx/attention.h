@@ -22,12 +22,15 @@ struct Attended {
   std::array<Tensor, 4> scores;
 };
 
-// Query heads share KV heads in groups. A `scale` of 0 is 1 / sqrt(size), and a `softcap` of 0 is
-// none. Biases that are present are added to the scores. A query that sees no key gives zeros.
+// The factor of a node's scores. Only to ONNX Runtime's own operators does a `scale` of 0 mean the
+// default.
+float AttentionScale(const NodeInfo& node, int64_t head_size);
+
+// Query heads share KV heads in groups. The node gives the scale, the soft cap and the softmax's
+// precision. Biases that are present are added to the scores. A query that sees no key gives zeros.
 // A head's sink is one more score, whose weight goes to no value.
 Result<Attended> Attend(const OpCall& call, const Tensor& q, const Tensor& k, const Tensor& v,
-                        std::initializer_list<Tensor> biases, float scale, float softcap,
-                        const Tensor& sinks = {});
+                        std::initializer_list<Tensor> biases, const Tensor& sinks = {});
 
 // Turns the first dimensions of each head. The tables are [batch, position, pairs].
 Result<Tensor> Rotate(const OpCall& call, const Tensor& x, const Tensor& cos, const Tensor& sin,

@@ -15,25 +15,6 @@ void MapInto(const OpCall& call, const From* x, To* y, int64_t size, Function fu
   });
 }
 
-// Also takes away what the type's elements cannot hold, though their place in memory could.
-Result<Tensor> CastTo(const OpCall& call, const Tensor& x, ElementType type) {
-  HEARTH_ASSIGN(Tensor held, Convert(call, x, type));
-  if (HeldAs(type) == type || x.type() == type) return held;
-  HEARTH_ASSIGN(Tensor y, call.New(type, x.shape()));
-  if (y.data() == nullptr) return y;
-  if (IsFloat(type)) {
-    MapInto(call, held.data<float>(), y.data<float>(), y.size(), [type](float value) {
-      return type == ElementType::kFloat16 ? HalfToFloat(FloatToHalf(value))
-                                           : BfloatToFloat(FloatToBfloat(value));
-    });
-  } else {
-    const int sign = type == ElementType::kInt4 ? 8 : 0;
-    MapInto(call, held.data<int8_t>(), y.data<int8_t>(), y.size(),
-            [sign](int8_t value) { return ((value & 15) ^ sign) - sign; });
-  }
-  return y;
-}
-
 Status Cast(OpCall& call) {
   HEARTH_ASSIGN(const ElementType type, call.Type("to", ElementType::kUndefined));
   return call.Give(CastTo(call, call.in(0), type));
@@ -69,6 +50,24 @@ Result<Tensor> Convert(const OpCall& call, const Tensor& x, ElementType type) {
               [](From value) { return ConvertElement<To>(value); });
     });
   });
+  return y;
+}
+
+Result<Tensor> CastTo(const OpCall& call, const Tensor& x, ElementType type) {
+  HEARTH_ASSIGN(Tensor held, Convert(call, x, type));
+  if (HeldAs(type) == type || x.type() == type) return held;
+  HEARTH_ASSIGN(Tensor y, call.New(type, x.shape()));
+  if (y.data() == nullptr) return y;
+  if (IsFloat(type)) {
+    MapInto(call, held.data<float>(), y.data<float>(), y.size(), [type](float value) {
+      return type == ElementType::kFloat16 ? HalfToFloat(FloatToHalf(value))
+                                           : BfloatToFloat(FloatToBfloat(value));
+    });
+  } else {
+    const int sign = type == ElementType::kInt4 ? 8 : 0;
+    MapInto(call, held.data<int8_t>(), y.data<int8_t>(), y.size(),
+            [sign](int8_t value) { return ((value & 15) ^ sign) - sign; });
+  }
   return y;
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "engine/ops/onnx/op_tables.h"
 
@@ -29,31 +30,44 @@ std::string Spell(const Attribute& attribute) {
   return fmt::format("{:g}", fmt::join(std::get<1>(attribute), ","));
 }
 
-Status CheckAttributes(const NodeInfo& node, std::string_view spec) {
-  if (spec == "*") return {};
-  std::vector<std::string_view> names;
-  for (const std::string_view word : Split(spec, ' ')) {
-    const std::string_view name = names.emplace_back(word.substr(0, word.find_first_of("!=")));
-    const auto given = node.attributes.find(name);
-    HEARTH_REQUIRE(given != node.attributes.end() || !Has(word, '!'), "it lacks the attribute {}",
-                   name);
-    if (given == node.attributes.end() || !Has(word, '=')) continue;
-    const auto choices = Split(word.substr(word.find('=') + 1), '|');
-    if (std::count(choices.begin(), choices.end(), Spell(given->second)) == 0) {
-      return Fail(ErrorCode::kUnsupported, "its attribute {} = {} is not implemented", name,
-                  Spell(given->second));
-    }
+// An operator reads an attribute of another kind as if it were absent.
+bool HasItsKind(std::string_view word, std::string_view name, const Attribute& value) {
+  constexpr std::string_view kTexts[] = {"equation", "function"};
+  constexpr std::string_view kFloats[] = {"activation_alpha",
+                                          "activation_beta",
+                                          "alpha",
+                                          "beta",
+                                          "bias",
+                                          "cubic_coeff_a",
+                                          "epsilon",
+                                          "extrapolation_value",
+                                          "gamma",
+                                          "high",
+                                          "k_norm_epsilon",
+                                          "lambd",
+                                          "limit",
+                                          "low",
+                                          "mask_filter_value",
+                                          "max",
+                                          "mean",
+                                          "min",
+                                          "momentum",
+                                          "q_norm_epsilon",
+                                          "qk_norm_epsilon",
+                                          "ratio",
+                                          "scale",
+                                          "seed",
+                                          "softcap",
+                                          "swiglu_limit",
+                                          "value"};
+  const size_t choices = word.find('=');
+  const bool is_text = choices == word.npos ? std::ranges::count(kTexts, name) > 0
+                                            : std::isdigit(word[choices + 1]) == 0;
+  if (const auto* floats = std::get_if<1>(&value)) {
+    // An empty list has no kind.
+    return floats->empty() || (floats->size() == 1 && std::ranges::count(kFloats, name) > 0);
   }
-  for (const auto& [name, value] : node.attributes) {
-    const auto type =
-        static_cast<ElementType>(name == "to" || name.ends_with("dtype") ? node.Int(name, 0) : 0);
-    if (type != ElementType::kUndefined && BitsOf(type) == 0) {
-      return Fail(ErrorCode::kUnsupported, "the type {} is not implemented", Name(type));
-    }
-    if (std::count(names.begin(), names.end(), name) > 0) continue;
-    return Fail(ErrorCode::kUnsupported, "its attribute {} is not implemented", name);
-  }
-  return {};
+  return std::holds_alternative<std::string>(value) == is_text;
 }
 
 Result<std::vector<InputSpec>> CheckInputs(const NodeInfo& node, std::string_view spec) {
@@ -84,6 +98,36 @@ bool Takes(char types, ElementType type) {
 }
 
 }  // namespace
+
+Status CheckAttributes(const NodeInfo& node, std::string_view spec) {
+  if (spec == "*") return {};
+  std::vector<std::string_view> names;
+  for (const std::string_view word : Split(spec, ' ')) {
+    const std::string_view name = names.emplace_back(word.substr(0, word.find_first_of("!=")));
+    const auto given = node.attributes.find(name);
+    HEARTH_REQUIRE(given != node.attributes.end() || !Has(word, '!'), "it lacks the attribute {}",
+                   name);
+    if (given == node.attributes.end()) continue;
+    HEARTH_REQUIRE(HasItsKind(word, name, given->second), "its attribute {} has the wrong type",
+                   name);
+    if (!Has(word, '=')) continue;
+    const auto choices = Split(word.substr(word.find('=') + 1), '|');
+    if (std::count(choices.begin(), choices.end(), Spell(given->second)) == 0) {
+      return Fail(ErrorCode::kUnsupported, "its attribute {} = {} is not implemented", name,
+                  Spell(given->second));
+    }
+  }
+  for (const auto& [name, value] : node.attributes) {
+    const auto type =
+        static_cast<ElementType>(name == "to" || name.ends_with("dtype") ? node.Int(name, 0) : 0);
+    if (type != ElementType::kUndefined && BitsOf(type) == 0) {
+      return Fail(ErrorCode::kUnsupported, "the type {} is not implemented", Name(type));
+    }
+    if (std::count(names.begin(), names.end(), name) > 0) continue;
+    return Fail(ErrorCode::kUnsupported, "its attribute {} is not implemented", name);
+  }
+  return {};
+}
 
 Result<CheckedNode> CheckedNode::Of(const NodeInfo& node, const Operation& operation) {
   HEARTH_TRY(CheckAttributes(node, operation.spec->attributes));

@@ -22,6 +22,9 @@ struct InputSpec {
   bool reads_elements;
 };
 
+// Refuses an attribute, or a value of one, that `spec` does not list. See OpSpec::attributes.
+Status CheckAttributes(const NodeInfo& node, std::string_view spec);
+
 class CheckedNode {
  public:
   static Result<CheckedNode> Of(const NodeInfo& node, const Operation& operation);

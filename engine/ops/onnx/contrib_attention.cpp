@@ -1,5 +1,6 @@
 // ONNX Runtime's own attention operators.
 #include <algorithm>
+#include <optional>
 
 #include "engine/ops/onnx/attention.h"
 #include "engine/ops/onnx/op_tables.h"
@@ -55,8 +56,7 @@ Result<Tensor> PaddingBias(const OpCall& call, const Heads& heads, const Tensor&
 Status GiveAttended(OpCall& call, const Heads& heads, const Tensor& limits, const Tensor& bias,
                     const Tensor& sinks = {}) {
   HEARTH_ASSIGN(const Attended attended,
-                Attend(call, heads[0], heads[1], heads[2], {limits, bias},
-                       call.node().Float("scale", 0), call.node().Float("softcap", 0), sinks));
+                Attend(call, heads[0], heads[1], heads[2], {limits, bias}, sinks));
   return call.Give(JoinHeads(call, attended.out));
 }
 
@@ -69,6 +69,8 @@ Status ProjectedAttention(OpCall& call) {
   }
   const int64_t count = call.node().Int("num_heads", 0);
   HEARTH_ASSIGN(const Tensor product, MatMul(call, call.in(0), call.in(1)));
+  HEARTH_REQUIRE(sizes.empty() || (product.rank() == 3 && sizes[0] == product.dim(2) / 3),
+                 "its qkv_hidden_sizes do not fit its weights");
   HEARTH_ASSIGN(const Tensor packed, AddBias(call, product, call.in(2)));
   HEARTH_ASSIGN(const Heads heads, SplitPacked(call, packed, {count, count, count}));
   HEARTH_ASSIGN(const Tensor limits, PaddingBias(call, heads, call.in(3), 0));
@@ -142,6 +144,81 @@ Result<Tensor> UpdateCache(const OpCall& call, const Tensor& past, const Tensor&
   return cache;
 }
 
+// With sliding_window_cache, a cache keeps only the latest positions, from its first row on.
+struct WindowedCache {
+  int64_t capacity;
+  int64_t window;
+
+  // The position in the first row once there are `length`. A full cache drops all that the next
+  // token's window does not need.
+  int64_t FirstPosition(int64_t length) const {
+    const int64_t dropped = capacity - window + 1;
+    return length <= capacity ? 0 : RoundUp(length - capacity, dropped);
+  }
+};
+
+// An empty past stands for a cache of the window's size.
+Result<WindowedCache> WindowedCacheOf(const OpCall& call) {
+  const Tensor& past = call.in(kPast);
+  const int64_t window = call.node().Int("local_window_size", -1);
+  const int64_t capacity = past.size() > 0 && past.rank() == 4 ? past.dim(2) : window;
+  HEARTH_REQUIRE(
+      window > 0 && window <= std::min<int64_t>(capacity, INT32_MAX),
+      "its sliding_window_cache needs a local_window_size from 1 to the size of its past");
+  if (!call.has(kBias)) return WindowedCache{capacity, window};
+  return Fail(ErrorCode::kUnsupported, "a bias with sliding_window_cache is not implemented");
+}
+
+// The row of the cache that each of the step's tokens goes to, before any is dropped.
+Result<Tensor> RowsIn(const OpCall& call, const WindowedCache& cache, const Tensor& positions) {
+  HEARTH_ASSIGN(Tensor rows, call.New(ElementType::kInt64, positions.shape()));
+  for (int64_t at = 0; at < rows.size() && !call.dry(); ++at) {
+    const int64_t past = positions.Int(at - at % rows.dim(1));
+    rows.data<int64_t>()[at] = positions.Int(at) - cache.FirstPosition(past);
+  }
+  return rows;
+}
+
+// What the cache keeps of `all`, which has the past's rows and then the step's.
+Result<Tensor> Evict(const OpCall& call, const WindowedCache& cache, const Tensor& all,
+                     const Tensor& positions) {
+  Shape shape = all.shape();
+  shape[2] = cache.capacity;
+  HEARTH_ASSIGN(Tensor kept, Filled(call, all.type(), shape, 0));
+  if (kept.data() == nullptr) return kept;
+  const Strides from = StridesOf(all.shape()), to = StridesOf(shape);
+  const int64_t tokens = positions.dim(1);
+  for (int64_t batch = 0; batch < shape[0]; ++batch) {
+    const int64_t past = tokens > 0 ? positions.Int(batch * tokens) : 0;
+    // A first prompt may be padded.
+    const int64_t length =
+        std::clamp(call.in(kLengths).Int(batch), past - 1, past + tokens - 1) + 1;
+    const int64_t first = cache.FirstPosition(length);
+    CopyStrided(call, {1, shape[1], length - first, shape[3]},
+                {all, from, batch * from[0] + (first - cache.FirstPosition(past)) * from[2]},
+                {kept, to, batch * to[0]});
+  }
+  return kept;
+}
+
+// Puts the past before the step's keys and values, and gives the new caches. Returns the row of
+// each of the step's tokens among those keys.
+Result<Tensor> ExtendCaches(OpCall& call, Heads& heads, const Tensor& positions, int64_t total) {
+  std::optional<WindowedCache> windowed;
+  Tensor rows = positions;
+  if (call.node().Int("sliding_window_cache", 0) != 0) {
+    HEARTH_ASSIGN(windowed, WindowedCacheOf(call));
+    HEARTH_ASSIGN(rows, RowsIn(call, *windowed, positions));
+    total = windowed->capacity + positions.dim(1);
+  }
+  for (const size_t part : {1, 2}) {
+    Tensor& all = heads[part];
+    HEARTH_ASSIGN(all, UpdateCache(call, call.in(kPast + part - 1), all, rows, total));
+    HEARTH_TRY(call.Give(windowed ? Evict(call, *windowed, all, positions) : all, part));
+  }
+  return rows;
+}
+
 Result<Heads> GroupedHeads(const OpCall& call) {
   const int64_t kv_heads = call.node().Int("kv_num_heads", 0);
   const std::array counts = {call.node().Int("num_heads", 0), kv_heads, kv_heads};
@@ -158,7 +235,11 @@ Result<Heads> GroupedHeads(const OpCall& call) {
 Status GroupQueryAttention(OpCall& call) {
   const NodeInfo& node = call.node();
   if (call.has(kCacheScales) || call.has(kCacheScales + 1)) {
-    return Fail(ErrorCode::kUnsupported, "quantized caches are not implemented");
+    return Fail(ErrorCode::kUnsupported,
+                "quantized caches, with a k_scale or a v_scale, are not implemented");
+  }
+  if (node.Int("local_window_size", -1) == 0) {
+    return Fail(ErrorCode::kUnsupported, "a local_window_size of 0 is not implemented");
   }
   HEARTH_ASSIGN(Heads heads, GroupedHeads(call));
   const int64_t tokens = heads[0].dim(2);
@@ -178,15 +259,11 @@ Status GroupQueryAttention(OpCall& call) {
         RotateTo(call, heads[part], call.has(kPositions) ? call.in(kPositions) : positions,
                  call.in(kCos), call.in(kSin), node.Int("rotary_interleaved", 0) != 0));
   }
-  for (const size_t part : {1, 2}) {
-    HEARTH_ASSIGN(heads[part],
-                  UpdateCache(call, call.in(kPast + part - 1), heads[part], positions, total));
-    HEARTH_TRY(call.Give(heads[part], part));
-  }
+  HEARTH_ASSIGN(const Tensor rows, ExtendCaches(call, heads, positions, total));
   const int64_t window = node.Int("local_window_size", -1);
   HEARTH_ASSIGN(const Tensor limits,
                 BiasWhere(call, heads[0], heads[1], [&](int64_t batch, int64_t query, int64_t key) {
-                  const int64_t behind = positions.data<int64_t>()[batch * tokens + query] - key;
+                  const int64_t behind = rows.data<int64_t>()[batch * tokens + query] - key;
                   return behind >= 0 && (window <= 0 || behind < window);
                 }));
   Tensor sinks = call.in(kSinks);
@@ -202,7 +279,7 @@ constexpr OpSpec kOps[] = {
      ProjectedAttention},
     {"com.microsoft.GroupQueryAttention", 1, "F F? F? F? F? I I F? F? I? F? F? A? A? F? F?", 3,
      "causal=1 do_rotary k_norm_epsilon kv_num_heads! local_window_size num_heads! q_norm_epsilon "
-     "qk_norm_epsilon rotary_interleaved scale sliding_window_cache smooth_softmax softcap",
+     "qk_norm_epsilon rotary_interleaved scale sliding_window_cache=0|1 smooth_softmax softcap",
      GroupQueryAttention},
     {"com.microsoft.MultiHeadAttention", 1, "F F F F? I? F? F? F?", 3,
      "mask_filter_value num_heads! scale unidirectional", MultiHeadAttention},

@@ -87,10 +87,13 @@ Status MatMulInputs(OpCall& call) { return call.Give(MatMul(call, call.in(0), ca
 Status Gemm(OpCall& call) {
   const NodeInfo& node = call.node();
   Tensor a = call.in(0);
-  HEARTH_REQUIRE(node.op != "Gemm" || (a.rank() == 2 && call.in(1).rank() == 2),
+  // From this opset on, the left side may have any rank.
+  constexpr int kBatchedOpset = 29;
+  const bool left_fits = a.rank() == 2 || node.opset >= kBatchedOpset;
+  HEARTH_REQUIRE(node.op != "Gemm" || (left_fits && call.in(1).rank() == 2),
                  "{} and {} are not both matrices", Describe(a.shape()),
                  Describe(call.in(1).shape()));
-  if (node.Int("transA", 0) != 0) {
+  if (node.Int("transA", 0) != 0 && a.rank() > 1) {
     HEARTH_ASSIGN(a, SwapAxes(call, a, -1, -2));
   }
   HEARTH_ASSIGN(const Tensor product, MatMul(call, a, call.in(1), node.Int("transB", 0) != 0));

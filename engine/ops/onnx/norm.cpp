@@ -43,9 +43,16 @@ Result<Tensor> Affine(const OpCall& call, const Tensor& x, const Tensor& weight,
   return AddBias(call, scaled, bias);
 }
 
+// `x` in the type that its statistics are computed in. Half floats are computed in float32.
+Result<Tensor> Stashed(const OpCall& call, const Tensor& x) {
+  HEARTH_ASSIGN(const ElementType type, call.Type("stash_type", ElementType::kFloat32));
+  return type == ElementType::kFloat64 ? Convert(call, x, type) : x;
+}
+
 // Gives the mean and the inverse deviation as outputs 1 and 2, where they are wanted.
-Status GiveNormalized(OpCall& call, const Tensor& x, const Tensor& weight, const Tensor& bias,
+Status GiveNormalized(OpCall& call, const Tensor& input, const Tensor& weight, const Tensor& bias,
                       float default_epsilon, bool centered, size_t inverse_output) {
+  HEARTH_ASSIGN(const Tensor x, Stashed(call, input));
   HEARTH_ASSIGN(const int axis, CheckAxis(call.node().Int("axis", -1), x.rank()));
   const float epsilon = call.node().Float("epsilon", default_epsilon);
   if (call.wants(1) || call.wants(2)) {
@@ -56,7 +63,8 @@ Status GiveNormalized(OpCall& call, const Tensor& x, const Tensor& weight, const
                          1));
     HEARTH_TRY(call.Give(Convert(call, moments.inverse, type), inverse_output));
   }
-  return call.Give(Normalize(call, x, axis, weight, bias, epsilon, centered));
+  HEARTH_ASSIGN(const Tensor y, Normalize(call, x, axis, weight, bias, epsilon, centered));
+  return call.Give(Convert(call, y, input.type()));
 }
 
 template <bool kCentered>
@@ -93,7 +101,7 @@ Status BatchNorm(OpCall& call) {
 
 // An instance norm has a group for each channel.
 Status GroupNorm(OpCall& call) {
-  const Tensor& x = call.in(0);
+  HEARTH_ASSIGN(const Tensor x, Stashed(call, call.in(0)));
   const int64_t groups = x.rank() < 2 ? 0 : call.node().Int("num_groups", x.dim(1));
   HEARTH_REQUIRE(groups > 0 && x.dim(1) > 0 && x.dim(1) % groups == 0, "{} groups do not fit {}",
                  groups, Describe(x.shape()));
@@ -105,7 +113,7 @@ Status GroupNorm(OpCall& call) {
   HEARTH_ASSIGN(const Tensor weight, AlongAxis(call.in(1), y, 1));
   HEARTH_ASSIGN(const Tensor bias, AlongAxis(call.in(2), y, 1));
   HEARTH_ASSIGN(y, Affine(call, y, weight, bias));
-  return call.Give(y.WithShape(x.shape()));
+  return call.Give(Convert(call, y.WithShape(x.shape()), call.in(0).type()));
 }
 
 Status LpNorm(OpCall& call) {
@@ -121,12 +129,19 @@ Status LpNorm(OpCall& call) {
   return call.Give(Divide(call, x, norms));
 }
 
+// Unlike the other norms, it adds its epsilon to the deviation, not to the variance.
 Status MeanVarianceNorm(OpCall& call) {
-  HEARTH_ASSIGN(const auto axes,
-                CheckAxes(call.node().Has("axes") ? call.IntsOf("axes", 1) : Shape{0, 2, 3},
-                          call.in(0).rank()));
-  HEARTH_ASSIGN(const Moments moments, Measure(call, call.in(0), axes, 1e-18, true));
-  return call.Give(Multiply(call, moments.deviations, moments.inverse));
+  const Tensor& x = call.in(0);
+  HEARTH_ASSIGN(
+      auto axes,
+      CheckAxes(call.node().Has("axes") ? call.IntsOf("axes", 1) : Shape{0, 2, 3}, x.rank()));
+  if (axes.empty()) axes = AxesFrom(0, x);
+  HEARTH_ASSIGN(const Moments moments, Measure(call, x, axes, 0, true));
+  const double epsilon = call.node().Float("epsilon", 1e-9f);
+  HEARTH_ASSIGN(const Tensor divisor, MapFloats(call, moments.inverse, [=](double inverse) {
+                  return 1 / inverse + epsilon;
+                }));
+  return call.Give(Divide(call, moments.deviations, divisor));
 }
 
 Status LocalResponseNorm(OpCall& call) {
@@ -153,17 +168,17 @@ Status LocalResponseNorm(OpCall& call) {
   return call.Give(y);
 }
 
-constexpr std::string_view kLayer = "axis epsilon stash_type";
+constexpr std::string_view kLayer = "axis epsilon stash_type=1|10|11|16";
 
 constexpr OpSpec kOps[] = {
     {"BatchNormalization", 7, "F A A A A", 1, "epsilon momentum spatial=1 training_mode=0",
      BatchNorm},
-    {"GroupNormalization", 18, "F F F", 1, "epsilon num_groups! stash_type", GroupNorm},
+    {"GroupNormalization", 18, "F F F", 1, "epsilon num_groups! stash_type=1|10|11|16", GroupNorm},
     {"InstanceNormalization", 6, "F F F", 1, "epsilon", GroupNorm},
     {"LRN", 1, "F", 1, "alpha beta bias size!", LocalResponseNorm},
     {"LayerNormalization", 1, "F F F?", 3, kLayer, LayerNorm<true>},
     {"LpNormalization", 1, "F", 1, "axis p=1|2", LpNorm},
-    {"MeanVarianceNormalization", 9, "F", 1, "axes", MeanVarianceNorm},
+    {"MeanVarianceNormalization", 9, "F", 1, "axes epsilon", MeanVarianceNorm},
     {"RMSNormalization", 23, "F A", 1, kLayer, LayerNorm<false>},
     // Not a standard operator, though ONNX Runtime has it in the default domain.
     {"SimplifiedLayerNormalization", 1, "F A", 2, kLayer, LayerNorm<false>},

@@ -16,7 +16,7 @@
 namespace hearth {
 
 // The newest standard opset whose changes to the operators are implemented or refused by name.
-inline constexpr int kNewestOpset = 28;
+inline constexpr int kNewestOpset = 29;
 
 class OperatorSet {
  public:

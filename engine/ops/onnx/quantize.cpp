@@ -41,15 +41,17 @@ Result<Tensor> Dequantize(const OpCall& call, const Tensor& codes, const Tensor&
 }
 
 Result<Tensor> Quantize(const OpCall& call, const Tensor& x, const Tensor& scales,
-                        const Tensor& zeros, ElementType type) {
+                        const Tensor& zeros, ElementType type, ElementType precision) {
   using enum ElementType;
   if (IsFloat(type) || BitsOf(type) > 16) {
     return Fail(ErrorCode::kUnsupported, "quantizing to {} is not implemented", Name(type));
   }
   const double levels = 1 << BitsOf(type);
   const double lowest = type == kInt4 || type == kInt8 || type == kInt16 ? -levels / 2 : 0;
-  HEARTH_ASSIGN(Tensor y, Convert(call, x, kFloat));
-  HEARTH_ASSIGN(y, Divide(call, y, scales));
+  HEARTH_ASSIGN(const Tensor dividend, CastTo(call, x, precision));
+  HEARTH_ASSIGN(const Tensor divisor, CastTo(call, scales, precision));
+  HEARTH_ASSIGN(Tensor y, Divide(call, dividend.WithType(HeldAs(precision)), divisor));
+  HEARTH_ASSIGN(y, CastTo(call, y, precision));
   HEARTH_ASSIGN(y, MapFloats(call, y, [](double value) { return std::nearbyint(value); }));
   HEARTH_ASSIGN(y, Add(call, y, zeros));
   HEARTH_ASSIGN(y, MapFloats(call, y, [=](double value) {
@@ -63,7 +65,8 @@ Status QuantizeLinear(OpCall& call) {
                 call.Type("output_dtype", call.has(2) ? call.in(2).type() : ElementType::kUint8));
   HEARTH_ASSIGN(const Tensor scales, Spread(call, call.in(1), call.in(0)));
   HEARTH_ASSIGN(const Tensor zeros, Spread(call, call.in(2), call.in(0)));
-  return call.Give(Quantize(call, call.in(0), scales, zeros, type));
+  HEARTH_ASSIGN(const ElementType precision, call.Type("precision", kFloat));
+  return call.Give(Quantize(call, call.in(0), scales, zeros, type, precision));
 }
 
 Status DequantizeLinear(OpCall& call) {
@@ -86,7 +89,7 @@ Status DynamicQuantizeLinear(OpCall& call) {
                 Filled(call, ElementType::kUint8, {}, std::nearbyint(-lowest / step)));
   HEARTH_TRY(call.Give(scale, 1));
   HEARTH_TRY(call.Give(zero, 2));
-  return call.Give(Quantize(call, x, scale, zero, ElementType::kUint8));
+  return call.Give(Quantize(call, x, scale, zero, ElementType::kUint8, kFloat));
 }
 
 // The first `count` codes along the last axis, where bytes hold them from the low bits up.
@@ -160,12 +163,12 @@ Status GatherBlockQuantized(OpCall& call) {
 constexpr OpSpec kOps[] = {
     {"DequantizeLinear", 10, "Z F Z?", 1, "axis block_size output_dtype", DequantizeLinear},
     {"DynamicQuantizeLinear", 11, "F", 3, "", DynamicQuantizeLinear},
-    {"QuantizeLinear", 10, "N A Z?", 1, "axis block_size output_dtype precision saturate",
-     QuantizeLinear},
+    {"QuantizeLinear", 10, "N A Z?", 1,
+     "axis block_size output_dtype precision=0|1|10|11|16 saturate", QuantizeLinear},
     {"com.microsoft.GatherBlockQuantized", 1, "Z I F Z?", 1,
      "bits=2|4|8 block_size gather_axis=0 quantize_axis", GatherBlockQuantized},
     {"com.microsoft.MatMulNBits", 1, "F Z F A? I? F?", 1,
-     "K! N! accuracy_level bits=2|4|8 block_size! weight_prepacked=0", MatMulNBits},
+     "K! N! accuracy_level=0|1|2|3|4 bits=2|4|8 block_size! weight_prepacked=0", MatMulNBits},
 };
 
 }  // namespace

@@ -58,6 +58,8 @@ Status Split(OpCall& call) {
   const Tensor& x = call.in(0);
   HEARTH_ASSIGN(const int axis, CheckAxis(call.node().Int("axis", 0), x.rank()));
   const int64_t parts = std::ssize(call.node().outputs);
+  HEARTH_REQUIRE(call.node().Int("num_outputs", parts) == parts,
+                 "its num_outputs is not its {} outputs", parts);
   std::vector<int64_t> sizes = call.IntsOf("split", 1);
   for (int64_t left = x.dim(axis); std::ssize(sizes) < parts && !call.has(1);
        left -= sizes.back()) {

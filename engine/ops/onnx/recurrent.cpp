@@ -145,6 +145,8 @@ Status Recurrent(OpCall& call) {
   HEARTH_REQUIRE(x.rank() == 3 && r.rank() == 3 &&
                      (!call.has(kLengths) || call.in(kLengths).size() == x.dim(1)),
                  "its weights or lengths do not fit {}", Describe(x.shape()));
+  HEARTH_REQUIRE(call.node().Int("hidden_size", r.dim(2)) == r.dim(2),
+                 "its hidden_size does not fit its weights {}", Describe(r.shape()));
   const int directions = call.node().Text("direction", "") == "bidirectional" ? 2 : 1;
   HEARTH_ASSIGN(const Tensor y, call.New(x.type(), {x.dim(0), directions, x.dim(1), r.dim(2)}));
   std::array<std::vector<Tensor>, 2> lasts;

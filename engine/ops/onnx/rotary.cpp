@@ -31,6 +31,15 @@ Status Contrib(OpCall& call) {
   HEARTH_REQUIRE(cos.rank() == 2 && cos.size() > 0 && call.in(0).rank() > 2, "its table is {}",
                  Describe(cos.shape()));
   const int64_t heads = call.node().Int("num_heads", 0);
+  const int64_t turned = call.node().Int("rotary_embedding_dim", 0);
+  HEARTH_REQUIRE(turned == 0 || heads != 0 || call.in(0).rank() == 4,
+                 "its rotary_embedding_dim needs num_heads");
+  // ONNX Runtime reads a wider table as if it had more and shorter rows, which no model can mean.
+  if (turned != 0 && turned != 2 * cos.dim(1)) {
+    return Fail(ErrorCode::kUnsupported,
+                "a rotary_embedding_dim of {} with tables of {} is not implemented", turned,
+                Describe(cos.shape()));
+  }
   HEARTH_ASSIGN(
       const Tensor x,
       SplitHeads(call, call.in(0), heads != 0 ? heads : call.in(0).dim(2) / (2 * cos.dim(1))));

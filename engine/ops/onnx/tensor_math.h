@@ -11,6 +11,8 @@ namespace hearth {
 
 // Unlike ONNX's Cast, it keeps all the precision of a value that becomes a half float.
 Result<Tensor> Convert(const OpCall& call, const Tensor& x, ElementType type);
+// As ONNX's Cast: it takes away what the type cannot hold, though its place in memory could.
+Result<Tensor> CastTo(const OpCall& call, const Tensor& x, ElementType type);
 Result<Tensor> Filled(const OpCall& call, ElementType type, Shape shape, double value);
 
 // Arithmetic is written for float, double, int64_t and uint64_t. Other types pass through those.

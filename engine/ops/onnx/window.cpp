@@ -32,6 +32,8 @@ Result<Window> Window::Read(const NodeInfo& node, const Tensor& x, Shape kernel)
   const int axes = x.rank() - 2;
   HEARTH_REQUIRE(axes > 0 && std::ssize(kernel) == axes, "a kernel of {} does not fit {}",
                  Describe(kernel), Describe(x.shape()));
+  HEARTH_REQUIRE(!node.Has("kernel_shape") || std::ranges::equal(node.Ints("kernel_shape"), kernel),
+                 "its kernel_shape does not fit its kernel of {}", Describe(kernel));
   const auto settings = [&](std::string_view name, int count, int lowest) {
     return CheckSettings(name, {node.Ints(name).begin(), node.Ints(name).end()}, count, lowest);
   };
