@@ -12,7 +12,8 @@ hearth_library(hearth_converter
           graph/sample_inputs.cpp
           lift/decoder_inputs.cpp lift/heads.cpp lift/lift.cpp lift/lift_attention.cpp
           lift/lift_routing.cpp lift/lift_rowwise.cpp lift/lift_scores.cpp lift/positions.cpp
-          lift/memory.cpp lift/prober.cpp lift/row_graph.cpp lift/tracer.cpp
+          lift/mask_horizon.cpp lift/memory.cpp lift/prober.cpp lift/row_graph.cpp lift/tracer.cpp
+          lift/windows.cpp
           onnx/given_weights.cpp onnx/import.cpp onnx/model_file.cpp onnx/safetensors.cpp
           onnx/weight_source.cpp
           passes/evaluate.cpp passes/fold_views.cpp passes/fuse_activations.cpp

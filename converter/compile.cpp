@@ -99,10 +99,11 @@ void NoteLifted(const LiftedDecoder& lifted, const ModelConfig& config, Report& 
   report.fused = report.generates = true;
   report.context_length = lifted.context_length;
   if (lifted.context_length >= config.context_length.value_or(0)) return;
-  report.warnings.push_back(
-      fmt::format("the context is {} tokens, not the {} that the configuration gives: there the "
-                  "graph's positions end, or start to depend on the total length",
-                  lifted.context_length, *config.context_length));
+  report.warnings.push_back(fmt::format(
+      "the context is {} tokens, not the {} that the configuration gives: there the "
+      "graph's positions end or start to depend on the total length, or its masks can be "
+      "checked no further",
+      lifted.context_length, *config.context_length));
 }
 
 // A check reads no weights, so it takes a graph with a cache for one that generates.

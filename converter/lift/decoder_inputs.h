@@ -23,6 +23,12 @@ class DecoderInputs {
 
   ValueId tokens() const { return tokens_; }
   bool has_past() const { return has_past_; }
+  // Of up to `tokens` tokens. Without a past, a step has every position.
+  ProbeStep StepEndingAt(int64_t end, int64_t tokens) const {
+    const int64_t past = has_past_ && tokens < end ? end - tokens : 0;
+    return {past, end - past};
+  }
+
   // Whether its elements depend on the text, as those of the tokens and the past do.
   bool IsData(ValueId id) const;
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "converter/lift/heads.h"
+#include "converter/lift/windows.h"
 #include "engine/ops/onnx/attention.h"
 #include "engine/ops/operators.h"
 
@@ -70,10 +71,9 @@ Status GiveAttended(Tracer& tracer, const Heads& heads, size_t past, Visibility 
     return x.labels.WithShape(
         Join({Extent(x.labels.shape(), 0, 2)}, Dimensions(x.labels.shape(), 2)));
   };
-  const float given = node.Float("scale", 0), cap = node.Float("softcap", 0);
+  const float cap = node.Float("softcap", 0);
   Scores scores{flat(heads[0]), flat(heads[1]),
-                (given != 0 ? given : 1 / std::sqrt(static_cast<float>(heads[0].labels.dim(3)))) *
-                    heads[0].factor * heads[1].factor};
+                AttentionScale(node, heads[0].labels.dim(3)) * heads[0].factor * heads[1].factor};
   if (cap > 0) {
     scores.cap = cap;
     scores.scale /= cap;
@@ -121,10 +121,12 @@ Status Rotary(Tracer& tracer) {
   return GiveHeads(tracer, x);
 }
 
-// The lengths that it is given are what the executor knows of each row anyway.
+// How its caches are laid out does not matter: the fused path keeps its own.
 Status GroupQueryAttention(Tracer& tracer) {
-  constexpr size_t kPast = 3, kCos = 7, kPositions = 9, kBias = 10, kSinks = 11, kNorms = 14;
+  constexpr size_t kPast = 3, kLengths = 5, kCos = 7, kPositions = 9, kBias = 10, kSinks = 11,
+                   kNorms = 14;
   const Node& node = tracer.node();
+  HEARTH_TRY(tracer.TakeAsLength(kLengths, /*less=*/1));
   if (tracer.Has(kPositions)) HEARTH_TRY(tracer.TakeAsPositions(kPositions));
   HEARTH_ASSIGN(Heads heads,
                 AllHeads(tracer, node.Int("num_heads", 0), node.Int("kv_num_heads", 0)));
@@ -162,8 +164,13 @@ Status MultiHeadAttention(Tracer& tracer) {
   Visibility visibility{.causal = node.Int("unidirectional", 0) != 0};
   HEARTH_REQUIRE(!visibility.causal || tracer.Has(kPast) || tracer.step().past == 0,
                  "it counts positions from the start of the step, not of the past");
-  if (tracer.Probed(kPadding).rank() > 1)
+  if (tracer.Probed(kPadding).rank() == 1) {
+    HEARTH_TRY(tracer.TakeAsLength(kPadding));
+  } else if (tracer.Has(kPadding)) {
+    HEARTH_REQUIRE(node.Float("mask_filter_value", kHiddenScore) <= kHiddenScore,
+                   "its mask_filter_value does not hide a key");
     visibility.masks.push_back({Mask::kTrueShows, node.inputs[kPadding]});
+  }
   if (tracer.Has(kBias)) visibility.masks.push_back({Mask::kAdded, node.inputs[kBias]});
   return GiveAttended(tracer, heads, kPast, std::move(visibility));
 }

@@ -5,9 +5,6 @@
 
 namespace hearth {
 
-// A score or a mask at or below this hides a key. Float16 exports clamp theirs to -10,000.
-inline constexpr float kHiddenScore = -9000;
-
 // Gives `lifted` its tables of positions and its attentions their windows. Gives the length of
 // context for which those hold, which is at most `wanted`: a table may end, or its rows may change
 // with the total length, as LongRoPE's do.

@@ -178,6 +178,13 @@ Status Tracer::TakeAsPositions(size_t input) {
   return {};
 }
 
+Status Tracer::TakeAsLength(size_t input, int less) {
+  HEARTH_REQUIRE(!IsData(input) && HoldsLength(Probed(input), step_, less),
+                 "its input {} is not the length of the sequence", input);
+  questions_.lengths[node().inputs[input]] = less;
+  return {};
+}
+
 void Tracer::Ask(Visibility visibility, ValueId attended) {
   questions_.windows.push_back({node_, std::move(visibility), attended});
 }

@@ -53,10 +53,14 @@ struct Questions {
   std::vector<Window> windows;
   std::map<ValueId, Tensor> assumed;  // Values that were taken as constants.
   std::set<ValueId> positions;        // Values that were taken as the tokens' positions.
+  std::map<ValueId, int> lengths;     // Values that were taken as the total length, less so many.
 };
 
 // One for each token, or just the first.
 bool HoldsPositions(const Tensor& x, ProbeStep step);
+inline bool HoldsLength(const Tensor& x, ProbeStep step, int less) {
+  return x.size() == 1 && x.Int() == step.total() - less;
+}
 
 class Tracer {
  public:
@@ -98,6 +102,8 @@ class Tracer {
 
   // Refuses an input that is not the positions of the step's tokens.
   Status TakeAsPositions(size_t input);
+  // Likewise for one that is not the length of the past and the step, less `less`.
+  Status TakeAsLength(size_t input, int less = 0);
 
   void Ask(Visibility visibility, ValueId attended);
   Status Give(View view, size_t output = 0);

@@ -133,6 +133,79 @@ def test_what_would_be_wrong_on_rows_stays_generic(op, nodes, weights, reason, h
     assert reason in report["problems"][0]["reason"]
 
 
+def with_odd_mask(nodes, **weights):
+    """`nodes` give "odd": the places that are hidden although they are causal."""
+    source = exported("llama")
+    keys, queries = next(each for each in source.graph.node if each.op_type == "LessOrEqual").input
+    nodes = [
+        node("Identity", keys, "key"),
+        node("Identity", queries, "query"),
+        node("Shape", "attention_mask", "total", start=1),
+        *nodes,
+        node("Not", "odd", "usual"),
+        node("And", "before usual", "after"),
+    ]
+    return insert_after(source, "LessOrEqual", nodes, **{n: ints(w) for n, w in weights.items()})
+
+
+def hides_key(where, **weights):
+    """One key is hidden where the node gives "there"."""
+    nodes = [*where, node("Equal", "key hidden", "it"), node("And", "there it", "odd")]
+    return with_odd_mask(nodes, hidden=7, **weights)
+
+
+def is_at(name):
+    return [node("Equal", f"{name} place", "there")]
+
+
+@pytest.mark.parametrize(
+    ("where", "weights"),
+    [
+        (is_at("query"), {"place": 40}),
+        (is_at("query"), {"place": 2500}),
+        (is_at("total"), {"place": 50}),
+        (is_at("total"), {"place": 2500}),
+        ([node("Sub", "query shift", "z"), *is_at("z")], {"shift": 1200, "place": 1300}),
+        ([node("Div", "query part", "z"), *is_at("z")], {"part": 50, "place": 50}),
+    ],
+    ids=["early", "late", "early length", "late length", "sum", "quotient"],
+)
+def test_a_mask_that_differs_anywhere_is_not_lifted(where, weights, hearth):
+    path = hearth.save(hides_key(where, **weights))
+    path.with_name("config.json").write_text('{"max_position_embeddings": 3000}')
+    report = hearth.report(path)
+    assert report["path"] == "generic"
+    assert "not a window" in report["problems"][0]["reason"]
+
+
+@pytest.mark.parametrize("name", ["llama", "gemma2", "mistral"])
+def test_an_exporters_mask_leaves_a_long_context_whole(name, hearth):
+    path = hearth.save(exported(name))
+    path.with_name("config.json").write_text('{"max_position_embeddings": 131072}')
+    report = hearth.report(path)
+    assert (report["path"], report["context_length"]) == ("fused", 131072)
+
+
+def test_the_context_ends_where_attention_is_given_another_length(hearth):
+    source = decoder()
+    source.graph.node.append(node("Min", "before limit", "capped"))
+    next(each for each in source.graph.node if each.op_type == "Sub").output[0] = "before"
+    next(each for each in source.graph.node if each.op_type == "Cast").input[0] = "capped"
+    source.graph.initializer.append(numpy_helper.from_array(np.int64(39), "limit"))
+    assert hearth.report(source)["context_length"] == 40
+
+
+def test_a_scale_of_zero_is_lifted_as_zero(hearth, logits_of):
+    source, blind = (exported("qwen3-dynamo-23") for _ in range(2))
+    for each, scale in zip((source, blind), (0.0, 1e-20), strict=True):
+        for attention in (n for n in each.graph.node if n.op_type == "Attention"):
+            next(a for a in attention.attribute if a.name == "scale").f = scale
+    package, report = lift(hearth, source)
+    assert report["path"] == "fused"
+    expected = onnxruntime_logits(blind, TOKENS)
+    np.testing.assert_allclose(logits_of(package, TOKENS), expected, atol=1e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize("kind", [TensorProto.UNDEFINED, TensorProto.FLOAT8E4M3FN])
 def test_a_weight_of_an_unknown_type_is_the_only_cause_given(hearth, kind):
     source = decoder()

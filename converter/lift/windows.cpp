@@ -1,0 +1,158 @@
+#include "converter/lift/windows.h"
+
+#include <algorithm>
+
+#include "converter/lift/mask_horizon.h"
+#include "engine/ops/onnx/tensor_math.h"
+#include "engine/ops/operators.h"
+
+namespace hearth {
+namespace {
+
+// The work of checking every position grows with the square of their number. So many take
+// milliseconds, and so many about a minute.
+constexpr int64_t kAlwaysChecked = 1024;
+constexpr int64_t kMostChecked = 1 << 16;
+// Of one probe's mask.
+constexpr int64_t kProbeElements = 1 << 21;
+constexpr int64_t kFewRows = 3;
+// A probe visits every node. Each of the first lengths gets a probe, up to so many visits in all.
+constexpr int64_t kNodeVisits = 1 << 15;
+
+// Marks in `hidden`, which is [query, key], what the mask hides.
+template <class T>
+Status ApplyMask(const Tensor& x, Mask::Kind kind, const Shape& plane, int64_t keys,
+                 std::span<uint8_t> hidden) {
+  const T* numbers = x.data<T>();
+  const int64_t size = Extent(plane, 0);
+  HEARTH_REQUIRE(std::equal(numbers + size, numbers + x.size(), numbers),
+                 "its mask differs between heads");
+  const auto is_bias = [](double number) { return number != 0 && !(number <= kHiddenScore); };
+  HEARTH_REQUIRE(kind != Mask::kAdded || std::none_of(numbers, numbers + size, is_bias),
+                 "it adds a bias to its scores");
+  const Strides strides = BroadcastStrides(plane, plane);
+  const bool shows = kind == Mask::kTrueShows;
+  for (int64_t at = 0; at < std::ssize(hidden); at += keys, numbers += strides[0]) {
+    for (int64_t key = 0, step = strides[1]; key < keys; ++key) {
+      hidden[at + key] |= (numbers[key * step] != 0) != shows ? 1 : 0;
+    }
+  }
+  return {};
+}
+
+// How many keys each query of a step sees, which must be its own and those just before it.
+Result<std::vector<int64_t>> CountVisible(const Visibility& visibility, const Probe& probe,
+                                          ProbeStep step) {
+  const int64_t keys =
+      visibility.keys == kNone ? step.total() : probe[visibility.keys].dim(visibility.keys_axis);
+  const int64_t first = step.total() - keys;
+  std::vector<uint8_t> hidden(step.tokens * keys);
+  for (const Mask& mask : visibility.masks) {
+    const Tensor& x = probe[mask.value];
+    const Shape shape = Join(Shape(std::max(2 - x.rank(), 0), 1), x.shape());
+    const Shape plane = Dimensions(shape, std::ssize(shape) - 2);
+    HEARTH_REQUIRE(x.size() > 0 && Broadcast(plane, {step.tokens, keys}).value_or(Shape()) ==
+                                       Shape({step.tokens, keys}),
+                   "its mask {} does not fit its scores", Describe(x.shape()));
+    HEARTH_TRY(VisitHeld(
+        x.type(), [&]<class T>(T) { return ApplyMask<T>(x, mask.kind, plane, keys, hidden); }));
+  }
+  std::vector<int64_t> counts(step.tokens);
+  for (int64_t query = 0; query < step.tokens; ++query) {
+    int64_t count = 0;
+    for (int64_t key = keys; key-- > 0;) {
+      const int64_t behind = step.past + query - (first + key);
+      if (hidden[query * keys + key] != 0 || (visibility.causal && behind < 0) ||
+          (visibility.window > 0 && behind >= visibility.window)) {
+        continue;
+      }
+      HEARTH_REQUIRE(behind >= 0, "it is not causal");
+      HEARTH_REQUIRE(behind == count++,
+                     "the keys that it sees are not a window that ends at the query");
+    }
+    counts[query] = count;
+  }
+  return counts;
+}
+
+// The first step ends the context, and so shows the window.
+std::vector<ProbeStep> StepsToCheck(const Prober& prober, const MaskHorizon& horizon,
+                                    int64_t context) {
+  const DecoderInputs& inputs = prober.inputs();
+  std::vector<ProbeStep> steps;
+  for (const int64_t end : {context, context * 5 / 7 + 1, context / 3 + 1, kFewRows}) {
+    steps.push_back(inputs.StepEndingAt(std::min(end, context), kFewRows));
+  }
+  const int64_t checked = std::min(context, std::max(horizon.positions, kAlwaysChecked));
+  for (int64_t end = inputs.has_past() ? checked : 0; end > 0; end = steps.back().past) {
+    steps.push_back(inputs.StepEndingAt(end, kProbeElements / end));
+  }
+  // A mask may also depend on the total length.
+  std::set<int64_t> ends = horizon.lengths;
+  for (int64_t end = 1; end <= kNodeVisits / std::ssize(prober.graph().nodes); ++end) {
+    ends.insert(end);
+  }
+  for (const int64_t end : ends) {
+    if (end > 0 && end < context) steps.push_back(inputs.StepEndingAt(end, 1));
+  }
+  return steps;
+}
+
+// The first step that is checked sets `windows`, by each attention's output.
+Lifted<void> CheckStep(std::span<const Questions::Window> questions, const Probe& probe,
+                       ProbeStep step, std::map<ValueId, int64_t>& windows) {
+  // Layers mostly share their masks.
+  std::map<std::vector<int64_t>, std::vector<int64_t>> counted;
+  for (const auto& [reader, visibility, attended] : questions) {
+    std::vector<int64_t> key = {
+        visibility.causal ? 1 : 0, visibility.window,
+        visibility.keys == kNone ? 0 : probe[visibility.keys].dim(visibility.keys_axis)};
+    for (const Mask& mask : visibility.masks) {
+      const Tensor& x = probe[mask.value];
+      key.insert(key.end(), {mask.kind, reinterpret_cast<intptr_t>(x.data()), x.size()});
+    }
+    if (!counted.contains(key)) {
+      const auto counts = CountVisible(visibility, probe, step);
+      if (!counts) return Obstacle(*reader, counts.error().message);
+      counted[key] = *counts;
+    }
+    const std::vector<int64_t>& counts = counted[key];
+    const int64_t window = windows.try_emplace(attended, counts.back()).first->second;
+    for (int64_t query = 0; query < step.tokens; ++query) {
+      if (window > 0 && counts[query] == std::min(window, step.past + query + 1)) continue;
+      return Obstacle(*reader, "the keys that it sees are not a window that slides");
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Lifted<int> FindWindows(Prober& prober, std::span<const Questions::Window> questions, int context,
+                        Graph& lifted) {
+  std::vector<ValueId> masks, shapes;
+  for (const auto& question : questions) {
+    for (const Mask& mask : question.visibility.masks) masks.push_back(mask.value);
+    shapes.push_back(question.visibility.keys);
+  }
+  const MaskHorizon horizon = FindMaskHorizon(prober, masks, context);
+  if (horizon.positions > kMostChecked) context = kMostChecked;
+  std::vector<ProbeStep> steps = StepsToCheck(prober, horizon, context);
+  // Attributes alone give a window that slides.
+  if (masks.empty() && std::ranges::count(shapes, kNone) == std::ssize(shapes)) steps.resize(1);
+  std::map<ValueId, int64_t> windows;
+  for (const ProbeStep step : steps) {
+    const Lifted<void> checked = prober.Run(step, masks, shapes).and_then([&](const Probe& probe) {
+      return CheckStep(questions, probe, step, windows);
+    });
+    if (!checked) return tl::unexpected(checked.error());
+  }
+  for (Node& node : lifted.nodes) {
+    if (node.op != op::kPagedAttention) continue;
+    const int64_t window = windows.at(node.outputs[0]);
+    node.attributes["window"] = IntAttribute(window < context ? window : 0);
+  }
+  return context;
+}
+
+}  // namespace hearth

@@ -1,0 +1,17 @@
+// Checks that each attention's masks are causal, and finds its sliding window.
+#pragma once
+
+#include "converter/lift/tracer.h"
+
+namespace hearth {
+
+// A score or a mask at or below this hides a key. Float16 exports clamp theirs to -10,000.
+inline constexpr float kHiddenScore = -9000;
+
+// Each token must see itself and an unbroken run of earlier tokens. The length of that run is the
+// window, which the attentions of `lifted` are given. Returns the context for which that is known:
+// `context`, unless the masks would have to be checked further than is affordable.
+Lifted<int> FindWindows(Prober& prober, std::span<const Questions::Window> questions, int context,
+                        Graph& lifted);
+
+}  // namespace hearth
