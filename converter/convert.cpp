@@ -43,6 +43,22 @@ Result<bool> FixInputShape(Graph& graph, const std::string& name, Shape shape) {
   return true;
 }
 
+// The names of the constants that an output depends on. The graphs have no dead nodes.
+std::set<std::string> ReadWeights(std::span<const NamedGraph> sources) {
+  std::set<std::string> names;
+  for (const NamedGraph& source : sources) {
+    const auto add = [&](std::span<const ValueId> ids) {
+      for (const ValueId id : ids) {
+        if (id != kNone && source.graph.values[id].constant)
+          names.insert(source.graph.values[id].name);
+      }
+    };
+    for (const Node& node : source.graph.nodes) add(node.inputs);
+    add(source.graph.outputs);
+  }
+  return names;
+}
+
 class Conversion {
  public:
   explicit Conversion(const ConvertOptions& options) : options_(options) {}
@@ -69,8 +85,9 @@ class Conversion {
     HEARTH_ASSIGN(files_,
                   FindModelFiles(options_.source, options_.variant, options_.weights.paths));
     report_.files = files_.graphs;
+    HEARTH_ASSIGN(weights_, GivenWeights::Open({files_.weights, options_.weights.bindings}));
     for (const Path& file : files_.graphs) {
-      HEARTH_ASSIGN(Graph graph, ImportOnnx(file, {files_.weights, options_.weights.bindings}));
+      HEARTH_ASSIGN(Graph graph, ImportOnnx(file, weights_));
       // Nodes are told apart, across the graphs too, by their origins.
       for (Node& node : graph.nodes) node.origin += node.origin == kNone ? 0 : report_.nodes;
       report_.nodes += graph.source_nodes;
@@ -78,6 +95,7 @@ class Conversion {
       HEARTH_TRY(FoldBranches(graph));
       sources_.push_back({file.stem(), std::move(graph)});
     }
+    HEARTH_TRY(weights_.CheckBindings());
     for (const auto& [name, shape] : options_.input_shapes) {
       bool found = false;
       for (NamedGraph& source : sources_) {
@@ -97,7 +115,14 @@ class Conversion {
                                  options_.output.has_value(),
                                  ReadModelConfig(files_.folders).value_or(ModelConfig()),
                                  options_.embedding};
+    const auto spare = weights_.CheckUsed(ReadWeights(sources_));
     HEARTH_ASSIGN(planned_, PlanGraphs(std::move(sources_), files_.folders, options, report_));
+    // After planning, so that the weights that are missing are named too.
+    if (spare) {
+      std::ranges::copy(*spare, std::back_inserter(report_.warnings));
+    } else {
+      report_.problems.push_back({.stage = stage::kWeights, .reason = spare.error().message});
+    }
     if (!options_.verify) planned_.references.clear();
     if (report_.ok()) report_.package_bytes = PackageBytes(planned_.plan.description());
     return {};
@@ -157,6 +182,7 @@ class Conversion {
   const OpContext context_{&SupportedKernelSets().back(), &threads_, TensorMemory()};
   OperatorSet operators_;
   ModelFiles files_;
+  GivenWeights weights_;
   std::vector<NamedGraph> sources_;
   Planned planned_{PackagePlan(false)};
   std::optional<AtomicFile> written_;

@@ -48,7 +48,6 @@ class Importer {
       graph_.output_names.push_back(output.name());
     }
     if (graph_.outputs.empty()) return Fail(ErrorCode::kBadFile, "the graph has no outputs");
-    HEARTH_TRY(weights_.CheckUsed());
     HEARTH_TRY(SortNodes(graph_));
     HEARTH_TRY(Verify(graph_));
     graph_.files = weights_.OpenedFiles();
@@ -251,13 +250,14 @@ class Importer {
       return Fail(ErrorCode::kUnsupported, "node {} is in the domain hearth, which is reserved",
                   node.name);
     }
+    // With any other attribute, these two stay as nodes, and are refused.
     if (node.op == "If" && attributes.contains("then_branch") &&
-        attributes.contains("else_branch")) {
+        attributes.contains("else_branch") && attributes.size() == 2) {
       return AddIf(node, attributes, scope);
     }
     for (const auto& [name, attribute] : attributes) {
       if (!attribute->has_t()) copied_bytes_ += attribute->ByteSizeLong();
-      if (node.op == "Constant" && node.outputs.size() == 1) {
+      if (node.op == "Constant" && node.outputs.size() == 1 && attributes.size() == 1) {
         return AddConstantNode(node.outputs[0], name, *attribute);
       }
       if (node.op == "ConstantOfShape" && name == "value") {
@@ -285,10 +285,9 @@ class Importer {
 
 }  // namespace
 
-Result<Graph> ImportOnnx(const Path& path, const WeightOptions& weights) {
+Result<Graph> ImportOnnx(const Path& path, GivenWeights& weights) {
   HEARTH_ASSIGN(auto file, ModelFile::Read(path));
-  HEARTH_ASSIGN(WeightSource source, WeightSource::Open(path.parent_path(), weights));
-  HEARTH_ASSIGN(Graph graph, Importer(std::move(file), std::move(source)).Import());
+  HEARTH_ASSIGN(Graph graph, Importer(std::move(file), {path.parent_path(), weights}).Import());
   graph.files.push_back(path);
   return graph;
 }

@@ -12,6 +12,6 @@ namespace hearth {
 // Reads an ONNX file into one flat, verified graph, whatever the order of its nodes. Constant nodes
 // become constants, local functions are inlined, and an If becomes gates and merges. A weight that
 // cannot be had is absent, and says why.
-Result<Graph> ImportOnnx(const Path& path, const WeightOptions& weights);
+Result<Graph> ImportOnnx(const Path& path, GivenWeights& weights);
 
 }  // namespace hearth

@@ -78,27 +78,8 @@ Constant OrAbsent(Result<Constant> found, Constant wanted) {
 
 }  // namespace
 
-Result<WeightSource> WeightSource::Open(Path folder, const WeightOptions& options) {
-  WeightSource source;
-  source.folder_ = std::move(folder);
-  source.options_ = options;
-  HEARTH_ASSIGN(source.given_, GivenWeights::Open(options.paths));
-  return source;
-}
-
-Status WeightSource::CheckUsed() const {
-  for (const auto& [name, tensor] : options_.bindings) {
-    if (bound_.contains(name)) continue;
-    return Fail(ErrorCode::kInvalidArgument,
-                "--bind names {}, which is no weight or input of the graph", name);
-  }
-  if (options_.paths.empty() || !bound_.empty() || lacking_) return {};
-  return Fail(ErrorCode::kInvalidArgument, "no tensor in {} has the name of one of the graph's",
-              options_.paths[0].string());
-}
-
 std::vector<Path> WeightSource::OpenedFiles() const {
-  std::vector<Path> paths = given_.files;
+  std::vector<Path> paths = given_.Files();
   for (const auto& [path, file] : files_) paths.push_back(path);
   return paths;
 }
@@ -117,7 +98,6 @@ Constant WeightSource::Load(const onnx::TensorProto& tensor, std::shared_ptr<con
                                          Name(wanted.type), Describe(wanted.shape))}};
   }
   Result<Constant> found = Find(tensor, wanted, initializer);
-  lacking_ = lacking_ || !found;
   return OrAbsent(std::move(found), std::move(wanted));
 }
 
@@ -128,24 +108,15 @@ std::optional<Constant> WeightSource::BindInput(const std::string& name, Element
   Constant wanted{name, type};
   if (shape && CheckShape(*shape)) {
     wanted.shape = *shape;
-  } else if (const auto given = given_.tensors.find(*tensor); given != given_.tensors.end()) {
+  } else if (const auto given = given_.tensors().find(*tensor); given != given_.tensors().end()) {
     wanted.shape = given->second.shape;
   }
   return OrAbsent(Bind(wanted, *tensor), wanted);
 }
 
 std::optional<std::string> WeightSource::TensorFor(const std::string& name) const {
-  if (options_.bindings.contains(name)) return options_.bindings.at(name);
-  return given_.tensors.contains(name) ? std::optional(name) : std::nullopt;
-}
-
-std::optional<Path> WeightSource::FindInFolders(std::string_view location) const {
-  for (const Path& folder : given_.folders) {
-    std::error_code ignored;
-    const Result<Path> path = PathWithin(folder, location);
-    if (path && std::filesystem::is_regular_file(*path, ignored)) return *path;
-  }
-  return std::nullopt;
+  if (given_.options().bindings.contains(name)) return given_.options().bindings.at(name);
+  return given_.tensors().contains(name) ? std::optional(name) : std::nullopt;
 }
 
 Result<Constant> WeightSource::Find(const onnx::TensorProto& tensor, Constant wanted,
@@ -154,8 +125,9 @@ Result<Constant> WeightSource::Find(const onnx::TensorProto& tensor, Constant wa
   if (initializer) {
     if (const auto name = TensorFor(wanted.name)) return Bind(wanted, *name);
     // The files hold floats, which would round a large integer.
-    const auto bin =
-        external || IsFloat(wanted.type) ? FindInFolders(BinFileName(wanted.name)) : std::nullopt;
+    const auto bin = external || IsFloat(wanted.type)
+                         ? given_.FindInFolders(BinFileName(wanted.name))
+                         : std::nullopt;
     if (bin) return LoadBin(std::move(wanted), *bin);
   }
   return external ? LoadExternal(tensor, std::move(wanted))
@@ -163,11 +135,11 @@ Result<Constant> WeightSource::Find(const onnx::TensorProto& tensor, Constant wa
 }
 
 Result<Constant> WeightSource::Bind(const Constant& wanted, std::string_view tensor) {
-  bound_.insert(wanted.name);
-  const bool transposes = !given_.tensors.contains(tensor) && tensor.ends_with(".T");
+  const bool transposes = !given_.tensors().contains(tensor) && tensor.ends_with(".T");
   if (transposes) tensor.remove_suffix(2);
-  const auto found = given_.tensors.find(tensor);
-  if (found == given_.tensors.end()) {
+  given_.TakeTensor(wanted.name, tensor);
+  const auto found = given_.tensors().find(tensor);
+  if (found == given_.tensors().end()) {
     return Fail(ErrorCode::kInvalidArgument, "--weights has no tensor {}", tensor);
   }
   const bool matrix =
@@ -193,7 +165,7 @@ Result<std::shared_ptr<const MappedFile>> WeightSource::Map(const Path& path) {
 }
 
 Result<Constant> WeightSource::LoadBin(Constant wanted, const Path& path) {
-  bound_.insert(wanted.name);
+  given_.TakeFile(wanted.name, BinFileName(wanted.name));
   if (const std::string& owner = bin_owners_.try_emplace(path, wanted.name).first->second;
       owner != wanted.name) {
     return Fail(ErrorCode::kBadFile, "{} is the file of weight {} too", path.string(), owner);
@@ -212,25 +184,25 @@ Result<Constant> WeightSource::LoadExternal(const onnx::TensorProto& tensor, Con
   const std::string_view location = ExternalField(tensor, "location");
   // ONNX's mark for data that the caller supplies; never a path.
   const bool supplied = location.empty() || location.starts_with('#');
-  if (supplied && !location.empty() && given_.tensors.contains(location.substr(1))) {
+  if (supplied && !location.empty() && given_.tensors().contains(location.substr(1))) {
     return Bind(wanted, location.substr(1));
   }
-  if (supplied && options_.paths.empty()) {
+  if (supplied && given_.options().paths.empty()) {
     return Fail(ErrorCode::kNotFound, "the graph holds no data for it; give --weights");
   }
   const auto lacks = [&] {
-    return Fail(ErrorCode::kNotFound, "{} lacks it{}", options_.paths[0].string(),
-                given_.folders.empty() ? "" : ": there is no " + BinFileName(wanted.name));
+    return Fail(ErrorCode::kNotFound, "{} lacks it{}", given_.options().paths[0].string(),
+                given_.has_folders() ? ": there is no " + BinFileName(wanted.name) : "");
   };
   if (supplied) return lacks();
   HEARTH_ASSIGN(Path path, PathWithin(folder_, location));
-  if (const auto given = FindInFolders(location)) {
-    bound_.insert(wanted.name);
+  if (const auto given = given_.FindInFolders(location)) {
+    given_.TakeFile(wanted.name, location);
     path = *given;
   }
   const auto file = Map(path);
   if (!file) {
-    return file.error().code == ErrorCode::kNotFound && !options_.paths.empty()
+    return file.error().code == ErrorCode::kNotFound && !given_.options().paths.empty()
                ? lacks()
                : Failure(file.error());
   }

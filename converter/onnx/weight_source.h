@@ -4,7 +4,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -18,16 +17,10 @@ class TensorProto;
 
 namespace hearth {
 
-struct WeightOptions {
-  std::vector<Path> paths;
-  // From the graph's name to a tensor's. With ".T" after it, that tensor is transposed.
-  std::map<std::string, std::string, std::less<>> bindings;
-};
-
 class WeightSource {
  public:
-  // `folder` is the ONNX file's.
-  static Result<WeightSource> Open(Path folder, const WeightOptions& options);
+  // `folder` is the ONNX file's. `given` must outlast it.
+  WeightSource(Path folder, GivenWeights& given) : folder_(std::move(folder)), given_(given) {}
 
   // `owner` keeps `tensor` alive. Only an initializer may come from `--weights`.
   Constant Load(const onnx::TensorProto& tensor, std::shared_ptr<const void> owner,
@@ -36,9 +29,6 @@ class WeightSource {
   // The tensor in `--weights` that stands in for an input, if there is one.
   std::optional<Constant> BindInput(const std::string& name, ElementType type,
                                     const std::optional<Shape>& shape);
-
-  // Refuses a binding, or all of `--weights`, that nothing used or asked for.
-  Status CheckUsed() const;
 
   std::vector<Path> OpenedFiles() const;
 
@@ -50,14 +40,10 @@ class WeightSource {
   Result<Constant> LoadExternal(const onnx::TensorProto& tensor, Constant wanted);
 
   std::optional<std::string> TensorFor(const std::string& name) const;
-  std::optional<Path> FindInFolders(std::string_view location) const;
   Result<std::shared_ptr<const MappedFile>> Map(const Path& path);
 
   Path folder_;
-  WeightOptions options_;
-  GivenWeights given_;
-  std::set<std::string> bound_;  // The graph's names that came from `--weights`.
-  bool lacking_ = false;         // Whether a weight could not be had.
+  GivenWeights& given_;
   std::map<Path, std::string> bin_owners_;
   std::map<Path, std::shared_ptr<const MappedFile>> files_;
 };

@@ -121,3 +121,79 @@ def test_every_missing_weight_is_named(hearth):
     assert reasons(hearth, weightless()) == [
         f"weight {name}: the graph holds no data for it; give --weights" for name in WEIGHTS
     ]
+
+
+ADAPTER = {f"base_model.model.layer.lora_{side}.weight": floats(2, 8) for side in "AB"}
+
+
+def saved(folder, name, tensors):
+    save_file(tensors, folder / f"{name}.safetensors")
+    return folder / f"{name}.safetensors"
+
+
+@pytest.mark.parametrize("checks", [False, True])
+@pytest.mark.parametrize("tensors", [ADAPTER, {"other": floats(2)}], ids=["adapter", "other"])
+@pytest.mark.parametrize("given_as", ["file", "folder", "index"])
+def test_a_file_of_which_nothing_is_used_is_named(given_as, tensors, checks, hearth):
+    folder = hearth.fresh()
+    used, spare = saved(folder, "a", WEIGHTS), saved(folder, "b", tensors)
+    index = folder / "index.json"
+    shards = dict.fromkeys(WEIGHTS, used.name) | dict.fromkeys(tensors, spare.name)
+    index.write_text(json.dumps({"weight_map": shards}))
+    paths = {"file": [used, spare], "folder": [folder], "index": [index]}[given_as]
+    flags = [word for path in paths for word in ("--weights", path)]
+    flags += [] if checks else ["-o", folder / "out"]
+    (problem,) = hearth.report(weightless(), *flags, status=1)["problems"]
+    assert str(spare) in problem["reason"]
+    assert not (folder / "out").exists()
+
+
+def test_a_check_without_its_weights_still_refuses_a_file_that_has_none(hearth):
+    spare = saved(hearth.folder, "spare", {"other": floats(2)})
+    report = hearth.report(weightless(), "--weights", spare, status=1)
+    assert str(spare) in report["problems"][0]["reason"]
+
+
+def test_an_adapter_beside_used_tensors_is_refused(hearth):
+    folder = hearth.fresh()
+    both = saved(hearth.folder, "both", WEIGHTS | ADAPTER)
+    assert "lora_A" in reasons(hearth, weightless(), "--weights", both)[0]
+    shards = dict.fromkeys(WEIGHTS, saved(folder, "model", WEIGHTS).name)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    adapter = saved(folder, "adapter_model", ADAPTER)
+    assert str(adapter) in reasons(hearth, weightless(), "--weights", folder)[0]
+
+
+def test_a_folder_of_which_nothing_is_used_is_named(hearth):
+    used, empty = saved(hearth.folder, "a", WEIGHTS), hearth.fresh()
+    assert str(empty) in reasons(hearth, weightless(), "--weights", used, "--weights", empty)[0]
+
+
+def test_a_weight_that_no_output_depends_on_is_not_used(hearth):
+    source = model(NODES, X, WEIGHTS | {"dead": floats(2)})
+    spare = saved(hearth.folder, "spare", {"dead": floats(2)})
+    assert str(spare) in reasons(hearth, source, "--weights", spare)[0]
+    flags = (
+        "--weights",
+        saved(hearth.folder, "a", WEIGHTS | {"x2": floats(2)}),
+        "--bind",
+        "dead=x2",
+    )
+    assert "--bind names dead" in reasons(hearth, source, *flags)[0]
+
+
+def test_spare_tensors_beside_used_ones_are_counted(hearth):
+    path = saved(hearth.folder, "a", WEIGHTS | {"lm_head.weight": floats(2)})
+    (warning,) = hearth.report(weightless(), "--weights", path)["warnings"]
+    assert f"1 of the 4 tensors in {path}, such as lm_head.weight" in warning
+
+
+def test_each_of_several_graphs_may_have_its_own_file(hearth):
+    folder, flags = hearth.fresh(), []
+    for name in ("encoder", "decoder"):
+        source = model([node("Add", f"x {name}")], X, {name: np.zeros(8, np.float32)})
+        onnx.save(source, folder / f"{name}.onnx")
+        flags += ["--weights", saved(hearth.folder, name, {f"its {name}": floats(8)})]
+        flags += ["--bind", f"{name}=its {name}"]
+    actual = hearth.run(hearth.convert(folder, *flags), X, "--graph", "decoder")["y"]
+    np.testing.assert_array_equal(actual, X["x"] + floats(8))
