@@ -8,6 +8,9 @@ hearth_protobuf(hearth_onnx_newer_schema ${PROJECT_SOURCE_DIR} converter/onnx/ne
 hearth_library(hearth_converter
   SOURCES compile.cpp convert.cpp describe.cpp embedding.cpp generic_decoder.cpp model_config.cpp model_files.cpp
           operator_list.cpp package_plan.cpp plan_graphs.cpp report.cpp source_program.cpp verify.cpp
+          accuracy/comparison.cpp accuracy/kv_range.cpp accuracy/measurement.cpp
+          accuracy/product_error.cpp accuracy/samples.cpp accuracy/streamed_program.cpp
+          accuracy/widening.cpp
           graph/constant.cpp graph/graph.cpp graph/kv_state.cpp graph/matrix.cpp graph/rewriter.cpp
           graph/sample_inputs.cpp
           lift/decoder_inputs.cpp lift/heads.cpp lift/lift.cpp lift/lift_attention.cpp

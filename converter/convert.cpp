@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "converter/accuracy/measurement.h"
 #include "converter/model_files.h"
 #include "converter/onnx/import.h"
 #include "converter/passes/passes.h"
@@ -66,8 +67,9 @@ class Conversion {
   Report Run() {
     const std::pair<std::string_view, Status (Conversion::*)()> steps[] = {
         {stage::kImport, &Conversion::Import},        {stage::kPackage, &Conversion::Plan},
-        {stage::kPackage, &Conversion::Write},        {stage::kVerify, &Conversion::VerifyWritten},
-        {stage::kPackage, &Conversion::StoreAnswers}, {stage::kPackage, &Conversion::Commit}};
+        {stage::kPackage, &Conversion::Write},        {stage::kVerify, &Conversion::Measure},
+        {stage::kVerify, &Conversion::VerifyWritten}, {stage::kPackage, &Conversion::StoreAnswers},
+        {stage::kPackage, &Conversion::Commit}};
     for (const auto& [stage, step] : steps) {
       if (const Status done = (this->*step)(); !done) {
         report_.problems.push_back({.stage = stage, .reason = done.error().message});
@@ -123,7 +125,6 @@ class Conversion {
     } else {
       report_.problems.push_back({.stage = stage::kWeights, .reason = spare.error().message});
     }
-    if (!options_.verify) planned_.references.clear();
     if (report_.ok()) report_.package_bytes = PackageBytes(planned_.plan.description());
     return {};
   }
@@ -131,20 +132,50 @@ class Conversion {
   Status Write() {
     if (!options_.output) return {};
     HEARTH_TRY(CheckSpares(report_.files, *options_.output));
+    written_.reset();
     const auto progress = [&](uint64_t bytes) {
       if (!options_.progress) return;
       options_.progress(static_cast<double>(bytes) / static_cast<double>(report_.package_bytes));
     };
     HEARTH_ASSIGN(AtomicFile file, planned_.plan.Write(*options_.output, context_, progress));
+    report_.package_bytes = file.size();
     written_.emplace(std::move(file));
+    return {};
+  }
+
+  Status Measure() {
+    if (!written_) return {};
+    for (NamedGraph& reference : planned_.references) {
+      // In a package of several graphs, each is treated as a language model.
+      if (!reference.name.empty()) HEARTH_TRY(UnroundActivations(reference.graph));
+      tolerances_.push_back(DefaultTolerance(reference.graph, planned_.plan));
+    }
+    const std::optional<GenerationInfo>& generation = planned_.plan.description().generation;
+    const bool had_halves = generation && generation->kv_type == KvType::kF16;
+    const OpContext context = ForMadeUpInputs();
+    Measurement measurement(planned_.plan, planned_.references, operators_, context,
+                            options_.verify.value_or(VerifyOptions()), report_);
+    while (true) {
+      HEARTH_ASSIGN(const bool widened, measurement.MeasureAndWiden(written_->DescriptorPath()));
+      if (!widened) break;
+      HEARTH_TRY(Write());
+    }
+    if (had_halves && generation->kv_type == KvType::kF32) report_.kv_bytes_per_token *= 2;
+    if (options_.verify) return {};
+    for (const std::string& cause : report_.verification->not_measured) {
+      report_.warnings.push_back(
+          "the package's error was not measured (--samples gives inputs for that): " + cause);
+    }
     return {};
   }
 
   Status VerifyWritten() {
     if (!options_.verify || !written_) return {};
-    for (const NamedGraph& reference : planned_.references) {
-      HEARTH_TRY(VerifyPackage(reference, written_->DescriptorPath(), operators_, Fastest(),
-                               *options_.verify, report_));
+    report_.verification.reset();
+    for (size_t index = 0; index < planned_.references.size(); ++index) {
+      HEARTH_TRY(VerifyPackage(planned_.references[index], written_->DescriptorPath(), operators_,
+                               Fastest(), options_.verify->samples,
+                               options_.verify->tolerance.value_or(tolerances_[index]), report_));
     }
     return {};
   }
@@ -154,18 +185,13 @@ class Conversion {
     std::optional<KnownAnswers>& known = planned_.plan.description().known_answers;
     if (!written_ || !known) return {};
     HEARTH_ASSIGN(const auto model, Model::Load(written_->DescriptorPath(), &operators_));
-    // Counted and not timed, so that a slow machine writes the same package.
-    constexpr double kElementsToJudgePace = 1 << 29, kMostElements = 16 * kElementsToJudgePace;
-    OpContext context = Fastest();
-    context.memory = TensorMemory(options_.answer_tensor_bytes);
+    const OpContext context = ForMadeUpInputs();
     PagePool pages;
     AnswerRun run(model, pages);
     const Result<const TensorProgram*> graph = model->FindGraph(known->graph);
-    const double nodes = graph ? static_cast<double>((*graph)->instructions.size()) : 0;
-    for (int steps = 0; !run.done(); ++steps) {
-      // Its pace is judged early, so that a slow graph does not hold up the conversion.
-      const auto made = static_cast<double>(run.elements_made());
-      if (made > kElementsToJudgePace && made * nodes > kMostElements * steps) return {};
+    const size_t nodes = graph ? (*graph)->instructions.size() : 0;
+    for (size_t steps = 0; !run.done(); ++steps) {
+      if (IsTooMuchWork(run.elements_made(), steps, nodes)) return {};
       if (!run.Step(context)) return {};
     }
     known->values = run.answers();
@@ -173,6 +199,10 @@ class Conversion {
   }
 
   OpContext Fastest() { return {&SupportedKernelSets().front(), &threads_, context_.memory}; }
+
+  OpContext ForMadeUpInputs() {
+    return {Fastest().kernels, &threads_, TensorMemory(options_.answer_tensor_bytes)};
+  }
 
   Status Commit() { return written_ ? written_->Commit() : Status(); }
 
@@ -185,6 +215,7 @@ class Conversion {
   GivenWeights weights_;
   std::vector<NamedGraph> sources_;
   Planned planned_{PackagePlan(false)};
+  std::vector<double> tolerances_;  // For each reference, from before any widening.
   std::optional<AtomicFile> written_;
   Report report_;
 };

@@ -31,7 +31,7 @@ struct ConvertOptions {
   std::vector<Path> operator_libraries;
   std::optional<VerifyOptions> verify;
   std::function<void(double fraction)> progress;  // May be empty.
-  uint64_t answer_tensor_bytes = 512 << 20;       // A graph that needs more gets no known answers.
+  uint64_t answer_tensor_bytes = 512 << 20;       // Past it, no measured error or known answers.
 };
 
 // Refuses an output that is one of `files`.

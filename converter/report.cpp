@@ -120,7 +120,20 @@ std::string SummaryText(const Report& report) {
   line("Package", SizeText(report.package_bytes));
   if (report.kv_bytes_per_token > 0)
     line("KV cache", SizeText(report.kv_bytes_per_token) + " a token");
+  std::map<std::string, std::vector<std::string_view>> widened;
+  for (const auto& [name, from, to] : report.widened) {
+    widened[fmt::format("from {} to {}", from, to)].push_back(name);
+  }
+  for (const auto& [change, names] : widened) {
+    line(
+        "Widened",
+        fmt::format("{}{}, {}", names[0],
+                    names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "", change));
+  }
   if (!report.verification) return text;
+  for (const std::string& cause : report.verification->not_measured) {
+    line("Error", "not measured: " + cause);
+  }
   for (const OutputError& error : report.verification->outputs) {
     line("Error",
          fmt::format("{}: {:.3g} relative (the tolerance is {:g}), {:.3g} at most", error.output,
@@ -146,7 +159,8 @@ std::string ReportJson(const Report& report) {
                {"package_bytes", report.package_bytes},
                {"kv_bytes_per_token", report.kv_bytes_per_token},
                {"crossing_bytes", CrossingBytes(report)},
-               {"parts", Json::array()}};
+               {"parts", Json::array()},
+               {"widened", Json::array()}};
   for (const Problem& problem : report.problems) {
     json["problems"].push_back({{"node", problem.node},
                                 {"op_type", problem.op_type},
@@ -159,9 +173,14 @@ std::string ReportJson(const Report& report) {
                              {"nodes", part.nodes},
                              {"crossing_bytes", part.crossing_bytes}});
   }
+  for (const auto& [name, from, to] : report.widened) {
+    json["widened"].push_back({{"name", name}, {"from", from}, {"to", to}});
+  }
   if (const auto& verification = report.verification) {
     Json& out = json["verification"] = {{"samples", verification->samples},
-                                        {"tolerance", verification->tolerance}};
+                                        {"tolerance", verification->tolerance},
+                                        {"outputs", Json::object()},
+                                        {"not_measured", verification->not_measured}};
     for (const OutputError& error : verification->outputs) {
       out["outputs"][error.output] = {{"relative_error", error.relative},
                                       {"largest_error", error.largest}};

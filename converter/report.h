@@ -29,7 +29,15 @@ struct OutputError {
 struct Verification {
   int samples = 0;
   double tolerance = 0;
-  std::vector<OutputError> outputs;  // The worst of the samples.
+  std::vector<OutputError> outputs;       // The worst of the samples.
+  std::vector<std::string> not_measured;  // Why, for each graph that was not.
+};
+
+// A matrix, or the KV cache, that has more bits than `--quant` gives it.
+struct Widened {
+  std::string name;
+  std::string from;
+  std::string to;
 };
 
 struct Report {
@@ -51,6 +59,7 @@ struct Report {
   uint64_t kv_bytes_per_token = 0;
   int context_length = 0;
   std::optional<Verification> verification;
+  std::vector<Widened> widened;
   std::vector<Path> files;  // That were read or written.
 };
 

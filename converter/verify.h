@@ -18,6 +18,7 @@ struct VerifyOptions {
 // `reference` has the name of a graph in the package, or none. Adds to the report's verification,
 // and on a mismatch adds the first node that diverges to its problems.
 Status VerifyPackage(const NamedGraph& reference, const Path& package, const OperatorSet& operators,
-                     const OpContext& context, const VerifyOptions& options, Report& report);
+                     const OpContext& context, const std::optional<Path>& samples, double tolerance,
+                     Report& report);
 
 }  // namespace hearth

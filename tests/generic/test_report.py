@@ -120,20 +120,21 @@ def test_a_fused_decoder_verifies(options, quant, hearth):
 
 
 def test_a_mismatch_names_the_first_node_that_diverges(hearth):
-    # The products cancel but for a part that is far below the error of quantizing, and far above
-    # float32's rounding, which depends on the CPU.
-    w = floats(64, 32)
+    # A fusion takes this factor for GELU's, though it is off by more than the remainder is large.
     nodes = [
-        node("Relu", "x", "a"),
-        node("MatMul", "a w", "b"),
-        node("Einsum", "a near", "c", equation="ij,jk->ik"),
-        node("Sub", "b c", "d", name="culprit"),
-        node("Add", "d little"),
+        node("Div", "x root", "a"),
+        node("Erf", "a", "b"),
+        node("Add", "b one", "c"),
+        node("Mul", "x c", "d"),
+        node("Mul", "d half", "e"),
+        node("Gelu", "x", "f"),
+        node("Sub", "e f", name="culprit"),
     ]
-    source = model(nodes, X, {"w": w, "near": w * np.float32(1.0001), "little": np.float32(0.01)})
+    weights = {"root": 2**0.5, "one": 1, "half": 0.5000004}
+    source = model(nodes, X, {name: np.float32(number) for name, number in weights.items()})
     package = hearth.folder / "model.hearth"
     package.write_text("old")
-    report = hearth.report(source, "-o", package, "--verify", "--quant", "q8", status=1)
+    report = hearth.report(source, "-o", package, status=1)
     assert [(p["node"], p["op_type"], p["stage"]) for p in report["problems"]] == [
         ("culprit", "Sub", "verify")
     ]

@@ -1,0 +1,137 @@
+#include "converter/accuracy/comparison.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "converter/graph/sample_inputs.h"
+#include "engine/runtime/graph_run.h"
+#include "engine/runtime/run_model.h"
+#include "engine/speech/window_decoder.h"
+#include "engine/tensor/difference.h"
+
+namespace hearth {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// An export may give logits only for a sequence's last token. A fused decoder gives them for all.
+Tensor LastTokens(const Tensor& logits, int64_t sequences, int64_t width) {
+  std::vector<float> last;
+  for (int64_t sequence = 1; sequence <= sequences; ++sequence) {
+    const float* end = logits.data<float>() + sequence * (logits.size() / sequences);
+    last.insert(last.end(), end - width, end);
+  }
+  return Tensor::Of({sequences, width}, std::move(last));
+}
+
+Difference Between(const Tensor& converted, const Tensor& original, bool fused) {
+  if (converted.size() == original.size()) return Compare(converted, original);
+  if (fused && original.rank() > 1 && original.size() == original.dim(0) * original.dim(-1) &&
+      original.size() > 0 && converted.size() % original.size() == 0) {
+    return Compare(LastTokens(converted, original.dim(0), original.dim(-1)), original);
+  }
+  return {.largest = kInfinity, .relative_error = kInfinity};
+}
+
+bool HasFinite(const Tensor& x) {
+  for (int64_t at = 0; at < x.size(); ++at) {
+    if (std::isfinite(x.Number(at))) return true;
+  }
+  return x.size() == 0;
+}
+
+// The logits of each token, from a speech model's fused decoder.
+Result<Tensors> RunSpeechDecoder(const SpeechModel& model, const TensorProgram& original,
+                                 const Tensors& inputs, const OpContext& context) {
+  const Tensor *ids = nullptr, *states = nullptr;
+  for (const auto& [name, tensor] : inputs) {
+    if (tensor.rank() == 3) states = &tensor;
+    if (tensor.rank() == 2 && ids == nullptr) ids = &tensor;
+  }
+  HEARTH_REQUIRE(ids != nullptr && states != nullptr && states->dim(0) == 1 &&
+                     HeldAs(states->type()) == ElementType::kFloat32 && states->dim(1) > 0 &&
+                     states->dim(1) <= kWindowStates && states->dim(2) == model.info.state_width,
+                 "the sample is not one sequence of tokens, and its encoder's states");
+  PagePool pages;
+  HEARTH_ASSIGN(const auto decoder, CreateFusedWindowDecoder(model, *states, context, pages));
+  for (bool prepared = false; !prepared;) {
+    HEARTH_ASSIGN(prepared, decoder->Prepare());
+  }
+  std::vector<float> logits;
+  for (const int64_t id : ids->Ints()) {
+    HEARTH_ASSIGN(const std::span<float> row, decoder->Feed(std::array{static_cast<TokenId>(id)}));
+    logits.insert(logits.end(), row.begin(), row.end());
+  }
+  const Shape shape = {std::ssize(logits)};
+  return Tensors{{original.outputs[0].name, Tensor::Of(shape, std::move(logits))}};
+}
+
+}  // namespace
+
+Result<Tensors> Comparison::RunPackage(Tensors inputs, const ValueObserver& observer) const {
+  if (model_->speech() != nullptr && !model_->FindGraph(graph_)) {
+    return RunSpeechDecoder(*model_->speech(), source_, inputs, context_);
+  }
+  if (model_->program() != nullptr) {
+    std::erase_if(inputs, [&](const NamedTensor& input) {
+      return input.name != model_->info().tokens_input;
+    });
+  }
+  return RunModel(model_, graph_, context_, inputs, observer);
+}
+
+Result<double> Comparison::Measure(const Tensors& inputs, const Tensors& expected,
+                                   std::vector<OutputError>& worst,
+                                   const ValueObserver& observer) const {
+  const Result<Tensors> outputs = RunPackage(inputs, observer);
+  if (!outputs && outputs.error().code == ErrorCode::kNumerical) return kInfinity;
+  if (!outputs) return Failure(outputs.error());
+  worst.resize(outputs->size());
+  double largest = 0;
+  for (size_t index = 0; index < outputs->size(); ++index) {
+    const auto& [name, tensor] = (*outputs)[index];
+    const Tensor& wanted = std::ranges::find(expected, name, &NamedTensor::name)->tensor;
+    HEARTH_REQUIRE(HasFinite(wanted), "no element of {} is finite on the sample; give --samples",
+                   name);
+    const Difference difference = Between(tensor, wanted, !model_->FindGraph(graph_));
+    worst[index] = {name, std::max(worst[index].largest, difference.largest),
+                    std::max(worst[index].relative, difference.relative_error)};
+    largest = std::max(largest, difference.relative_error);
+  }
+  return largest;
+}
+
+// Values keep their names through every rewrite, so that is how they are paired.
+Problem Comparison::FirstDivergence(const Tensors& inputs, double tolerance) const {
+  std::map<std::string, Tensor> converted;
+  // A run that fails has still shown the values up to there.
+  static_cast<void>(
+      RunPackage(inputs, [&](const NodeInfo&, const std::string& name, const Tensor& tensor) {
+        converted[name] = tensor;
+        return Status();
+      }));
+  std::optional<Problem> first;
+  static_cast<void>(RunGraph(
+      source_, context_, inputs,
+      [&](const NodeInfo& node, const std::string& name, const Tensor& tensor) {
+        const auto twin = converted.find(name);
+        if (first || twin == converted.end() || twin->second.size() != tensor.size())
+          return Status();
+        const double error = Compare(twin->second, tensor).relative_error;
+        if (error <= tolerance) return Status();
+        first = {node.name, node.op.substr(node.op.rfind('.') + 1), stage::kVerify,
+                 fmt::format("it is the first to diverge: the relative error of {} is {:.3g}", name,
+                             error)};
+        return Status();
+      }));
+  return first.value_or(
+      Problem{.stage = stage::kVerify, .reason = "the outputs diverge from the original's"});
+}
+
+int64_t SampleLength(const Report& report) {
+  return report.context_length > 0 ? std::min<int64_t>(kSampleLength, report.context_length)
+                                   : kSampleLength;
+}
+
+}  // namespace hearth

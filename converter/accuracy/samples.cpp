@@ -1,0 +1,59 @@
+#include "converter/accuracy/samples.h"
+
+#include <set>
+
+#include "converter/graph/sample_inputs.h"
+#include "engine/ops/onnx/op_call.h"
+#include "engine/tensor/npy.h"
+
+namespace hearth {
+
+namespace fs = std::filesystem;
+
+Result<std::vector<std::optional<Path>>> SampleFolders(const std::optional<Path>& samples) {
+  if (!samples) return std::vector<std::optional<Path>>(1);
+  std::error_code error;
+  std::set<Path> inner;
+  for (fs::directory_iterator entry(*samples, error), end; entry != end; entry.increment(error)) {
+    if (entry->path().extension() == ".npy") return std::vector{samples};
+    if (entry->is_directory(error)) inner.insert(entry->path());
+  }
+  if (inner.empty()) {
+    return Fail(ErrorCode::kInvalidArgument,
+                "--samples {} is not a folder of .npy files, or of such folders",
+                samples->string());
+  }
+  return std::vector<std::optional<Path>>(inner.begin(), inner.end());
+}
+
+Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder, int64_t length,
+                           const TensorMemory& memory) {
+  std::map<ValueId, Tensor> given;
+  for (const ValueId id : graph.inputs) {
+    std::error_code ignored;
+    const Path file = folder.value_or("") / NpyFileName(graph.values[id].name);
+    if (!folder || !fs::exists(file, ignored)) continue;
+    HEARTH_ASSIGN(given[id], ReadNpy(file, memory));
+    // Token ids set the length of the mask that is seeded beside them.
+    if (given[id].rank() == 2) length = given[id].dim(1);
+  }
+  if (folder && given.empty()) {
+    return Fail(ErrorCode::kNotFound, "{} has no file that is named after an input",
+                folder->string());
+  }
+  const auto shapes = SampleShapes(graph, length);
+  Tensors inputs;
+  for (const ValueId id : graph.inputs) {
+    const std::string& name = graph.values[id].name;
+    if (!given.contains(id)) {
+      HEARTH_REQUIRE(shapes.contains(id), "input {} has no shape; give --input-shape or --samples",
+                     name);
+      HEARTH_ASSIGN(given[id], MakeSample(graph.values[id].type,
+                                          SampleRuleFor(graph, id, shapes.at(id)), id, memory));
+    }
+    inputs.push_back({name, given[id]});
+  }
+  return inputs;
+}
+
+}  // namespace hearth
