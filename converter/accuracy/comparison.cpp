@@ -85,7 +85,11 @@ Result<double> Comparison::Measure(const Tensors& inputs, const Tensors& expecte
                                    std::vector<OutputError>& worst,
                                    const ValueObserver& observer) const {
   const Result<Tensors> outputs = RunPackage(inputs, observer);
-  if (!outputs && outputs.error().code == ErrorCode::kNumerical) return kInfinity;
+  const auto has_finite = [](const NamedTensor& output) { return HasFinite(output.tensor); };
+  if (!outputs && outputs.error().code == ErrorCode::kNumerical &&
+      std::ranges::all_of(expected, has_finite)) {
+    return kInfinity;
+  }
   if (!outputs) return Failure(outputs.error());
   worst.resize(outputs->size());
   double largest = 0;

@@ -137,6 +137,15 @@ def test_keys_near_or_past_the_largest_half_get_a_wider_cache(factor, hearth, lo
     assert logit_error(source, package, logits_of) < Q8_ERROR
 
 
+def test_a_key_that_a_float16_cache_cannot_hold_gives_no_logits(hearth, logits_of):
+    source = decoder()
+    queries, keys, *_ = weights_of(source, layer=1)
+    scale(source, keys, 1e5)
+    scale(source, queries, 1e-5)
+    logits = logits_of(hearth.convert(source), TOKENS, "--kv-type", "f16")
+    assert np.isnan(logits).all()
+
+
 def with_outlier(place):
     """One channel of the first feed-forward network's input is 1,000 times the others."""
     source = decoder()
