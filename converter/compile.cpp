@@ -10,6 +10,7 @@
 #include "converter/passes/experts.h"
 #include "converter/passes/passes.h"
 #include "engine/kernels/kernel_set.h"
+#include "engine/ops/onnx/attention.h"
 
 namespace hearth {
 namespace {
@@ -132,6 +133,18 @@ std::optional<GenericDecoder> TryGenerating(const Graph& graph, const CompileOpt
   return decoder;
 }
 
+// A state of a fixed size is stored once for each KV page, which a whole window is too large for.
+Graph WithGrowingCaches(Graph graph) {
+  for (const KvState& state : FindKvState(graph)) {
+    const std::optional<Shape>& past = graph.values[state.past].shape;
+    if (state.node->Has("sliding_window_cache") && past && past->size() == 4 &&
+        (*past)[2] == kOpenDimension) {
+      graph.nodes[state.node - graph.nodes.data()].opset = kFixedCacheOpset - 1;
+    }
+  }
+  return graph;
+}
+
 // Only a decoder was expected to lift.
 void ReportObstacles(const Graph& graph, std::vector<Problem> obstacles, Report& report) {
   const Node* cache = FirstCache(graph);
@@ -198,7 +211,9 @@ Result<Compiled> TakeBestPath(Compiled compiled, const CompileOptions& options, 
     report.warnings.push_back("with sample sizes for the open dimensions, " + Describe(doubt));
   }
   report.kv_bytes_per_token = KvBytesPerToken(graph);
-  if (report.ok()) compiled.generic_decoder = TryGenerating(graph, options, report);
+  if (report.ok())
+    compiled.generic_decoder = TryGenerating(WithGrowingCaches(graph), options, report);
+  if (report.generates) graph = WithGrowingCaches(std::move(graph));
   ReportObstacles(graph, std::move(lifted.error()), report);
   const bool by_default = report.generates && options.quantization == Quantization::kAuto;
   if (report.ok())
@@ -228,8 +243,7 @@ Result<std::optional<Compiled>> AsQuantizedDecoder(Graph graph, const CompileOpt
   if (unrounded) {
     report.warnings.emplace_back(
         "the graph rounds its activations with one scale for a whole step, and the package does "
-        "not, so "
-        "its logits are closer to the float model's than ONNX Runtime's are");
+        "not, so its logits are closer to the float model's than ONNX Runtime's are");
   }
   return compiled;
 }

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "converter/onnx/model_file.h"
+#include "engine/ops/onnx/attention.h"
 #include "engine/ops/onnx/op_tables.h"
 
 namespace hearth {
@@ -273,6 +274,8 @@ class Importer {
         !graph_.values[node.inputs[2]].is_input) {
       node.opset = std::max(node.opset, kWholeCornersOpset);
     }
+    if (node.op == "com.microsoft.GroupQueryAttention" && node.Int("sliding_window_cache", 0) != 0)
+      node.opset = kFixedCacheOpset;
     graph_.nodes.push_back(std::move(node));
     return {};
   }

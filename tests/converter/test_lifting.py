@@ -195,6 +195,22 @@ def test_the_context_ends_where_attention_is_given_another_length(hearth):
     assert hearth.report(source)["context_length"] == 40
 
 
+@pytest.mark.parametrize("path", ["fused", "generic"])
+def test_a_decoder_with_a_sliding_window_cache_generates(path, hearth, logits_of):
+    source = decoder(window=5)
+    if path == "generic":
+        insert_after(source, "Sigmoid", [node("Sqrt", "before", "after")])
+    expected = onnxruntime_logits(source, TOKENS)
+    first = next(each for each in source.graph.node if each.op_type == "GroupQueryAttention")
+    first.attribute.append(helper.make_attribute("sliding_window_cache", 1))
+    package, report = lift(hearth, source)
+    assert report["path"] == path
+    # Each page of the generic path also has a header.
+    assert report["kv_bytes_per_token"] == pytest.approx(2 * 2 * 2 * 16 * 4, abs=2)
+    actual = logits_of(package, TOKENS, "--step-rows", 1)
+    np.testing.assert_allclose(actual, expected, atol=1e-4, rtol=1e-4)
+
+
 def test_a_scale_of_zero_is_lifted_as_zero(hearth, logits_of):
     source, blind = (exported("qwen3-dynamo-23") for _ in range(2))
     for each, scale in zip((source, blind), (0.0, 1e-20), strict=True):

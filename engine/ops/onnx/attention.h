@@ -5,6 +5,10 @@
 
 namespace hearth {
 
+// The converter gives this opset to a GroupQueryAttention whose sliding_window_cache must keep its
+// size. In any other, a past that holds exactly the earlier positions grows, as a decoder needs.
+inline constexpr int kFixedCacheOpset = 2;
+
 // From and to [batch, position, heads * size]. A tensor of four axes is split already.
 Result<Tensor> SplitHeads(const OpCall& call, const Tensor& x, int64_t heads);
 Result<Tensor> JoinHeads(const OpCall& call, const Tensor& x);

@@ -157,11 +157,10 @@ struct WindowedCache {
   }
 };
 
-// An empty past stands for a cache of the window's size.
 Result<WindowedCache> WindowedCacheOf(const OpCall& call) {
   const Tensor& past = call.in(kPast);
   const int64_t window = call.node().Int("local_window_size", -1);
-  const int64_t capacity = past.size() > 0 && past.rank() == 4 ? past.dim(2) : window;
+  const int64_t capacity = past.rank() == 4 ? past.dim(2) : 0;
   HEARTH_REQUIRE(
       window > 0 && window <= std::min<int64_t>(capacity, INT32_MAX),
       "its sliding_window_cache needs a local_window_size from 1 to the size of its past");
@@ -206,7 +205,11 @@ Result<Tensor> Evict(const OpCall& call, const WindowedCache& cache, const Tenso
 Result<Tensor> ExtendCaches(OpCall& call, Heads& heads, const Tensor& positions, int64_t total) {
   std::optional<WindowedCache> windowed;
   Tensor rows = positions;
-  if (call.node().Int("sliding_window_cache", 0) != 0) {
+  const Tensor& past = call.in(kPast);
+  const bool grows =
+      past.size() == 0 || (call.node().opset < kFixedCacheOpset && past.rank() == 4 &&
+                           past.dim(2) == total - positions.dim(1));
+  if (call.node().Int("sliding_window_cache", 0) != 0 && !grows) {
     HEARTH_ASSIGN(windowed, WindowedCacheOf(call));
     HEARTH_ASSIGN(rows, RowsIn(call, *windowed, positions));
     total = windowed->capacity + positions.dim(1);
