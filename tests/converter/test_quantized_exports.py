@@ -94,3 +94,22 @@ def test_an_int8_graph_that_does_not_generate_rounds_as_it_says(hearth):
     )
     # With all 8 bits, ONNX Runtime's sums of two products may saturate.
     hearth.assert_matches_onnxruntime(in_bytes(source, hearth, reduce_range=True), inputs)
+
+
+def test_a_deep_int8_graph_is_not_refused_for_its_own_rounding(hearth):
+    nodes, weights = [], {"epsilon": np.float32(1e-5)}
+    for layer in range(40):
+        x, own = f"x{layer}", f"n{layer}"
+        weights[f"w{layer}"] = floats(64, 64, seed=layer)
+        nodes += [
+            node("Mul", f"{x} {x}", f"{own}a"),
+            node("ReduceMean", f"{own}a", f"{own}b", axes=[-1]),
+            node("Add", f"{own}b epsilon", f"{own}c"),
+            node("Sqrt", f"{own}c", f"{own}d"),
+            node("Div", f"{x} {own}d", f"{own}e"),
+            node("MatMul", f"{own}e w{layer}", f"{own}f"),
+            node("Tanh", f"{own}f", f"x{layer + 1}"),
+        ]
+    source = in_bytes(model(nodes, {"x0": floats(200, 64)}, weights, "x40", opset=17), hearth)
+    report = hearth.report(source, "-o", hearth.folder / "model.hearth")
+    assert report["verification"]["outputs"]["x40"]["relative_error"] < 1e-3
