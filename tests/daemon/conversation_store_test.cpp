@@ -53,18 +53,18 @@ TEST(ConversationStore, LoadsOnlyWhatIsInTheContextUntilARewindBringsItBack) {
 
 class ErasureTest : public testing::Test {
  protected:
-  static constexpr int kConversations = 60;
+  static constexpr int kConversations = 200;
 
-  static std::string Secret(int number) { return fmt::format("<secret {:02}>", number); }
+  static std::string Secret(int number) { return fmt::format("<secret {:03}>", number); }
   static ConversationKey Key(int number) { return {1000, "model", Secret(number)}; }
 
   // Of mixed sizes and owners, so that sqlite moves rows between pages.
   std::vector<std::pair<int, stored::Turn>> MixedTurns() {
-    std::vector<std::pair<int, stored::Turn>> turns(1200);
+    std::vector<std::pair<int, stored::Turn>> turns(3000);
     for (auto& [number, turn] : turns) {
       number = static_cast<int>(random_() % kConversations);
       std::string& text = *turn.add_messages()->mutable_content();
-      for (auto count = 2 + random_() % (random_() % 20 == 0 ? 900 : 80); count > 0; --count)
+      for (auto count = 2 + random_() % (random_() % 20 == 0 ? 900 : 70); count > 0; --count)
         text += Secret(number);
     }
     return turns;
@@ -88,38 +88,46 @@ class ErasureTest : public testing::Test {
     return store;
   }
 
-  void ExpectEachToVanish(ConversationStore& store, int first) {
-    for (int number = first; number < kConversations; ++number) {
-      ASSERT_TRUE(IsInAFile(Secret(number)));
-      Must(store.Load(Key(number)));
-      Must(store.Delete(Key(number)));
-      Must(store.Append({1001, "model", "later"}, Turns(1)));
-      EXPECT_FALSE(IsInAFile(Secret(number))) << Secret(number);
-    }
-    Must(store.Check());
-  }
-
   const TempDir folder_;
   std::mt19937 random_{1};
 };
 
 TEST_F(ErasureTest, NoFileKeepsADeletedTurnOrName) {
   ConversationStore store = Filled();
-  ExpectEachToVanish(store, 0);
+  for (int number = 0; number < kConversations; ++number) {
+    ASSERT_TRUE(IsInAFile(Secret(number)));
+    Must(store.Load(Key(number)));
+    Must(store.Delete(Key(number)));
+    Must(store.Append({1001, "model", "later"}, Turns(1)));
+    EXPECT_FALSE(IsInAFile(Secret(number))) << Secret(number);
+  }
+  Must(store.Check());
 }
 
-TEST_F(ErasureTest, NorOneThatPlainSqliteMovedBetweenPages) {
+TEST_F(ErasureTest, TheFirstDeletionAlsoClearsWhatPlainSqliteLeft) {
+  constexpr int kDeleted = 150;
+  const auto left = [&] {
+    int count = 0;
+    for (int number = 0; number < kDeleted; ++number) count += IsInAFile(Secret(number)) ? 1 : 0;
+    return count;
+  };
   Filled();
   sqlite3* plain = nullptr;
   sqlite3_open((folder_.path() / "conversations.sqlite").c_str(), &plain);
-  ASSERT_EQ(sqlite3_exec(plain,
-                         "PRAGMA secure_delete = ON; DELETE FROM turns WHERE conversation IN "
-                         "(SELECT row FROM conversations WHERE id < '<secret 40>')",
-                         nullptr, nullptr, nullptr),
-            SQLITE_OK);
+  for (int number = 0; number < kDeleted; ++number) {
+    const std::string sql = fmt::format(
+        "PRAGMA secure_delete = ON; PRAGMA synchronous = OFF;"
+        "DELETE FROM turns WHERE conversation = (SELECT row FROM conversations WHERE id = '{0}');"
+        "DELETE FROM conversations WHERE id = '{0}'",
+        Secret(number));
+    EXPECT_EQ(sqlite3_exec(plain, sql.c_str(), nullptr, nullptr, nullptr), SQLITE_OK);
+  }
   sqlite3_close(plain);
   auto store = Must(ConversationStore::Open(folder_.path()));
-  ExpectEachToVanish(store, 40);
+  ASSERT_GT(left(), 0);
+  Must(store.DeleteAll(1001));
+  EXPECT_EQ(left(), 0);
+  Must(store.Check());
 }
 
 }  // namespace
