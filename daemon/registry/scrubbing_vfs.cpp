@@ -19,7 +19,7 @@ constexpr int kSmallestPage = 512, kLargestPage = 65536;
 
 // An overflow or freelist page starts with a page's number. In a file with fewer pages than this,
 // that cannot pass for the type of a b-tree page.
-constexpr int64_t kMostPages = 2 << 24;
+constexpr int64_t kMostPages = 1 << 24;
 
 sqlite3_vfs* default_vfs = nullptr;
 const sqlite3_io_methods* default_methods = nullptr;
@@ -27,8 +27,11 @@ const sqlite3_io_methods* default_methods = nullptr;
 // With auto_vacuum, every so many pages hold a map of pointers, whose first byte may be any type.
 bool IsPointerMap(sqlite3_file* file, int64_t index, size_t page_bytes) {
   constexpr int kLargestRootAt = 52;
-  uint32_t largest_root = 1;
-  if ((index - 1) % static_cast<int64_t>(page_bytes / 5 + 1) > 1) return false;
+  // A map that would fall on the page of the lock bytes is on the next.
+  const int64_t lock_page = (int64_t{1} << 30) / static_cast<int64_t>(page_bytes);
+  if (index == lock_page + 1) --index;
+  if ((index - 1) % static_cast<int64_t>(page_bytes / 5 + 1) != 0) return false;
+  uint32_t largest_root = 0;
   return file->pMethods->xRead(file, &largest_root, sizeof largest_root, kLargestRootAt) !=
              SQLITE_OK ||
          largest_root != 0;
@@ -54,7 +57,7 @@ std::span<const uint8_t> StaleBytes(sqlite3_file* file, std::span<const uint8_t>
   sqlite3_int64 file_bytes = 0;
   if (std::ranges::all_of(unused, [](uint8_t byte) { return byte == 0; }) ||
       file->pMethods->xFileSize(file, &file_bytes) != SQLITE_OK ||
-      file_bytes / size >= kMostPages / 2 || IsPointerMap(file, offset / size, page.size())) {
+      file_bytes / size >= kMostPages || IsPointerMap(file, offset / size, page.size())) {
     return {};
   }
   return unused;
