@@ -11,7 +11,8 @@ hearth_library(hearth_stores
   PRIVATE PkgConfig::xxhash SQLite::SQLite3)
 
 hearth_library(hearth_sharing
-  SOURCES memory/kv_store.cpp memory/snapshots.cpp scheduler/fair_share.cpp
+  SOURCES memory/kv_files.cpp memory/kv_store.cpp memory/snapshots.cpp memory/write_budget.cpp
+          scheduler/fair_share.cpp
   PUBLIC hearth_cache
   PRIVATE hearth_package)
 

@@ -156,6 +156,8 @@ constexpr Setting kSettings[] = {
     {"step_rows", ReadInteger<&Config::step_rows, 1, kMaxStepRows>},
     {"snapshot_quota",
      [](auto& value, auto& config) { return ReadSize(value, true, config.snapshot_quota); }},
+    {"snapshot_daily_writes",
+     [](auto& value, auto& config) { return ReadSize(value, true, config.snapshot_daily_writes); }},
     {"snapshot_idle_seconds", ReadInteger<&Config::snapshot_idle_seconds, 0, kMaxSeconds>},
     {"admin_group", ReadAdminGroup},
     {"access", ReadAccess},
@@ -269,6 +271,7 @@ std::vector<std::string_view> TakeReloadable(Config fresh, Config& config) {
   keep("operator_libraries", &Config::operator_libraries);
   keep("max_kv_per_uid", &Config::max_kv_per_uid);
   keep("snapshot_quota", &Config::snapshot_quota);
+  keep("snapshot_daily_writes", &Config::snapshot_daily_writes);
   keep("snapshot_idle_seconds", &Config::snapshot_idle_seconds);
   config = std::move(fresh);
   return refused;

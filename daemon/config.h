@@ -35,6 +35,9 @@ struct Config {
   std::vector<Path> operator_libraries;
   uint64_t max_kv_per_uid = 0;  // 0 for no limit.
   uint64_t snapshot_quota = uint64_t{2} << 30;
+  // Ten years of this are 2 TB. A 16 GB eMMC of 1,000 erase cycles takes twice that, even if it
+  // erases four bytes for each that is written.
+  uint64_t snapshot_daily_writes = 512 << 20;
   int snapshot_idle_seconds = 30;
 
   // The rest may change while the daemon runs.

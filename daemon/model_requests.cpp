@@ -1,4 +1,6 @@
 // The Service's requests about the registry.
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -12,6 +14,9 @@
 
 namespace hearth {
 namespace {
+
+// Ample for sqlite's journal and new pages.
+constexpr uint64_t kRegistryChangeBytes = 256 << 10;
 
 Status ReplyWithModel(const Call& call, const Result<Registry::Entry>& entry) {
   if (!entry) return Failure(entry.error());
@@ -44,6 +49,8 @@ Status Service::AddModel(const CallPtr& call, const std::string& name, UniqueFd 
   const auto source = std::make_shared<UniqueFd>(std::move(file));
   return Defer(copier_, call, [this, call, name, source]() -> Status {
     HEARTH_TRY(CheckMagic(source->get()));
+    if (struct stat info{}; fstat(source->get(), &info) == 0)
+      scheduler_.YieldDisk(info.st_size + kRegistryChangeBytes);
     // The copy is what gets verified, since the client can still change the source.
     HEARTH_ASSIGN(IncomingPackage copy,
                   registry_.store().Receive(source->get(), [&] { return call->cancelled(); }));
@@ -82,6 +89,7 @@ Status Service::RemoveModel(const CallPtr& call, const std::string& name) {
   HEARTH_TRY(CheckMayChangeRegistry(*config_, call->peer()));
   HEARTH_TRY(CheckName("model name", name));
   return Defer(librarian_, call, [this, call, name]() -> Status {
+    scheduler_.YieldDisk(kRegistryChangeBytes);
     HEARTH_TRY(registry_.Remove(name));
     Retire(name);
     Log(LogLevel::kInfo, "uid {} removed model '{}'", call->uid(), name);
@@ -93,6 +101,7 @@ Status Service::RollBackModel(const CallPtr& call, const std::string& name) {
   HEARTH_TRY(CheckMayChangeRegistry(*config_, call->peer()));
   HEARTH_TRY(CheckName("model name", name));
   return Defer(librarian_, call, [this, call, name]() -> Status {
+    scheduler_.YieldDisk(kRegistryChangeBytes);
     HEARTH_TRY(registry_.RollBack(name));
     Retire(name);
     Log(LogLevel::kInfo, "uid {} rolled back model '{}'", call->uid(), name);

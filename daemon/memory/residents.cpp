@@ -49,7 +49,8 @@ Residents::Residents(const Config& config, ThreadPool& threads, Mailbox& mailbox
       save_after_(config.snapshot_idle_seconds),
       threads_(threads),
       mailbox_(mailbox),
-      snapshots_(config.state_dir / "kv", config.snapshot_quota, NumericsOf(config)) {}
+      snapshots_(config.state_dir, {config.snapshot_quota, config.snapshot_daily_writes},
+                 NumericsOf(config)) {}
 
 std::list<Residents::Resident>::iterator Residents::Find(const Model* model) {
   return std::ranges::find(models_, model,
@@ -103,7 +104,12 @@ bool Residents::MakeRoom(Claims claims) {
 bool Residents::Clear(uint64_t more_bytes) {
   while (const uint64_t wanted = Shortfall(more_bytes)) {
     Eviction eviction = EvictKv(std::nullopt, wanted);
-    if (eviction == Eviction::kNothingLeft) eviction = saving_ ? Eviction::kWaits : EvictModel();
+    if (eviction == Eviction::kNothingLeft && saving_ && saving_->holds_pages()) {
+      if (saving_->has_conversation() && !claims_.interactive) return false;
+      CutSaveShort();
+      continue;
+    }
+    if (eviction == Eviction::kNothingLeft) eviction = EvictModel();
     if (eviction != Eviction::kDone) return eviction == Eviction::kNothingLeft;
   }
   return true;
@@ -113,10 +119,15 @@ bool Residents::Clear(uint64_t more_bytes) {
 Residents::Eviction Residents::EvictKv(std::optional<uid_t> uid, uint64_t wanted_bytes) {
   const auto victim = idle_.Victim(uid);
   if (victim == idle_.entries().end()) return Eviction::kNothingLeft;
-  if (WantsSaving(*victim) && !saving_) StartSaving(*victim);
-  if (WantsSaving(*victim) || (saving_ && saving_->sequence.page(0) == victim->sequence.page(0))) {
+  const bool is_being_saved = saving_ && saving_->Holds(victim->sequence);
+  // Only a conversation is worth waiting for the disk, and only while no person waits.
+  if (victim->has_conversation() && !claims_.interactive &&
+      (is_being_saved || WantsSaving(*victim))) {
+    if (!saving_) StartSaving(*victim);
     return Eviction::kWaits;
   }
+  // A cold prefix may start with the same pages as the conversation that is being saved.
+  if (is_being_saved && (claims_.interactive || !saving_->has_conversation())) CutSaveShort();
   const KvSequence& sequence = victim->sequence;
   victim->Truncate(static_cast<int>(Less(sequence.bytes(), wanted_bytes) / sequence.page_bytes()) *
                    kPageTokens);
@@ -172,6 +183,7 @@ void Residents::Keep(const KvScope& scope, const Model& model, KvSequence sequen
 
 void Residents::Retain(const KvScope& scope, const KvOwner& conversation,
                        std::vector<TokenId> tokens, Erased done) {
+  CutSaveShort();
   idle_.Retain(scope, conversation, tokens);
   writer_.Post(0, [=, this, tokens = std::move(tokens), done = std::move(done)] {
     mailbox_.Post(std::bind_front(done, snapshots_.Retain(scope, conversation, tokens)));
@@ -179,6 +191,7 @@ void Residents::Retain(const KvScope& scope, const KvOwner& conversation,
 }
 
 void Residents::EraseUser(uid_t uid, Erased done) {
+  CutSaveShort();
   idle_.entries().remove_if([&](const IdleKv& entry) { return entry.scope.uid == uid; });
   writer_.Post(0, [this, uid, done = std::move(done)] {
     mailbox_.Post(std::bind_front(done, snapshots_.EraseUser(uid)));
@@ -186,12 +199,22 @@ void Residents::EraseUser(uid_t uid, Erased done) {
 }
 
 void Residents::StartSaving(IdleKv& entry) {
-  saving_ = entry;
+  saving_.emplace(entry);
   for (auto& [owner, share] : entry.shares) share.saved = true;
   writer_.Post(0, [this] {
     snapshots_.Save(*saving_, /*may_evict=*/true, [this] { return !stopping_; });
     mailbox_.Post([this] { saving_.reset(); });
   });
+}
+
+// What is left of that KV is saved again later, when its first pages are on disk already.
+void Residents::CutSaveShort() {
+  if (!saving_ || !saving_->holds_pages()) return;
+  for (IdleKv& entry : idle_.entries()) {
+    if (!saving_->Holds(entry.sequence)) continue;
+    for (auto& [owner, share] : entry.shares) share.saved = false;
+  }
+  saving_->TakeBack();
 }
 
 bool Residents::Restore(const KvScope& scope, std::span<const TokenId> tokens, KvSequence& cache,
@@ -286,6 +309,7 @@ void Residents::Describe(ipc::DaemonStatus& status) {
   status.set_kv_bytes(pages_.used_bytes());
   status.set_tensor_bytes(tensors().held_bytes());
   status.set_snapshot_bytes(snapshots_.bytes());
+  status.set_snapshot_written_bytes(snapshots_.written_bytes());
   status.set_memory_budget_bytes(budget_.total_bytes);
 }
 
@@ -310,7 +334,7 @@ void Residents::SaveAll() {
     for (auto& [owner, share] : entry.shares) share.saved = false;
     if (!entry.wants_saving()) continue;
     const bool fits = bytes == 0 || bytes + entry.sequence.bytes() < snapshots_.quota();
-    snapshots_.Save(entry, /*may_evict=*/fits, goes_on);
+    snapshots_.Save(KvLoan(entry), /*may_evict=*/fits, goes_on);
     bytes += entry.sequence.bytes();
   }
 }

@@ -1,7 +1,8 @@
 // All that the memory budget counts: loaded models, KV pages and tensors. What no job claims is
 // evicted as room is needed: cold prefixes, then conversations, then models.
 //
-// Belongs to the scheduler's thread, but for budget, tensors, pages_moved, pages and EmptyCache.
+// Belongs to the scheduler's thread, but for budget, tensors, pages_moved, YieldDisk, pages and
+// EmptyCache.
 #pragma once
 
 #include <atomic>
@@ -28,6 +29,7 @@ struct Claims {
   std::set<const Model*> models;
   uint64_t new_kv_bytes = 0;
   std::map<uid_t, uint64_t> kv_bytes;  // Held and new.
+  bool interactive = false;            // Whether one that needs memory may not wait for a write.
 };
 
 class Residents {
@@ -49,6 +51,7 @@ class Residents {
   const Budget& budget() const { return budget_; }
   const TensorMemory& tensors() const { return budget_.options.memory; }
   uint64_t pages_moved() const { return snapshots_.pages_moved(); }
+  void YieldDisk(uint64_t free_bytes) { snapshots_.Yield(free_bytes); }
   PagePool& pages() { return pages_; }
   KvSequence EmptyCache(const Model& model) { return {pages_, budget_.PageBytes(model)}; }
 
@@ -74,7 +77,7 @@ class Residents {
   void Keep(const KvScope& scope, const Model& model, KvSequence sequence, const KvOwner& owner,
             int lasting_tokens);
 
-  // These erase KV in memory at once, and on disk after any save that is under way. `done` is
+  // These erase KV in memory at once, and then on disk. `done` is
   // called through the mailbox. A conversation retains what holds a prefix of `tokens`.
   using Erased = std::function<void(Status)>;
   void Retain(const KvScope& scope, const KvOwner& conversation, std::vector<TokenId> tokens,
@@ -120,6 +123,7 @@ class Residents {
     return snapshots_.quota() > 0 && entry.wants_saving();
   }
   void StartSaving(IdleKv& entry);
+  void CutSaveShort();
 
   std::atomic<std::thread::id> owner_;
   const Budget budget_;
@@ -136,7 +140,7 @@ class Residents {
   bool shrinking_ = false;  // Conversations go as soon as they are saved.
 
   Snapshots snapshots_;
-  std::optional<IdleKv> saving_;  // Its share of the pages keeps them from being written to.
+  std::optional<KvLoan> saving_;
   std::atomic<bool> stopping_ = false;
   Workers writer_{"kv-writer", 1};
   Workers readers_{"kv-reader", 2};  // Faults and checksums take longer than a cached read.

@@ -9,6 +9,8 @@
 #include <cstdlib>
 #include <vector>
 
+#include "daemon/free_space.h"
+
 namespace hearth {
 namespace {
 
@@ -50,9 +52,8 @@ Result<IncomingPackage> PackageStore::Receive(int source,
   if (fstat(source, &info) != 0 || !S_ISREG(info.st_mode)) {
     return Fail(ErrorCode::kBadFile, "it is not a regular file");
   }
-  std::error_code unknown;
-  const uintmax_t room = std::filesystem::space(folder_, unknown).available;
-  if (static_cast<uintmax_t>(info.st_size) > room) {
+  const uint64_t room = FreeSpace(folder_);
+  if (static_cast<uint64_t>(info.st_size) > room) {
     return Fail(ErrorCode::kResourceExhausted, "it has {} bytes, and {} has room for {}",
                 info.st_size, folder_.string(), room);
   }

@@ -161,6 +161,8 @@ bool Scheduler::ClearMemory() {
   for (const auto& job : jobs_) {
     if (job->state == State::kWaiting) continue;
     claims.models.insert(job->model());
+    claims.interactive |= job->flow().priority == ipc::PRIORITY_INTERACTIVE &&
+                          (job->state == State::kAdmitted || job->BytesToGoOn() > 0);
     claims.new_kv_bytes += job->BytesToGoOn();
     claims.kv_bytes[job->call().uid()] += job->HeldBytes() + job->BytesToGoOn();
   }

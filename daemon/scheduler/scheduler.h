@@ -46,6 +46,9 @@ class Scheduler {
   // Likewise for all of a user's KV, and their part of the status.
   void ForgetUser(uid_t uid, Residents::Erased done);
 
+  // Evicts saved KV until the disk has so many bytes free, if that can be. It blocks.
+  void YieldDisk(uint64_t free_bytes) { residents_.YieldDisk(free_bytes); }
+
   // As of the last turn, with every user's apps.
   ipc::DaemonStatus status() const;
 

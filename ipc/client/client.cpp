@@ -89,7 +89,8 @@ const hearth_daemon_status* RepliedStatus(hearth_client& client) {
                    .tensor_bytes = status.tensor_bytes(),
                    .snapshot_bytes = status.snapshot_bytes(),
                    .apps = client.apps.pointers(),
-                   .app_count = client.apps.count()};
+                   .app_count = client.apps.count(),
+                   .snapshot_written_bytes = status.snapshot_written_bytes()};
   return &client.status;
 }
 

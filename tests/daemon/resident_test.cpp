@@ -171,12 +171,14 @@ class SnapshotsTest : public KvStoreTest {
   static constexpr uint64_t kFileBytes = kPageBytes + 16;
 
   Snapshots Open(int pages = 100, const std::string& numerics = "f16") {
-    return {folder_.path() / "kv", pages * kFileBytes, numerics};
+    return {folder_.path(), {pages * kFileBytes, daily_writes_}, numerics};
   }
 
   void Save(Snapshots& snapshots, const Tokens& tokens, bool may_evict = true,
-            const KvOwner& owner = "talk") {
-    snapshots.Save(Entry(tokens, owner), may_evict, [] { return true; });
+            const KvOwner& owner = "talk", uid_t uid = 1000) {
+    IdleKv entry = Entry(tokens, owner, uid);
+    entry.shares[owner].lasting_tokens = entry.sequence.size();
+    snapshots.Save(KvLoan(std::move(entry)), may_evict, [] { return true; });
   }
 
   static int Found(const Snapshots& snapshots, const Tokens& tokens,
@@ -186,6 +188,7 @@ class SnapshotsTest : public KvStoreTest {
   }
 
   TempDir folder_;
+  uint64_t daily_writes_ = 1 << 30;
 };
 
 TEST_F(SnapshotsTest, WritesOnlyNewPagesAndFindsThemAfterARestart) {
@@ -266,6 +269,78 @@ TEST_F(SnapshotsTest, TheQuotaTakesTheOldestSequenceFromItsEnd) {
   Save(snapshots, Count(3, 200));
   EXPECT_EQ(Found(snapshots, Count(3, 200)), 128);
   EXPECT_EQ(Found(Open(1), Count(3, 200)), 32);
+}
+
+TEST_F(SnapshotsTest, TheQuotaTakesColdPrefixesFirstAndThenFromTheUserWhoHasMost) {
+  Snapshots snapshots = Open(6);
+  Save(snapshots, Count(0, 64), true, "talk", 1001);
+  Save(snapshots, Count(1, 64), true, kNoConversation, 1001);
+  Save(snapshots, Count(2, 96));
+  EXPECT_EQ(Found(snapshots, Count(1, 64), {1001, "aa"}), 32);
+  for (TokenId first = 3; first < 9; ++first) {
+    Save(snapshots, Count(first, 200), true, std::to_string(first));
+    Save(snapshots, Count(first + 10, 200), true, kNoConversation);
+  }
+  EXPECT_EQ(Found(snapshots, Count(0, 64), {1001, "aa"}), 64);
+  EXPECT_EQ(Found(snapshots, Count(8, 200)), 4 * kPageTokens);
+}
+
+TEST_F(SnapshotsTest, PagesFromAClockThatWasAheadAreStillOlderThanNewOnes) {
+  {
+    Snapshots snapshots = Open(2);
+    Save(snapshots, Count(0, 64));
+  }
+  for (const auto& file : std::filesystem::directory_iterator(folder_.path() / "kv"))
+    last_write_time(file.path(), file.last_write_time() + std::chrono::days(400));
+  Snapshots snapshots = Open(2);
+  Save(snapshots, Count(1, 64));
+  EXPECT_EQ(Found(snapshots, Count(1, 64)), 64);
+}
+
+TEST_F(SnapshotsTest, TheDailyWritesOutlastARestartAndKeepHalfForConversations) {
+  daily_writes_ = 6 * kFileBytes;
+  {
+    Snapshots snapshots = Open();
+    Save(snapshots, Count(0, 320), true, kNoConversation);
+    EXPECT_EQ(snapshots.written_bytes(), 3 * kFileBytes);
+  }
+  Snapshots snapshots = Open();
+  Save(snapshots, Count(1, 320));
+  EXPECT_EQ(Found(snapshots, Count(1, 320)), 3 * kPageTokens);
+}
+
+TEST_F(SnapshotsTest, PagesThatAreTakenBackAreFreeAtOnceAndEndTheSave) {
+  Snapshots snapshots = Open();
+  KvLoan loan(Entry(Count(0, 320), "talk"));
+  snapshots.Save(loan, true, [&] {
+    if (snapshots.pages_moved() < 2) return true;
+    loan.TakeBack();
+    EXPECT_EQ(pool_.used_bytes(), 0);
+    return true;
+  });
+  EXPECT_EQ(Found(snapshots, Count(0, 320)), 2 * kPageTokens);
+}
+
+TEST(WriteBudget, FillsWithUptimeUpToOneDay) {
+  constexpr double kHour = 3600;
+  const TempDir folder;
+  Uptime now{"first", 100 * kHour};
+  const auto open = [&] {
+    return WriteBudget(folder.path() / "budget", 2400, [&] { return now; });
+  };
+  const auto expect_left = [](WriteBudget&& budget, uint64_t bytes) {
+    EXPECT_TRUE(budget.Allows(bytes - 1, true));
+    EXPECT_FALSE(budget.Allows(bytes + 1, true));
+    budget.Spend(bytes);
+    budget.Store();
+  };
+  expect_left(open(), 2400);
+  now.seconds += 3 * kHour;
+  expect_left(open(), 300);
+  now = {"second", kHour};
+  expect_left(open(), 100);
+  now.seconds += 1000 * kHour;
+  expect_left(open(), 2400);
 }
 
 }  // namespace

@@ -207,6 +207,7 @@ std::string StatusJson(const hearth_daemon_status& status) {
                {"model_bytes", status.model_bytes},
                {"tensor_bytes", status.tensor_bytes},
                {"snapshot_bytes", status.snapshot_bytes},
+               {"snapshot_written_bytes", status.snapshot_written_bytes},
                {"kv_bytes", status.kv_bytes},
                {"memory_budget_bytes", status.memory_budget_bytes},
                {"private_memory_bytes", status.private_memory_bytes},

@@ -53,7 +53,9 @@ std::string StatusText(const hearth_daemon_status& status) {
               fmt::format("{}, with {} of KV cache and {} of tensors",
                           FormatBytes(status.private_memory_bytes), FormatBytes(status.kv_bytes),
                           FormatBytes(status.tensor_bytes))},
-             {"KV on disk", FormatBytes(status.snapshot_bytes)},
+             {"KV on disk",
+              fmt::format("{}; {} written since the start", FormatBytes(status.snapshot_bytes),
+                          FormatBytes(status.snapshot_written_bytes))},
          }) +
          AppTable(status);
 }
@@ -96,6 +98,8 @@ std::string PrometheusText(const hearth_daemon_status& status) {
   gauge("kv_bytes", "KV pages in memory.", status.kv_bytes);
   gauge("tensor_bytes", "Tensors of graphs.", status.tensor_bytes);
   gauge("snapshot_bytes", "KV pages on disk.", status.snapshot_bytes);
+  declare("snapshot_written_bytes_total", "KV pages written to disk.");
+  sample("", status.snapshot_written_bytes);
   declare("model_loaded", "Models that count against the budget.");
   for (const char* name : std::span(status.loaded_models, status.loaded_model_count))
     sample("model=" + LabelValue(name), 1);

@@ -1,0 +1,54 @@
+// Idle KV that is lent to the thread that saves it. While the loan lasts, its share of the pages
+// keeps them from being written to or freed. The writer only ever copies a page, so the scheduler
+// can take them back without waiting for the disk.
+#pragma once
+
+#include <cstring>
+#include <mutex>
+#include <vector>
+
+#include "daemon/memory/kv_store.h"
+
+namespace hearth {
+
+class KvLoan {
+ public:
+  explicit KvLoan(IdleKv entry)
+      : entry_(std::move(entry)),
+        tokens_(entry_.sequence.tokens().begin(), entry_.sequence.tokens().end()) {}
+
+  const KvScope& scope() const { return entry_.scope; }
+  const std::map<KvOwner, KvShare>& shares() const { return entry_.shares; }
+  std::span<const TokenId> tokens() const { return tokens_; }
+  size_t page_bytes() const { return entry_.sequence.page_bytes(); }
+
+  // Of that page, only what belongs to the first `length` tokens. False once it is taken back.
+  bool CopyPage(int index, int length, std::span<std::byte> copy) const {
+    const std::lock_guard lock(mutex_);
+    if (entry_.sequence.size() == 0) return false;
+    if (const int count = length - index * kPageTokens; count < kPageTokens) {
+      entry_.slots->CopyTokens(entry_.sequence.page(index), count, length, copy);
+    } else {
+      std::memcpy(copy.data(), entry_.sequence.page(index), copy.size());
+    }
+    return true;
+  }
+
+  // These are for the lender's thread.
+  bool holds_pages() const { return entry_.sequence.size() > 0; }
+  bool Holds(const KvSequence& other) const {
+    return holds_pages() && entry_.sequence.page(0) == other.page(0);
+  }
+  bool has_conversation() const { return entry_.has_conversation(); }
+  void TakeBack() {
+    const std::lock_guard lock(mutex_);
+    entry_.sequence.Truncate(0);
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  IdleKv entry_;
+  const std::vector<TokenId> tokens_;
+};
+
+}  // namespace hearth

@@ -1,0 +1,41 @@
+"""What the KV cache writes is bounded, and nobody who waits for an answer waits for it."""
+
+from harness import WIDE_PAGE_BYTES, ids, wait_until
+
+AT_ONCE = "snapshot_idle_seconds = 0\n"
+
+
+def test_1000_chats_that_share_a_system_prompt_write_it_once(start_wide, library):
+    daemon = start_wide(config=AT_ONCE)
+    client, system = library.Client(daemon.socket), ids(0, 100)
+    client.generate("wide", ids(1, 40), max_tokens=1, conversation="a")
+    for number in range(1000):
+        question = [3 + number % 97, 3 + number // 97, *ids(number, 30)]
+        client.generate("wide", system + question, max_tokens=2)
+    # The conversation's two pages, and the system prompt's three whole ones.
+    wait_until(lambda: daemon.status()["snapshot_written_bytes"] > 5 * WIDE_PAGE_BYTES)
+    assert daemon.status()["snapshot_written_bytes"] < 5 << 20
+    daemon.stop()
+    assert len(list(daemon.state.glob("kv/*"))) == 5
+    assert daemon.start().generate("wide", [5], 1, "--conversation=a")["cached_tokens"] == 40
+
+
+def test_the_daily_writes_hold_across_restarts(start_wide):
+    config = f"{AT_ONCE}snapshot_daily_writes = {int(4.5 * WIDE_PAGE_BYTES)}"
+    daemon = start_wide(config=config)
+    for name in range(3):
+        daemon.generate("wide", ids(name, 96), 1, f"--conversation={name}")
+        daemon.stop()
+        assert ("snapshot_daily_writes is used up" in daemon.log()) == (name > 0)
+        daemon.start(config=config)
+    assert len(list(daemon.state.glob("kv/*"))) == 4
+
+
+def test_an_interactive_request_evicts_a_conversation_without_writing_it(start_wide):
+    daemon = start_wide(config=f"max_kv_per_uid = {8 * WIDE_PAGE_BYTES}")
+    daemon.generate("wide", ids(0, 200), 1, "--conversation=a")
+    daemon.generate("wide", ids(1, 250), 1, "--priority=interactive")
+    assert daemon.status()["snapshot_written_bytes"] == 0
+    assert daemon.generate("wide", [5], 1, "--conversation=a")["cached_tokens"] == 0
+    daemon.generate("wide", ids(2, 250), 1)
+    assert daemon.status()["snapshot_written_bytes"] > 0
