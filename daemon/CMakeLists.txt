@@ -5,7 +5,8 @@ hearth_library(hearth_config
 
 hearth_protobuf(hearth_turn_schema ${PROJECT_SOURCE_DIR} daemon/conversations/turn.proto)
 hearth_library(hearth_stores
-  SOURCES conversations/conversation_store.cpp registry/database.cpp registry/package_store.cpp
+  SOURCES conversations/conversation_store.cpp conversations/deletion_reserve.cpp
+          conversations/turn_deletion.cpp registry/database.cpp registry/package_store.cpp
           registry/registry.cpp registry/scrubbing_vfs.cpp
   PUBLIC hearth_base hearth_ipc hearth_turn_schema
   PRIVATE PkgConfig::xxhash SQLite::SQLite3)

@@ -75,7 +75,7 @@ Status Service::Generate(const CallPtr& call, ipc::Generate request) {
 // The lease goes along until the turn is stored, or has failed.
 Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<const ipc::Generate>& request,
                          const ConversationKey& key, const Lease& lease) {
-  HEARTH_TRY(conversations_.CheckRoomFor(key));
+  HEARTH_TRY(conversations_.MakeRoomFor(key));
   HEARTH_ASSIGN(History history, conversations_.Load(key));
   const auto store = [this, call, key, lease](std::vector<stored::Turn> turns,
                                               const Answer& answer) -> Status {

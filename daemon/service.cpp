@@ -16,6 +16,7 @@ Service::Service(const Config& config, const OperatorSet& operators, Registry re
       registry_(std::move(registry)),
       conversations_(std::move(conversations)),
       scheduler_(config) {
+  conversations_.OnLowDisk([this](uint64_t free_bytes) { scheduler_.YieldDisk(free_bytes); });
   Reconfigure(config);
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "daemon/free_space.h"
+
 namespace hearth {
 namespace {
 
@@ -32,6 +34,15 @@ constexpr const char* kTotals[] = {
      "SET count = count - 1, bytes = bytes - old.bytes WHERE uid = old.uid; END"),
 };
 
+// Besides the rows themselves, a change writes index pages, and the log may hold 64 pages that have
+// no place in the database yet.
+constexpr uint64_t kChangeBytes = 512 << 10;
+
+constexpr uint64_t kUsualTurnBytes = 32 << 10;
+
+// To delete a row, sqlite logs it once as zeros, and again as other pages move into its place.
+uint64_t ReserveFor(uint64_t row_bytes) { return 2 * kChangeBytes + 3 * row_bytes; }
+
 // From a row of (model, id, turns, tokens, updated).
 ipc::Conversation Summarize(const Database::Row& row) {
   ipc::Conversation conversation;
@@ -43,6 +54,11 @@ ipc::Conversation Summarize(const Database::Row& row) {
   return conversation;
 }
 
+Failure DiskFull(const Path& folder) {
+  return Fail(ErrorCode::kResourceExhausted,
+              "{}: the disk is full; delete a conversation or a model", folder.string());
+}
+
 Failure Damaged() {
   return Fail(ErrorCode::kBadFile, "the stored conversation is damaged; delete it");
 }
@@ -52,15 +68,18 @@ Failure Damaged() {
 Result<ConversationStore> ConversationStore::Open(const Path& state_dir, Limits limits) {
   // A turn then costs one sync and no second copy of its pages. With an exclusive lock the log
   // needs no file of shared memory, so the daemon starts on a full disk.
-  const auto settings = {"PRAGMA locking_mode = EXCLUSIVE", "PRAGMA journal_mode = WAL",
-                         "PRAGMA cache_size = -256", "PRAGMA temp_store = MEMORY",
-                         "PRAGMA secure_delete = ON"};
+  const auto settings = {"PRAGMA locking_mode = EXCLUSIVE",   "PRAGMA journal_mode = WAL",
+                         "PRAGMA cache_size = -256",          "PRAGMA temp_store = MEMORY",
+                         "PRAGMA secure_delete = ON",         "PRAGMA wal_autocheckpoint = 64",
+                         "PRAGMA journal_size_limit = 524288"};
   HEARTH_ASSIGN(Database database,
                 Database::Open(state_dir / "conversations.sqlite", kMigrations, settings));
   for (const char* statement : kTotals) HEARTH_TRY(database.Query(statement));
   // A crash may have come between a deletion and its purge. A full disk must not stop the start.
   static_cast<void>(database.EmptyLog());
-  return ConversationStore(std::move(database), limits);
+  ConversationStore store(state_dir, std::move(database), limits);
+  store.MakeDiskRoom(0, 0);
+  return store;
 }
 
 Result<ConversationStore::Entry> ConversationStore::Find(const ConversationKey& key) {
@@ -82,19 +101,39 @@ Result<ConversationStore::Entry> ConversationStore::Create(const ConversationKey
   return Find(key);
 }
 
-Status ConversationStore::CheckRoomFor(const ConversationKey& key, int64_t bytes) {
-  HEARTH_ASSIGN(
-      const auto rows,
-      database_.Query("SELECT sum(count), sum(bytes) FROM totals WHERE uid = ?", {key.uid}));
-  if (Database::Integer(rows[0][0]) >= limits_.conversations_per_uid && !Find(key)) {
+bool ConversationStore::MakeDiskRoom(uint64_t bytes, uint64_t row_bytes) {
+  // The rows are written to the log, and then to the database.
+  const uint64_t needed = kChangeBytes + 2 * bytes + reserve_.Missing(ReserveFor(row_bytes));
+  if (FreeSpace(folder_) < needed) yield_(needed);
+  return FreeSpace(folder_) >= needed && reserve_.Hold(ReserveFor(row_bytes));
+}
+
+Status ConversationStore::MakeRoomFor(const ConversationKey& key, int64_t bytes) {
+  for (;;) {
+    HEARTH_ASSIGN(
+        const auto rows,
+        database_.Query("SELECT sum(count), sum(bytes) FROM totals WHERE uid = ?", {key.uid}));
+    if (Database::Integer(rows[0][0]) >= limits_.conversations_per_uid && !Find(key)) {
+      return Fail(ErrorCode::kResourceExhausted,
+                  "a user may have at most {} conversations; delete one",
+                  limits_.conversations_per_uid);
+    }
+    const bool within_limit = Database::Integer(rows[0][1]) + bytes <= limits_.bytes_per_uid;
+    if (within_limit && MakeDiskRoom(bytes + kUsualTurnBytes, 0)) return {};
+    HEARTH_ASSIGN(const bool pruned, Prune(key.uid));
+    if (pruned) continue;
+    if (within_limit) return DiskFull(folder_);
     return Fail(ErrorCode::kResourceExhausted,
-                "a user may have at most {} conversations; delete one",
-                limits_.conversations_per_uid);
+                "a user's conversations may have at most {} bytes; delete one",
+                limits_.bytes_per_uid);
   }
-  if (Database::Integer(rows[0][1]) + bytes <= limits_.bytes_per_uid) return {};
-  return Fail(ErrorCode::kResourceExhausted,
-              "a user's conversations may have at most {} bytes; delete one",
-              limits_.bytes_per_uid);
+}
+
+Result<int> ConversationStore::FirstStored(int64_t row) {
+  HEARTH_ASSIGN(const auto rows,
+                database_.Query(
+                    "SELECT min(number) FROM turns WHERE conversation = ? AND number > 0", {row}));
+  return static_cast<int>(std::max<int64_t>(1, Database::Integer(rows[0][0])));
 }
 
 Result<std::vector<stored::Turn>> ConversationStore::Read(int64_t row, int first, int end) {
@@ -116,13 +155,17 @@ Result<History> ConversationStore::Load(const ConversationKey& key, int turns) {
   if (turns == 0) return History();
   HEARTH_ASSIGN(const auto first, Read(entry->row, 0, 1));
   HEARTH_ASSIGN(const auto last, Read(entry->row, turns - 1, turns));
-  const int first_kept = static_cast<int>(std::min<int64_t>(last[0].first_kept(), turns));
+  int first_kept = static_cast<int>(std::min<int64_t>(last[0].first_kept(), turns));
+  // A rewind does not bring back what was pruned.
+  HEARTH_ASSIGN(const int first_stored, FirstStored(entry->row));
+  if (first_stored > 1 && turns > 1) first_kept = std::max(first_kept, first_stored);
   HEARTH_ASSIGN(auto kept, Read(entry->row, first_kept, turns));
   return History{turns, first[0], std::move(kept)};
 }
 
 Status ConversationStore::Update(int64_t row, int turns, int64_t added_bytes) {
-  HEARTH_ASSIGN(const auto last, Read(row, std::max(turns - 1, 0), turns));
+  // A damaged turn must not keep later ones from being deleted.
+  const auto last = Read(row, std::max(turns - 1, 0), turns).value_or(std::vector<stored::Turn>());
   HEARTH_TRY(
       database_.Query("UPDATE conversations SET turns = ?, tokens = ?, bytes = bytes + ?, updated "
                       "= strftime('%s') WHERE row = ?",
@@ -131,12 +174,20 @@ Status ConversationStore::Update(int64_t row, int turns, int64_t added_bytes) {
 }
 
 Status ConversationStore::Append(const ConversationKey& key, std::span<const stored::Turn> turns) {
+  std::vector<std::string> rows;
+  int64_t bytes = 0;
+  size_t largest = 0;
+  for (const stored::Turn& turn : turns) {
+    bytes += std::ssize(rows.emplace_back(Database::Seal(turn)));
+    largest = std::max(largest, rows.back().size());
+  }
+  while (!MakeDiskRoom(bytes, largest)) {
+    HEARTH_ASSIGN(const bool pruned, Prune(key.uid));
+    if (!pruned) return DiskFull(folder_);
+  }
   return database_.Transaction([&]() -> Status {
     HEARTH_ASSIGN(Entry entry, Create(key));
-    int64_t bytes = 0;
-    for (const stored::Turn& turn : turns) {
-      const std::string data = Database::Seal(turn);
-      bytes += std::ssize(data);
+    for (const std::string& data : rows) {
       HEARTH_TRY(database_.Query("INSERT INTO turns VALUES (?, ?, ?)",
                                  {entry.row, entry.turns++, Database::Blob{data}}));
     }
@@ -180,16 +231,19 @@ Status ConversationStore::Fork(const ConversationKey& key, const std::string& ne
   HEARTH_ASSIGN(const Entry from, Find(key));
   if (Find(new_key))
     return Fail(ErrorCode::kAlreadyExists, "conversation '{}' exists already", new_id);
-  HEARTH_ASSIGN(const auto size,
-                database_.Query("SELECT bytes FROM conversations WHERE row = ?", {from.row}));
-  const int64_t bytes = Database::Integer(size[0][0]);
-  HEARTH_TRY(CheckRoomFor(new_key, bytes));
+  const auto bytes = [&]() -> Result<int64_t> {
+    HEARTH_ASSIGN(const auto size,
+                  database_.Query("SELECT bytes FROM conversations WHERE row = ?", {from.row}));
+    return Database::Integer(size[0][0]);
+  };
+  HEARTH_TRY(bytes().and_then([&](int64_t size) { return MakeRoomFor(new_key, size); }));
   return database_.Transaction([&]() -> Status {
     HEARTH_ASSIGN(const Entry to, Create(new_key));
     HEARTH_TRY(database_.Query(
         "INSERT INTO turns SELECT ?, number, turn FROM turns WHERE conversation = ?",
         {to.row, from.row}));
-    return Update(to.row, from.turns, bytes);
+    // Making room may have pruned it.
+    return bytes().and_then([&](int64_t size) { return Update(to.row, from.turns, size); });
   });
 }
 
@@ -200,50 +254,12 @@ Result<int> ConversationStore::TurnsToKeep(const ConversationKey& key, int turns
     return Fail(ErrorCode::kInvalidArgument, "conversation '{}' has only {} turns", key.id,
                 entry.turns);
   }
-  return kept;
-}
-
-// It purges even if there is nothing to delete, so that trying again completes one that failed.
-Status ConversationStore::Erase(FunctionRef<Status()> deletions) {
-  Status deleted = database_.Transaction(deletions);
-  if (!deleted && deleted.error().code != ErrorCode::kNotFound) return deleted;
-  if (const Status purged = database_.Purge(); !purged)
-    return InContext("the turns are deleted, but their text is not yet erased", purged.error());
-  return deleted;
-}
-
-Status ConversationStore::Rewind(const ConversationKey& key, int turns) {
-  return Erase([&]() -> Status {
-    HEARTH_ASSIGN(const Entry entry, Find(key));
-    HEARTH_ASSIGN(const int kept, TurnsToKeep(key, turns));
-    HEARTH_ASSIGN(
-        const auto sizes,
-        database_.Query(
-            "DELETE FROM turns WHERE conversation = ? AND number >= ? RETURNING length(turn)",
-            {entry.row, kept}));
-    int64_t bytes = 0;
-    for (const Database::Row& size : sizes) bytes += Database::Integer(size[0]);
-    return Update(entry.row, kept, -bytes);
-  });
-}
-
-Status ConversationStore::Delete(const ConversationKey& key) {
-  return Erase([&]() -> Status {
-    HEARTH_ASSIGN(const Entry entry, Find(key));
-    HEARTH_TRY(database_.Query("DELETE FROM turns WHERE conversation = ?", {entry.row}));
-    HEARTH_TRY(database_.Query("DELETE FROM conversations WHERE row = ?", {entry.row}));
-    return {};
-  });
-}
-
-Status ConversationStore::DeleteAll(uid_t uid) {
-  return Erase([&]() -> Status {
-    HEARTH_TRY(database_.Query(
-        "DELETE FROM turns WHERE conversation IN (SELECT row FROM conversations WHERE uid = ?)",
-        {uid}));
-    HEARTH_TRY(database_.Query("DELETE FROM conversations WHERE uid = ?", {uid}));
-    return {};
-  });
+  HEARTH_ASSIGN(const int first_stored, FirstStored(entry.row));
+  if (kept <= 1 || kept > first_stored) return kept;
+  return Fail(ErrorCode::kInvalidArgument,
+              "turns 2 to {} of conversation '{}' were pruned for room; keep more than those, or "
+              "only the first",
+              first_stored, key.id);
 }
 
 }  // namespace hearth

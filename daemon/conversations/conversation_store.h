@@ -6,10 +6,12 @@
 
 #include <climits>
 #include <compare>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "daemon/conversations/deletion_reserve.h"
 #include "daemon/conversations/turn.pb.h"
 #include "daemon/registry/database.h"
 #include "ipc/hearth.pb.h"
@@ -47,8 +49,12 @@ class ConversationStore {
   static Result<ConversationStore> Open(const Path& state_dir, Limits limits);
   static Result<ConversationStore> Open(const Path& state_dir) { return Open(state_dir, Limits()); }
 
-  // Refuses a user who is at a limit, so that no answer is computed that cannot be stored.
-  Status CheckRoomFor(const ConversationKey& key, int64_t bytes = 1);
+  // `yield` is asked to leave so many bytes free on the disk, before anything is refused for space.
+  void OnLowDisk(std::function<void(uint64_t free_bytes)> yield) { yield_ = std::move(yield); }
+
+  // Refuses a user who is at a limit, or a disk that is full, so that no answer is computed that
+  // cannot be stored. First it prunes that user's turns that were dropped from their contexts.
+  Status MakeRoomFor(const ConversationKey& key, int64_t bytes = 1);
 
   // Empty for a conversation that does not exist.
   Result<History> Load(const ConversationKey& key) { return Load(key, INT_MAX); }
@@ -68,7 +74,8 @@ class ConversationStore {
   // How many turns a rewind keeps. A negative `turns` counts from the end.
   Result<int> TurnsToKeep(const ConversationKey& key, int turns);
 
-  // When these return, no file holds what they deleted.
+  // When these return, no file holds what they deleted. They work on a full disk, from the newest
+  // turn back, so a crash may leave a part done.
   Status Rewind(const ConversationKey& key, int turns);
   Status Delete(const ConversationKey& key);
   Status DeleteAll(uid_t uid);
@@ -81,17 +88,37 @@ class ConversationStore {
     int turns;
   };
 
-  ConversationStore(Database database, Limits limits)
-      : database_(std::move(database)), limits_(limits) {}
+  ConversationStore(const Path& state_dir, Database database, Limits limits)
+      : folder_(state_dir),
+        database_(std::move(database)),
+        reserve_(state_dir / "reserve"),
+        limits_(limits) {}
 
-  Status Erase(FunctionRef<Status()> deletions);
   Result<Entry> Find(const ConversationKey& key);
   Result<Entry> Create(const ConversationKey& key);
   Result<std::vector<stored::Turn>> Read(int64_t row, int first, int end);
   Status Update(int64_t row, int turns, int64_t added_bytes);
 
+  // The first turn after the very first that has not been pruned.
+  Result<int> FirstStored(int64_t row);
+  // Whether the disk has room to write `bytes` in one transaction, and to delete `row_bytes` later.
+  bool MakeDiskRoom(uint64_t bytes, uint64_t row_bytes);
+
+  // ---- turn_deletion.cpp
+  // Deletes about `budget` bytes at most, and takes them off it. Gives whether all is done.
+  using Piece = FunctionRef<Result<bool>(int64_t& budget)>;
+  Status Erase(Piece piece);
+  Status ShrinkFile();
+  Result<bool> DeleteTurns(int64_t row, int first, int end, bool newest_first, int64_t& budget);
+  Result<bool> DeleteConversation(int64_t row, int64_t& budget);
+  // False if the user has nothing to prune.
+  Result<bool> Prune(uid_t uid);
+
+  Path folder_;
   Database database_;
+  DeletionReserve reserve_;
   Limits limits_;
+  std::function<void(uint64_t)> yield_ = [](uint64_t) {};
 };
 
 }  // namespace hearth

@@ -55,7 +55,7 @@ Result<Database> Database::Open(const Path& path, std::span<const char* const> m
   if (!exists(path, unknown) && !exists(log, unknown)) {
     const Path fresh = path.string() + ".new";
     remove(fresh, unknown);
-    HEARTH_TRY(Connect(fresh, migrations, {}));
+    HEARTH_TRY(Connect(fresh, migrations, {"PRAGMA auto_vacuum = FULL"}));
     if (std::rename(fresh.c_str(), path.c_str()) != 0) return ErrnoFailure("write", path);
     HEARTH_TRY(SyncFolder(path.parent_path()));
   }

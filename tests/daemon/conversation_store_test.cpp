@@ -29,12 +29,12 @@ TEST(ConversationStore, LimitsEachUsersCountAndBytes) {
   Must(store.Append(key, Turns(1)));
   Must(store.Fork(key, "b"));
   EXPECT_PRED_FORMAT2(IsSubstring, "at most 2 conversations", MessageOf(store.Fork(key, "c")));
-  EXPECT_TRUE(store.CheckRoomFor(key));
+  EXPECT_TRUE(store.MakeRoomFor(key));
   Must(store.Append(key, Turns(1, 1000)));
-  EXPECT_PRED_FORMAT2(IsSubstring, "at most 1000 bytes", MessageOf(store.CheckRoomFor(key)));
-  EXPECT_TRUE(store.CheckRoomFor({1001, "model", "a"}));
+  EXPECT_PRED_FORMAT2(IsSubstring, "at most 1000 bytes", MessageOf(store.MakeRoomFor(key)));
+  EXPECT_TRUE(store.MakeRoomFor({1001, "model", "a"}));
   Must(store.Rewind(key, -1));
-  EXPECT_TRUE(store.CheckRoomFor(key));
+  EXPECT_TRUE(store.MakeRoomFor(key));
   Must(store.Delete({1000, "model", "b"}));
   Must(store.Append(key, Turns(1, 600)));
   EXPECT_PRED_FORMAT2(IsSubstring, "at most 1000 bytes", MessageOf(store.Fork(key, "b")));
@@ -49,6 +49,48 @@ TEST(ConversationStore, LoadsOnlyWhatIsInTheContextUntilARewindBringsItBack) {
   EXPECT_EQ(Must(store.Load(key)).kept.size(), 2);
   Must(store.Rewind(key, 5));
   EXPECT_EQ(Must(store.Load(key)).kept.size(), 5);
+}
+
+TEST(ConversationStore, ARollingConversationGoesOnForEverAndBlocksNoOther) {
+  const TempDir folder;
+  auto store = Must(ConversationStore::Open(folder.path(), {.bytes_per_uid = 20'000}));
+  const ConversationKey key{1000, "model", "kiosk"};
+  for (int number = 0; number < 100; ++number) {
+    Must(store.MakeRoomFor(key));
+    Must(store.Append(key, Turns(1, 1000, /*first_kept=*/std::max(0, number - 3))));
+    Must(store.MakeRoomFor({1000, "model", "other"}));
+  }
+  EXPECT_EQ(Must(store.Load(key)).kept.size(), 4);
+  EXPECT_PRED_FORMAT2(IsSubstring, "were pruned", MessageOf(store.Rewind(key, 50)));
+  while (store.Rewind(key, -1)) {
+  }
+  const History oldest = Must(store.Load(key));
+  EXPECT_GT(oldest.turns, 75);
+  EXPECT_EQ(oldest.kept.size(), 1);
+  Must(store.Rewind(key, 1));
+  Must(store.Append(key, Turns(2)));
+  EXPECT_EQ(Must(store.Load(key)).kept.size(), 3);
+}
+
+TEST(ConversationStore, DeletingGivesTheSpaceBackWhoeverMadeTheFile) {
+  for (const char* mode : {"FULL", "NONE"}) {
+    const TempDir folder;
+    const Path file = folder.path() / "conversations.sqlite";
+    Must(ConversationStore::Open(folder.path()));
+    sqlite3* plain = nullptr;
+    sqlite3_open(file.c_str(), &plain);
+    const std::string sql = fmt::format("PRAGMA auto_vacuum = {}; VACUUM", mode);
+    EXPECT_EQ(sqlite3_exec(plain, sql.c_str(), nullptr, nullptr, nullptr), SQLITE_OK);
+    sqlite3_close(plain);
+    auto store = Must(ConversationStore::Open(folder.path()));
+    Must(store.Append({1000, "model", "large"}, Turns(40, 500'000)));
+    Must(store.Append({1000, "model", "small"}, Turns(3)));
+    EXPECT_GT(file_size(file), 20'000'000);
+    Must(store.Delete({1000, "model", "large"}));
+    EXPECT_LT(file_size(file) + file_size(Path(file) += "-wal"), 100'000) << mode;
+    EXPECT_EQ(Must(store.Load({1000, "model", "small"})).turns, 3);
+    Must(store.Check());
+  }
 }
 
 class ErasureTest : public testing::Test {
@@ -72,6 +114,7 @@ class ErasureTest : public testing::Test {
 
   bool IsInAFile(const std::string& text) const {
     for (const auto& file : std::filesystem::directory_iterator(folder_.path())) {
+      if (file.path().filename() == "reserve") continue;  // It is never written to.
       if (Must(ReadFile(file.path())).find(text) != std::string::npos) return true;
     }
     return false;
