@@ -85,18 +85,17 @@ Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<const ipc::G
     *event.mutable_finish() = answer.finish;
     return call->Reply(std::move(event));
   };
-  return WithModel(
-      call, key.model,
-      [=, this, history = std::move(history)](const ModelPtr& model) mutable -> Status {
-        HEARTH_ASSIGN(PreparedJob job,
-                      PrepareJob(*model, *request, std::move(history), scheduler_.budget()));
-        job.spec.conversation = key.Label();
-        job.spec.record = [this, call, store, turns = std::move(job.new_turns)](Answer answer) {
-          static_cast<void>(
-              Defer(librarian_, call, std::bind_front(store, turns, std::move(answer))));
-        };
-        return Submit(call, model, std::move(job.spec));
-      });
+  const auto submit = [=, this, history = std::make_shared<History>(std::move(history))](
+                          const ModelPtr& model) -> Status {
+    HEARTH_ASSIGN(PreparedJob job,
+                  PrepareJob(*model, *request, std::move(*history), scheduler_.budget()));
+    job.spec.conversation = key.Label();
+    job.spec.record = [this, call, store, turns = std::move(job.new_turns)](Answer answer) {
+      static_cast<void>(Defer(scribe_, call, std::bind_front(store, turns, std::move(answer))));
+    };
+    return Submit(call, model, std::move(job.spec));
+  };
+  return Defer(librarian_, call, [=, this] { return WithModel(call, key.model, submit); });
 }
 
 Status Service::Run(const CallPtr& call, ipc::Run request, UniqueFd file) {

@@ -22,7 +22,7 @@ Result<ConversationKey> KeyOf(const Call& call, const std::string& model, const 
 // A user's tasks start in order, so this runs before the request that it is posted for.
 void Service::MoveToAccount(uid_t uid, uid_t account) {
   if (uid == account) return;
-  librarian_.Post(account, [this, uid, account] {
+  scribe_.Post(account, [this, uid, account] {
     if (const Status moved = conversations_.Move(uid, account); !moved)
       Log(LogLevel::kError, "the conversations of uid {}: {}", uid, moved.error().message);
   });
@@ -32,7 +32,7 @@ Status Service::WithConversation(const CallPtr& call, const std::string& model,
                                  const std::string& id,
                                  std::function<Status(const ConversationKey&, Lease)> task) {
   HEARTH_ASSIGN(const ConversationKey key, KeyOf(*call, model, id));
-  return Defer(librarian_, call, [this, call, key, task = std::move(task)] {
+  return Defer(scribe_, call, [this, call, key, task = std::move(task)] {
     locks_.Acquire(key, call, std::bind_front(task, key));
     return Status();
   });
@@ -46,7 +46,7 @@ Status Service::ReplyWithConversation(const Call& call, const ConversationKey& k
 
 Status Service::ListConversations(const CallPtr& call, const std::string& model) {
   if (!model.empty()) HEARTH_TRY(CheckName("model name", model));
-  return Defer(librarian_, call, [this, call, model]() -> Status {
+  return Defer(scribe_, call, [this, call, model]() -> Status {
     HEARTH_ASSIGN(const auto found, conversations_.List(call->uid(), model));
     ipc::Event event;
     event.mutable_conversations()->mutable_conversations()->Assign(found.begin(), found.end());
@@ -56,7 +56,7 @@ Status Service::ListConversations(const CallPtr& call, const std::string& model)
 
 Status Service::ShowConversation(const CallPtr& call, const ipc::ConversationName& name) {
   HEARTH_ASSIGN(const ConversationKey key, KeyOf(*call, name.model(), name.id()));
-  return Defer(librarian_, call, [this, call, key]() -> Status {
+  return Defer(scribe_, call, [this, call, key]() -> Status {
     ipc::Event event;
     ipc::Conversation& shown = *event.mutable_conversations()->add_conversations();
     HEARTH_ASSIGN(shown, conversations_.Describe(key));
@@ -68,27 +68,32 @@ Status Service::ShowConversation(const CallPtr& call, const ipc::ConversationNam
   });
 }
 
-Residents::Erased Service::ThenOnLibrarian(const CallPtr& call, std::function<Status()> task) {
+Residents::Erased Service::ThenOnScribe(const CallPtr& call, std::function<Status()> task) {
   return [this, call, task = std::move(task)](const Status& erased) {
-    static_cast<void>(Defer(librarian_, call, [=] { return erased ? task() : erased; }));
+    static_cast<void>(Defer(scribe_, call, [=] { return erased ? task() : erased; }));
   };
 }
 
 Status Service::RetainKv(const CallPtr& call, const ConversationKey& key, int turns,
                          std::function<Status()> then) {
-  const Residents::Erased done = ThenOnLibrarian(call, std::move(then));
-  // Whatever keeps the tokens from being known, none of the KV is retained.
-  History history = conversations_.Load(key, turns).value_or(History());
-  const ModelPtr model = history.turns > 0 ? models_.Load(key.model).value_or(nullptr) : nullptr;
-  if (!model) {
+  const Residents::Erased done = ThenOnScribe(call, std::move(then));
+  const auto retain_none = [=, this] {
     scheduler_.RetainKv({key.uid}, key.Label(), {}, done);
-    return {};
-  }
-  return Defer(tokenizers_, call, [=, this, history = std::move(history)]() mutable {
-    scheduler_.RetainKv(
-        {key.uid, model->hash()}, key.Label(),
-        TokensInContext(*model, std::move(history)).value_or(std::vector<TokenId>()), done);
     return Status();
+  };
+  // Whatever keeps the tokens from being known, none of the KV is retained.
+  const auto history =
+      std::make_shared<History>(conversations_.Load(key, turns).value_or(History()));
+  if (history->turns == 0) return retain_none();
+  return Defer(librarian_, call, [=, this] {
+    const ModelPtr model = models_.Load(key.model).value_or(nullptr);
+    if (!model) return retain_none();
+    return Defer(tokenizers_, call, [=, this] {
+      scheduler_.RetainKv(
+          {key.uid, model->hash()}, key.Label(),
+          TokensInContext(*model, std::move(*history)).value_or(std::vector<TokenId>()), done);
+      return Status();
+    });
   });
 }
 
@@ -137,10 +142,10 @@ Status Service::Forget(const std::shared_ptr<Call>& call, const ipc::Forget& req
     Log(LogLevel::kInfo, "uid {} erased all that uid {} had", call->uid(), uid);
     return call->Reply({});
   };
-  // The last open call may end as the scheduler is destroyed, when only the librarian takes tasks.
+  // The last open call may end as the scheduler is destroyed, when only the scribe takes tasks.
   HEARTH_TRY(forget_gate_.Close(uid, *call, [=, this] {
-    static_cast<void>(Defer(librarian_, call, [=, this] {
-      scheduler_.ForgetUser(uid, ThenOnLibrarian(call, delete_turns));
+    static_cast<void>(Defer(scribe_, call, [=, this] {
+      scheduler_.ForgetUser(uid, ThenOnScribe(call, delete_turns));
       return Status();
     }));
   }));

@@ -128,8 +128,10 @@ Status Service::CheckRegistry(const CallPtr& call) {
     HEARTH_TRY(registry_.Check([&](const std::string& name) {
       return CheckMayUse(*config, call->peer(), name).has_value();
     }));
-    HEARTH_TRY(conversations_.Check());
-    return ReplyChecked(*call);
+    return Defer(scribe_, call, [this, call]() -> Status {
+      HEARTH_TRY(conversations_.Check());
+      return ReplyChecked(*call);
+    });
   });
 }
 

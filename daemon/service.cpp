@@ -23,6 +23,7 @@ Service::Service(const Config& config, const OperatorSet& operators, Registry re
 // Tasks post to other workers, so all must stop before any is destroyed.
 Service::~Service() {
   copier_.Stop();
+  scribe_.Stop();
   librarian_.Stop();
   tokenizers_.Stop();
 }
@@ -35,7 +36,7 @@ void Service::Reconfigure(const Config& config) {
 void Service::CallsChanged() {
   scheduler_.Wake();
   if (sweep_posted_.exchange(true)) return;
-  librarian_.Post(0, [this] {
+  scribe_.Post(0, [this] {
     sweep_posted_ = false;
     locks_.DropCancelled();
   });
@@ -43,8 +44,11 @@ void Service::CallsChanged() {
 
 bool Service::HasProgressed() {
   const uint64_t progress = scheduler_.progress();
-  const bool answered = librarian_answered_.exchange(false);
-  if (answered) librarian_.Post(0, [this] { librarian_answered_ = true; });
+  const bool answered = unanswered_ == 0;
+  if (answered) {
+    unanswered_ = 2;
+    for (Workers* workers : {&librarian_, &scribe_}) workers->Post(0, [this] { --unanswered_; });
+  }
   scheduler_.Wake();
   return std::exchange(seen_progress_, progress) != progress && answered;
 }

@@ -2,16 +2,18 @@
 //
 //   status    the loop
 //   add       copier (copy, verify) -> librarian (record)
-//   generate  librarian (find, map, read the history) -> tokenizers -> scheduler
-//             -> librarian (store the turn)
+//   generate  librarian (find, map) -> tokenizers -> scheduler
+//   a turn    scribe (read the history) -> as generate -> scribe (store the turn)
 //   run       librarian (find, map) -> tokenizers (read the inputs) -> scheduler
 //   speech    librarian (find, map) -> tokenizers (the prompt) -> scheduler
 //   embed     librarian (find, map) -> tokenizers -> scheduler
 //   check     librarian (find, map) -> copier (verify) -> scheduler
 //   tokenize  librarian (find, map) -> tokenizers
 //   fork, rewind, delete, forget
-//             librarian -> tokenizers (what remains) -> scheduler and kv-writer (erase KV)
-//             -> librarian (delete the turns)
+//             scribe -> librarian, tokenizers (what remains) -> scheduler, kv-writer (erase KV)
+//             -> scribe (delete the turns)
+//   list and show conversations
+//             scribe
 //   the rest  librarian
 //
 // The public functions belong to the loop's thread.
@@ -50,7 +52,7 @@ class Service : public CallHandler {
   void Shrink() { scheduler_.Shrink(); }
   ipc::DaemonStatus status() const { return scheduler_.status(); }
 
-  // Whether the scheduler and the librarian have both got on since the last call.
+  // Whether the scheduler, the librarian and the scribe have all got on since the last call.
   bool HasProgressed();
 
  private:
@@ -85,12 +87,12 @@ class Service : public CallHandler {
   // Gives a dynamic user the conversations that were stored under its bare uid.
   void MoveToAccount(uid_t uid, uid_t account);
   Status Forget(const std::shared_ptr<Call>& call, const ipc::Forget& request);
-  // On the librarian, with the lease: erases all of the conversation's KV but that of its first
-  // `turns`, and then runs `then` on the librarian.
+  // On the scribe, with the lease: erases all of the conversation's KV but that of its first
+  // `turns`, and then runs `then` on the scribe.
   Status RetainKv(const CallPtr& call, const ConversationKey& key, int turns,
                   std::function<Status()> then);
-  Residents::Erased ThenOnLibrarian(const CallPtr& call, std::function<Status()> task);
-  // Runs `task` on the librarian, once the conversation's earlier requests have ended.
+  Residents::Erased ThenOnScribe(const CallPtr& call, std::function<Status()> task);
+  // Runs `task` on the scribe, once the conversation's earlier requests have ended.
   Status WithConversation(const CallPtr& call, const std::string& model, const std::string& id,
                           std::function<Status(const ConversationKey&, Lease)> task);
   Status ReplyWithConversation(const Call& call, const ConversationKey& key);
@@ -116,16 +118,18 @@ class Service : public CallHandler {
   std::map<uid_t, std::shared_ptr<const int>> tickets_;
   ForgetGate forget_gate_;
   uint64_t seen_progress_ = UINT64_MAX;
-  std::atomic<bool> librarian_answered_ = true;
+  std::atomic<int> unanswered_ = 0;  // Of the two that HasProgressed has asked.
   std::atomic<bool> sweep_posted_ = false;
 
-  Workers librarian_{"librarian", 1};  // Before all that holds a lease.
+  // It has the conversations, so that no request outside one waits for a turn to be synced.
+  Workers scribe_{"scribe", 1};  // Before all that holds a lease.
+  Workers librarian_{"librarian", 1};
   Workers copier_{"copier", 1};
   Workers tokenizers_{"tokenizer", 2};  // Two, so that one long prompt does not hold up the rest.
-  Registry registry_;                   // This and the next three are the librarian's.
+  Registry registry_;                   // This and the next are the librarian's.
   ModelCache models_{registry_, operators_};
-  ConversationStore conversations_;
-  ConversationLocks locks_{librarian_};
+  ConversationStore conversations_;  // This and the next are the scribe's.
+  ConversationLocks locks_{scribe_};
   Scheduler scheduler_;
 };
 

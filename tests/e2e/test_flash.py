@@ -1,6 +1,9 @@
 """What the KV cache writes is bounded, and nobody who waits for an answer waits for it."""
 
-from harness import WIDE_PAGE_BYTES, ids, wait_until
+import subprocess
+
+import pytest
+from harness import WIDE_PAGE_BYTES, answer_of, ids, wait_until
 
 AT_ONCE = "snapshot_idle_seconds = 0\n"
 
@@ -39,3 +42,39 @@ def test_an_interactive_request_evicts_a_conversation_without_writing_it(start_w
     assert daemon.generate("wide", [5], 1, "--conversation=a")["cached_tokens"] == 0
     daemon.generate("wide", ids(2, 250), 1)
     assert daemon.status()["snapshot_written_bytes"] > 0
+
+
+# A disk that syncs nothing while the file of that name exists, and says when it is asked to.
+STUCK_DISK = r"""
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int fdatasync(int fd) {
+  if (access(getenv("STUCK"), F_OK) == 0) close(creat(getenv("WAITING"), 0600));
+  while (access(getenv("STUCK"), F_OK) == 0) usleep(1000);
+  return (int)syscall(SYS_fsync, fd);
+}
+int fsync(int fd) { return fdatasync(fd); }
+"""
+
+
+@pytest.mark.unsanitized
+def test_a_request_outside_a_conversation_waits_for_no_sync(unstarted, start_wide):
+    library, stuck, waiting = (unstarted.folder / name for name in ("disk.so", "stuck", "waiting"))
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
+    subprocess.run(command, input=STUCK_DISK, text=True, check=True)
+    # LD_PRELOAD takes no path with a space.
+    unstarted.env |= {"LD_LIBRARY_PATH": str(library.parent), "LD_PRELOAD": library.name}
+    unstarted.env |= {"STUCK": str(stuck), "WAITING": str(waiting)}
+    daemon = start_wide()
+    stuck.touch()
+    turn = daemon.spawn_generate("wide", [5], 1, "--conversation=a")
+    try:
+        wait_until(waiting.exists)
+        assert daemon.generate("wide", [6], 1)["tokens"]
+        assert turn.poll() is None
+    finally:
+        stuck.unlink()
+    assert answer_of(turn)["tokens"]
