@@ -56,7 +56,7 @@ class Call {
   ipc::Finish::Reason WhyCancelled() const {
     return cancelled() ? why_cancelled_.load() : ipc::Finish::CANCELLED;
   }
-  void Cancel(ipc::Finish::Reason why = ipc::Finish::CANCELLED) { why_cancelled_ = why; }
+  void Cancel(ipc::Finish::Reason why = ipc::Finish::CANCELLED) const { why_cancelled_ = why; }
 
   // Keeps `ticket` until the call ends. Only before any other thread has the call.
   void Hold(std::shared_ptr<const void> ticket) { tickets_.push_back(std::move(ticket)); }
@@ -79,7 +79,8 @@ class Call {
   const std::shared_ptr<const Peer> peer_;
   const uint64_t id_;
   const Clock::time_point received_ = Clock::now();
-  std::atomic<ipc::Finish::Reason> why_cancelled_ = ipc::Finish::STOP;  // STOP while it is not.
+  mutable std::atomic<ipc::Finish::Reason> why_cancelled_ =
+      ipc::Finish::STOP;  // STOP while it is not.
   mutable std::vector<std::shared_ptr<const void>> tickets_;
   mutable AudioInbox audio_;
 };

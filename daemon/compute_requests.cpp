@@ -60,7 +60,7 @@ Status Service::Generate(const CallPtr& call, ipc::Generate request) {
   if (!config_->speculation) request.set_speculate(false);
   const auto shared = std::make_shared<const ipc::Generate>(std::move(request));
   if (shared->has_conversation()) {
-    return WithConversation(call, shared->model(), shared->conversation(),
+    return WithConversation(call, shared->model(), shared->conversation(), /*erases=*/false,
                             std::bind_front(&Service::TakeTurn, this, call, shared));
   }
   return Defer(librarian_, call, [this, call, shared] {

@@ -29,11 +29,11 @@ void Service::MoveToAccount(uid_t uid, uid_t account) {
 }
 
 Status Service::WithConversation(const CallPtr& call, const std::string& model,
-                                 const std::string& id,
+                                 const std::string& id, bool erases,
                                  std::function<Status(const ConversationKey&, Lease)> task) {
   HEARTH_ASSIGN(const ConversationKey key, KeyOf(*call, model, id));
-  return Defer(scribe_, call, [this, call, key, task = std::move(task)] {
-    locks_.Acquire(key, call, std::bind_front(task, key));
+  return Defer(scribe_, call, [this, call, key, erases, task = std::move(task)] {
+    if (!locks_.Acquire(key, call, erases, std::bind_front(task, key))) CallsChanged();
     return Status();
   });
 }
@@ -106,7 +106,7 @@ Status Service::ForkConversation(const CallPtr& call, const ipc::ForkConversatio
     return RetainKv(call, to, INT_MAX,
                     [this, call, to, lease] { return ReplyWithConversation(*call, to); });
   };
-  return WithConversation(call, from.model, request.new_id(), fork);
+  return WithConversation(call, from.model, request.new_id(), /*erases=*/false, fork);
 }
 
 // In these three the KV goes first, so that a crash in between leaves turns to delete again, and
@@ -120,7 +120,8 @@ Status Service::RewindConversation(const CallPtr& call, const ipc::RewindConvers
       return ReplyWithConversation(*call, key);
     });
   };
-  return WithConversation(call, request.name().model(), request.name().id(), rewind);
+  return WithConversation(call, request.name().model(), request.name().id(), /*erases=*/true,
+                          rewind);
 }
 
 Status Service::DeleteConversation(const CallPtr& call, const ipc::ConversationName& name) {
@@ -130,7 +131,7 @@ Status Service::DeleteConversation(const CallPtr& call, const ipc::ConversationN
       return call->Reply({});
     });
   };
-  return WithConversation(call, name.model(), name.id(), erase);
+  return WithConversation(call, name.model(), name.id(), /*erases=*/true, erase);
 }
 
 Status Service::Forget(const std::shared_ptr<Call>& call, const ipc::Forget& request) {

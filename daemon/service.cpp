@@ -38,7 +38,7 @@ void Service::CallsChanged() {
   if (sweep_posted_.exchange(true)) return;
   scribe_.Post(0, [this] {
     sweep_posted_ = false;
-    locks_.DropCancelled();
+    if (locks_.Sweep()) CallsChanged();
   });
 }
 

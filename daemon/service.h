@@ -16,7 +16,7 @@
 //             scribe
 //   the rest  librarian
 //
-// The public functions belong to the loop's thread.
+// The public functions belong to the loop's thread, but any thread may call CallsChanged.
 #pragma once
 
 #include <atomic>
@@ -94,7 +94,7 @@ class Service : public CallHandler {
   Residents::Erased ThenOnScribe(const CallPtr& call, std::function<Status()> task);
   // Runs `task` on the scribe, once the conversation's earlier requests have ended.
   Status WithConversation(const CallPtr& call, const std::string& model, const std::string& id,
-                          std::function<Status(const ConversationKey&, Lease)> task);
+                          bool erases, std::function<Status(const ConversationKey&, Lease)> task);
   Status ReplyWithConversation(const Call& call, const ConversationKey& key);
 
   // ---- compute_requests.cpp

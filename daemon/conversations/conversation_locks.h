@@ -22,21 +22,29 @@ class ConversationLocks {
 
   explicit ConversationLocks(Workers& owner) : owner_(owner) {}
 
-  void Acquire(const ConversationKey& key, std::shared_ptr<const Call> call, Task task);
+  // False if the call has to wait. A Sweep should then follow.
+  bool Acquire(const ConversationKey& key, std::shared_ptr<const Call> call, bool erases,
+               Task task);
 
-  // Ends the calls that were cancelled while they waited.
-  void DropCancelled();
+  // Ends the calls that were cancelled while they waited. For one that `erases`, it cancels the
+  // earlier turns whose clients have stopped reading, and then gives true.
+  bool Sweep();
 
  private:
   struct Waiter {
     std::shared_ptr<const Call> call;
+    bool erases;
     Task task;
+  };
+  struct Lock {
+    std::weak_ptr<const Call> holder;
+    std::deque<Waiter> waiters;
   };
 
   void GrantNext(const ConversationKey& key);
 
   Workers& owner_;
-  std::map<ConversationKey, std::deque<Waiter>> held_;
+  std::map<ConversationKey, Lock> held_;
 };
 
 }  // namespace hearth

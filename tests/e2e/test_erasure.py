@@ -5,6 +5,7 @@ import signal
 
 import numpy as np
 import pytest
+import wire
 from decoders import decoder
 from exports import lift
 from harness import NOBODY, Typist, answer_of, ids, private_daemon, wait_until
@@ -160,6 +161,19 @@ def test_forget_ends_a_running_turn_and_leaves_nothing_of_it(start_wide):
     assert daemon.json("conversation", "list")["conversations"] == daemon.status()["apps"] == []
     daemon.stop()
     assert pages(daemon) == set()
+
+
+def test_a_client_that_stops_reading_cannot_hold_up_a_delete(start_wide):
+    daemon = start_wide()
+    turn_with_long_events = {1: "wide", 3: {1: bytes([5])}, 9: "a", 18: 20}
+    with wire.Connection(daemon) as connection:
+        for request_id in (1, 2):
+            connection.send(request_id, wire.GENERATE, turn_with_long_events)
+        wait_until(lambda: daemon.status()["paused_requests"] == 1)
+        daemon.run("conversation", "delete", "wide", "a")
+        cancelled = 3
+        assert wire.decode(connection.receive_last(1)[wire.FINISH])[1] == cancelled
+    assert daemon.json("conversation", "list")["conversations"] == []
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as a second user")
