@@ -19,6 +19,9 @@ constexpr size_t kMaxUnclaimedFiles = 2;
 // With more than this unsent beyond the kernel's own buffer, the client has stopped reading.
 constexpr size_t kStallBytes = 64 << 10;
 
+// A client says Hello as soon as it has connected.
+constexpr std::chrono::seconds kGreetingTime(10);
+
 bool TakesFile(const ipc::Request& request) {
   const auto& inputs = request.run().inputs();
   return request.has_add_model() ||
@@ -52,7 +55,9 @@ void Connection::Guarded(const Action& action) {
 }
 
 Status Connection::Start() {
-  deadline_timer_.emplace(loop_, [this] { ExpireCalls(); });
+  deadline_timer_.emplace(loop_,
+                          [this] { state_ == State::kGreeting ? DropIfSilent() : ExpireCalls(); });
+  deadline_timer_->Start(kGreetingTime);
   HEARTH_ASSIGN(poll_, loop_.Open(this, uv_poll_init, socket_.get()));
   peer_->deliver = [&loop = loop_, weak = weak_from_this()](ipc::Event event) {
     loop.Post([weak, event = std::move(event)] {
@@ -138,6 +143,22 @@ void Connection::Greet(const ipc::Request& request) {
   reply.mutable_hello()->set_version(std::min(version, ipc::kProtocolVersion));
   Queue(reply);
   state_ = State::kServing;
+  deadline_timer_->Stop();
+}
+
+// Posted, since closing destroys the timer that calls it.
+void Connection::DropIfSilent() {
+  loop_.Post([weak = weak_from_this()] {
+    const auto self = weak.lock();
+    if (!self) return;
+    // It may have been the daemon that was held up.
+    self->Guarded([&] { self->Receive(); });
+    if (self->state_ != State::kGreeting) return;
+    self->Guarded([&] {
+      self->Abort(ipc::Error::PROTOCOL,
+                  fmt::format("no Hello came within {} seconds", kGreetingTime.count()));
+    });
+  });
 }
 
 void Connection::Dispatch(ipc::Request request) {

@@ -47,6 +47,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Advance();
   bool TakeRequest();
   void Greet(const ipc::Request& request);
+  void DropIfSilent();
   void Dispatch(ipc::Request request);
   void Refuse(uint64_t id, ipc::Error::Code code, const std::string& reason);
   void ExpireCalls();

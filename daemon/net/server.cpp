@@ -17,6 +17,9 @@ namespace {
 // Half of the usual limit on descriptors.
 constexpr size_t kMaxConnections = 512;
 
+// Beyond those, so that root can always look at the status.
+constexpr size_t kConnectionsForRoot = 16;
+
 // When accepting fails, the listener stays readable, and watching it would spin.
 constexpr std::chrono::milliseconds kAcceptRetry(500);
 
@@ -100,7 +103,7 @@ void Server::Admit(UniqueFd socket, Status admitted) {
                                      connections_.erase(closed);
                                      on_activity_();
                                    });
-  if (admitted) admitted = CheckRoom();
+  if (admitted) admitted = CheckRoom(connection->uid());
   if (admitted) admitted = CheckRoomFor(connection->uid(), /*counted=*/0);
   if (admitted) admitted = connection->Start();
   if (!admitted) {
@@ -113,8 +116,8 @@ void Server::Admit(UniqueFd socket, Status admitted) {
   on_activity_();
 }
 
-Status Server::CheckRoom() const {
-  if (connections_.size() >= kMaxConnections) {
+Status Server::CheckRoom(uid_t uid) const {
+  if (connections_.size() >= kMaxConnections + (uid == 0 ? kConnectionsForRoot : 0)) {
     return Fail(ErrorCode::kResourceExhausted, "the daemon has its limit of {} connections",
                 kMaxConnections);
   }

@@ -45,7 +45,7 @@ class Server {
   void Listen();
   void Accept();
   void Admit(UniqueFd socket, Status admitted);
-  Status CheckRoom() const;
+  Status CheckRoom(uid_t uid) const;
   Status CheckRoomFor(uid_t uid, int counted) const;
 
   EventLoop& loop_;

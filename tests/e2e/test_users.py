@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import ExitStack
 
 import pytest
 import wire
@@ -117,6 +118,24 @@ def test_an_access_list_hides_a_model_from_the_others(entry, start_wide):
     assert daemon.json("list", **NOBODY)["models"] == daemon.status(**NOBODY)["loaded_models"] == []
     for command in (["show"], ["tokenize"], ["generate", "--tokens=5"]):
         assert "access list" in daemon.refusal(*command, "wide", **NOBODY)
+
+
+@pytest.mark.full
+def test_silent_connections_keep_no_root_out_and_are_closed(unstarted):
+    daemon = unstarted.start().share_programs()
+    with ExitStack() as stack:
+        greeted = stack.enter_context(connect_as(daemon, 4321))
+        silent = [
+            stack.enter_context(connect_as(daemon, 5000 + number % 4, greet=False))
+            for number in range(511)
+        ]
+        assert "limit of 512 connections" in daemon.refusal("status", **NOBODY)
+        assert daemon.status()["active_requests"] == 0
+        for connection in silent:
+            assert "no Hello came" in wire.error_of(connection.receive())[1]
+        assert daemon.status(**NOBODY)["active_requests"] == 0
+        greeted.send(2, wire.GET_STATUS, {})
+        assert wire.STATUS in greeted.receive()
 
 
 def test_a_user_at_their_limits_keeps_no_other_out(unstarted, smollm_package):
