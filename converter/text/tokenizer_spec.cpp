@@ -104,7 +104,7 @@ class SpecReader {
   Result<TokenizerSpec> Read() && {
     HEARTH_ASSIGN(TokenizerJson tokenizer, ReadJson("tokenizer.json"));
     HEARTH_TRY(ReadConfig());
-    HEARTH_ASSIGN(const Settings model, Settings::Read(folders_, "config.json"));
+    HEARTH_ASSIGN(const Settings model, ReadModelSettings());
     HEARTH_TRY(InFile("tokenizer.json", [&] { return ReadTokenizer(model, tokenizer); }));
     HEARTH_TRY(InFile("the tokenizer's configuration", [&] { return ReadTokens(); }));
     HEARTH_TRY(ReadTruncationSide(tokenizer));
@@ -120,6 +120,14 @@ class SpecReader {
   }
 
  private:
+  // The builder of onnxruntime-genai writes no config.json, but keeps its model_type.
+  Result<Settings> ReadModelSettings() const {
+    HEARTH_ASSIGN(Settings model, Settings::Read(folders_, "config.json"));
+    if (model.exist()) return model;
+    HEARTH_ASSIGN(const Settings genai, Settings::Read(folders_, "genai_config.json"));
+    return Settings({{"model_type", Field(genai["model"], "type")}}, "genai_config.json");
+  }
+
   // Null if there is no such file.
   Result<TokenizerJson> ReadJson(std::string_view name) const {
     const std::optional<Path> path = FindFile(folders_, name);

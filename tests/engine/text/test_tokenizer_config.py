@@ -207,3 +207,16 @@ def test_refusals_name_the_key(build_dir, tmp_path, config):
     done = subprocess.run(command, input="", capture_output=True, text=True)
     assert done.returncode == 1
     assert next(iter(config)) in done.stdout + done.stderr
+
+
+def test_the_model_type_of_a_genai_export_overrules_the_class_too(build_dir, tmp_path):
+    """As for Phi-4-mini, which names GPT2's class and has a pattern of its own."""
+    write(tmp_path, "llama3", named("GPT2Tokenizer"))
+    (tmp_path / "config.json").write_text('{"model_type": "phi3"}')
+    texts = ["x" + text for text in sample_texts(5, 200)]
+    expected = AutoTokenizer.from_pretrained(tmp_path)(texts)["input_ids"]
+    (tmp_path / "config.json").unlink()
+    assert AutoTokenizer.from_pretrained(tmp_path)(texts)["input_ids"] != expected
+    (tmp_path / "genai_config.json").write_text('{"model": {"type": "phi3"}}')
+    answers = ask(build_dir, tmp_path, [encode(text, starts_sequence=True) for text in texts])
+    assert [answer["ids"] for answer in answers] == expected
