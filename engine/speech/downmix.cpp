@@ -6,8 +6,9 @@ namespace hearth {
 namespace {
 
 // The powers of unrelated sounds add up, and those of one sound more than add up. A sum with less
-// than this share of them has lost most of what the two have in common.
-constexpr double kLeastKeptPower = 0.5;
+// than this share of them has lost nearly all. With more, what is left may be a voice in the middle
+// of a noise that cancels, and a voice that cancels only in part is just quieter.
+constexpr double kLeastKeptPower = 0.1;
 
 // Apart from any constant offset.
 class Power {

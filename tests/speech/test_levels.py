@@ -40,6 +40,12 @@ def test_channels_that_do_not_cancel_are_all_heard(listener):
     assert "young man" in heard(listener, float_wav(SPEECH * -0.001, SPEECH))["text"]
 
 
+def test_a_noise_that_cancels_does_not_take_the_place_of_a_voice(listener):
+    noise = np.random.default_rng(1).normal(0, 2.5 * SPEECH.std(), len(SPEECH))
+    voice, noise = SPEECH / 8, noise / 8
+    assert "young man" in heard(listener, float_wav(voice + noise, voice - noise))["text"]
+
+
 def test_antiphase_in_a_file_joined_to_another(listener):
     first = sox("-n", "-r", "32000", "-t", "mp3", "-", "trim", "0", "1")
     second = sox(CLIPS[1], "-r", "44100", "-t", "mp3", "-", "remix", "1", "1i")
