@@ -105,8 +105,11 @@ Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& re
   generation.seed = request.has_seed() ? request.seed() : std::random_device()();
   generation.stop_strings.assign(request.stop().begin(), request.stop().end());
   HEARTH_ASSIGN(generation.steering, SteeringOf(request));
-  HEARTH_ASSIGN(Prompt prompt,
-                BuildPrompt(model, request, std::move(history), spec.context_length));
+  const GenerationDefaults& defaults = info.defaults;
+  const bool has_max_length =
+      !request.has_max_tokens() && defaults.max_new_tokens <= 0 && defaults.max_length > 0;
+  const int room = std::min(spec.context_length, has_max_length ? defaults.max_length : INT_MAX);
+  HEARTH_ASSIGN(Prompt prompt, BuildPrompt(model, request, std::move(history), room));
   if (request.has_chat())
     HEARTH_TRY(ShapeReply(model.model->text()->tokenizer(), request.chat(), prompt, spec));
   const int64_t tokens = std::ssize(prompt.tokens);

@@ -129,6 +129,14 @@ def test_a_request_sets_its_own_length(library, client, serve):
     assert (answer.tokens, answer.finish.reason) == ([*GREEDY[:3], 2], "length")
 
 
+def test_the_oldest_turns_are_dropped_to_fit_a_max_length(client, serve):
+    serve({"max_length": 100, "min_length": 100})
+    options = {"conversation": "rolling", "drop_oldest_turns": True}
+    question = [{"role": "user", "content": "Is it warm?"}]
+    finishes = [client.generate("m", question, **options).finish for _ in range(3)]
+    assert [finish.dropped_turns for finish in finishes] == [0, 1, 1]
+
+
 def test_stop_strings(client, serve, hearth, folder):
     stop = TOKENIZER.decode(GREEDY[1:3])
     serve({"stop_strings": [stop, "im_start"]})
