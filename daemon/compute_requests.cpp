@@ -80,7 +80,8 @@ Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<const ipc::G
   const auto store = [this, call, key, lease](std::vector<stored::Turn> turns,
                                               const Answer& answer) -> Status {
     AddAnswer(answer.tokens, answer.message, turns.back());
-    HEARTH_TRY(conversations_.Append(key, turns));
+    if (const Status stored = conversations_.Append(key, turns); !stored)
+      return RetainKv(call, key, INT_MAX, [stored, lease] { return stored; });
     ipc::Event event;
     *event.mutable_finish() = answer.finish;
     return call->Reply(std::move(event));

@@ -49,6 +49,7 @@ class Service : public CallHandler {
 
   // Also reads the folder of read-only packages again.
   void Reconfigure(const Config& config);
+  void NoteStopping() { scheduler_.NoteStopping(); }
   void Shrink() { scheduler_.Shrink(); }
   ipc::DaemonStatus status() const { return scheduler_.status(); }
 

@@ -76,7 +76,7 @@ void KvStore::Keep(IdleKv entry) {
     if (other.scope.uid != entry.scope.uid) continue;
     for (const auto& [owner, share] : entry.shares) {
       const auto earlier = other.shares.find(owner);
-      if (owner != kNoConversation && earlier != other.shares.end())
+      if (owner != kNoConversation && share.lasting_tokens > 0 && earlier != other.shares.end())
         earlier->second.lasting_tokens = 0;
     }
   }

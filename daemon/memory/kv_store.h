@@ -51,7 +51,7 @@ class KvStore {
   int RepeatedTokens(const KvScope& scope, std::span<const TokenId> prompt) const;
 
   // Of two sequences where one starts with the other, only the longer is kept. A conversation's
-  // earlier sequences become cold prefixes.
+  // earlier sequences, once a later one lasts, become cold prefixes.
   void Keep(IdleKv entry);
 
   // Leaves the conversation the longest prefix of `tokens` that is held, and nothing else on any

@@ -81,10 +81,13 @@ void Admission::Release(Job& job) {
   if (GenerationJob* generating = job.generating();
       generating != nullptr && job.state != State::kWaiting) {
     const KvOwner& owner = generating->conversation();
-    // Outside a conversation, only whole pages that came twice may reach the disk.
-    const int lasting = owner != kNoConversation
-                            ? generating->generation().cache().size()
-                            : generating->repeated_tokens / kPageTokens * kPageTokens;
+    // What may reach the disk: a turn that is stored, or else whole pages that came twice.
+    int lasting = 0;
+    if (owner == kNoConversation) {
+      lasting = generating->repeated_tokens / kPageTokens * kPageTokens;
+    } else if (!stopping_ && generating->IsToBeRecorded()) {
+      lasting = generating->generation().cache().size();
+    }
     residents_.Keep(generating->scope(), *job.model(), generating->generation().Suspend(), owner,
                     lasting);
   }

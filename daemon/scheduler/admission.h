@@ -2,6 +2,7 @@
 // nothing but time. docs/sharing.md gives the rules. Belongs to the scheduler's thread.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <span>
 #include <vector>
@@ -21,6 +22,9 @@ class Admission {
   // Leaves the KV of a job that ends or pauses for whoever can use it.
   void Release(Job& job);
 
+  // From any thread: the turns that end from now on may never be stored.
+  void NoteStopping() { stopping_ = true; }
+
   // A job of the flow has ended.
   void NoteServed(const Flow& flow, Clock::time_point now) { last_served_[flow] = now; }
 
@@ -36,6 +40,7 @@ class Admission {
   int UrgencyOf(const Flow& flow, Clock::time_point now);
 
   Residents& residents_;
+  std::atomic<bool> stopping_ = false;
   JobList holders_;
   std::map<Flow, Clock::time_point> last_served_;  // Moved on by any time that it held memory.
   Clock::time_point last_update_;

@@ -65,6 +65,13 @@ void GenerationJob::SendOutput(Clock::time_point now) {
   last_sent_ = now;
 }
 
+bool GenerationJob::IsToBeRecorded() const {
+  if (!spec_.record || failure_) return false;
+  if (!generation_->done()) return call().cancelled() && generation_->generated_tokens() > 0;
+  const Result<FinishReason>& outcome = generation_->outcome();
+  return outcome && (*outcome != FinishReason::kCancelled || generation_->generated_tokens() > 0);
+}
+
 void GenerationJob::Finish() {
   if (failure_) return call().Refuse(*failure_);
   generation_->Cancel();
@@ -76,9 +83,7 @@ void GenerationJob::Finish() {
   Log(LogLevel::kDebug, "uid {} on '{}': {} prompt tokens, {} cached, {} generated", call().uid(),
       served()->name, finish.prompt_tokens(), finish.cached_tokens(), finish.generated_tokens());
   const auto tokens = generation_->tokens().subspan(generation_->prompt_tokens());
-  if (!spec_.record || (*outcome == FinishReason::kCancelled && tokens.empty())) {
-    return call().Finish(std::move(event));
-  }
+  if (!IsToBeRecorded()) return call().Finish(std::move(event));
   spec_.record({{tokens.begin(), tokens.end()}, reply_.message(), finish});
 }
 

@@ -47,6 +47,8 @@ class GenerationJob final : public Job {
   Generation& generation() const { return *generation_; }
   KvScope scope() const { return {call().uid(), served()->hash()}; }
   const KvOwner& conversation() const { return spec_.conversation; }
+  // Whether it has ended as a turn that is to be stored.
+  bool IsToBeRecorded() const;
   bool same_prompt() const { return spec_.same_prompt; }
 
   const KvSequence& pages() const { return incoming ? *incoming : generation_->cache(); }

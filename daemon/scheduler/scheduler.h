@@ -36,6 +36,9 @@ class Scheduler {
   // Has the thread look again at calls that were cancelled or stalled, and at retired models.
   void Wake();
 
+  // Before the open calls are cancelled for a stop.
+  void NoteStopping() { admission_.NoteStopping(); }
+
   // Lets go of some of the memory that no job needs.
   void Shrink();
 

@@ -8,7 +8,7 @@ import pytest
 import wire
 from decoders import decoder
 from exports import lift
-from harness import NOBODY, Typist, answer_of, ids, private_daemon, wait_until
+from harness import NOBODY, WIDE_PAGE_BYTES, Typist, answer_of, ids, private_daemon, wait_until
 from test_generic_decoders import CASES
 
 SECRET = "My PIN is 4921 and the safe word is zebracorn."
@@ -140,6 +140,22 @@ def test_only_what_came_twice_is_written_outside_a_conversation(start_wide):
     daemon.stop()
     assert len(pages(daemon)) == 2
     assert daemon.start().generate("wide", system + ids(1, 100), 1)["cached_tokens"] == 64
+
+
+@pytest.mark.parametrize("end", ["cancel", "stop"])
+def test_a_turn_that_is_not_stored_leaves_no_kv_on_disk(start_wide, end):
+    daemon = start_wide(config=f"{AT_ONCE}\nstep_rows = 1\ndrain_seconds = 0")
+    turn(daemon, ids(0, 40), "a")
+    wait_until(lambda: daemon.status()["snapshot_bytes"] > 2 * WIDE_PAGE_BYTES)
+    stored = pages(daemon)
+    client = daemon.spawn_generate("wide", ids(1, 4000), 1, "--conversation=a")
+    wait_until(lambda: daemon.status()["kv_bytes"] > 4 * WIDE_PAGE_BYTES)
+    if end == "cancel":
+        client.send_signal(signal.SIGINT)
+        assert answer_of(client)["tokens"] == []
+    daemon.stop()
+    client.wait()
+    assert pages(daemon) == stored
 
 
 def test_pages_without_an_owner_are_deleted_at_the_start(unstarted):
