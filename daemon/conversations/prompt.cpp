@@ -57,6 +57,23 @@ bool HasCalls(const stored::Turn& turn) {
   return std::ranges::any_of(turn.messages(), &stored::Message::tool_calls_size);
 }
 
+const stored::TemplateInputs& LatestInputs(std::span<const stored::Turn> turns) {
+  const auto latest =
+      std::ranges::find_if(turns.rbegin(), turns.rend(), &stored::Turn::has_template_inputs);
+  return latest != turns.rend() ? latest->template_inputs()
+                                : stored::TemplateInputs::default_instance();
+}
+
+// A chat needs one if it has tools, or calls in its history.
+Result<std::optional<Toolbox>> ToolboxFor(const ServedModel& model,
+                                          const stored::TemplateInputs& inputs,
+                                          const Context& context, bool must_call) {
+  if (!inputs.has_tools_json() && !must_call && std::ranges::none_of(context.turns, HasCalls))
+    return std::nullopt;
+  HEARTH_ASSIGN(Toolbox toolbox, Toolbox::Create(*model.model->text(), inputs.tools_json()));
+  return toolbox;
+}
+
 // Moves the leading messages of the system into a turn of their own.
 stored::Turn TakeSystemPrompt(stored::Turn& turn) {
   auto& messages = *turn.mutable_messages();
@@ -220,18 +237,21 @@ Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& reques
   const int turns = history.turns;
   const Context context = ContextOf(std::move(history));
   const ipc::Chat& chat = request.chat();
-  const bool offers_tools = chat.has_tools_json() && chat.tool_choice() != ipc::Chat::NONE;
-  if (offers_tools || chat.tool_choice() == ipc::Chat::REQUIRED ||
-      std::ranges::any_of(context.turns, HasCalls)) {
-    HEARTH_ASSIGN(prompt.toolbox,
-                  Toolbox::Create(*model.model->text(), offers_tools ? chat.tools_json() : ""));
-  }
+  stored::TemplateInputs inputs;
+  if (chat.has_tools_json() && chat.tool_choice() != ipc::Chat::NONE)
+    inputs.set_tools_json(chat.tools_json());
+  if (!chat.variables_json().empty()) inputs.set_variables_json(chat.variables_json());
+  HEARTH_ASSIGN(prompt.toolbox,
+                ToolboxFor(model, inputs, context, chat.tool_choice() == ipc::Chat::REQUIRED));
   HEARTH_ASSIGN(prompt.tokens, Encode(model, request, context, prompt.toolbox, 0));
   if (request.drop_oldest_turns())
     HEARTH_TRY(DropOldestTurns(model, request, context, context_length, prompt));
   stored::Turn& last = prompt.new_turns.back();
   if (prompt.dropped_turns > 0)
     last.set_first_kept(turns - context.turns.size() + prompt.dropped_turns);
+  const auto kept = std::span(context.turns).subspan(prompt.dropped_turns);
+  if (inputs.SerializeAsString() != LatestInputs(kept).SerializeAsString())
+    *last.mutable_template_inputs() = std::move(inputs);
   last.set_context_tokens(prompt.tokens.size());
   return prompt;
 }
@@ -247,11 +267,18 @@ void AddAnswer(std::span<const TokenId> tokens, const ipc::ChatMessage& answer,
 
 Result<Tokens> TokensInContext(const ServedModel& model, History history) {
   ipc::Generate request;
-  if (!history.first.raw()) {
+  const bool is_chat = !history.first.raw();
+  Context context = ContextOf(std::move(history));
+  std::optional<Toolbox> toolbox;
+  if (is_chat) {
     HEARTH_TRY(TextOf(model));
-    request.mutable_chat();
+    const stored::TemplateInputs& inputs = LatestInputs(context.turns);
+    request.mutable_chat()->set_variables_json(inputs.variables_json());
+    HEARTH_ASSIGN(toolbox, ToolboxFor(model, inputs, context, /*must_call=*/false));
+    // How a template writes the turns may depend on the question that follows them.
+    AddMessage(context.turns.emplace_back(), "user", "");
   }
-  return Encode(model, request, ContextOf(std::move(history)), std::nullopt, 0);
+  return Encode(model, request, context, toolbox, 0);
 }
 
 std::vector<ipc::ChatMessage> MessagesInContext(History history) {

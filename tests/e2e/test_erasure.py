@@ -91,6 +91,24 @@ def test_a_rewound_chat_stays_warm(daemon):
     assert say(daemon.start(), "Thanks.", "a")["cached_tokens"] >= first["prompt_tokens"]
 
 
+def test_a_chat_with_tools_stays_warm_through_a_rewind_and_a_fork(daemon, client):
+    tools = [{"type": "function", "function": {"name": "lamp"}}]
+
+    def ask(text, name):
+        question = [{"role": "user", "content": text}]
+        return client.generate(
+            "tiny", question, tools=tools, max_tokens=1, conversation=name
+        ).finish
+
+    first = ask("A", "a")
+    ask("B", "a")
+    ask("C", "a")
+    client.rewind_conversation("tiny", "a")
+    client.fork_conversation("tiny", "a", "b")
+    client.delete_conversation("tiny", "a")
+    assert ask("D", "b").cached_tokens > first.prompt_tokens
+
+
 KINDS = {
     "f16": (lambda: decoder(head_size=24), "kv_type = 'f16'"),
     "q8": (lambda: decoder(head_size=24), "kv_type = 'q8'"),
