@@ -33,7 +33,8 @@ std::string ReplaceAll(const std::string& text, std::string_view from, std::stri
 
 // A template may trim, escape or split a text, so it is given a marker for each to look for. Many
 // write an assistant's calls in the place of its text, and the message is then there all the same.
-Status CheckNoneIsLeftOut(const RenderMessages& render, std::span<const ToolMessage> messages) {
+std::optional<size_t> FirstLeftOut(const RenderMessages& render,
+                                   std::span<const ToolMessage> messages) {
   std::vector<ToolMessage> probe;
   std::vector<bool> missing;
   for (const ToolMessage& message : messages) {
@@ -44,7 +45,7 @@ Status CheckNoneIsLeftOut(const RenderMessages& render, std::span<const ToolMess
   }
   // A template that insists on some form of a text does read it.
   const Result<MarkedText> rendered = render(probe);
-  if (!rendered) return {};
+  if (!rendered) return std::nullopt;
   const std::string& text = rendered->text();
   for (size_t at = 0; (at = text.find(kMarker, at)) != std::string::npos;) {
     at += kMarker.size();
@@ -53,12 +54,23 @@ Status CheckNoneIsLeftOut(const RenderMessages& render, std::span<const ToolMess
     if (index < missing.size()) missing[index] = false;
   }
   const auto first = std::ranges::find(missing, true);
-  if (first == missing.end()) return {};
-  const size_t index = first - missing.begin();
-  return Fail(ErrorCode::kInvalidArgument,
-              "the model's chat template leaves out message {}, of the role '{}'; put its text "
-              "into another message",
-              index + 1, messages[index].role);
+  if (first == missing.end()) return std::nullopt;
+  return first - missing.begin();
+}
+
+// Mistral's templates write the system prompt into the last question, but only while that is the
+// last message. Once calls and their results follow it, this does it for them.
+std::optional<std::vector<ToolMessage>> WithSystemPromptInLastQuestion(
+    const RenderMessages& render, std::span<const ToolMessage> messages) {
+  const auto last =
+      std::ranges::find(messages.rbegin(), messages.rend(), "user", &ToolMessage::role);
+  const size_t count = messages.rend() - last;
+  if (messages[0].role != "system" || count == 0 || FirstLeftOut(render, messages.first(count)))
+    return std::nullopt;
+  std::vector<ToolMessage> moved(messages.begin() + 1, messages.end());
+  moved[count - 2].content.insert(0, messages[0].content + "\n\n");
+  if (FirstLeftOut(render, moved)) return std::nullopt;
+  return moved;
 }
 
 }  // namespace
@@ -95,8 +107,17 @@ Result<std::vector<TokenId>> EncodeWholeChat(const TextModel& text,
     return toolbox ? toolbox->RenderChat(given, variables_json)
                    : text.RenderChat(ForTemplate(given), {.variables_json = variables_json});
   };
-  HEARTH_ASSIGN(const MarkedText rendered, render(messages));
-  HEARTH_TRY(CheckNoneIsLeftOut(render, messages));
+  HEARTH_ASSIGN(MarkedText rendered, render(messages));
+  if (const std::optional<size_t> index = FirstLeftOut(render, messages)) {
+    const auto moved = *index > 0 ? std::nullopt : WithSystemPromptInLastQuestion(render, messages);
+    if (!moved) {
+      return Fail(ErrorCode::kInvalidArgument,
+                  "the model's chat template leaves out message {}, of the role '{}'; put its text "
+                  "into another message",
+                  *index + 1, messages[*index].role);
+    }
+    HEARTH_ASSIGN(rendered, render(*moved));
+  }
   return text.tokenizer().Encode(rendered);
 }
 

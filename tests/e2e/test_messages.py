@@ -14,6 +14,9 @@ TEMPLATES = {
     "any role": TURN,
     "no system": "{% if m.role in ['user', 'assistant'] %}" + TURN + "{% endif %}",
     "first system": "{% if m.role != 'system' or loop.first %}" + TURN + "{% endif %}",
+    "system in the last": "{% if m.role == 'user' and loop.last and messages[0].role == 'system' %}"
+    "{{ messages[0].content }}\n\n{% endif %}"
+    "{% if m.role != 'system' %}{{ m.content }};{% endif %}",
     "own role": "{% if m.role == 'ipython' %}Result: {% endif %}" + TURN,
     "reasoning": "{% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}"
     + TURN,
@@ -83,6 +86,13 @@ def test_a_message_that_is_not_rendered_is_refused(serve, client, library, templ
     with pytest.raises(library.HearthError, match=f"leaves out {named}"):
         client.generate("m", messages, max_tokens=1, conversation="a")
     assert client.conversations() == []
+
+
+def test_a_system_prompt_stays_with_the_last_question_when_a_result_follows(serve, client):
+    reference = serve("system in the last")
+    messages = chat("system", "user", "assistant", "user", "assistant", "tool")
+    asked = reference.apply_chat_template(messages[:4], tokenize=False)
+    assert reference.decode(client.tokenize("m", messages)) == asked + " Text 4 ; Text 5 ;"
 
 
 def test_tools_are_explained_where_the_template_drops_a_system_prompt(serve, client):
