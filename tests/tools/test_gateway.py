@@ -171,6 +171,20 @@ def test_roles_are_known_in_any_case_or_refused(gateway):
             prompt_tokens(role)
 
 
+def test_a_refusal_is_an_assistants_text_and_an_old_function_call_is_refused(gateway):
+    def prompt_tokens(**answer):
+        messages = [*QUESTION, {"role": "assistant", **answer}, *QUESTION]
+        return gateway.chat(messages, max_tokens=1).usage.prompt_tokens
+
+    text = "I cannot say."
+    assert prompt_tokens(refusal=text) == prompt_tokens(content=text)
+    assert prompt_tokens(content=[{"type": "refusal", "refusal": text}]) == prompt_tokens(
+        content=text
+    )
+    with pytest.raises(openai.BadRequestError, match="function_call"):
+        prompt_tokens(function_call={"name": "lamp", "arguments": "{}"})
+
+
 def test_reasoning_content_reaches_the_template(small_daemon, convert, tmp_path):
     folder = shutil.copytree(DATA / "qwen3-genai-fp32", tmp_path / "model")
     template = "{% for m in messages %}{{ m.reasoning_content }}{{ m.content }}{% endfor %}"

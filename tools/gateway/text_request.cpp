@@ -77,14 +77,20 @@ TextRequest ReadCommon(const Json& body) {
 }
 
 client::Message ReadMessage(const Json& given) {
+  RefuseUnsupported(given, {"audio", "function_call"});
   client::Message message{Required<std::string>(given, "role"), ""};
   const Json& content = Member(given, "content");
   if (!content.is_array()) message.content = Optional<std::string>(given, "content").value_or("");
   for (size_t at = 0; content.is_array() && at < content.size(); ++at) {
-    if (Member(content[at], "type") != "text")
+    const Json& type = Member(content[at], "type");
+    if (type != "text" && type != "refusal")
       throw ApiError::Invalid("content", "may only have parts of text");
-    message.content += (at == 0 ? "" : "\n") + Required<std::string>(content[at], "text");
+    message.content += (at == 0 ? "" : "\n") +
+                       Required<std::string>(content[at], type == "text" ? "text" : "refusal");
   }
+  if (const std::string refusal = Optional<std::string>(given, "refusal").value_or("");
+      !refusal.empty())
+    message.content += (message.content.empty() ? "" : "\n") + refusal;
   // DeepSeek's name for it, and that of vLLM and OpenRouter.
   for (const char* key : {"reasoning_content", "reasoning"}) {
     if (message.reasoning.empty())
