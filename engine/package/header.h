@@ -12,7 +12,8 @@ static_assert(std::endian::native == std::endian::little);
 // The high byte and the line ending show a file that was transferred as text.
 inline constexpr std::array<char, 8> kPackageMagic = {'\x89', 'H', 'E', 'A', 'R', 'T', 'H', '\n'};
 
-inline constexpr uint32_t kPackageVersion = 1;
+// 2 differs from 1 only in settings that a reader of 1 would ignore. A package without those is 1.
+inline constexpr uint32_t kPackageVersion = 2;
 inline constexpr uint32_t kOldestPackageVersion = 1;
 
 inline constexpr uint64_t kWeightsAlignment = 4096;

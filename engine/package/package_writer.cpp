@@ -21,6 +21,28 @@ struct Layout {
   std::span<std::byte> checksums() { return std::span(metadata).subspan(header.metadata_bytes); }
 };
 
+// So that an older Hearth refuses a package of which it would give wrong answers, and only such a
+// one.
+uint32_t VersionFor(const PackageDescription& description) {
+  bool needs_second = false;
+  if (const auto& generation = description.generation) {
+    const GenerationDefaults& defaults = generation->defaults;
+    const SamplingOptions& sampling = defaults.sampling;
+    const SamplingOptions known{sampling.temperature, sampling.top_k, sampling.top_p,
+                                sampling.min_p, sampling.repetition_penalty};
+    needs_second |= sampling != known || defaults.rules != LogitRules() ||
+                    !defaults.stop_strings.empty() || defaults.max_new_tokens > 0 ||
+                    defaults.max_length > 0;
+  }
+  if (const auto& embedding = description.embedding)
+    needs_second |= embedding->cut_width > 0 || !embedding->prompt.empty() || embedding->cuts_start;
+  if (const auto& speech = description.speech) {
+    needs_second |= !speech->language.empty() || speech->translates ||
+                    speech->latest_first_timestamp != SpeechInfo().latest_first_timestamp;
+  }
+  return needs_second ? 2 : 1;
+}
+
 Layout LayOut(PackageDescription description) {
   uint64_t weights_bytes = 0;
   for (TensorInfo& tensor : description.tensors) {
@@ -28,7 +50,7 @@ Layout LayOut(PackageDescription description) {
     weights_bytes += RoundUp(tensor.bytes(), kTensorAlignment);
   }
   std::vector<std::byte> metadata = EncodeMetadata(description);
-  PackageHeader header;
+  PackageHeader header{.version = VersionFor(description)};
   header.metadata_bytes = metadata.size();
   const size_t checksum_bytes = description.tensors.size() * sizeof(uint64_t);
   header.weights_offset =

@@ -137,6 +137,12 @@ def test_the_oldest_turns_are_dropped_to_fit_a_max_length(client, serve):
     assert [finish.dropped_turns for finish in finishes] == [0, 1, 1]
 
 
+def test_only_a_package_that_an_older_hearth_would_misread_has_format_2(hearth, folder):
+    for config, version in [({"repetition_penalty": 1.1}, 1), ({"suppress_tokens": [5]}, 2)]:
+        (folder / "generation_config.json").write_text(json.dumps(config))
+        assert hearth.convert(folder).read_bytes()[8] == version
+
+
 def test_stop_strings(client, serve, hearth, folder):
     stop = TOKENIZER.decode(GREEDY[1:3])
     serve({"stop_strings": [stop, "im_start"]})

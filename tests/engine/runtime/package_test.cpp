@@ -59,7 +59,7 @@ TEST_F(PackageTest, NamesWhatIsWrongWithAFile) {
     EXPECT_THAT(MessageOf(Load(bytes_.substr(0, size))), HasSubstr("truncated"));
   }
   EXPECT_THAT(MessageOf(Load(bytes_ + "x")), HasSubstr("damaged"));
-  EXPECT_THAT(MessageOf(Load(With(offsetof(PackageHeader, version), 2))), HasSubstr("too new"));
+  EXPECT_THAT(MessageOf(Load(With(offsetof(PackageHeader, version), 3))), HasSubstr("too new"));
   EXPECT_THAT(MessageOf(Load(With(offsetof(PackageHeader, version), 0))), HasSubstr("too old"));
   EXPECT_THAT(MessageOf(Load(Resealed(Renamed("hearth.Rotary", "hearth.Future")))),
               HasSubstr("(hearth.Future): this operator needs a newer Hearth"));
