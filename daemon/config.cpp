@@ -226,7 +226,11 @@ Result<Config> ParseConfig(std::string_view toml, const Path& file) {
 
 Result<Config> LoadConfig(const Path& file) {
   if (!file.empty()) {
-    HEARTH_ASSIGN(const std::string toml, ReadTextFile(file, kMaxConfigBytes));
+    HEARTH_ASSIGN(std::string toml, ReadTextFile(file, kMaxConfigBytes));
+    // TOML takes CRLF, but no CR alone.
+    for (size_t at = 0; at < toml.size(); ++at) {
+      if (toml[at] == '\r' && toml[at + 1] != '\n') toml[at] = '\n';
+    }
     return ParseConfig(toml, file);
   }
   const Path folder = ipc::UserConfigFolder();
