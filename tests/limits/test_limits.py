@@ -88,7 +88,6 @@ def tools(name="f", size=0):
 GENERATIONS = {
     "context": (256, lambda n: generate({3: {1: b"\x05" * n}}), "context holds 256"),
     "messages": (16384, lambda n: chat({}, messages=n), "16384 messages"),
-    "role": (128, lambda n: chat({}, role="r" * n), "128 bytes"),
     "conversation": (128, lambda n: generate({2: "a", 9: "c" * n}), "128 bytes"),
     "variables": (256, lambda n: chat({2: keys(n)}), "the limit is 256"),
     "variables' depth": (63, lambda n: chat({2: nested(n)}), "64 levels"),
@@ -120,6 +119,11 @@ def test_a_request(capped, name):
     limit, body, cause = (GENERATIONS | TOKENIZATIONS)[name]
     kind = wire.GENERATE if name in GENERATIONS else wire.TOKENIZE
     assert_edge(lambda size: refusal(capped, kind, body(size)), limit, cause)
+
+
+def test_a_role(capped):
+    for size, cause in [(128, "unknown to the model's chat template"), (129, "128 bytes")]:
+        assert cause in refusal(capped, wire.GENERATE, chat({}, role="r" * size))
 
 
 def test_a_frame_full_of_text_is_read_and_does_not_fit_the_context(capped):
