@@ -69,7 +69,9 @@ Result<TokenId> Sampler::Sample(std::span<float> logits, const SamplingOptions& 
                                 double draw) {
   blocks_.resize(CeilDiv(logits.size(), kLogitBlock));
   if (!FindBlockMaxima(logits, blocks_)) {
-    return Fail(ErrorCode::kNumerical, "the model produced logits that are not finite");
+    return Fail(ErrorCode::kNumerical,
+                "the model produced logits that are not finite; if its keys or values pass "
+                "float16's range, set kv_type = \"f32\"");
   }
   const auto top_block = std::ranges::max_element(blocks_);
   const float top = *top_block;

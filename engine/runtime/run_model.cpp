@@ -1,6 +1,7 @@
 #include "engine/runtime/run_model.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/kernels/kernel_set.h"
 #include "engine/runtime/graph_run.h"
@@ -33,6 +34,11 @@ Result<Tensor> Logits(const std::shared_ptr<const Model>& model, const OpContext
       }
       const StepEntry entry{&sequence, tokens, static_cast<int>(tokens.size())};
       HEARTH_ASSIGN(const std::span<float> rows, decoder->Step({&entry, 1}));
+      if (std::ranges::any_of(rows, [](float logit) { return std::isnan(logit); })) {
+        return Fail(ErrorCode::kNumerical,
+                    "the model produced logits that are not numbers; if its keys or values pass "
+                    "float16's range, convert it with --quant f32");
+      }
       std::copy(rows.begin(), rows.end(), logits.data<float>() + first * vocabulary);
     }
   }

@@ -229,3 +229,11 @@ def test_a_graph_that_cannot_run_on_made_up_inputs_converts_unmeasured(hearth):
 def test_the_real_model_needs_no_widening(quant, smollm_package):
     bits = {"q8": 8.5, "q4": 5}[quant]
     assert smollm_package(quant).stat().st_size < 134.6e6 * bits / 8 + 6e6
+
+
+def test_hearth_run_gives_no_logits_that_are_not_numbers(hearth):
+    source = decoder()
+    scale(source, nodes_of(source, "Gather")[-1].input[0], np.nan, 100)
+    package = hearth.convert(source, "--quant", "f32")
+    errors = hearth.invoke(package, {"input_ids": np.array([[5, 100]])}, status=1).stderr
+    assert "not numbers" in errors
