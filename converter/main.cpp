@@ -1,5 +1,6 @@
 #include <charconv>
 #include <map>
+#include <set>
 #include <sstream>
 #include <string>
 
@@ -135,6 +136,12 @@ Result<int> Main(int argc, char** argv) {
       "Print the operators that are implemented");
   app.callback([&] {
     if (!check && !lists_files && output.empty()) throw CLI::RequiredError("--output or --check");
+    for (const auto& [flag, pairs] : {std::pair("--bind", &bindings), {"--input-shape", &shapes}}) {
+      std::set<std::string> names;
+      for (const auto& [name, value] : *pairs) {
+        if (!names.insert(name).second) throw CLI::ValidationError(flag, name + " is given twice");
+      }
+    }
     for (const auto& [name, text] : shapes) {
       const std::optional<Shape> shape = ParseShape(text);
       if (!shape) throw CLI::ValidationError("--input-shape", text + " is not a list of sizes");

@@ -197,3 +197,9 @@ def test_each_of_several_graphs_may_have_its_own_file(hearth):
         flags += ["--bind", f"{name}=its {name}"]
     actual = hearth.run(hearth.convert(folder, *flags), X, "--graph", "decoder")["y"]
     np.testing.assert_array_equal(actual, X["x"] + floats(8))
+
+
+@pytest.mark.parametrize("flag", ["--bind", "--input-shape"])
+def test_a_name_that_is_given_twice_is_refused(hearth, flag):
+    flags = ("--check", flag, "x=1", flag, "x=2")
+    assert "x is given twice" in hearth.command("hearth-convert", "m.onnx", *flags, status=2).stderr
