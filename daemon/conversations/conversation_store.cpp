@@ -1,6 +1,7 @@
 #include "daemon/conversations/conversation_store.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "daemon/free_space.h"
 
@@ -40,6 +41,9 @@ constexpr uint64_t kChangeBytes = 512 << 10;
 
 constexpr uint64_t kUsualTurnBytes = 32 << 10;
 
+// The rows are written to the log, and then to the database.
+uint64_t BytesToWrite(uint64_t bytes) { return kChangeBytes + 2 * bytes; }
+
 // To delete a row, sqlite logs it once as zeros, and again as other pages move into its place.
 uint64_t ReserveFor(uint64_t row_bytes) { return 2 * kChangeBytes + 3 * row_bytes; }
 
@@ -78,7 +82,7 @@ Result<ConversationStore> ConversationStore::Open(const Path& state_dir, Limits 
   // A crash may have come between a deletion and its purge. A full disk must not stop the start.
   static_cast<void>(database.EmptyLog());
   ConversationStore store(state_dir, std::move(database), limits);
-  store.MakeDiskRoom(0, 0);
+  store.DiskShortfall(0, 0);
   return store;
 }
 
@@ -101,14 +105,29 @@ Result<ConversationStore::Entry> ConversationStore::Create(const ConversationKey
   return Find(key);
 }
 
-bool ConversationStore::MakeDiskRoom(uint64_t bytes, uint64_t row_bytes) {
-  // The rows are written to the log, and then to the database.
-  const uint64_t needed = kChangeBytes + 2 * bytes + reserve_.Missing(ReserveFor(row_bytes));
+uint64_t ConversationStore::DiskShortfall(uint64_t bytes, uint64_t row_bytes) {
+  const uint64_t needed = BytesToWrite(bytes) + reserve_.Missing(ReserveFor(row_bytes));
   if (FreeSpace(folder_) < needed) yield_(needed);
-  return FreeSpace(folder_) >= needed && reserve_.Hold(ReserveFor(row_bytes));
+  const uint64_t free = FreeSpace(folder_);
+  if (free >= needed && reserve_.Hold(ReserveFor(row_bytes))) return 0;
+  // A file that cannot shrink has the room inside it. The log then borrows the reserve.
+  const auto inside = database_.Query(
+      "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size");
+  if (inside && bytes <= kChangeBytes && reserve_.Missing(ReserveFor(row_bytes)) <= kChangeBytes &&
+      std::cmp_greater_equal(Database::Integer((*inside)[0][0]), bytes + kChangeBytes))
+    return 0;
+  return needed - std::min(free, needed - 1);
 }
 
-Status ConversationStore::MakeRoomFor(const ConversationKey& key, int64_t bytes) {
+Status ConversationStore::Write(uint64_t bytes, FunctionRef<Status()> change) {
+  if (FreeSpace(folder_) >= BytesToWrite(bytes)) return database_.Transaction(change);
+  reserve_.Release();
+  Status written = database_.Transaction(change);
+  static_cast<void>(database_.EmptyLog().and_then([&] { return reserve_.Hold(0); }));
+  return written;
+}
+
+Status ConversationStore::MakeRoom(const ConversationKey& key, int64_t bytes, bool may_prune) {
   for (;;) {
     HEARTH_ASSIGN(
         const auto rows,
@@ -118,11 +137,12 @@ Status ConversationStore::MakeRoomFor(const ConversationKey& key, int64_t bytes)
                   "a user may have at most {} conversations; delete one",
                   limits_.conversations_per_uid);
     }
-    const bool within_limit = Database::Integer(rows[0][1]) + bytes <= limits_.bytes_per_uid;
-    if (within_limit && MakeDiskRoom(bytes + kUsualTurnBytes, 0)) return {};
-    HEARTH_ASSIGN(const bool pruned, Prune(key.uid));
+    const int64_t excess = Database::Integer(rows[0][1]) + bytes - limits_.bytes_per_uid;
+    const uint64_t shortfall = excess > 0 ? excess : DiskShortfall(bytes + kUsualTurnBytes, 0);
+    if (shortfall == 0) return {};
+    HEARTH_ASSIGN(const bool pruned, may_prune ? Prune(key.uid, shortfall) : Result<bool>(false));
     if (pruned) continue;
-    if (within_limit) return DiskFull(folder_);
+    if (excess <= 0) return DiskFull(folder_);
     return Fail(ErrorCode::kResourceExhausted,
                 "a user's conversations may have at most {} bytes; delete one",
                 limits_.bytes_per_uid);
@@ -181,11 +201,11 @@ Status ConversationStore::Append(const ConversationKey& key, std::span<const sto
     bytes += std::ssize(rows.emplace_back(Database::Seal(turn)));
     largest = std::max(largest, rows.back().size());
   }
-  while (!MakeDiskRoom(bytes, largest)) {
-    HEARTH_ASSIGN(const bool pruned, Prune(key.uid));
+  while (const uint64_t shortfall = DiskShortfall(bytes, largest)) {
+    HEARTH_ASSIGN(const bool pruned, Prune(key.uid, shortfall));
     if (!pruned) return DiskFull(folder_);
   }
-  return database_.Transaction([&]() -> Status {
+  return Write(bytes, [&]() -> Status {
     HEARTH_ASSIGN(Entry entry, Create(key));
     for (const std::string& data : rows) {
       HEARTH_TRY(database_.Query("INSERT INTO turns VALUES (?, ?, ?)",
@@ -231,19 +251,17 @@ Status ConversationStore::Fork(const ConversationKey& key, const std::string& ne
   HEARTH_ASSIGN(const Entry from, Find(key));
   if (Find(new_key))
     return Fail(ErrorCode::kAlreadyExists, "conversation '{}' exists already", new_id);
-  const auto bytes = [&]() -> Result<int64_t> {
-    HEARTH_ASSIGN(const auto size,
-                  database_.Query("SELECT bytes FROM conversations WHERE row = ?", {from.row}));
-    return Database::Integer(size[0][0]);
-  };
-  HEARTH_TRY(bytes().and_then([&](int64_t size) { return MakeRoomFor(new_key, size); }));
-  return database_.Transaction([&]() -> Status {
+  HEARTH_ASSIGN(const auto size,
+                database_.Query("SELECT bytes FROM conversations WHERE row = ?", {from.row}));
+  const int64_t bytes = Database::Integer(size[0][0]);
+  // A copy is no reason to lose anything.
+  HEARTH_TRY(MakeRoom(new_key, bytes, /*may_prune=*/false));
+  return Write(bytes, [&]() -> Status {
     HEARTH_ASSIGN(const Entry to, Create(new_key));
     HEARTH_TRY(database_.Query(
         "INSERT INTO turns SELECT ?, number, turn FROM turns WHERE conversation = ?",
         {to.row, from.row}));
-    // Making room may have pruned it.
-    return bytes().and_then([&](int64_t size) { return Update(to.row, from.turns, size); });
+    return Update(to.row, from.turns, bytes);
   });
 }
 

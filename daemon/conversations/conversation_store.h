@@ -53,8 +53,9 @@ class ConversationStore {
   void OnLowDisk(std::function<void(uint64_t free_bytes)> yield) { yield_ = std::move(yield); }
 
   // Refuses a user who is at a limit, or a disk that is full, so that no answer is computed that
-  // cannot be stored. First it prunes that user's turns that were dropped from their contexts.
-  Status MakeRoomFor(const ConversationKey& key, int64_t bytes = 1);
+  // cannot be stored. It prunes that user's turns that were dropped from their contexts, if that
+  // makes the room.
+  Status MakeRoomFor(const ConversationKey& key) { return MakeRoom(key, 1, /*may_prune=*/true); }
 
   // Empty for a conversation that does not exist.
   Result<History> Load(const ConversationKey& key) { return Load(key, INT_MAX); }
@@ -101,8 +102,11 @@ class ConversationStore {
 
   // The first turn after the very first that has not been pruned.
   Result<int> FirstStored(int64_t row);
-  // Whether the disk has room to write `bytes` in one transaction, and to delete `row_bytes` later.
-  bool MakeDiskRoom(uint64_t bytes, uint64_t row_bytes);
+  Status MakeRoom(const ConversationKey& key, int64_t bytes, bool may_prune);
+  // What the disk lacks to write `bytes` in one transaction, and to delete `row_bytes` later.
+  uint64_t DiskShortfall(uint64_t bytes, uint64_t row_bytes);
+  // That transaction.
+  Status Write(uint64_t bytes, FunctionRef<Status()> change);
 
   // ---- turn_deletion.cpp
   // Deletes about `budget` bytes at most, and takes them off it. Gives whether all is done.
@@ -111,8 +115,8 @@ class ConversationStore {
   Status ShrinkFile();
   Result<bool> DeleteTurns(int64_t row, int first, int end, bool newest_first, int64_t& budget);
   Result<bool> DeleteConversation(int64_t row, int64_t& budget);
-  // False if the user has nothing to prune.
-  Result<bool> Prune(uid_t uid);
+  // Prunes some of the user's dropped turns, unless all of them have fewer bytes than `shortfall`.
+  Result<bool> Prune(uid_t uid, uint64_t shortfall);
 
   Path folder_;
   Database database_;

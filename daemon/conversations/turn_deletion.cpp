@@ -122,30 +122,43 @@ Status ConversationStore::DeleteAll(uid_t uid) {
 
 // Of the largest conversation that has dropped turns, the oldest. The first stays, since it has the
 // system prompt.
-Result<bool> ConversationStore::Prune(uid_t uid) {
+Result<bool> ConversationStore::Prune(uid_t uid, uint64_t shortfall) {
   HEARTH_ASSIGN(const auto conversations,
                 database_.Query("SELECT row, turns FROM conversations WHERE uid = ? AND turns > 2 "
                                 "ORDER BY bytes DESC",
                                 {uid}));
-  for (const Database::Row& each : conversations) {
-    const int64_t row = Database::Integer(each[0]);
-    const auto turns = static_cast<int>(Database::Integer(each[1]));
+  struct Dropped {
+    int64_t row;
+    int first, end;
+  };
+  std::vector<Dropped> dropped;
+  uint64_t bytes = 0;
+  for (auto each = conversations.begin(); each != conversations.end() && bytes < shortfall;
+       ++each) {
+    const int64_t row = Database::Integer((*each)[0]);
+    const auto turns = static_cast<int>(Database::Integer((*each)[1]));
     const Result<std::vector<stored::Turn>> last = Read(row, turns - 1, turns);
-    HEARTH_ASSIGN(const int first_stored, FirstStored(row));
+    HEARTH_ASSIGN(const int first, FirstStored(row));
     const int end =
         last ? static_cast<int>(std::min<int64_t>(last->front().first_kept(), turns - 1)) : 0;
-    if (end <= first_stored) continue;
-    int64_t wanted = std::max<int64_t>(1, limits_.bytes_per_uid / kPrunedShare);
-    HEARTH_TRY(Erase([&](int64_t& budget) -> Result<bool> {
-      const int64_t before = budget = std::min(budget, wanted);
-      HEARTH_ASSIGN(const bool all,
-                    DeleteTurns(row, first_stored, end, /*newest_first=*/false, budget));
-      wanted -= before - budget;
-      return all || wanted <= 0;
-    }));
-    return true;
+    if (end <= first) continue;
+    HEARTH_ASSIGN(const auto size,
+                  database_.Query("SELECT sum(length(turn)) FROM turns WHERE conversation = ? AND "
+                                  "number >= ? AND number < ?",
+                                  {row, first, end}));
+    bytes += Database::Integer(size[0][0]);
+    dropped.push_back({row, first, end});
   }
-  return false;
+  if (bytes < shortfall) return false;
+  int64_t wanted = std::max<int64_t>(1, limits_.bytes_per_uid / kPrunedShare);
+  HEARTH_TRY(Erase([&](int64_t& budget) -> Result<bool> {
+    const auto [row, first, end] = dropped.front();
+    const int64_t before = budget = std::min(budget, wanted);
+    HEARTH_ASSIGN(const bool all, DeleteTurns(row, first, end, /*newest_first=*/false, budget));
+    wanted -= before - budget;
+    return all || wanted <= 0;
+  }));
+  return true;
 }
 
 }  // namespace hearth

@@ -72,6 +72,18 @@ TEST(ConversationStore, ARollingConversationGoesOnForEverAndBlocksNoOther) {
   EXPECT_EQ(Must(store.Load(key)).kept.size(), 3);
 }
 
+TEST(ConversationStore, NothingIsPrunedForAForkOrForATurnThatIsRefusedAllTheSame) {
+  const TempDir folder;
+  auto store = Must(ConversationStore::Open(folder.path(), {.bytes_per_uid = 20'000}));
+  const ConversationKey key{1000, "model", "kiosk"};
+  Must(store.Append(key, Turns(10, 1000)));
+  Must(store.Append(key, Turns(1, 1000, /*first_kept=*/9)));
+  EXPECT_PRED_FORMAT2(IsSubstring, "at most 20000 bytes", MessageOf(store.Fork(key, "copy")));
+  Must(store.Append({1000, "model", "large"}, Turns(1, 30'000)));
+  EXPECT_PRED_FORMAT2(IsSubstring, "at most 20000 bytes", MessageOf(store.MakeRoomFor(key)));
+  EXPECT_EQ(Must(store.Load(key, 9)).kept.size(), 9);
+}
+
 TEST(ConversationStore, DeletingGivesTheSpaceBackWhoeverMadeTheFile) {
   for (const char* mode : {"FULL", "NONE"}) {
     const TempDir folder;

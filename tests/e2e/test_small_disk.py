@@ -1,8 +1,9 @@
 """On a disk that fills up, the cache yields, and deleting works. It needs user namespaces."""
 
 import shutil
+import sqlite3
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -18,19 +19,21 @@ def start_on_disk(unstarted):
     """Starts the daemon with its state on a file system of that size, and gives the way to that."""
     with ExitStack() as stack:
 
-        def start(size, config=""):
+        def start(size, config="", prepare=lambda disk: None):
             unstarted.state.mkdir()
             script = f'mount -t tmpfs -o size={size} disk "$0" && echo && cat'
             command = ["unshare", "-rm", "sh", "-c", script, unstarted.state]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             holder = stack.enter_context(subprocess.Popen(command, **pipes))
             assert holder.stdout.readline()
+            disk = Path(f"/proc/{holder.pid}/root{unstarted.state}")
+            prepare(disk)
             inside = ["nsenter", "-t", str(holder.pid), "-U", "-m", "--preserve-credentials"]
             (unstarted.folder / "hearthd.toml").write_text(config)
             unstarted.launch(
                 [*inside, *unstarted.command("--config", unstarted.folder / "hearthd.toml")]
             )
-            return Path(f"/proc/{holder.pid}/root{unstarted.state}")
+            return disk
 
         yield start
 
@@ -70,6 +73,31 @@ def test_deleting_works_on_a_full_disk(unstarted, start_on_disk, tiny_package, l
         erase()
     assert client.conversations() == []
     assert (disk / "conversations.sqlite").stat().st_size < min(size / 4, 100_000)
+
+
+def test_a_database_that_cannot_shrink_reuses_what_is_deleted(
+    unstarted, start_on_disk, tiny_package, library, tmp_path
+):
+    with closing(sqlite3.connect(tmp_path / "conversations.sqlite")) as database:
+        database.executescript("PRAGMA auto_vacuum = NONE; CREATE TABLE a (b); DROP TABLE a")
+    disk = start_on_disk(
+        "12m",
+        "snapshot_quota = 0",
+        lambda disk: shutil.copy(tmp_path / "conversations.sqlite", disk),
+    )
+    client = library.Client(unstarted.socket)
+    client.add_model("m", tiny_package)
+    with pytest.raises(library.HearthError, match="the disk is full"):
+        for number in range(1000):
+            client.generate("m", padded(400_000), max_tokens=1, conversation=str(number // 4))
+    size = (disk / "conversations.sqlite").stat().st_size
+    for name in "01":
+        fill(disk)
+        client.delete_conversation("m", name)
+        assert (disk / "conversations.sqlite").stat().st_size >= size
+        for _ in range(4):
+            fill(disk)
+            client.generate("m", padded(200_000), max_tokens=1, conversation=f"new {name}")
 
 
 def test_a_rolling_conversation_outlasts_its_disk(unstarted, start_on_disk, tiny_package, library):
