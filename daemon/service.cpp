@@ -17,6 +17,7 @@ Service::Service(const Config& config, const OperatorSet& operators, Registry re
       conversations_(std::move(conversations)),
       scheduler_(config) {
   conversations_.OnLowDisk([this](uint64_t free_bytes) { scheduler_.YieldDisk(free_bytes); });
+  conversations_.OnProgress([this] { deletion_progressed_ = true; });
   Reconfigure(config);
 }
 
@@ -50,7 +51,8 @@ bool Service::HasProgressed() {
     for (Workers* workers : {&librarian_, &scribe_}) workers->Post(0, [this] { --unanswered_; });
   }
   scheduler_.Wake();
-  return std::exchange(seen_progress_, progress) != progress && answered;
+  const bool deletes = deletion_progressed_.exchange(false);
+  return std::exchange(seen_progress_, progress) != progress && (answered || deletes);
 }
 
 Status Service::Defer(Workers& workers, const CallPtr& call, std::function<Status()> task) {

@@ -120,6 +120,7 @@ class Service : public CallHandler {
   ForgetGate forget_gate_;
   uint64_t seen_progress_ = UINT64_MAX;
   std::atomic<int> unanswered_ = 0;  // Of the two that HasProgressed has asked.
+  std::atomic<bool> deletion_progressed_ = false;
   std::atomic<bool> sweep_posted_ = false;
 
   // It has the conversations, so that no request outside one waits for a turn to be synced.

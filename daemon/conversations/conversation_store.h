@@ -51,6 +51,8 @@ class ConversationStore {
 
   // `yield` is asked to leave so many bytes free on the disk, before anything is refused for space.
   void OnLowDisk(std::function<void(uint64_t free_bytes)> yield) { yield_ = std::move(yield); }
+  // `progressed` is called after each piece of a deletion, which may take minutes in all.
+  void OnProgress(std::function<void()> progressed) { progressed_ = std::move(progressed); }
 
   // Refuses a user who is at a limit, or a disk that is full, so that no answer is computed that
   // cannot be stored. It prunes that user's turns that were dropped from their contexts, if that
@@ -123,6 +125,7 @@ class ConversationStore {
   DeletionReserve reserve_;
   Limits limits_;
   std::function<void(uint64_t)> yield_ = [](uint64_t) {};
+  std::function<void()> progressed_ = [] {};
 };
 
 }  // namespace hearth

@@ -23,7 +23,11 @@ constexpr int64_t kPrunedShare = 16;
 
 // It purges even if there is nothing to delete, so that trying again completes one that failed.
 Status ConversationStore::Erase(Piece piece) {
-  if (FreeSpace(folder_) < kLargestPieceBytes) reserve_.Release();
+  // The reserve may have been lost, or never have had room.
+  if (FreeSpace(folder_) < kLargestPieceBytes) {
+    yield_(reserve_.Missing(8 * kSmallestPieceBytes));
+    reserve_.Release();
+  }
   Status deleted;
   for (bool done = false; deleted && !done;) {
     deleted = database_.EmptyLog().and_then([&] {
@@ -34,6 +38,7 @@ Status ConversationStore::Erase(Piece piece) {
         return {};
       });
     });
+    progressed_();
   }
   if (deleted) static_cast<void>(ShrinkFile());
   const Status purged = database_.Purge();
