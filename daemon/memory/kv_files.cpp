@@ -179,8 +179,9 @@ bool KvFiles::MakeRoomInQuota(uint64_t bytes, size_t links, const Evictable& evi
 }
 
 bool KvFiles::MakeRoomFor(uint64_t bytes, const Evictable& evictable) {
-  while (FreeSpace(folder_.parent_path()) < kSpareDiskBytes + bytes) {
-    if (!EvictOne(evictable)) return false;
+  const uint64_t needed = kSpareDiskBytes + bytes;
+  for (uint64_t free = 0; (free = FreeSpace(folder_.parent_path())) < needed;) {
+    if (free + bytes_ < needed || !EvictOne(evictable)) return false;
   }
   return MakeRoomInQuota(bytes, 1, evictable);
 }
