@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <tuple>
 #include <vector>
 
 #include "daemon/free_space.h"
@@ -62,6 +63,8 @@ Result<IncomingPackage> PackageStore::Receive(int source,
   const UniqueFd copy(mkostemp(name.data(), O_CLOEXEC));
   if (!copy) return ErrnoFailure("write to", folder_);
   IncomingPackage package(name);
+  // So that KV does not fill the room meanwhile. If this fails for space, so does the copy.
+  std::ignore = fallocate(copy.get(), FALLOC_FL_KEEP_SIZE, 0, info.st_size);
   // The offset is our own: the descriptor's is shared with the client.
   for (off_t offset = 0; offset < info.st_size;) {
     if (cancelled()) return Fail(ErrorCode::kIo, "the request was cancelled");
