@@ -337,6 +337,7 @@ void Residents::SaveAll() {
     snapshots_.Save(KvLoan(entry), /*may_evict=*/fits, goes_on);
     bytes += entry.sequence.bytes();
   }
+  snapshots_.StoreBudget();
 }
 
 }  // namespace hearth

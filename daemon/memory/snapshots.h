@@ -55,6 +55,7 @@ class Snapshots {
 
   uint64_t quota() const { return files_.quota(); }
   uint64_t bytes() const { return files_.bytes(); }
+  void StoreBudget() { budget_.StoreAtStop(); }
   uint64_t written_bytes() const { return budget_.spent_bytes(); }
   uint64_t pages_moved() const { return pages_moved_; }
 

@@ -40,17 +40,27 @@ WriteBudget::WriteBudget(Path file, uint64_t bytes_per_day, std::function<Uptime
   }
 }
 
-bool WriteBudget::Allows(uint64_t bytes, bool for_conversation) {
+void WriteBudget::Refill() {
   const Uptime then = std::exchange(as_of_, clock_());
   const double seconds = as_of_.seconds - (then.boot_id == as_of_.boot_id ? then.seconds : 0);
   allowance_ = std::min(bytes_per_day_,
                         allowance_ + std::max(seconds, 0.0) / kSecondsPerDay * bytes_per_day_);
+}
+
+bool WriteBudget::Allows(uint64_t bytes, bool for_conversation) {
+  Refill();
   return allowance_ - static_cast<double>(bytes) >= (for_conversation ? 0 : bytes_per_day_ / 2);
 }
 
 void WriteBudget::Spend(uint64_t bytes) {
   allowance_ -= static_cast<double>(bytes);
   spent_bytes_ += bytes;
+}
+
+void WriteBudget::StoreAtStop() {
+  if (allowance_ >= bytes_per_day_) return;
+  Refill();
+  Store();
 }
 
 // In place and unsynced, as the pages are. Losing it costs one more day's writes at most.

@@ -31,10 +31,14 @@ class WriteBudget {
 
   // Writes the allowance to its file.
   void Store() const;
+  // With what it has gained since, which a reboot would lose.
+  void StoreAtStop();
 
   uint64_t spent_bytes() const { return spent_bytes_; }  // Since this object was made.
 
  private:
+  void Refill();
+
   const Path file_;
   const double bytes_per_day_;
   const std::function<Uptime()> clock_;
