@@ -81,7 +81,8 @@ Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<const ipc::G
                                               const Answer& answer) -> Status {
     AddAnswer(answer.tokens, answer.message, turns.back());
     if (const Status stored = conversations_.Append(key, turns); !stored)
-      return RetainKv(call, key, INT_MAX, [stored, lease] { return stored; });
+      return RetainKv(call, key, INT_MAX,
+                      [error = stored.error(), lease] { return Failure(error); });
     ipc::Event event;
     *event.mutable_finish() = answer.finish;
     return call->Reply(std::move(event));

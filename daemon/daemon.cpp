@@ -55,7 +55,7 @@ class Lifecycle {
         HEARTH_VERSION, address, config_.threads, config_.kernel_set);
     sd_notifyf(0, "READY=1\nSTATUS=%s", StatusLine().c_str());
     loop_.Run();
-    service_.NoteStopping();
+    service_.Stop();
     return {};
   }
 

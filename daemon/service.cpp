@@ -29,6 +29,11 @@ Service::~Service() {
   tokenizers_.Stop();
 }
 
+void Service::Stop() {
+  scheduler_.Stop();
+  scribe_.Drain();
+}
+
 void Service::Reconfigure(const Config& config) {
   config_ = std::make_shared<const Config>(config);
   ReadImage();

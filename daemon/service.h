@@ -49,7 +49,8 @@ class Service : public CallHandler {
 
   // Also reads the folder of read-only packages again.
   void Reconfigure(const Config& config);
-  void NoteStopping() { scheduler_.NoteStopping(); }
+  // Computes no more, and stores the turns that have ended: their KV is about to be saved.
+  void Stop();
   void Shrink() { scheduler_.Shrink(); }
   ipc::DaemonStatus status() const { return scheduler_.status(); }
 

@@ -19,7 +19,13 @@ void Workers::Post(uid_t uid, std::function<void()> task) {
   const std::lock_guard lock(mutex_);
   if (stopped_) return;
   tasks_[uid].push_back(std::move(task));
+  ++unfinished_;
   posted_.notify_one();
+}
+
+void Workers::Drain() {
+  std::unique_lock lock(mutex_);
+  finished_.wait(lock, [this] { return unfinished_ == 0 || stopped_; });
 }
 
 void Workers::Stop() {
@@ -39,11 +45,13 @@ void Workers::Work(const std::stop_token& stop) {
     auto next = tasks_.upper_bound(last_uid_);
     if (next == tasks_.end()) next = tasks_.begin();
     last_uid_ = next->first;
-    const std::function<void()> task = std::move(next->second.front());
+    std::function<void()> task = std::move(next->second.front());
     next->second.pop_front();
     if (next->second.empty()) tasks_.erase(next);
     lock.unlock();
-    task();
+    std::exchange(task, nullptr)();
+    lock.lock();
+    if (--unfinished_ == 0) finished_.notify_all();
   }
 }
 

@@ -23,6 +23,9 @@ class Workers {
   // From any thread. A task must not throw.
   void Post(uid_t uid, std::function<void()> task);
 
+  // Waits until no task is left.
+  void Drain();
+
   // Waits for the tasks that have begun. Any other, now or later, is destroyed without being run.
   void Stop();
 
@@ -31,6 +34,8 @@ class Workers {
 
   std::mutex mutex_;
   std::condition_variable_any posted_;
+  std::condition_variable finished_;
+  int unfinished_ = 0;
   std::map<uid_t, std::deque<std::function<void()>>> tasks_;
   uid_t last_uid_ = 0;
   bool stopped_ = false;

@@ -2,7 +2,6 @@
 // nothing but time. docs/sharing.md gives the rules. Belongs to the scheduler's thread.
 #pragma once
 
-#include <atomic>
 #include <map>
 #include <span>
 #include <vector>
@@ -22,7 +21,7 @@ class Admission {
   // Leaves the KV of a job that ends or pauses for whoever can use it.
   void Release(Job& job);
 
-  // From any thread: the turns that end from now on may never be stored.
+  // The turns that are released from now on will never be stored.
   void NoteStopping() { stopping_ = true; }
 
   // A job of the flow has ended.
@@ -40,7 +39,7 @@ class Admission {
   int UrgencyOf(const Flow& flow, Clock::time_point now);
 
   Residents& residents_;
-  std::atomic<bool> stopping_ = false;
+  bool stopping_ = false;
   JobList holders_;
   std::map<Flow, Clock::time_point> last_served_;  // Moved on by any time that it held memory.
   Clock::time_point last_update_;

@@ -34,9 +34,13 @@ Scheduler::Scheduler(const Config& config)
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
 }
 
+void Scheduler::Stop() {
+  thread_ = {};
+  admission_.NoteStopping();
+}
+
 Scheduler::~Scheduler() {
-  thread_.request_stop();
-  thread_.join();
+  Stop();
   residents_.StopTransfers();
   mailbox_.RunPosted();
   for (const auto& job : jobs_) admission_.Release(*job);

@@ -36,8 +36,8 @@ class Scheduler {
   // Has the thread look again at calls that were cancelled or stalled, and at retired models.
   void Wake();
 
-  // Before the open calls are cancelled for a stop.
-  void NoteStopping() { admission_.NoteStopping(); }
+  // Ends the thread. No job that is still open will be finished.
+  void Stop();
 
   // Lets go of some of the memory that no job needs.
   void Shrink();
