@@ -180,10 +180,11 @@ Result<Tokens> Encode(const ServedModel& model, const ipc::Generate& request,
   std::vector<ToolMessage> messages;
   for (const stored::Turn* turn : turns) {
     for (const stored::Message& message : turn->messages()) {
-      messages.push_back({UsualRole(message.role()),
+      const std::string role = UsualRole(message.role());
+      messages.push_back({role,
                           message.content(),
                           {},
-                          message.tool_call_id(),
+                          role == "user" ? "" : message.tool_call_id(),
                           message.reasoning()});
       for (const stored::ToolCall& call : message.tool_calls())
         messages.back().calls.push_back({call.id(), call.name(), call.arguments_json()});
