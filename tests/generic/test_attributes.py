@@ -239,6 +239,17 @@ def test_a_mean_variance_norm_adds_its_epsilon_to_the_deviation(hearth):
     assert agree(hearth.run(hearth.convert(source), inputs), {"y": expected})
 
 
+def test_an_undefined_stash_type_is_the_default(hearth):
+    operands = [np.float32([[1, 2, 4]]), np.float32([1, 2, 3])]
+    source, inputs = one_node("LayerNormalization", Case(operands, {}, {"stash_type": 0}))
+    actual, expected = (
+        hearth.run(hearth.convert(source), inputs),
+        onnxruntime_outputs(source, inputs),
+    )
+    for name, tensor in expected.items():
+        np.testing.assert_allclose(actual[name], tensor, rtol=1e-5)
+
+
 @pytest.mark.parametrize("kind", ["Group", "Layer", "RMS", "SimplifiedLayer"])
 def test_a_norm_has_its_stash_type(kind, hearth):
     # The squares of these overflow float32.

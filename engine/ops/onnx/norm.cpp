@@ -168,12 +168,13 @@ Status LocalResponseNorm(OpCall& call) {
   return call.Give(y);
 }
 
-constexpr std::string_view kLayer = "axis epsilon stash_type=1|10|11|16";
+constexpr std::string_view kLayer = "axis epsilon stash_type=0|1|10|11|16";
 
 constexpr OpSpec kOps[] = {
     {"BatchNormalization", 7, "F A A A A", 1, "epsilon momentum spatial=1 training_mode=0",
      BatchNorm},
-    {"GroupNormalization", 18, "F F F", 1, "epsilon num_groups! stash_type=1|10|11|16", GroupNorm},
+    {"GroupNormalization", 18, "F F F", 1, "epsilon num_groups! stash_type=0|1|10|11|16",
+     GroupNorm},
     {"InstanceNormalization", 6, "F F F", 1, "epsilon", GroupNorm},
     {"LRN", 1, "F", 1, "alpha beta bias size!", LocalResponseNorm},
     {"LayerNormalization", 1, "F F F?", 3, kLayer, LayerNorm<true>},
