@@ -55,7 +55,8 @@ bool Widener::Widen(double error, double tolerance) {
   const double target = was_past_tolerance_ ? tolerance / 2 : tolerance;
   const double usual = UsualError(8);
   const std::pair<double, std::function<bool()>> steps[] = {
-      {std::min(kGrossError / 4, target), [&] { return WidenWhere(kGrossError, 4, true); }},
+      // At any error: a large offset in an output hides much.
+      {-1, [&] { return WidenWhere(kGrossError, 4, true); }},
       {target, [&] { return WidenWhere(4 * usual, 4, false); }},
       {target, [&] { return WidenOutliers(); }},
       {tolerance, [&] { return WidenWhere(2 * usual, 2, false); }},

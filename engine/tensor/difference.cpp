@@ -8,6 +8,7 @@ namespace hearth {
 
 Difference Compare(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  constexpr double kMasked = -1e4;
   const bool integers = !IsFloat(actual.type()) && !IsFloat(expected.type());
   Difference difference;
   double worst_share = 0;
@@ -21,7 +22,7 @@ Difference Compare(const Tensor& actual, const Tensor& expected, const Tolerance
     double error = same ? 0 : finite ? std::abs(got - wanted) : kInfinity;
     // A double cannot tell neighbouring 64-bit integers apart.
     if (integers && same && actual.Int(index) != expected.Int(index)) error = 1;
-    if (finite) expected_squares += wanted * wanted;
+    if (finite && !(same && wanted <= kMasked)) expected_squares += wanted * wanted;
     if (error == 0) continue;
     const double allowed = finite ? tolerance.absolute + tolerance.relative * std::abs(wanted) : 0;
     if (error > allowed) ++difference.mismatches;

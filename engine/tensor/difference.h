@@ -18,6 +18,7 @@ struct Difference {
   int64_t worst = 0;  // The element that is furthest past its tolerance, or nearest to it.
   double largest = 0;
   // The error's root mean square over that of the expected elements, or over 1 if all are zero.
+  // A mask, such as -1e9 on both sides, would hide any error, and so counts as zero.
   double relative_error = 0;
 };
 

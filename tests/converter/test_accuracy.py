@@ -169,6 +169,19 @@ def test_an_outlier_channel_widens_only_its_products(place, quant, bound, hearth
     assert hearth.convert(source, "--quant", quant, "--verify").read_bytes() == package.read_bytes()
 
 
+@pytest.mark.parametrize("offset", [np.full(256, -100), np.r_[-1e9, np.zeros(255)]])
+def test_an_offset_or_a_mask_in_the_output_hides_no_outlier(offset, hearth):
+    gains, weights, inputs = np.ones(256, np.float32), floats(256, 256), {"x": floats(16, 256)}
+    gains[::32] = 1000
+    weights[::32] /= 1000
+    nodes = [node("Mul", "x gains", "s"), node("MatMul", "s w", "l"), node("Add", "l offset")]
+    constants = {"gains": gains, "w": weights / 16, "offset": np.float32(offset)}
+    source = model(nodes, inputs, constants)
+    actual = hearth.run(hearth.convert(source, "--quant", "q8"), inputs)["y"] - offset
+    expected = onnxruntime_outputs(source, inputs)["y"] - offset
+    assert relative_error(actual[:, 1:], expected[:, 1:]) < PRODUCT_ERROR
+
+
 def test_a_wider_tolerance_spares_the_widening(hearth):
     source, _ = with_outlier("norm")
     assert converted(hearth, source, "--tolerance", 2)[1]["widened"] == []
