@@ -9,7 +9,8 @@ hearth_library(hearth_converter
   SOURCES compile.cpp convert.cpp describe.cpp embedding.cpp generic_decoder.cpp model_config.cpp model_files.cpp
           operator_list.cpp package_plan.cpp plan_graphs.cpp report.cpp source_program.cpp verify.cpp
           accuracy/comparison.cpp accuracy/kv_range.cpp accuracy/measurement.cpp
-          accuracy/product_error.cpp accuracy/samples.cpp accuracy/streamed_program.cpp
+          accuracy/product_error.cpp accuracy/ranked_outputs.cpp accuracy/samples.cpp
+          accuracy/streamed_program.cpp
           accuracy/widening.cpp
           graph/constant.cpp graph/graph.cpp graph/kv_state.cpp graph/matrix.cpp graph/rewriter.cpp
           graph/sample_inputs.cpp

@@ -154,7 +154,8 @@ class Conversion {
     const bool had_halves = generation && generation->kv_type == KvType::kF16;
     const OpContext context = ForMadeUpInputs();
     Measurement measurement(planned_.plan, planned_.references, operators_, context,
-                            options_.verify.value_or(VerifyOptions()), report_);
+                            options_.verify.value_or(VerifyOptions()), options_.verify.has_value(),
+                            report_);
     while (true) {
       HEARTH_ASSIGN(const bool widened, measurement.MeasureAndWiden(written_->DescriptorPath()));
       if (!widened) break;

@@ -101,7 +101,7 @@ Result<double> Comparison::Measure(const Tensors& inputs, const Tensors& expecte
     const Difference difference = Between(tensor, wanted, !model_->FindGraph(graph_));
     worst[index] = {name, std::max(worst[index].largest, difference.largest),
                     std::max(worst[index].relative, difference.relative_error)};
-    largest = std::max(largest, difference.relative_error);
+    if (!unjudged_.contains(name)) largest = std::max(largest, difference.relative_error);
   }
   return largest;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 
 #include "converter/accuracy/samples.h"
 #include "converter/report.h"
@@ -16,6 +17,9 @@ class Comparison {
   Comparison(const TensorProgram& source, std::shared_ptr<const Model> model, std::string graph,
              const OpContext& context)
       : source_(source), model_(std::move(model)), graph_(std::move(graph)), context_(context) {}
+
+  // These outputs get their entries, but count for no error that Measure returns.
+  void LeaveUnjudged(std::set<std::string> outputs) { unjudged_ = std::move(outputs); }
 
   // Raises each output's entry in `worst` to its error on this sample, and returns the largest
   // relative error. `expected` are the source's outputs. `observer` sees the package's values.
@@ -33,6 +37,7 @@ class Comparison {
   const std::shared_ptr<const Model> model_;
   const std::string graph_;
   const OpContext& context_;
+  std::set<std::string> unjudged_;
 };
 
 // Open axes of a seeded sample have this length, which fits the package's context.

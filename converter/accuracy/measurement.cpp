@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "converter/accuracy/kv_range.h"
+#include "converter/accuracy/ranked_outputs.h"
 #include "converter/quantize/formats.h"
 #include "converter/source_program.h"
 #include "engine/runtime/graph_run.h"
@@ -52,11 +53,12 @@ bool IsTooMuchWork(uint64_t elements_made, size_t nodes_run, size_t nodes) {
 
 Measurement::Measurement(PackagePlan& plan, std::span<const NamedGraph> sources,
                          const OperatorSet& operators, const OpContext& context,
-                         const VerifyOptions& options, Report& report)
+                         const VerifyOptions& options, bool verifies, Report& report)
     : plan_(plan),
       first_planned_(plan.description()),
       operators_(operators),
       context_(context),
+      verifies_(verifies),
       allowed_(options.tolerance.value_or(0)),
       report_(report) {
   for (const NamedGraph& source : sources) {
@@ -110,7 +112,10 @@ Result<Tensors> Measurement::RunWithinBudget(const TensorProgram& program,
 
 Result<bool> Measurement::Judge(Reference& reference, const std::shared_ptr<const Model>& model,
                                 Verification& verification, std::vector<Problem>& problems) {
-  const Comparison comparison(reference.program, model, reference.source.name, context_);
+  Comparison comparison(reference.program, model, reference.source.name, context_);
+  // A language model's logits are judged even if it ranks experts.
+  if (!verifies_ && !first_planned_.generation && model->speech() == nullptr)
+    comparison.LeaveUnjudged(RankedOutputs(reference.program));
   KvRange range(first_planned_.graphs[0]);
   const bool has_halves = model->program() != nullptr && model->info().kv_type == KvType::kF16;
   std::vector<OutputError> outputs;

@@ -1,7 +1,7 @@
 // The check that every conversion makes of itself: the package beside its source, on a short
 // sample.
 //
-//   Measurement measurement(plan, references, operators, context, options, report);
+//   Measurement measurement(plan, references, operators, context, options, verifies, report);
 //   while (true) {
 //     ... write the plan to `package` ...
 //     HEARTH_ASSIGN(const bool widened, measurement.MeasureAndWiden(package));
@@ -30,7 +30,8 @@ class Measurement {
  public:
   // Runs the sources. The arguments must outlast it.
   Measurement(PackagePlan& plan, std::span<const NamedGraph> sources, const OperatorSet& operators,
-              const OpContext& context, const VerifyOptions& options, Report& report);
+              const OpContext& context, const VerifyOptions& options, bool verifies,
+              Report& report);
 
   // Returns true if it has widened the plan. Otherwise the report has the error, and a problem if
   // that is past the tolerance.
@@ -63,6 +64,7 @@ class Measurement {
   const PackageDescription first_planned_;
   const OperatorSet& operators_;
   const OpContext& context_;
+  const bool verifies_;   // Every output is judged, as `--verify` will do next.
   const double allowed_;  // The user's tolerance: it can spare a package widening, but adds none.
   Report& report_;
   std::list<Reference> references_;  // Each has parts that refer to others of its own.

@@ -182,6 +182,16 @@ def test_an_offset_or_a_mask_in_the_output_hides_no_outlier(offset, hearth):
     assert relative_error(actual[:, 1:], expected[:, 1:]) < PRODUCT_ERROR
 
 
+def test_a_ranking_of_near_scores_is_judged_only_by_verify(hearth):
+    nodes = [node("MatMul", "x w", "l"), node("TopK", "l k", "y i"), node("Cast", "i", "f", to=1)]
+    constants = {"w": floats(256, 512), "k": ints(100)}
+    source = model(nodes, {"x": floats(8, 256)}, constants, outputs="y i f")
+    _, report = converted(hearth, source, "--quant", "q8")
+    assert report["widened"] == []
+    assert report["verification"]["outputs"]["i"]["relative_error"] > 0.1
+    assert converted(hearth, source, "--quant", "q8", "--verify")[1]["widened"] != []
+
+
 def test_a_wider_tolerance_spares_the_widening(hearth):
     source, _ = with_outlier("norm")
     assert converted(hearth, source, "--tolerance", 2)[1]["widened"] == []

@@ -1,0 +1,14 @@
+// The outputs whose error says little: the least change of a score reorders them.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "engine/runtime/tensor_program.h"
+
+namespace hearth {
+
+// Those that depend on the indices that a node such as TopK chooses among a product's results.
+std::set<std::string> RankedOutputs(const TensorProgram& program);
+
+}  // namespace hearth
