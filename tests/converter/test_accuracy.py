@@ -256,7 +256,8 @@ def test_the_real_model_needs_no_widening(quant, smollm_package):
 
 def test_hearth_run_gives_no_logits_that_are_not_numbers(hearth):
     source = decoder()
-    scale(source, nodes_of(source, "Gather")[-1].input[0], np.nan, 100)
+    for factor in (3e38, 1.5):  # Finite, until the graph triples it.
+        scale(source, nodes_of(source, "Gather")[-1].input[0], factor, 100)
     package = hearth.convert(source, "--quant", "f32")
     errors = hearth.invoke(package, {"input_ids": np.array([[5, 100]])}, status=1).stderr
     assert "not numbers" in errors
