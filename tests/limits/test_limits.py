@@ -155,7 +155,7 @@ def test_audio(capped, whisper):
 def test_connections_of_all_users(build_dir):
     with private_daemon(build_dir) as daemon, ExitStack() as connections:
         daemon.start(config="max_connections_per_uid = 1000")
-        for _ in range(512):
+        for _ in range(512 + (16 if os.geteuid() == 0 else 0)):
             connections.enter_context(Connection(daemon))
         assert "limit of 512 connections" in daemon.refusal("status")
 
