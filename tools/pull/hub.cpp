@@ -86,7 +86,7 @@ Status Hub::Resolve() {
   if (!page) return page.error().code == ErrorCode::kNotFound ? Status() : Failure(page.error());
   HEARTH_ASSIGN(const Json model, ParseJson(page->text, "the hub's description of the model"));
   const Json& commit = Member(model, "sha");
-  if (!IsHash(commit) || commit == "")
+  if (!IsHash(commit) || commit.get<std::string>().empty())
     return Fail(ErrorCode::kBadFile, "the hub names no commit of {}", repository_);
   revision_ = commit;
   // Iterating a string visits just that string.
