@@ -4,11 +4,13 @@ hearth_library(hearth_config
   PRIVATE hearth_ipc tomlplusplus::tomlplusplus)
 
 hearth_protobuf(hearth_turn_schema ${PROJECT_SOURCE_DIR} daemon/conversations/turn.proto)
+hearth_protobuf(hearth_backup_schema ${PROJECT_SOURCE_DIR} daemon/backup/record.proto)
 hearth_library(hearth_stores
-  SOURCES conversations/conversation_store.cpp conversations/deletion_reserve.cpp
+  SOURCES conversations/conversation_snapshot.cpp conversations/conversation_store.cpp
+          conversations/conversation_transfer.cpp conversations/deletion_reserve.cpp
           conversations/turn_deletion.cpp registry/database.cpp registry/package_store.cpp
           registry/registry.cpp registry/scrubbing_vfs.cpp
-  PUBLIC hearth_base hearth_ipc hearth_turn_schema
+  PUBLIC hearth_backup_schema hearth_base hearth_ipc hearth_turn_schema
   PRIVATE PkgConfig::xxhash SQLite::SQLite3)
 
 hearth_library(hearth_sharing
@@ -23,6 +25,11 @@ hearth_library(hearth_net
   PUBLIC hearth_base hearth_ipc PkgConfig::uv
   PRIVATE PkgConfig::systemd PkgConfig::utf8proc PkgConfig::xxhash resolv)
 
+hearth_library(hearth_backup
+  SOURCES backup/back_up.cpp backup/backup_file.cpp backup/record_rules.cpp backup/restore.cpp
+  PUBLIC hearth_stores
+  PRIVATE hearth_net hearth_package PkgConfig::xxhash)
+
 hearth_library(hearth_daemon
   SOURCES compute_requests.cpp conversation_requests.cpp daemon.cpp forget_gate.cpp graph_inputs.cpp
           model_cache.cpp model_requests.cpp permissions.cpp prepare.cpp service.cpp workers.cpp
@@ -30,9 +37,10 @@ hearth_library(hearth_daemon
           conversations/prompt.cpp memory/residents.cpp
           scheduler/admission.cpp scheduler/generation_job.cpp scheduler/graph_job.cpp
           scheduler/reply.cpp scheduler/scheduler.cpp scheduler/transcription_job.cpp scheduler/usage.cpp
+          backup_requests.cpp
   PUBLIC hearth_config hearth_ipc
   PRIVATE hearth_net hearth_sharing hearth_stores hearth_check hearth_generate hearth_runtime
-          hearth_text PkgConfig::systemd)
+          hearth_backup hearth_text PkgConfig::systemd)
 target_compile_definitions(hearth_daemon PUBLIC HEARTH_VERSION="${PROJECT_VERSION}")
 
 hearth_program(hearthd SOURCES main.cpp PRIVATE hearth_daemon CLI11::CLI11)

@@ -27,6 +27,12 @@ Status CheckMayForget(const Peer& peer, uid_t uid) {
               "permission denied: only root may erase what another user has");
 }
 
+Status CheckMayBackUpOrRestore(const Peer& peer) {
+  if (OwnsTheDaemon(peer) && !peer.through_gateway) return {};
+  return Fail(ErrorCode::kPermissionDenied,
+              "permission denied: only root and the daemon's user may back up or restore");
+}
+
 Status CheckMayUse(const Config& config, const Peer& peer, const std::string& model) {
   const auto list = config.access.find(model);
   if (list == config.access.end() || OwnsTheDaemon(peer) ||

@@ -13,6 +13,7 @@ bool OwnsTheDaemon(const Peer& peer);
 
 Status CheckMayChangeRegistry(const Config& config, const Peer& peer);
 Status CheckMayForget(const Peer& peer, uid_t uid);
+Status CheckMayBackUpOrRestore(const Peer& peer);
 Status CheckMayUse(const Config& config, const Peer& peer, const std::string& model);
 
 }  // namespace hearth

@@ -23,6 +23,7 @@ Service::Service(const Config& config, const OperatorSet& operators, Registry re
 
 // Tasks post to other workers, so all must stop before any is destroyed.
 Service::~Service() {
+  archivist_.Stop();  // First, since it waits for the others.
   copier_.Stop();
   scribe_.Stop();
   librarian_.Stop();
@@ -109,6 +110,8 @@ Status Service::Route(const std::shared_ptr<Call>& call, ipc::Request request, U
     case Request::kDeleteConversation:
       return DeleteConversation(call, request.delete_conversation());
     case Request::kForget: return Forget(call, request.forget());
+    case Request::kBackUp:
+    case Request::kRestore: return BackUpOrRestore(call, request.has_restore(), std::move(file));
     case Request::kHello: return Fail(ErrorCode::kInvalidArgument, "Hello was sent twice");
     case Request::kGetStatus:
     case Request::kAudio:

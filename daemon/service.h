@@ -14,6 +14,8 @@
 //             -> scribe (delete the turns)
 //   list and show conversations
 //             scribe
+//   backup, restore
+//             archivist, which waits for the pieces that it gives the scribe and the librarian
 //   the rest  librarian
 //
 // The public functions belong to the loop's thread, but any thread may call CallsChanged.
@@ -99,6 +101,9 @@ class Service : public CallHandler {
                           bool erases, std::function<Status(const ConversationKey&, Lease)> task);
   Status ReplyWithConversation(const Call& call, const ConversationKey& key);
 
+  // ---- backup_requests.cpp
+  Status BackUpOrRestore(const CallPtr& call, bool restores, UniqueFd file);
+
   // ---- compute_requests.cpp
   Status Tokenize(const CallPtr& call, ipc::Tokenize request);
   Status Generate(const CallPtr& call, ipc::Generate request);
@@ -128,6 +133,7 @@ class Service : public CallHandler {
   Workers scribe_{"scribe", 1};  // Before all that holds a lease.
   Workers librarian_{"librarian", 1};
   Workers copier_{"copier", 1};
+  Workers archivist_{"archivist", 1};
   Workers tokenizers_{"tokenizer", 2};  // Two, so that one long prompt does not hold up the rest.
   Registry registry_;                   // This and the next are the librarian's.
   ModelCache models_{registry_, operators_};

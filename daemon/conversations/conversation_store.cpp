@@ -58,11 +58,6 @@ ipc::Conversation Summarize(const Database::Row& row) {
   return conversation;
 }
 
-Failure DiskFull(const Path& folder) {
-  return Fail(ErrorCode::kResourceExhausted,
-              "{}: the disk is full; delete a conversation or a model", folder.string());
-}
-
 Failure Damaged() {
   return Fail(ErrorCode::kBadFile, "the stored conversation is damaged; delete it");
 }
@@ -99,9 +94,12 @@ Result<ConversationStore::Entry> ConversationStore::Find(const ConversationKey& 
 }
 
 Result<ConversationStore::Entry> ConversationStore::Create(const ConversationKey& key) {
-  HEARTH_TRY(
-      database_.Query("INSERT OR IGNORE INTO conversations (uid, model, id) VALUES (?, ?, ?)",
-                      {key.uid, key.model, key.id}));
+  HEARTH_ASSIGN(
+      const auto created,
+      database_.Query(
+          "INSERT OR IGNORE INTO conversations (uid, model, id) VALUES (?, ?, ?) RETURNING row",
+          {key.uid, key.model, key.id}));
+  if (snapshot_ && !created.empty()) snapshot_->AfterCreating(Database::Integer(created[0][0]));
   return Find(key);
 }
 
@@ -127,6 +125,11 @@ Status ConversationStore::Write(uint64_t bytes, FunctionRef<Status()> change) {
   return written;
 }
 
+Failure ConversationStore::DiskFull() const {
+  return Fail(ErrorCode::kResourceExhausted,
+              "{}: the disk is full; delete a conversation or a model", folder_.string());
+}
+
 Status ConversationStore::MakeRoom(const ConversationKey& key, int64_t bytes, bool may_prune) {
   for (;;) {
     HEARTH_ASSIGN(
@@ -142,7 +145,7 @@ Status ConversationStore::MakeRoom(const ConversationKey& key, int64_t bytes, bo
     if (shortfall == 0) return {};
     HEARTH_ASSIGN(const bool pruned, may_prune ? Prune(key.uid, shortfall) : Result<bool>(false));
     if (pruned) continue;
-    if (excess <= 0) return DiskFull(folder_);
+    if (excess <= 0) return DiskFull();
     return Fail(ErrorCode::kResourceExhausted,
                 "a user's conversations may have at most {} bytes; delete one",
                 limits_.bytes_per_uid);
@@ -184,6 +187,7 @@ Result<History> ConversationStore::Load(const ConversationKey& key, int turns) {
 }
 
 Status ConversationStore::Update(int64_t row, int turns, int64_t added_bytes) {
+  if (snapshot_) snapshot_->BeforeUpdating(row);
   // A damaged turn must not keep later ones from being deleted.
   const auto last = Read(row, std::max(turns - 1, 0), turns).value_or(std::vector<stored::Turn>());
   HEARTH_TRY(
@@ -203,7 +207,7 @@ Status ConversationStore::Append(const ConversationKey& key, std::span<const sto
   }
   while (const uint64_t shortfall = DiskShortfall(bytes, largest)) {
     HEARTH_ASSIGN(const bool pruned, Prune(key.uid, shortfall));
-    if (!pruned) return DiskFull(folder_);
+    if (!pruned) return DiskFull();
   }
   return Write(bytes, [&]() -> Status {
     HEARTH_ASSIGN(Entry entry, Create(key));

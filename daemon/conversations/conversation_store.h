@@ -7,10 +7,12 @@
 #include <climits>
 #include <compare>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "daemon/conversations/conversation_snapshot.h"
 #include "daemon/conversations/deletion_reserve.h"
 #include "daemon/conversations/turn.pb.h"
 #include "daemon/registry/database.h"
@@ -22,6 +24,10 @@ struct ConversationKey {
   uid_t uid;
   std::string model;
   std::string id;
+
+  static ConversationKey Of(const stored::ConversationHead& head) {
+    return {head.uid(), head.model(), head.id()};
+  }
 
   // Unique within the uid: no name has a control character.
   std::string Label() const { return model + '\n' + id; }
@@ -51,7 +57,7 @@ class ConversationStore {
 
   // `yield` is asked to leave so many bytes free on the disk, before anything is refused for space.
   void OnLowDisk(std::function<void(uint64_t free_bytes)> yield) { yield_ = std::move(yield); }
-  // `progressed` is called after each piece of a deletion, which may take minutes in all.
+  // `progressed` is called after each piece of a deletion or a transfer, which may take minutes.
   void OnProgress(std::function<void()> progressed) { progressed_ = std::move(progressed); }
 
   // Refuses a user who is at a limit, or a disk that is full, so that no answer is computed that
@@ -85,6 +91,27 @@ class ConversationStore {
 
   Status Check() { return database_.CheckIntegrity(); }
 
+  // ---- conversation_transfer.cpp
+  // `sink` will get every conversation as it is now, whatever changes later. One export at a time.
+  Status BeginExport(ConversationSnapshot::Sink sink);
+  // Gives the sink about `bytes` more. True once it has all.
+  Result<bool> ContinueExport(int64_t bytes) { return snapshot_->Continue(bytes); }
+  void EndExport() { snapshot_.reset(); }
+
+  // A conversation from a backup. `next_turn` gives its stored turns in order, through the last.
+  struct Incoming {
+    const stored::ConversationHead& head;
+    uint64_t bytes, largest_turn_bytes;
+    FunctionRef<Result<stored::NumberedTurn>()> next_turn;
+  };
+  // What the conversation takes up. Nothing if it does not exist.
+  Result<std::optional<uint64_t>> StoredBytes(const ConversationKey& key);
+  // Whether the store has exactly that conversation.
+  Result<bool> Holds(const Incoming& conversation);
+  // In one transaction, and whatever the user's limits. One of the same name is erased as by
+  // Delete.
+  Status Import(const Incoming& conversation);
+
  private:
   struct Entry {
     int64_t row;
@@ -109,8 +136,10 @@ class ConversationStore {
   uint64_t DiskShortfall(uint64_t bytes, uint64_t row_bytes);
   // That transaction.
   Status Write(uint64_t bytes, FunctionRef<Status()> change);
+  Failure DiskFull() const;
 
   // ---- turn_deletion.cpp
+  static constexpr int64_t kSmallestPieceBytes = 128 << 10, kLargestPieceBytes = 8 << 20;
   // Deletes about `budget` bytes at most, and takes them off it. Gives whether all is done.
   using Piece = FunctionRef<Result<bool>(int64_t& budget)>;
   Status Erase(Piece piece);
@@ -124,6 +153,7 @@ class ConversationStore {
   Database database_;
   DeletionReserve reserve_;
   Limits limits_;
+  std::optional<ConversationSnapshot> snapshot_;  // During an export.
   std::function<void(uint64_t)> yield_ = [](uint64_t) {};
   std::function<void()> progressed_ = [] {};
 };

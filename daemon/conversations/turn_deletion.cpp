@@ -8,8 +8,6 @@
 namespace hearth {
 namespace {
 
-constexpr int64_t kSmallestPieceBytes = 128 << 10, kLargestPieceBytes = 8 << 20;
-
 // Even a short row changes a page of its table and one of its index.
 constexpr int64_t kRowBytes = 8 << 10;
 
@@ -67,6 +65,7 @@ Status ConversationStore::ShrinkFile() {
 
 Result<bool> ConversationStore::DeleteTurns(int64_t row, int first, int end, bool newest_first,
                                             int64_t& budget) {
+  if (snapshot_) snapshot_->BeforeDeletingTurns(row);
   const char* next =
       newest_first
           ? "SELECT max(number) FROM turns WHERE conversation = ? AND number >= ? AND number < ?"

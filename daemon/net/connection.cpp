@@ -24,7 +24,7 @@ constexpr std::chrono::seconds kGreetingTime(10);
 
 bool TakesFile(const ipc::Request& request) {
   const auto& inputs = request.run().inputs();
-  return request.has_add_model() ||
+  return request.has_add_model() || request.has_back_up() || request.has_restore() ||
          std::any_of(inputs.begin(), inputs.end(),
                      [](const auto& input) { return input.has_offset(); });
 }

@@ -166,14 +166,19 @@ int64_t Database::Integer(const std::string& cell) {
 }
 
 std::string Database::Seal(const google::protobuf::MessageLite& message) {
-  const std::string data = message.SerializeAsString();
-  return Checksum(data) + data;
+  return Seal(message.SerializeAsString());
 }
 
 bool Database::Unseal(std::string_view cell, google::protobuf::MessageLite& message) {
+  const std::optional<std::string_view> data = Unseal(cell);
+  return data && message.ParseFromArray(data->data(), static_cast<int>(data->size()));
+}
+
+std::string Database::Seal(std::string_view data) { return Checksum(data).append(data); }
+
+std::optional<std::string_view> Database::Unseal(std::string_view cell) {
   const std::string_view data = cell.substr(std::min(kChecksumBytes, cell.size()));
-  return cell.starts_with(Checksum(data)) &&
-         message.ParseFromArray(data.data(), static_cast<int>(data.size()));
+  return cell.starts_with(Checksum(data)) ? std::optional(data) : std::nullopt;
 }
 
 Failure Database::LastFailure() const {

@@ -3,6 +3,7 @@
 
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -55,6 +56,9 @@ class Database {
   // For a cell: the message and a checksum, since sqlite does not notice a changed byte in one.
   static std::string Seal(const google::protobuf::MessageLite& message);
   [[nodiscard]] static bool Unseal(std::string_view cell, google::protobuf::MessageLite& message);
+  // Likewise for a message that is serialized. Unseal gives nothing if the cell is damaged.
+  static std::string Seal(std::string_view data);
+  static std::optional<std::string_view> Unseal(std::string_view cell);
 
  private:
   struct Close {

@@ -53,10 +53,26 @@ Result<IncomingPackage> PackageStore::Receive(int source,
   if (fstat(source, &info) != 0 || !S_ISREG(info.st_mode)) {
     return Fail(ErrorCode::kBadFile, "it is not a regular file");
   }
+  return Receive(info.st_size, [&](int copy) -> Status {
+    // The offset is our own: the descriptor's is shared with the client.
+    for (off_t offset = 0; offset < info.st_size;) {
+      if (cancelled()) return Fail(ErrorCode::kIo, "the request was cancelled");
+      const size_t piece = std::min(kCopyPieceBytes, info.st_size - offset);
+      const ssize_t count = TEMP_FAILURE_RETRY(sendfile(copy, source, &offset, piece));
+      if (count < 0) return ErrnoFailure("copy it to", folder_);
+      if (count == 0)
+        return Fail(ErrorCode::kBadFile, "it was truncated while it was being copied");
+    }
+    return {};
+  });
+}
+
+Result<IncomingPackage> PackageStore::Receive(uint64_t bytes,
+                                              FunctionRef<Status(int copy)> fill) const {
   const uint64_t room = FreeSpace(folder_);
-  if (static_cast<uint64_t>(info.st_size) > room) {
-    return Fail(ErrorCode::kResourceExhausted, "it has {} bytes, and {} has room for {}",
-                info.st_size, folder_.string(), room);
+  if (bytes > room) {
+    return Fail(ErrorCode::kResourceExhausted, "it has {} bytes, and {} has room for {}", bytes,
+                folder_.string(), room);
   }
 
   std::string name = folder_ / fmt::format("{}XXXXXX", kIncomingPrefix);
@@ -64,15 +80,8 @@ Result<IncomingPackage> PackageStore::Receive(int source,
   if (!copy) return ErrnoFailure("write to", folder_);
   IncomingPackage package(name);
   // So that KV does not fill the room meanwhile. If this fails for space, so does the copy.
-  std::ignore = fallocate(copy.get(), FALLOC_FL_KEEP_SIZE, 0, info.st_size);
-  // The offset is our own: the descriptor's is shared with the client.
-  for (off_t offset = 0; offset < info.st_size;) {
-    if (cancelled()) return Fail(ErrorCode::kIo, "the request was cancelled");
-    const size_t piece = std::min(kCopyPieceBytes, info.st_size - offset);
-    const ssize_t count = TEMP_FAILURE_RETRY(sendfile(copy.get(), source, &offset, piece));
-    if (count < 0) return ErrnoFailure("copy it to", folder_);
-    if (count == 0) return Fail(ErrorCode::kBadFile, "it was truncated while it was being copied");
-  }
+  std::ignore = fallocate(copy.get(), FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(bytes));
+  HEARTH_TRY(fill(copy.get()));
   if (fchmod(copy.get(), S_IRUSR) != 0 || fsync(copy.get()) != 0) {
     return ErrnoFailure("write to", folder_);
   }

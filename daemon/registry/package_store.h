@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/base/file.h"
+#include "engine/base/function_ref.h"
 #include "engine/base/result.h"
 
 namespace hearth {
@@ -35,6 +36,9 @@ class PackageStore {
   // Copies the regular file `source`, asking `cancelled` as it goes. From any thread.
   Result<IncomingPackage> Receive(int source, const std::function<bool()>& cancelled) const;
 
+  // Likewise for a package of `bytes` that `fill` writes to the descriptor that it is given.
+  Result<IncomingPackage> Receive(uint64_t bytes, FunctionRef<Status(int copy)> fill) const;
+
   // Notes whether the store has the same bytes already. From any thread.
   void Compare(IncomingPackage& package, const std::string& hash) const;
 
@@ -49,6 +53,7 @@ class PackageStore {
   void Sweep(const std::set<std::string>& hashes);
 
   Path PathOf(const std::string& hash) const;
+  const Path& folder() const { return folder_; }
 
  private:
   Path folder_;

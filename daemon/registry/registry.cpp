@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <set>
 
@@ -166,6 +167,61 @@ Status Registry::Check(FunctionRef<bool(const std::string&)> wanted) {
                 model.version(), row[0]);
   }
   return {};
+}
+
+Result<std::vector<ipc::ModelInfo>> Registry::Versions() {
+  HEARTH_ASSIGN(const auto rows,
+                database_.Query("SELECT name, info, version FROM versions ORDER BY name, version"));
+  std::vector<ipc::ModelInfo> versions;
+  for (const Database::Row& row : rows) {
+    HEARTH_ASSIGN(versions.emplace_back(), ParseModel(row));
+  }
+  return versions;
+}
+
+Result<std::vector<std::string>> Registry::ReplaceRows(std::span<const ipc::ModelInfo> versions) {
+  const std::string& name = versions.front().name();
+  HEARTH_ASSIGN(
+      const auto old,
+      database_.Query("SELECT hash FROM versions WHERE name = ? ORDER BY version", {name}));
+  HEARTH_TRY(database_.Query("DELETE FROM versions WHERE name = ?", {name}));
+  for (const ipc::ModelInfo& model : versions) {
+    const Path package = store_.PathOf(model.content_hash());
+    if (std::error_code unknown; !exists(package, unknown))
+      return Fail(ErrorCode::kNotFound, "the package of '{}' was removed meanwhile; try again",
+                  name);
+    HEARTH_TRY(database_.Query(
+        "INSERT INTO versions VALUES (?, ?, ?, ?)",
+        {name, model.version(), model.content_hash(), Database::Blob{Database::Seal(model)}}));
+  }
+  std::vector<std::string> hashes(old.size());
+  std::ranges::transform(old, hashes.begin(), [](const Database::Row& row) { return row[0]; });
+  if (std::ranges::equal(hashes, versions, {}, {}, &ipc::ModelInfo::content_hash)) hashes.clear();
+  return hashes;
+}
+
+Result<std::vector<std::string>> Registry::Replace(
+    std::span<const ipc::ModelInfo> versions, std::map<std::string, IncomingPackage> packages) {
+  std::vector<std::string> replaced, maybe_unused;
+  const Status done = database_.Transaction([&]() -> Status {
+    for (auto& [hash, package] : packages) {
+      maybe_unused.push_back(hash);
+      HEARTH_TRY(store_.Keep(std::move(package), hash));
+    }
+    for (auto first = versions.begin(); first != versions.end();) {
+      const auto end = std::find_if(first, versions.end(), [&](const ipc::ModelInfo& model) {
+        return model.name() != first->name();
+      });
+      HEARTH_ASSIGN(const auto old_hashes, ReplaceRows({first, end}));
+      if (!old_hashes.empty()) replaced.push_back(first->name());
+      maybe_unused.insert(maybe_unused.end(), old_hashes.begin(), old_hashes.end());
+      first = end;
+    }
+    return {};
+  });
+  for (const std::string& hash : maybe_unused) DeleteIfUnused(hash);
+  if (!done) return Failure(done.error());
+  return replaced;
 }
 
 Result<size_t> Registry::DeleteVersions(const char* sql,

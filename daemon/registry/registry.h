@@ -46,6 +46,14 @@ class Registry {
   // The database, and that the package of each version of the `wanted` names has its size.
   Status Check(FunctionRef<bool(const std::string&)> wanted);
 
+  // Every version that was added, sorted by name and version. Refuses a damaged entry.
+  Result<std::vector<ipc::ModelInfo>> Versions();
+  // Makes `versions`, which are in that order, the only ones of their names, all at once. Each
+  // one's package is in the store or among `packages`, by hash. Gives the names that had other
+  // versions.
+  Result<std::vector<std::string>> Replace(std::span<const ipc::ModelInfo> versions,
+                                           std::map<std::string, IncomingPackage> packages);
+
   const PackageStore& store() const { return store_; }
 
  private:
@@ -56,6 +64,8 @@ class Registry {
   Result<size_t> DeleteVersions(const char* sql,
                                 std::initializer_list<Database::Parameter> parameters);
   void DeleteIfUnused(const std::string& hash);
+  // Within a transaction. Gives the hashes of the name's old versions, if those were different.
+  Result<std::vector<std::string>> ReplaceRows(std::span<const ipc::ModelInfo> versions);
 
   UniqueFd lock_;
   Database database_;

@@ -8,6 +8,8 @@
 #include <cerrno>
 #include <system_error>
 
+#include "engine/base/file_writing.h"
+
 namespace hearth {
 namespace {
 
@@ -76,6 +78,17 @@ Status ReadAt(int fd, uint64_t offset, std::span<std::byte> bytes, const Path& p
   return {};
 }
 
+Status WriteAt(int fd, uint64_t offset, Bytes bytes, const Path& path) {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(pwrite(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset)));
+    if (count < 0) return ErrnoFailure("write", path);
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
+  return {};
+}
+
 Result<std::string> ReadFile(const Path& path, size_t max_bytes) {
   const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!fd) return ErrnoFailure("open", path);
@@ -127,14 +140,7 @@ Status AtomicFile::Append(Bytes bytes) {
 }
 
 Status AtomicFile::Overwrite(uint64_t offset, Bytes bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(
-        pwrite(fd_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)));
-    if (count < 0) return ErrnoFailure("write", target_);
-    bytes = bytes.subspan(count);
-    offset += count;
-  }
-  return {};
+  return WriteAt(fd_.get(), offset, bytes, target_);
 }
 
 Status AtomicFile::Commit() {

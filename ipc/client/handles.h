@@ -58,6 +58,7 @@ struct hearth_client {
   // The latest reply, and the C views that point into it.
   hearth::ipc::Event reply;
   hearth_daemon_status status;
+  hearth_backup_contents backup_contents;
   std::vector<const char*> loaded_models;
   std::deque<std::vector<const char*>> languages;
   hearth::ipc::Views<hearth_app_status> apps;

@@ -275,6 +275,34 @@ hearth_code hearth_delete_conversation(hearth_client* client, const char* model,
 // of the daemon then holds the text or its KV.
 hearth_code hearth_forget(hearth_client* client, const uint32_t* uid);
 
+// ---- Backups of the registry and of every user's conversations, for root and the daemon's user.
+
+typedef struct hearth_backup_contents {
+  uint64_t models;
+  uint64_t conversations;
+  uint64_t file_bytes;
+} hearth_backup_contents;
+
+// The daemon writes and syncs `file`, an empty regular file that is open for writing. After a
+// failure it holds a part, which no restore takes. `contents` may be NULL.
+hearth_code hearth_back_up(hearth_client* client, int file,
+                           const hearth_backup_contents** contents);
+
+typedef struct hearth_replaced {
+  const char* model;
+  const char* conversation;  // NULL if it is the model that was replaced.
+  uint32_t uid;              // Of the conversation.
+} hearth_replaced;
+
+// `replaced` lasts until it returns. It must not use the client.
+typedef void (*hearth_on_replaced)(const hearth_replaced* replaced, void* context);
+
+// Verifies the backup, and then stores all that it holds. What the backup lacks stays. A model or a
+// conversation of the same name is replaced if it differs, and `on_replaced` is told. That may be
+// NULL, as may `contents`.
+hearth_code hearth_restore(hearth_client* client, int file, hearth_on_replaced on_replaced,
+                           void* context, const hearth_backup_contents** contents);
+
 // ---- Requests. Values are checked by the daemon, so a bad one fails hearth_stream_next.
 
 typedef struct hearth_request hearth_request;

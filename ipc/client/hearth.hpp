@@ -400,6 +400,18 @@ class Client {
     return internal::Checked(hearth_forget(get(), uid ? &*uid : nullptr));
   }
 
+  Result<const hearth_backup_contents*> BackUp(int file) {
+    return One<hearth_backup_contents>(hearth_back_up, file);
+  }
+
+  Result<const hearth_backup_contents*> Restore(
+      int file, std::function<void(const hearth_replaced&)> on_replaced = {}) {
+    const hearth_on_replaced tell = [](const hearth_replaced* replaced, void* context) {
+      if (const auto& function = *static_cast<decltype(on_replaced)*>(context)) function(*replaced);
+    };
+    return One<hearth_backup_contents>(hearth_restore, file, tell, &on_replaced);
+  }
+
   Result<Tokens> Tokenize(const std::string& model, const std::string& text) {
     const int32_t* tokens = nullptr;
     size_t count = 0;

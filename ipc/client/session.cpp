@@ -30,7 +30,9 @@ Problem ProblemOf(const Error& error) {
 uint32_t VersionNeededFor(const Request& request) {
   const Chat& chat = request.has_tokenize() ? request.tokenize().chat() : request.generate().chat();
   const bool reasons = std::ranges::any_of(chat.messages(), &ChatMessage::has_reasoning);
-  return reasons || !request.embed().truncate() || request.hello().has_for_uid()
+  // An older daemon would not take the descriptor of a backup, and give it to a later request.
+  const bool is_backup = request.has_back_up() || request.has_restore();
+  return reasons || is_backup || !request.embed().truncate() || request.hello().has_for_uid()
              ? 2
              : kOldestProtocolVersion;
 }
@@ -147,10 +149,13 @@ Outcome<Event> Session::Await(Exchange& exchange) {
   return event;
 }
 
-Outcome<Event> Session::Call(Request request, int descriptor) {
+Outcome<Event> Session::Call(Request request, int descriptor,
+                             const std::function<void(const Event&)>& on_event) {
   return Begin(std::move(request), descriptor).and_then([&](const auto& exchange) {
     Outcome<Event> event = Await(*exchange);
-    while (event && !event->last()) event = Await(*exchange);
+    for (; event && !event->last(); event = Await(*exchange)) {
+      if (on_event) on_event(*event);
+    }
     Abandon(*exchange);
     return event;
   });

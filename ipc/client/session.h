@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -71,8 +72,9 @@ class Session {
   // Blocks while the daemon has all that it takes.
   Outcome<void> SendAudio(Exchange& exchange, std::string_view pcm, bool last);
 
-  // Begins a request and waits for its last event.
-  Outcome<Event> Call(Request request, int descriptor = -1);
+  // Begins a request and waits for its last event. `on_event` gets those before.
+  Outcome<Event> Call(Request request, int descriptor = -1,
+                      const std::function<void(const Event&)>& on_event = {});
 
   // Async-signal-safe.
   void Cancel(Exchange& exchange) const { Signal(exchange.cancel_wanted); }

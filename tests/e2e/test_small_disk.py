@@ -124,3 +124,23 @@ def test_the_kv_cache_yields_to_new_kv_a_package_and_a_turn(
     daemon.run("add", "large", large)
     fill(disk)
     assert daemon.generate("wide", [5], 1, "--conversation=9")["prompt_tokens"] == 322
+
+
+def test_a_restore_without_room_changes_nothing(
+    unstarted, start_on_disk, tiny_package, library, tmp_path
+):
+    daemon, disk = unstarted, start_on_disk("12m", "snapshot_quota = 0")
+    client = library.Client(daemon.socket)
+    client.add_model("m", tiny_package)
+    client.generate("m", padded(500_000), max_tokens=1, conversation="a")
+    fill(disk)
+    daemon.run("backup", tmp_path / "backup")
+    (disk / "filler").unlink()
+    client.rewind_conversation("m", "a")
+    client.remove_model("m")
+    fill(disk)
+    assert "has room for" in daemon.refusal("restore", tmp_path / "backup")
+    assert (client.models(), client.conversations()[0].turns) == ([], 0)
+    (disk / "filler").unlink()
+    daemon.run("restore", tmp_path / "backup")
+    assert client.conversations()[0].turns == 1

@@ -18,7 +18,8 @@ Path WriteInput(std::string_view name, std::string_view data) {
 namespace {
 
 auto ChosenTarget() {
-  const std::map<std::string, void (*)(std::string_view)> targets = {{"npy", Npy},
+  const std::map<std::string, void (*)(std::string_view)> targets = {{"backup", Backup},
+                                                                     {"npy", Npy},
                                                                      {"onnx", Onnx},
                                                                      {"package", Package},
                                                                      {"protocol", Protocol},

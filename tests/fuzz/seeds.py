@@ -127,7 +127,7 @@ def exchanges(_):
     chat = {1: {1: "user", 2: "Hi"}, 3: '[{"function":{"name":"f"}}]', 4: 3}
     generate = [{2: "ab", 8: "x"}, {3: {1: b"\1\2"}, 12: 1}, {4: chat}, {2: "a", 13: "{}", 18: 2}]
     bodies = [(wire.GENERATE, model | each | {7: 2, 9: "c"}) for each in generate]
-    bodies += [(kind, model) for kind in (3, 4, 5, 6, 7, 8, 12, 13, 21, 22)]
+    bodies += [(kind, model) for kind in (3, 4, 5, 6, 7, 8, 12, 13, 21, 22, 24, 25)]
     bodies += [(14, name), (15, {1: name, 2: "d"}), (16, {1: name, 2: 1}), (17, name)]
     bodies += [(kind, model | {2: "ab"}) for kind in (wire.TOKENIZE, 20)]
     bodies += [(wire.RUN, model | {2: {1: "input_ids", 2: 7, 3: b"\1\1", 4: bytes(8)}})]
@@ -138,7 +138,21 @@ def exchanges(_):
         yield b"".join(bytes([len(message)]) + message for message in messages)
 
 
+def backups(_):
+    """The target fills in the checksums."""
+    content_hash, turn = "ab" * 16, {1: {1: "user", 2: "Hi"}, 3: b"\1\2"}
+    package = [{3: {1: content_hash, 2: 70}}, {4: bytes(64)}, {4: bytes(6)}]
+    versions = [{5: {1: "tiny", 2: content_hash, 4: 70, 18: number}} for number in (1, 2)]
+    for numbers in ([], [0], [0, 1], [0, 3, 4]):
+        head = {1: {1: 1000, 2: "tiny", 3: "c", 4: max(numbers, default=-1) + 1}}
+        conversation = [head, *({2: {1: number, 2: turn}} for number in numbers)]
+        for rest in ([], conversation, package + versions):
+            records = map(wire.frame, [*conversation, *rest, {6: 1}])
+            yield bytes(8).join([b"\x89HEARTH BACKUP\r\n\1\0\0\0", *records, b""])
+
+
 SEEDS = {
+    "backup": backups,
     "npy": npy_files,
     "onnx": graphs,
     "package": packages,

@@ -19,6 +19,7 @@ void TokenizerFile(std::string_view data);
 void ChatTemplateFile(std::string_view data);
 void Schema(std::string_view data);
 void Protocol(std::string_view data);
+void Backup(std::string_view data);
 
 // Of any protobuf message.
 std::string MutateMessage(const std::string& message, std::minstd_rand& random);

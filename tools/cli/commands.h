@@ -17,6 +17,7 @@ struct Options {
   bool json = false;
   std::string model;
   std::string package_path;
+  std::string backup_path;
   bool watch = false;
   bool prometheus = false;
 
@@ -49,6 +50,9 @@ int ForkConversation(client::Client& daemon, const Options& options);
 int RewindConversation(client::Client& daemon, const Options& options);
 int DeleteConversation(client::Client& daemon, const Options& options);
 int Forget(client::Client& daemon, const Options& options);
+
+int BackUp(client::Client& daemon, const Options& options);
+int Restore(client::Client& daemon, const Options& options);
 
 int Generate(client::Client& daemon, const Options& options);
 int Chat(client::Client& daemon, const Options& options);

@@ -205,6 +205,14 @@ void DeclareCommands(CLI::App& app, Options& options, Command& chosen) {
   AddNumber(declare(Forget, "forget", "Erase your conversations, cached prompts and chat history",
                     "hearth forget"),
             "--uid", options.uid, "Those of this user instead; for root");
+  declare(BackUp, "backup", "Save the models and every user's conversations in one file",
+          "hearth backup monday.backup")
+      .add_option("FILE", options.backup_path, "Replaced once the backup is whole")
+      ->required();
+  declare(Restore, "restore", "Bring back a backup, replacing what has the same names",
+          "hearth restore monday.backup")
+      .add_option("FILE", options.backup_path, "A file from hearth backup")
+      ->required();
   AddGenerateFlags(with_model(declare(Generate, "generate", "Continue raw text or token ids",
                                       "hearth generate smollm --prompt 'Once' --max-tokens 40")),
                    options);
