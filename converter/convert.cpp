@@ -7,6 +7,7 @@
 #include "converter/onnx/import.h"
 #include "converter/passes/passes.h"
 #include "converter/plan_graphs.h"
+#include "engine/base/machine.h"
 #include "engine/base/thread_pool.h"
 #include "engine/check/known_answers.h"
 #include "engine/kernels/kernel_set.h"
@@ -208,7 +209,7 @@ class Conversion {
   Status Commit() { return written_ ? written_->Commit() : Status(); }
 
   const ConvertOptions& options_;
-  ThreadPool threads_{AvailableCpus()};
+  ThreadPool threads_{DefaultThreads()};
   // Folded constants must not depend on the CPU that converts.
   const OpContext context_{&SupportedKernelSets().back(), &threads_, TensorMemory()};
   OperatorSet operators_;

@@ -1,5 +1,5 @@
 hearth_library(hearth_config
-  SOURCES config.cpp machine.cpp
+  SOURCES config.cpp
   PUBLIC hearth_base
   PRIVATE hearth_ipc tomlplusplus::tomlplusplus)
 

@@ -247,11 +247,7 @@ Status ApplyDefaults(const Machine& machine, Config& config) {
   }
   if (config.socket.empty()) config.socket = ipc::UserSocket();
   if (config.socket.empty()) config.socket = config.state_dir / "hearth.sock";
-  if (config.threads == 0) {
-    // Rounded down: threads that wait for each other lose more by being throttled than they add.
-    config.threads =
-        std::clamp(static_cast<int>(machine.cpu_quota.value_or(kMaxThreads)), 1, machine.cpus);
-  }
+  if (config.threads == 0) config.threads = DefaultThreads(machine);
   if (config.memory_budget == 0) {
     // A group's limit also covers the program, the kernel's buffers and the disk cache.
     config.memory_budget =

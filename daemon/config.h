@@ -10,9 +10,9 @@
 #include <string_view>
 #include <vector>
 
-#include "daemon/machine.h"
 #include "engine/base/file.h"
 #include "engine/base/log.h"
+#include "engine/base/machine.h"
 #include "engine/base/result.h"
 #include "engine/kernels/kv_layout.h"
 

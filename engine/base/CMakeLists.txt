@@ -1,4 +1,4 @@
 hearth_library(hearth_base
-  SOURCES element_type.cpp file.cpp guarded_mapping.cpp log.cpp memory.cpp thread_pool.cpp
-          user_namespace.cpp
+  SOURCES element_type.cpp file.cpp guarded_mapping.cpp log.cpp machine.cpp memory.cpp
+          thread_pool.cpp user_namespace.cpp
   PUBLIC fmt::fmt tl::expected Threads::Threads)

@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "engine/base/command_line.h"
+#include "engine/base/machine.h"
 #include "tools/bench/graph.h"
 #include "tools/bench/logits.h"
 #include "tools/bench/report.h"
@@ -85,7 +86,7 @@ Status Run(Arguments arguments) {
 Result<int> Main(int argc, char** argv) {
   Arguments arguments;
   BenchSetup& setup = arguments.setup;
-  setup.threads = AvailableCpus();
+  setup.threads = DefaultThreads();
   Workload& workload = arguments.workload;
   std::string package, kv_type;
   CLI::App app("Measures a package in this process, without the daemon.", "hearth bench");

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "engine/base/command_line.h"
+#include "engine/base/machine.h"
 #include "engine/kernels/kernel_set.h"
 #include "engine/ops/onnx/operator_set.h"
 #include "engine/runtime/run_model.h"
@@ -18,7 +19,7 @@ struct Arguments {
   std::vector<std::string> comparisons, libraries;
   Tolerance tolerance = kFloatTolerance;
   bool tolerance_given = false;
-  int threads = AvailableCpus();
+  int threads = DefaultThreads();
   int repeat = 0;
 };
 

@@ -1,4 +1,4 @@
-#include "daemon/machine.h"
+#include "engine/base/machine.h"
 
 #include <unistd.h>
 
@@ -51,6 +51,11 @@ Machine ReadMachine(const Path& root) {
     for (const Path& part : Path(path).relative_path()) ReadGroup(group /= part, machine);
   }
   return machine;
+}
+
+// Rounded down: threads that wait for each other lose more by being throttled than they add.
+int DefaultThreads(const Machine& machine) {
+  return std::clamp(static_cast<int>(machine.cpu_quota.value_or(kMaxThreads)), 1, machine.cpus);
 }
 
 }  // namespace hearth

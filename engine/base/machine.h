@@ -19,4 +19,8 @@ struct Machine {
 // `root` is where proc/ and sys/ are.
 Machine ReadMachine(const Path& root = "/");
 
+// How many threads compute unless the user says: one for each CPU that the mask and the quota
+// allow.
+int DefaultThreads(const Machine& machine = ReadMachine());
+
 }  // namespace hearth
