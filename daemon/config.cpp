@@ -184,6 +184,24 @@ Status ReadSetting(std::string_view key, const toml::node& value, Config& config
   return Fail(ErrorCode::kInvalidArgument, "unknown key '{}'; the keys are {}", key, known);
 }
 
+// RLIMIT_DATA and RLIMIT_AS count what is mapped, and the budget counts what is in use.
+Result<uint64_t> BudgetUnderResourceLimits(const Machine& machine, int computing_threads) {
+  // The Service's six workers, and the three that move KV. The loop's stack is counted already.
+  constexpr int kOtherThreads = 9;
+  constexpr uint64_t kLeastRoomBytes = 8 << 20;
+  if (!machine.mappable_bytes) return UINT64_MAX;
+  const int threads = computing_threads + kOtherThreads;
+  const uint64_t stacks = threads * machine.thread_stack_bytes;
+  if (*machine.mappable_bytes < stacks + kLeastRoomBytes) {
+    return Fail(ErrorCode::kResourceExhausted,
+                "RLIMIT_DATA or RLIMIT_AS leaves {} bytes, and the stacks of {} threads take {}; "
+                "raise that limit, or lower RLIMIT_STACK or --threads",
+                *machine.mappable_bytes, threads, stacks);
+  }
+  // A quarter is for the heap's free space, and for packages that are mapped but not loaded.
+  return (*machine.mappable_bytes - stacks) / 4 * 3;
+}
+
 }  // namespace
 
 Result<uint64_t> ParseByteSize(std::string_view text) {
@@ -252,6 +270,8 @@ Status ApplyDefaults(const Machine& machine, Config& config) {
     // A group's limit also covers the program, the kernel's buffers and the disk cache.
     config.memory_budget =
         std::min(machine.memory_bytes / 3 * 2, machine.memory_limit.value_or(UINT64_MAX) / 10 * 9);
+    HEARTH_ASSIGN(const uint64_t mappable, BudgetUnderResourceLimits(machine, config.threads));
+    config.memory_budget = std::min(config.memory_budget, mappable);
   }
   return {};
 }

@@ -25,9 +25,9 @@ constexpr int kMallocMapBytes = 512 << 10;
 // So that a slow step or two miss no deadline.
 constexpr int kChecksPerWatchdogPeriod = 4;
 
-Result<Config> ReadSettled(const ConfigReader& read_config) {
+Result<Config> ReadSettled(const ConfigReader& read_config, const Machine& machine) {
   HEARTH_ASSIGN(Config config, read_config());
-  HEARTH_TRY(ApplyDefaults(ReadMachine(), config));
+  HEARTH_TRY(ApplyDefaults(machine, config));
   HEARTH_ASSIGN(config.kernel_set, ResolveKernelSet(config.kernel_set));
   return config;
 }
@@ -105,7 +105,7 @@ class Lifecycle {
     const auto now =
         std::chrono::duration_cast<std::chrono::microseconds>(Clock::now().time_since_epoch());
     sd_notify(0, fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now.count()).c_str());
-    if (const Result<Config> fresh = ReadSettled(read_config_)) {
+    if (const Result<Config> fresh = read_config_()) {
       if (const auto refused = TakeReloadable(*fresh, config_); !refused.empty())
         Log(LogLevel::kWarning, "these settings need a restart: {}", fmt::join(refused, ", "));
       SetLogLevel(config_.log_level);
@@ -139,7 +139,12 @@ Status Serve(const ConfigReader& read_config) {
   // The state folder may have been made by someone else, and open to all.
   umask(S_IRWXG | S_IRWXO);
   mallopt(M_MMAP_THRESHOLD, kMallocMapBytes);
-  HEARTH_ASSIGN(const Config config, ReadSettled(read_config));
+  // It is read once, or a reload would take what the daemon has mapped since for a tighter limit.
+  const Machine machine = ReadMachine();
+  // Each further arena would reserve 64 MiB of address space, and never unmap what it has freed.
+  if (machine.mappable_bytes) mallopt(M_ARENA_MAX, 1);
+  const ConfigReader read_settled = [&] { return ReadSettled(read_config, machine); };
+  HEARTH_ASSIGN(const Config config, read_settled());
   SetLogLevel(config.log_level);
   OperatorSet operators;
   for (const Path& library : config.operator_libraries) HEARTH_TRY(operators.LoadLibrary(library));
@@ -151,7 +156,7 @@ Status Serve(const ConfigReader& read_config) {
   HEARTH_ASSIGN(ConversationStore conversations, ConversationStore::Open(config.state_dir));
   HEARTH_ASSIGN(Listener listener, Listener::Open(config.socket));
   Service service(config, operators, std::move(registry), std::move(conversations));
-  return Lifecycle(*loop, service, config, read_config).Run(std::move(listener));
+  return Lifecycle(*loop, service, config, read_settled).Run(std::move(listener));
 }
 
 }  // namespace

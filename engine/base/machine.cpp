@@ -1,5 +1,7 @@
 #include "engine/base/machine.h"
 
+#include <pthread.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -36,6 +38,27 @@ void ReadGroup(const Path& group, Machine& machine) {
   }
 }
 
+void ReadResourceLimits(const Path& root, Machine& machine) {
+  // The words of statm that count, in pages, all that is mapped, and the data with the main stack.
+  for (const auto& [resource, word] : {std::pair(RLIMIT_AS, 0), std::pair(RLIMIT_DATA, 5)}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) continue;
+    const auto pages = static_cast<uint64_t>(NumberIn(root / "proc/self/statm", word).value_or(0));
+    const uint64_t used = std::min<uint64_t>(pages * sysconf(_SC_PAGESIZE), limit.rlim_cur);
+    machine.mappable_bytes =
+        std::min<uint64_t>(limit.rlim_cur - used, machine.mappable_bytes.value_or(UINT64_MAX));
+  }
+}
+
+uint64_t ThreadStackBytes() {
+  pthread_attr_t defaults;
+  size_t bytes = 0;
+  if (pthread_getattr_default_np(&defaults) != 0) return 0;
+  pthread_attr_getstacksize(&defaults, &bytes);
+  pthread_attr_destroy(&defaults);
+  return bytes;
+}
+
 }  // namespace
 
 Machine ReadMachine(const Path& root) {
@@ -50,6 +73,8 @@ Machine ReadMachine(const Path& root) {
     ReadGroup(group, machine);
     for (const Path& part : Path(path).relative_path()) ReadGroup(group /= part, machine);
   }
+  ReadResourceLimits(root, machine);
+  machine.thread_stack_bytes = ThreadStackBytes();
   return machine;
 }
 

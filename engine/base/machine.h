@@ -1,4 +1,5 @@
-// What this process may use of the machine, by its control groups of either version.
+// What this process may use of the machine, by its control groups of either version and its
+// resource limits.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +15,9 @@ struct Machine {
   // The tightest of its own group's and of the groups above.
   std::optional<uint64_t> memory_limit;
   std::optional<double> cpu_quota;  // In CPUs.
+  // What it may still map: the tighter of RLIMIT_DATA and RLIMIT_AS, less what each counts already.
+  std::optional<uint64_t> mappable_bytes;
+  uint64_t thread_stack_bytes = 0;  // Both limits count all of it, used or not.
 };
 
 // `root` is where proc/ and sys/ are.

@@ -137,6 +137,20 @@ TEST(Config, DefaultsFollowTheTightestControlGroup) {
   EXPECT_EQ(unlimited.threads, 8);
 }
 
+TEST(Config, TheDefaultBudgetLeavesRoomForStacksUnderAResourceLimit) {
+  const Machine machine{
+      .memory_bytes = 1 << 30, .mappable_bytes = 120 << 20, .thread_stack_bytes = 8 << 20};
+  Config fitting{.state_dir = "state", .threads = 1};
+  Must(ApplyDefaults(machine, fitting));
+  EXPECT_EQ(fitting.memory_budget, 30 << 20);
+  Config crowded{.state_dir = "state", .threads = 8};
+  EXPECT_PRED_FORMAT2(IsSubstring, "stacks of 17 threads",
+                      MessageOf(ApplyDefaults(machine, crowded)));
+  Config chosen{.state_dir = "state", .threads = 1, .memory_budget = 500 << 20};
+  Must(ApplyDefaults(machine, chosen));
+  EXPECT_EQ(chosen.memory_budget, 500 << 20);
+}
+
 TEST(ByteSize, KnowsBinaryAndDecimalUnits) {
   EXPECT_EQ(Must(ParseByteSize("4096")), 4096);
   EXPECT_EQ(Must(ParseByteSize("2GiB")), 2ULL << 30);
