@@ -106,6 +106,40 @@ def test_speculation_changes_no_constrained_answer(smol_client):
     assert json.loads(plain.text)["name"] == "Ada"
 
 
+def many(count, last):
+    return [f"a{number}" for number in range(count)] + [last]
+
+
+@pytest.mark.parametrize(
+    ("schema", "expected"),
+    [
+        ({"anyOf": [{"const": name} for name in many(8000, "z")]}, "z"),
+        (
+            {"properties": {key: {"const": 1} for key in many(3000, "z")}, "required": ["z"]},
+            {"z": 1},
+        ),
+        (
+            {
+                "anyOf": [
+                    {
+                        "properties": {"s": {"type": "string", "maxLength": 1}, key: {"const": 1}},
+                        "required": ["s", key],
+                    }
+                    for key in many(700, "z")
+                ]
+            },
+            {"s": "z", "z": 1},
+        ),
+    ],
+    ids=["constants", "keys", "objects"],
+)
+def test_the_last_of_many_alternatives_can_come(client, schema, expected):
+    vocabulary = Tokenizer.from_file(str(DATA / "qwen3-genai-fp32/tokenizer.json")).get_vocab()
+    bias = {vocabulary["z"]: 100.0, vocabulary['"']: 50.0, vocabulary["}"]: 50.0}
+    answer = client.generate("tiny", "a", schema=schema, logit_bias=bias, temperature=0)
+    assert json.loads(answer.text) == expected
+
+
 @pytest.mark.parametrize(
     ("schema", "cause"),
     [
@@ -118,6 +152,8 @@ def test_speculation_changes_no_constrained_answer(smol_client):
         ({"$ref": "other.json"}, "must start with #"),
         ({"$ref": "#"}, "no value fits"),
         ({"type": "integer", "minimum": 3, "maximum": 2}, "no value fits"),
+        ({"anyOf": [{"const": name} for name in many(8200, "z")]}, "limit is 8192"),
+        ({"properties": {key: {} for key in many(8200, "z")}, "required": ["z"]}, "limit is 8192"),
         ({"type": "text"}, "no type"),
         ({"description": "x" * 300_000}, "limit of 262144 bytes"),
     ],

@@ -9,14 +9,16 @@
 namespace hearth {
 namespace {
 
-// An ambiguous grammar can have ever more. Leaving some out only narrows what the model may write.
-constexpr size_t kMaxWays = 512;
+// Of one state. An ambiguous grammar can have ever more.
+constexpr size_t kMaxWays = 8192;
 
 // What is kept between tokens: about a megabyte of each.
 constexpr size_t kKeptStates = 1024;
 constexpr size_t kKeptMasks = 48;
 
+// These bound the memory and the time of checking the whole vocabulary once.
 constexpr size_t kMaxPlaces = 1 << 18;
+constexpr size_t kMaxStoredWays = 1 << 20;
 
 }  // namespace
 
@@ -56,7 +58,7 @@ void Matcher::Unfold(Place place, std::vector<Place>& next) {
 Matcher::State Matcher::StateOf(std::vector<Place> places) {
   std::set<Place> seen;
   std::vector<Place> ways;
-  for (size_t at = 0; at < places.size() && ways.size() < kMaxWays; ++at) {
+  for (size_t at = 0; at < places.size(); ++at) {
     const Place place = places[at];
     if (!seen.insert(place).second) continue;
     if (place == kEnd || (*grammar_)[std::get<0>(frames_[place])].kind == Grammar::Kind::kBytes) {
@@ -64,6 +66,7 @@ Matcher::State Matcher::StateOf(std::vector<Place> places) {
     } else {
       Unfold(place, places);
     }
+    if (ways.size() > kMaxWays || frames_.size() > kMaxPlaces) return kTooMany;
   }
   std::ranges::sort(ways);
   return Intern(std::move(ways));
@@ -72,6 +75,7 @@ Matcher::State Matcher::StateOf(std::vector<Place> places) {
 Matcher::State Matcher::Intern(std::vector<Place> ways) {
   const auto [entry, added] = states_.try_emplace(ways, ways_.size());
   if (added) {
+    stored_ways_ += ways.size();
     ways_.push_back(std::move(ways));
     transitions_.emplace_back().fill(kUnknown);
   }
@@ -89,7 +93,8 @@ Matcher::State Matcher::Transition(State from, uint8_t byte) {
     alike &= bytes[byte] ? bytes : ~bytes;
     if (bytes[byte]) places.push_back(std::get<2>(frames_[place]));
   }
-  const State to = frames_.size() > kMaxPlaces ? kDead : StateOf(std::move(places));
+  const bool is_full = stored_ways_ > kMaxStoredWays && !places.empty();
+  const State to = is_full ? kTooMany : StateOf(std::move(places));
   for (size_t other = 0; other < alike.size(); ++other) {
     if (alike[other]) transitions_[from][other] = to;
   }
@@ -99,7 +104,7 @@ Matcher::State Matcher::Transition(State from, uint8_t byte) {
 Matcher::State Matcher::After(TokenId token) {
   const std::string_view bytes = tokenizer_->TokenBytes(token);
   State state = bytes.empty() ? kDead : state_;
-  for (size_t at = 0; at < bytes.size() && state != kDead; ++at) {
+  for (size_t at = 0; at < bytes.size() && state != kDead && state != kTooMany; ++at) {
     const auto byte = static_cast<uint8_t>(bytes[at]);
     const State known = transitions_[state][byte];
     state = known != kUnknown ? known : Transition(state, byte);
@@ -117,8 +122,20 @@ const std::vector<bool>& Matcher::AllowedTokens() {
 }
 
 Status Matcher::Accept(TokenId token) {
-  state_ = After(token);
-  if (ways_.size() > kKeptStates || frames_.size() > kMaxPlaces / 8) ForgetStates();
+  State next = After(token);
+  // It may be the states of other tokens that left no room.
+  if (next == kTooMany && state_ != kTooMany) {
+    ForgetStates();
+    next = After(token);
+  }
+  if (next == kTooMany || next == kDead) {
+    return Fail(ErrorCode::kResourceExhausted,
+                "the schema has too many alternatives open at once; the limit is {}", kMaxWays);
+  }
+  state_ = next;
+  if (ways_.size() > kKeptStates || frames_.size() > kMaxPlaces / 8 ||
+      stored_ways_ > kMaxStoredWays / 8)
+    ForgetStates();
   if (frames_.size() <= kMaxPlaces / 2) return {};
   return Fail(ErrorCode::kResourceExhausted,
               "the output nests too deeply, in a schema that is too ambiguous");
@@ -143,6 +160,7 @@ void Matcher::ForgetStates() {
   for (Place& way : ways) way = renamed[way];
   ways_.clear();
   states_.clear();
+  stored_ways_ = 0;
   transitions_.clear();
   allowed_.clear();
   Intern({});

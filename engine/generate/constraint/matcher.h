@@ -22,7 +22,8 @@ class Matcher {
   // The grammar is finished, and has some text. `tokenizer` must outlive the matcher.
   Matcher(std::shared_ptr<const Grammar> grammar, const Tokenizer& tokenizer);
 
-  // Never a token without text.
+  // Never a token without text. Always one after which the text could go on in too many ways to
+  // follow, so that no valid text is silently out of reach: Accept then fails.
   bool Allows(TokenId token) { return After(token) != kDead; }
   // For each token of the tokenizer. It lasts until the next call.
   const std::vector<bool>& AllowedTokens();
@@ -30,12 +31,13 @@ class Matcher {
   // Of a token that it allows.
   Status Accept(TokenId token);
 
-  bool may_end() const { return ways_[state_].front() == kEnd; }
-  bool must_end() const { return ways_[state_].back() == kEnd; }
+  bool may_end() const { return state_ != kTooMany && ways_[state_].front() == kEnd; }
+  bool must_end() const { return state_ != kTooMany && ways_[state_].back() == kEnd; }
 
  private:
   using State = int;
   static constexpr State kUnknown = -1;
+  static constexpr State kTooMany = -2;
   static constexpr State kDead = 0;
 
   // A rule, how far into it the text is, and the place that follows it.
@@ -57,6 +59,7 @@ class Matcher {
   std::map<Frame, Place> places_;
   std::vector<std::vector<Place>> ways_;  // Of each state, sorted. Each awaits a byte, or is kEnd.
   std::map<std::vector<Place>, State> states_;
+  size_t stored_ways_ = 0;  // Of all states.
   std::vector<std::array<State, 256>> transitions_;
   std::map<State, std::vector<bool>> allowed_;
   State state_ = kDead;
