@@ -84,15 +84,26 @@ stored::Turn TakeSystemPrompt(stored::Turn& turn) {
   return prompt;
 }
 
-// Raw input has no system prompt, so its whole first turn stands for one.
+// Likewise for the input of a raw turn. One that does not say where its input ends is moved whole.
+stored::Turn TakeInput(stored::Turn& turn) {
+  stored::Turn input = turn;
+  const auto move_start = [](auto& rest, auto& start, int64_t wanted) {
+    const int64_t count = std::min<int64_t>(wanted, rest.size());
+    rest.erase(rest.begin(), rest.begin() + count);
+    start.erase(start.begin() + count, start.end());
+  };
+  const bool is_marked = turn.has_input_tokens();
+  move_start(*turn.mutable_messages(), *input.mutable_messages(), is_marked ? 1 : INT_MAX);
+  move_start(*turn.mutable_tokens(), *input.mutable_tokens(),
+             is_marked ? turn.input_tokens() : INT_MAX);
+  return input;
+}
+
+// A raw conversation has no system prompt, so its first input stands for one.
 Context ContextOf(History history) {
-  const bool has_first = history.first_kept() == 0 && !history.kept.empty();
-  if (history.first.raw()) {
-    if (has_first) history.kept.erase(history.kept.begin());
-    return {std::move(history.first), std::move(history.kept)};
-  }
-  if (has_first) TakeSystemPrompt(history.kept[0]);
-  return {TakeSystemPrompt(history.first), std::move(history.kept)};
+  const auto take_head = history.first.raw() ? TakeInput : TakeSystemPrompt;
+  if (history.first_kept() == 0 && !history.kept.empty()) take_head(history.kept[0]);
+  return {take_head(history.first), std::move(history.kept)};
 }
 
 Result<std::vector<stored::Turn>> ChatTurns(const ServedModel& model, const ipc::Chat& chat,
@@ -145,6 +156,7 @@ Result<std::vector<stored::Turn>> RawTurn(const ServedModel& model, const ipc::G
   } else {
     return Fail(ErrorCode::kInvalidArgument, "the request has no text, tokens or messages");
   }
+  if (is_first) turn.set_input_tokens(turn.tokens_size());
   return std::vector{std::move(turn)};
 }
 

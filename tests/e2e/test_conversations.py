@@ -58,11 +58,30 @@ def test_a_full_context_drops_the_oldest_turns_only_on_request(daemon):
     given = ",".join(map(str, turns[4]))
     assert "256" in daemon.refusal("generate", "tiny", "--tokens", given, "--conversation=a")
     last = turn(daemon, "a", turns[4], "--drop-oldest-turns")
-    assert (last["dropped_turns"], last["dropped_tokens"]) == (2, len(turns[1] + turns[2]))
-    kept = turns[0] + turns[3] + turns[4]
+    dropped = turns[0][50:] + turns[1] + turns[2]
+    assert (last["dropped_turns"], last["dropped_tokens"]) == (3, len(dropped))
+    kept = turns[0][:50] + turns[3] + turns[4]
     assert last["tokens"] == daemon.generate("tiny", kept, 6)["tokens"]
     after = turn(daemon, "a", [5])
     assert (after["prompt_tokens"], after["dropped_turns"]) == (len(kept + last["tokens"]) + 1, 0)
+
+
+def test_a_raw_conversation_goes_on_after_an_answer_that_filled_the_context(daemon):
+    first = daemon.generate("tiny", ids(0, 20), 1000, "--conversation=a", "--logit-bias=7=100")
+    assert first["finish_reason"] == "length"
+    second = turn(daemon, "a", [5], "--drop-oldest-turns")
+    assert (second["dropped_turns"], second["dropped_tokens"]) == (1, len(first["tokens"]))
+    assert second["tokens"] == daemon.generate("tiny", [*ids(0, 20), 5], 6)["tokens"]
+    assert turn(daemon, "a", [6])["prompt_tokens"] == 22 + len(second["tokens"])
+
+    def roles():
+        return [
+            each["role"] for each in daemon.json("conversation", "show", "tiny", "a")["messages"]
+        ]
+
+    assert roles() == ["input", *["input", "answer"] * 2]
+    daemon.run("conversation", "rewind", "tiny", "a", "--to=1")
+    assert roles() == ["input", "answer"]
 
 
 def test_a_chat_that_drops_turns_keeps_its_system_prompt(daemon):
