@@ -74,14 +74,24 @@ class Talker(Actor):
         return sum(c.turns for c in self.client.conversations() if c.id == self.name)
 
 
+def make_actors(client, tiny_cases):
+    expected = [[turn(client, s, n, str(s)) for n in range(TURNS)] for s in range(SCRIPTS)]
+    paths = [case["package"] for case in tiny_cases.values()]
+    packages = {client.add_model("other", path).content_hash: path for path in paths}
+    return [Administrator(client, packages), *(Talker(client, n, expected) for n in "xy")]
+
+
+def check_after_restart(daemon, actors):
+    for actor in actors:
+        actor.check()
+    assert not list(daemon.state.glob("packages/incoming*"))
+
+
 @pytest.mark.parametrize("kills", [20, pytest.param(200, marks=pytest.mark.full)])
 def test_nothing_acknowledged_is_lost(kills, library, start_wide, tiny_cases):
     daemon = start_wide(config=CONFIG)
     client = library.Client(daemon.socket, PATIENCE_SECONDS)
-    expected = [[turn(client, s, n, str(s)) for n in range(TURNS)] for s in range(SCRIPTS)]
-    paths = [case["package"] for case in tiny_cases.values()]
-    packages = {client.add_model("other", path).content_hash: path for path in paths}
-    actors = [Administrator(client, packages), *(Talker(client, n, expected) for n in "xy")]
+    actors = make_actors(client, tiny_cases)
     moments = random.Random(2)
     # On a slow machine, it goes on until each has got somewhere.
     while kills > 0 or min(actor.acknowledged for actor in actors) <= TURNS:
@@ -92,9 +102,7 @@ def test_nothing_acknowledged_is_lost(kills, library, start_wide, tiny_cases):
         for each in acting:
             assert getattr(each.exception(), "code", None) == "unavailable", each.result()
         daemon.start(config=CONFIG)
-        for actor in actors:
-            actor.check()
-        assert not list(daemon.state.glob("packages/incoming*"))
+        check_after_restart(daemon, actors)
         kills -= 1
     print("acknowledged:", [actor.acknowledged for actor in actors])
     assert daemon.json("smoke")["ok"]
