@@ -1,6 +1,7 @@
 import importlib
 import json
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -35,6 +36,16 @@ def smol_client(library, smol):
 def unstarted(build_dir):
     with private_daemon(build_dir) as daemon:
         yield daemon
+
+
+@pytest.fixture
+def manager(unstarted):
+    """Hears what the daemon tells systemd."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        listener.bind(str(unstarted.folder / "notify"))
+        listener.settimeout(PATIENCE_SECONDS)
+        unstarted.env["NOTIFY_SOCKET"] = listener.getsockname()
+        yield listener
 
 
 @pytest.fixture(scope="session")

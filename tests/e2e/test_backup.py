@@ -3,15 +3,18 @@
 import lzma
 import os
 import resource
+import select
 import socket
 import sqlite3
 import stat
 import tarfile
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 import wire
+from disk_image import frozen, make_image, mounted
 from graphs import floats, model, node
 from harness import (
     DATA,
@@ -26,7 +29,7 @@ from harness import (
 from test_erasure import SECRET, files_with, pages, say, turn
 from test_small_disk import padded
 
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as a second user")
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user, or mount")
 
 
 @pytest.fixture
@@ -245,6 +248,47 @@ def test_requests_go_on_and_the_backup_is_of_one_moment(daemon, other, client, b
     assert answer_of(backing_up)["conversations"] in (21, 22)
     other.run("restore", backup)
     assert files_with(SECRET, other.state)
+
+
+@as_root
+@pytest.mark.full
+def test_a_disk_that_hangs_holds_up_only_the_backup(
+    unstarted, manager, other, library, tiny_package, backup, tmp_path
+):
+    def waits_for_the_disk():
+        threads = Path(f"/proc/{daemon.process.pid}/task").glob("*/stat")
+        return any("(archivist) D" in thread.read_text() for thread in threads)
+
+    unstarted.env["WATCHDOG_USEC"] = "2000000"
+    daemon, client = unstarted.start(), library.Client(unstarted.socket, PATIENCE_SECONDS)
+    client.add_model("tiny", tiny_package)
+    # The backup hangs on the first conversation, before it has read the others.
+    client.generate("tiny", padded(500_000), max_tokens=1, conversation="first")
+    for name in ("deleted", "longer"):
+        say(daemon, f"This will be {name}.", name)
+    before = stored(daemon)
+    make_image(tmp_path / "image", "16M")
+    with (
+        mounted(tmp_path / "image", backup.parent),
+        backup.open("wb") as file,
+        wire.Connection(daemon) as connection,
+    ):
+        with frozen(backup.parent):
+            request = wire.frame({wire.ID: 2, wire.BACK_UP: {}})
+            socket.send_fds(connection.socket, [request], [file.fileno()])
+            wait_until(waits_for_the_disk)
+            client.delete_conversation("tiny", "deleted")
+            say(daemon, "More.", "longer")
+            say(daemon, "New.", "new")
+            client.remove_model("tiny")
+            while select.select([manager], [], [], 0)[0]:
+                manager.recv(200)
+            for _ in range(3):
+                while not manager.recv(200).startswith(b"WATCHDOG=1"):
+                    pass
+        assert wire.ERROR not in connection.receive()
+        other.run("restore", backup)
+    assert stored(other) == before
 
 
 def test_a_stop_ends_a_restore_that_waits(start_wide, backup):

@@ -17,15 +17,6 @@ from harness import PATIENCE_SECONDS, finish, wait_until
 UNITS = Path(__file__).parents[2] / "systemd"
 
 
-@pytest.fixture
-def manager(unstarted):
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
-        listener.bind(str(unstarted.folder / "notify"))
-        listener.settimeout(PATIENCE_SECONDS)
-        unstarted.env["NOTIFY_SOCKET"] = listener.getsockname()
-        yield listener
-
-
 def test_socket_activation_and_notifications(unstarted, manager):
     daemon = unstarted
     activate = ["systemd-socket-activate", "--listen", daemon.socket, "--setenv", "NOTIFY_SOCKET"]
