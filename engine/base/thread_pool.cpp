@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <chrono>
+#include <system_error>
+
+#include "engine/base/log.h"
 
 namespace hearth {
 namespace {
@@ -65,8 +68,14 @@ int AvailableCpus() {
 }
 
 ThreadPool::ThreadPool(int threads) : shares_(std::clamp(threads, 1, kMaxThreads)) {
-  for (int thread = 1; thread < this->threads(); ++thread) {
-    workers_.emplace_back([this, thread] { Work(thread); });
+  try {
+    for (int thread = 1; thread < this->threads(); ++thread) {
+      workers_.emplace_back([this, thread] { Work(thread); });
+    }
+  } catch (const std::system_error& error) {
+    // Under a limit on memory or processes. The other threads take the shares of the missing ones.
+    Log(LogLevel::kWarning, "only {} of {} threads could start: {}", workers_.size() + 1,
+        this->threads(), error.what());
   }
 }
 
