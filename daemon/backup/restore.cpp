@@ -174,15 +174,18 @@ class Restoration {
       HEARTH_ASSIGN(IncomingPackage copy, Extract(package));
       packages.emplace(package.head.content_hash(), std::move(copy));
     }
+    std::map<std::string, std::string> newest_hashes;
+    for (const ipc::ModelInfo& version : versions_)
+      newest_hashes[version.name()] = version.content_hash();
+    contents_.set_models(newest_hashes.size());
     const auto replace = [&](Registry& registry) -> Result<std::vector<std::string>> {
+      // A name that goes on meaning the same package stays loaded, with its KV.
+      std::erase_if(newest_hashes, [&](const auto& entry) {
+        const Result<Registry::Entry> current = registry.Find(entry.first);
+        return current && current->path == context_.packages.PathOf(entry.second);
+      });
       HEARTH_ASSIGN(auto replaced, registry.Replace(versions_, std::move(packages)));
-      for (size_t at = 0; at < versions_.size(); ++at) {
-        const bool is_newest =
-            at + 1 == versions_.size() || versions_[at + 1].name() != versions_[at].name();
-        if (!is_newest) continue;
-        context_.retire(versions_[at].name());
-        contents_.set_models(contents_.models() + 1);
-      }
+      for (const auto& [name, hash] : newest_hashes) context_.retire(name);
       return replaced;
     };
     HEARTH_ASSIGN(const auto replaced, context_.registry.Run(replace));
