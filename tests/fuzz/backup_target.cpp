@@ -44,12 +44,13 @@ std::vector<stored::Record> RecordsOf(int file) {
 void Backup(std::string_view data) {
   for (const std::string& content : {std::string(data), Resealed(std::string(data))}) {
     const UniqueFd file(memfd_create("backup", 0)), copy(memfd_create("copy", 0));
-    WriteAt(file.get(), 0, std::as_bytes(std::span(content)), "the input").value();
+    Require(WriteAt(file.get(), 0, std::as_bytes(std::span(content)), "").has_value(),
+            "cannot write the input");
     const std::vector<stored::Record> records = RecordsOf(file.get());
     BackupWriter writer = BackupWriter::Create(copy.get()).value();
     for (const stored::Record& record : records)
       Require(writer.Add(record).has_value(), "a record that was read cannot be written");
-    writer.Write(writer.Take()).value();
+    Require(writer.Write(writer.Take()).has_value(), "cannot write the copy");
     Require(RecordsOf(copy.get()).size() == records.size(), "the copy cannot be read");
   }
 }
