@@ -153,7 +153,7 @@ def test_the_last_of_many_alternatives_can_come(client, schema, expected):
         ({"$ref": "#"}, "no value fits"),
         ({"type": "integer", "minimum": 3, "maximum": 2}, "no value fits"),
         ({"anyOf": [{"const": name} for name in many(8200, "z")]}, "limit is 8192"),
-        ({"properties": {key: {} for key in many(8200, "z")}, "required": ["z"]}, "limit is 8192"),
+        ({"anyOf": [{"type": "string"}] * 1000}, "limit is 8192"),
         ({"type": "text"}, "no type"),
         ({"description": "x" * 300_000}, "limit of 262144 bytes"),
     ],

@@ -130,7 +130,9 @@ Status Matcher::Accept(TokenId token) {
   }
   if (next == kTooMany || next == kDead) {
     return Fail(ErrorCode::kResourceExhausted,
-                "the schema has too many alternatives open at once; the limit is {}", kMaxWays);
+                "the schema has too many alternatives open at once; the limit is {}, and {} over "
+                "all the tokens that could come next",
+                kMaxWays, kMaxStoredWays);
   }
   state_ = next;
   if (ways_.size() > kKeptStates || frames_.size() > kMaxPlaces / 8 ||
