@@ -34,4 +34,4 @@ hearth_library(hearth_converter
 set_source_files_properties(graph/constant.cpp quantize/scale_range.cpp quantize/scale_search.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
 
-hearth_program(hearth-convert SOURCES main.cpp PRIVATE hearth_converter CLI11::CLI11)
+hearth_program(hearth-convert SOURCES main.cpp out_of_memory.cpp PRIVATE hearth_converter CLI11::CLI11)

@@ -7,6 +7,7 @@
 #include "converter/convert.h"
 #include "converter/model_files.h"
 #include "converter/operator_list.h"
+#include "converter/out_of_memory.h"
 #include "converter/progress_bar.h"
 #include "engine/base/command_line.h"
 
@@ -43,6 +44,7 @@ Status WriteReport(const Path& path, const Report& report) {
 }
 
 Result<int> Run(ConvertOptions options, const std::string& report_file, bool json) {
+  ExitWhenOutOfMemory(std::vector<Path>{options.output.value_or(""), report_file});
   Report report;
   {
     ProgressBar bar;

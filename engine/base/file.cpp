@@ -31,10 +31,6 @@ ErrorCode CodeOf(int number) {
 
 Path FolderOf(const Path& file) { return file.has_parent_path() ? file.parent_path() : "."; }
 
-Path TemporaryName(const Path& target) {
-  return FolderOf(target) / fmt::format(".{}.{}.partial", target.filename().string(), gettid());
-}
-
 }  // namespace
 
 Failure ErrnoFailure(std::string_view action, const Path& path) {
@@ -111,6 +107,10 @@ Result<std::string> ReadTextFile(const Path& path, size_t max_bytes) {
   HEARTH_ASSIGN(std::string text, ReadFile(path, max_bytes));
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   return text;
+}
+
+Path TemporaryName(const Path& target) {
+  return FolderOf(target) / fmt::format(".{}.{}.partial", target.filename().string(), gettid());
 }
 
 Result<AtomicFile> AtomicFile::Create(const Path& target) {
