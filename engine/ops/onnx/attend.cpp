@@ -123,10 +123,9 @@ Status Attend(OpCall& call) {
                 call.New(ElementType::kUint8,
                          {call.threads().threads(), static_cast<int64_t>(heads.ScratchBytes())}));
   heads.slabs = slabs.data();
-  call.threads().For(size(0) * pages, [&](int task, int /*thread*/) {
-    heads.StorePage(task / pages, task % pages);
-  });
-  call.threads().For(size(0) * blocks, [&](int task, int thread) {
+  call.ForTasks(sizes[0] * pages,
+                [&](int task, int /*thread*/) { heads.StorePage(task / pages, task % pages); });
+  call.ForTasks(sizes[0] * blocks, [&](int task, int thread) {
     const int head = task / blocks;
     heads.AttendBlock(head, task % blocks * kBlockQueries,
                       scratch.data() + thread * heads.ScratchBytes(),

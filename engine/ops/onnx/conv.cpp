@@ -33,19 +33,18 @@ Result<Tensor> ConvolveDirectly(const OpCall& call, const Tensor& padded, const 
   const int64_t plane = Extent(window.padded, 0), pixels = Extent(shape, 2);
   const int64_t group_outputs = w.dim(0) / (padded.dim(1) / w.dim(1));
   const auto taps = Offsets(Dimensions(w.shape(), 1), Join({plane}, window.TapStrides()));
-  call.ForRanges(y.size() / pixels, pixels * 8, [&](int64_t first, int64_t end) {
-    for (int64_t output = first; output < end; ++output) {
-      const float* group = padded.data<float>() + output / group_outputs * w.dim(1) * plane;
-      const float* weights = w.data<float>() + output % w.dim(0) * taps.size();
-      window.ForEachRowAndTap(taps, [&](int64_t position, int64_t source, size_t tap) {
-        float* __restrict out = y.data<float>() + output * pixels + position;
-        ForEachStep(window.positions.back(), window.strides.back(),
-                    [out, in = group + source, weight = weights[tap]](int64_t to, int64_t from) {
-                      out[to] += weight * in[from];
-                    });
-      });
+  const auto add = [&](int64_t output, int64_t position, int64_t source, int64_t count) {
+    const float* group = padded.data<float>() + output / group_outputs * w.dim(1) * plane + source;
+    const float* weights = w.data<float>() + output % w.dim(0) * taps.size();
+    float* __restrict out = y.data<float>() + output * pixels + position;
+    for (size_t tap = 0; tap < taps.size(); ++tap) {
+      ForEachStep(count, window.strides.back(),
+                  [out, in = group + taps[tap], weight = weights[tap]](int64_t to, int64_t from) {
+                    out[to] += weight * in[from];
+                  });
     }
-  });
+  };
+  window.ForEachRun(call, y.size() / pixels, std::ssize(taps), add);
   return y;
 }
 

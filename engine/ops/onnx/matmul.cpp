@@ -14,6 +14,13 @@ extern "C" void omp_set_num_threads(int);
 namespace hearth {
 namespace {
 
+// A node yields only between parts, so one takes some tens of milliseconds. With fewer rows or
+// columns than this, packing the other side would cost more than the product.
+constexpr int64_t kMostPartProducts = 1 << 30;
+constexpr int64_t kFewestPartLines = 128;
+// Of the other types' loop, against oneDNN.
+constexpr int64_t kPlainLoopSlowdown = 64;
+
 // Part of out[m][n] = a[m][k] * b[k][n], or b[n][k] if `transposed`.
 struct Block {
   int64_t rows, columns;  // Of the part.
@@ -44,6 +51,15 @@ bool MultiplyBlock(const Block& block, const T* a, const T* b, T* out) {
   return true;
 }
 
+// oneDNN generates its code at the first product, and crashes if it cannot map the memory for that.
+Status CheckRoomForGeneratedCode() {
+  constexpr size_t kCodeBytes = 8 << 20;
+  static std::atomic<bool> has_had_room = false;
+  if (!has_had_room) HEARTH_TRY(Buffer::Allocate(kCodeBytes));
+  has_had_room = true;
+  return {};
+}
+
 // All three have the same wide type, and `y` is not empty.
 Status MultiplyInto(const OpCall& call, const Tensor& a, const Tensor& b, bool transposed,
                     const Tensor& y) {
@@ -56,9 +72,13 @@ Status MultiplyInto(const OpCall& call, const Tensor& a, const Tensor& b, bool t
   const int64_t products = y.size() / (m * n);
   // oneDNN packs both sides in every call, so the longer one is cut, into few parts.
   const int64_t longer = std::max(m, n);
-  const int64_t part =
-      RoundUp(CeilDiv(longer, CeilDiv<int64_t>(call.threads().threads(), products)), 16);
+  const int64_t shared = CeilDiv(longer, CeilDiv<int64_t>(call.threads().threads(), products));
+  const int64_t lines = kMostPartProducts / std::min(m, n) / k;
+  const int64_t part = y.type() == ElementType::kFloat32
+                           ? RoundUp(std::min(shared, std::max(kFewestPartLines, lines)), 16)
+                           : std::min(shared, 1 + lines / kPlainLoopSlowdown);
   const int64_t parts = CeilDiv(longer, part);
+  if (y.type() == ElementType::kFloat32) HEARTH_TRY(CheckRoomForGeneratedCode());
   std::atomic<bool> failed = false;
   VisitWide(y.type(), [&]<class T>(T) {
     const int64_t cost =

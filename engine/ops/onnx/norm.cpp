@@ -155,15 +155,18 @@ Status LocalResponseNorm(OpCall& call) {
   HEARTH_ASSIGN(const Tensor y, call.New(x.type(), x.shape()));
   const int64_t plane = Extent(x.shape(), 2), channels = x.dim(1);
   VisitFloat(x.type(), [&]<class T>(T) {
-    for (int64_t at = 0; at < y.size() && !call.dry(); ++at) {
-      const int64_t channel = at / plane % channels;
-      double sum = 0;
-      for (int64_t other = -std::min(channel, (size - 1) / 2);
-           other <= std::min(channels - 1 - channel, size / 2); ++other) {
-        sum += std::pow(x.data<T>()[at + other * plane], 2);
-      }
-      y.data<T>()[at] = static_cast<T>(x.data<T>()[at] / std::pow(bias + alpha * sum, beta));
-    }
+    call.ForRanges(
+        call.dry() ? 0 : y.size(), 8 * std::min(size, channels), [&](int64_t at, int64_t end) {
+          for (; at < end; ++at) {
+            const int64_t channel = at / plane % channels;
+            double sum = 0;
+            for (int64_t other = -std::min(channel, (size - 1) / 2);
+                 other <= std::min(channels - 1 - channel, size / 2); ++other) {
+              sum += std::pow(x.data<T>()[at + other * plane], 2);
+            }
+            y.data<T>()[at] = static_cast<T>(x.data<T>()[at] / std::pow(bias + alpha * sum, beta));
+          }
+        });
   });
   return call.Give(y);
 }

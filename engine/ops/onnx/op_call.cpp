@@ -1,6 +1,7 @@
 #include "engine/ops/onnx/op_call.h"
 
 #include <algorithm>
+#include <array>
 
 #include "engine/base/thread_pool.h"
 
@@ -9,6 +10,9 @@ namespace {
 
 // A few microseconds of work, against the fraction of one that handing it over costs.
 constexpr int64_t kTaskElements = 16384;
+// A few milliseconds of work.
+constexpr int64_t kLongestTaskElements = 1 << 23;
+// In one loop of the pool.
 constexpr int64_t kMaxTasks = 4096;
 
 }  // namespace
@@ -46,11 +50,30 @@ Status OpCall::Give(Result<Tensor> tensor, size_t output) {
 void OpCall::ForRanges(int64_t count, int64_t cost,
                        FunctionRef<void(int64_t, int64_t)> body) const {
   if (count == 0) return;
-  const int64_t items =
-      std::max(CeilDiv(kTaskElements, std::max<int64_t>(cost, 1)), CeilDiv(count, kMaxTasks));
-  threads().For(static_cast<int>(CeilDiv(count, items)), [&](int task, int /*thread*/) {
+  cost = std::max<int64_t>(cost, 1);
+  const int64_t items = std::clamp(CeilDiv(count, kMaxTasks), CeilDiv(kTaskElements, cost),
+                                   CeilDiv(kLongestTaskElements, cost));
+  ForTasks(CeilDiv(count, items), [&](int64_t task, int /*thread*/) {
     body(task * items, std::min(count, (task + 1) * items));
   });
+}
+
+void OpCall::ForTasks(int64_t count, FunctionRef<void(int64_t, int)> body) const {
+  const auto is_over = [slice = context_.slice] { return slice != nullptr && slice->over(); };
+  std::array<bool, kMaxTasks> is_left;
+  for (int64_t first = 0; first < count; first += kMaxTasks) {
+    const std::span left = std::span(is_left).first(std::min(kMaxTasks, count - first));
+    std::ranges::fill(left, true);
+    for (;;) {
+      threads().For(static_cast<int>(left.size()), [&](int task, int thread) {
+        if (!left[task] || is_over()) return;
+        body(first + task, thread);
+        left[task] = false;
+      });
+      if (std::ranges::find(left, true) == left.end()) break;
+      context_.slice->yield();
+    }
+  }
 }
 
 }  // namespace hearth

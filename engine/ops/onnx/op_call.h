@@ -11,6 +11,8 @@
 // against its OpSpec.
 #pragma once
 
+#include <chrono>
+#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -31,10 +33,21 @@ namespace hearth {
 struct KernelSet;
 class ThreadPool;
 
+// Lets other work use the threads in the middle of a long node.
+struct TimeSlice {
+  std::chrono::steady_clock::time_point end;
+  // Called on the node's own thread, while no task runs. It returns with a later `end`, or throws
+  // to abandon the node.
+  std::function<void()> yield;
+
+  bool over() const { return std::chrono::steady_clock::now() >= end; }
+};
+
 struct OpContext {
   const KernelSet* kernels;
   ThreadPool* threads;
   TensorMemory memory;
+  const TimeSlice* slice = nullptr;  // Without one, a node runs to its end.
 };
 
 class OpCall {
@@ -72,7 +85,11 @@ class OpCall {
 
   // Calls `body(first, end)` to cover `count` items that each touch about `cost` elements, on
   // several threads if there is enough work to pay for them.
+  // Work that grows faster than the operands must go through this or ForTasks, in items of at most
+  // some milliseconds: only between those does a node yield. Neither may be nested.
   void ForRanges(int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> body) const;
+  // Calls `body(task, thread)` for each task below `count`.
+  void ForTasks(int64_t count, FunctionRef<void(int64_t, int)> body) const;
 
  private:
   const NodeInfo& node_;

@@ -27,17 +27,16 @@ Result<Tensor> Pool(const OpCall& call, const Tensor& x, const Shape& origin, co
   const auto taps = Offsets(window.kernel, window.TapStrides());
   const int64_t plane = Extent(window.padded, 0), pixels = Extent(window.positions, 0);
   VisitFloat(x.type(), [&]<class T>(T) {
-    call.ForRanges(y.size() / pixels, pixels * 8, [&](int64_t first, int64_t end) {
-      std::fill(y.data<T>() + first * pixels, y.data<T>() + end * pixels, static_cast<T>(start));
-      for (int64_t channel = first; channel < end; ++channel) {
-        window.ForEachRowAndTap(taps, [&](int64_t position, int64_t source, size_t /*tap*/) {
-          const T* in = padded.data<T>() + channel * plane + source;
-          T* __restrict out = y.data<T>() + channel * pixels + position;
-          ForEachStep(window.positions.back(), window.strides.back(),
-                      [=](int64_t to, int64_t from) { out[to] = combine(out[to], in[from]); });
-        });
+    const auto fold = [&](int64_t channel, int64_t position, int64_t source, int64_t count) {
+      T* __restrict out = y.data<T>() + channel * pixels + position;
+      std::fill_n(out, count, static_cast<T>(start));
+      for (const int64_t tap : taps) {
+        const T* in = padded.data<T>() + channel * plane + source + tap;
+        ForEachStep(count, window.strides.back(),
+                    [=](int64_t to, int64_t from) { out[to] = combine(out[to], in[from]); });
       }
-    });
+    };
+    window.ForEachRun(call, y.size() / pixels, std::ssize(taps), fold);
   });
   return y;
 }
@@ -74,15 +73,17 @@ Result<Tensor> FindMaxima(const OpCall& call, const Tensor& x, const Window& win
   const auto taps = Offsets(window.kernel, window.TapStrides());
   const Strides steps = Join({Extent(window.padded, 0)}, window.PositionStrides());
   const Shape windows = Join({Extent(x.shape(), 0, 2)}, window.positions);
-  for (int64_t at = 0; at < found.size(); ++at) {
-    const int64_t* start = places.data<int64_t>() + OffsetOf(at, windows, steps);
-    for (const int64_t tap : taps) {
-      const int64_t place = start[tap], within = place % Extent(size, 0);
-      if (place < 0 || x.Number(place) != maxima.Number(at)) continue;
-      found.data<int64_t>()[at] = place - within + OffsetOf(within, size, reported);
-      break;
+  call.ForRanges(found.size(), 8 * std::ssize(taps), [&](int64_t at, int64_t end) {
+    for (; at < end; ++at) {
+      const int64_t* start = places.data<int64_t>() + OffsetOf(at, windows, steps);
+      for (const int64_t tap : taps) {
+        const int64_t place = start[tap], within = place % Extent(size, 0);
+        if (place < 0 || x.Number(place) != maxima.Number(at)) continue;
+        found.data<int64_t>()[at] = place - within + OffsetOf(within, size, reported);
+        break;
+      }
     }
-  }
+  });
   return found;
 }
 

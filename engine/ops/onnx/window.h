@@ -1,6 +1,9 @@
 // The geometry of a kernel that slides over the spatial axes of [batch, channel, ...].
 #pragma once
 
+#include <algorithm>
+
+#include "engine/base/memory.h"
 #include "engine/ops/onnx/strides.h"
 
 // For an OpSpec.
@@ -39,6 +42,29 @@ struct Window {
       const int64_t start = OffsetOf(first, positions, steps);
       for (size_t tap = 0; tap < taps.size(); ++tap) body(first, start + taps[tap], tap);
     }
+  }
+
+  // Covers each channel's positions with runs within a row, on several threads. Calls
+  // `body(channel, first position, where its first element lies in a padded plane, positions)` for
+  // each run.
+  template <class Body>
+  void ForEachRun(const OpCall& call, int64_t channels, int64_t taps, const Body& body) const {
+    constexpr int64_t kMostRunElements = 1 << 23;
+    const Strides steps = PositionStrides();
+    const int64_t width = positions.back(), pixels = Extent(positions, 0);
+    const int64_t length = std::min(width, CeilDiv(kMostRunElements, std::max<int64_t>(taps, 1)));
+    const int64_t row_runs = CeilDiv(width, length), runs = pixels / width * row_runs;
+    call.ForRanges(channels * runs, length * taps, [&](int64_t run, int64_t end) {
+      int64_t channel = run / runs, column = run % row_runs * length;
+      for (int64_t first = run % runs / row_runs * width + column; run < end; ++run) {
+        const int64_t count = std::min(length, width - column);
+        body(channel, first, OffsetOf(first, positions, steps), count);
+        if ((column += count) == width) column = 0;
+        if ((first += count) < pixels) continue;
+        first = 0;
+        ++channel;
+      }
+    });
   }
 };
 
