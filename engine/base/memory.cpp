@@ -21,6 +21,12 @@ Result<Buffer> Buffer::Allocate(size_t bytes) {
   return buffer;
 }
 
+Result<Buffer> Buffer::Allocate(size_t bytes, const Relief& relief) {
+  Result<Buffer> buffer = Allocate(bytes);
+  while (!buffer && relief && relief()) buffer = Allocate(bytes);
+  return buffer;
+}
+
 Buffer::~Buffer() {
   if (data_ != nullptr) munmap(data_, size_);
 }

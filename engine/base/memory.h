@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <utility>
 
 #include "engine/base/result.h"
@@ -24,7 +25,12 @@ constexpr T RoundUp(T value, std::type_identity_t<T> unit) {
 // and goes back to the system when freed, which the heap does not promise.
 class Buffer {
  public:
+  // Frees some memory, or gives false if it has none to free.
+  using Relief = std::function<bool()>;
+
   static Result<Buffer> Allocate(size_t bytes);
+  // Tries again for as long as `relief`, which may be null, frees memory.
+  static Result<Buffer> Allocate(size_t bytes, const Relief& relief);
 
   Buffer() = default;
   Buffer(Buffer&& other) noexcept { *this = std::move(other); }

@@ -5,7 +5,7 @@
 namespace hearth {
 
 Result<KvPage> PagePool::Allocate(size_t page_bytes) {
-  HEARTH_ASSIGN(Buffer memory, Buffer::Allocate(page_bytes));
+  HEARTH_ASSIGN(Buffer memory, Buffer::Allocate(page_bytes, relief_));
   uint64_t used = used_bytes_;
   do {
     if (page_bytes > limit_bytes_ - used) {

@@ -18,8 +18,9 @@ using KvPage = std::shared_ptr<const Buffer>;
 
 class PagePool {
  public:
-  explicit PagePool(uint64_t limit_bytes = std::numeric_limits<uint64_t>::max())
-      : limit_bytes_(limit_bytes) {}
+  explicit PagePool(uint64_t limit_bytes = std::numeric_limits<uint64_t>::max(),
+                    Buffer::Relief relief = nullptr)
+      : limit_bytes_(limit_bytes), relief_(std::move(relief)) {}
 
   // Fails with kResourceExhausted past the limit.
   Result<KvPage> Allocate(size_t page_bytes);
@@ -29,6 +30,7 @@ class PagePool {
 
  private:
   const uint64_t limit_bytes_;
+  const Buffer::Relief relief_;
   std::atomic<uint64_t> used_bytes_ = 0;
 };
 

@@ -19,20 +19,26 @@ constexpr size_t kPageBytes = 4096;
 
 class TensorMemory::Blocks {
  public:
-  Blocks(uint64_t limit, GrowthListener listener) : limit_(limit), listener_(std::move(listener)) {}
+  Blocks(uint64_t limit, GrowthListener listener, Buffer::Relief relief)
+      : limit_(limit), listener_(std::move(listener)), relief_(std::move(relief)) {}
 
   uint64_t mapped() const { return mapped_; }
   uint64_t used() const { return used_; }
 
+  void SetLimit(uint64_t limit) {
+    const std::lock_guard lock(mutex_);
+    limit_ = limit;
+  }
+
   Result<Buffer> Take(size_t bytes) {
     std::unique_lock lock(mutex_);
     if (const auto fit = spare_.lower_bound(bytes);
-        fit != spare_.end() && fit->first <= 2 * bytes) {
+        fit != spare_.end() && fit->first <= 2 * bytes && used_ + fit->first <= limit_) {
       used_ += fit->first;
       peak_ = std::max(peak_, used());
       return std::move(spare_.extract(fit).mapped());
     }
-    if (bytes > limit_ - used_) {
+    if (used_ + bytes > limit_) {
       return Fail(ErrorCode::kResourceExhausted,
                   "a tensor of {} bytes does not fit: the memory limit is {}, and {} are in use",
                   bytes, limit_, used());
@@ -41,9 +47,13 @@ class TensorMemory::Blocks {
     while (!spare_.empty() && mapped_ + bytes > std::min(limit_, 2 * peak_)) {
       mapped_ -= spare_.extract(spare_.begin()).key();
     }
-    HEARTH_ASSIGN(Buffer block, Buffer::Allocate(bytes));
     used_ += bytes;
     lock.unlock();
+    Result<Buffer> block = Buffer::Allocate(bytes, relief_);
+    if (!block) {
+      used_ -= bytes;
+      return block;
+    }
     // The block is not resident until it is written.
     if (listener_) listener_(bytes);
     mapped_ += bytes;
@@ -66,8 +76,9 @@ class TensorMemory::Blocks {
   }
 
  private:
-  const uint64_t limit_;
+  uint64_t limit_;
   const GrowthListener listener_;
+  const Buffer::Relief relief_;
   std::mutex mutex_;
   std::multimap<size_t, Buffer> spare_;
   std::atomic<uint64_t> used_ = 0;
@@ -75,12 +86,14 @@ class TensorMemory::Blocks {
   uint64_t peak_ = 0;
 };
 
-TensorMemory::TensorMemory(uint64_t limit_bytes, GrowthListener listener)
-    : blocks_(std::make_shared<Blocks>(limit_bytes, std::move(listener))) {}
+TensorMemory::TensorMemory(uint64_t limit_bytes, GrowthListener listener, Buffer::Relief relief)
+    : blocks_(std::make_shared<Blocks>(limit_bytes, std::move(listener), std::move(relief))) {}
 
 uint64_t TensorMemory::held_bytes() const { return blocks_->mapped(); }
 
 uint64_t TensorMemory::used_bytes() const { return blocks_->used(); }
+
+void TensorMemory::SetLimit(uint64_t limit_bytes) const { blocks_->SetLimit(limit_bytes); }
 
 void TensorMemory::Trim(uint64_t spare_bytes) const { blocks_->Trim(spare_bytes); }
 

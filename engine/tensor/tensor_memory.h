@@ -8,6 +8,7 @@
 #include <functional>
 #include <memory>
 
+#include "engine/base/memory.h"
 #include "engine/base/result.h"
 #include "engine/tensor/tensor.h"
 
@@ -18,7 +19,8 @@ class TensorMemory {
   // Hears of memory before it is taken from the system, on the thread that asks for it.
   using GrowthListener = std::function<void(uint64_t bytes)>;
 
-  explicit TensorMemory(uint64_t limit_bytes = PhysicalBytes(), GrowthListener listener = nullptr);
+  explicit TensorMemory(uint64_t limit_bytes = PhysicalBytes(), GrowthListener listener = nullptr,
+                        Buffer::Relief relief = nullptr);
 
   static uint64_t PhysicalBytes();
 
@@ -28,6 +30,9 @@ class TensorMemory {
   // Of the blocks in use, and of those that are kept for reuse.
   uint64_t held_bytes() const;
   uint64_t used_bytes() const;
+
+  // For later allocations. The tensors that exist stay.
+  void SetLimit(uint64_t limit_bytes) const;
 
   // Gives freed blocks back to the system, down to `spare_bytes`.
   void Trim(uint64_t spare_bytes) const;
