@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace hearth::ipc {
@@ -16,29 +17,42 @@ bool AppendFrame(const google::protobuf::MessageLite& message, size_t limit, std
 }
 
 void FrameReader::Append(std::string_view bytes) {
+  const size_t skipped = std::min(to_skip_, bytes.size());
+  to_skip_ -= skipped;
   buffer_.erase(0, consumed_);
   consumed_ = 0;
-  buffer_.append(bytes);
+  buffer_.append(bytes.substr(skipped));
+}
+
+std::optional<FrameReader::Frame> FrameReader::Peek() const {
+  const std::string_view rest = std::string_view{buffer_}.substr(consumed_);
+  uint32_t length = 0;
+  if (rest.size() < sizeof length) return std::nullopt;
+  std::memcpy(&length, rest.data(), sizeof length);
+  length = le32toh(length);
+  return Frame{length, rest.substr(sizeof length, length)};
+}
+
+void FrameReader::Skip() {
+  const std::optional<Frame> frame = Peek();
+  if (!frame) return;
+  to_skip_ = frame->length - frame->bytes.size();
+  consumed_ += sizeof(uint32_t) + frame->bytes.size();
+  // A connection should not keep the memory of its largest frame.
+  if (consumed_ < buffer_.size() / 2) return;
+  buffer_.erase(0, consumed_);
+  buffer_.shrink_to_fit();
+  consumed_ = 0;
 }
 
 FrameReader::Outcome FrameReader::Next(google::protobuf::MessageLite& message) {
-  const std::string_view rest = std::string_view{buffer_}.substr(consumed_);
-  uint32_t length = 0;
-  if (rest.size() < sizeof length) return Outcome::kIncomplete;
-  std::memcpy(&length, rest.data(), sizeof length);
-  length = le32toh(length);
-  if (length > limit_) return Outcome::kTooLarge;
-  if (rest.size() - sizeof length < length) return Outcome::kIncomplete;
-  if (!message.ParseFromArray(rest.data() + sizeof length, static_cast<int>(length))) {
+  const std::optional<Frame> frame = Peek();
+  if (frame && frame->length > limit_) return Outcome::kTooLarge;
+  if (!frame || frame->bytes.size() < frame->length) return Outcome::kIncomplete;
+  if (!message.ParseFromArray(frame->bytes.data(), static_cast<int>(frame->length))) {
     return Outcome::kMalformed;
   }
-  consumed_ += sizeof length + length;
-  if (consumed_ == buffer_.size()) {
-    // An idle connection should not keep the memory of its largest frame.
-    buffer_.clear();
-    buffer_.shrink_to_fit();
-    consumed_ = 0;
-  }
+  Skip();
   return Outcome::kMessage;
 }
 

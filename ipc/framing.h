@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -41,10 +42,22 @@ class FrameReader {
   // A frame past the limit is refused by its length, before its bytes arrive.
   Outcome Next(google::protobuf::MessageLite& message);
 
+  struct Frame {
+    size_t length;
+    std::string_view bytes;  // Those that have come. They last until the next change.
+  };
+  // The next frame, once its length has come.
+  std::optional<Frame> Peek() const;
+  // Drops that frame, and the rest of it as it comes.
+  void Skip();
+
+  size_t buffered_bytes() const { return buffer_.size(); }
+
  private:
   size_t limit_;
   std::string buffer_;
   size_t consumed_ = 0;
+  size_t to_skip_ = 0;
 };
 
 }  // namespace hearth::ipc
