@@ -1,7 +1,7 @@
 hearth_library(hearth_config
-  SOURCES config.cpp
+  SOURCES config.cpp model_config.cpp names.cpp
   PUBLIC hearth_base
-  PRIVATE hearth_ipc tomlplusplus::tomlplusplus)
+  PRIVATE hearth_generate hearth_ipc PkgConfig::utf8proc tomlplusplus::tomlplusplus)
 
 hearth_protobuf(hearth_turn_schema ${PROJECT_SOURCE_DIR} daemon/conversations/turn.proto)
 hearth_protobuf(hearth_backup_schema ${PROJECT_SOURCE_DIR} daemon/backup/record.proto)
@@ -15,15 +15,21 @@ hearth_library(hearth_stores
 
 hearth_library(hearth_sharing
   SOURCES memory/kv_files.cpp memory/kv_store.cpp memory/snapshots.cpp memory/write_budget.cpp
-          scheduler/fair_share.cpp
   PUBLIC hearth_cache
   PRIVATE hearth_package)
 
+# Who gets memory and time. It knows no model, socket or file.
+hearth_library(hearth_policy
+  SOURCES call.cpp memory/ledger.cpp preparation_queue.cpp scheduler/admission.cpp
+          scheduler/dispatcher.cpp scheduler/fair_share.cpp scheduler/fiber.cpp workers.cpp
+  PUBLIC hearth_base hearth_ipc)
+
 hearth_library(hearth_net
-  SOURCES call.cpp names.cpp net/connection.cpp net/event_loop.cpp net/identity.cpp
-          net/listener.cpp net/pressure_watch.cpp net/server.cpp
-  PUBLIC hearth_base hearth_ipc PkgConfig::uv
-  PRIVATE PkgConfig::systemd PkgConfig::utf8proc PkgConfig::xxhash resolv)
+  SOURCES net/connection.cpp net/event_loop.cpp net/identity.cpp
+          net/listener.cpp net/pressure_watch.cpp net/refusal_log.cpp net/request_reader.cpp
+          net/server.cpp
+  PUBLIC hearth_config hearth_policy PkgConfig::uv
+  PRIVATE PkgConfig::systemd PkgConfig::xxhash resolv)
 
 hearth_library(hearth_backup
   SOURCES backup/back_up.cpp backup/backup_file.cpp backup/record_rules.cpp backup/restore.cpp
@@ -31,16 +37,17 @@ hearth_library(hearth_backup
   PRIVATE hearth_net hearth_package PkgConfig::xxhash)
 
 hearth_library(hearth_daemon
-  SOURCES compute_requests.cpp conversation_requests.cpp daemon.cpp forget_gate.cpp graph_inputs.cpp
-          model_cache.cpp model_requests.cpp permissions.cpp prepare.cpp service.cpp workers.cpp
+  SOURCES backup_requests.cpp compute_requests.cpp conversation_requests.cpp daemon.cpp
+          forget_gate.cpp graph_inputs.cpp model_cache.cpp model_requests.cpp model_settings.cpp
+          permissions.cpp prepare.cpp service.cpp working_memory.cpp
           conversations/chat_encoding.cpp conversations/conversation_locks.cpp
-          conversations/prompt.cpp memory/residents.cpp
-          scheduler/admission.cpp scheduler/generation_job.cpp scheduler/graph_job.cpp
-          scheduler/reply.cpp scheduler/scheduler.cpp scheduler/transcription_job.cpp scheduler/usage.cpp
-          backup_requests.cpp
+          conversations/prompt.cpp memory/heap_reserve.cpp memory/residents.cpp
+          scheduler/generation_job.cpp scheduler/graph_job.cpp scheduler/model_host.cpp
+          scheduler/reply.cpp scheduler/scheduler.cpp scheduler/sliced_job.cpp
+          scheduler/transcription_job.cpp scheduler/usage.cpp
   PUBLIC hearth_config hearth_ipc
   PRIVATE hearth_net hearth_sharing hearth_stores hearth_check hearth_generate hearth_runtime
-          hearth_backup hearth_text PkgConfig::systemd)
+          hearth_backup hearth_text PkgConfig::systemd PkgConfig::xxhash)
 target_compile_definitions(hearth_daemon PUBLIC HEARTH_VERSION="${PROJECT_VERSION}")
 
 hearth_program(hearthd SOURCES main.cpp PRIVATE hearth_daemon CLI11::CLI11)

@@ -20,14 +20,6 @@ Result<Value> AwaitUnlessCancelled(const Call& call, std::future<Value> answer) 
   return Result<Value>(tl::in_place, answer.get());
 }
 
-// The conversations' locks end a waiting call that is cancelled. This one has no client, so a
-// restore can wait with it and still end its own call.
-std::shared_ptr<const Call> CallWithoutClient() {
-  const auto peer = std::make_shared<Peer>();
-  peer->deliver = [](const ipc::Event&) {};
-  return std::make_shared<const Call>(peer, 0);
-}
-
 }  // namespace
 
 Status Service::BackUpOrRestore(const CallPtr& call, bool restores, UniqueFd file) {
@@ -38,11 +30,12 @@ Status Service::BackUpOrRestore(const CallPtr& call, bool restores, UniqueFd fil
   }
   const auto poster = [call](Workers& workers) {
     return [call, &workers](std::function<void()> task) {
-      workers.Post(call->uid(), std::move(task));
+      workers.Post(call->flow(), std::move(task));
     };
   };
   const auto lock = [this, call, post = poster(scribe_)](const ConversationKey& key) {
-    const CallPtr waiter = CallWithoutClient();
+    // The locks end a waiting call that is cancelled, and a restore must end its own.
+    const CallPtr waiter = Call::WithoutClient(call->flow().priority);
     auto granted = std::make_shared<std::promise<Lease>>();
     std::future<Lease> answer = granted->get_future();
     const auto grant = [granted = std::move(granted)](Lease lease) {

@@ -1,5 +1,7 @@
 #include "daemon/call.h"
 
+#include <unistd.h>
+
 namespace hearth {
 
 ipc::Error::Code WireCode(ErrorCode code) {
@@ -27,6 +29,14 @@ ipc::Event ErrorEvent(ipc::Error::Code code, const std::string& message) {
   return event;
 }
 
+std::shared_ptr<const Call> Call::WithoutClient(int priority) {
+  const auto peer = std::make_shared<Peer>();
+  peer->uid = peer->account = geteuid();
+  peer->app = "hearthd";
+  peer->deliver = [](const ipc::Event& /*event*/) {};
+  return std::make_shared<const Call>(peer, 0, priority, Clock::now());
+}
+
 void Call::Send(ipc::Event event) const {
   event.set_id(id_);
   peer_->deliver(std::move(event));
@@ -52,6 +62,8 @@ Status Call::Reply(ipc::Event event) const {
 void Call::Attempt(FunctionRef<Status()> task) const {
   try {
     if (const Status done = task(); !done) Refuse(done.error());
+  } catch (const std::bad_alloc&) {
+    Refuse({ErrorCode::kResourceExhausted, "out of memory"});
   } catch (const std::exception& error) {
     Refuse({ErrorCode::kInternal, error.what()});
   }

@@ -13,6 +13,8 @@
 #include <vector>
 
 #include "daemon/audio_inbox.h"
+#include "daemon/memory/ledger.h"
+#include "daemon/scheduler/fair_share.h"
 #include "engine/base/file.h"
 #include "engine/base/function_ref.h"
 #include "engine/base/result.h"
@@ -42,11 +44,16 @@ ipc::Event ErrorEvent(ipc::Error::Code code, const std::string& message);
 
 class Call {
  public:
-  Call(std::shared_ptr<const Peer> peer, uint64_t id) : peer_(std::move(peer)), id_(id) {}
+  Call(std::shared_ptr<const Peer> peer, uint64_t id, int priority, Clock::time_point received)
+      : peer_(std::move(peer)), id_(id), priority_(priority), received_(received) {}
+
+  // For work of the daemon's own. Its events go nowhere.
+  static std::shared_ptr<const Call> WithoutClient(int priority);
 
   const Peer& peer() const { return *peer_; }
   // Whose conversations, caches and shares it uses. Permissions go by the peer.
   uid_t uid() const { return peer_->account; }
+  Flow flow() const { return {priority_, uid()}; }
   Clock::time_point received() const { return received_; }
 
   // The client is not reading, so nothing more should be produced for it yet.
@@ -78,14 +85,15 @@ class Call {
  private:
   const std::shared_ptr<const Peer> peer_;
   const uint64_t id_;
-  const Clock::time_point received_ = Clock::now();
+  const int priority_;
+  const Clock::time_point received_;
   mutable std::atomic<ipc::Finish::Reason> why_cancelled_ =
       ipc::Finish::STOP;  // STOP while it is not.
   mutable std::vector<std::shared_ptr<const void>> tickets_;
   mutable AudioInbox audio_;
 };
 
-// Serves requests. Both functions are called on the loop, and must return at once.
+// Serves requests. Its functions are called on the loop, and must return at once.
 class CallHandler {
  public:
   virtual ~CallHandler() = default;
@@ -93,8 +101,10 @@ class CallHandler {
   // `file` is the descriptor that came with the request, if it takes one.
   virtual void Handle(std::shared_ptr<Call> call, ipc::Request request, UniqueFd file) = 0;
 
-  // Some call was cancelled, has more audio, or is stalled no longer.
+  // Some call was cancelled, has more audio, or is stalled no longer, or the ledger has grown.
   virtual void CallsChanged() = 0;
+
+  virtual Ledger& ledger() = 0;
 };
 
 }  // namespace hearth

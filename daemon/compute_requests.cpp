@@ -1,16 +1,21 @@
 // The Service's requests that use a model.
+#include <malloc.h>
+
 #include <utility>
 
-#include "daemon/graph_inputs.h"
 #include "daemon/prepare.h"
 #include "daemon/scheduler/embedding_job.h"
 #include "daemon/scheduler/graph_job.h"
 #include "daemon/scheduler/transcription_job.h"
 #include "daemon/service.h"
+#include "daemon/working_memory.h"
 #include "engine/package/package.h"
 
 namespace hearth {
 namespace {
+
+// For what a text to embed has beside its tokens.
+constexpr uint64_t kEmbeddedTextBytes = 64;
 
 Result<std::vector<TokenId>> TokensOf(const ServedModel& model, const ipc::Tokenize& request) {
   // It reaches no step, which would verify the package.
@@ -25,58 +30,108 @@ Result<std::vector<TokenId>> TokensOf(const ServedModel& model, const ipc::Token
 
 }  // namespace
 
-Status Service::WithModel(const CallPtr& call, const std::string& name,
-                          std::function<Status(const ModelPtr&)> task) {
-  HEARTH_ASSIGN(const ModelPtr model, models_.Load(name));
-  return Defer(tokenizers_, call, [call, model, task = std::move(task)] {
-    if (!call->cancelled()) return task(model);
-    call->FinishCancelled();
-    return Status();
-  });
-}
-
-Status Service::Tokenize(const CallPtr& call, ipc::Tokenize request) {
-  HEARTH_TRY(CheckModelName(*call, request.model()));
-  const auto shared = std::make_shared<const ipc::Tokenize>(std::move(request));
-  return Defer(librarian_, call, [this, call, shared] {
-    return WithModel(call, shared->model(), [call, shared](const ModelPtr& model) -> Status {
-      HEARTH_ASSIGN(const auto tokens, TokensOf(*model, *shared));
-      ipc::Event event;
-      event.mutable_output()->mutable_tokens()->Assign(tokens.begin(), tokens.end());
-      return call->Reply(std::move(event));
+Status Service::WithModel(const CallPtr& call, const std::string& name, const Ticket& ticket,
+                          ModelTask task) {
+  return DeferCancellable(librarian_, call, [=, this, task = std::move(task)]() -> Status {
+    HEARTH_ASSIGN(const ModelPtr model, models_.Load(name));
+    scheduler_.budget().pins->Follow(model);
+    return DeferCancellable(tokenizers_, call, [=] {
+      Status prepared = task(model, ticket);
+      // Each thread's heap would keep what it took.
+      if (ticket && ticket->is_large()) malloc_trim(0);
+      return prepared;
     });
   });
 }
 
-Status Service::Submit(const CallPtr& call, const ModelPtr& model, JobSpec spec) {
-  HEARTH_ASSIGN(auto job, GenerationJob::Create(call, model, std::move(spec),
-                                                scheduler_.EmptyCache(*model->model)));
-  scheduler_.Submit(std::move(job));
+Status Service::Enqueue(const CallPtr& call, bool uses_database,
+                        const Result<uint64_t>& working_bytes, PreparationQueue::Task task) {
+  if (!working_bytes) return Failure(working_bytes.error());
+  queue_.Push(call, uses_database, *working_bytes,
+              [this, call, task = std::move(task)](const Ticket& ticket) {
+                if (!ticket->is_large()) return task(ticket);
+                scheduler_.MakeRoom([=] { call->Attempt([&] { return task(ticket); }); });
+                return Status();
+              });
   return {};
 }
 
+Status Service::Prepare(const CallPtr& call, const std::string& name,
+                        const Result<uint64_t>& working_bytes, ModelTask task) {
+  HEARTH_TRY(CheckModelName(*call, name));
+  return Enqueue(call, /*uses_database=*/false, working_bytes,
+                 [this, call, name, task = std::move(task)](const Ticket& ticket) {
+                   return WithModel(call, name, ticket, task);
+                 });
+}
+
+// The next request is let go only afterwards, so that a flow's jobs arrive in order.
+Status Service::Submit(std::unique_ptr<ModelJob> job, const Ticket& ticket, uint64_t bytes) {
+  job->Hold(ticket);
+  scheduler_.Submit(std::move(job));
+  ticket->Prepared(bytes);
+  return {};
+}
+
+Status Service::Tokenize(const CallPtr& call, ipc::Tokenize request) {
+  if (request.has_chat())
+    AddSystemPrompt(SettingsOf(config_->models, request.model()), *request.mutable_chat());
+  const auto shared = std::make_shared<const ipc::Tokenize>(std::move(request));
+  return Prepare(call, shared->model(), BytesToPrepare(*shared, scheduler_.budget()),
+                 [call, shared](const ModelPtr& model, const Ticket&) -> Status {
+                   HEARTH_ASSIGN(const auto tokens, TokensOf(*model, *shared));
+                   ipc::Event event;
+                   event.mutable_output()->mutable_tokens()->Assign(tokens.begin(), tokens.end());
+                   return call->Reply(std::move(event));
+                 });
+}
+
+Status Service::SubmitGeneration(const CallPtr& call, const ModelPtr& model, const Ticket& ticket,
+                                 PreparedJob prepared) {
+  HEARTH_ASSIGN(auto job, GenerationJob::Create(call, model, std::move(prepared.spec),
+                                                scheduler_.EmptyCache(*model->model)));
+  return Submit(std::move(job), ticket, prepared.heap_bytes);
+}
+
 Status Service::Generate(const CallPtr& call, ipc::Generate request) {
-  HEARTH_TRY(CheckModelName(*call, request.model()));
   if (!config_->speculation) request.set_speculate(false);
-  const auto shared = std::make_shared<const ipc::Generate>(std::move(request));
+  const ModelSettings& settings = SettingsOf(config_->models, request.model());
+  ipc::Sampling sampling = SamplingOf(settings);
+  sampling.MergeFrom(request.sampling());
+  *request.mutable_sampling() = sampling;
+  const auto shared = std::make_shared<ipc::Generate>(std::move(request));
   if (shared->has_conversation()) {
+    HEARTH_TRY(CheckModelName(*call, shared->model()));
+    const auto enqueue = [=, this, config = config_](const ConversationKey& key,
+                                                     const Lease& lease) {
+      return Enqueue(call, /*uses_database=*/true, BytesToPrepare(*shared, scheduler_.budget()),
+                     [=, this](const Ticket& ticket) {
+                       return DeferCancellable(scribe_, call, [=, this] {
+                         return TakeTurn(call, shared, config, key, lease, ticket);
+                       });
+                     });
+    };
     return WithConversation(call, shared->model(), shared->conversation(), /*erases=*/false,
-                            std::bind_front(&Service::TakeTurn, this, call, shared));
+                            enqueue);
   }
-  return Defer(librarian_, call, [this, call, shared] {
-    return WithModel(call, shared->model(), [this, call, shared](const ModelPtr& model) -> Status {
-      HEARTH_ASSIGN(PreparedJob job, PrepareJob(*model, *shared, {}, scheduler_.budget()));
-      job.spec.same_prompt = shared->same_prompt();
-      return Submit(call, model, std::move(job.spec));
-    });
-  });
+  if (shared->has_chat()) AddSystemPrompt(settings, *shared->mutable_chat());
+  return Prepare(call, shared->model(), BytesToPrepare(*shared, scheduler_.budget()),
+                 [=, this](const ModelPtr& model, const Ticket& ticket) -> Status {
+                   HEARTH_ASSIGN(PreparedJob job,
+                                 PrepareJob(*model, *shared, {}, scheduler_.budget()));
+                   job.spec.same_prompt = shared->same_prompt();
+                   return SubmitGeneration(call, model, ticket, std::move(job));
+                 });
 }
 
 // The lease goes along until the turn is stored, or has failed.
-Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<const ipc::Generate>& request,
-                         const ConversationKey& key, const Lease& lease) {
+Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generate>& request,
+                         const std::shared_ptr<const Config>& config, const ConversationKey& key,
+                         const Lease& lease, const Ticket& ticket) {
   HEARTH_TRY(conversations_.MakeRoomFor(key));
   HEARTH_ASSIGN(History history, conversations_.Load(key));
+  if (request->has_chat() && history.turns == 0)
+    AddSystemPrompt(SettingsOf(config->models, key.model), *request->mutable_chat());
   const auto store = [this, call, key, lease](std::vector<stored::Turn> turns,
                                               const Answer& answer) -> Status {
     AddAnswer(answer.tokens, answer.message, turns.back());
@@ -88,63 +143,59 @@ Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<const ipc::G
     return call->Reply(std::move(event));
   };
   const auto submit = [=, this, history = std::make_shared<History>(std::move(history))](
-                          const ModelPtr& model) -> Status {
+                          const ModelPtr& model, const Ticket& place) -> Status {
     HEARTH_ASSIGN(PreparedJob job,
                   PrepareJob(*model, *request, std::move(*history), scheduler_.budget()));
     job.spec.conversation = key.Label();
     job.spec.record = [this, call, store, turns = std::move(job.new_turns)](Answer answer) {
       static_cast<void>(Defer(scribe_, call, std::bind_front(store, turns, std::move(answer))));
     };
-    return Submit(call, model, std::move(job.spec));
+    return SubmitGeneration(call, model, place, std::move(job));
   };
-  return Defer(librarian_, call, [=, this] { return WithModel(call, key.model, submit); });
+  return WithModel(call, key.model, ticket, submit);
 }
 
 Status Service::Run(const CallPtr& call, ipc::Run request, UniqueFd file) {
-  HEARTH_TRY(CheckModelName(*call, request.model()));
   const auto shared = std::make_shared<const ipc::Run>(std::move(request));
   const auto submit = [this, call, shared, source = std::make_shared<UniqueFd>(std::move(file))](
-                          const ModelPtr& model) -> Status {
+                          const ModelPtr& model, const Ticket& ticket) -> Status {
     if (model->model->graph() == nullptr) {
       return Fail(ErrorCode::kUnsupported, "model '{}' {}; it does not run on tensors", model->name,
                   model->model->program() != nullptr ? "generates text" : "has several graphs");
     }
     HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
-    HEARTH_ASSIGN(auto inputs, ReadInputs(*shared, source->get(), scheduler_.tensor_memory()));
-    scheduler_.Submit(
-        std::make_unique<GraphJob>(call, model, shared->priority(), std::move(inputs)));
-    return {};
+    return Submit(std::make_unique<GraphJob>(call, model, GraphInputs(shared, std::move(*source))),
+                  ticket, GraphJob::kPieceBytes);
   };
-  return Defer(librarian_, call,
-               [this, call, shared, submit] { return WithModel(call, shared->model(), submit); });
+  return Prepare(call, shared->model(), /*working_bytes=*/0, submit);
 }
 
 Status Service::Embed(const CallPtr& call, ipc::Embed request) {
-  HEARTH_TRY(CheckModelName(*call, request.model()));
   const auto shared = std::make_shared<const ipc::Embed>(std::move(request));
-  return Defer(librarian_, call, [this, call, shared] {
-    return WithModel(call, shared->model(), [this, call, shared](const ModelPtr& model) -> Status {
-      HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
-      const std::vector<std::string_view> texts(shared->texts().begin(), shared->texts().end());
-      HEARTH_ASSIGN(Embedder embedder, Embedder::Start(model->model, texts, shared->truncate()));
-      scheduler_.Submit(
-          std::make_unique<EmbeddingJob>(call, model, shared->priority(), std::move(embedder)));
-      return {};
-    });
-  });
+  return Prepare(
+      call, shared->model(), BytesToPrepare(*shared, scheduler_.budget()),
+      [=, this](const ModelPtr& model, const Ticket& ticket) -> Status {
+        HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
+        const std::vector<std::string_view> texts(shared->texts().begin(), shared->texts().end());
+        HEARTH_ASSIGN(Embedder embedder, Embedder::Start(model->model, texts, shared->truncate()));
+        const uint64_t bytes =
+            embedder.tokens() * sizeof(TokenId) + texts.size() * kEmbeddedTextBytes;
+        return Submit(std::make_unique<EmbeddingJob>(call, model, std::move(embedder)), ticket,
+                      bytes);
+      });
 }
 
+// It passes the queue by: all that it can hold was charged when it arrived.
 Status Service::Transcribe(const CallPtr& call, ipc::Transcribe request) {
   HEARTH_TRY(CheckModelName(*call, request.model()));
   const auto shared = std::make_shared<const ipc::Transcribe>(std::move(request));
-  return Defer(librarian_, call, [this, call, shared] {
-    return WithModel(call, shared->model(), [this, call, shared](const ModelPtr& model) -> Status {
-      HEARTH_ASSIGN(auto job, TranscriptionJob::Create(call, model, *shared, scheduler_.budget(),
-                                                       scheduler_.pages()));
-      scheduler_.Submit(std::move(job));
-      return {};
-    });
-  });
+  return WithModel(
+      call, shared->model(), nullptr, [=, this](const ModelPtr& model, const Ticket&) -> Status {
+        HEARTH_ASSIGN(auto job, TranscriptionJob::Create(call, model, *shared, scheduler_.budget(),
+                                                         scheduler_.pages()));
+        scheduler_.Submit(std::move(job));
+        return {};
+      });
 }
 
 }  // namespace hearth

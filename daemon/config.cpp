@@ -8,6 +8,7 @@
 #include <charconv>
 #include <utility>
 
+#include "daemon/model_config.h"
 #include "engine/base/thread_pool.h"
 #include "ipc/locations.h"
 
@@ -161,6 +162,7 @@ constexpr Setting kSettings[] = {
     {"snapshot_idle_seconds", ReadInteger<&Config::snapshot_idle_seconds, 0, kMaxSeconds>},
     {"admin_group", ReadAdminGroup},
     {"access", ReadAccess},
+    {"models", ReadModels},
     {"trusted_gateways", ReadTrustedGateways},
     {"max_connections_per_uid", ReadInteger<&Config::max_connections_per_uid, 1, kMaxCount>},
     {"max_requests_per_uid", ReadInteger<&Config::max_requests_per_uid, 1, kMaxCount>},
@@ -235,6 +237,8 @@ Result<Config> ParseConfig(std::string_view toml, const Path& file) {
     const Status read = ReadSetting(key.str(), value, config);
     if (!read) return InContext(place(key.source()), read.error());
   }
+  if (const Status distinct = CheckAliases(config); !distinct)
+    return InContext(file.string(), distinct.error());
   for (Path* path : {&config.socket, &config.state_dir, &config.model_dir}) {
     if (!path->empty()) *path = file.parent_path() / *path;
   }

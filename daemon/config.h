@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "daemon/model_settings.h"
 #include "engine/base/file.h"
 #include "engine/base/log.h"
 #include "engine/base/machine.h"
@@ -46,6 +47,7 @@ struct Config {
   std::optional<gid_t> admin_group;
   std::map<std::string, AccessList> access;  // By model. Anyone may use one that is not here.
   std::vector<uid_t> trusted_gateways;       // Users who may say for whom they connect.
+  SettingsByModel models;
   int max_connections_per_uid = 128;
   int max_requests_per_uid = 256;
   int drain_seconds = 5;

@@ -19,10 +19,10 @@ Result<ConversationKey> KeyOf(const Call& call, const std::string& model, const 
 
 }  // namespace
 
-// A user's tasks start in order, so this runs before the request that it is posted for.
+// The daemon's own tasks go first, so this runs before the request that it is posted for.
 void Service::MoveToAccount(uid_t uid, uid_t account) {
   if (uid == account) return;
-  scribe_.Post(account, [this, uid, account] {
+  scribe_.Post([this, uid, account] {
     if (const Status moved = conversations_.Move(uid, account); !moved)
       Log(LogLevel::kError, "the conversations of uid {}: {}", uid, moved.error().message);
   });
@@ -32,10 +32,17 @@ Status Service::WithConversation(const CallPtr& call, const std::string& model,
                                  const std::string& id, bool erases,
                                  std::function<Status(const ConversationKey&, Lease)> task) {
   HEARTH_ASSIGN(const ConversationKey key, KeyOf(*call, model, id));
-  return Defer(scribe_, call, [this, call, key, erases, task = std::move(task)] {
-    if (!locks_.Acquire(key, call, erases, std::bind_front(task, key))) CallsChanged();
-    return Status();
+  const auto granted = [this, call, key, task = std::move(task)](const Lease& lease) {
+    return DeferCancellable(scribe_, call, std::bind_front(task, key, lease));
+  };
+  // Not in the call's flow, where a more urgent request on the conversation could pass it.
+  scribe_.Post([this, call, key, erases, granted] {
+    call->Attempt([&] {
+      if (!locks_.Acquire(key, call, erases, granted)) CallsChanged();
+      return Status();
+    });
   });
+  return {};
 }
 
 Status Service::ReplyWithConversation(const Call& call, const ConversationKey& key) {

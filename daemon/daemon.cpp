@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <malloc.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
@@ -138,6 +139,11 @@ Status Serve(const ConfigReader& read_config) {
   std::signal(SIGXFSZ, SIG_IGN);
   // The state folder may have been made by someone else, and open to all.
   umask(S_IRWXG | S_IRWXO);
+  // A graph's run holds its descriptor while it waits, and the usual soft limit is for select().
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
   mallopt(M_MMAP_THRESHOLD, kMallocMapBytes);
   // It is read once, or a reload would take what the daemon has mapped since for a tighter limit.
   const Machine machine = ReadMachine();

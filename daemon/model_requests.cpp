@@ -8,6 +8,7 @@
 #include "daemon/names.h"
 #include "daemon/permissions.h"
 #include "daemon/scheduler/check_job.h"
+#include "daemon/scheduler/load_job.h"
 #include "daemon/service.h"
 #include "engine/base/log.h"
 #include "engine/package/package.h"
@@ -18,10 +19,18 @@ namespace {
 // Ample for sqlite's journal and new pages.
 constexpr uint64_t kRegistryChangeBytes = 256 << 10;
 
-Status ReplyWithModel(const Call& call, const Result<Registry::Entry>& entry) {
+ipc::ModelInfo AsConfigured(const Config& config, ipc::ModelInfo model) {
+  const ModelSettings& settings = SettingsOf(config.models, model.name());
+  if (model.has_default_sampling())
+    model.mutable_default_sampling()->MergeFrom(SamplingOf(settings));
+  return model;
+}
+
+Status ReplyWithModel(const Call& call, const Config& config,
+                      const Result<Registry::Entry>& entry) {
   if (!entry) return Failure(entry.error());
   ipc::Event event;
-  *event.mutable_model() = entry->info;
+  *event.mutable_model() = AsConfigured(config, entry->info);
   return call.Reply(std::move(event));
 }
 
@@ -42,6 +51,8 @@ bool HasAnswers(const Model& model) {
 Status Service::AddModel(const CallPtr& call, const std::string& name, UniqueFd file) {
   HEARTH_TRY(CheckMayChangeRegistry(*config_, call->peer()));
   HEARTH_TRY(CheckName("model name", name));
+  if (const std::string& model = ResolveAlias(config_->models, name); model != name)
+    return Fail(ErrorCode::kAlreadyExists, "'{}' is configured as an alias of '{}'", name, model);
   if (!file) {
     return Fail(ErrorCode::kInvalidArgument,
                 "no descriptor came with the request, or the daemon has too many open files");
@@ -62,7 +73,7 @@ Status Service::AddModel(const CallPtr& call, const std::string& name, UniqueFd 
       Retire(model.name());
       Log(LogLevel::kInfo, "uid {} added model '{}' ({})", call->uid(), model.name(),
           model.content_hash());
-      return ReplyWithModel(*call, registry_.Find(model.name()));
+      return ReplyWithModel(*call, *librarians_config_, registry_.Find(model.name()));
     });
   });
 }
@@ -73,7 +84,8 @@ Status Service::ListModels(const CallPtr& call) {
     ipc::Event event;
     ipc::ModelList& list = *event.mutable_models();
     for (const ipc::ModelInfo& model : models) {
-      if (CheckMayUse(*config, call->peer(), model.name())) *list.add_models() = model;
+      if (CheckMayUse(*config, call->peer(), model.name()))
+        *list.add_models() = AsConfigured(*config, model);
     }
     return call->Reply(std::move(event));
   });
@@ -81,8 +93,9 @@ Status Service::ListModels(const CallPtr& call) {
 
 Status Service::ShowModel(const CallPtr& call, const std::string& name) {
   HEARTH_TRY(CheckModelName(*call, name));
-  return Defer(librarian_, call,
-               [this, call, name] { return ReplyWithModel(*call, registry_.Find(name)); });
+  return Defer(librarian_, call, [this, call, name] {
+    return ReplyWithModel(*call, *librarians_config_, registry_.Find(name));
+  });
 }
 
 Status Service::RemoveModel(const CallPtr& call, const std::string& name) {
@@ -105,7 +118,7 @@ Status Service::RollBackModel(const CallPtr& call, const std::string& name) {
     HEARTH_TRY(registry_.RollBack(name));
     Retire(name);
     Log(LogLevel::kInfo, "uid {} rolled back model '{}'", call->uid(), name);
-    return ReplyWithModel(*call, registry_.Find(name));
+    return ReplyWithModel(*call, *librarians_config_, registry_.Find(name));
   });
 }
 
@@ -135,15 +148,51 @@ Status Service::CheckRegistry(const CallPtr& call) {
   });
 }
 
-void Service::ReadImage() {
-  librarian_.Post(0, [this, folder = config_->model_dir] {
-    for (const std::string& name : registry_.SetImage(InspectImage(folder, operators_)))
-      Retire(name);
-  });
+void Service::ApplyModelSettings(const std::shared_ptr<const Config>& config) {
+  librarians_config_ = config;
+  for (const std::string& name : registry_.SetImage(InspectImage(config->model_dir, operators_)))
+    models_.Retire(name);
+  for (const auto& [name, settings] : config->models) {
+    for (const std::string& alias : settings.aliases) {
+      if (registry_.Find(alias))
+        Log(LogLevel::kError, "model '{}' is hidden by an alias of '{}'", alias, name);
+    }
+  }
+  Preload(std::nullopt);
 }
 
 void Service::Retire(const std::string& name) {
   models_.Retire(name);
+  Preload(name);
+}
+
+// Pins are all set anew. A model that is not there yet is loaded when it is added.
+void Service::Preload(std::optional<std::string_view> only) {
+  Budget budget = scheduler_.budget();
+  budget.pins = std::make_shared<Pins>();
+  Pins::Models pinned, preloaded;
+  for (const bool pins : {true, false}) {
+    for (const auto& [name, settings] : librarians_config_->models) {
+      const bool is_due = !only || name == *only;
+      if (settings.pin != pins || !(pins || (settings.preload && is_due))) continue;
+      const Result<ModelPtr> model = models_.Load(name);
+      const Result<uint64_t> room =
+          model.and_then([&](const ModelPtr& each) { return budget.RoomBeside(*each->model); });
+      if (!room && is_due) {
+        Log(LogLevel::kError, "cannot {} model '{}': {}", pins ? "pin" : "preload", name,
+            room.error().message);
+      }
+      if (!room) continue;
+      if (is_due) preloaded.push_back(*model);
+      if (pins) pinned.push_back(*model);
+      budget.pins->Set(pinned);
+    }
+  }
+  scheduler_.budget().pins->Set(std::move(pinned));
+  for (const ModelPtr& model : preloaded) {
+    scheduler_.Submit(
+        std::make_unique<LoadJob>(Call::WithoutClient(ipc::PRIORITY_BACKGROUND), model));
+  }
   scheduler_.Wake();
 }
 

@@ -86,6 +86,18 @@ Status ShapeReply(const Tokenizer& tokenizer, const ipc::Chat& chat, Prompt& pro
   return {};
 }
 
+uint64_t HeapBytes(const GenerationRequest& generation, std::span<const stored::Turn> turns) {
+  // The generation has each token, and so has its KV sequence.
+  uint64_t bytes = 2 * generation.prompt.size() * sizeof(TokenId);
+  for (const stored::Turn& turn : turns) bytes += sizeof turn + turn.ByteSizeLong();
+  if (const Grammar* grammar = generation.steering.grammar.get()) {
+    // Each rule's parts are an allocation of their own.
+    constexpr uint64_t kPartsBytes = 32;
+    bytes += grammar->size() * (sizeof(Grammar::Node) + kPartsBytes);
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& request,
@@ -93,7 +105,6 @@ Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& re
   HEARTH_TRY(model.model->CheckGenerates());
   const ModelInfo& info = model.model->info();
   JobSpec spec;
-  spec.priority = request.priority();
   HEARTH_ASSIGN(spec.context_length, budget.ContextOf(*model.model));
   GenerationRequest& generation = spec.generation;
   generation.sampling = Override(info.defaults.sampling, request.sampling());
@@ -126,7 +137,8 @@ Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& re
   generation.prompt = std::move(prompt.tokens);
   spec.finish.set_dropped_turns(prompt.dropped_turns);
   spec.finish.set_dropped_tokens(prompt.dropped_tokens);
-  return PreparedJob{std::move(spec), std::move(prompt.new_turns)};
+  const uint64_t heap_bytes = HeapBytes(generation, prompt.new_turns);
+  return PreparedJob{std::move(spec), std::move(prompt.new_turns), heap_bytes};
 }
 
 }  // namespace hearth

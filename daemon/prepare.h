@@ -10,6 +10,7 @@ namespace hearth {
 struct PreparedJob {
   JobSpec spec;
   std::vector<stored::Turn> new_turns;
+  uint64_t heap_bytes = 0;  // About what the job will hold, beside its request and its KV.
 };
 
 Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& request,

@@ -12,10 +12,11 @@ namespace hearth {
 
 Service::Service(const Config& config, const OperatorSet& operators, Registry registry,
                  ConversationStore conversations)
-    : operators_(operators),
+    : ledger_(Ledger::CapacityFor(config.memory_budget)),
+      operators_(operators),
       registry_(std::move(registry)),
       conversations_(std::move(conversations)),
-      scheduler_(config) {
+      scheduler_(config, ledger_) {
   conversations_.OnLowDisk([this](uint64_t free_bytes) { scheduler_.YieldDisk(free_bytes); });
   conversations_.OnProgress([this] { deletion_progressed_ = true; });
   Reconfigure(config);
@@ -23,6 +24,7 @@ Service::Service(const Config& config, const OperatorSet& operators, Registry re
 
 // Tasks post to other workers, so all must stop before any is destroyed.
 Service::~Service() {
+  queue_.Stop();
   archivist_.Stop();  // First, since it waits for the others.
   copier_.Stop();
   scribe_.Stop();
@@ -37,13 +39,15 @@ void Service::Stop() {
 
 void Service::Reconfigure(const Config& config) {
   config_ = std::make_shared<const Config>(config);
-  ReadImage();
+  librarian_.Post([this, config = config_] { ApplyModelSettings(config); });
 }
 
 void Service::CallsChanged() {
   scheduler_.Wake();
+  queue_.Sweep();
+  for (Workers* workers : {&scribe_, &librarian_, &tokenizers_}) workers->Sweep();
   if (sweep_posted_.exchange(true)) return;
-  scribe_.Post(0, [this] {
+  scribe_.Post([this] {
     sweep_posted_ = false;
     if (locks_.Sweep()) CallsChanged();
   });
@@ -54,7 +58,7 @@ bool Service::HasProgressed() {
   const bool answered = unanswered_ == 0;
   if (answered) {
     unanswered_ = 2;
-    for (Workers* workers : {&librarian_, &scribe_}) workers->Post(0, [this] { --unanswered_; });
+    for (Workers* workers : {&librarian_, &scribe_}) workers->Post([this] { --unanswered_; });
   }
   scheduler_.Wake();
   const bool deletes = deletion_progressed_.exchange(false);
@@ -62,7 +66,13 @@ bool Service::HasProgressed() {
 }
 
 Status Service::Defer(Workers& workers, const CallPtr& call, std::function<Status()> task) {
-  workers.Post(call->uid(), [call, task = std::move(task)] { call->Attempt(task); });
+  workers.Post(call->flow(), [call, task = std::move(task)] { call->Attempt(task); });
+  return {};
+}
+
+Status Service::DeferCancellable(Workers& workers, const CallPtr& call,
+                                 std::function<Status()> task) {
+  workers.PostCancellable(call, [call, task = std::move(task)] { call->Attempt(task); });
   return {};
 }
 
@@ -82,6 +92,7 @@ void Service::Handle(std::shared_ptr<Call> call, ipc::Request request, UniqueFd 
         request.has_rewind_conversation())
       HEARTH_TRY(forget_gate_.Enter(call));
     MoveToAccount(call->peer().uid, call->uid());
+    ResolveAlias(config_->models, request);
     return Route(call, std::move(request), std::move(file));
   });
 }
@@ -128,6 +139,7 @@ Status Service::GetStatus(const CallPtr& call) const {
   status.set_pid(getpid());
   status.set_kernel_set(config_->kernel_set);
   status.set_threads(config_->threads);
+  status.set_request_bytes(ledger_.total_bytes());
   status.set_private_memory_bytes(PrivateMemoryBytes());
   const auto hide = [](auto& list, const auto& is_hidden) {
     list.erase(std::remove_if(list.begin(), list.end(), is_hidden), list.end());
@@ -138,7 +150,9 @@ Status Service::GetStatus(const CallPtr& call) const {
     hide(*status.mutable_apps(),
          [&](const ipc::AppStatus& app) { return app.uid() != call->uid(); });
   }
-  uint32_t queued = 0, running = 0, paused = 0;
+  uint32_t queued =
+      queue_.CountWaiting(OwnsTheDaemon(call->peer()) ? std::nullopt : std::optional(call->uid()));
+  uint32_t running = 0, paused = 0;
   for (const ipc::AppStatus& app : status.apps()) {
     queued += app.queued_requests();
     running += app.running_requests();

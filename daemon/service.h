@@ -2,14 +2,13 @@
 //
 //   status    the loop
 //   add       copier (copy, verify) -> librarian (record)
-//   generate  librarian (find, map) -> tokenizers -> scheduler
-//   a turn    scribe (read the history) -> as generate -> scribe (store the turn)
-//   run       librarian (find, map) -> tokenizers (read the inputs) -> scheduler
-//   speech    librarian (find, map) -> tokenizers (the prompt) -> scheduler
-//   embed     librarian (find, map) -> tokenizers -> scheduler
-//   check     librarian (find, map) -> copier (verify) -> scheduler
-//   tokenize  librarian (find, map) -> tokenizers
-//   fork, rewind, delete, forget
+//   generate  queue -> librarian (find, map) -> tokenizers -> scheduler
+//   a turn    scribe (its lock) -> queue -> scribe (read the history) -> as generate -> scribe
+//   (store the turn) run       queue -> librarian (find, map) -> tokenizers -> scheduler, reader
+//   (the inputs) speech    librarian (find, map) -> tokenizers (the prompt) -> scheduler embed
+//   queue -> librarian (find, map) -> tokenizers -> scheduler check     librarian (find, map) ->
+//   copier (verify) -> scheduler tokenize  queue -> librarian (find, map) -> tokenizers fork,
+//   rewind, delete, forget
 //             scribe -> librarian, tokenizers (what remains) -> scheduler, kv-writer (erase KV)
 //             -> scribe (delete the turns)
 //   list and show conversations
@@ -17,6 +16,8 @@
 //   backup, restore
 //             archivist, which waits for the pieces that it gives the scribe and the librarian
 //   the rest  librarian
+//
+// "queue" is the PreparationQueue.
 //
 // The public functions belong to the loop's thread, but any thread may call CallsChanged.
 #pragma once
@@ -33,11 +34,14 @@
 #include "daemon/conversations/conversation_store.h"
 #include "daemon/forget_gate.h"
 #include "daemon/model_cache.h"
+#include "daemon/preparation_queue.h"
 #include "daemon/registry/registry.h"
 #include "daemon/scheduler/scheduler.h"
 #include "daemon/workers.h"
 
 namespace hearth {
+
+struct PreparedJob;
 
 class Service : public CallHandler {
  public:
@@ -48,6 +52,7 @@ class Service : public CallHandler {
 
   void Handle(std::shared_ptr<Call> call, ipc::Request request, UniqueFd file) override;
   void CallsChanged() override;
+  Ledger& ledger() override { return ledger_; }
 
   // Also reads the folder of read-only packages again.
   void Reconfigure(const Config& config);
@@ -63,9 +68,14 @@ class Service : public CallHandler {
   using CallPtr = std::shared_ptr<const Call>;
   using ModelPtr = std::shared_ptr<const ServedModel>;
   using Lease = ConversationLocks::Lease;
+  using Ticket = PreparationQueue::TicketPtr;
+  using ModelTask = std::function<Status(const ModelPtr&, const Ticket&)>;
 
   // Runs `task` on one of `workers`. If it fails, that ends the call.
   static Status Defer(Workers& workers, const CallPtr& call, std::function<Status()> task);
+  // The same for a call that has changed nothing yet, and so may end where it waits.
+  static Status DeferCancellable(Workers& workers, const CallPtr& call,
+                                 std::function<Status()> task);
 
   // Each of these either fails, or sees to it that the call is ended.
   Status Route(const std::shared_ptr<Call>& call, ipc::Request request, UniqueFd file);
@@ -79,8 +89,10 @@ class Service : public CallHandler {
   Status RollBackModel(const CallPtr& call, const std::string& name);
   Status CheckModel(const CallPtr& call, const std::string& name);
   Status CheckRegistry(const CallPtr& call);
-  void ReadImage();
+  // These three run on the librarian.
+  void ApplyModelSettings(const std::shared_ptr<const Config>& config);
   void Retire(const std::string& name);
+  void Preload(std::optional<std::string_view> only);
 
   // ---- conversation_requests.cpp
   Status ListConversations(const CallPtr& call, const std::string& model);
@@ -110,16 +122,28 @@ class Service : public CallHandler {
   Status Run(const CallPtr& call, ipc::Run request, UniqueFd file);
   Status Transcribe(const CallPtr& call, ipc::Transcribe request);
   Status Embed(const CallPtr& call, ipc::Embed request);
-  // On the librarian: maps the model, and then runs `task` on a tokenizer thread.
-  Status WithModel(const CallPtr& call, const std::string& name,
-                   std::function<Status(const ModelPtr&)> task);
-  Status Submit(const CallPtr& call, const ModelPtr& model, JobSpec spec);
-  Status TakeTurn(const CallPtr& call, const std::shared_ptr<const ipc::Generate>& request,
-                  const ConversationKey& key, const Lease& lease);
+  // Maps the model on the librarian, and then runs `task` on a tokenizer thread.
+  Status WithModel(const CallPtr& call, const std::string& name, const Ticket& ticket,
+                   ModelTask task);
+  // Runs `task` once the queue lets the call go, and there is room for its `working_bytes`.
+  Status Enqueue(const CallPtr& call, bool uses_database, const Result<uint64_t>& working_bytes,
+                 PreparationQueue::Task task);
+  // Enqueue, and then WithModel.
+  Status Prepare(const CallPtr& call, const std::string& name,
+                 const Result<uint64_t>& working_bytes, ModelTask task);
+  // `bytes` is about what the job has on the heap.
+  Status Submit(std::unique_ptr<ModelJob> job, const Ticket& ticket, uint64_t bytes);
+  Status SubmitGeneration(const CallPtr& call, const ModelPtr& model, const Ticket& ticket,
+                          PreparedJob job);
+  Status TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generate>& request,
+                  const std::shared_ptr<const Config>& config, const ConversationKey& key,
+                  const Lease& lease, const Ticket& ticket);
 
   Status CheckModelName(const Call& call, const std::string& name) const;
 
+  Ledger ledger_;  // Before all that holds a call.
   std::shared_ptr<const Config> config_;
+  std::shared_ptr<const Config> librarians_config_;
   const OperatorSet& operators_;
   // Each call holds its user's, so their use counts are the open requests.
   std::map<uid_t, std::shared_ptr<const int>> tickets_;
@@ -128,6 +152,8 @@ class Service : public CallHandler {
   std::atomic<int> unanswered_ = 0;  // Of the two that HasProgressed has asked.
   std::atomic<bool> deletion_progressed_ = false;
   std::atomic<bool> sweep_posted_ = false;
+
+  PreparationQueue queue_{ledger_};  // Before all that holds a ticket.
 
   // It has the conversations, so that no request outside one waits for a turn to be synced.
   Workers scribe_{"scribe", 1};  // Before all that holds a lease.

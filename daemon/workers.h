@@ -1,27 +1,36 @@
-// Threads that run posted tasks, and sleep when there are none. Users take turns, so that one with
-// many tasks does not hold up the others. One user's tasks start in order.
+// Threads that run posted tasks, and sleep when there are none. They share their time among flows
+// as the scheduler does, and one flow's tasks start in order.
 #pragma once
 
-#include <sys/types.h>
-
 #include <condition_variable>
-#include <deque>
 #include <functional>
+#include <list>
 #include <map>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "daemon/call.h"
+
 namespace hearth {
 
+// Any thread may post. A task must not throw.
 class Workers {
  public:
   // `name` is what ps and top show, and must be a literal of at most 15 characters.
   Workers(const char* name, int threads);
   ~Workers() { Stop(); }
 
-  // From any thread. A task must not throw.
-  void Post(uid_t uid, std::function<void()> task);
+  // The daemon's own task. Those start in order, and before any flow's.
+  void Post(std::function<void()> task) { Add(std::nullopt, {std::move(task)}); }
+  void Post(const Flow& flow, std::function<void()> task) { Add(flow, {std::move(task)}); }
+  // If the call is cancelled before the task starts, it ends as cancelled instead.
+  void PostCancellable(const std::shared_ptr<const Call>& call, std::function<void()> task) {
+    Add(call->flow(), {std::move(task), call});
+  }
+
+  // Ends such calls now, rather than when their turn comes.
+  void Sweep();
 
   // Waits until no task is left.
   void Drain();
@@ -30,14 +39,25 @@ class Workers {
   void Stop();
 
  private:
+  struct Task {
+    std::function<void()> run;
+    std::shared_ptr<const Call> call;  // Null if it runs in any case.
+
+    bool cancelled() const { return call && call->cancelled(); }
+  };
+  using Owner = std::optional<Flow>;
+
+  void Add(const Owner& owner, Task task);
+  std::set<Flow> ReadyFlows() const;
   void Work(const std::stop_token& stop);
 
   std::mutex mutex_;
   std::condition_variable_any posted_;
   std::condition_variable finished_;
   int unfinished_ = 0;
-  std::map<uid_t, std::deque<std::function<void()>>> tasks_;
-  uid_t last_uid_ = 0;
+  int free_for_background_;  // One of several threads is kept for what is more urgent.
+  std::map<Owner, std::list<Task>> tasks_;
+  FairShare fair_share_;
   bool stopped_ = false;
   std::vector<std::jthread> threads_;
 };

@@ -22,9 +22,7 @@ void ConversationLocks::GrantNext(const ConversationKey& key) {
   const Waiter next = std::move(waiters.front());
   waiters.pop_front();
   held_[key].holder = next.call;
-  const auto release = [this, key](const void*) {
-    owner_.Post(key.uid, [this, key] { GrantNext(key); });
-  };
+  const auto release = [this, key](const void*) { owner_.Post([this, key] { GrantNext(key); }); };
   next.call->Attempt([&] { return next.task(Lease(nullptr, release)); });
 }
 

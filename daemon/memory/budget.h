@@ -1,13 +1,17 @@
-// What the memory budget allows, whatever is in memory. It never changes, and any thread may use
-// it.
+// What the memory budget allows, whatever is in memory. Only its pins change, and any thread may
+// use it.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
+#include <set>
 
+#include "daemon/memory/pins.h"
 #include "engine/runtime/model.h"
 
 namespace hearth {
+
+inline uint64_t Less(uint64_t amount, uint64_t taken) { return amount - std::min(amount, taken); }
 
 struct Budget {
   // The least that is set aside for the daemon's own heap and stacks.
@@ -16,9 +20,13 @@ struct Budget {
   uint64_t total_bytes;
   uint64_t kv_bytes_per_uid;  // 0 for no limit of its own.
   DecoderOptions options;
+  std::shared_ptr<Pins> pins = std::make_shared<Pins>();
+
+  // For the models, KV and tensors of a job that runs alone.
+  uint64_t LoneBytes() const { return Less(total_bytes, kOwnBytes); }
 
   static uint64_t PackageBytes(const Model& model) {
-    return model.info().file_bytes - std::min(model.info().routed_bytes, model.info().file_bytes);
+    return Less(model.info().file_bytes, model.info().routed_bytes);
   }
   uint64_t BytesToHold(const Model& model) const {
     return PackageBytes(model) + WorkingBytes(model, options);
@@ -28,12 +36,18 @@ struct Budget {
   }
   size_t PageBytes(const Model& model) const { return model.PageBytes(KvTypeOf(model)); }
 
-  // What is left beside the model alone. Refuses one that does not fit.
+  // What is left beside the model and the pinned ones. Refuses a model that does not fit.
   Result<uint64_t> RoomBeside(const Model& model) const {
     const uint64_t needed = kOwnBytes + BytesToHold(model);
-    if (needed < total_bytes) return total_bytes - needed;
+    uint64_t pinned = 0;
+    std::set<const Model*> counted = {&model};
+    for (const auto& other : pins->Get()) {
+      if (counted.insert(other->model.get()).second) pinned += BytesToHold(*other->model);
+    }
+    if (needed + pinned < total_bytes) return total_bytes - needed - pinned;
     return Fail(ErrorCode::kResourceExhausted,
-                "the model needs {} bytes, and the memory budget is {}", needed, total_bytes);
+                "the model needs {} bytes, and the memory budget is {}{}", needed, total_bytes,
+                pinned == 0 ? "" : fmt::format(", of which pinned models take {}", pinned));
   }
 
   // How many tokens a request may have, if it is the only one.

@@ -20,14 +20,12 @@ constexpr uint64_t kSpareTensorBytes = 32 << 20;
 // Well within the time that systemd gives a service to stop.
 constexpr std::chrono::seconds kLongestFinalSave(30);
 
-uint64_t Less(uint64_t amount, uint64_t taken) { return amount - std::min(amount, taken); }
-
-DecoderOptions OptionsOf(const Config& config, TensorMemory::GrowthListener listener) {
+DecoderOptions OptionsOf(const Config& config, TensorMemory memory) {
   DecoderOptions options;
   options.step_rows = config.step_rows;
   options.kv_type = config.kv_type;
   options.kernel_set = config.kernel_set;
-  options.memory = TensorMemory(Less(config.memory_budget, Budget::kOwnBytes), std::move(listener));
+  options.memory = std::move(memory);
   return options;
 }
 
@@ -38,17 +36,17 @@ std::string NumericsOf(const Config& config) {
 
 }  // namespace
 
-Residents::Residents(const Config& config, ThreadPool& threads, Mailbox& mailbox)
+Residents::Residents(const Config& config, ThreadPool& threads, Mailbox& mailbox,
+                     const Ledger& ledger)
     : budget_{config.memory_budget, config.max_kv_per_uid,
-              OptionsOf(config,
-                        [this](uint64_t bytes) {
-                          // A graph's inputs are read on other threads, and count from the next
-                          // turn.
-                          if (std::this_thread::get_id() == owner_) Clear(bytes);
-                        })},
+              OptionsOf(config, TensorMemory(Less(config.memory_budget, Budget::kOwnBytes),
+                                             std::bind_front(&Residents::ClearAtOnce, this),
+                                             std::bind_front(&Residents::Relieve, this)))},
       save_after_(config.snapshot_idle_seconds),
       threads_(threads),
       mailbox_(mailbox),
+      ledger_(ledger),
+      pages_(UINT64_MAX, std::bind_front(&Residents::Relieve, this)),
       snapshots_(config.state_dir, {config.snapshot_quota, config.snapshot_daily_writes},
                  NumericsOf(config)) {}
 
@@ -57,24 +55,32 @@ std::list<Residents::Resident>::iterator Residents::Find(const Model* model) {
                            [](const Resident& each) { return each.served->model.get(); });
 }
 
-void Residents::MeasureOverhead() {
-  uint64_t counted = pages_.used_bytes() + tensors().held_bytes();
-  for (const Resident& each : models_) {
-    const Model& model = *each.served->model;
-    counted += WorkingBytes(model, budget_.options) + model.info().metadata_bytes;
+void Residents::Measure(bool with_heap) {
+  while (!HeapReserve::Refill() && Relieve()) {
   }
-  overhead_bytes_ = std::max(Budget::kOwnBytes, Less(PrivateMemoryBytes(), counted));
+  pins_ = budget_.pins->Get();
+  if (with_heap) {
+    uint64_t counted = pages_.used_bytes() + tensors().held_bytes();
+    for (const Resident& each : models_) {
+      const Model& model = *each.served->model;
+      counted += WorkingBytes(model, budget_.options) + model.info().metadata_bytes;
+    }
+    heap_bytes_ = Less(PrivateMemoryBytes(), counted);
+  }
+  // The ledger also has what is promised to requests, and is not on the heap yet.
+  overhead_bytes_ = std::max(heap_bytes_, Budget::kOwnBytes + ledger_.total_bytes());
 }
 
-uint64_t Residents::Capacity() const {
-  return Less(budget_.total_bytes, overhead_bytes_ + tensors().used_bytes());
+std::set<const Model*> Residents::pinned() const {
+  std::set<const Model*> models;
+  for (const auto& served : pins_) models.insert(served->model.get());
+  return models;
 }
 
 uint64_t Residents::Shortfall(uint64_t more_bytes) {
   std::set<const Model*> models = claims_.models;
   for (const Resident& each : models_) models.insert(each.served->model.get());
-  const uint64_t spare = Less(tensors().held_bytes(), tensors().used_bytes());
-  uint64_t bytes = pages_.used_bytes() + spare + more_bytes;
+  uint64_t bytes = pages_.used_bytes() + tensors().held_bytes() + more_bytes;
   for (const Model* model : models) bytes += budget_.BytesToHold(*model);
   return Less(bytes, Capacity());
 }
@@ -109,10 +115,29 @@ bool Residents::Clear(uint64_t more_bytes) {
       CutSaveShort();
       continue;
     }
-    if (eviction == Eviction::kNothingLeft) eviction = EvictModel();
+    if (eviction == Eviction::kNothingLeft)
+      eviction = EvictModel("to make room in the memory budget");
     if (eviction != Eviction::kDone) return eviction == Eviction::kNothingLeft;
   }
   return true;
+}
+
+void Residents::ClearAtOnce(uint64_t more_bytes) {
+  const bool interactive = std::exchange(claims_.interactive, true);
+  if (Shortfall(more_bytes) > 0) tensors().Trim(0);
+  Clear(more_bytes);
+  claims_.interactive = interactive;
+}
+
+// The system has refused memory that the budget allows. False if nothing idle is left.
+bool Residents::Relieve() {
+  const uint64_t held = tensors().held_bytes();
+  tensors().Trim(0);
+  if (tensors().held_bytes() < held) return true;
+  const bool interactive = std::exchange(claims_.interactive, true);
+  const Eviction eviction = EvictKv(std::nullopt, UINT64_MAX);
+  claims_.interactive = interactive;
+  return eviction == Eviction::kDone || EvictModel("an allocation failed") == Eviction::kDone;
 }
 
 // Takes pages from the end, since the rest of a prefix is still of use.
@@ -135,17 +160,17 @@ Residents::Eviction Residents::EvictKv(std::optional<uid_t> uid, uint64_t wanted
   return Eviction::kDone;
 }
 
-Residents::Eviction Residents::EvictModel() {
+Residents::Eviction Residents::EvictModel(std::string_view why) {
   for (auto resident = models_.end(); resident != models_.begin();) {
     if (claims_.models.contains((--resident)->served->model.get())) continue;
-    Unload(resident);
+    Unload(resident, why);
     return Eviction::kDone;
   }
   return Eviction::kNothingLeft;
 }
 
-void Residents::Unload(std::list<Resident>::iterator resident) {
-  Log(LogLevel::kInfo, "unloaded model '{}'", resident->served->name);
+void Residents::Unload(std::list<Resident>::iterator resident, std::string_view why) {
+  Log(LogLevel::kInfo, "unloaded model '{}': {}", resident->served->name, why);
   // A job that waits keeps it mapped.
   resident->served->model->package().ReleasePages();
   models_.erase(resident);
@@ -164,8 +189,12 @@ Status Residents::Load(const std::shared_ptr<const ServedModel>& served, bool ge
     return CannotLoad(served->name, sound.error());
   }
   if (!generates || resident->runner) return {};
-  HEARTH_ASSIGN(auto decoder, CreateDecoder(served->model, threads_, budget_.options));
-  resident->runner = std::make_unique<Runner>(std::move(decoder));
+  Result<std::unique_ptr<Decoder>> decoder;
+  do {
+    decoder = CreateDecoder(served->model, threads_, budget_.options);
+  } while (!decoder && decoder.error().code == ErrorCode::kResourceExhausted && Relieve());
+  if (!decoder) return Failure(decoder.error());
+  resident->runner = std::make_unique<Runner>(std::move(*decoder));
   return {};
 }
 
@@ -185,7 +214,7 @@ void Residents::Retain(const KvScope& scope, const KvOwner& conversation,
                        std::vector<TokenId> tokens, Erased done) {
   CutSaveShort();
   idle_.Retain(scope, conversation, tokens);
-  writer_.Post(0, [=, this, tokens = std::move(tokens), done = std::move(done)] {
+  writer_.Post([=, this, tokens = std::move(tokens), done = std::move(done)] {
     mailbox_.Post(std::bind_front(done, snapshots_.Retain(scope, conversation, tokens)));
   });
 }
@@ -193,7 +222,7 @@ void Residents::Retain(const KvScope& scope, const KvOwner& conversation,
 void Residents::EraseUser(uid_t uid, Erased done) {
   CutSaveShort();
   idle_.entries().remove_if([&](const IdleKv& entry) { return entry.scope.uid == uid; });
-  writer_.Post(0, [this, uid, done = std::move(done)] {
+  writer_.Post([this, uid, done = std::move(done)] {
     mailbox_.Post(std::bind_front(done, snapshots_.EraseUser(uid)));
   });
 }
@@ -201,7 +230,7 @@ void Residents::EraseUser(uid_t uid, Erased done) {
 void Residents::StartSaving(IdleKv& entry) {
   saving_.emplace(entry);
   for (auto& [owner, share] : entry.shares) share.saved = true;
-  writer_.Post(0, [this] {
+  writer_.Post([this] {
     snapshots_.Save(*saving_, /*may_evict=*/true, [this] { return !stopping_; });
     mailbox_.Post([this] { saving_.reset(); });
   });
@@ -243,13 +272,20 @@ bool Residents::Restore(const KvScope& scope, std::span<const TokenId> tokens, K
   };
   for (size_t index = 0; index < count; ++index) {
     const std::span page(cache.page(first + static_cast<int>(index)), cache.page_bytes());
-    readers_.Post(scope.uid, [this, transfer, index, page, finish, &call] {
+    readers_.Post(call.flow(), [this, transfer, index, page, finish, &call] {
       transfer->read[index] =
           !call.cancelled() && snapshots_.Read(transfer->pages[index].name, page);
       if (--transfer->unfinished == 0) mailbox_.Post(finish);
     });
   }
   return true;
+}
+
+void Residents::Read(const Flow& flow, std::function<void()> read, std::function<void()> done) {
+  readers_.Post(flow, [this, read = std::move(read), done = std::move(done)] {
+    read();
+    mailbox_.Post(done);
+  });
 }
 
 std::optional<Clock::time_point> Residents::NextSave() {
@@ -267,7 +303,7 @@ void Residents::Tidy() {
     if (!resident->served->retired || claims_.models.contains(resident->served->model.get()))
       continue;
     const std::string hash = resident->served->hash();
-    Unload(resident);
+    Unload(resident, "it was replaced or removed, or its file changed");
     if (std::ranges::any_of(models_,
                             [&](const Resident& each) { return each.served->hash() == hash; }))
       continue;
@@ -295,7 +331,7 @@ void Residents::Shrink() {
   KvStore::Entries& entries = idle_.entries();
   if (entries.remove_if([](const IdleKv& entry) { return !entry.has_conversation(); }) > 0) return;
   shrinking_ = !entries.empty();
-  while (!shrinking_ && EvictModel() == Eviction::kDone) {
+  while (!shrinking_ && EvictModel("the system is short of memory") == Eviction::kDone) {
   }
 }
 

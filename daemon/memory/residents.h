@@ -11,11 +11,12 @@
 #include <map>
 #include <memory>
 #include <set>
-#include <thread>
 
 #include "daemon/config.h"
 #include "daemon/memory/budget.h"
+#include "daemon/memory/heap_reserve.h"
 #include "daemon/memory/kv_store.h"
+#include "daemon/memory/ledger.h"
 #include "daemon/memory/snapshots.h"
 #include "daemon/model_cache.h"
 #include "daemon/scheduler/mailbox.h"
@@ -24,7 +25,7 @@
 
 namespace hearth {
 
-// Of the jobs that hold memory.
+// Of the jobs that hold memory, and of the pins.
 struct Claims {
   std::set<const Model*> models;
   uint64_t new_kv_bytes = 0;
@@ -45,8 +46,7 @@ class Residents {
     bool favours_short = false;
   };
 
-  Residents(const Config& config, ThreadPool& threads, Mailbox& mailbox);
-  void BelongToThisThread() { owner_ = std::this_thread::get_id(); }
+  Residents(const Config& config, ThreadPool& threads, Mailbox& mailbox, const Ledger& ledger);
 
   const Budget& budget() const { return budget_; }
   const TensorMemory& tensors() const { return budget_.options.memory; }
@@ -55,13 +55,17 @@ class Residents {
   PagePool& pages() { return pages_; }
   KvSequence EmptyCache(const Model& model) { return {pages_, budget_.PageBytes(model)}; }
 
-  // Reads how much of the process's private memory is none of the things that are counted.
-  void MeasureOverhead();
-  // What the budget leaves for models and KV, once spare tensors are given back.
-  uint64_t Capacity() const;
+  // Looks at the ledger and the pins. `with_heap`, it also reads how much of the process's private
+  // memory is none of the things that are counted.
+  void Measure(bool with_heap);
+  // What the budget leaves for models, KV and tensors.
+  uint64_t Capacity() const { return Less(budget_.total_bytes, overhead_bytes_); }
+  std::set<const Model*> pinned() const;
 
   // False while that waits for the disk. The mailbox hears when to try again.
   bool MakeRoom(Claims claims);
+  // For the last claims and some more, where nothing can wait for the disk.
+  void ClearAtOnce(uint64_t more_bytes);
 
   // The model must be among the claims.
   Status Load(const std::shared_ptr<const ServedModel>& served, bool generates);
@@ -88,6 +92,9 @@ class Residents {
   // `done` is called through the mailbox. All the arguments must last until then.
   bool Restore(const KvScope& scope, std::span<const TokenId> tokens, KvSequence& cache,
                const Call& call, std::function<void()> done);
+
+  // Runs `read` on a reader's thread, and then `done` through the mailbox.
+  void Read(const Flow& flow, std::function<void()> read, std::function<void()> done);
 
   // Drops retired models, and saves KV that has been idle for long enough. NextSave says when.
   void Tidy();
@@ -117,25 +124,29 @@ class Residents {
   bool EnforceUserLimits();
   bool Clear(uint64_t more_bytes);
   Eviction EvictKv(std::optional<uid_t> uid, uint64_t wanted_bytes);
-  Eviction EvictModel();
-  void Unload(std::list<Resident>::iterator resident);
+  bool Relieve();
+  Eviction EvictModel(std::string_view why);
+  void Unload(std::list<Resident>::iterator resident, std::string_view why);
   bool WantsSaving(const IdleKv& entry) const {
     return snapshots_.quota() > 0 && entry.wants_saving();
   }
   void StartSaving(IdleKv& entry);
   void CutSaveShort();
 
-  std::atomic<std::thread::id> owner_;
+  HeapReserve heap_reserve_;
   const Budget budget_;
   const std::chrono::seconds save_after_;
   ThreadPool& threads_;
   Mailbox& mailbox_;
+  const Ledger& ledger_;
   PagePool pages_;  // Before all that holds pages.
   KvStore idle_;
   std::list<Resident> models_;  // The most recently used comes first.
   Claims claims_;
   // By package, for as long as any of its KV is idle.
   std::map<std::string, std::weak_ptr<const PageSlots>> slots_;
+  Pins::Models pins_;  // As of the last Measure.
+  uint64_t heap_bytes_ = 0;
   uint64_t overhead_bytes_ = Budget::kOwnBytes;
   bool shrinking_ = false;  // Conversations go as soon as they are saved.
 
@@ -143,7 +154,7 @@ class Residents {
   std::optional<KvLoan> saving_;
   std::atomic<bool> stopping_ = false;
   Workers writer_{"kv-writer", 1};
-  Workers readers_{"kv-reader", 2};  // Faults and checksums take longer than a cached read.
+  Workers readers_{"reader", 2};  // Faults and checksums take longer than a cached read.
 };
 
 }  // namespace hearth

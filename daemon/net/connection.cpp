@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <utility>
+#include <variant>
 
 #include "daemon/names.h"
-#include "engine/base/log.h"
 #include "ipc/socket.h"
 
 namespace hearth {
@@ -13,28 +13,22 @@ namespace {
 
 constexpr size_t kMaxOpenRequests = 64;
 
-// A descriptor arrives with the start of its frame, so one can be waiting as the next comes.
-constexpr size_t kMaxUnclaimedFiles = 2;
-
 // With more than this unsent beyond the kernel's own buffer, the client has stopped reading.
 constexpr size_t kStallBytes = 64 << 10;
 
 // A client says Hello as soon as it has connected.
 constexpr std::chrono::seconds kGreetingTime(10);
 
-bool TakesFile(const ipc::Request& request) {
-  const auto& inputs = request.run().inputs();
-  return request.has_add_model() || request.has_back_up() || request.has_restore() ||
-         std::any_of(inputs.begin(), inputs.end(),
-                     [](const auto& input) { return input.has_offset(); });
-}
+// How often a request that waits for the ledger asks again.
+constexpr std::chrono::milliseconds kRoomRetry(50);
 
 }  // namespace
 
-Connection::Connection(EventLoop& loop, CallHandler& handler, UniqueFd socket,
+Connection::Connection(EventLoop& loop, CallHandler& handler, RefusalLog& refusals, UniqueFd socket,
                        std::shared_ptr<Peer> peer, ActForCallback act_for, ClosedCallback on_closed)
     : loop_(loop),
       handler_(handler),
+      refusals_(refusals),
       act_for_(std::move(act_for)),
       on_closed_(std::move(on_closed)),
       socket_(std::move(socket)),
@@ -54,9 +48,22 @@ void Connection::Guarded(const Action& action) {
   }
 }
 
+std::function<void()> Connection::Later(void (Connection::*action)()) {
+  return [this, action] {
+    loop_.Post([weak = weak_from_this(), action] {
+      if (const auto self = weak.lock()) self->Guarded([&] { (*self.*action)(); });
+    });
+  };
+}
+
 Status Connection::Start() {
-  deadline_timer_.emplace(loop_,
-                          [this] { state_ == State::kGreeting ? DropIfSilent() : ExpireCalls(); });
+  reader_.emplace(handler_.ledger(), *peer_,
+                  [this](uint64_t id) { return transcriptions_.contains(id); });
+  room_timer_.emplace(loop_, Later(&Connection::Advance));
+  hang_timer_.emplace(loop_, Later(&Connection::DropIfHung));
+  deadline_timer_.emplace(loop_, [this, drop_if_silent = Later(&Connection::DropIfSilent)] {
+    state_ == State::kGreeting ? drop_if_silent() : ExpireCalls();
+  });
   deadline_timer_->Start(kGreetingTime);
   HEARTH_ASSIGN(poll_, loop_.Open(this, uv_poll_init, socket_.get()));
   peer_->deliver = [&loop = loop_, weak = weak_from_this()](ipc::Event event) {
@@ -69,23 +76,13 @@ Status Connection::Start() {
 }
 
 void Connection::Abort(ipc::Error::Code code, const std::string& reason) {
-  Log(LogLevel::kDebug, "closing a connection of uid {}: {}", uid(), reason);
   Queue(ErrorEvent(code, reason));
   Flush();
   Close();
 }
 
 void Connection::Receive() {
-  char buffer[64 << 10];
-  std::vector<int> descriptors;
-  const ssize_t count = ipc::ReceiveSome(socket_.get(), buffer, &descriptors);
-  if (count < 0 && errno == EAGAIN) return;
-  for (const int descriptor : descriptors) files_.emplace_back(descriptor);
-  if (count <= 0) return Close();
-  if (files_.size() > kMaxUnclaimedFiles) {
-    return Abort(ipc::Error::PROTOCOL, "descriptors were sent that no request takes");
-  }
-  reader_.Append({buffer, static_cast<size_t>(count)});
+  if (!reader_->Receive(socket_.get())) Close();
 }
 
 // Sends what it can and takes what requests it may. A stalled client's requests wait, or their
@@ -93,32 +90,42 @@ void Connection::Receive() {
 void Connection::Advance() {
   while (state_ != State::kClosed) {
     Flush();
+    if (state_ == State::kClosed) return;
+    if (unsent_charge_) unsent_charge_->Set(unsent_.size());
     const bool stalled = unsent_.size() > kStallBytes;
-    if (peer_->stalled.exchange(stalled) != stalled) handler_.CallsChanged();
+    if (peer_->stalled.exchange(stalled) != stalled) {
+      stalled ? hang_timer_->Start(Ledger::kPatience) : hang_timer_->Stop();
+      handler_.CallsChanged();
+    }
     if (stalled || !TakeRequest()) return Watch();
   }
 }
 
 bool Connection::TakeRequest() {
-  if (state_ == State::kClosed) return false;
-  ipc::Request request;
-  switch (reader_.Next(request)) {
-    case ipc::FrameReader::Outcome::kIncomplete: return false;
-    case ipc::FrameReader::Outcome::kTooLarge:
+  RequestReader::Outcome outcome = reader_->Next();
+  // What is idle in memory must make way for it.
+  if (reader_->TakeGrown()) handler_.CallsChanged();
+  needs_room_ = std::holds_alternative<RequestReader::NeedsRoom>(outcome);
+  if (needs_room_) room_timer_->Start(kRoomRetry);
+  if (const auto* broken = std::get_if<RequestReader::Broken>(&outcome))
+    Abort(broken->code, broken->reason);
+  if (const auto* dropped = std::get_if<RequestReader::Dropped>(&outcome)) {
+    if (dropped->event && calls_.contains(dropped->event->id())) {
       Abort(ipc::Error::PROTOCOL,
-            fmt::format("a frame is larger than the limit of {} bytes", ipc::kMaxRequestBytes));
-      return false;
-    case ipc::FrameReader::Outcome::kMalformed:
-      Abort(ipc::Error::PROTOCOL, "a frame does not hold a Request message");
-      return false;
-    case ipc::FrameReader::Outcome::kMessage: break;
+            fmt::format("request id {} is already in use", dropped->event->id()));
+    } else if (dropped->event) {
+      Queue(*dropped->event);
+    }
+    return true;
   }
-  if (request.id() == 0) {
+  auto* arrival = std::get_if<RequestReader::Arrival>(&outcome);
+  if (arrival == nullptr) return false;
+  if (arrival->request.id() == 0) {
     Abort(ipc::Error::PROTOCOL, "a request has no id");
   } else if (state_ == State::kGreeting) {
-    Greet(request);
+    Greet(arrival->request);
   } else {
-    Dispatch(std::move(request));
+    Dispatch(std::move(*arrival));
   }
   return true;
 }
@@ -143,47 +150,44 @@ void Connection::Greet(const ipc::Request& request) {
   reply.mutable_hello()->set_version(std::min(version, ipc::kProtocolVersion));
   Queue(reply);
   state_ = State::kServing;
+  unsent_charge_.emplace(handler_.ledger(), uid());
   deadline_timer_->Stop();
 }
 
-// Posted, since closing destroys the timer that calls it.
 void Connection::DropIfSilent() {
-  loop_.Post([weak = weak_from_this()] {
-    const auto self = weak.lock();
-    if (!self) return;
-    // It may have been the daemon that was held up.
-    self->Guarded([&] { self->Receive(); });
-    if (self->state_ != State::kGreeting) return;
-    self->Guarded([&] {
-      self->Abort(ipc::Error::PROTOCOL,
-                  fmt::format("no Hello came within {} seconds", kGreetingTime.count()));
-    });
-  });
+  // It may have been the daemon that was held up.
+  if (state_ == State::kGreeting && !needs_room_) Receive();
+  Advance();
+  if (state_ != State::kGreeting) return;
+  Abort(ipc::Error::PROTOCOL,
+        fmt::format("no Hello came within {} seconds", kGreetingTime.count()));
 }
 
-void Connection::Dispatch(ipc::Request request) {
+// What its requests hold would keep the user's other connections waiting for ever.
+void Connection::DropIfHung() {
+  const size_t unsent = unsent_.size();
+  Flush();
+  if (state_ == State::kClosed || !peer_->stalled) return;
+  if (unsent_.size() < unsent || !handler_.ledger().IsPastShare(uid()))
+    return hang_timer_->Start(Ledger::kPatience);
+  Abort(ipc::Error::RESOURCE_EXHAUSTED,
+        fmt::format("the client has read nothing for {} seconds, and its user's requests hold more "
+                    "than their share of memory",
+                    Ledger::kPatience.count()));
+}
+
+void Connection::Dispatch(RequestReader::Arrival arrival) {
+  ipc::Request& request = arrival.request;
   const uint64_t id = request.id();
   const auto open = calls_.find(id);
   if (request.has_cancel() || request.has_audio()) {
     // These may cross the request's last event on the way.
     if (open == calls_.end()) return;
-    if (request.has_cancel()) {
-      open->second->Cancel();
-    } else if (!open->second->audio().Put(request.audio().pcm(), request.audio().last())) {
-      return Abort(
-          ipc::Error::PROTOCOL,
-          fmt::format("audio came after the last, or over {} bytes ahead of what was taken",
-                      ipc::kAudioAheadBytes));
-    }
+    request.has_cancel() ? open->second->Cancel() : TakeAudio(id, request.audio());
     return handler_.CallsChanged();
   }
   if (open != calls_.end()) {
     return Abort(ipc::Error::PROTOCOL, fmt::format("request id {} is already in use", id));
-  }
-  UniqueFd file;
-  if (TakesFile(request) && !files_.empty()) {
-    file = std::move(files_.front());
-    files_.erase(files_.begin());
   }
   if (on_quiet_ && !request.has_get_status())
     return Refuse(id, ipc::Error::UNAVAILABLE, "the daemon is stopping");
@@ -191,12 +195,22 @@ void Connection::Dispatch(ipc::Request request) {
     return Refuse(id, ipc::Error::RESOURCE_EXHAUSTED,
                   fmt::format("a connection may have at most {} open requests", kMaxOpenRequests));
   }
-  calls_[id] = std::make_shared<Call>(peer_, id);
+  const auto call = calls_[id] =
+      std::make_shared<Call>(peer_, id, PriorityOf(request), arrival.received);
+  call->Hold(std::move(arrival.charge));
+  if (request.has_transcribe()) transcriptions_.insert(id);
   if (request.has_deadline_ms()) {
-    deadlines_[id] = calls_[id]->received() + std::chrono::milliseconds(request.deadline_ms());
+    deadlines_[id] = call->received() + std::chrono::milliseconds(request.deadline_ms());
     ExpireCalls();
   }
-  handler_.Handle(calls_[id], std::move(request), std::move(file));
+  handler_.Handle(call, std::move(request), std::move(arrival.file));
+}
+
+void Connection::TakeAudio(uint64_t id, const ipc::Audio& audio) {
+  if (!transcriptions_.contains(id) || calls_[id]->audio().Put(audio.pcm(), audio.last())) return;
+  Abort(ipc::Error::PROTOCOL,
+        fmt::format("audio came after the last, or over {} bytes ahead of what was taken",
+                    ipc::kAudioAheadBytes));
 }
 
 void Connection::Refuse(uint64_t id, ipc::Error::Code code, const std::string& reason) {
@@ -223,11 +237,21 @@ void Connection::Deliver(const ipc::Event& event) {
   if (event.last()) {
     calls_.erase(event.id());
     deadlines_.erase(event.id());
+    transcriptions_.erase(event.id());
+  }
+  // A small request can have a large answer, which nothing has charged beforehand.
+  const Ledger& ledger = handler_.ledger();
+  if (event.last() && event.ByteSizeLong() > kStallBytes &&
+      ledger.BytesOf(uid()) > 2 * ledger.capacity_bytes()) {
+    return Refuse(event.id(), ipc::Error::RESOURCE_EXHAUSTED,
+                  "this user's open requests and unread answers hold more than their share of "
+                  "memory");
   }
   Queue(event);
 }
 
 void Connection::Queue(const ipc::Event& event) {
+  if (event.has_error()) refusals_.Note(*peer_, event.error());
   if (ipc::AppendFrame(event, ipc::kMaxEventBytes, unsent_)) return;
   Abort(ipc::Error::RESOURCE_EXHAUSTED,
         fmt::format("an answer is larger than the limit of {} bytes", ipc::kMaxEventBytes));
@@ -241,12 +265,13 @@ void Connection::Flush() {
     return;
   }
   unsent_.erase(0, count);
+  if (peer_->stalled) hang_timer_->Start(Ledger::kPatience);
   if (unsent_.empty() && unsent_.capacity() > kStallBytes) unsent_.shrink_to_fit();
 }
 
 void Connection::Watch() {
-  const int events =
-      (peer_->stalled ? UV_DISCONNECT : UV_READABLE) | (unsent_.empty() ? 0 : UV_WRITABLE);
+  const int events = (peer_->stalled || needs_room_ ? UV_DISCONNECT : UV_READABLE) |
+                     (unsent_.empty() ? 0 : UV_WRITABLE);
   if (state_ == State::kClosed || std::exchange(watched_events_, events) == events) return;
   uv_poll_start(poll_.get(), events, [](uv_poll_t* handle, int status, int ready) {
     auto* self = static_cast<Connection*>(handle->data);
@@ -260,7 +285,7 @@ void Connection::Watch() {
 void Connection::Close() {
   if (std::exchange(state_, State::kClosed) == State::kClosed) return;
   poll_.reset();
-  deadline_timer_.reset();
+  for (auto* timer : {&deadline_timer_, &room_timer_, &hang_timer_}) timer->reset();
   for (const auto& [id, call] : calls_) call->Cancel();
   if (!calls_.empty()) handler_.CallsChanged();
   on_closed_(shared_from_this());

@@ -8,12 +8,13 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
-#include <vector>
 
 #include "daemon/call.h"
 #include "daemon/net/event_loop.h"
-#include "ipc/framing.h"
+#include "daemon/net/refusal_log.h"
+#include "daemon/net/request_reader.h"
 
 namespace hearth {
 
@@ -23,8 +24,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Hears of a Hello that names another user. It changes the peer, or refuses.
   using ActForCallback = std::function<Status(const ipc::Hello&, Peer&)>;
 
-  Connection(EventLoop& loop, CallHandler& handler, UniqueFd socket, std::shared_ptr<Peer> peer,
-             ActForCallback act_for, ClosedCallback on_closed);
+  Connection(EventLoop& loop, CallHandler& handler, RefusalLog& refusals, UniqueFd socket,
+             std::shared_ptr<Peer> peer, ActForCallback act_for, ClosedCallback on_closed);
 
   Status Start();
 
@@ -42,13 +43,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   template <class Action>
   void Guarded(const Action& action);
+  // For a timer: closing would destroy the timer that is calling.
+  std::function<void()> Later(void (Connection::*action)());
 
   void Receive();
   void Advance();
   bool TakeRequest();
   void Greet(const ipc::Request& request);
   void DropIfSilent();
-  void Dispatch(ipc::Request request);
+  void DropIfHung();
+  void Dispatch(RequestReader::Arrival arrival);
+  void TakeAudio(uint64_t id, const ipc::Audio& audio);
   void Refuse(uint64_t id, ipc::Error::Code code, const std::string& reason);
   void ExpireCalls();
   void Deliver(const ipc::Event& event);
@@ -59,6 +64,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   EventLoop& loop_;
   CallHandler& handler_;
+  RefusalLog& refusals_;
   ActForCallback act_for_;
   ClosedCallback on_closed_;
   std::function<void()> on_quiet_;  // Set while it drains.
@@ -70,9 +76,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::map<uint64_t, std::shared_ptr<Call>> calls_;
   std::map<uint64_t, Clock::time_point> deadlines_;
   std::optional<Timer> deadline_timer_;
-  ipc::FrameReader reader_{ipc::kMaxRequestBytes};
-  std::vector<UniqueFd> files_;  // Received, and not yet claimed by a request.
+  std::set<uint64_t> transcriptions_;  // Of those calls.
+  std::optional<RequestReader> reader_;
+  bool needs_room_ = false;  // The next request waits for the ledger, and nothing is read.
+  std::optional<Timer> room_timer_;
   std::string unsent_;
+  std::optional<Ledger::Charge> unsent_charge_;
+  std::optional<Timer> hang_timer_;
 };
 
 }  // namespace hearth

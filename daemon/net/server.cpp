@@ -98,8 +98,8 @@ void Server::Admit(UniqueFd socket, Status admitted) {
     });
   };
   const auto connection =
-      std::make_shared<Connection>(loop_, handler_, std::move(socket), std::move(peer), act_for,
-                                   [this](const std::shared_ptr<Connection>& closed) {
+      std::make_shared<Connection>(loop_, handler_, refusals_, std::move(socket), std::move(peer),
+                                   act_for, [this](const std::shared_ptr<Connection>& closed) {
                                      connections_.erase(closed);
                                      on_activity_();
                                    });

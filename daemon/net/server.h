@@ -58,6 +58,7 @@ class Server {
   UniqueFd spare_;  // Given up so that a client can be told that no other descriptor is left.
   UvHandle<uv_poll_t> poll_;
   Timer retry_{loop_, [this] { Listen(); }};
+  RefusalLog refusals_;
   std::set<std::shared_ptr<Connection>> connections_;
 };
 

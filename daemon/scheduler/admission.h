@@ -3,27 +3,27 @@
 #pragma once
 
 #include <map>
-#include <span>
 #include <vector>
 
-#include "daemon/memory/residents.h"
-#include "daemon/scheduler/generation_job.h"
+#include "daemon/scheduler/job_host.h"
 
 namespace hearth {
 
 class Admission {
  public:
-  explicit Admission(Residents& residents) : residents_(residents) {}
+  explicit Admission(JobHost& host) : host_(host) {}
 
   // Pauses jobs that no longer fit, and admits those that do.
   void Update(const Jobs& jobs, Clock::time_point now);
 
-  // Leaves the KV of a job that ends or pauses for whoever can use it.
+  // Takes the memory of a job that ends or pauses.
   void Release(Job& job);
 
-  // The turns that are released from now on will never be stored.
-  void NoteStopping() { stopping_ = true; }
+  // What one of `holders` may have of tensors.
+  uint64_t TensorRoom(Job& job, JobSpan holders) const;
 
+  // After a turn in which the job progressed.
+  void NoteProgress(Job& job, Clock::time_point now);
   // A job of the flow has ended.
   void NoteServed(const Flow& flow, Clock::time_point now) { last_served_[flow] = now; }
 
@@ -31,18 +31,18 @@ class Admission {
   using JobList = std::vector<Job*>;
 
   // With a uid, whether that user's jobs are within their own limit.
-  bool Fits(std::span<Job* const> jobs, std::optional<uid_t> uid) const;
+  bool Fits(JobSpan jobs, std::optional<uid_t> uid) const;
+  bool KvFits(JobSpan jobs, uint64_t room) const;
   // Pauses `victims`, the least deserving first, until the holders fit.
   void Clear(JobList victims, std::optional<uid_t> uid);
   void Shed(std::optional<uid_t> uid);
-  bool TryAdmit(Job& job, Clock::time_point now);
-  int UrgencyOf(const Flow& flow, Clock::time_point now);
+  bool TryAdmit(Job& job);
+  int UrgencyOf(const Job& job);
 
-  Residents& residents_;
-  bool stopping_ = false;
+  JobHost& host_;
   JobList holders_;
   std::map<Flow, Clock::time_point> last_served_;  // Moved on by any time that it held memory.
-  Clock::time_point last_update_;
+  Clock::time_point now_;                          // Of the latest update.
 };
 
 }  // namespace hearth

@@ -10,7 +10,7 @@ class CheckJob final : public SlicedJob {
  public:
   CheckJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model,
            PagePool& pages)
-      : SlicedJob(std::move(call), std::move(model), ipc::PRIORITY_NORMAL), pages_(pages) {}
+      : SlicedJob(std::move(call), std::move(model)), pages_(pages) {}
 
  private:
   Status Step(const OpContext& context) override {

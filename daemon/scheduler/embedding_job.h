@@ -8,8 +8,8 @@ namespace hearth {
 class EmbeddingJob final : public SlicedJob {
  public:
   EmbeddingJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model,
-               int priority, Embedder embedder)
-      : SlicedJob(std::move(call), std::move(model), priority), embedder_(std::move(embedder)) {}
+               Embedder embedder)
+      : SlicedJob(std::move(call), std::move(model)), embedder_(std::move(embedder)) {}
 
  private:
   Status Step(const OpContext& context) override {
@@ -20,6 +20,7 @@ class EmbeddingJob final : public SlicedJob {
       event.mutable_embedding()->mutable_values()->Assign(values.begin(), values.end());
       if (dropped_tokens > 0) event.mutable_embedding()->set_dropped_tokens(dropped_tokens);
       SendLarge(std::move(event));
+      progressed = true;
     }
     return {};
   }

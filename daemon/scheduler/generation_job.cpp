@@ -33,7 +33,7 @@ Result<std::unique_ptr<GenerationJob>> GenerationJob::Create(
 GenerationJob::GenerationJob(std::shared_ptr<const Call> call,
                              std::shared_ptr<const ServedModel> model, JobSpec spec,
                              std::unique_ptr<Generation> generation)
-    : Job(std::move(call), std::move(model), spec.priority),
+    : ModelJob(std::move(call), std::move(model)),
       spec_(std::move(spec)),
       generation_(std::move(generation)),
       reply_(TokenizerOf(*served()->model), std::move(spec_.form)) {}
@@ -44,7 +44,7 @@ size_t GenerationJob::BytesToGoOn() const {
 
 void GenerationJob::Stream(Clock::time_point now) {
   if (generation_->prefilling() || generation_->generated_tokens() == 0) return;
-  if (!answering) answering = now;
+  progressed = true;
   last_step_ = now;
   if (first_step_tokens_ == 0) {
     first_step_tokens_ = generation_->generated_tokens();

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "daemon/memory/kv_scope.h"
-#include "daemon/scheduler/job.h"
+#include "daemon/scheduler/model_job.h"
 #include "daemon/scheduler/reply.h"
 
 namespace hearth {
@@ -22,8 +22,7 @@ struct Answer {
 struct JobSpec {
   GenerationRequest generation;
   std::optional<ReplyForm> form;
-  int context_length = 0;  // The model's, or less if no more fits the memory budget.
-  int priority = ipc::PRIORITY_NORMAL;
+  int context_length = 0;    // The model's, or less if no more fits the memory budget.
   bool same_prompt = false;  // As the request has it.
   ipc::Finish finish;        // With what is known of it beforehand.
   // These two are for a turn of a conversation. `record` ends the call. It is not called for a turn
@@ -32,7 +31,7 @@ struct JobSpec {
   std::function<void(Answer)> record;
 };
 
-class GenerationJob final : public Job {
+class GenerationJob final : public ModelJob {
  public:
   // Refuses what Generation does. `empty` has no tokens.
   static Result<std::unique_ptr<GenerationJob>> Create(std::shared_ptr<const Call> call,
@@ -40,6 +39,7 @@ class GenerationJob final : public Job {
                                                        JobSpec spec, const KvSequence& empty);
 
   GenerationJob* generating() override { return this; }
+  const void* batch_key() const override { return model(); }
   bool done() const override { return failure_ || generation_->done(); }
   void Fail(const Error& error) override { failure_ = error; }
   void Finish() override;

@@ -6,22 +6,36 @@
 namespace hearth {
 namespace {
 
-// At most a megabyte, and even, so that no byte of 4-bit elements is cut.
-constexpr int64_t kPieceElements = 1 << 17;
+// Even, so that no byte of 4-bit elements is cut.
+constexpr int64_t kPieceElements = GraphJob::kPieceBytes / sizeof(int64_t);
 
 }  // namespace
 
 void GraphJob::DropTensors() {
+  inputs_.Drop();
+  inputs_read_.reset();
   run_.reset();
   outputs_.clear();
   computed_ = false;
 }
 
+Status GraphJob::Begin(const OpContext& context) {
+  if (!inputs_read_) {
+    HEARTH_ASSIGN(const bool has_file, inputs_.Reserve(context.memory));
+    inputs_read_.emplace();
+    // A client's file may be slow to read.
+    if (has_file) ReadAside([this] { inputs_read_ = inputs_.Read(); });
+    return {};
+  }
+  HEARTH_TRY(*inputs_read_);
+  HEARTH_ASSIGN(const std::vector<NamedTensor> inputs, inputs_.Take(context.memory));
+  HEARTH_ASSIGN(run_, GraphRun::Start(*model()->graph(), context, inputs));
+  return {};
+}
+
 Status GraphJob::Step(const OpContext& context) {
   if (computed_) return SendPiece();
-  if (!run_) {
-    HEARTH_ASSIGN(run_, GraphRun::Start(*model()->graph(), context, inputs_));
-  }
+  if (!run_) return Begin(context);
   if (!run_->done()) return run_->Step();
   HEARTH_ASSIGN(outputs_, run_->Outputs());
   run_.reset();

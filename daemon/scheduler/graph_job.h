@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "daemon/graph_inputs.h"
 #include "daemon/scheduler/sliced_job.h"
 #include "engine/runtime/graph_run.h"
 
@@ -13,9 +14,12 @@ namespace hearth {
 // Its tensors may be in the model's mapping, which Job holds.
 class GraphJob final : public SlicedJob {
  public:
-  GraphJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model, int priority,
-           std::vector<NamedTensor> inputs)
-      : SlicedJob(std::move(call), std::move(model), priority), inputs_(std::move(inputs)) {}
+  // The most that one piece of the outputs takes.
+  static constexpr uint64_t kPieceBytes = 1 << 20;
+
+  GraphJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model,
+           GraphInputs inputs)
+      : SlicedJob(std::move(call), std::move(model)), inputs_(std::move(inputs)) {}
 
  private:
   // Runs a node, or sends a piece of the outputs.
@@ -25,9 +29,11 @@ class GraphJob final : public SlicedJob {
   bool completed() const override { return computed_ && sent_outputs_ == outputs_.size(); }
   ipc::Event LastEvent() override { return completed() ? ipc::Event() : FinishEvent(); }
 
+  Status Begin(const OpContext& context);
   Status SendPiece();
 
-  std::vector<NamedTensor> inputs_;
+  GraphInputs inputs_;
+  std::optional<Status> inputs_read_;
   std::vector<NamedTensor> outputs_;
   std::optional<GraphRun> run_;
   bool computed_ = false;

@@ -6,38 +6,29 @@
 #include <optional>
 
 #include "daemon/call.h"
-#include "daemon/model_cache.h"
-#include "daemon/scheduler/fair_share.h"
 
 namespace hearth {
-
-class GenerationJob;
-struct OpContext;
 
 class Job {
  public:
   enum class State {
-    kWaiting,    // It holds no KV and no model.
-    kAdmitted,   // Its memory is promised, and is being cleared.
-    kRestoring,  // Its KV is being read from disk.
+    kWaiting,   // It holds no KV, no tensors and no model.
+    kAdmitted,  // Its memory is promised, and is being cleared.
+    kReading,   // Another thread is reading its KV or its inputs into its memory.
     kRunning,
   };
 
-  Job(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model, int priority)
-      : call_(std::move(call)), model_(std::move(model)), priority_(priority) {}
+  explicit Job(std::shared_ptr<const Call> call) : call_(std::move(call)) {}
   virtual ~Job() = default;
 
   const Call& call() const { return *call_; }
-  const std::shared_ptr<const ServedModel>& served() const { return model_; }
-  const Model* model() const { return model_->model.get(); }
-  Flow flow() const { return {priority_, call_->uid()}; }
+  Flow flow() const { return call_->flow(); }
+  // Keeps `ticket` for as long as the job exists.
+  void Hold(std::shared_ptr<const void> ticket) { ticket_ = std::move(ticket); }
 
-  // Generations advance together, in steps of their model. Any other job gives null here, and
-  // advances alone, for a short while at each call.
-  virtual GenerationJob* generating() { return nullptr; }
-  virtual void Advance(const OpContext& /*context*/) {}
-  // For those others: frees what can be computed again.
-  virtual void StartOver() {}
+  // Generations of one model have the same key, and advance together. Any other job gives null, and
+  // advances alone.
+  virtual const void* batch_key() const { return nullptr; }
 
   // Takes in what its client has sent since the last call.
   virtual void TakeInput() {}
@@ -57,15 +48,19 @@ class Job {
 
   State state = State::kWaiting;
   int urgency = 0;  // While it holds memory: its priority, or a lower number if it waited long.
-  bool runs_alone = false;  // What it needs is unknown, and was too much beside others.
+  uint64_t tensor_bytes = 0;
+  bool runs_alone = false;  // Its tensors did not fit beside other jobs.
+  // Set by the job, when a turn gave a result that no later pause can take back.
+  bool progressed = false;
+  Clock::duration lost{};  // Since it last progressed: the time of work that pauses discarded.
+  uint64_t arrival = 0;
   uint64_t last_turn = 0;
   std::optional<Clock::time_point> admitted;   // The latest time.
-  std::optional<Clock::time_point> answering;  // Its first token since then.
+  std::optional<Clock::time_point> answering;  // When it first progressed since then.
 
  private:
+  std::shared_ptr<const void> ticket_;
   std::shared_ptr<const Call> call_;
-  std::shared_ptr<const ServedModel> model_;
-  int priority_;
 };
 
 // In order of arrival.

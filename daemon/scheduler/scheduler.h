@@ -1,6 +1,5 @@
-// The thread that runs every job, one bounded turn at a time, on one pool of
-// threads. Before each turn, Admission says who holds memory and FairShare who computes. A turn is
-// a step of one model's generations, or a slice of one other job.
+// The thread that runs every job, one bounded turn at a time, on one pool of threads. The
+// Dispatcher chooses each turn.
 //
 // With nothing to run, the thread sleeps. The public functions may be called from any thread.
 #pragma once
@@ -13,28 +12,32 @@
 
 #include "daemon/config.h"
 #include "daemon/memory/residents.h"
-#include "daemon/scheduler/admission.h"
-#include "daemon/scheduler/fair_share.h"
+#include "daemon/scheduler/dispatcher.h"
 #include "daemon/scheduler/mailbox.h"
+#include "daemon/scheduler/model_host.h"
+#include "daemon/scheduler/model_job.h"
 #include "daemon/scheduler/usage.h"
 
 namespace hearth {
 
 class Scheduler {
  public:
-  explicit Scheduler(const Config& config);
+  Scheduler(const Config& config, Ledger& ledger);
   // Abandons the jobs, and writes their KV and the idle KV to disk.
   ~Scheduler();
 
   const Budget& budget() const { return residents_.budget(); }
-  const TensorMemory& tensor_memory() const { return residents_.tensors(); }
   PagePool& pages() { return residents_.pages(); }
   KvSequence EmptyCache(const Model& model) { return residents_.EmptyCache(model); }
 
-  void Submit(std::unique_ptr<Job> job);
+  void Submit(std::unique_ptr<ModelJob> job);
 
   // Has the thread look again at calls that were cancelled or stalled, and at retired models.
   void Wake();
+
+  // Evicts for what the ledger holds now, without waiting for the disk, and then calls `done` on
+  // the scheduler's thread.
+  void MakeRoom(std::function<void()> done);
 
   // Ends the thread. No job that is still open will be finished.
   void Stop();
@@ -63,26 +66,18 @@ class Scheduler {
   bool Cycle();
   bool IsSteady() const;
   void Review();
-  void TakeEnded();
-  bool ClearMemory();
-  void Start(Job& job);
-  bool TakeTurn();
-  void Step(std::vector<GenerationJob*> batch, std::span<const Flow> flows, bool alone);
   void Publish();
   Residents::Erased AfterPublishing(Residents::Erased done);
 
   Mailbox mailbox_;
   ThreadPool threads_;
   Residents residents_;  // Before all that holds pages.
-  const OpContext graph_context_;
-  Admission admission_{residents_};
-  FairShare fair_share_;
+  ModelHost host_;
+  Dispatcher dispatcher_;
   Usage usage_;
-  Jobs jobs_;
-  Jobs ended_;            // Whose calls have not been told yet.
-  bool may_grow_ = true;  // False while clearing memory waits for the disk.
+  Jobs ended_;  // Whose calls have not been told yet.
+  std::vector<std::function<void()>> await_room_;
   Clock::time_point reviewed_;
-  uint64_t turn_ = 0;
   std::atomic<uint64_t> progress_ = 0;
 
   mutable std::mutex mutex_;

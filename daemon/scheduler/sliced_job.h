@@ -1,42 +1,31 @@
 // A job that advances alone, in slices, and whose tensors may not fit beside others'.
 #pragma once
 
+#include <functional>
 #include <optional>
 
-#include "daemon/scheduler/job.h"
+#include "daemon/scheduler/fiber.h"
+#include "daemon/scheduler/model_job.h"
+#include "engine/ops/onnx/op_call.h"
 
 namespace hearth {
 
-class SlicedJob : public Job {
+class SlicedJob : public ModelJob {
  public:
-  using Job::Job;
+  using ModelJob::ModelJob;
 
-  bool done() const final { return failure_ || completed(); }
+  bool done() const final { return failure_ || (!in_step() && completed()); }
   void Fail(const Error& error) final { failure_ = error; }
+  void Finish() final;
 
-  void Finish() final {
-    if (failure_) return call().Refuse(*failure_);
-    call().Finish(LastEvent());
-  }
+  // Computes for some tens of milliseconds, and may stop in the middle of a node. After a failure,
+  // the job must start over or fail.
+  Status Advance(const OpContext& context);
+  // What the last slice wants read, on another thread, before the next. Null for nothing.
+  std::function<void()> TakeRead() { return std::exchange(read_, nullptr); }
 
-  void Advance(const OpContext& context) final {
-    // A node is never interrupted, so one large node can take longer.
-    const Clock::time_point end = Clock::now() + std::chrono::milliseconds(20);
-    do {
-      const Status went_on = Step(context);
-      if (went_on) continue;
-      const bool may_fit = went_on.error().code == ErrorCode::kResourceExhausted && !runs_alone;
-      return may_fit ? StartOver() : Fail(went_on.error());
-    } while (!done() && state == State::kRunning && !sent_ && Clock::now() < end);
-    sent_ = false;
-  }
-
-  void StartOver() final {
-    if (done()) return;
-    DropTensors();
-    runs_alone = true;
-    state = State::kWaiting;
-  }
+  // Frees what can be computed again.
+  void StartOver();
 
  protected:
   virtual Status Step(const OpContext& context) = 0;
@@ -44,20 +33,23 @@ class SlicedJob : public Job {
   virtual bool completed() const = 0;
   virtual ipc::Event LastEvent() = 0;
 
-  // Ends the slice, so that a client that does not read is noticed.
-  void SendLarge(ipc::Event event) {
-    call().Send(std::move(event));
-    sent_ = true;
-  }
+  // Whether a Step has paused halfway.
+  bool in_step() const { return fiber_ && fiber_->paused(); }
 
-  ipc::Event FinishEvent() const {
-    ipc::Event event;
-    event.mutable_finish()->set_reason(completed() ? ipc::Finish::STOP : call().WhyCancelled());
-    return event;
-  }
+  // These two end the slice. The first does, so that a client that does not read is noticed.
+  void SendLarge(ipc::Event event);
+  void ReadAside(std::function<void()> read) { read_ = std::move(read); }
+
+  ipc::Event FinishEvent() const;
 
  private:
+  void TakeSteps(OpContext context);
+
   std::optional<Error> failure_;
+  std::unique_ptr<Fiber> fiber_;
+  TimeSlice slice_{.yield = [this] { fiber_->Pause(); }};
+  Status stepped_;
+  std::function<void()> read_;
   bool sent_ = false;
 };
 

@@ -35,9 +35,8 @@ Result<std::unique_ptr<TranscriptionJob>> TranscriptionJob::Create(
   const PcmFormat format{request.sample_rate(), request.channels(),
                          request.sample_type() == ipc::Transcribe::FLOAT32};
   HEARTH_ASSIGN(Resampler resampler, Resampler::Create(format));
-  return std::unique_ptr<TranscriptionJob>(
-      new TranscriptionJob(std::move(call), std::move(model), request.priority(),
-                           std::move(resampler), std::move(transcription)));
+  return std::unique_ptr<TranscriptionJob>(new TranscriptionJob(
+      std::move(call), std::move(model), std::move(resampler), std::move(transcription)));
 }
 
 size_t TranscriptionJob::BytesToGoOn() const {
@@ -51,7 +50,7 @@ double TranscriptionJob::audio_seconds() const {
 
 void TranscriptionJob::TakeInput() {
   // Each piece costs a message, so it waits until there is room for a large one.
-  if (audio_ended_ || done() || transcription_.room() < kWindowSamples / 4) return;
+  if (audio_ended_ || in_step() || done() || transcription_.room() < kWindowSamples / 4) return;
   const PcmFormat& format = resampler_.format();
   const auto [pcm, last] =
       call().audio().Take(transcription_.room() * format.rate / kSampleRate, format.frame_bytes());
@@ -79,7 +78,7 @@ Status TranscriptionJob::Step(const OpContext& context) {
   if (transcription_.in_window()) return {};
   SendSegments();
   if (completed() && !resampler_.damage()) return resampler_.damage();
-  runs_alone = false;
+  progressed = true;
   state = State::kWaiting;
   return {};
 }

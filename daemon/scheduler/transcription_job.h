@@ -25,8 +25,8 @@ class TranscriptionJob final : public SlicedJob {
 
  private:
   TranscriptionJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model,
-                   int priority, Resampler resampler, Transcription transcription)
-      : SlicedJob(std::move(call), std::move(model), priority),
+                   Resampler resampler, Transcription transcription)
+      : SlicedJob(std::move(call), std::move(model)),
         resampler_(std::move(resampler)),
         transcription_(std::move(transcription)) {}
 

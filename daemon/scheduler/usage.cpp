@@ -26,7 +26,7 @@ Usage::Key Usage::KeyOf(const Job& job) {
 void Usage::Count(Job& job) {
   ipc::AppStatus& app = apps_[KeyOf(job)];
   app.set_finished_requests(app.finished_requests() + 1);
-  const GenerationJob* generating = job.generating();
+  const GenerationJob* generating = ModelJob::Of(job).generating();
   if (generating == nullptr || generating->generation().generated_tokens() == 0) return;
   const Generation& generation = generating->generation();
   app.set_prompt_tokens(app.prompt_tokens() + generation.prompt_tokens());

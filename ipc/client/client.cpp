@@ -90,7 +90,8 @@ const hearth_daemon_status* RepliedStatus(hearth_client& client) {
                    .snapshot_bytes = status.snapshot_bytes(),
                    .apps = client.apps.pointers(),
                    .app_count = client.apps.count(),
-                   .snapshot_written_bytes = status.snapshot_written_bytes()};
+                   .snapshot_written_bytes = status.snapshot_written_bytes(),
+                   .request_bytes = status.request_bytes()};
   return &client.status;
 }
 

@@ -135,6 +135,7 @@ typedef struct hearth_daemon_status {
   const hearth_app_status* const* apps;  // This user's. Root and the daemon's user get everyone's.
   size_t app_count;
   uint64_t snapshot_written_bytes;  // Since the daemon started.
+  uint64_t request_bytes;           // What open requests hold beside their KV and tensors.
 } hearth_daemon_status;
 
 hearth_code hearth_get_status(hearth_client* client, const hearth_daemon_status** status);

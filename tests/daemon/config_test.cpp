@@ -51,7 +51,7 @@ TEST(Config, TheShippedFileShowsTheDefaults) {
     toml[at + 1] = ' ';
     ++settings;
   }
-  EXPECT_EQ(settings, 22);
+  EXPECT_EQ(settings, 23);
   const Config shown = Must(ParseConfig(toml, "hearthd.toml"));
   const Config defaults;
   EXPECT_EQ(shown.threads, defaults.threads);
@@ -67,6 +67,38 @@ TEST(Config, TheShippedFileShowsTheDefaults) {
   EXPECT_EQ(shown.drain_seconds, defaults.drain_seconds);
   EXPECT_EQ(shown.idle_exit_seconds, defaults.idle_exit_seconds);
   EXPECT_EQ(shown.log_level, defaults.log_level);
+}
+
+TEST(Config, ReadsEachModelsSettings) {
+  const Config config = Must(ParseConfig(R"(
+      [models."a model"]
+      pin = true
+      aliases = ["default"]
+      system_prompt = "Be brief."
+      temperature = 1
+      top_p = 0.9)",
+                                         "h.toml"));
+  const ModelSettings& model = config.models.at("a model");
+  EXPECT_TRUE(model.pin && !model.preload && !model.top_k);
+  EXPECT_EQ(model.aliases, std::vector<std::string>{"default"});
+  EXPECT_EQ(model.system_prompt, "Be brief.");
+  EXPECT_EQ(model.temperature, 1);
+  EXPECT_EQ(model.top_p, 0.9f);
+}
+
+TEST(Config, RefusesAModelSettingThatCannotBeApplied) {
+  for (const auto& [toml, cause] :
+       {std::pair("[models.m]\n\npinned = true", "m: pinned (line 3): unknown key"),
+        {"models.m.pin = 1", "true or false"},
+        {"models.m.top_k = 1.0", "an integer"},
+        {"models.m.temperature = true", "a number"},
+        {"models.m.top_p = 2", "top_p is 2"},
+        {"models.m.aliases = [1]", "a list of names"},
+        {"models.m = true", "a table"},
+        {"models.m.aliases = ['a']\nmodels.n.aliases = ['a']", "'a' is an alias"},
+        {"models.m.aliases = ['a']\nmodels.a.pin = true", "'a' is an alias"},
+        {"models.m.aliases = ['a']\naccess.a = []", "'a' is an alias"}})
+    EXPECT_PRED_FORMAT2(IsSubstring, cause, ErrorIn(toml));
 }
 
 TEST(Config, ErrorsNameTheLine) {

@@ -52,9 +52,12 @@ def test_each_kind_of_model_refuses_the_other_kind_of_request(daemon, hearth, ap
 
 def test_tensors_stay_within_the_memory_budget(unstarted, hearth, app):
     daemon = unstarted.start("--memory-budget", "5MiB")
-    daemon.run("add", "product", hearth.convert(PRODUCT))
+    package_bytes = daemon.json("add", "product", hearth.convert(PRODUCT))["file_bytes"]
     # The daemon sets 4 MiB aside for itself.
-    assert "the memory limit is 1048576" in app(daemon, "product", 40_000, status=1)[1]
+    assert (
+        f"the memory limit is {(1 << 20) - package_bytes}"
+        in app(daemon, "product", 40_000, status=1)[1]
+    )
     app(daemon, "product", 1000)
 
 

@@ -206,6 +206,7 @@ std::string StatusJson(const hearth_daemon_status& status) {
                {"queued_requests", status.queued_requests},
                {"model_bytes", status.model_bytes},
                {"tensor_bytes", status.tensor_bytes},
+               {"request_bytes", status.request_bytes},
                {"snapshot_bytes", status.snapshot_bytes},
                {"snapshot_written_bytes", status.snapshot_written_bytes},
                {"kv_bytes", status.kv_bytes},

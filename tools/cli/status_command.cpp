@@ -50,9 +50,9 @@ std::string StatusText(const hearth_daemon_status& status) {
                           FormatBytes(status.memory_budget_bytes))},
              {"  models", FormatBytes(status.model_bytes)},
              {"  private",
-              fmt::format("{}, with {} of KV cache and {} of tensors",
+              fmt::format("{}, with {} of KV cache, {} of tensors and {} for requests",
                           FormatBytes(status.private_memory_bytes), FormatBytes(status.kv_bytes),
-                          FormatBytes(status.tensor_bytes))},
+                          FormatBytes(status.tensor_bytes), FormatBytes(status.request_bytes))},
              {"KV on disk",
               fmt::format("{}; {} written since the start", FormatBytes(status.snapshot_bytes),
                           FormatBytes(status.snapshot_written_bytes))},
@@ -97,6 +97,7 @@ std::string PrometheusText(const hearth_daemon_status& status) {
   gauge("private_memory_bytes", "Resident anonymous memory.", status.private_memory_bytes);
   gauge("kv_bytes", "KV pages in memory.", status.kv_bytes);
   gauge("tensor_bytes", "Tensors of graphs.", status.tensor_bytes);
+  gauge("request_bytes", "What open requests hold beside KV and tensors.", status.request_bytes);
   gauge("snapshot_bytes", "KV pages on disk.", status.snapshot_bytes);
   declare("snapshot_written_bytes_total", "KV pages written to disk.");
   sample("", status.snapshot_written_bytes);

@@ -1,0 +1,102 @@
+#include "daemon/memory/ledger.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace hearth {
+namespace {
+
+// Holds two of the largest frames, or two transcriptions, of one user.
+constexpr uint64_t kLeastCapacity = 16 << 20;
+
+// A user with less is within the share, however much the others hold.
+constexpr uint64_t kLeastShare = 1 << 20;
+
+}  // namespace
+
+uint64_t Ledger::CapacityFor(uint64_t memory_budget) {
+  return std::max(kLeastCapacity, memory_budget / 10);
+}
+
+Ledger::Charge::Charge(Ledger& ledger, uid_t uid, uint64_t bytes)
+    : ledger_(ledger), uid_(uid), bytes_(bytes) {
+  const std::lock_guard lock(ledger_.mutex_);
+  Account& account = ledger_.accounts_[uid_];
+  ++account.charges;
+  ledger_.Change(account, 0, bytes_);
+}
+
+Ledger::Charge::~Charge() {
+  const std::lock_guard lock(ledger_.mutex_);
+  Account& account = ledger_.accounts_[uid_];
+  ledger_.Change(account, bytes_, 0);
+  if (--account.charges == 0) ledger_.accounts_.erase(uid_);
+}
+
+void Ledger::Charge::Set(uint64_t bytes) {
+  const std::lock_guard lock(ledger_.mutex_);
+  ledger_.Change(ledger_.accounts_[uid_], std::exchange(bytes_, bytes), bytes);
+}
+
+Result<bool> Ledger::Charge::Ask(uint64_t bytes, bool urgent, TimePoint now) {
+  const std::lock_guard lock(ledger_.mutex_);
+  const uint64_t capacity = ledger_.capacity_;
+  if (bytes > capacity) {
+    return Fail(ErrorCode::kResourceExhausted,
+                "the request takes more than the {} bytes that the memory budget has for requests",
+                capacity);
+  }
+  Account& account = ledger_.accounts_[uid_];
+  const uint64_t held = account.bytes - bytes_;
+  const uint64_t free = capacity - std::min(capacity, ledger_.total_ - bytes_);
+  // Small charges are left out, or an idle connection would keep out a request that fits alone.
+  const bool is_alone = ledger_.total_ - bytes_ <= kLeastShare;
+  // Charges that held much while they waited for more could wait for each other.
+  const bool has_begun = bytes_ > kSmallBytes;
+  if (bytes <= bytes_ + (has_begun ? kSmallBytes : 0) || bytes <= kSmallBytes || is_alone ||
+      (bytes <= free && (has_begun || held + bytes <= (urgent ? 3 : 1) * free))) {
+    if (bytes > kSmallBytes) account.stuck_since.reset();
+    ledger_.Change(account, std::exchange(bytes_, bytes), bytes);
+    return true;
+  }
+  account.stuck_since = account.stuck_since.value_or(now);
+  if (now - *account.stuck_since < kPatience) return false;
+  return Fail(
+      ErrorCode::kResourceExhausted,
+      "the request takes {} bytes, this user's open requests hold {}, and the memory budget "
+      "has {} more for requests; try again when some have ended",
+      bytes, held, free);
+}
+
+void Ledger::Change(Account& account, uint64_t from, uint64_t to) {
+  account.bytes += to - from;
+  total_ += to - from;
+  // Whoever waits may get in soon, if it is the others who take the room.
+  if (from <= to + kSmallBytes) return;
+  for (auto& [uid, each] : accounts_) {
+    if (&each == &account || each.bytes <= kLeastShare) each.stuck_since.reset();
+  }
+}
+
+uint64_t Ledger::total_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return total_;
+}
+
+uint64_t Ledger::BytesOf(uid_t uid) const {
+  const std::lock_guard lock(mutex_);
+  const auto account = accounts_.find(uid);
+  return account == accounts_.end() ? 0 : account->second.bytes;
+}
+
+bool Ledger::IsPastShare(uid_t uid) const {
+  return BytesOf(uid) >= std::max(kLeastShare, capacity_ - std::min(capacity_, total_bytes()));
+}
+
+void Ledger::NoteProgress(uid_t uid) {
+  const std::lock_guard lock(mutex_);
+  if (const auto account = accounts_.find(uid); account != accounts_.end())
+    account->second.stuck_since.reset();
+}
+
+}  // namespace hearth

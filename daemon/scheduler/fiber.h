@@ -1,0 +1,48 @@
+// A function on a stack of its own, which can pause at any depth. It runs on its caller's thread.
+//
+//   HEARTH_ASSIGN(const auto fiber, Fiber::Create());
+//   if (!fiber->Run([&] { First(); fiber->Pause(); Second(); })) fiber->Resume();
+#pragma once
+
+#include <ucontext.h>
+
+#include <exception>
+#include <functional>
+#include <memory>
+
+#include "engine/base/memory.h"
+
+namespace hearth {
+
+class Fiber {
+ public:
+  static Result<std::unique_ptr<Fiber>> Create();
+  // Unwinds a function that is paused.
+  ~Fiber();
+
+  // Each gives false if the function paused, and throws what the function throws.
+  bool Run(std::function<void()> function);
+  bool Resume();
+
+  // From within the function, outside any catch block.
+  void Pause();
+  bool paused() const { return function_ != nullptr && !running_; }
+
+ private:
+  explicit Fiber(Buffer stack) : stack_(std::move(stack)) {}
+  static void Main();
+  void Enter();
+  void Leave();
+
+  Buffer stack_;
+  ucontext_t inside_{};
+  ucontext_t outside_{};
+  const void* outer_stack_ = nullptr;  // This and the next are for AddressSanitizer.
+  size_t outer_bytes_ = 0;
+  std::function<void()> function_;
+  std::exception_ptr thrown_;
+  bool running_ = false;
+  bool unwinding_ = false;
+};
+
+}  // namespace hearth

@@ -1,0 +1,178 @@
+#include "daemon/scheduler/model_host.h"
+
+#include <algorithm>
+#include <climits>
+#include <numeric>
+#include <utility>
+
+#include "daemon/scheduler/generation_job.h"
+#include "daemon/scheduler/sliced_job.h"
+
+namespace hearth {
+namespace {
+
+using State = Job::State;
+
+// A step that others may have to wait for reads about this much of prompts.
+constexpr double kStepSeconds = 0.2;
+
+// Fewer rows take hardly less time.
+constexpr int kFewestPromptRows = 8;
+
+GenerationJob* Generating(Job& job) { return ModelJob::Of(job).generating(); }
+
+}  // namespace
+
+JobHost::Limits ModelHost::limits() const {
+  const Budget& budget = residents_.budget();
+  return {residents_.Capacity(), budget.LoneBytes(), budget.kv_bytes_per_uid};
+}
+
+std::set<const Model*> ModelHost::ModelsOf(JobSpan jobs) const {
+  std::set<const Model*> models = residents_.pinned();
+  for (Job* job : jobs) models.insert(ModelJob::Of(*job).model());
+  return models;
+}
+
+uint64_t ModelHost::ModelBytes(JobSpan jobs) const {
+  uint64_t bytes = 0;
+  for (const Model* model : ModelsOf(jobs)) bytes += residents_.budget().BytesToHold(*model);
+  return bytes;
+}
+
+uint64_t ModelHost::KvBytes(JobSpan jobs) const {
+  std::vector<std::pair<const std::byte*, size_t>> pages;
+  uint64_t bytes = 0;
+  for (Job* job : jobs) {
+    const GenerationJob* generating = Generating(*job);
+    bytes += job->BytesToGoOn() + (generating == nullptr ? job->HeldBytes() : 0);
+    if (generating == nullptr) continue;
+    const KvSequence& held = generating->pages();
+    for (size_t page = 0; page < held.bytes() / held.page_bytes(); ++page) {
+      pages.emplace_back(held.page(static_cast<int>(page)), held.page_bytes());
+    }
+  }
+  std::ranges::sort(pages);
+  pages.erase(std::unique(pages.begin(), pages.end()), pages.end());
+  for (const auto& [page, size] : pages) bytes += size;
+  return bytes;
+}
+
+void ModelHost::Borrow(Job& job) {
+  GenerationJob* generating = Generating(job);
+  if (generating == nullptr) return;
+  Generation& generation = generating->generation();
+  // Later on, it would find what it left itself when it paused.
+  if (!job.admitted && !generating->same_prompt())
+    generating->repeated_tokens =
+        residents_.RepeatedTokens(generating->scope(), generation.tokens());
+  if (auto prefix = residents_.Fork(generating->scope(), generation.tokens())) {
+    generation.Resume(std::move(*prefix));
+  }
+}
+
+void ModelHost::GiveBack(Job& job) {
+  if (GenerationJob* generating = Generating(job)) generating->generation().Suspend();
+}
+
+void ModelHost::Release(Job& job) {
+  GenerationJob* generating = Generating(job);
+  if (generating == nullptr) return static_cast<SlicedJob&>(job).StartOver();
+  if (job.state == State::kWaiting) return;
+  const KvOwner& owner = generating->conversation();
+  // What may reach the disk: a turn that is stored, or else whole pages that came twice.
+  int lasting = 0;
+  if (owner == kNoConversation) {
+    lasting = generating->repeated_tokens / kPageTokens * kPageTokens;
+  } else if (!stopping_ && generating->IsToBeRecorded()) {
+    lasting = generating->generation().cache().size();
+  }
+  residents_.Keep(generating->scope(), *generating->model(), generating->generation().Suspend(),
+                  owner, lasting);
+}
+
+bool ModelHost::MakeRoom(JobSpan holders) {
+  Claims claims{.models = ModelsOf(holders)};
+  for (const Job* job : holders) {
+    claims.interactive |= job->flow().priority == ipc::PRIORITY_INTERACTIVE &&
+                          (job->state == State::kAdmitted || job->BytesToGoOn() > 0);
+    claims.new_kv_bytes += job->BytesToGoOn();
+    claims.kv_bytes[job->call().uid()] += job->HeldBytes() + job->BytesToGoOn();
+  }
+  return residents_.MakeRoom(std::move(claims));
+}
+
+void ModelHost::Start(Job& job) {
+  GenerationJob* generating = Generating(job);
+  job.state = State::kRunning;
+  const Status loaded = residents_.Load(ModelJob::Of(job).served(), generating != nullptr);
+  if (!loaded) return job.Fail(loaded.error());
+  if (generating == nullptr) return;
+  Generation& generation = generating->generation();
+  const bool restores = residents_.Restore(
+      generating->scope(), generation.tokens(), generating->incoming.emplace(generation.Suspend()),
+      job.call(), [generating] {
+        generating->generation().Resume(*std::exchange(generating->incoming, {}));
+        generating->state = State::kRunning;
+      });
+  if (restores) {
+    job.state = State::kReading;
+  } else {
+    generation.Resume(*std::exchange(generating->incoming, {}));
+  }
+}
+
+// Only this thread allocates tensors, so the change in their total is the job's.
+Status ModelHost::Advance(Job& job, uint64_t room_bytes) {
+  auto& sliced = static_cast<SlicedJob&>(job);
+  const TensorMemory& tensors = context_.memory;
+  const uint64_t of_others = Less(tensors.used_bytes(), job.tensor_bytes);
+  tensors.SetLimit(of_others + room_bytes);
+  Status went_on = sliced.Advance(context_);
+  tensors.SetLimit(residents_.budget().LoneBytes());
+  job.tensor_bytes = Less(tensors.used_bytes(), of_others);
+  if (std::function<void()> read = sliced.TakeRead()) {
+    residents_.Read(job.flow(), std::move(read), [&job] { job.state = State::kRunning; });
+    job.state = State::kReading;
+  }
+  return went_on;
+}
+
+std::vector<int> ModelHost::Step(JobSpan batch, std::span<const Flow> flows, bool bounded) {
+  std::vector<GenerationJob*> jobs;
+  std::vector<int> rows;
+  for (Job* job : batch) {
+    jobs.push_back(Generating(*job));
+    rows.push_back(jobs.back()->pages().size());
+  }
+  Residents::Runner& runner = residents_.RunnerOf(*jobs[0]->model());
+  // Of one flow's prompts, the oldest and the shortest take turns, so that neither waits long.
+  runner.favours_short = !runner.favours_short;
+  std::vector<GenerationJob*> in_order = jobs;
+  std::ranges::stable_sort(in_order, {}, [&](const GenerationJob* job) {
+    const int pending = job->generation().next_cache_size() - job->pages().size();
+    return std::pair(std::ranges::find(flows, job->flow()), runner.favours_short ? pending : 0);
+  });
+  std::vector<Generation*> generations(jobs.size());
+  std::ranges::transform(in_order, generations.begin(),
+                         [](const GenerationJob* job) { return &job->generation(); });
+  const bool prefills = std::ranges::any_of(generations, &Generation::prefilling);
+
+  const Clock::time_point start = Clock::now();
+  runner.batcher.Step(generations,
+                      bounded ? std::max(kFewestPromptRows, runner.prompt_rows) : INT_MAX);
+  const Clock::time_point now = Clock::now();
+
+  for (size_t index = 0; index < jobs.size(); ++index) {
+    rows[index] = jobs[index]->pages().size() - rows[index];
+    jobs[index]->Stream(now);
+  }
+  if (const int total = std::reduce(rows.begin(), rows.end());
+      prefills && total >= kFewestPromptRows) {
+    runner.prompt_rows =
+        static_cast<int>(total * std::min(kStepSeconds / Seconds(now - start), 2.0));
+  }
+  return rows;
+}
+
+}  // namespace hearth

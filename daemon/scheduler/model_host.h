@@ -1,0 +1,39 @@
+// Runs the dispatcher's jobs on real models, in the memory that Residents keeps. Belongs to the
+// scheduler's thread.
+#pragma once
+
+#include "daemon/memory/residents.h"
+#include "daemon/scheduler/job_host.h"
+#include "engine/ops/onnx/op_call.h"
+
+namespace hearth {
+
+class ModelHost final : public JobHost {
+ public:
+  ModelHost(Residents& residents, OpContext context)
+      : residents_(residents), context_(std::move(context)) {}
+
+  // The turns that are released from now on will never be stored.
+  void NoteStopping() { stopping_ = true; }
+
+  Clock::time_point Now() const override { return Clock::now(); }
+  Limits limits() const override;
+  uint64_t ModelBytes(JobSpan jobs) const override;
+  uint64_t KvBytes(JobSpan jobs) const override;
+  void Borrow(Job& job) override;
+  void GiveBack(Job& job) override;
+  void Release(Job& job) override;
+  bool MakeRoom(JobSpan holders) override;
+  void Start(Job& job) override;
+  Status Advance(Job& job, uint64_t room_bytes) override;
+  std::vector<int> Step(JobSpan batch, std::span<const Flow> flows, bool bounded) override;
+
+ private:
+  std::set<const Model*> ModelsOf(JobSpan jobs) const;
+
+  Residents& residents_;
+  const OpContext context_;
+  bool stopping_ = false;
+};
+
+}  // namespace hearth
