@@ -5,8 +5,12 @@ import os
 import re
 import signal
 
+import numpy as np
 import pytest
+import wire
+from graphs import floats, node, onnxruntime_outputs
 from harness import ENDLESS_PROMPT, answer_of, finish, ids, wait_until
+from loads import LONG_POOL, input_file, on_planes, send_run
 
 LONG_PROMPT = [100 + token % 1000 for token in range(8000)]
 
@@ -56,6 +60,64 @@ def test_a_deadline_ends_a_request_wherever_it_is(smol):
     first.send_signal(signal.SIGINT)
     finish(first)
     assert smol.generate("smol", "Hi", 2, "--deadline-ms=100000")["finish_reason"] == "length"
+
+
+@pytest.mark.parametrize(
+    "nodes, shape",
+    [
+        ([LONG_POOL], [1, 3, 4000, 4000]),
+        ([node("AveragePool", "x", kernel_shape=[1, 1 << 20])], [1, 1, 1, 1 << 23]),
+        ([node("Conv", "x x", pads=[1000] * 4)], [1, 1, 2000, 2000]),
+        ([node("LRN", "x", size=1 << 20)], [1, 1 << 20, 1, 4]),
+        ([node("Cast", "x", "i", to=7), node("MatMul", "i i")], [1, 1, 3000, 3000]),
+    ],
+    ids=["MaxPool", "one row", "Conv", "LRN", "MatMul"],
+)
+def test_a_long_node_yields_and_can_be_cancelled(nodes, shape, daemon, hearth):
+    daemon.run("add", "slow", hearth.convert(on_planes(*nodes)))
+    with wire.Connection(daemon) as connection:
+        send_run(connection, 2, "slow", shape)
+        wait_until(lambda: daemon.status()["tensor_bytes"] > 0)
+        for _ in range(5):
+            assert len(daemon.generate("tiny", [1, 2], 3)["tokens"]) == 3
+        connection.send(2, wire.CANCEL, {})
+        assert wire.FINISH in connection.receive()
+        send_run(connection, 3, "slow", shape)
+        wait_until(lambda: daemon.status()["active_requests"] == 1)
+        daemon.process.terminate()
+        wait_until(lambda: "stopping" in daemon.log())
+        daemon.stop()
+
+
+def test_a_node_that_yields_gives_what_onnxruntime_gives(daemon, hearth):
+    source = on_planes(node("MaxPool", "x", kernel_shape=[90, 90], pads=[45] * 4))
+    x = floats(1, 2, 200, 200)
+    daemon.run("add", "pool", hearth.convert(source))
+    with wire.Connection(daemon) as connection, input_file(x.shape) as (file, tensor):
+        os.pwrite(file, x.tobytes(), 0)
+        for request_id in (2, 3):
+            connection.send(request_id, wire.RUN, {1: "pool", 2: tensor}, file)
+        pieces = [
+            event for event in [connection.receive() for _ in range(4)] if wire.TENSOR in event
+        ]
+    expected = onnxruntime_outputs(source, {"x": x})["y"].ravel()
+    for piece in pieces:
+        assert np.array_equal(
+            np.frombuffer(wire.decode(piece[wire.TENSOR])[4], np.float32), expected
+        )
+    assert len(pieces) == 2
+
+
+def test_an_urgent_request_and_a_deadline_pass_their_users_backlog_of_tokenizing(daemon):
+    with wire.Connection(daemon) as connection:
+        slow = {1: "tiny", 2: "a b " * 250_000, 10: wire.BACKGROUND}
+        for number in range(40):
+            connection.send(10 + number, wire.GENERATE, slow)
+        connection.send(2, wire.GENERATE, slow, deadline_ms=1)
+        connection.send(3, wire.GENERATE, {1: "tiny", 2: "a", 7: 1, 10: wire.INTERACTIVE})
+        ends = connection.receive_ends(42)
+    assert wire.FINISH in ends[2] and wire.FINISH in ends[3]
+    assert list(ends)[-1] == 49
 
 
 def test_the_status_counts_by_app(daemon):

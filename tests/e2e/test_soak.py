@@ -1,4 +1,4 @@
-"""64 clients at once, with cancels, disconnects, stalled readers and model swaps."""
+"""64 clients at once, with cancels, disconnects, stalled readers, model swaps and costly loads."""
 
 import os
 import random
@@ -12,10 +12,12 @@ import pytest
 import wire
 from clips import CLIPS, read
 from harness import PATIENCE_SECONDS, ids, wait_until
+from loads import Loads
 
 CLIENTS, PROMPTS = 64, 12
 SPARE_TENSOR_BYTES = 32 << 20
 CONFIG = 'snapshot_idle_seconds = 0\nsnapshot_quota = "32MiB"\nmax_kv_per_uid = "48MiB"'
+BUDGET = "--memory-budget=512MiB"
 
 
 class Soak:
@@ -122,7 +124,7 @@ def descriptors(daemon):
 @pytest.fixture
 def soak(library, unstarted, tiny_cases, wide_package):
     packages = {name: case["package"] for name, case in tiny_cases.items()} | {"wide": wide_package}
-    soak = Soak(library, unstarted.start(config=CONFIG), packages)
+    soak = Soak(library, unstarted.start(BUDGET, config=CONFIG), packages)
     before = descriptors(unstarted)
     yield soak
     wait_until(lambda: descriptors(unstarted) <= before)
@@ -137,13 +139,21 @@ def test_every_answer_is_right(soak):
 
 
 @pytest.mark.full
-def test_memory_does_not_grow(soak, minilm_package, whisper):
+def test_memory_does_not_grow(soak, minilm_package, whisper, tiny_package, hearth):
     """For HEARTH_SOAK_SECONDS, in ten parts. The first fill its caches."""
     client = soak.client
     client.add_model("embedder", minilm_package)
     client.add_model("listener", whisper("tiny"))
     soak.repeat(partial(client.embed, "embedder", ["A cat", "A kitten on a mat"]), rarity=2)
     soak.repeat(partial(client.transcribe, "listener", read(CLIPS[1])), rarity=50)
+    client.add_model("tiny", tiny_package)
+    loads = Loads(soak.daemon, hearth).actions
+
+    def load(rng):
+        if rng.randrange(20) == 0:
+            rng.choice(loads)(rng)
+
+    soak.actions.append(load)
     seconds = float(os.environ.get("HEARTH_SOAK_SECONDS", "60"))
     megabytes = [soak.run(part, seconds / 10) for part in range(10)]
     assert min(megabytes[-3:]) < max(megabytes[:3]) + 1

@@ -7,18 +7,11 @@ from contextlib import ExitStack
 import pytest
 import wire
 from harness import NOBODY, answer_of, finish, ids, wait_until
+from wire import connect_as
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as a second user")
 
 SOMEBODY = {"user": 4321, "group": 4321, "extra_groups": [4000]}
-
-
-def connect_as(daemon, uid, **options):
-    os.seteuid(uid)
-    try:
-        return wire.Connection(daemon, **options)
-    finally:
-        os.seteuid(0)
 
 
 def test_nothing_of_one_users_work_reaches_another(start_wide):

@@ -1,5 +1,6 @@
 """The protocol by hand, from docs/protocol.md, for what libhearth would never send."""
 
+import os
 import socket
 import struct
 
@@ -9,6 +10,8 @@ from harness import PATIENCE_SECONDS
 HELLO, CANCEL, GET_STATUS, ADD_MODEL, TOKENIZE, GENERATE, RUN = 2, 3, 4, 5, 9, 10, 11
 LIST_MODELS, REMOVE_MODEL, TRANSCRIBE, AUDIO, FORGET, BACK_UP = 6, 8, 18, 19, 23, 24
 ID, LAST, HELLO_REPLY, ERROR, STATUS, OUTPUT, FINISH, TENSOR = 1, 2, 3, 4, 5, 8, 9, 10
+INTERACTIVE, NORMAL, BACKGROUND = 1, 2, 3
+DEADLINE_MS = 100
 PERMISSION_DENIED, UNSUPPORTED, RESOURCE_EXHAUSTED, PROTOCOL = 5, 7, 9, 12
 
 
@@ -79,8 +82,12 @@ class Connection:
         self.reader.close()
         self.socket.close()
 
-    def send(self, request_id, kind, body):
-        self.socket.sendall(frame({ID: request_id, kind: body}))
+    def send(self, request_id, kind, body, file=None, deadline_ms=None):
+        deadline = {} if deadline_ms is None else {DEADLINE_MS: deadline_ms}
+        data = frame({ID: request_id, kind: body} | deadline)
+        if file is not None:
+            data = data[socket.send_fds(self.socket, [data[:1]], [file]) :]
+        self.socket.sendall(data)
 
     def receive_bytes(self):
         (size,) = struct.unpack("<I", self.reader.read(4))
@@ -94,3 +101,20 @@ class Connection:
             event = self.receive()
             if event.get(ID) == request_id and event.get(LAST):
                 return event
+
+    def receive_ends(self, count):
+        """The last events of so many requests, by id."""
+        ends = {}
+        while len(ends) < count:
+            if (event := self.receive()).get(LAST):
+                ends[event[ID]] = event
+        return ends
+
+
+def connect_as(daemon, uid, **options):
+    """Only for root, and not while another thread connects."""
+    os.seteuid(uid)
+    try:
+        return Connection(daemon, **options)
+    finally:
+        os.seteuid(0)
