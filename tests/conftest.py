@@ -10,6 +10,9 @@ from huggingface_hub import hf_hub_download
 ROOT = Path(__file__).resolve().parent.parent
 MODELS = ROOT / "tools/models"
 
+# On a CPU with AVX-512, ONNX Runtime would round the weights of a QMoE to 4 bits a second time.
+os.environ["ORT_USE_MLAS_Q4_GEMM_MOE"] = "0"
+
 
 @pytest.fixture(scope="session")
 def build_dir():
