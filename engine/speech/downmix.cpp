@@ -25,13 +25,15 @@ class Power {
   double sum_ = 0, squares_ = 0, count_ = 0;
 };
 
-bool Cancels(std::span<const float> sum, const float* channel, size_t stride) {
+// Whether `channel` cancels `sum` divided by `divisor`.
+bool Cancels(std::span<const float> sum, float divisor, const float* channel, size_t stride) {
   Power first, second, both;
   for (size_t frame = 0; frame < sum.size(); ++frame) {
     const double sample = channel[frame * stride];
-    first.Add(sum[frame]);
+    const double earlier = sum[frame] / divisor;
+    first.Add(earlier);
     second.Add(sample);
-    both.Add(sum[frame] + sample);
+    both.Add(earlier + sample);
   }
   return both.total() < kLeastKeptPower * (first.total() + second.total());
 }
@@ -45,7 +47,11 @@ void Downmix(std::span<const float> frames, size_t channels, std::vector<float>&
   const std::span<float> sum = std::span(mono).last(count);
   float kept = 0;
   for (size_t channel = 0; channel < channels; ++channel) {
-    if (channel > 0 && Cancels(sum, &frames[channel], channels)) continue;
+    // The mean too: the opposite of several equal channels takes only a part of their sum.
+    const auto cancels = [&](float divisor) {
+      return Cancels(sum, divisor, &frames[channel], channels);
+    };
+    if (kept > 0 && (cancels(1) || (kept > 1 && cancels(kept)))) continue;
     for (size_t frame = 0; frame < count; ++frame) sum[frame] += frames[frame * channels + channel];
     ++kept;
   }
