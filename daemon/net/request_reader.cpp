@@ -122,7 +122,7 @@ std::optional<RequestReader::Outcome> RequestReader::AdmitFrame(
 }
 
 RequestReader::Outcome RequestReader::TakeFrame(std::string_view frame) {
-  const Broken malformed{ipc::Error::PROTOCOL, "a frame does not hold a Request message"};
+  Broken malformed{ipc::Error::PROTOCOL, "a frame does not hold a Request message"};
   const uint64_t most_bytes = ledger_.capacity_bytes() / 2;
   if (!survey_) {
     received_ = Clock::now();
