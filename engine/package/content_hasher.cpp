@@ -2,6 +2,10 @@
 
 #define XXH_STATIC_LINKING_ONLY
 #include <xxhash.h>
+// Swaps in the functions that choose AVX2 or AVX-512 when they run. They halve a model's check.
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#endif
 
 #include <bit>
 
