@@ -160,7 +160,8 @@ class Terminal:
 
     def at_prompt(self, keys):
         screen = b""
-        while not screen.endswith(b"> "):
+        # After a lone CR, it is only the line that is being edited, drawn again.
+        while not screen.endswith(b"> ") or screen.endswith(b"\r> "):
             assert select.select([self.keyboard], [], [], PATIENCE_SECONDS)[0], screen
             screen += os.read(self.keyboard, 1)
         wait_until(lambda: not termios.tcgetattr(self.keyboard)[3] & termios.ICANON)
