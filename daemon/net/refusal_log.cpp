@@ -8,6 +8,7 @@ namespace {
 // So that a client in a loop does not wear out the flash that holds the journal.
 constexpr int kLinesPerUid = 20;
 constexpr std::chrono::minutes kPeriod(10);
+constexpr size_t kMessageBytes = 300;
 
 // The others' messages may quote what the user sent.
 bool HasPublicMessage(const ipc::Error& error) {
@@ -33,7 +34,7 @@ void RefusalLog::Note(const Peer& peer, const ipc::Error& error) {
   int& count = counts_[peer.account];
   if (count == kLinesPerUid) return;
   Log(LogLevel::kInfo, "refused uid {}: {}{}{}", peer.account, ipc::Error::Code_Name(error.code()),
-      HasPublicMessage(error) ? ": " + error.message() : "",
+      HasPublicMessage(error) ? ": " + error.message().substr(0, kMessageBytes) : "",
       ++count == kLinesPerUid ? " (this user's next refusals are not logged for a while)" : "");
 }
 

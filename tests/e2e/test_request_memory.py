@@ -205,3 +205,12 @@ def test_a_mix_of_every_load_stays_within_the_budget(seconds, start, hearth, wid
     peak = loads.peak_bytes(daemon) / MIB
     print(f"{peak:.0f} MiB at the peak")
     assert 160 * 0.8 < peak < 160 * 1.1
+
+
+def test_a_refusal_puts_none_of_the_clients_text_into_the_log(start, hearth):
+    daemon = start(32)
+    daemon.run("add", "g", hearth.convert(on_planes(node("Sin", "x"))))
+    with wire.Connection(daemon) as connection, loads.input_file([1, 64, 512, 512]) as (file, x):
+        connection.send(2, wire.RUN, {1: "g", 2: x | {1: "secret" * 1000}}, file)
+        assert wire.error_of(connection.receive_last(2))[0] == wire.RESOURCE_EXHAUSTED
+    assert "does not fit" in daemon.log() and "secret" not in daemon.log()
