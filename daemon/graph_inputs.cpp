@@ -20,21 +20,26 @@ Failure InInput(const ipc::Tensor& input, const Error& error) {
   return InContext("input " + input.name(), error);
 }
 
-Result<Tensor> RoomFor(const ipc::Tensor& input, int file, const TensorMemory& memory) {
+Result<Tensor> RoomFor(const ipc::Tensor& input, const TensorMemory& memory) {
   const std::optional<uint64_t> bytes = StorageBytes(TypeOf(input), ShapeOf(input));
   if (!input.has_offset() || !bytes) return Tensor();
+  return memory.Allocate(ElementType::kUint8, {static_cast<int64_t>(*bytes)});
+}
+
+// Even fstat may hang, on a network's file system, so it is not for the scheduler's thread.
+Status ReadInto(const Tensor& stored, int file, uint64_t offset) {
   if (struct stat info{}; fstat(file, &info) != 0 || !S_ISREG(info.st_mode)) {
     return Fail(ErrorCode::kInvalidArgument,
                 "no descriptor of a regular file came with the request");
   }
-  return memory.Allocate(ElementType::kUint8, {static_cast<int64_t>(*bytes)});
+  return ReadAt(file, offset, {stored.data(), stored.bytes()}, "the request's file");
 }
 
 }  // namespace
 
 Result<bool> GraphInputs::Reserve(const TensorMemory& memory) {
   for (const ipc::Tensor& input : request_->inputs()) {
-    Result<Tensor> room = RoomFor(input, file_.get(), memory);
+    Result<Tensor> room = RoomFor(input, memory);
     if (!room) return InInput(input, room.error());
     stored_.push_back(std::move(*room));
   }
@@ -47,8 +52,7 @@ Status GraphInputs::Read() {
     const ipc::Tensor& input = request_->inputs(index);
     const Tensor& stored = stored_[index];
     if (!stored.present()) continue;
-    const Status read =
-        ReadAt(file_.get(), input.offset(), {stored.data(), stored.bytes()}, "the request's file");
+    const Status read = ReadInto(stored, file_.get(), input.offset());
     if (!read) return InInput(input, read.error());
     checksum = XXH3_64bits_withSeed(stored.data(), stored.bytes(), checksum);
   }
