@@ -90,6 +90,10 @@ class OpCall {
   void ForRanges(int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> body) const;
   // Calls `body(task, thread)` for each task below `count`.
   void ForTasks(int64_t count, FunctionRef<void(int64_t, int)> body) const;
+  // For a long loop on the node's own thread, outside those two.
+  void YieldIfDue() const {
+    if (context_.slice != nullptr && context_.slice->over()) context_.slice->yield();
+  }
 
  private:
   const NodeInfo& node_;

@@ -175,6 +175,7 @@ Status Experts(OpCall& call) {
       bank.ScratchBytes(call.kernels(), static_cast<int>(std::min(rows, kPassRows)));
   HEARTH_ASSIGN(const Tensor scratch, call.New(ElementType::kUint8, {static_cast<int64_t>(bytes)}));
   for (int64_t start = 0; start < rows; start += kPassRows) {
+    call.YieldIfDue();
     const auto of = [&](const Tensor& tensor) {
       const int64_t stride = tensor.size() / rows;
       return StridedRows{tensor.data<float>() + start * stride, static_cast<size_t>(stride)};

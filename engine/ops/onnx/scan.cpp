@@ -74,6 +74,7 @@ Status TopK(OpCall& call) {
   VisitWide(rows.type(), [&]<class T>(T) {
     int64_t* order = ranks.data<int64_t>();
     for (int64_t out = 0; out < values.size() && !call.dry(); out += count) {
+      call.YieldIfDue();
       const T* row = rows.data<T>() + out / count * length;
       std::iota(order, order + length, 0);
       std::partial_sort(order, order + count, order + length, [&](int64_t a, int64_t b) {

@@ -14,6 +14,7 @@ Result<Tensor> Basis(const OpCall& call, int64_t length, int64_t parts, int64_t 
   HEARTH_ASSIGN(Tensor basis, call.New(ElementType::kFloat64, {length * parts, 2 * bins}));
   double* out = basis.data<double>();
   for (int64_t row = 0; row < length * parts && out != nullptr; ++row) {
+    call.YieldIfDue();
     const double weight = call.has(2) ? call.in(2).Number(row / parts) : 1;
     for (int64_t bin = 0; bin < bins; ++bin) {
       const double turns =
