@@ -30,8 +30,8 @@ bool IsSanitized() { return __sanitizer_start_switch_fiber != nullptr; }
 
 }  // namespace
 
-Result<std::unique_ptr<Fiber>> Fiber::Create() {
-  HEARTH_ASSIGN(Buffer stack, Buffer::Allocate(kStackBytes));
+Result<std::unique_ptr<Fiber>> Fiber::Create(const Buffer::Relief& relief) {
+  HEARTH_ASSIGN(Buffer stack, Buffer::Allocate(kStackBytes, relief));
   if (mprotect(stack.data(), sysconf(_SC_PAGESIZE), PROT_NONE) != 0)
     return Fail(ErrorCode::kResourceExhausted, "out of memory: cannot guard a stack");
   return std::unique_ptr<Fiber>(new Fiber(std::move(stack)));

@@ -16,7 +16,7 @@ namespace hearth {
 
 class Fiber {
  public:
-  static Result<std::unique_ptr<Fiber>> Create();
+  static Result<std::unique_ptr<Fiber>> Create(const Buffer::Relief& relief = nullptr);
   // Unwinds a function that is paused.
   ~Fiber();
 

@@ -19,7 +19,7 @@ Status SlicedJob::Advance(const OpContext& context) {
   slice_.end = Clock::now() + kSlice;
   try {
     if (!fiber_) {
-      HEARTH_ASSIGN(fiber_, Fiber::Create());
+      HEARTH_ASSIGN(fiber_, Fiber::Create(context.memory.relief()));
     }
     in_step() ? fiber_->Resume() : fiber_->Run([this, context] { TakeSteps(context); });
   } catch (const std::bad_alloc&) {

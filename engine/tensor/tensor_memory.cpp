@@ -24,6 +24,7 @@ class TensorMemory::Blocks {
 
   uint64_t mapped() const { return mapped_; }
   uint64_t used() const { return used_; }
+  const Buffer::Relief& relief() const { return relief_; }
 
   void SetLimit(uint64_t limit) {
     const std::lock_guard lock(mutex_);
@@ -92,6 +93,8 @@ TensorMemory::TensorMemory(uint64_t limit_bytes, GrowthListener listener, Buffer
 uint64_t TensorMemory::held_bytes() const { return blocks_->mapped(); }
 
 uint64_t TensorMemory::used_bytes() const { return blocks_->used(); }
+
+const Buffer::Relief& TensorMemory::relief() const { return blocks_->relief(); }
 
 void TensorMemory::SetLimit(uint64_t limit_bytes) const { blocks_->SetLimit(limit_bytes); }
 

@@ -31,6 +31,9 @@ class TensorMemory {
   uint64_t held_bytes() const;
   uint64_t used_bytes() const;
 
+  // For what is allocated beside tensors.
+  const Buffer::Relief& relief() const;
+
   // For later allocations. The tensors that exist stay.
   void SetLimit(uint64_t limit_bytes) const;
 

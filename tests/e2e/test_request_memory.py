@@ -168,6 +168,18 @@ def test_a_failed_allocation_evicts_and_tries_again(start_wide):
 
 
 @pytest.mark.unsanitized
+def test_a_graphs_stack_and_generated_code_evict_too(start_wide, hearth):
+    daemon = start_wide("--memory-budget=1GiB")
+    daemon.run("add", "g", hearth.convert(on_planes(node("MatMul", "x x"))))
+    daemon.generate("wide", ids(0, 1500), 1)
+    with wire.Connection(daemon) as connection:
+        limit = daemon.kilobytes("VmData") * 1024 + MIB
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_DATA, (limit, limit))
+        send_run(connection, 2, "g", [1, 1, 64, 64])
+        assert wire.ERROR not in connection.receive_last(2)
+
+
+@pytest.mark.unsanitized
 def test_a_first_product_without_room_for_its_code_fails_only_itself(start, hearth):
     daemon = start(1024)
     daemon.run("add", "g", hearth.convert(on_planes(node("MatMul", "x x"))))

@@ -52,10 +52,10 @@ bool MultiplyBlock(const Block& block, const T* a, const T* b, T* out) {
 }
 
 // oneDNN generates its code at the first product, and crashes if it cannot map the memory for that.
-Status CheckRoomForGeneratedCode() {
+Status CheckRoomForGeneratedCode(const OpCall& call) {
   constexpr size_t kCodeBytes = 8 << 20;
   static std::atomic<bool> has_had_room = false;
-  if (!has_had_room) HEARTH_TRY(Buffer::Allocate(kCodeBytes));
+  if (!has_had_room) HEARTH_TRY(Buffer::Allocate(kCodeBytes, call.relief()));
   has_had_room = true;
   return {};
 }
@@ -78,7 +78,7 @@ Status MultiplyInto(const OpCall& call, const Tensor& a, const Tensor& b, bool t
                            ? RoundUp(std::min(shared, std::max(kFewestPartLines, lines)), 16)
                            : std::min(shared, 1 + lines / kPlainLoopSlowdown);
   const int64_t parts = CeilDiv(longer, part);
-  if (y.type() == ElementType::kFloat32) HEARTH_TRY(CheckRoomForGeneratedCode());
+  if (y.type() == ElementType::kFloat32) HEARTH_TRY(CheckRoomForGeneratedCode(call));
   std::atomic<bool> failed = false;
   VisitWide(y.type(), [&]<class T>(T) {
     const int64_t cost =

@@ -58,6 +58,7 @@ class OpCall {
   const NodeInfo& node() const { return node_; }
   const KernelSet& kernels() const { return *context_.kernels; }
   ThreadPool& threads() const { return *context_.threads; }
+  const Buffer::Relief& relief() const { return context_.memory.relief(); }
   bool dry() const { return dry_; }
 
   std::span<const Tensor> inputs() const { return inputs_; }
