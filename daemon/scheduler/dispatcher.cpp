@@ -73,12 +73,12 @@ bool Dispatcher::TakeTurn() {
   return true;
 }
 
-// What a graph needs is known only by running it.
+// What a graph needs is known only by running it. Even a lone one gets a second try, since the
+// blocks that it reused may have been larger than it needed.
 void Dispatcher::Advance(Job& job) {
-  const std::vector<Job*> holders = Holders();
-  const Status went_on = host_.Advance(job, admission_.TensorRoom(job, holders));
+  const Status went_on = host_.Advance(job, admission_.TensorRoom(job, Holders()));
   if (went_on) return;
-  if (went_on.error().code != ErrorCode::kResourceExhausted || holders.size() == 1)
+  if (went_on.error().code != ErrorCode::kResourceExhausted || job.runs_alone)
     return job.Fail(went_on.error());
   admission_.Release(job);
   job.runs_alone = true;

@@ -126,6 +126,8 @@ void ModelHost::Start(Job& job) {
 Status ModelHost::Advance(Job& job, uint64_t room_bytes) {
   auto& sliced = static_cast<SlicedJob&>(job);
   const TensorMemory& tensors = context_.memory;
+  // So that whether it fits does not depend on the blocks that earlier runs left.
+  if (job.runs_alone && job.tensor_bytes == 0) tensors.Trim(0);
   const uint64_t of_others = Less(tensors.used_bytes(), job.tensor_bytes);
   tensors.SetLimit(of_others + room_bytes);
   Status went_on = sliced.Advance(context_);

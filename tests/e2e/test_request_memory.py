@@ -114,6 +114,18 @@ def test_a_graph_is_refused_if_its_tensors_do_not_fit_beside_its_weights(start, 
         assert wire.ERROR not in connection.receive_last(3)
 
 
+def test_whether_a_graph_fits_does_not_depend_on_earlier_runs(start, hearth):
+    daemon = start(64)
+    daemon.run("add", "one", hearth.convert(on_planes(node("ReduceMax", "x"))))
+    nodes = node("Sin", "x", "a"), node("Cos", "x", "b"), node("Concat", "a b x", axis=1)
+    daemon.run("add", "six", hearth.convert(on_planes(*nodes)))
+    with wire.Connection(daemon) as connection:
+        # The first leaves a block of 18 MiB, and the second needs six times 9.
+        for request_id, name, planes in [(2, "one", 18), (3, "six", 9)]:
+            send_run(connection, request_id, name, [1, planes, 512, 512])
+            assert wire.ERROR not in connection.receive_last(request_id)
+
+
 @needs_root
 def test_runs_that_fit_alone_are_queued_even_behind_a_hung_app(start, hearth):
     daemon = start(64)
