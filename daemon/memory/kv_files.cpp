@@ -72,6 +72,7 @@ void KvFiles::Change(const std::string& page, FunctionRef<void(File&)> change) {
   links_ += file.tags.size();
   bytes_ += (file.tags.empty() ? 0 : file.bytes) - bytes_before;
   if (file.tags.empty()) {
+    restamped_.erase(page);
     files_.erase(entry);
     return;
   }
@@ -117,10 +118,26 @@ void KvFiles::Share(const Link& link, Stamp used, const Evictable& evictable) {
   std::error_code gone;
   const uint64_t bytes = fs::file_size(*known, gone);
   if (gone) return Remove(link.page);
-  Add(LinkOf(*known), bytes, used);
+  Change(link.page, [&](File& file) {
+    file.used = used;
+    restamped_.insert(link.page);
+  });
   if (!TagsOf(link.page).contains(link.tag) && MakeRoomInQuota(0, 1, evictable) &&
       ::link(known->c_str(), PathOf(link).c_str()) == 0) {
     Add(link, bytes, used);
+  }
+}
+
+void KvFiles::StoreStamps() {
+  std::unique_lock lock(mutex_);
+  while (!restamped_.empty()) {
+    const auto& [page, file] = *files_.find(restamped_.extract(restamped_.begin()).value());
+    const Path path = PathOf({page, *file.tags.begin()});
+    const Stamp used = file.used;
+    lock.unlock();
+    std::error_code gone;
+    fs::last_write_time(path, used, gone);
+    lock.lock();
   }
 }
 

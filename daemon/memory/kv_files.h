@@ -54,6 +54,8 @@ class KvFiles {
   void Add(const Link& link, uint64_t bytes, Stamp used);
   // Marks a page as used, if it is there, and gives one more owner a link to it.
   void Share(const Link& link, Stamp used, const Evictable& evictable);
+  // Gives the files the stamps that Share kept in memory. Each such change is a write to the flash.
+  void StoreStamps();
 
   Status Unlink(const Link& link);
   void Remove(const std::string& page);
@@ -87,6 +89,7 @@ class KvFiles {
   mutable std::mutex mutex_;
   Files files_;
   std::map<GroupKey, Group> groups_;
+  std::set<std::string> restamped_;  // Pages whose files have an older stamp.
   size_t links_ = 0;
   Stamp last_stamp_ = Stamp::clock::now();
   std::atomic<uint64_t> bytes_ = 0;

@@ -373,7 +373,7 @@ void Residents::SaveAll() {
     snapshots_.Save(KvLoan(entry), /*may_evict=*/fits, goes_on);
     bytes += entry.sequence.bytes();
   }
-  snapshots_.StoreBudget();
+  snapshots_.StoreAtStop();
 }
 
 }  // namespace hearth

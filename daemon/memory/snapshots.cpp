@@ -133,7 +133,14 @@ void Snapshots::Save(const KvLoan& kv, bool may_evict, const std::function<bool(
     Log(LogLevel::kWarning, "a KV cache is not saved: {}", saved.error().message);
     quiet_until_ = std::chrono::steady_clock::now() + std::chrono::hours(1);
   }
-  if (written_bytes() != written_before) budget_.Store();
+  if (written_bytes() == written_before) return;
+  files_.StoreStamps();
+  budget_.Store();
+}
+
+void Snapshots::StoreAtStop() {
+  files_.StoreStamps();
+  budget_.StoreAtStop();
 }
 
 Status Snapshots::SaveShare(const KvLoan& kv, const KvOwner& owner, int length, bool may_evict,

@@ -53,9 +53,11 @@ class Snapshots {
   // From any thread: evicts until the disk has so many bytes free, if that can be.
   void Yield(uint64_t free_bytes) { files_.Yield(free_bytes); }
 
+  // Writes what was not worth a write of its own.
+  void StoreAtStop();
+
   uint64_t quota() const { return files_.quota(); }
   uint64_t bytes() const { return files_.bytes(); }
-  void StoreBudget() { budget_.StoreAtStop(); }
   uint64_t written_bytes() const { return budget_.spent_bytes(); }
   uint64_t pages_moved() const { return pages_moved_; }
 

@@ -23,6 +23,22 @@ def test_1000_chats_that_share_a_system_prompt_write_it_once(start_wide, library
     assert daemon.start().generate("wide", [5], 1, "--conversation=a")["cached_tokens"] == 40
 
 
+def test_using_saved_pages_again_changes_not_even_their_times(start_wide):
+    daemon = start_wide(config=AT_ONCE)
+
+    def times():
+        return {path: path.stat().st_mtime_ns for path in daemon.state.glob("kv/*")}
+
+    for number in range(10):
+        daemon.generate("wide", ids(0, 100) + ids(1 + number, 30), 1)
+        if number == 1:
+            wait_until(lambda: (daemon.state / "kv-budget").exists() and len(times()) == 3)
+            before = times()
+    assert times() == before
+    daemon.stop()
+    assert min(times().values()) > max(before.values())
+
+
 def test_the_daily_writes_hold_across_restarts(start_wide):
     config = f"{AT_ONCE}snapshot_daily_writes = {int(4.5 * WIDE_PAGE_BYTES)}"
     daemon = start_wide(config=config)
