@@ -18,19 +18,43 @@ constexpr std::chrono::seconds kAgingTime(15);
 // A job answers for at least this long before it makes way for an equal.
 constexpr std::chrono::seconds kShortestTurn(2);
 
+// Before its first result, a job's turn is this long. It doubles each time that it is not enough,
+// so that any job ends, and none keeps the others out for ever.
+constexpr std::chrono::seconds kFirstSilentTurn(30);
+
+// Each large piece of output stalls even a prompt reader for a moment, and a pause would discard
+// the graph's results.
+constexpr std::chrono::milliseconds kStallGrace(500);
+
 // It may have to compute its KV again, so it first answers for as long as that took.
 bool HasHadItsTurn(const Job& job, Clock::time_point now) {
-  return job.answering && job.admitted &&
-         now - *job.answering >=
-             std::max<Clock::duration>(kShortestTurn, *job.answering - *job.admitted);
+  if (!job.admitted) return false;
+  if (!job.answering) return now - *job.admitted >= kFirstSilentTurn * (1LL << job.overruns);
+  return now - *job.answering >=
+         std::max<Clock::duration>(kShortestTurn, *job.answering - *job.admitted);
+}
+
+bool IsInGrace(const Job& job, Clock::time_point now) {
+  return job.tensor_bytes > 0 && job.stalled && now < *job.stalled + kStallGrace;
 }
 
 bool MayDisplace(const Job& job, const Job& holder, Clock::time_point now) {
   if (holder.state == State::kReading) return false;
-  if (holder.waits_for_client()) return true;
+  if (holder.waits_for_client() && !IsInGrace(holder, now)) return true;
   if (holder.flow() == job.flow()) return false;
   return holder.urgency > job.urgency ||
          (holder.urgency == job.urgency && HasHadItsTurn(holder, now));
+}
+
+// One pause is worth one priority at most, or the job would at once displace its displacer. After a
+// whole turn, it is the others' time.
+void NoteLostWork(Job& job, Clock::time_point now) {
+  if (HasHadItsTurn(job, now)) {
+    ++job.overruns;
+    job.lost = {};
+  } else {
+    job.lost += std::min<Clock::duration>(now - job.admitted.value_or(now), kAgingTime);
+  }
 }
 
 std::vector<Job*> OfUser(JobSpan jobs, std::optional<uid_t> uid) {
@@ -78,6 +102,7 @@ void Admission::Release(Job& job) {
 void Admission::NoteProgress(Job& job, Clock::time_point now) {
   if (!job.answering) job.answering = now;
   job.lost = {};
+  job.overruns = 0;
   job.runs_alone = false;
   NoteServed(job.flow(), now);
 }
@@ -92,9 +117,7 @@ void Admission::Clear(JobList victims, std::optional<uid_t> uid) {
     });
     Job& victim = **least_deserving;
     Log(LogLevel::kDebug, "a request of uid {} gives up its memory", victim.call().uid());
-    // One pause is worth one priority at most, or the victim would at once displace its displacer.
-    if (!victim.answering && !victim.waits_for_client())
-      victim.lost += std::min<Clock::duration>(now_ - victim.admitted.value_or(now_), kAgingTime);
+    if (!victim.answering && !victim.waits_for_client()) NoteLostWork(victim, now_);
     Release(victim);
     std::erase(holders_, &victim);
     victims.erase(least_deserving);
@@ -126,6 +149,15 @@ bool Admission::TryAdmit(Job& job) {
   return true;
 }
 
+std::optional<Clock::time_point> Admission::NextUpdate(const Jobs& jobs) const {
+  std::optional<Clock::time_point> next;
+  for (const auto& job : jobs) {
+    if (!job->stalled || !IsInGrace(*job, now_)) continue;
+    next = std::min(*job->stalled + kStallGrace, next.value_or(Clock::time_point::max()));
+  }
+  return next;
+}
+
 // Work that was discarded counts as waiting, or a job that is often paused would never end.
 int Admission::UrgencyOf(const Job& job) {
   const Flow flow = job.flow();
@@ -142,6 +174,8 @@ void Admission::Update(const Jobs& jobs, Clock::time_point now) {
   std::set<Flow> flows, holding;
   for (const auto& job : jobs) {
     const bool holds = job->state != State::kWaiting;
+    job->stalled =
+        job->waits_for_client() ? std::optional(job->stalled.value_or(now)) : std::nullopt;
     if (holds || !job->waits_for_client()) flows.insert(job->flow());
     if (!holds) {
       if (!job->waits_for_client()) waiting.push_back(job.get());

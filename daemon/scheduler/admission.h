@@ -19,6 +19,9 @@ class Admission {
   // Takes the memory of a job that ends or pauses.
   void Release(Job& job);
 
+  // When Update may decide otherwise, though no job has computed.
+  std::optional<Clock::time_point> NextUpdate(const Jobs& jobs) const;
+
   // What one of `holders` may have of tensors.
   uint64_t TensorRoom(Job& job, JobSpan holders) const;
 

@@ -93,6 +93,7 @@ void Dispatcher::Settle(JobSpan jobs, std::span<const int> rows, Clock::time_poi
   for (size_t index = 0; index < jobs.size(); ++index) {
     Job& job = *jobs[index];
     job.last_turn = turn_;
+    job.stalled.reset();
     fair_share_.Charge(job.flow(), seconds * rows[index] / total);
     if (std::exchange(job.progressed, false)) admission_.NoteProgress(job, now);
   }

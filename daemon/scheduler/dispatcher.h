@@ -23,6 +23,9 @@ class Dispatcher {
   // Moves the jobs that are done or cancelled to `ended`, and then admits and pauses the others.
   void Review(Jobs& ended);
 
+  // When to review again, even if nothing happens.
+  std::optional<Clock::time_point> NextReview() const { return admission_.NextUpdate(jobs_); }
+
   // False if no job can compute.
   bool TakeTurn();
 

@@ -53,6 +53,8 @@ class Job {
   // Set by the job, when a turn gave a result that no later pause can take back.
   bool progressed = false;
   Clock::duration lost{};  // Since it last progressed: the time of work that pauses discarded.
+  int overruns = 0;  // Since it last progressed: how often it used up its turn, and was paused.
+  std::optional<Clock::time_point> stalled;  // Since when it has waited for its client.
   uint64_t arrival = 0;
   uint64_t last_turn = 0;
   std::optional<Clock::time_point> admitted;   // The latest time.

@@ -16,6 +16,11 @@ using State = Job::State;
 // While nothing changes, memory is counted and the status written only this often.
 constexpr std::chrono::milliseconds kReviewInterval(100);
 
+std::optional<Clock::time_point> Earlier(std::optional<Clock::time_point> a,
+                                         std::optional<Clock::time_point> b) {
+  return a && b ? std::min(a, b) : std::max(a, b);
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const Config& config, Ledger& ledger)
@@ -89,7 +94,7 @@ void Scheduler::Run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "scheduler");
   while (!stop.stop_requested()) {
     try {
-      if (!Cycle()) mailbox_.Wait(stop, residents_.NextSave());
+      if (!Cycle()) mailbox_.Wait(stop, Earlier(residents_.NextSave(), dispatcher_.NextReview()));
     } catch (const std::exception& error) {
       // In practice, the heap ran out. No job can be trusted after half a step.
       residents_.Shrink();

@@ -148,6 +148,7 @@ bool Simulation::RunUntil(const std::function<bool()>& is_over, double most_seco
         }))
       continue;
     // The scheduler's thread sleeps until something is posted.
+    if (const auto next = dispatcher_.NextReview()) After(Seconds(*next - Now()) + 1e-3, [] {});
     if (events_.empty()) return false;
     now_ = std::max(now_, events_.begin()->first);
   }

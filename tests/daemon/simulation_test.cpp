@@ -201,5 +201,33 @@ TEST(Simulation, LargeRequestsWaitForAsLongAsTheirUsersQueueMoves) {
       400));
 }
 
+TEST(Simulation, AGraphThatNeverEndsDoesNotKeepOthersOut) {
+  Simulation simulation({.budget_bytes = 100 * kMiB, .model_bytes = {60 * kMiB, 60 * kMiB}}, 0);
+  simulation.Send({.uid = 2, .priority = kInteractive, .model = 1, .part_turns = 1'000'000});
+  simulation.RunUntil([] { return false; }, 1);
+  const Fate& chat = simulation.Send({.uid = 1, .prompt_pages = 1, .answer_turns = 1});
+  EXPECT_TRUE(simulation.RunUntil(HasEnded(chat), 31));
+}
+
+TEST(Simulation, AGraphThatIsLongerThanItsTurnEndsBesideEndlessChats) {
+  Simulation simulation({.budget_bytes = 100 * kMiB, .model_bytes = {60 * kMiB, 60 * kMiB}}, 0);
+  simulation.Repeat({.uid = 1, .priority = kInteractive, .prompt_pages = 1, .answer_turns = 1}, 2);
+  const Fate& graph =
+      simulation.Send({.uid = 2, .priority = kBackground, .model = 1, .part_turns = 1000});
+  // Turns of 30 and 60 seconds, then its own 100, and some 30 of waiting before each.
+  EXPECT_TRUE(simulation.RunUntil(HasEnded(graph), 310));
+}
+
+TEST(Simulation, OnlyAClientThatStallsForMoreThanAMomentLosesItsGraph) {
+  for (const double seconds : {0.2, kForEver}) {
+    Simulation simulation({.budget_bytes = 100 * kMiB, .model_bytes = {60 * kMiB, 60 * kMiB}}, 0);
+    const Fate& graph = simulation.Send(
+        {.part_turns = 20, .peak_bytes = kMiB, .stalls_at = 1, .stall_seconds = seconds});
+    const Fate& next = simulation.Send({.model = 1});
+    ASSERT_TRUE(simulation.RunUntil(HasEnded(next), 3));
+    EXPECT_EQ(graph.pauses, seconds == kForEver ? 1 : 0);
+  }
+}
+
 }  // namespace
 }  // namespace hearth
