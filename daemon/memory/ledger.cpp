@@ -48,7 +48,7 @@ Result<bool> Ledger::Charge::Ask(uint64_t bytes, bool urgent, TimePoint now) {
   }
   Account& account = ledger_.accounts_[uid_];
   const uint64_t held = account.bytes - bytes_;
-  const uint64_t free = capacity - std::min(capacity, ledger_.total_ - bytes_);
+  const uint64_t free = ledger_.FreeFor(account, bytes_);
   // Small charges are left out, or an idle connection would keep out a request that fits alone.
   const bool is_alone = ledger_.total_ - bytes_ <= kLeastShare;
   // Charges that held much while they waited for more could wait for each other.
@@ -68,11 +68,27 @@ Result<bool> Ledger::Charge::Ask(uint64_t bytes, bool urgent, TimePoint now) {
       bytes, held, free);
 }
 
+// For a charge that has `own_bytes` already. No one user can keep out another who holds little,
+// even if the total then passes the capacity.
+uint64_t Ledger::FreeFor(const Account& account, uint64_t own_bytes) const {
+  uint64_t taken = total_ - own_bytes;
+  if (account.bytes - own_bytes <= kLeastShare) {
+    const uint64_t most_of_one = capacity_ - kOrdinaryBytes - kLeastShare;
+    for (const auto& [uid, other] : accounts_) {
+      if (&other != &account) taken -= other.bytes - std::min(other.bytes, most_of_one);
+    }
+  }
+  return capacity_ - std::min(capacity_, taken);
+}
+
 void Ledger::Change(Account& account, uint64_t from, uint64_t to) {
   account.bytes += to - from;
   total_ += to - from;
-  // Whoever waits may get in soon, if it is the others who take the room.
-  if (from <= to + kSmallBytes) return;
+  if (from > to + kSmallBytes) NoteMoved(account);
+}
+
+// Its user may get in soon, and so may those who wait only because others take the room.
+void Ledger::NoteMoved(const Account& account) {
   for (auto& [uid, each] : accounts_) {
     if (&each == &account || each.bytes <= kLeastShare) each.stuck_since.reset();
   }
@@ -95,8 +111,10 @@ bool Ledger::IsPastShare(uid_t uid) const {
 
 void Ledger::NoteProgress(uid_t uid) {
   const std::lock_guard lock(mutex_);
-  if (const auto account = accounts_.find(uid); account != accounts_.end())
-    account->second.stuck_since.reset();
+  const auto account = accounts_.find(uid);
+  if (account == accounts_.end()) return;
+  account->second.stuck_since.reset();
+  if (account->second.bytes > kLeastShare) NoteMoved(account->second);
 }
 
 }  // namespace hearth

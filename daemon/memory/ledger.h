@@ -22,6 +22,8 @@ class Ledger {
 
   // No more than this is ever refused or made to wait. The limits on counts bound those.
   static constexpr uint64_t kSmallBytes = 32 << 10;
+  // What a transcription is charged, which is more than any frame.
+  static constexpr uint64_t kOrdinaryBytes = 5 << 20;
   // A user who is past the share, and whose requests do not move for this long, is refused.
   static constexpr std::chrono::seconds kPatience{10};
 
@@ -63,7 +65,9 @@ class Ledger {
     std::optional<TimePoint> stuck_since;
   };
 
+  uint64_t FreeFor(const Account& account, uint64_t own_bytes) const;
   void Change(Account& account, uint64_t from, uint64_t to);
+  void NoteMoved(const Account& account);
 
   const uint64_t capacity_;
   mutable std::mutex mutex_;

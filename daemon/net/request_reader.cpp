@@ -25,6 +25,7 @@ constexpr size_t kFrameHeadBytes = 16;
 
 // What may wait in its inbox, and two windows of 30 seconds as floats.
 constexpr uint64_t kTranscriptionBytes = 5 << 20;
+static_assert(kTranscriptionBytes <= Ledger::kOrdinaryBytes);
 
 struct FrameHead {
   uint64_t id = 0;

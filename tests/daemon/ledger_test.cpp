@@ -60,5 +60,18 @@ TEST_F(LedgerTest, OnlyAUserWhoseRequestsDoNotMoveIsRefused) {
   EXPECT_TRUE(waiting.Ask(kMiB, false, now_).value());
 }
 
+TEST_F(LedgerTest, NoOneUserKeepsOutAnother) {
+  const Ledger::Charge all(ledger_, 1, 64 * kMiB);
+  EXPECT_EQ(Fill(2, Ledger::kOrdinaryBytes), 1);
+  EXPECT_EQ(Fill(3, Ledger::kOrdinaryBytes), 0);
+}
+
+TEST_F(LedgerTest, AUserWhoHoldsLittleWaitsForAsLongAsTheOthersMove) {
+  const Ledger::Charge first(ledger_, 1, 32 * kMiB), second(ledger_, 2, 32 * kMiB);
+  Fill(3, kMiB);
+  ledger_.NoteProgress(1);
+  EXPECT_FALSE(charges_.back().Ask(kMiB, false, now_ += Ledger::kPatience).value());
+}
+
 }  // namespace
 }  // namespace hearth

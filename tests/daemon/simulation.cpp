@@ -92,7 +92,9 @@ void Simulation::Arrive(Client& client) {
       client.charge->Ask(script.request_bytes, script.priority == ipc::PRIORITY_INTERACTIVE, Now());
   if (!has_room) return End(client, Fate::End::kTurnedAway);
   if (!*has_room) return After(0.5, [this, &client] { Arrive(client); });
-  if (script.request_bytes > Ledger::kSmallBytes) {
+  // Only a user's first large request may pass the capacity, when one other user has filled it.
+  if (script.request_bytes > Ledger::kSmallBytes &&
+      ledger_.BytesOf(script.uid) > script.request_bytes + kMiB) {
     EXPECT_LE(ledger_.total_bytes(), ledger_.capacity_bytes());
   }
   queue_.Push(client.call, false, script.prepared_bytes,
