@@ -110,9 +110,12 @@ std::optional<RequestReader::Outcome> RequestReader::AdmitFrame(
     const ipc::FrameReader::Frame& frame) {
   const FrameHead head = HeadOf(frame.bytes);
   if (head.is_audio && frame.length <= ipc::kAudioAheadBytes + 2 * kFrameHeadBytes) {
-    // Its transcription has the room. Without one, it may have crossed the last event on the way.
-    if (takes_audio_(head.id) || frame.length <= Ledger::kSmallBytes) return std::nullopt;
-    return Drop(head.id, std::nullopt);
+    // Without a transcription, it may have crossed the last event on the way.
+    if (!takes_audio_(head.id) && frame.length > Ledger::kSmallBytes)
+      return Drop(head.id, std::nullopt);
+    // It never waits, but is charged: the transcription may end before the frame does.
+    charge_->Set(frame.length);
+    return std::nullopt;
   }
   const Result<bool> has_room = Ask(frame.length, /*urgent=*/false);
   if (has_room) return *has_room ? std::nullopt : std::optional<Outcome>(NeedsRoom());

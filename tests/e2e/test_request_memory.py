@@ -87,6 +87,16 @@ def test_a_transcription_past_the_share_waits_and_an_urgent_one_does_not(start, 
         assert wire.FINISH in urgent.receive_last(2)
 
 
+def test_half_sent_audio_is_charged_after_its_transcription_has_ended(start):
+    daemon = start(32)
+    begin = wire.frame({wire.ID: 2, wire.TRANSCRIBE: {1: "absent"}})
+    audio = wire.frame({wire.ID: 2, wire.AUDIO: {1: bytes(MIB)}})
+    with wire.Connection(daemon) as connection:
+        connection.socket.sendall(begin + audio[:-1])
+        assert wire.ERROR in connection.receive_last(2)
+        wait_until(lambda: MIB < daemon.status()["request_bytes"] < 2 * MIB)
+
+
 def test_a_text_that_cannot_be_tokenized_within_the_budget_is_refused(start):
     with wire.Connection(start(32)) as connection:
         connection.send(2, wire.TOKENIZE, {1: "tiny", 2: "a" * 3 * MIB})
