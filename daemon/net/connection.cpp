@@ -102,7 +102,8 @@ void Connection::Advance() {
 }
 
 bool Connection::TakeRequest() {
-  RequestReader::Outcome outcome = reader_->Next();
+  RequestReader::Outcome outcome = reader_->Next(
+      std::ranges::any_of(transcriptions_, [](const auto& each) { return each.second; }));
   // What is idle in memory must make way for it.
   if (reader_->TakeGrown()) handler_.CallsChanged();
   needs_room_ = std::holds_alternative<RequestReader::NeedsRoom>(outcome);
@@ -198,7 +199,7 @@ void Connection::Dispatch(RequestReader::Arrival arrival) {
   const auto call = calls_[id] =
       std::make_shared<Call>(peer_, id, PriorityOf(request), arrival.received);
   call->Hold(std::move(arrival.charge));
-  if (request.has_transcribe()) transcriptions_.insert(id);
+  if (request.has_transcribe()) transcriptions_[id] = true;
   if (request.has_deadline_ms()) {
     deadlines_[id] = call->received() + std::chrono::milliseconds(request.deadline_ms());
     ExpireCalls();
@@ -207,7 +208,9 @@ void Connection::Dispatch(RequestReader::Arrival arrival) {
 }
 
 void Connection::TakeAudio(uint64_t id, const ipc::Audio& audio) {
-  if (!transcriptions_.contains(id) || calls_[id]->audio().Put(audio.pcm(), audio.last())) return;
+  if (!transcriptions_.contains(id)) return;
+  transcriptions_[id] = !audio.last();
+  if (calls_[id]->audio().Put(audio.pcm(), audio.last())) return;
   Abort(ipc::Error::PROTOCOL,
         fmt::format("audio came after the last, or over {} bytes ahead of what was taken",
                     ipc::kAudioAheadBytes));

@@ -8,7 +8,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "daemon/call.h"
@@ -76,7 +75,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::map<uint64_t, std::shared_ptr<Call>> calls_;
   std::map<uint64_t, Clock::time_point> deadlines_;
   std::optional<Timer> deadline_timer_;
-  std::set<uint64_t> transcriptions_;  // Of those calls.
+  // Of those calls, each with whether more of its audio is due.
+  std::map<uint64_t, bool> transcriptions_;
   std::optional<RequestReader> reader_;
   bool needs_room_ = false;  // The next request waits for the ledger, and nothing is read.
   std::optional<Timer> room_timer_;

@@ -27,6 +27,9 @@ constexpr size_t kFrameHeadBytes = 16;
 constexpr uint64_t kTranscriptionBytes = 5 << 20;
 static_assert(kTranscriptionBytes <= Ledger::kOrdinaryBytes);
 
+// A request that waits keeps back the audio behind it, which may be all that could make room.
+constexpr std::chrono::seconds kLongestWaitBeforeAudio(1);
+
 struct FrameHead {
   uint64_t id = 0;
   bool is_audio = false;
@@ -86,7 +89,8 @@ bool RequestReader::Receive(int socket) {
   return true;
 }
 
-RequestReader::Outcome RequestReader::Next() {
+RequestReader::Outcome RequestReader::Next(bool audio_is_due) {
+  audio_is_due_ = audio_is_due;
   if (files_.size() > kMaxUnclaimedFiles)
     return Broken{ipc::Error::PROTOCOL, "descriptors were sent that no request takes"};
   const std::optional<ipc::FrameReader::Frame> frame = frames_.Peek();
@@ -96,7 +100,10 @@ RequestReader::Outcome RequestReader::Next() {
                                                     ipc::kMaxRequestBytes)};
   }
   if (frame->bytes.size() < std::min(frame->length, kFrameHeadBytes)) return NeedsBytes();
-  if (!charge_) charge_ = std::make_shared<Ledger::Charge>(ledger_, peer_.account);
+  if (!charge_) {
+    charge_ = std::make_shared<Ledger::Charge>(ledger_, peer_.account);
+    received_ = Clock::now();
+  }
   if (!admitted_) {
     if (std::optional<Outcome> kept_out = AdmitFrame(*frame)) return std::move(*kept_out);
     admitted_ = true;
@@ -129,7 +136,6 @@ RequestReader::Outcome RequestReader::TakeFrame(std::string_view frame) {
   Broken malformed{ipc::Error::PROTOCOL, "a frame does not hold a Request message"};
   const uint64_t most_bytes = ledger_.capacity_bytes() / 2;
   if (!survey_) {
-    received_ = Clock::now();
     survey_ = SurveyOf(frame, most_bytes);
     if (!survey_) return malformed;
   }
@@ -190,7 +196,12 @@ std::optional<RequestReader::Survey> RequestReader::SurveyOf(std::string_view fr
 Result<bool> RequestReader::Ask(uint64_t bytes, bool urgent) {
   Result<bool> has_room = charge_->Ask(bytes, urgent, Clock::now());
   grown_ |= has_room.value_or(false) && bytes > Ledger::kSmallBytes;
-  return has_room;
+  if (has_room.value_or(true) || !audio_is_due_ ||
+      Clock::now() < received_ + kLongestWaitBeforeAudio)
+    return has_room;
+  return Fail(ErrorCode::kResourceExhausted,
+              "the request must wait for memory, and would hold up this connection's audio; send "
+              "it later, or on another connection");
 }
 
 UniqueFd RequestReader::TakeFile() {

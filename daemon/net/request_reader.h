@@ -42,7 +42,8 @@ class RequestReader {
 
   // Reads some of what the socket has. False if the client has gone.
   bool Receive(int socket);
-  Outcome Next();
+  // `audio_is_due` says that an open transcription needs frames that come after the next one.
+  Outcome Next(bool audio_is_due);
 
   // Whether the ledger has given room for something large since the last call.
   bool TakeGrown() { return std::exchange(grown_, false); }
@@ -72,6 +73,7 @@ class RequestReader {
   ipc::FrameReader frames_{ipc::kMaxRequestBytes};
   std::vector<UniqueFd> files_;  // Received, and not yet claimed by a request.
   bool grown_ = false;
+  bool audio_is_due_ = false;
 
   // Of the next frame.
   std::shared_ptr<Ledger::Charge> charge_;

@@ -87,6 +87,19 @@ def test_a_transcription_past_the_share_waits_and_an_urgent_one_does_not(start, 
         assert wire.FINISH in urgent.receive_last(2)
 
 
+def test_a_request_that_waits_does_not_hold_up_its_connections_audio(start, hearth):
+    daemon = start(160)
+    daemon.run("add", "w", hearth.convert(tiny_models.listener(hearth.fresh(), True)))
+    with wire.Connection(daemon) as connection:
+        for request_id in (2, 3, 4):
+            connection.send(request_id, wire.TRANSCRIBE, {1: "w"})
+        for request_id in (2, 3, 4):
+            connection.send(request_id, wire.AUDIO, {1: bytes(3200), 2: 1})
+        ends = connection.receive_ends(3)
+    assert wire.FINISH in ends[2] and wire.FINISH in ends[3]
+    assert "another connection" in wire.error_of(ends[4])[1]
+
+
 def test_half_sent_audio_is_charged_after_its_transcription_has_ended(start):
     daemon = start(32)
     begin = wire.frame({wire.ID: 2, wire.TRANSCRIBE: {1: "absent"}})
