@@ -18,24 +18,34 @@ uint64_t Ledger::CapacityFor(uint64_t memory_budget) {
   return std::max(kLeastCapacity, memory_budget / 10);
 }
 
-Ledger::Charge::Charge(Ledger& ledger, uid_t uid, uint64_t bytes)
-    : ledger_(ledger), uid_(uid), bytes_(bytes) {
+Ledger::Charge::Charge(Ledger& ledger, uid_t uid, uint64_t bytes, Kind kind)
+    : ledger_(ledger), uid_(uid), kind_(kind) {
   const std::lock_guard lock(ledger_.mutex_);
-  Account& account = ledger_.accounts_[uid_];
-  ++account.charges;
-  ledger_.Change(account, 0, bytes_);
+  ++ledger_.accounts_[uid_].charges;
+  Change(bytes);
 }
 
 Ledger::Charge::~Charge() {
   const std::lock_guard lock(ledger_.mutex_);
-  Account& account = ledger_.accounts_[uid_];
-  ledger_.Change(account, bytes_, 0);
-  if (--account.charges == 0) ledger_.accounts_.erase(uid_);
+  Change(0);
+  if (--ledger_.accounts_[uid_].charges == 0) ledger_.accounts_.erase(uid_);
 }
 
 void Ledger::Charge::Set(uint64_t bytes) {
   const std::lock_guard lock(ledger_.mutex_);
-  ledger_.Change(ledger_.accounts_[uid_], std::exchange(bytes_, bytes), bytes);
+  Change(bytes);
+}
+
+void Ledger::Charge::Change(uint64_t bytes) {
+  Account& account = ledger_.accounts_[uid_];
+  const uint64_t before = std::exchange(bytes_, bytes);
+  account.bytes += bytes - before;
+  ledger_.total_ += bytes - before;
+  if (kind_ == Kind::kUnreadAnswers) {
+    account.unread_bytes += bytes - before;
+    ledger_.total_unread_ += bytes - before;
+  }
+  if (before > bytes + kSmallBytes) ledger_.NoteMoved(account);
 }
 
 Result<bool> Ledger::Charge::Ask(uint64_t bytes, bool urgent, TimePoint now) {
@@ -56,7 +66,7 @@ Result<bool> Ledger::Charge::Ask(uint64_t bytes, bool urgent, TimePoint now) {
   if (bytes <= bytes_ + (has_begun ? kSmallBytes : 0) || bytes <= kSmallBytes || is_alone ||
       (bytes <= free && (has_begun || held + bytes <= (urgent ? 3 : 1) * free))) {
     if (bytes > kSmallBytes) account.stuck_since.reset();
-    ledger_.Change(account, std::exchange(bytes_, bytes), bytes);
+    Change(bytes);
     return true;
   }
   account.stuck_since = account.stuck_since.value_or(now);
@@ -81,12 +91,6 @@ uint64_t Ledger::FreeFor(const Account& account, uint64_t own_bytes) const {
   return capacity_ - std::min(capacity_, taken);
 }
 
-void Ledger::Change(Account& account, uint64_t from, uint64_t to) {
-  account.bytes += to - from;
-  total_ += to - from;
-  if (from > to + kSmallBytes) NoteMoved(account);
-}
-
 // Its user may get in soon, and so may those who wait only because others take the room.
 void Ledger::NoteMoved(const Account& account) {
   for (auto& [uid, each] : accounts_) {
@@ -105,8 +109,16 @@ uint64_t Ledger::BytesOf(uid_t uid) const {
   return account == accounts_.end() ? 0 : account->second.bytes;
 }
 
-bool Ledger::IsPastShare(uid_t uid) const {
-  return BytesOf(uid) >= std::max(kLeastShare, capacity_ - std::min(capacity_, total_bytes()));
+uint64_t Ledger::ShareBeside(uint64_t taken_bytes) const {
+  return std::max(kLeastShare, capacity_ - std::min(capacity_, taken_bytes));
+}
+
+bool Ledger::IsPastShare(uid_t uid) const { return BytesOf(uid) >= ShareBeside(total_bytes()); }
+
+bool Ledger::HasTooMuchUnread(uid_t uid) const {
+  const std::lock_guard lock(mutex_);
+  const auto account = accounts_.find(uid);
+  return account != accounts_.end() && account->second.unread_bytes >= ShareBeside(total_unread_);
 }
 
 void Ledger::NoteProgress(uid_t uid) {

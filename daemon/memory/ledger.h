@@ -27,10 +27,12 @@ class Ledger {
   // A user who is past the share, and whose requests do not move for this long, is refused.
   static constexpr std::chrono::seconds kPatience{10};
 
+  enum class Kind { kRequest, kUnreadAnswers };
+
   // Some bytes of one user's, until it is destroyed. The ledger must outlive it.
   class Charge {
    public:
-    Charge(Ledger& ledger, uid_t uid, uint64_t bytes = 0);
+    Charge(Ledger& ledger, uid_t uid, uint64_t bytes = 0, Kind kind = Kind::kRequest);
     Charge(const Charge&) = delete;
     ~Charge();
 
@@ -42,8 +44,12 @@ class Ledger {
     Result<bool> Ask(uint64_t bytes, bool urgent, TimePoint now);
 
    private:
+    // With the ledger's lock.
+    void Change(uint64_t bytes);
+
     Ledger& ledger_;
     const uid_t uid_;
+    const Kind kind_;
     uint64_t bytes_ = 0;
   };
 
@@ -54,6 +60,8 @@ class Ledger {
   uint64_t total_bytes() const;
   uint64_t BytesOf(uid_t uid) const;
   bool IsPastShare(uid_t uid) const;
+  // The same, counting only unread answers.
+  bool HasTooMuchUnread(uid_t uid) const;
 
   // A request of the user is being served, and so will give its bytes back.
   void NoteProgress(uid_t uid);
@@ -62,17 +70,19 @@ class Ledger {
   struct Account {
     int charges = 0;
     uint64_t bytes = 0;
+    uint64_t unread_bytes = 0;  // Of those.
     std::optional<TimePoint> stuck_since;
   };
 
   uint64_t FreeFor(const Account& account, uint64_t own_bytes) const;
-  void Change(Account& account, uint64_t from, uint64_t to);
+  uint64_t ShareBeside(uint64_t taken_bytes) const;
   void NoteMoved(const Account& account);
 
   const uint64_t capacity_;
   mutable std::mutex mutex_;
   std::map<uid_t, Account> accounts_;
   uint64_t total_ = 0;
+  uint64_t total_unread_ = 0;
 };
 
 }  // namespace hearth

@@ -16,6 +16,9 @@ constexpr size_t kMaxOpenRequests = 64;
 // With more than this unsent beyond the kernel's own buffer, the client has stopped reading.
 constexpr size_t kStallBytes = 64 << 10;
 
+// An answer of this size is kept for any client, since a refusal would be little smaller.
+constexpr size_t kSmallAnswerBytes = 1 << 10;
+
 // A client says Hello as soon as it has connected.
 constexpr std::chrono::seconds kGreetingTime(10);
 
@@ -151,7 +154,7 @@ void Connection::Greet(const ipc::Request& request) {
   reply.mutable_hello()->set_version(std::min(version, ipc::kProtocolVersion));
   Queue(reply);
   state_ = State::kServing;
-  unsent_charge_.emplace(handler_.ledger(), uid());
+  unsent_charge_.emplace(handler_.ledger(), uid(), 0, Ledger::Kind::kUnreadAnswers);
   deadline_timer_->Stop();
 }
 
@@ -242,13 +245,13 @@ void Connection::Deliver(const ipc::Event& event) {
     deadlines_.erase(event.id());
     transcriptions_.erase(event.id());
   }
-  // A small request can have a large answer, which nothing has charged beforehand.
-  const Ledger& ledger = handler_.ledger();
-  if (event.last() && event.ByteSizeLong() > kStallBytes &&
-      ledger.BytesOf(uid()) > 2 * ledger.capacity_bytes()) {
+  // A small request can have a large answer, which nothing has charged beforehand. A job's end is
+  // kept, since its turn may be stored already.
+  if (event.last() && !event.has_finish() &&
+      event.ByteSizeLong() > (unsent_.empty() ? kStallBytes : kSmallAnswerBytes) &&
+      handler_.ledger().HasTooMuchUnread(uid())) {
     return Refuse(event.id(), ipc::Error::RESOURCE_EXHAUSTED,
-                  "this user's open requests and unread answers hold more than their share of "
-                  "memory");
+                  "this user's unread answers hold more than their share of memory");
   }
   Queue(event);
 }

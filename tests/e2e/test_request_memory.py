@@ -177,6 +177,25 @@ def test_a_hung_connection_is_closed_once_it_holds_up_its_users_others(start, he
         assert "has read nothing" in daemon.log()
 
 
+def add_ballast(client, size):
+    """A turn of the conversation "a", with a field that takes no room in the context."""
+    message = {"role": "user", "content": "a", "tool_call_id": "x" * size}
+    client.generate("tiny", [message], max_tokens=1, conversation="a")
+
+
+def test_unread_answers_stay_within_the_share(start, library):
+    daemon = start(32)
+    add_ballast(library.Client(daemon.socket), 60_000)
+    show = {1: "tiny", 2: "a"}
+    frames = [wire.frame({wire.ID: 2 + n, wire.SHOW_CONVERSATION: show}) for n in range(64)]
+    with ExitStack() as stack:
+        for _ in range(12):
+            stack.enter_context(wire.Connection(daemon)).socket.sendall(b"".join(frames))
+        wait_until(lambda: "unread answers" in daemon.log())
+        wait_until(lambda: daemon.status()["request_bytes"] < 10 * MIB)
+        assert daemon.generate("tiny", [5], 1)["tokens"]
+
+
 def test_a_paused_run_whose_file_has_changed_fails(start, hearth):
     daemon = start(24)
     daemon.run("add", "g", hearth.convert(on_planes(node("Sin", "x"))))
