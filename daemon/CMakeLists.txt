@@ -43,8 +43,8 @@ hearth_library(hearth_daemon
           conversations/chat_encoding.cpp conversations/conversation_locks.cpp
           conversations/prompt.cpp memory/heap_reserve.cpp memory/residents.cpp
           scheduler/generation_job.cpp scheduler/graph_job.cpp scheduler/model_host.cpp
-          scheduler/reply.cpp scheduler/scheduler.cpp scheduler/sliced_job.cpp
-          scheduler/transcription_job.cpp scheduler/usage.cpp
+          scheduler/reply.cpp scheduler/room_job.cpp scheduler/scheduler.cpp
+          scheduler/sliced_job.cpp scheduler/transcription_job.cpp scheduler/usage.cpp
   PUBLIC hearth_config hearth_ipc
   PRIVATE hearth_net hearth_sharing hearth_stores hearth_check hearth_generate hearth_runtime
           hearth_backup hearth_text PkgConfig::systemd PkgConfig::xxhash)

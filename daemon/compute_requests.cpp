@@ -44,20 +44,27 @@ Status Service::WithModel(const CallPtr& call, const std::string& name, const Ti
   });
 }
 
-Status Service::Enqueue(const CallPtr& call, bool uses_database,
-                        const Result<uint64_t>& working_bytes, PreparationQueue::Task task) {
-  if (!working_bytes) return Failure(working_bytes.error());
-  queue_.Push(call, uses_database, *working_bytes,
-              [this, call, task = std::move(task)](const Ticket& ticket) {
-                if (!ticket->is_large()) return task(ticket);
-                scheduler_.MakeRoom([=] { call->Attempt([&] { return task(ticket); }); });
-                return Status();
-              });
+Status Service::Enqueue(const CallPtr& call, bool uses_database, uint64_t working_bytes,
+                        PreparationQueue::Task task) {
+  HEARTH_TRY(scheduler_.budget().CheckFitsAlone("preparing the request", working_bytes));
+  const auto start = [this, call, task = std::move(task)](const Ticket& ticket) -> Status {
+    if (!ticket->is_large()) return task(ticket);
+    if (ticket->needs_room()) {
+      scheduler_.AskForRoom(call, ticket->working_bytes(), [=](std::shared_ptr<void> room) {
+        ticket->TakeRoom(std::move(room));
+        return task(ticket);
+      });
+    } else {
+      scheduler_.MakeRoom([=] { call->Attempt([&] { return task(ticket); }); });
+    }
+    return {};
+  };
+  queue_.Push(call, uses_database, working_bytes, start);
   return {};
 }
 
-Status Service::Prepare(const CallPtr& call, const std::string& name,
-                        const Result<uint64_t>& working_bytes, ModelTask task) {
+Status Service::Prepare(const CallPtr& call, const std::string& name, uint64_t working_bytes,
+                        ModelTask task) {
   HEARTH_TRY(CheckModelName(*call, name));
   return Enqueue(call, /*uses_database=*/false, working_bytes,
                  [this, call, name, task = std::move(task)](const Ticket& ticket) {
@@ -77,7 +84,7 @@ Status Service::Tokenize(const CallPtr& call, ipc::Tokenize request) {
   if (request.has_chat())
     AddSystemPrompt(SettingsOf(config_->models, request.model()), *request.mutable_chat());
   const auto shared = std::make_shared<const ipc::Tokenize>(std::move(request));
-  return Prepare(call, shared->model(), BytesToPrepare(*shared, scheduler_.budget()),
+  return Prepare(call, shared->model(), BytesToPrepare(*shared),
                  [call, shared](const ModelPtr& model, const Ticket&) -> Status {
                    HEARTH_ASSIGN(const auto tokens, TokensOf(*model, *shared));
                    ipc::Event event;
@@ -104,7 +111,7 @@ Status Service::Generate(const CallPtr& call, ipc::Generate request) {
     HEARTH_TRY(CheckModelName(*call, shared->model()));
     const auto enqueue = [=, this, config = config_](const ConversationKey& key,
                                                      const Lease& lease) {
-      return Enqueue(call, /*uses_database=*/true, BytesToPrepare(*shared, scheduler_.budget()),
+      return Enqueue(call, /*uses_database=*/true, BytesToPrepare(*shared),
                      [=, this](const Ticket& ticket) {
                        return DeferCancellable(scribe_, call, [=, this] {
                          return TakeTurn(call, shared, config, key, lease, ticket);
@@ -115,7 +122,7 @@ Status Service::Generate(const CallPtr& call, ipc::Generate request) {
                             enqueue);
   }
   if (shared->has_chat()) AddSystemPrompt(settings, *shared->mutable_chat());
-  return Prepare(call, shared->model(), BytesToPrepare(*shared, scheduler_.budget()),
+  return Prepare(call, shared->model(), BytesToPrepare(*shared),
                  [=, this](const ModelPtr& model, const Ticket& ticket) -> Status {
                    HEARTH_ASSIGN(PreparedJob job,
                                  PrepareJob(*model, *shared, {}, scheduler_.budget()));
@@ -173,7 +180,7 @@ Status Service::Run(const CallPtr& call, ipc::Run request, UniqueFd file) {
 Status Service::Embed(const CallPtr& call, ipc::Embed request) {
   const auto shared = std::make_shared<const ipc::Embed>(std::move(request));
   return Prepare(
-      call, shared->model(), BytesToPrepare(*shared, scheduler_.budget()),
+      call, shared->model(), BytesToPrepare(*shared),
       [=, this](const ModelPtr& model, const Ticket& ticket) -> Status {
         HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
         const std::vector<std::string_view> texts(shared->texts().begin(), shared->texts().end());

@@ -28,17 +28,20 @@ PreparationQueue::Ticket::~Ticket() {
   if (--queue_.lines_[key_].tickets == 0) queue_.lines_.erase(key_);
 }
 
+void PreparationQueue::Ticket::TakeRoom(std::shared_ptr<void> room) {
+  charge_.Set(working_bytes_);
+  room_ = std::move(room);
+}
+
 void PreparationQueue::Ticket::Prepared(uint64_t bytes) {
   {
     const std::lock_guard lock(queue_.mutex_);
     Line& line = queue_.lines_[key_];
-    if (std::exchange(preparing_, false)) {
-      --line.preparing;
-      if (is_large()) --queue_.preparing_large_;
-    }
+    if (std::exchange(preparing_, false)) --line.preparing;
     line.prepared_bytes += bytes - std::exchange(prepared_bytes_, bytes);
     charge_.Set(bytes);
   }
+  room_.reset();
   queue_.StartWhatMay();
 }
 
@@ -49,41 +52,32 @@ void PreparationQueue::Push(std::shared_ptr<const Call> call, bool uses_database
       {std::move(call), std::move(task), std::make_shared<Ticket>(*this, key, working_bytes)}};
   {
     const std::lock_guard lock(mutex_);
-    one.front().arrival = ++arrivals_;
     if (!stopped_) lines_[key].waiters.splice(lines_[key].waiters.end(), one);
   }
   StartWhatMay();
 }
 
-// Of the lines whose first request may start, the one that has waited longest.
-PreparationQueue::Line* PreparationQueue::NextLine() {
-  Line* next = nullptr;
-  for (auto& [key, line] : lines_) {
-    if (line.waiters.empty() || line.preparing == kMostPreparing) continue;
-    const Waiter& first = line.waiters.front();
-    if (ledger_.IsPastShare(key.first.uid) &&
-        (line.preparing > 0 || line.prepared_bytes >= kLeastLineBytes))
-      continue;
-    if (first.ticket->is_large() && preparing_large_ > 0 &&
-        ledger_.total_bytes() + first.ticket->working_bytes_ > ledger_.capacity_bytes())
-      continue;
-    if (next == nullptr || first.arrival < next->waiters.front().arrival) next = &line;
-  }
-  return next;
+bool PreparationQueue::MayStart(uid_t uid, const Line& line) const {
+  if (line.waiters.empty() || line.preparing == kMostPreparing) return false;
+  return !ledger_.IsPastShare(uid) ||
+         (line.preparing == 0 && line.prepared_bytes < kLeastLineBytes);
 }
 
-// Tasks run, and tickets go, without the lock.
+// The more urgent lines come first. Tasks run, and tickets go, without the lock.
 void PreparationQueue::StartWhatMay() {
   std::list<Waiter> starting;
   {
     const std::lock_guard lock(mutex_);
-    while (Line* line = NextLine()) {
-      Ticket& ticket = *line->waiters.front().ticket;
-      ticket.preparing_ = true;
-      ticket.charge_.Set(ticket.working_bytes_);
-      ++line->preparing;
-      if (ticket.is_large()) ++preparing_large_;
-      starting.splice(starting.end(), line->waiters, line->waiters.begin());
+    for (auto& [key, line] : lines_) {
+      while (MayStart(key.first.uid, line)) {
+        Ticket& ticket = *line.waiters.front().ticket;
+        ticket.preparing_ = true;
+        ticket.needs_room_ = ticket.is_large() && ledger_.total_bytes() + ticket.working_bytes_ >
+                                                      ledger_.capacity_bytes();
+        if (!ticket.needs_room_) ticket.charge_.Set(ticket.working_bytes_);
+        ++line.preparing;
+        starting.splice(starting.end(), line.waiters, line.waiters.begin());
+      }
     }
   }
   for (const Waiter& waiter : starting)

@@ -44,7 +44,6 @@ class PreparationQueue {
     std::shared_ptr<const Call> call;
     Task task;
     TicketPtr ticket;
-    uint64_t arrival = 0;
   };
   struct Line {
     int tickets = 0;
@@ -54,14 +53,12 @@ class PreparationQueue {
   };
   using Key = std::pair<Flow, bool>;
 
-  Line* NextLine();
+  bool MayStart(uid_t uid, const Line& line) const;
   void StartWhatMay();
 
   Ledger& ledger_;
   mutable std::mutex mutex_;
   std::map<Key, Line> lines_;
-  uint64_t arrivals_ = 0;
-  int preparing_large_ = 0;
   bool stopped_ = false;
 };
 
@@ -74,6 +71,12 @@ class PreparationQueue::Ticket {
   // Whether preparing it takes enough that memory should be cleared first.
   bool is_large() const { return working_bytes_ > (2 << 20); }
 
+  uint64_t working_bytes() const { return working_bytes_; }
+  // The ledger could not hold those bytes. The task must get them from the scheduler, and hand over
+  // what stands for them.
+  bool needs_room() const { return needs_room_; }
+  void TakeRoom(std::shared_ptr<void> room);
+
   // Says what the job takes, and lets the next request be prepared.
   void Prepared(uint64_t bytes);
 
@@ -85,7 +88,9 @@ class PreparationQueue::Ticket {
   const uint64_t working_bytes_;
   uint64_t prepared_bytes_ = 0;
   Ledger::Charge charge_;
+  std::shared_ptr<void> room_;
   bool preparing_ = false;
+  bool needs_room_ = false;
 };
 
 }  // namespace hearth

@@ -3,12 +3,13 @@
 //   status    the loop
 //   add       copier (copy, verify) -> librarian (record)
 //   generate  queue -> librarian (find, map) -> tokenizers -> scheduler
-//   a turn    scribe (its lock) -> queue -> scribe (read the history) -> as generate -> scribe
-//   (store the turn) run       queue -> librarian (find, map) -> tokenizers -> scheduler, reader
-//   (the inputs) speech    librarian (find, map) -> tokenizers (the prompt) -> scheduler embed
-//   queue -> librarian (find, map) -> tokenizers -> scheduler check     librarian (find, map) ->
-//   copier (verify) -> scheduler tokenize  queue -> librarian (find, map) -> tokenizers fork,
-//   rewind, delete, forget
+//   a turn    scribe (its lock) -> queue -> scribe (history) -> as generate -> scribe (store)
+//   run       queue -> librarian (find, map) -> tokenizers -> scheduler, reader (the inputs)
+//   speech    librarian (find, map) -> tokenizers (the prompt) -> scheduler
+//   embed     queue -> librarian (find, map) -> tokenizers -> scheduler
+//   check     librarian (find, map) -> copier (verify) -> scheduler
+//   tokenize  queue -> librarian (find, map) -> tokenizers
+//   fork, rewind, delete, forget
 //             scribe -> librarian, tokenizers (what remains) -> scheduler, kv-writer (erase KV)
 //             -> scribe (delete the turns)
 //   list and show conversations
@@ -17,7 +18,7 @@
 //             archivist, which waits for the pieces that it gives the scribe and the librarian
 //   the rest  librarian
 //
-// "queue" is the PreparationQueue.
+// "queue" is the PreparationQueue, and then the scheduler if the request takes much memory.
 //
 // The public functions belong to the loop's thread, but any thread may call CallsChanged.
 #pragma once
@@ -126,11 +127,11 @@ class Service : public CallHandler {
   Status WithModel(const CallPtr& call, const std::string& name, const Ticket& ticket,
                    ModelTask task);
   // Runs `task` once the queue lets the call go, and there is room for its `working_bytes`.
-  Status Enqueue(const CallPtr& call, bool uses_database, const Result<uint64_t>& working_bytes,
+  Status Enqueue(const CallPtr& call, bool uses_database, uint64_t working_bytes,
                  PreparationQueue::Task task);
   // Enqueue, and then WithModel.
-  Status Prepare(const CallPtr& call, const std::string& name,
-                 const Result<uint64_t>& working_bytes, ModelTask task);
+  Status Prepare(const CallPtr& call, const std::string& name, uint64_t working_bytes,
+                 ModelTask task);
   // `bytes` is about what the job has on the heap.
   Status Submit(std::unique_ptr<ModelJob> job, const Ticket& ticket, uint64_t bytes);
   Status SubmitGeneration(const CallPtr& call, const ModelPtr& model, const Ticket& ticket,

@@ -38,16 +38,11 @@ struct Budget {
 
   // What is left beside the model and the pinned ones. Refuses a model that does not fit.
   Result<uint64_t> RoomBeside(const Model& model) const {
-    const uint64_t needed = kOwnBytes + BytesToHold(model);
-    uint64_t pinned = 0;
-    std::set<const Model*> counted = {&model};
-    for (const auto& other : pins->Get()) {
-      if (counted.insert(other->model.get()).second) pinned += BytesToHold(*other->model);
-    }
-    if (needed + pinned < total_bytes) return total_bytes - needed - pinned;
-    return Fail(ErrorCode::kResourceExhausted,
-                "the model needs {} bytes, and the memory budget is {}{}", needed, total_bytes,
-                pinned == 0 ? "" : fmt::format(", of which pinned models take {}", pinned));
+    return RoomAfter("the model", BytesToHold(model), &model);
+  }
+  Status CheckFitsAlone(std::string_view what, uint64_t bytes) const {
+    if (bytes > kOwnBytes) HEARTH_TRY(RoomAfter(what, bytes, nullptr));
+    return {};
   }
 
   // How many tokens a request may have, if it is the only one.
@@ -58,6 +53,20 @@ struct Budget {
     if (kv_bytes_per_uid != 0) room = std::min(room, kv_bytes_per_uid);
     return static_cast<int>(
         std::min<uint64_t>(room / PageBytes(model) * kPageTokens, model.info().context_length));
+  }
+
+  // `bytes` include the model `counted`, which may be null.
+  Result<uint64_t> RoomAfter(std::string_view what, uint64_t bytes, const Model* counted) const {
+    const uint64_t needed = kOwnBytes + bytes;
+    uint64_t pinned = 0;
+    std::set<const Model*> seen = {counted};
+    for (const auto& other : pins->Get()) {
+      if (seen.insert(other->model.get()).second) pinned += BytesToHold(*other->model);
+    }
+    if (needed + pinned < total_bytes) return total_bytes - needed - pinned;
+    return Fail(ErrorCode::kResourceExhausted, "{} needs {} bytes, and the memory budget is {}{}",
+                what, needed, total_bytes,
+                pinned == 0 ? "" : fmt::format(", of which pinned models take {}", pinned));
   }
 };
 

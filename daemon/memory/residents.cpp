@@ -103,8 +103,8 @@ bool Residents::EnforceUserLimits() {
 bool Residents::MakeRoom(Claims claims) {
   claims_ = std::move(claims);
   const bool waits = EnforceUserLimits();
-  if (Shortfall(claims_.new_kv_bytes) > 0) tensors().Trim(0);
-  return Clear(claims_.new_kv_bytes) && !waits;
+  if (Shortfall(claims_.new_bytes) > 0) tensors().Trim(0);
+  return Clear(claims_.new_bytes) && !waits;
 }
 
 bool Residents::Clear(uint64_t more_bytes) {

@@ -28,7 +28,7 @@ namespace hearth {
 // Of the jobs that hold memory, and of the pins.
 struct Claims {
   std::set<const Model*> models;
-  uint64_t new_kv_bytes = 0;
+  uint64_t new_bytes = 0;
   std::map<uid_t, uint64_t> kv_bytes;  // Held and new.
   bool interactive = false;            // Whether one that needs memory may not wait for a write.
 };

@@ -14,7 +14,7 @@ class Job {
   enum class State {
     kWaiting,   // It holds no KV, no tensors and no model.
     kAdmitted,  // Its memory is promised, and is being cleared.
-    kReading,   // Another thread is reading its KV or its inputs into its memory.
+    kReading,   // Another thread is using its memory, as to read its KV or its inputs.
     kRunning,
   };
 

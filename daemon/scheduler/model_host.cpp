@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "daemon/scheduler/generation_job.h"
+#include "daemon/scheduler/room_job.h"
 #include "daemon/scheduler/sliced_job.h"
 
 namespace hearth {
@@ -20,6 +21,7 @@ constexpr double kStepSeconds = 0.2;
 constexpr int kFewestPromptRows = 8;
 
 GenerationJob* Generating(Job& job) { return ModelJob::Of(job).generating(); }
+RoomJob* Room(Job& job) { return ModelJob::Of(job).room(); }
 
 }  // namespace
 
@@ -30,7 +32,9 @@ JobHost::Limits ModelHost::limits() const {
 
 std::set<const Model*> ModelHost::ModelsOf(JobSpan jobs) const {
   std::set<const Model*> models = residents_.pinned();
-  for (Job* job : jobs) models.insert(ModelJob::Of(*job).model());
+  for (Job* job : jobs) {
+    if (Room(*job) == nullptr) models.insert(ModelJob::Of(*job).model());
+  }
   return models;
 }
 
@@ -59,6 +63,7 @@ uint64_t ModelHost::KvBytes(JobSpan jobs) const {
 }
 
 void ModelHost::Borrow(Job& job) {
+  if (const RoomJob* room = Room(job)) job.tensor_bytes = room->bytes();
   GenerationJob* generating = Generating(job);
   if (generating == nullptr) return;
   Generation& generation = generating->generation();
@@ -72,10 +77,12 @@ void ModelHost::Borrow(Job& job) {
 }
 
 void ModelHost::GiveBack(Job& job) {
+  job.tensor_bytes = 0;
   if (GenerationJob* generating = Generating(job)) generating->generation().Suspend();
 }
 
 void ModelHost::Release(Job& job) {
+  if (Room(job) != nullptr) return;
   GenerationJob* generating = Generating(job);
   if (generating == nullptr) return static_cast<SlicedJob&>(job).StartOver();
   if (job.state == State::kWaiting) return;
@@ -93,16 +100,21 @@ void ModelHost::Release(Job& job) {
 
 bool ModelHost::MakeRoom(JobSpan holders) {
   Claims claims{.models = ModelsOf(holders)};
-  for (const Job* job : holders) {
+  for (Job* job : holders) {
     claims.interactive |= job->flow().priority == ipc::PRIORITY_INTERACTIVE &&
                           (job->state == State::kAdmitted || job->BytesToGoOn() > 0);
-    claims.new_kv_bytes += job->BytesToGoOn();
+    claims.new_bytes += Room(*job) != nullptr ? job->tensor_bytes : job->BytesToGoOn();
     claims.kv_bytes[job->call().uid()] += job->HeldBytes() + job->BytesToGoOn();
   }
   return residents_.MakeRoom(std::move(claims));
 }
 
 void ModelHost::Start(Job& job) {
+  if (RoomJob* room = Room(job)) {
+    room->Start();
+    // Its bytes are in the ledger now.
+    return residents_.Measure(/*with_heap=*/false);
+  }
   GenerationJob* generating = Generating(job);
   job.state = State::kRunning;
   const Status loaded = residents_.Load(ModelJob::Of(job).served(), generating != nullptr);

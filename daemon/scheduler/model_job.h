@@ -1,4 +1,4 @@
-// A job on a real model.
+// A job of the real daemon.
 #pragma once
 
 #include <memory>
@@ -9,8 +9,9 @@
 namespace hearth {
 
 class GenerationJob;
+class RoomJob;
 
-// Either a GenerationJob or a SlicedJob.
+// A GenerationJob, a SlicedJob, or a RoomJob, which has no model.
 class ModelJob : public Job {
  public:
   ModelJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model)
@@ -22,6 +23,7 @@ class ModelJob : public Job {
   const std::shared_ptr<const ServedModel>& served() const { return model_; }
   const Model* model() const { return model_->model.get(); }
   virtual GenerationJob* generating() { return nullptr; }
+  virtual RoomJob* room() { return nullptr; }
 
  private:
   std::shared_ptr<const ServedModel> model_;

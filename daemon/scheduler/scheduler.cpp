@@ -59,6 +59,10 @@ void Scheduler::MakeRoom(std::function<void()> done) {
   mailbox_.Post([this, done = std::move(done)] { await_room_.push_back(done); });
 }
 
+void Scheduler::AskForRoom(std::shared_ptr<const Call> call, uint64_t bytes, RoomJob::Task task) {
+  Submit(std::make_unique<RoomJob>(std::move(call), bytes, mailbox_, std::move(task)));
+}
+
 void Scheduler::Shrink() {
   mailbox_.Post([this] { residents_.Shrink(); });
 }
@@ -129,6 +133,7 @@ void Scheduler::Review() {
   residents_.Measure(/*with_heap=*/!dispatcher_.jobs().empty() || !await_room_.empty());
   dispatcher_.Review(ended_);
   for (const auto& job : ended_) usage_.Count(*job);
+  progress_ += ended_.size();
   if (!await_room_.empty()) residents_.ClearAtOnce(0);
   for (const auto& done : std::exchange(await_room_, {})) done();
   residents_.Tidy();

@@ -16,6 +16,7 @@
 #include "daemon/scheduler/mailbox.h"
 #include "daemon/scheduler/model_host.h"
 #include "daemon/scheduler/model_job.h"
+#include "daemon/scheduler/room_job.h"
 #include "daemon/scheduler/usage.h"
 
 namespace hearth {
@@ -38,6 +39,9 @@ class Scheduler {
   // Evicts for what the ledger holds now, without waiting for the disk, and then calls `done` on
   // the scheduler's thread.
   void MakeRoom(std::function<void()> done);
+
+  // Runs `task` on the scheduler's thread, once `bytes` fit beside the jobs.
+  void AskForRoom(std::shared_ptr<const Call> call, uint64_t bytes, RoomJob::Task task);
 
   // Ends the thread. No job that is still open will be finished.
   void Stop();

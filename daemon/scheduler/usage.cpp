@@ -1,12 +1,19 @@
 #include "daemon/scheduler/usage.h"
 
 #include "daemon/scheduler/generation_job.h"
+#include "daemon/scheduler/room_job.h"
 
 namespace hearth {
 namespace {
 
 // Apps name themselves. Past this, a user's new names are counted as one.
 constexpr ptrdiff_t kMaxAppsPerUid = 32;
+
+// Its request is being prepared, or has a job of its own by now.
+bool IsHidden(Job& job) {
+  const RoomJob* room = ModelJob::Of(job).room();
+  return room != nullptr && room->has_started();
+}
 
 }  // namespace
 
@@ -24,6 +31,7 @@ Usage::Key Usage::KeyOf(const Job& job) {
 }
 
 void Usage::Count(Job& job) {
+  if (IsHidden(job)) return;
   ipc::AppStatus& app = apps_[KeyOf(job)];
   app.set_finished_requests(app.finished_requests() + 1);
   const GenerationJob* generating = ModelJob::Of(job).generating();
@@ -42,6 +50,7 @@ void Usage::Describe(const Jobs& jobs, ipc::DaemonStatus& status) {
   std::map<Key, ipc::AppStatus*> listed;
   for (const auto& [key, app] : apps_) *(listed[key] = status.add_apps()) = app;
   for (const auto& job : jobs) {
+    if (IsHidden(*job)) continue;
     ipc::AppStatus& app = *listed[KeyOf(*job)];
     const bool waits = job->state == Job::State::kWaiting;
     if (job->waits_for_client() || (waits && job->admitted)) {

@@ -44,7 +44,7 @@ def test_queued_schemas_wait_for_their_grammars_and_none_is_refused(start):
 
 @needs_root
 def test_half_sent_frames_hold_only_their_users_share(start):
-    daemon = start(32)
+    daemon = start(96)
     with ExitStack() as stack:
         hung = [stack.enter_context(wire.Connection(daemon)) for _ in range(20)]
         rest = [loads.send_half_a_frame(connection) for connection in hung]
@@ -112,8 +112,24 @@ def test_half_sent_audio_is_charged_after_its_transcription_has_ended(start):
 
 def test_a_text_that_cannot_be_tokenized_within_the_budget_is_refused(start):
     with wire.Connection(start(32)) as connection:
-        connection.send(2, wire.TOKENIZE, {1: "tiny", 2: "a" * 3 * MIB})
+        connection.send(2, wire.TOKENIZE, {1: "tiny", 2: "a" * MIB})
         assert "memory budget" in wire.error_of(connection.receive_last(2))[1]
+
+
+@pytest.mark.unsanitized
+def test_tokenizing_a_large_text_waits_for_a_more_urgent_graph(start, hearth):
+    daemon = start(64)
+    daemon.run("add", "pool", hearth.convert(on_planes(loads.LONG_POOL)))
+    with wire.Connection(daemon) as connection:
+        send_run(connection, 2, "pool", [1, 1, 2300, 2300], wire.INTERACTIVE)
+        wait_until(lambda: daemon.status()["tensor_bytes"] > 40 * MIB)
+        connection.send(3, wire.TOKENIZE, {1: "tiny", 2: "a" * (3 * MIB // 2)})
+        wait_until(lambda: daemon.status()["queued_requests"] == 1)
+        assert daemon.status()["paused_requests"] == 0
+        connection.send(2, wire.CANCEL, {})
+        ends = connection.receive_ends(2)
+    assert list(ends) == [2, 3] and wire.OUTPUT in ends[3]
+    assert loads.peak_bytes(daemon) < 64 * MIB * 1.1
 
 
 @pytest.mark.unsanitized
