@@ -110,8 +110,10 @@ Status Service::Generate(const CallPtr& call, ipc::Generate request) {
   if (shared->has_conversation()) {
     HEARTH_TRY(CheckModelName(*call, shared->model()));
     const auto enqueue = [=, this, config = config_](const ConversationKey& key,
-                                                     const Lease& lease) {
-      return Enqueue(call, /*uses_database=*/true, BytesToPrepare(*shared),
+                                                     const Lease& lease) -> Status {
+      HEARTH_ASSIGN(const uint64_t stored, conversations_.BytesToLoad(key));
+      return Enqueue(call, /*uses_database=*/true,
+                     BytesToPrepare(*shared) + BytesToContinue(stored),
                      [=, this](const Ticket& ticket) {
                        return DeferCancellable(scribe_, call, [=, this] {
                          return TakeTurn(call, shared, config, key, lease, ticket);

@@ -6,6 +6,7 @@
 #include "daemon/net/identity.h"
 #include "daemon/permissions.h"
 #include "daemon/service.h"
+#include "daemon/working_memory.h"
 #include "engine/base/log.h"
 
 namespace hearth {
@@ -63,7 +64,7 @@ Status Service::ListConversations(const CallPtr& call, const std::string& model)
 
 Status Service::ShowConversation(const CallPtr& call, const ipc::ConversationName& name) {
   HEARTH_ASSIGN(const ConversationKey key, KeyOf(*call, name.model(), name.id()));
-  return Defer(scribe_, call, [this, call, key]() -> Status {
+  const auto show = [this, call, key](const Ticket& /*ticket*/) -> Status {
     ipc::Event event;
     ipc::Conversation& shown = *event.mutable_conversations()->add_conversations();
     HEARTH_ASSIGN(shown, conversations_.Describe(key));
@@ -72,6 +73,13 @@ Status Service::ShowConversation(const CallPtr& call, const ipc::ConversationNam
       *shown.add_messages() = std::move(message);
     }
     return call->Reply(std::move(event));
+  };
+  return Defer(scribe_, call, [=, this]() -> Status {
+    HEARTH_ASSIGN(const uint64_t stored, conversations_.BytesToLoad(key));
+    return Enqueue(call, /*uses_database=*/true, BytesToShow(stored),
+                   [=, this](const Ticket& ticket) {
+                     return Defer(scribe_, call, std::bind_front(show, ticket));
+                   });
   });
 }
 
@@ -88,7 +96,11 @@ Status Service::RetainKv(const CallPtr& call, const ConversationKey& key, int tu
     scheduler_.RetainKv({key.uid}, key.Label(), {}, done);
     return Status();
   };
-  // Whatever keeps the tokens from being known, none of the KV is retained.
+  // Whatever keeps the tokens from being known, none of the KV is retained. That includes a full
+  // ledger, since erasing must not wait for memory.
+  const uint64_t bytes = BytesToContinue(conversations_.BytesToLoad(key, turns).value_or(0));
+  if (ledger_.total_bytes() + bytes > ledger_.capacity_bytes()) return retain_none();
+  const auto charge = std::make_shared<Ledger::Charge>(ledger_, key.uid, bytes);
   const auto history =
       std::make_shared<History>(conversations_.Load(key, turns).value_or(History()));
   if (history->turns == 0) return retain_none();
@@ -99,6 +111,7 @@ Status Service::RetainKv(const CallPtr& call, const ConversationKey& key, int tu
       scheduler_.RetainKv(
           {key.uid, model->hash()}, key.Label(),
           TokensInContext(*model, std::move(*history)).value_or(std::vector<TokenId>()), done);
+      charge->Set(0);
       return Status();
     });
   });

@@ -13,7 +13,7 @@
 //             scribe -> librarian, tokenizers (what remains) -> scheduler, kv-writer (erase KV)
 //             -> scribe (delete the turns)
 //   list and show conversations
-//             scribe
+//             scribe, and for show the queue
 //   backup, restore
 //             archivist, which waits for the pieces that it gives the scribe and the librarian
 //   the rest  librarian

@@ -8,6 +8,11 @@ namespace {
 // Prose takes about 12. One endless word takes this, and to some tokenizers any text is one word.
 constexpr uint64_t kPerTextByte = 32;
 
+// A history is held as rows, as turns, as messages and as the template's values.
+constexpr uint64_t kPerStoredByte = 4;
+// No context holds more text. The rest of a history is fields that its template leaves out.
+constexpr uint64_t kMostHistoryText = 2 << 20;
+
 // A bound on a float takes some hundred rules, and any other byte of a schema about one.
 constexpr uint64_t kPerBound = 128 << 10;
 constexpr uint64_t kPerSchemaByte = 200;
@@ -44,6 +49,12 @@ uint64_t BytesToPrepare(const ipc::Embed& request) {
   size_t longest = 0;
   for (const std::string& text : request.texts()) longest = std::max(longest, text.size());
   return kPerTextByte * longest;
+}
+
+uint64_t BytesToShow(uint64_t stored_bytes) { return kPerStoredByte * stored_bytes; }
+
+uint64_t BytesToContinue(uint64_t stored_bytes) {
+  return BytesToShow(stored_bytes) + kPerTextByte * std::min(stored_bytes, kMostHistoryText);
 }
 
 }  // namespace hearth

@@ -11,4 +11,8 @@ uint64_t BytesToPrepare(const ipc::Generate& request);
 uint64_t BytesToPrepare(const ipc::Tokenize& request);
 uint64_t BytesToPrepare(const ipc::Embed& request);
 
+// For a conversation whose context has so many stored bytes: to read it, and also to tokenize it.
+uint64_t BytesToShow(uint64_t stored_bytes);
+uint64_t BytesToContinue(uint64_t stored_bytes);
+
 }  // namespace hearth

@@ -171,19 +171,35 @@ Result<std::vector<stored::Turn>> ConversationStore::Read(int64_t row, int first
   return turns;
 }
 
-Result<History> ConversationStore::Load(const ConversationKey& key, int turns) {
+Result<ConversationStore::Kept> ConversationStore::FindKept(const ConversationKey& key, int turns) {
   const Result<Entry> entry = Find(key);
   if (!entry && entry.error().code != ErrorCode::kNotFound) return Failure(entry.error());
   turns = entry ? std::min(turns, entry->turns) : 0;
-  if (turns == 0) return History();
-  HEARTH_ASSIGN(const auto first, Read(entry->row, 0, 1));
+  if (turns == 0) return Kept();
   HEARTH_ASSIGN(const auto last, Read(entry->row, turns - 1, turns));
   int first_kept = static_cast<int>(std::min<int64_t>(last[0].first_kept(), turns));
   // A rewind does not bring back what was pruned.
   HEARTH_ASSIGN(const int first_stored, FirstStored(entry->row));
   if (first_stored > 1 && turns > 1) first_kept = std::max(first_kept, first_stored);
-  HEARTH_ASSIGN(auto kept, Read(entry->row, first_kept, turns));
-  return History{turns, first[0], std::move(kept)};
+  return Kept{entry->row, first_kept, turns};
+}
+
+Result<History> ConversationStore::Load(const ConversationKey& key, int turns) {
+  HEARTH_ASSIGN(const Kept kept, FindKept(key, turns));
+  if (kept.end == 0) return History();
+  HEARTH_ASSIGN(const auto first, Read(kept.row, 0, 1));
+  HEARTH_ASSIGN(auto rest, Read(kept.row, kept.first, kept.end));
+  return History{kept.end, first[0], std::move(rest)};
+}
+
+Result<uint64_t> ConversationStore::BytesToLoad(const ConversationKey& key, int turns) {
+  HEARTH_ASSIGN(const Kept kept, FindKept(key, turns));
+  if (kept.end == 0) return 0;
+  HEARTH_ASSIGN(const auto rows,
+                database_.Query("SELECT sum(length(turn)) FROM turns WHERE conversation = ?1 AND "
+                                "(number = 0 OR number BETWEEN ?2 AND ?3)",
+                                {kept.row, kept.first, kept.end - 1}));
+  return Database::Integer(rows[0][0]);
 }
 
 Status ConversationStore::Update(int64_t row, int turns, int64_t added_bytes) {

@@ -69,6 +69,8 @@ class ConversationStore {
   Result<History> Load(const ConversationKey& key) { return Load(key, INT_MAX); }
   // As it was after its first `turns`.
   Result<History> Load(const ConversationKey& key, int turns);
+  // The size of the rows that Load would read.
+  Result<uint64_t> BytesToLoad(const ConversationKey& key, int turns = INT_MAX);
   Status Append(const ConversationKey& key, std::span<const stored::Turn> turns);
 
   // Without messages, sorted by model and id. An empty `model` stands for all.
@@ -131,6 +133,13 @@ class ConversationStore {
 
   // The first turn after the very first that has not been pruned.
   Result<int> FirstStored(int64_t row);
+  // The turns in a context: the first, and these. `end` is 0 if it has none.
+  struct Kept {
+    int64_t row = 0;
+    int first = 0;
+    int end = 0;
+  };
+  Result<Kept> FindKept(const ConversationKey& key, int turns);
   Status MakeRoom(const ConversationKey& key, int64_t bytes, bool may_prune);
   // What the disk lacks to write `bytes` in one transaction, and to delete `row_bytes` later.
   uint64_t DiskShortfall(uint64_t bytes, uint64_t row_bytes);

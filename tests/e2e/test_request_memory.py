@@ -199,6 +199,19 @@ def add_ballast(client, size):
     client.generate("tiny", [message], max_tokens=1, conversation="a")
 
 
+@pytest.mark.unsanitized
+def test_a_history_counts_as_the_request_does(start, library):
+    daemon = start(96)
+    client = library.Client(daemon.socket)
+    with pytest.raises(library.HearthError, match="preparing the request needs"):
+        for _ in range(40):
+            add_ballast(client, MIB // 2)
+    assert daemon.json("conversation", "show", "tiny", "a")["turns"] > 4
+    assert loads.peak_bytes(daemon) < 96 * MIB
+    client.rewind_conversation("tiny", "a", 3)
+    add_ballast(client, 1)
+
+
 def test_unread_answers_stay_within_the_share(start, library):
     daemon = start(32)
     add_ballast(library.Client(daemon.socket), 60_000)
