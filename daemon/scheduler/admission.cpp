@@ -112,7 +112,11 @@ void Admission::Clear(JobList victims, std::optional<uid_t> uid) {
     std::map<uid_t, uint64_t> held;
     for (const Job* job : holders_) held[job->call().uid()] += job->HeldBytes() + job->tensor_bytes;
     const auto least_deserving = std::ranges::max_element(victims, {}, [&](const Job* job) {
-      return std::tuple(job->waits_for_client(), job->urgency, held[job->call().uid()],
+      // Of jobs that have lost much work, the first to be admitted keeps its memory. By size alone,
+      // two of them would take turns at being the larger one, and neither would end.
+      const Clock::time_point since =
+          job->lost >= kAgingTime ? job->admitted.value_or(now_) : Clock::time_point::max();
+      return std::tuple(job->waits_for_client(), job->urgency, since, held[job->call().uid()],
                         job->arrival);
     });
     Job& victim = **least_deserving;

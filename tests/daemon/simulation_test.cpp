@@ -214,8 +214,8 @@ TEST(Simulation, AGraphThatIsLongerThanItsTurnEndsBesideEndlessChats) {
   simulation.Repeat({.uid = 1, .priority = kInteractive, .prompt_pages = 1, .answer_turns = 1}, 2);
   const Fate& graph =
       simulation.Send({.uid = 2, .priority = kBackground, .model = 1, .part_turns = 1000});
-  // Turns of 30 and 60 seconds, then its own 100, and some 30 of waiting before each.
-  EXPECT_TRUE(simulation.RunUntil(HasEnded(graph), 310));
+  // Turns of 30 and 60 seconds, then its own 100, each after losing up to 50 to become urgent.
+  EXPECT_TRUE(simulation.RunUntil(HasEnded(graph), 30 + 60 + 100 + 3 * 50));
 }
 
 TEST(Simulation, OnlyAClientThatStallsForMoreThanAMomentLosesItsGraph) {
