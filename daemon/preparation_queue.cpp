@@ -1,5 +1,7 @@
 #include "daemon/preparation_queue.h"
 
+#include <malloc.h>
+
 #include <utility>
 
 namespace hearth {
@@ -23,6 +25,8 @@ PreparationQueue::Ticket::Ticket(PreparationQueue& queue, Key key, uint64_t work
 }
 
 PreparationQueue::Ticket::~Ticket() {
+  // The next large request may be prepared on another thread, whose heap cannot reuse these bytes.
+  if (prepared_bytes_ > kLargeBytes) malloc_trim(0);
   Prepared(0);
   const std::lock_guard lock(queue_.mutex_);
   if (--queue_.lines_[key_].tickets == 0) queue_.lines_.erase(key_);
@@ -59,8 +63,14 @@ void PreparationQueue::Push(std::shared_ptr<const Call> call, bool uses_database
 
 bool PreparationQueue::MayStart(uid_t uid, const Line& line) const {
   if (line.waiters.empty() || line.preparing == kMostPreparing) return false;
-  return !ledger_.IsPastShare(uid) ||
-         (line.preparing == 0 && line.prepared_bytes < kLeastLineBytes);
+  if (line.preparing == 0 && line.prepared_bytes < kLeastLineBytes) return true;
+  // The scheduler gives a lone job the whole budget, even if the line's earlier jobs hold much.
+  return !ledger_.IsPastShare(uid) && !NeedsRoom(*line.waiters.front().ticket);
+}
+
+bool PreparationQueue::NeedsRoom(const Ticket& ticket) const {
+  return ticket.is_large() &&
+         ledger_.total_bytes() + ticket.working_bytes_ > ledger_.capacity_bytes();
 }
 
 // The more urgent lines come first. Tasks run, and tickets go, without the lock.
@@ -72,8 +82,7 @@ void PreparationQueue::StartWhatMay() {
       while (MayStart(key.first.uid, line)) {
         Ticket& ticket = *line.waiters.front().ticket;
         ticket.preparing_ = true;
-        ticket.needs_room_ = ticket.is_large() && ledger_.total_bytes() + ticket.working_bytes_ >
-                                                      ledger_.capacity_bytes();
+        ticket.needs_room_ = NeedsRoom(ticket);
         if (!ticket.needs_room_) ticket.charge_.Set(ticket.working_bytes_);
         ++line.preparing;
         starting.splice(starting.end(), line.waiters, line.waiters.begin());

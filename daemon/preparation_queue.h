@@ -54,6 +54,7 @@ class PreparationQueue {
   using Key = std::pair<Flow, bool>;
 
   bool MayStart(uid_t uid, const Line& line) const;
+  bool NeedsRoom(const Ticket& ticket) const;
   void StartWhatMay();
 
   Ledger& ledger_;
@@ -69,7 +70,7 @@ class PreparationQueue::Ticket {
   ~Ticket();
 
   // Whether preparing it takes enough that memory should be cleared first.
-  bool is_large() const { return working_bytes_ > (2 << 20); }
+  bool is_large() const { return working_bytes_ > kLargeBytes; }
 
   uint64_t working_bytes() const { return working_bytes_; }
   // The ledger could not hold those bytes. The task must get them from the scheduler, and hand over
@@ -82,6 +83,8 @@ class PreparationQueue::Ticket {
 
  private:
   friend class PreparationQueue;
+
+  static constexpr uint64_t kLargeBytes = 2 << 20;
 
   PreparationQueue& queue_;
   const Key key_;

@@ -198,7 +198,7 @@ void Admission::Update(const Jobs& jobs, Clock::time_point now) {
 
   for (Job* job : waiting) job->urgency = UrgencyOf(*job);
   std::ranges::stable_sort(waiting, {}, [&](const Job* job) {
-    return std::pair(job->urgency, last_served_[job->flow()]);
+    return std::tuple(job->urgency, job->prepares(), last_served_[job->flow()]);
   });
   std::set<Flow> blocked;
   for (Job* job : waiting) {

@@ -39,6 +39,10 @@ class Job {
   virtual size_t BytesToGoOn() const { return 0; }
 
   // Whether it has run to its end, or has failed.
+  // Whether it only prepares another job. It is admitted after its equals, so that what was
+  // prepared before is used and freed first.
+  virtual bool prepares() const { return false; }
+
   virtual bool done() const = 0;
   virtual void Fail(const Error& error) = 0;
   // Ends the call. A job that is not done ends as cancelled.

@@ -23,6 +23,7 @@ class RoomJob final : public ModelJob {
         task_(std::move(task)) {}
 
   RoomJob* room() override { return this; }
+  bool prepares() const override { return true; }
   uint64_t bytes() const { return bytes_; }
   // From then on, the task sees to it that the call is ended.
   bool has_started() const { return task_ == nullptr; }

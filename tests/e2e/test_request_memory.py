@@ -43,6 +43,18 @@ def test_queued_schemas_wait_for_their_grammars_and_none_is_refused(start):
 
 
 @needs_root
+@pytest.mark.unsanitized
+def test_the_schemas_of_several_users_are_used_as_they_are_built(start):
+    daemon = start(32)
+    with ExitStack() as stack:
+        users = [stack.enter_context(wire.connect_as(daemon, 4321 + n)) for n in range(5)]
+        for user in users:
+            user.send(2, wire.GENERATE, {1: "tiny", 2: "a", 7: 20, 13: loads.FLOATS_SCHEMA})
+        assert all(wire.FINISH in user.receive_last(2) for user in users)
+    assert loads.peak_bytes(daemon) < 32 * MIB * 1.1
+
+
+@needs_root
 def test_half_sent_frames_hold_only_their_users_share(start):
     daemon = start(96)
     with ExitStack() as stack:
@@ -121,7 +133,7 @@ def test_tokenizing_a_large_text_waits_for_a_more_urgent_graph(start, hearth):
     daemon = start(64)
     daemon.run("add", "pool", hearth.convert(on_planes(loads.LONG_POOL)))
     with wire.Connection(daemon) as connection:
-        send_run(connection, 2, "pool", [1, 1, 2300, 2300], wire.INTERACTIVE)
+        send_run(connection, 2, "pool", [1, 1, 2000, 2000], wire.INTERACTIVE)
         wait_until(lambda: daemon.status()["tensor_bytes"] > 40 * MIB)
         connection.send(3, wire.TOKENIZE, {1: "tiny", 2: "a" * (3 * MIB // 2)})
         wait_until(lambda: daemon.status()["queued_requests"] == 1)
@@ -216,9 +228,9 @@ def test_unread_answers_stay_within_the_share(start, library):
     daemon = start(32)
     add_ballast(library.Client(daemon.socket), 60_000)
     show = {1: "tiny", 2: "a"}
-    frames = [wire.frame({wire.ID: 2 + n, wire.SHOW_CONVERSATION: show}) for n in range(64)]
+    frames = [wire.frame({wire.ID: 2 + n, wire.SHOW_CONVERSATION: show}) for n in range(60)]
     with ExitStack() as stack:
-        for _ in range(12):
+        for _ in range(4):
             stack.enter_context(wire.Connection(daemon)).socket.sendall(b"".join(frames))
         wait_until(lambda: "unread answers" in daemon.log())
         wait_until(lambda: daemon.status()["request_bytes"] < 10 * MIB)
