@@ -14,7 +14,7 @@ constexpr uint64_t kPerStoredByte = 4;
 constexpr uint64_t kMostHistoryText = 2 << 20;
 
 // A bound on a float takes some hundred rules, and any other byte of a schema about one.
-constexpr uint64_t kPerBound = 128 << 10;
+constexpr uint64_t kPerBound = 96 << 10;
 constexpr uint64_t kPerSchemaByte = 200;
 // At the limit on rules.
 constexpr uint64_t kMostGrammarBytes = 50 << 20;

@@ -1,6 +1,7 @@
 #include "engine/generate/constraint/grammar.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace hearth {
 
@@ -11,10 +12,11 @@ Rule Grammar::Add(Node node) {
 
 Rule Grammar::Bytes(std::string_view ranges) {
   if (const auto known = byte_rules_.find(ranges); known != byte_rules_.end()) return known->second;
-  Node node{Kind::kBytes};
+  Node node{.kind = Kind::kBytes, .byte_set = static_cast<int>(byte_sets_.size())};
+  std::bitset<256>& bytes = byte_sets_.emplace_back();
   for (size_t at = 0; at + 1 < ranges.size(); at += 2) {
     const int last = static_cast<uint8_t>(ranges[at + 1]);
-    for (int byte = static_cast<uint8_t>(ranges[at]); byte <= last; ++byte) node.bytes.set(byte);
+    for (int byte = static_cast<uint8_t>(ranges[at]); byte <= last; ++byte) bytes.set(byte);
   }
   return byte_rules_[std::string(ranges)] = Add(std::move(node));
 }
@@ -53,14 +55,20 @@ Rule Grammar::Trie(std::span<const std::string> sorted, size_t depth) {
 }
 
 bool Grammar::Finish(Rule root) {
-  std::vector<std::vector<Rule>> users(size());
+  // The rules that use a part are users[first_user[part]] up to users[first_user[part + 1]].
+  std::vector<int> first_user(size() + 1);
+  for (const Node& node : nodes_) {
+    for (const Rule part : node.parts) ++first_user[part];
+  }
+  std::partial_sum(first_user.begin(), first_user.end(), first_user.begin());
+  std::vector<Rule> users(first_user.back());
   std::vector<int> missing(size());  // Parts that have yet to prove possible.
   std::vector<Rule> proven;
   for (Rule rule = 0; rule < std::ssize(nodes_); ++rule) {
     const Node& node = nodes_[rule];
-    for (const Rule part : node.parts) users[part].push_back(rule);
+    for (const Rule part : node.parts) users[--first_user[part]] = rule;
     switch (node.kind) {
-      case Kind::kBytes: missing[rule] = node.bytes.none(); break;
+      case Kind::kBytes: missing[rule] = BytesOf(rule).none(); break;
       case Kind::kSequence: missing[rule] = static_cast<int>(node.parts.size()); break;
       case Kind::kChoice: missing[rule] = 1; break;
       case Kind::kRepeat: missing[rule] = node.least > node.most ? 2 : node.least > 0; break;
@@ -71,8 +79,8 @@ bool Grammar::Finish(Rule root) {
     const Rule rule = proven.back();
     proven.pop_back();
     nodes_[rule].possible = true;
-    for (const Rule user : users[rule]) {
-      if (--missing[user] == 0) proven.push_back(user);
+    for (int at = first_user[rule]; at < first_user[rule + 1]; ++at) {
+      if (--missing[users[at]] == 0) proven.push_back(users[at]);
     }
   }
   root_ = root;

@@ -24,23 +24,24 @@ class Grammar {
   static constexpr int kUnbounded = INT_MAX;
 
   enum class Kind : uint8_t { kBytes, kSequence, kChoice, kRepeat };
+  // A schema's bounds on numbers can make a hundred thousand of these, so it is kept small.
   struct Node {
-    Kind kind;
     std::vector<Rule> parts;
-    std::bitset<256> bytes;
+    Kind kind;
+    bool possible = false;  // Whether any text matches it.
     int least = 0;
     int most = 0;
-    bool possible = false;  // Whether any text matches it.
+    int byte_set = 0;  // For kBytes.
   };
 
   // One byte. Each two bytes of `ranges` are a first and a last.
   Rule Bytes(std::string_view ranges);
   Rule Literal(std::string_view text);
   Rule OneOf(std::vector<std::string> texts);
-  Rule Sequence(std::vector<Rule> parts) { return Add({Kind::kSequence, std::move(parts)}); }
-  Rule Choice(std::vector<Rule> parts) { return Add({Kind::kChoice, std::move(parts)}); }
+  Rule Sequence(std::vector<Rule> parts) { return Add({std::move(parts), Kind::kSequence}); }
+  Rule Choice(std::vector<Rule> parts) { return Add({std::move(parts), Kind::kChoice}); }
   Rule Repeat(Rule part, int least, int most) {
-    return Add({Kind::kRepeat, {part}, {}, least, most});
+    return Add({.parts = {part}, .kind = Kind::kRepeat, .least = least, .most = most});
   }
   Rule Optional(Rule part) { return Repeat(part, 0, 1); }
 
@@ -52,6 +53,7 @@ class Grammar {
 
   Rule root() const { return root_; }
   const Node& operator[](Rule rule) const { return nodes_[rule]; }
+  const std::bitset<256>& BytesOf(Rule rule) const { return byte_sets_[nodes_[rule].byte_set]; }
   size_t size() const { return nodes_.size(); }
 
  private:
@@ -59,6 +61,7 @@ class Grammar {
   Rule Trie(std::span<const std::string> sorted, size_t depth);
 
   std::vector<Node> nodes_;
+  std::vector<std::bitset<256>> byte_sets_;
   std::map<std::string, Rule, std::less<>> byte_rules_;
   Rule root_ = 0;
 };

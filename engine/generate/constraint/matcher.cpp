@@ -89,7 +89,7 @@ Matcher::State Matcher::Transition(State from, uint8_t byte) {
   std::vector<Place> places;
   for (const Place place : ways_[from]) {
     if (place == kEnd) continue;
-    const std::bitset<256>& bytes = (*grammar_)[std::get<0>(frames_[place])].bytes;
+    const std::bitset<256>& bytes = grammar_->BytesOf(std::get<0>(frames_[place]));
     alike &= bytes[byte] ? bytes : ~bytes;
     if (bytes[byte]) places.push_back(std::get<2>(frames_[place]));
   }
