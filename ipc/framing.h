@@ -50,6 +50,7 @@ class FrameReader {
   std::optional<Frame> Peek() const;
   // Drops that frame, and the rest of it as it comes.
   void Skip();
+  bool is_skipping() const { return to_skip_ > 0; }
 
   size_t buffered_bytes() const { return buffer_.size(); }
 

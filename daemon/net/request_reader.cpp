@@ -93,6 +93,7 @@ RequestReader::Outcome RequestReader::Next(bool audio_is_due) {
   audio_is_due_ = audio_is_due;
   if (files_.size() > kMaxUnclaimedFiles)
     return Broken{ipc::Error::PROTOCOL, "descriptors were sent that no request takes"};
+  if (broken_after_skip_ && !frames_.is_skipping()) return *broken_after_skip_;
   const std::optional<ipc::FrameReader::Frame> frame = frames_.Peek();
   if (!frame) return NeedsBytes();
   if (frame->length > ipc::kMaxRequestBytes) {
@@ -126,9 +127,13 @@ std::optional<RequestReader::Outcome> RequestReader::AdmitFrame(
   }
   const Result<bool> has_room = Ask(frame.length, /*urgent=*/false);
   if (has_room) return *has_room ? std::nullopt : std::optional<Outcome>(NeedsRoom());
-  if (head.id == 0 || head.is_audio)
-    return Broken{ipc::Error::RESOURCE_EXHAUSTED, has_room.error().message};
   files_.clear();
+  if (head.id == 0 || head.is_audio) {
+    // No request can be named, so the connection ends. The client first gets to finish its write,
+    // or it would see a broken pipe instead of the cause.
+    broken_after_skip_ = Broken{ipc::Error::RESOURCE_EXHAUSTED, has_room.error().message};
+    return Drop(head.id, std::nullopt);
+  }
   return Drop(head.id, ErrorEvent(ipc::Error::RESOURCE_EXHAUSTED, has_room.error().message));
 }
 

@@ -72,6 +72,7 @@ class RequestReader {
   const std::function<bool(uint64_t id)> takes_audio_;
   ipc::FrameReader frames_{ipc::kMaxRequestBytes};
   std::vector<UniqueFd> files_;  // Received, and not yet claimed by a request.
+  std::optional<Broken> broken_after_skip_;
   bool grown_ = false;
   bool audio_is_due_ = false;
 

@@ -3,6 +3,7 @@
 import os
 import random
 import resource
+import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -64,6 +65,11 @@ def test_half_sent_frames_hold_only_their_users_share(start):
         code, message = wire.error_of(hung[-1].receive_last(2))
         assert code == wire.RESOURCE_EXHAUSTED and "open requests hold" in message
         assert message in daemon.log()
+        # A frame that does not start with its id costs its connection, but only once it is sent.
+        with wire.Connection(daemon) as nameless:
+            nameless.socket.sendall(struct.pack("<I", loads.LARGEST_FRAME))
+            nameless.socket.sendall(bytes(loads.LARGEST_FRAME))
+            assert wire.error_of(nameless.receive())[0] == wire.RESOURCE_EXHAUSTED
         # The connection of a refused request goes on, and so do small requests and other users.
         hung[-1].socket.sendall(rest[-1])
         hung[-1].send(3, wire.TOKENIZE, {1: "tiny", 2: "a"})
