@@ -18,10 +18,4 @@ struct GenericDecoder {
 Result<GenericDecoder> FindGenericDecoder(Graph graph, int context_length,
                                           const OperatorSet& operators, const OpContext& context);
 
-// Whether `width` values for a token can be logits, given the rows of the table that embeds it.
-inline bool FitsVocabulary(int64_t width, int64_t table_rows) {
-  // A table may be padded, or have a few tokens that are never generated.
-  return width <= table_rows && width >= table_rows - table_rows / 10;
-}
-
 }  // namespace hearth

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/conversations/chat_encoding.h"
+#include "daemon/names.h"
 #include "ipc/hearth.pb.h"
 
 namespace hearth {

@@ -2,6 +2,8 @@
 
 #include <utf8proc.h>
 
+#include <cctype>
+
 namespace hearth {
 namespace {
 
@@ -25,6 +27,16 @@ Status CheckName(std::string_view what, std::string_view name) {
   return Fail(ErrorCode::kInvalidArgument,
               "a {} must be 1 to {} bytes of UTF-8, without control characters", what,
               kMaxNameBytes);
+}
+
+std::string Lowered(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  return text;
+}
+
+std::string UsualRole(std::string role) {
+  role = Lowered(std::move(role));
+  return role == "developer" ? "system" : role;
 }
 
 }  // namespace hearth

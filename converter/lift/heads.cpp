@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/ops/onnx/tensor_math.h"
-#include "engine/ops/operators.h"
+#include "engine/package/fused_op_names.h"
 
 namespace hearth {
 namespace {

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 
-#include "converter/generic_decoder.h"
 #include "converter/graph/kv_state.h"
 #include "converter/lift/memory.h"
 #include "converter/lift/positions.h"
 #include "converter/passes/passes.h"
-#include "engine/ops/operators.h"
+#include "engine/package/fused_op_names.h"
 
 namespace hearth {
 namespace {

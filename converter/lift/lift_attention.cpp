@@ -5,7 +5,7 @@
 #include "converter/lift/heads.h"
 #include "converter/lift/windows.h"
 #include "engine/ops/onnx/attention.h"
-#include "engine/ops/operators.h"
+#include "engine/package/fused_op_names.h"
 
 namespace hearth {
 namespace {

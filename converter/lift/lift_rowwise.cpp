@@ -4,7 +4,7 @@
 #include "converter/lift/tracer.h"
 #include "engine/ops/onnx/op_tables.h"
 #include "engine/ops/onnx/tensor_math.h"
-#include "engine/ops/operators.h"
+#include "engine/package/fused_op_names.h"
 
 namespace hearth {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "converter/lift/windows.h"
 #include "engine/ops/onnx/tensor_math.h"
-#include "engine/ops/operators.h"
+#include "engine/package/fused_op_names.h"
 #include "engine/tensor/difference.h"
 
 namespace hearth {

@@ -5,7 +5,7 @@
 
 #include "engine/ops/onnx/op_call.h"
 #include "engine/ops/onnx/strides.h"
-#include "engine/ops/operators.h"
+#include "engine/package/fused_op_names.h"
 
 namespace hearth {
 

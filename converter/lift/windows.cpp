@@ -4,7 +4,7 @@
 
 #include "converter/lift/mask_horizon.h"
 #include "engine/ops/onnx/tensor_math.h"
-#include "engine/ops/operators.h"
+#include "engine/package/fused_op_names.h"
 
 namespace hearth {
 namespace {

@@ -2,7 +2,7 @@
 #include <map>
 
 #include "converter/passes/passes.h"
-#include "engine/ops/operators.h"
+#include "engine/package/fused_op_names.h"
 
 namespace hearth {
 namespace {

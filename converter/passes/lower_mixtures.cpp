@@ -6,7 +6,7 @@
 #include "converter/passes/experts.h"
 #include "converter/passes/passes.h"
 #include "converter/passes/weight_matrices.h"
-#include "engine/ops/operators.h"
+#include "engine/package/fused_op_names.h"
 
 namespace hearth {
 namespace {

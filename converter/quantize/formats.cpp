@@ -5,7 +5,7 @@
 #include <set>
 
 #include "engine/ops/onnx/op_tables.h"
-#include "engine/ops/operators.h"
+#include "engine/package/fused_op_names.h"
 
 namespace hearth {
 namespace {

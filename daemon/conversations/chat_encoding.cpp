@@ -18,11 +18,6 @@ constexpr std::string_view kUsualRoles[] = {"system", "user", "assistant", "tool
 // digits as they are.
 constexpr std::string_view kMarker = "8405172936";
 
-std::string Lowered(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  return text;
-}
-
 std::string ReplaceAll(const std::string& text, std::string_view from, std::string_view to) {
   std::string replaced;
   size_t done = 0;
@@ -74,11 +69,6 @@ std::optional<std::vector<ToolMessage>> WithSystemPromptInLastQuestion(
 }
 
 }  // namespace
-
-std::string UsualRole(std::string role) {
-  role = Lowered(std::move(role));
-  return role == "developer" ? "system" : role;
-}
 
 // Many templates print whatever role they get, in a form that the model has never seen. One knows a
 // role only if it writes that otherwise than it would a made-up one.

@@ -6,12 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "daemon/names.h"
 #include "engine/generate/toolbox.h"
 
 namespace hearth {
-
-// In lower case, and "system" for "developer", which most templates would drop.
-std::string UsualRole(std::string role);
 
 // Refuses a role that is none of system, user, assistant and tool, unless the template has a case
 // of its own for it. `role` is as UsualRole gives it.

@@ -62,6 +62,12 @@ inline Failure InContext(std::string_view context, const Error& error) {
       return ::hearth::Failure(std::move(hearth_status.error())); \
   } while (false)
 
+// Returns kInvalidArgument unless `condition` holds. The other arguments are the message, for fmt.
+#define HEARTH_REQUIRE(condition, ...)                                                 \
+  do {                                                                                 \
+    if (!(condition)) return ::hearth::Fail(ErrorCode::kInvalidArgument, __VA_ARGS__); \
+  } while (false)
+
 // Assigns the value of `expression` to `target`, which may be a declaration, or returns its error.
 #define HEARTH_ASSIGN(target, expression) \
   HEARTH_ASSIGN_VIA(HEARTH_JOIN(hearth_result_, __LINE__), target, expression)

@@ -26,4 +26,16 @@ Result<const KernelSet*> FindKernelSet(std::string_view name) {
               names);
 }
 
+Result<Activation> ParseActivation(std::string_view name) {
+  constexpr std::pair<std::string_view, Activation> kNames[] = {
+      {"silu", Activation::kSilu},          {"gelu", Activation::kGelu},
+      {"gelu_tanh", Activation::kGeluTanh}, {"relu", Activation::kRelu},
+      {"sigmoid", Activation::kSigmoid},    {"tanh", Activation::kTanh},
+  };
+  for (const auto& [known, activation] : kNames) {
+    if (known == name) return activation;
+  }
+  return Fail(ErrorCode::kUnsupported, "function {} needs a newer Hearth", name);
+}
+
 }  // namespace hearth

@@ -104,4 +104,7 @@ std::span<const KernelSet> SupportedKernelSets();
 // An empty name finds the best.
 Result<const KernelSet*> FindKernelSet(std::string_view name);
 
+// By the name that a package's nodes give it.
+Result<Activation> ParseActivation(std::string_view name);
+
 }  // namespace hearth

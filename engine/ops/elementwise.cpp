@@ -48,18 +48,6 @@ BuiltOperator BuildBinary(NodeReader& node, Combine combine) {
 
 }  // namespace
 
-Result<Activation> ParseActivation(std::string_view name) {
-  constexpr std::pair<std::string_view, Activation> kNames[] = {
-      {"silu", Activation::kSilu},          {"gelu", Activation::kGelu},
-      {"gelu_tanh", Activation::kGeluTanh}, {"relu", Activation::kRelu},
-      {"sigmoid", Activation::kSigmoid},    {"tanh", Activation::kTanh},
-  };
-  for (const auto& [known, activation] : kNames) {
-    if (known == name) return activation;
-  }
-  return Fail(ErrorCode::kUnsupported, "function {} needs a newer Hearth", name);
-}
-
 BuiltOperator BuildAdd(NodeReader& node) { return BuildBinary(node, std::plus<>()); }
 BuiltOperator BuildSub(NodeReader& node) { return BuildBinary(node, std::minus<>()); }
 BuiltOperator BuildMul(NodeReader& node) { return BuildBinary(node, std::multiplies<>()); }

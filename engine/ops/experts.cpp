@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "engine/ops/expert_bank.h"
-#include "engine/ops/matrix_attributes.h"
 #include "engine/ops/operators.h"
 
 namespace hearth {

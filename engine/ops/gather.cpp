@@ -1,5 +1,4 @@
 // Operators that only pick rows or columns.
-#include "engine/ops/matrix_attributes.h"
 #include "engine/ops/operators.h"
 
 namespace hearth {

@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "engine/ops/float_product.h"
-#include "engine/ops/matrix_attributes.h"
 #include "engine/ops/operators.h"
 #include "engine/ops/product_tasks.h"
 #include "engine/ops/refine_largest.h"

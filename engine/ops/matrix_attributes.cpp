@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "engine/ops/node_reader.h"
-
 namespace hearth {
 
 Result<Weights> MatrixAttributes::Apply(Weights weights, size_t input) const {
@@ -19,14 +17,6 @@ Result<Weights> MatrixAttributes::Apply(Weights weights, size_t input) const {
   weights.quantized->factor = std::ldexp(1.0f, static_cast<int>(exponent));
   weights.quantized->layout.format.float_activations = at(float_activations) != 0;
   return weights;
-}
-
-Result<Weights> ReadMatrix(NodeReader& node, int input) {
-  const auto list = [&](std::string_view name) {
-    return node.Ints(name).value_or(std::span<const int64_t>());
-  };
-  HEARTH_ASSIGN(const Weights weights, node.Matrix(input));
-  return MatrixAttributes{list(kFloatActivations), list(kScaleExponents)}.Apply(weights, input);
 }
 
 }  // namespace hearth

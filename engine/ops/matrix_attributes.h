@@ -10,8 +10,6 @@
 
 namespace hearth {
 
-class NodeReader;
-
 // 1 where the product does not round its activations.
 inline constexpr std::string_view kFloatActivations = "float_activations";
 // The weights are the stored ones times two to this power.
@@ -26,8 +24,5 @@ struct MatrixAttributes {
   // `weights` are those of the node's input of that index.
   Result<Weights> Apply(Weights weights, size_t input) const;
 };
-
-// A matrix of a fused operator, with the node's attributes applied.
-Result<Weights> ReadMatrix(NodeReader& node, int input);
 
 }  // namespace hearth

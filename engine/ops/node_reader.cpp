@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "engine/ops/matrix_attributes.h"
 #include "engine/package/package.h"
 
 namespace hearth {
@@ -124,6 +125,14 @@ Status NodeReader::CheckAllRead() const {
     return Fail(ErrorCode::kUnsupported, "its {} outputs need a newer Hearth", outputs());
   }
   return {};
+}
+
+Result<Weights> ReadMatrix(NodeReader& node, int input) {
+  const auto list = [&](std::string_view name) {
+    return node.Ints(name).value_or(std::span<const int64_t>());
+  };
+  HEARTH_ASSIGN(const Weights weights, node.Matrix(input));
+  return MatrixAttributes{list(kFloatActivations), list(kScaleExponents)}.Apply(weights, input);
 }
 
 }  // namespace hearth

@@ -105,6 +105,9 @@ class NodeReader {
   std::set<std::string_view> read_attributes_;
 };
 
+// A matrix of a fused operator, with the node's MatrixAttributes applied.
+Result<Weights> ReadMatrix(NodeReader& node, int input);
+
 // The failure of a builder whose operands do not fit together.
 Failure Misshapen(std::string_view what);
 

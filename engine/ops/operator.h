@@ -15,23 +15,9 @@
 #include "engine/base/token.h"
 #include "engine/cache/kv_sequence.h"
 #include "engine/kernels/kernel_set.h"
+#include "engine/runtime/rows.h"
 
 namespace hearth {
-
-// Rows that nobody samples stop after the last attention.
-enum class RowSet : uint8_t { kAll, kSampled };
-inline constexpr int kRowSets = 2;
-
-// Where a float value lives during a step.
-struct Rows {
-  RowSet set = RowSet::kAll;
-  int width = 0;
-  size_t offset = 0;  // In floats for each row of the set, so a small step stays compact.
-
-  // Whole panels, so that products need no tail, and rows start on cache lines.
-  size_t stride() const { return RoundUp(width, kPanelRows); }
-  bool SameShape(const Rows& other) const { return set == other.set && width == other.width; }
-};
 
 // The consecutive rows of a step that extend one sequence.
 struct SequenceRows {

@@ -1,34 +1,12 @@
-// Every operator of the fused path. docs/package-format.md lists their operands.
+// Builds the CPU implementation of each fused operator from its node.
 #pragma once
 
 #include <string_view>
 
 #include "engine/ops/node_reader.h"
+#include "engine/package/fused_op_names.h"
 
 namespace hearth {
-
-namespace op {
-inline constexpr std::string_view kActivation = "hearth.Activation";
-inline constexpr std::string_view kAdd = "Add";
-inline constexpr std::string_view kColumns = "hearth.Columns";
-inline constexpr std::string_view kCrossAttention = "hearth.CrossAttention";
-inline constexpr std::string_view kDiv = "Div";
-inline constexpr std::string_view kEmbed = "hearth.Embed";
-inline constexpr std::string_view kExperts = "hearth.Experts";  // On the generic path too.
-inline constexpr std::string_view kLinear = "hearth.Linear";
-inline constexpr std::string_view kMul = "Mul";
-inline constexpr std::string_view kNorm = "hearth.Norm";
-inline constexpr std::string_view kPagedAttention = "hearth.PagedAttention";
-inline constexpr std::string_view kPick = "hearth.Pick";
-inline constexpr std::string_view kPositionRows = "hearth.PositionRows";
-inline constexpr std::string_view kRotary = "hearth.Rotary";
-inline constexpr std::string_view kSampledRows = "hearth.SampledRows";
-inline constexpr std::string_view kSoftmax = "hearth.Softmax";
-inline constexpr std::string_view kSub = "Sub";
-inline constexpr std::string_view kSum = "hearth.Sum";
-inline constexpr std::string_view kTake = "hearth.Take";
-inline constexpr std::string_view kTopK = "hearth.TopK";
-}  // namespace op
 
 // A failure names the node.
 BuiltOperator BuildOperator(const NodeInfo& node, GraphContext& context);
@@ -53,7 +31,5 @@ BuiltOperator BuildSub(NodeReader& node);
 BuiltOperator BuildSum(NodeReader& node);
 BuiltOperator BuildTake(NodeReader& node);
 BuiltOperator BuildTopK(NodeReader& node);
-
-Result<Activation> ParseActivation(std::string_view name);
 
 }  // namespace hearth

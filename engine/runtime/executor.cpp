@@ -5,24 +5,19 @@
 #include <vector>
 
 #include "engine/package/package.h"
-#include "engine/runtime/graph_decoder.h"
-#include "engine/runtime/profile.h"
 
 namespace hearth {
 namespace {
 
-// Past a few hundred rows a step gains no speed, and only delays other requests.
-constexpr int kMaxStepRows = 4096;
-
 class Executor final : public Decoder {
  public:
   Executor(std::shared_ptr<const Program> program, const StepSetup& setup, Workspace workspace,
-           const DecoderOptions& options)
+           Profile* profile, ValueObserver observer)
       : program_(std::move(program)),
         setup_(setup),
         workspace_(std::move(workspace)),
-        profile_(options.profile),
-        observer_(options.observer) {
+        profile_(profile),
+        observer_(std::move(observer)) {
     tokens_.reserve(setup.most_rows[0]);
     positions_.reserve(setup.most_rows[0]);
     sequences_.reserve(setup.most_rows[0]);
@@ -136,41 +131,11 @@ Result<Workspace> Workspace::Allocate(const Program& program, const StepSetup& s
 }
 
 Result<std::unique_ptr<Decoder>> CreateExecutor(std::shared_ptr<const Program> program,
-                                                const StepSetup& setup,
-                                                const DecoderOptions& options) {
+                                                const StepSetup& setup, Profile* profile,
+                                                ValueObserver observer) {
   HEARTH_ASSIGN(Workspace workspace, Workspace::Allocate(*program, setup));
-  return std::make_unique<Executor>(std::move(program), setup, std::move(workspace), options);
-}
-
-Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> model,
-                                               ThreadPool& threads, const DecoderOptions& options) {
-  HEARTH_TRY(model->CheckGenerates());
-  if (std::min(options.step_rows, options.logit_rows) < 1 || options.step_rows > kMaxStepRows) {
-    return Fail(ErrorCode::kInvalidArgument, "a step must have from 1 to {} rows", kMaxStepRows);
-  }
-  HEARTH_ASSIGN(const KernelSet* kernels, FindKernelSet(options.kernel_set));
-  if (model->graph() != nullptr) {
-    return CreateGraphDecoder(std::move(model), {kernels, &threads, options.memory},
-                              options.step_rows);
-  }
-  const StepSetup setup{kernels,
-                        &threads,
-                        options.kv_type.value_or(model->info().kv_type),
-                        model->info().context_length,
-                        {options.step_rows, std::min(options.logit_rows, options.step_rows)}};
-  return CreateExecutor({model, model->program()}, setup, options);
-}
-
-uint64_t WorkingBytes(const Model& model, const DecoderOptions& options) {
-  if (model.program() == nullptr) return 0;
-  const auto [all, sampled] = model.program()->floats_per_row;
-  return (all * options.step_rows + sampled * std::min(options.logit_rows, options.step_rows)) *
-         sizeof(float);
-}
-
-Result<std::string_view> ResolveKernelSet(std::string_view requested) {
-  HEARTH_ASSIGN(const KernelSet* kernels, FindKernelSet(requested));
-  return kernels->name;
+  return std::make_unique<Executor>(std::move(program), setup, std::move(workspace), profile,
+                                    std::move(observer));
 }
 
 }  // namespace hearth

@@ -3,7 +3,9 @@
 
 #include <memory>
 
-#include "engine/runtime/model.h"
+#include "engine/runtime/decoder.h"
+#include "engine/runtime/named_tensor.h"
+#include "engine/runtime/profile.h"
 #include "engine/runtime/program.h"
 
 namespace hearth {
@@ -24,9 +26,9 @@ class Workspace {
   std::array<Buffer, kRowSets> arenas_;
 };
 
-// The program has passed CheckDecoder. Of `options`, only the profile and the observer count.
+// The program has passed CheckDecoder. The profile and the observer may be null.
 Result<std::unique_ptr<Decoder>> CreateExecutor(std::shared_ptr<const Program> program,
-                                                const StepSetup& setup,
-                                                const DecoderOptions& options);
+                                                const StepSetup& setup, Profile* profile = nullptr,
+                                                ValueObserver observer = nullptr);
 
 }  // namespace hearth

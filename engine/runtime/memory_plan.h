@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "engine/base/result.h"
-#include "engine/ops/operator.h"
 #include "engine/package/description.h"
+#include "engine/runtime/rows.h"
 
 namespace hearth {
 

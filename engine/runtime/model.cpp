@@ -7,8 +7,8 @@
 #include <set>
 
 #include "engine/ops/expert_bank.h"
-#include "engine/ops/operators.h"
 #include "engine/package/content_hasher.h"
+#include "engine/package/fused_op_names.h"
 #include "engine/package/package.h"
 #include "engine/runtime/program.h"
 #include "engine/runtime/speech_model.h"

@@ -4,10 +4,11 @@
 #include <string>
 
 #include "engine/base/result.h"
-#include "engine/package/node_info.h"
 #include "engine/tensor/tensor.h"
 
 namespace hearth {
+
+struct NodeInfo;
 
 struct NamedTensor {
   std::string name;

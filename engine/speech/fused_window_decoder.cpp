@@ -90,7 +90,7 @@ Result<std::unique_ptr<WindowDecoder>> CreateFusedWindowDecoder(const SpeechMode
                   model.generation.kv_type, model.generation.context_length,
                   {kMostFedTokens, 1},      kWindowStates};
   const std::shared_ptr<const Program> unowned(std::shared_ptr<void>(), &model.fused->decoder);
-  HEARTH_ASSIGN(auto decoder, CreateExecutor(unowned, setup, {}));
+  HEARTH_ASSIGN(auto decoder, CreateExecutor(unowned, setup));
   setup.most_rows = {kPassRows, 0};
   HEARTH_ASSIGN(Workspace workspace, Workspace::Allocate(model.fused->memory, setup));
   return std::make_unique<FusedWindowDecoder>(model, std::move(states), setup, std::move(workspace),

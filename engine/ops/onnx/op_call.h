@@ -22,12 +22,6 @@
 #include "engine/package/node_info.h"
 #include "engine/tensor/tensor_memory.h"
 
-// Refuses operands that do not fit together, with a message in fmt's form.
-#define HEARTH_REQUIRE(condition, ...)                                                 \
-  do {                                                                                 \
-    if (!(condition)) return ::hearth::Fail(ErrorCode::kInvalidArgument, __VA_ARGS__); \
-  } while (false)
-
 namespace hearth {
 
 struct KernelSet;

@@ -1,0 +1,27 @@
+// Where a value of a fused graph lives during a step: a row of floats for each token.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "engine/base/memory.h"
+#include "engine/kernels/panel_layout.h"
+
+namespace hearth {
+
+// Rows that nobody samples stop after the last attention.
+enum class RowSet : uint8_t { kAll, kSampled };
+inline constexpr int kRowSets = 2;
+
+// Where a float value lives during a step.
+struct Rows {
+  RowSet set = RowSet::kAll;
+  int width = 0;
+  size_t offset = 0;  // In floats for each row of the set, so a small step stays compact.
+
+  // Whole panels, so that products need no tail, and rows start on cache lines.
+  size_t stride() const { return RoundUp(width, kPanelRows); }
+  bool SameShape(const Rows& other) const { return set == other.set && width == other.width; }
+};
+
+}  // namespace hearth
