@@ -27,8 +27,8 @@ hearth_library(hearth_converter
           passes/fuse_attention.cpp passes/weight_matrices.cpp
           quantize/formats.cpp quantize/pack.cpp quantize/scale_range.cpp quantize/scale_search.cpp
           speech/speech_files.cpp speech/speech_graphs.cpp
-  PUBLIC hearth_runtime
-  PRIVATE hearth_convert_text hearth_onnx_newer_schema hearth_onnx_schema hearth_check
+  PUBLIC hearth_model
+  PRIVATE hearth_convert_text hearth_onnx_newer_schema hearth_onnx_schema hearth_check hearth_embed
           nlohmann_json::nlohmann_json)
 # Without trapping maths the compiler may vectorize the loops over weights. No result changes.
 set_source_files_properties(graph/constant.cpp quantize/scale_range.cpp quantize/scale_search.cpp

@@ -9,8 +9,8 @@
 #include "converter/passes/evaluate.h"
 #include "converter/passes/experts.h"
 #include "converter/passes/passes.h"
+#include "engine/generic/ops/attention.h"
 #include "engine/kernels/kernel_set.h"
-#include "engine/ops/onnx/attention.h"
 
 namespace hearth {
 namespace {

@@ -8,7 +8,7 @@
 #include "converter/model_config.h"
 #include "converter/quantize/formats.h"
 #include "converter/report.h"
-#include "engine/ops/onnx/operator_set.h"
+#include "engine/generic/ops/operator_set.h"
 
 namespace hearth {
 

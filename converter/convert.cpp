@@ -9,10 +9,10 @@
 #include "converter/plan_graphs.h"
 #include "engine/base/machine.h"
 #include "engine/base/thread_pool.h"
-#include "engine/check/known_answers.h"
+#include "engine/generic/generic_run.h"
 #include "engine/kernels/kernel_set.h"
 #include "engine/package/package_writer.h"
-#include "engine/runtime/graph_run.h"
+#include "engine/tasks/check/known_answers.h"
 
 namespace hearth {
 namespace {

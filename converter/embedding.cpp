@@ -8,7 +8,7 @@
 #include "converter/graph/sample_inputs.h"
 #include "converter/source_program.h"
 #include "converter/text/sentence_config.h"
-#include "engine/runtime/embedder.h"
+#include "engine/tasks/embed/embedder.h"
 
 namespace hearth {
 namespace {

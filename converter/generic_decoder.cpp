@@ -6,8 +6,8 @@
 #include "converter/graph/sample_inputs.h"
 #include "converter/passes/passes.h"
 #include "converter/source_program.h"
-#include "engine/runtime/graph_step.h"
-#include "engine/runtime/state_layout.h"
+#include "engine/generic/generic_step.h"
+#include "engine/generic/state_layout.h"
 #include "engine/tensor/difference.h"
 
 namespace hearth {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "converter/graph/graph.h"
-#include "engine/ops/onnx/operator_set.h"
+#include "engine/generic/ops/operator_set.h"
 
 namespace hearth {
 

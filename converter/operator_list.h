@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "engine/ops/onnx/operator_set.h"
+#include "engine/generic/ops/operator_set.h"
 
 namespace hearth {
 

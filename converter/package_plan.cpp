@@ -6,7 +6,7 @@
 #include "converter/describe.h"
 #include "converter/quantize/pack.h"
 #include "converter/quantize/scale_range.h"
-#include "engine/ops/matrix_attributes.h"
+#include "engine/matmul/matrix_attributes.h"
 #include "engine/package/content_hasher.h"
 #include "engine/package/fused_op_names.h"
 #include "engine/package/package_writer.h"

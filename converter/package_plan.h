@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "converter/graph/graph.h"
-#include "engine/ops/onnx/op_call.h"
+#include "engine/generic/ops/op_call.h"
 #include "engine/package/header.h"
 
 namespace hearth {

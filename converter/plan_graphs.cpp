@@ -9,9 +9,9 @@
 #include "converter/speech/speech_files.h"
 #include "converter/speech/speech_graphs.h"
 #include "converter/text/generation_config.h"
-#include "engine/runtime/graph_run.h"
-#include "engine/runtime/speech_model.h"
-#include "engine/runtime/state_layout.h"
+#include "engine/generic/generic_run.h"
+#include "engine/generic/state_layout.h"
+#include "engine/model/speech_model.h"
 
 namespace hearth {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "engine/base/log.h"
-#include "engine/ops/onnx/op_tables.h"
+#include "engine/generic/ops/op_tables.h"
 
 namespace hearth {
 namespace {

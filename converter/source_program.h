@@ -1,7 +1,7 @@
 #pragma once
 
 #include "converter/graph/graph.h"
-#include "engine/runtime/tensor_program.h"
+#include "engine/generic/generic_program.h"
 
 namespace hearth {
 

@@ -3,7 +3,7 @@
 #include "converter/accuracy/comparison.h"
 #include "converter/passes/passes.h"
 #include "converter/source_program.h"
-#include "engine/runtime/graph_run.h"
+#include "engine/generic/generic_run.h"
 
 namespace hearth {
 

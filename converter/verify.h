@@ -5,7 +5,7 @@
 
 #include "converter/graph/graph.h"
 #include "converter/report.h"
-#include "engine/ops/onnx/operator_set.h"
+#include "engine/generic/ops/operator_set.h"
 
 namespace hearth {
 

@@ -15,7 +15,7 @@ hearth_library(hearth_stores
 
 hearth_library(hearth_sharing
   SOURCES memory/kv_files.cpp memory/kv_store.cpp memory/snapshots.cpp memory/write_budget.cpp
-  PUBLIC hearth_cache
+  PUBLIC hearth_state
   PRIVATE hearth_package)
 
 # Who gets memory and time. It knows no model, socket or file.
@@ -46,8 +46,8 @@ hearth_library(hearth_daemon
           scheduler/reply.cpp scheduler/room_job.cpp scheduler/scheduler.cpp
           scheduler/sliced_job.cpp scheduler/transcription_job.cpp scheduler/usage.cpp
   PUBLIC hearth_config hearth_ipc
-  PRIVATE hearth_net hearth_sharing hearth_stores hearth_check hearth_generate hearth_runtime
-          hearth_backup hearth_text PkgConfig::systemd PkgConfig::xxhash)
+  PRIVATE hearth_net hearth_sharing hearth_stores hearth_check hearth_generate hearth_model
+          hearth_backup hearth_embed hearth_text PkgConfig::systemd PkgConfig::xxhash)
 target_compile_definitions(hearth_daemon PUBLIC HEARTH_VERSION="${PROJECT_VERSION}")
 
 hearth_program(hearthd SOURCES main.cpp PRIVATE hearth_daemon CLI11::CLI11)

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/base/file.h"
-#include "engine/runtime/named_tensor.h"
+#include "engine/tensor/named_tensor.h"
 #include "engine/tensor/tensor_memory.h"
 #include "ipc/hearth.pb.h"
 

@@ -8,9 +8,9 @@
 #include "daemon/names.h"
 #include "engine/base/extension.h"
 #include "engine/base/log.h"
+#include "engine/generic/generic_program.h"
+#include "engine/model/speech_model.h"
 #include "engine/package/package.h"
-#include "engine/runtime/speech_model.h"
-#include "engine/runtime/tensor_program.h"
 #include "engine/text/text_model.h"
 
 namespace hearth {

@@ -11,8 +11,8 @@
 #include <string>
 
 #include "daemon/registry/registry.h"
-#include "engine/ops/onnx/operator_set.h"
-#include "engine/runtime/model.h"
+#include "engine/generic/ops/operator_set.h"
+#include "engine/model/model.h"
 
 namespace hearth {
 

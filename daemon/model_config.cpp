@@ -3,7 +3,7 @@
 #include <set>
 
 #include "daemon/names.h"
-#include "engine/generate/sampler.h"
+#include "engine/tasks/generate/sampler.h"
 
 namespace hearth {
 namespace {

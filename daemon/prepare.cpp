@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "engine/generate/constraint/json_schema.h"
+#include "engine/tasks/generate/constraint/json_schema.h"
 #include "engine/text/tokenizer.h"
 
 namespace hearth {

@@ -5,9 +5,9 @@
 #include <limits>
 
 #include "converter/graph/sample_inputs.h"
-#include "engine/runtime/graph_run.h"
-#include "engine/runtime/run_model.h"
-#include "engine/speech/window_decoder.h"
+#include "engine/generic/generic_run.h"
+#include "engine/model/run_model.h"
+#include "engine/tasks/transcribe/window_decoder.h"
 #include "engine/tensor/difference.h"
 
 namespace hearth {

@@ -6,8 +6,8 @@
 
 #include "converter/accuracy/samples.h"
 #include "converter/report.h"
-#include "engine/runtime/model.h"
-#include "engine/runtime/tensor_program.h"
+#include "engine/generic/generic_program.h"
+#include "engine/model/model.h"
 
 namespace hearth {
 

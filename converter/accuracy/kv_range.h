@@ -4,7 +4,7 @@
 #include <set>
 
 #include "engine/package/description.h"
-#include "engine/runtime/named_tensor.h"
+#include "engine/tensor/named_tensor.h"
 
 namespace hearth {
 

@@ -6,7 +6,7 @@
 #include "converter/accuracy/ranked_outputs.h"
 #include "converter/quantize/formats.h"
 #include "converter/source_program.h"
-#include "engine/runtime/graph_run.h"
+#include "engine/generic/generic_run.h"
 #include "engine/tensor/difference.h"
 
 namespace hearth {

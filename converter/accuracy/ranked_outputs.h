@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "engine/runtime/tensor_program.h"
+#include "engine/generic/generic_program.h"
 
 namespace hearth {
 

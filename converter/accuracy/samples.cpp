@@ -3,7 +3,7 @@
 #include <set>
 
 #include "converter/graph/sample_inputs.h"
-#include "engine/ops/onnx/op_call.h"
+#include "engine/generic/ops/op_call.h"
 #include "engine/tensor/npy.h"
 
 namespace hearth {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "converter/graph/graph.h"
-#include "engine/runtime/named_tensor.h"
+#include "engine/tensor/named_tensor.h"
 
 namespace hearth {
 

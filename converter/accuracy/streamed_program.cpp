@@ -6,11 +6,11 @@
 #include "converter/passes/passes.h"
 #include "converter/source_program.h"
 #include "engine/base/thread_pool.h"
-#include "engine/ops/expert_bank.h"
-#include "engine/ops/float_product.h"
-#include "engine/ops/onnx/indices.h"
-#include "engine/ops/onnx/op_tables.h"
-#include "engine/ops/onnx/tensor_math.h"
+#include "engine/generic/ops/indices.h"
+#include "engine/generic/ops/op_tables.h"
+#include "engine/generic/ops/tensor_math.h"
+#include "engine/matmul/expert_bank.h"
+#include "engine/matmul/float_product.h"
 #include "engine/package/fused_op_names.h"
 
 namespace hearth {

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "converter/graph/graph.h"
-#include "engine/runtime/tensor_program.h"
+#include "engine/generic/generic_program.h"
 
 namespace hearth {
 

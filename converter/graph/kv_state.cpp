@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/ops/onnx/op_tables.h"
+#include "engine/generic/ops/op_tables.h"
 
 namespace hearth {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "engine/ops/onnx/operator_set.h"
+#include "engine/generic/ops/operator_set.h"
 
 namespace hearth {
 namespace {

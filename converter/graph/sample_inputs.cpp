@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "converter/graph/kv_state.h"
-#include "engine/ops/onnx/op_tables.h"
+#include "engine/generic/ops/op_tables.h"
 
 namespace hearth {
 namespace {

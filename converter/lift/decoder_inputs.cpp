@@ -4,7 +4,7 @@
 
 #include "converter/graph/kv_state.h"
 #include "converter/graph/sample_inputs.h"
-#include "engine/ops/onnx/op_call.h"
+#include "engine/generic/ops/op_call.h"
 
 namespace hearth {
 

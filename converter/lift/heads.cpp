@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/ops/onnx/tensor_math.h"
+#include "engine/generic/ops/tensor_math.h"
 #include "engine/package/fused_op_names.h"
 
 namespace hearth {

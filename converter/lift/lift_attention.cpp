@@ -4,7 +4,7 @@
 
 #include "converter/lift/heads.h"
 #include "converter/lift/windows.h"
-#include "engine/ops/onnx/attention.h"
+#include "engine/generic/ops/attention.h"
 #include "engine/package/fused_op_names.h"
 
 namespace hearth {

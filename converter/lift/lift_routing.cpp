@@ -1,6 +1,6 @@
 // A mixture of experts, and the operators of its router. Each works on a token's whole row.
 #include "converter/lift/tracer.h"
-#include "engine/ops/expert_bank.h"
+#include "engine/matmul/expert_bank.h"
 #include "engine/package/fused_op_names.h"
 
 namespace hearth {

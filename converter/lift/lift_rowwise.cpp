@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "converter/lift/tracer.h"
-#include "engine/ops/onnx/op_tables.h"
-#include "engine/ops/onnx/tensor_math.h"
+#include "engine/generic/ops/op_tables.h"
+#include "engine/generic/ops/tensor_math.h"
 #include "engine/package/fused_op_names.h"
 
 namespace hearth {

@@ -1,7 +1,7 @@
 // Attention that is spelled out, from the product of queries and keys to that with the values.
 #include "converter/lift/heads.h"
 #include "converter/lift/windows.h"
-#include "engine/ops/onnx/tensor_math.h"
+#include "engine/generic/ops/tensor_math.h"
 
 namespace hearth {
 namespace {

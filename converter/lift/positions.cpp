@@ -4,7 +4,7 @@
 #include <set>
 
 #include "converter/lift/windows.h"
-#include "engine/ops/onnx/tensor_math.h"
+#include "engine/generic/ops/tensor_math.h"
 #include "engine/package/fused_op_names.h"
 #include "engine/tensor/difference.h"
 

@@ -4,7 +4,7 @@
 
 #include "converter/source_program.h"
 #include "engine/base/memory.h"
-#include "engine/ops/onnx/op_tables.h"
+#include "engine/generic/ops/op_tables.h"
 
 namespace hearth {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "converter/lift/decoder_inputs.h"
-#include "engine/ops/onnx/operator_set.h"
+#include "engine/generic/ops/operator_set.h"
 
 namespace hearth {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/ops/onnx/op_call.h"
-#include "engine/ops/onnx/strides.h"
+#include "engine/generic/ops/op_call.h"
+#include "engine/generic/ops/strides.h"
 #include "engine/package/fused_op_names.h"
 
 namespace hearth {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "converter/lift/mask_horizon.h"
-#include "engine/ops/onnx/tensor_math.h"
+#include "engine/generic/ops/tensor_math.h"
 #include "engine/package/fused_op_names.h"
 
 namespace hearth {

@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "converter/onnx/model_file.h"
-#include "engine/ops/onnx/attention.h"
-#include "engine/ops/onnx/op_tables.h"
+#include "engine/generic/ops/attention.h"
+#include "engine/generic/ops/op_tables.h"
 
 namespace hearth {
 namespace {

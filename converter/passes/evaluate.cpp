@@ -4,7 +4,7 @@
 
 #include "converter/graph/sample_inputs.h"
 #include "converter/source_program.h"
-#include "engine/ops/onnx/op_tables.h"
+#include "engine/generic/ops/op_tables.h"
 
 namespace hearth {
 namespace {

@@ -1,8 +1,8 @@
 // Rewrites that only pick or relabel a value, and so read no weight.
 #include "converter/graph/rewriter.h"
 #include "converter/passes/passes.h"
-#include "engine/ops/onnx/op_tables.h"
-#include "engine/ops/onnx/tensor_math.h"
+#include "engine/generic/ops/op_tables.h"
+#include "engine/generic/ops/tensor_math.h"
 
 namespace hearth {
 namespace {

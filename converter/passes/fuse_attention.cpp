@@ -3,9 +3,9 @@
 
 #include "converter/graph/rewriter.h"
 #include "converter/passes/passes.h"
-#include "engine/ops/onnx/op_tables.h"
-#include "engine/ops/onnx/strides.h"
-#include "engine/ops/partials.h"
+#include "engine/generic/ops/op_tables.h"
+#include "engine/generic/ops/strides.h"
+#include "engine/kernels/partial_attention.h"
 
 namespace hearth {
 namespace {

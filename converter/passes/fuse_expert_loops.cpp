@@ -7,8 +7,8 @@
 
 #include "converter/passes/experts.h"
 #include "converter/passes/passes.h"
-#include "engine/ops/onnx/op_tables.h"
-#include "engine/ops/onnx/tensor_math.h"
+#include "engine/generic/ops/op_tables.h"
+#include "engine/generic/ops/tensor_math.h"
 #include "engine/package/fused_op_names.h"
 #include "engine/tensor/difference.h"
 

@@ -2,7 +2,7 @@
 
 #include "converter/passes/passes.h"
 #include "converter/passes/weight_matrices.h"
-#include "engine/ops/onnx/op_tables.h"
+#include "engine/generic/ops/op_tables.h"
 
 namespace hearth {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "converter/graph/rewriter.h"
 #include "converter/passes/passes.h"
-#include "engine/ops/onnx/op_tables.h"
+#include "engine/generic/ops/op_tables.h"
 
 namespace hearth {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "engine/ops/onnx/op_tables.h"
+#include "engine/generic/ops/op_tables.h"
 #include "engine/package/fused_op_names.h"
 
 namespace hearth {

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "converter/quantize/formats.h"
-#include "engine/ops/matrix_attributes.h"
+#include "engine/matmul/matrix_attributes.h"
 
 namespace hearth {
 namespace {

@@ -7,7 +7,7 @@
 #include "converter/lift/decoder_inputs.h"
 #include "converter/lift/memory.h"
 #include "converter/passes/passes.h"
-#include "engine/runtime/speech_model.h"
+#include "engine/model/speech_model.h"
 
 namespace hearth {
 namespace {

@@ -5,7 +5,7 @@
 #include <map>
 #include <utility>
 
-#include "engine/generate/text_stream.h"
+#include "engine/tasks/generate/text_stream.h"
 
 namespace hearth {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "daemon/names.h"
-#include "engine/generate/toolbox.h"
+#include "engine/tasks/generate/tool_set.h"
 
 namespace hearth {
 

@@ -8,7 +8,7 @@
 #include "daemon/conversations/conversation_store.h"
 #include "daemon/model_cache.h"
 #include "engine/base/token.h"
-#include "engine/generate/toolbox.h"
+#include "engine/tasks/generate/tool_set.h"
 
 namespace hearth {
 

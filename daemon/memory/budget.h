@@ -7,7 +7,7 @@
 #include <set>
 
 #include "daemon/memory/pins.h"
-#include "engine/runtime/model.h"
+#include "engine/model/model.h"
 
 namespace hearth {
 

@@ -11,8 +11,8 @@
 #include <string>
 
 #include "daemon/memory/kv_scope.h"
-#include "engine/cache/kv_sequence.h"
-#include "engine/cache/page_slots.h"
+#include "engine/state/kv_sequence.h"
+#include "engine/state/page_slots.h"
 
 namespace hearth {
 

@@ -21,7 +21,7 @@
 #include "daemon/model_cache.h"
 #include "daemon/scheduler/mailbox.h"
 #include "daemon/workers.h"
-#include "engine/generate/batcher.h"
+#include "engine/tasks/generate/batcher.h"
 
 namespace hearth {
 

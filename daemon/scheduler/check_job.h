@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/scheduler/sliced_job.h"
-#include "engine/check/known_answers.h"
+#include "engine/tasks/check/known_answers.h"
 
 namespace hearth {
 

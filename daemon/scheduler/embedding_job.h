@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/scheduler/sliced_job.h"
-#include "engine/runtime/embedder.h"
+#include "engine/tasks/embed/embedder.h"
 
 namespace hearth {
 

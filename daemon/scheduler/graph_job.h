@@ -7,7 +7,7 @@
 
 #include "daemon/graph_inputs.h"
 #include "daemon/scheduler/sliced_job.h"
-#include "engine/runtime/graph_run.h"
+#include "engine/generic/generic_run.h"
 
 namespace hearth {
 

@@ -4,7 +4,7 @@
 
 #include "daemon/memory/residents.h"
 #include "daemon/scheduler/job_host.h"
-#include "engine/ops/onnx/op_call.h"
+#include "engine/generic/ops/op_call.h"
 
 namespace hearth {
 

@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "engine/generate/answer_parser.h"
-#include "engine/generate/generation.h"
+#include "engine/tasks/generate/answer_parser.h"
+#include "engine/tasks/generate/generation.h"
 #include "ipc/hearth.pb.h"
 
 namespace hearth {

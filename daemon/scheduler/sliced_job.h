@@ -6,7 +6,7 @@
 
 #include "daemon/scheduler/fiber.h"
 #include "daemon/scheduler/model_job.h"
-#include "engine/ops/onnx/op_call.h"
+#include "engine/generic/ops/op_call.h"
 
 namespace hearth {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/speech/features.h"
+#include "engine/tasks/transcribe/features.h"
 
 namespace hearth {
 namespace {

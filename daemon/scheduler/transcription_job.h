@@ -6,8 +6,8 @@
 
 #include "daemon/memory/budget.h"
 #include "daemon/scheduler/sliced_job.h"
-#include "engine/speech/resampler.h"
-#include "engine/speech/transcription.h"
+#include "engine/tasks/transcribe/resampler.h"
+#include "engine/tasks/transcribe/transcription.h"
 
 namespace hearth {
 

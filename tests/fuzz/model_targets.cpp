@@ -3,8 +3,8 @@
 
 #include "converter/convert.h"
 #include "converter/onnx/safetensors.h"
-#include "engine/check/known_answers.h"
 #include "engine/kernels/kernel_set.h"
+#include "engine/tasks/check/known_answers.h"
 #include "engine/tensor/npy.h"
 #include "engine/text/text_model.h"
 #include "engine/text/tokenizer.h"

@@ -3,9 +3,9 @@
 
 #include "converter/text/compile_text.h"
 #include "engine/base/json.h"
-#include "engine/generate/constraint/json_schema.h"
-#include "engine/generate/constraint/matcher.h"
-#include "engine/runtime/model.h"
+#include "engine/model/model.h"
+#include "engine/tasks/generate/constraint/json_schema.h"
+#include "engine/tasks/generate/constraint/matcher.h"
 #include "engine/text/jinja/from_json.h"
 #include "engine/text/jinja/template.h"
 #include "engine/text/text_model.h"

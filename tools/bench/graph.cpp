@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/base/log.h"
+#include "engine/generic/generic_run.h"
 #include "engine/kernels/kernel_set.h"
-#include "engine/runtime/graph_run.h"
-#include "engine/runtime/speech_model.h"
+#include "engine/model/speech_model.h"
 
 namespace hearth {
 namespace {

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <random>
 
-#include "engine/generate/batcher.h"
+#include "engine/tasks/generate/batcher.h"
 
 namespace hearth {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "engine/base/file.h"
 #include "engine/base/result.h"
-#include "engine/runtime/model.h"
-#include "engine/runtime/profile.h"
+#include "engine/fused/cpu/profile.h"
+#include "engine/model/model.h"
 
 namespace hearth {
 

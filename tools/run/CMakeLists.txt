@@ -1,1 +1,1 @@
-hearth_program(hearth-run SOURCES compare.cpp main.cpp PRIVATE hearth_runtime CLI11::CLI11)
+hearth_program(hearth-run SOURCES compare.cpp main.cpp PRIVATE hearth_model CLI11::CLI11)

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "engine/base/file.h"
-#include "engine/runtime/named_tensor.h"
 #include "engine/tensor/difference.h"
+#include "engine/tensor/named_tensor.h"
 
 namespace hearth {
 

@@ -4,9 +4,9 @@
 
 #include "engine/base/command_line.h"
 #include "engine/base/machine.h"
+#include "engine/generic/ops/operator_set.h"
 #include "engine/kernels/kernel_set.h"
-#include "engine/ops/onnx/operator_set.h"
-#include "engine/runtime/run_model.h"
+#include "engine/model/run_model.h"
 #include "engine/tensor/npy.h"
 #include "tools/run/compare.h"
 

@@ -4,7 +4,7 @@
 #include "engine/base/command_line.h"
 #include "engine/base/file.h"
 #include "engine/base/json.h"
-#include "engine/check/kernel_check.h"
+#include "engine/tasks/check/kernel_check.h"
 #include "ipc/client/hearth.hpp"
 
 namespace hearth {

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "engine/speech/downmix.h"
+#include "engine/tasks/transcribe/downmix.h"
 #include "tools/transcribe/audio_decoder.h"
 
 namespace hearth {

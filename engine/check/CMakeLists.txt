@@ -1,2 +1,0 @@
-hearth_library(hearth_check SOURCES known_answers.cpp PUBLIC hearth_speech)
-hearth_library(hearth_kernel_check SOURCES kernel_check.cpp PUBLIC hearth_kernels PRIVATE hearth_tensor)

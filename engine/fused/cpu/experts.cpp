@@ -1,0 +1,124 @@
+// A mixture of experts, and what its routers are made of. Rows hold indices as floats.
+#include <cmath>
+#include <numeric>
+
+#include "engine/fused/cpu/operators.h"
+#include "engine/matmul/expert_bank.h"
+
+namespace hearth {
+namespace {
+
+class Experts final : public Operator {
+ public:
+  Experts(ExpertBank bank, const std::array<Rows, 4>& operands)
+      : bank_(std::move(bank)), operands_(operands) {}
+
+  size_t ScratchBytes(const StepSetup& setup) const override {
+    return bank_.ScratchBytes(*setup.kernels, setup.most_rows[static_cast<int>(operands_[0].set)]);
+  }
+
+  void Run(const Step& step) const override {
+    const auto& [x, shares, choices, out] = operands_;
+    const auto of = [&](const Rows& rows) { return StridedRows{step.Row(rows, 0), rows.stride()}; };
+    bank_.Run(*step.kernels, *step.threads,
+              {step.Count(x), shares.width, of(x), of(shares), of(choices), of(out)}, step.scratch);
+  }
+
+ private:
+  ExpertBank bank_;
+  std::array<Rows, 4> operands_;
+};
+
+Result<ExpertBank> ReadBank(NodeReader& node) {
+  ExpertFunction function;
+  HEARTH_ASSIGN(function.activation, node.Text("function").and_then(ParseActivation));
+  HEARTH_ASSIGN(function.gated, node.Int("gated", 0, 1));
+  HEARTH_ASSIGN(function.alpha, node.Float("alpha"));
+  HEARTH_ASSIGN(function.beta, node.Float("beta"));
+  HEARTH_ASSIGN(function.limit, node.Float("limit"));
+  ExpertBank::Biases biases;
+  for (int part = 0; part < std::ssize(biases); ++part) {
+    if (!node.HasInput(expert_input::kBiases + part)) continue;
+    HEARTH_ASSIGN(biases[part], node.Floats(expert_input::kBiases + part));
+  }
+  std::vector<Weights> matrices;
+  for (int input = expert_input::kMatrices; input < node.inputs(); ++input) {
+    HEARTH_ASSIGN(matrices.emplace_back(), ReadMatrix(node, input));
+  }
+  return ExpertBank::Create(function, std::move(matrices), biases);
+}
+
+// From the largest down; of equal values, the first comes first.
+void FindLargest(std::span<const float> values, std::span<float> indices) {
+  size_t found = 0;
+  for (size_t at = 0; at < values.size(); ++at) {
+    size_t place = found;
+    for (; place > 0 && values[static_cast<size_t>(indices[place - 1])] < values[at]; --place) {
+      if (place < indices.size()) indices[place] = indices[place - 1];
+    }
+    if (place < indices.size()) indices[place] = static_cast<float>(at);
+    found = std::min(found + 1, indices.size());
+  }
+}
+
+}  // namespace
+
+BuiltOperator BuildExperts(NodeReader& node) {
+  HEARTH_ASSIGN(const Rows x, node.Input(expert_input::kX));
+  HEARTH_ASSIGN(const Rows shares, node.Input(expert_input::kShares));
+  HEARTH_ASSIGN(const Rows choices, node.Input(expert_input::kChoices));
+  HEARTH_ASSIGN(const Rows out, node.Output(0, x, x.width));
+  HEARTH_ASSIGN(ExpertBank bank, ReadBank(node));
+  if (bank.width() != x.width || shares.set != x.set || !shares.SameShape(choices)) {
+    return Misshapen("its inputs do not fit its experts");
+  }
+  return std::make_unique<Experts>(std::move(bank), std::array{x, shares, choices, out});
+}
+
+BuiltOperator BuildSoftmax(NodeReader& node) {
+  HEARTH_ASSIGN(const Rows x, node.Input(0));
+  HEARTH_ASSIGN(const Rows out, node.Output(0, x, x.width));
+  return MakeOperator([=](const Step& step) {
+    step.ForEachRow(
+        x, [&](int row) { step.kernels->softmax(step.Row(x, row), x.width, step.Row(out, row)); });
+  });
+}
+
+BuiltOperator BuildSum(NodeReader& node) {
+  HEARTH_ASSIGN(const Rows x, node.Input(0));
+  HEARTH_ASSIGN(const Rows out, node.Output(0, x, 1));
+  return MakeOperator([=](const Step& step) {
+    step.ForEachRow(x, [&](int row) {
+      *step.Row(out, row) = std::accumulate(step.Row(x, row), step.Row(x, row) + x.width, 0.0f);
+    });
+  });
+}
+
+BuiltOperator BuildTopK(NodeReader& node) {
+  HEARTH_ASSIGN(const Rows x, node.Input(0));
+  HEARTH_ASSIGN(const int k, node.Int("k", 1, x.width));
+  HEARTH_ASSIGN(const Rows out, node.Output(0, x, k));
+  return MakeOperator([=](const Step& step) {
+    step.ForEachRow(x, [&](int row) {
+      FindLargest(std::span(step.Row(x, row), x.width), std::span(step.Row(out, row), out.width));
+    });
+  });
+}
+
+BuiltOperator BuildTake(NodeReader& node) {
+  HEARTH_ASSIGN(const Rows x, node.Input(0));
+  HEARTH_ASSIGN(const Rows indices, node.Input(1));
+  HEARTH_ASSIGN(const Rows out, node.Output(0, x, indices.width));
+  if (indices.set != x.set) return Misshapen("its inputs differ in shape");
+  return MakeOperator([=](const Step& step) {
+    step.ForEachRow(out, [&](int row) {
+      for (int at = 0; at < out.width; ++at) {
+        const float index = step.Row(indices, row)[at];
+        const bool within = index >= 0 && index < static_cast<float>(x.width);
+        step.Row(out, row)[at] = within ? step.Row(x, row)[static_cast<int>(index)] : NAN;
+      }
+    });
+  });
+}
+
+}  // namespace hearth

@@ -1,0 +1,141 @@
+#include "engine/fused/cpu/fused_decoder.h"
+
+#include <chrono>
+#include <cstring>
+#include <vector>
+
+#include "engine/package/package.h"
+
+namespace hearth {
+namespace {
+
+class Executor final : public Decoder {
+ public:
+  Executor(std::shared_ptr<const Program> program, const StepSetup& setup, Workspace workspace,
+           Profile* profile, ValueObserver observer)
+      : program_(std::move(program)),
+        setup_(setup),
+        workspace_(std::move(workspace)),
+        profile_(profile),
+        observer_(std::move(observer)) {
+    tokens_.reserve(setup.most_rows[0]);
+    positions_.reserve(setup.most_rows[0]);
+    sequences_.reserve(setup.most_rows[0]);
+    sampled_rows_.reserve(setup.most_rows[1]);
+  }
+
+  DecoderLimits limits() const override {
+    return {program_->logits().width, setup_.context_length, setup_.most_rows[0],
+            setup_.most_rows[1]};
+  }
+
+  size_t page_bytes() const override {
+    return program_->pages.bytes[static_cast<int>(setup_.kv_type)];
+  }
+
+  Result<std::span<float>> Step(std::span<const StepEntry> entries) override {
+    HEARTH_TRY(CheckAndReserve(entries));
+    if (entries.empty()) return {};
+    HEARTH_TRY(program_->package->VerifyWeights(*setup_.threads));
+    StackRows(entries);
+    const hearth::Step step{setup_,
+                            tokens_,
+                            positions_,
+                            sampled_rows_,
+                            sequences_,
+                            workspace_.arenas(),
+                            workspace_.scratch()};
+    for (const auto& instruction : program_->instructions) {
+      Run(instruction, step);
+      if (observer_) HEARTH_TRY(Show(instruction, step));
+    }
+    HEARTH_TRY(program_->package->CheckIntact());
+    for (const StepEntry& entry : entries) entry.sequence->Append(entry.tokens);
+    return CloseUpLogits(step);
+  }
+
+ private:
+  void StackRows(std::span<const StepEntry> entries) {
+    tokens_.clear();
+    positions_.clear();
+    sampled_rows_.clear();
+    sequences_.clear();
+    for (const StepEntry& entry : entries) {
+      const int first_row = static_cast<int>(tokens_.size());
+      const int count = static_cast<int>(entry.tokens.size());
+      sequences_.push_back({entry.sequence, entry.memory, first_row, count});
+      for (int index = 0; index < count; ++index) {
+        tokens_.push_back(entry.tokens[index]);
+        positions_.push_back(entry.sequence->size() + index);
+        if (index >= count - entry.logit_rows) sampled_rows_.push_back(first_row + index);
+      }
+    }
+  }
+
+  void Run(const Program::Instruction& instruction, const hearth::Step& step) {
+    if (profile_ == nullptr) return instruction.op->Run(step);
+    const auto start = std::chrono::steady_clock::now();
+    instruction.op->Run(step);
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+    profile_->seconds_by_operator[instruction.label] += spent.count();
+  }
+
+  Status Show(const Program::Instruction& instruction, const hearth::Step& step) const {
+    for (const auto& [name, rows] : instruction.outputs) {
+      std::vector<float> dense;
+      for (int row = 0; row < step.Count(rows); ++row) {
+        dense.insert(dense.end(), step.Row(rows, row), step.Row(rows, row) + rows.width);
+      }
+      HEARTH_TRY(observer_(*instruction.node, *name,
+                           Tensor::Of({step.Count(rows), rows.width}, std::move(dense))));
+    }
+    return {};
+  }
+
+  // Removes the padding between rows.
+  std::span<float> CloseUpLogits(const hearth::Step& step) const {
+    const Rows& logits = program_->logits();
+    const size_t width = logits.width;
+    float* first = step.Row(logits, 0);
+    for (int row = 1; row < step.Count(logits) && logits.stride() != width; ++row) {
+      std::memmove(first + row * width, step.Row(logits, row), width * sizeof(float));
+    }
+    return {first, step.Count(logits) * width};
+  }
+
+  const std::shared_ptr<const Program> program_;
+  const StepSetup setup_;
+  const Workspace workspace_;
+  Profile* const profile_;
+  const ValueObserver observer_;
+  std::vector<TokenId> tokens_;
+  std::vector<int> positions_;
+  std::vector<int> sampled_rows_;
+  std::vector<SequenceRows> sequences_;
+};
+
+}  // namespace
+
+Result<Workspace> Workspace::Allocate(const Program& program, const StepSetup& setup) {
+  Workspace workspace;
+  size_t scratch_bytes = 0;
+  for (const auto& instruction : program.instructions) {
+    scratch_bytes = std::max(scratch_bytes, instruction.op->ScratchBytes(setup));
+  }
+  HEARTH_ASSIGN(workspace.scratch_, Buffer::Allocate(scratch_bytes));
+  for (int set = 0; set < kRowSets; ++set) {
+    HEARTH_ASSIGN(workspace.arenas_[set], Buffer::Allocate(program.floats_per_row[set] *
+                                                           sizeof(float) * setup.most_rows[set]));
+  }
+  return workspace;
+}
+
+Result<std::unique_ptr<Decoder>> CreateExecutor(std::shared_ptr<const Program> program,
+                                                const StepSetup& setup, Profile* profile,
+                                                ValueObserver observer) {
+  HEARTH_ASSIGN(Workspace workspace, Workspace::Allocate(*program, setup));
+  return std::make_unique<Executor>(std::move(program), setup, std::move(workspace), profile,
+                                    std::move(observer));
+}
+
+}  // namespace hearth

@@ -1,0 +1,50 @@
+#include "engine/fused/cpu/operators.h"
+
+#include <utility>
+
+namespace hearth {
+namespace {
+
+constexpr std::pair<std::string_view, BuiltOperator (*)(NodeReader&)> kBuilders[] = {
+    {op::kActivation, BuildActivation},
+    {op::kAdd, BuildAdd},
+    {op::kColumns, BuildColumns},
+    {op::kCrossAttention, BuildCrossAttention},
+    {op::kDiv, BuildDiv},
+    {op::kEmbed, BuildEmbed},
+    {op::kExperts, BuildExperts},
+    {op::kLinear, BuildLinear},
+    {op::kMul, BuildMul},
+    {op::kNorm, BuildNorm},
+    {op::kPagedAttention, BuildPagedAttention},
+    {op::kPick, BuildPick},
+    {op::kPositionRows, BuildPositionRows},
+    {op::kRotary, BuildRotary},
+    {op::kSampledRows, BuildSampledRows},
+    {op::kSoftmax, BuildSoftmax},
+    {op::kSub, BuildSub},
+    {op::kSum, BuildSum},
+    {op::kTake, BuildTake},
+    {op::kTopK, BuildTopK},
+};
+
+BuiltOperator Build(const NodeInfo& node, GraphContext& context) {
+  for (const auto& [name, build] : kBuilders) {
+    if (name != node.op) continue;
+    NodeReader reader(node, context);
+    HEARTH_ASSIGN(auto built, build(reader));
+    HEARTH_TRY(reader.CheckAllRead());
+    return built;
+  }
+  return Fail(ErrorCode::kUnsupported, "this operator needs a newer Hearth");
+}
+
+}  // namespace
+
+BuiltOperator BuildOperator(const NodeInfo& node, GraphContext& context) {
+  BuiltOperator built = Build(node, context);
+  if (!built) return InContext(fmt::format("node {} ({})", node.name, node.op), built.error());
+  return built;
+}
+
+}  // namespace hearth

@@ -1,6 +1,0 @@
-hearth_library(hearth_generate
-  SOURCES answer_parser.cpp batcher.cpp drafter.cpp generation.cpp logit_blocks.cpp
-          logit_processor.cpp sampler.cpp steering.cpp text_stream.cpp toolbox.cpp
-          constraint/grammar.cpp constraint/json_schema.cpp constraint/json_syntax.cpp
-          constraint/matcher.cpp constraint/numbers.cpp
-  PUBLIC hearth_base hearth_cache hearth_text nlohmann_json::nlohmann_json)

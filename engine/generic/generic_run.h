@@ -1,0 +1,59 @@
+// One run of a graph on the generic path, a node at a time, so that its caller can do other work
+// in between.
+//
+//   HEARTH_ASSIGN(GraphRun run, GraphRun::Start(*model->graph(), context, {{"input", x}}));
+//   while (!run.done()) HEARTH_TRY(run.Step());
+//   HEARTH_ASSIGN(const std::vector<NamedTensor> outputs, run.Outputs());
+//
+// A value is freed after its last reader. The program must outlast the run and its outputs.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/generic/generic_program.h"
+#include "engine/tensor/named_tensor.h"
+
+namespace hearth {
+
+class GraphRun {
+ public:
+  // An input of another type is converted if it is for floats, or if that changes no element.
+  // One that nothing reads may be left out.
+  static Result<GraphRun> Start(const TensorProgram& program, OpContext context,
+                                std::span<const NamedTensor> inputs);
+
+  bool done() const { return next_ == program_->instructions.size(); }
+  // A measure of the work so far that is the same on every machine.
+  uint64_t elements_made() const { return elements_made_; }
+
+  // Runs the next node, and blocks until that is done. A failure names the node.
+  Status Step(const ValueObserver& observer = nullptr);
+
+  // Once it is done. In the graph's order.
+  Result<std::vector<NamedTensor>> Outputs() const;
+
+ private:
+  GraphRun(const TensorProgram& program, OpContext context)
+      : program_(&program), context_(std::move(context)), values_(program.values.size()) {}
+
+  Result<Tensor> Read(int id) const;
+  Status CheckPackage() const;
+  Status Run(const CheckedNode& checked, const ValueObserver& observer);
+
+  const TensorProgram* program_;
+  OpContext context_;
+  std::vector<Tensor> values_;
+  size_t next_ = 0;
+  uint64_t elements_made_ = 0;
+};
+
+// A whole run.
+Result<std::vector<NamedTensor>> RunGraph(const TensorProgram& program, const OpContext& context,
+                                          std::span<const NamedTensor> inputs,
+                                          const ValueObserver& observer = nullptr);
+
+// "float32 [?, 3]"
+std::string Describe(const ValueInfo& value);
+
+}  // namespace hearth

@@ -1,0 +1,37 @@
+// The two halves of an If. An output that is not `present` belongs to the branch not taken.
+#include "engine/generic/ops/op_tables.h"
+
+namespace hearth {
+namespace {
+
+Result<bool> Condition(const OpCall& call) {
+  HEARTH_REQUIRE(call.in(0).size() == 1, "its condition is {}", Describe(call.in(0)));
+  return call.in(0).Int() != 0;
+}
+
+Status Gate(OpCall& call) {
+  // While shapes are inferred, an unknown condition takes both branches.
+  if (call.in(0).hollow()) return call.Give(call.in(1));
+  HEARTH_ASSIGN(const bool condition, Condition(call));
+  return condition == (call.node().Int("when", 0) != 0) ? call.Give(call.in(1)) : Status();
+}
+
+Status Merge(OpCall& call) {
+  if (call.in(0).hollow()) {
+    const Tensor& either = call.in(call.has(1) ? 1 : 2);
+    return call.Give(Tensor::Hollow(either.type(), either.shape()));
+  }
+  HEARTH_ASSIGN(const bool condition, Condition(call));
+  return call.Give(call.in(condition ? 1 : 2));
+}
+
+constexpr OpSpec kOps[] = {
+    {op::kGate, 1, "B A", 1, "when!", Gate},
+    {op::kMerge, 1, "B A? A?", 1, "", Merge},
+};
+
+}  // namespace
+
+std::span<const OpSpec> BranchOps() { return kOps; }
+
+}  // namespace hearth

@@ -1,0 +1,57 @@
+// The operators of the generic path, a table for each file of this folder.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "engine/generic/ops/op_call.h"
+
+namespace hearth {
+
+// Those that the converter makes of attention, and of products and look-ups with constant weights.
+namespace op {
+inline constexpr std::string_view kAttend = "hearth.Attend";
+inline constexpr std::string_view kConv = "hearth.Conv";
+inline constexpr std::string_view kDense = "hearth.Dense";
+inline constexpr std::string_view kLookup = "hearth.Lookup";
+
+// What it makes of an If. A gate passes its input on only in the branch that is taken; a node that
+// reads what was not passed on does not run; and a merge gives the result of the branch that did.
+inline constexpr std::string_view kGate = "hearth.Gate";
+inline constexpr std::string_view kMerge = "hearth.Merge";
+}  // namespace op
+
+inline bool IsBranching(std::string_view name) { return name == op::kGate || name == op::kMerge; }
+
+// Where a scale gives a fractional size, Resize's align_corners uses the whole size from this opset
+// on, as PyTorch and ONNX Runtime always do. ONNX's tests of earlier opsets use the fraction.
+inline constexpr int kWholeCornersOpset = 19;
+
+std::span<const OpSpec> AttendOps();
+std::span<const OpSpec> AttentionOps();
+std::span<const OpSpec> BinaryOps();
+std::span<const OpSpec> BranchOps();
+std::span<const OpSpec> CastOps();
+std::span<const OpSpec> ContribAttentionOps();
+std::span<const OpSpec> ConvOps();
+std::span<const OpSpec> EinsumOps();
+std::span<const OpSpec> GatherOps();
+std::span<const OpSpec> GenerateOps();
+std::span<const OpSpec> MatMulOps();
+std::span<const OpSpec> NormOps();
+std::span<const OpSpec> PackedOps();
+std::span<const OpSpec> PoolOps();
+std::span<const OpSpec> QuantizeOps();
+std::span<const OpSpec> RearrangeOps();
+std::span<const OpSpec> RecurrentOps();
+std::span<const OpSpec> ReduceOps();
+std::span<const OpSpec> ReshapeOps();
+std::span<const OpSpec> ResizeOps();
+std::span<const OpSpec> RotaryOps();
+std::span<const OpSpec> ScanOps();
+std::span<const OpSpec> ScatterOps();
+std::span<const OpSpec> SignalOps();
+std::span<const OpSpec> SoftmaxOps();
+std::span<const OpSpec> UnaryOps();
+
+}  // namespace hearth

@@ -1,0 +1,184 @@
+// Recurrent layers, with their usual activations.
+#include <algorithm>
+
+#include "engine/generic/ops/op_tables.h"
+#include "engine/generic/ops/tensor_math.h"
+
+namespace hearth {
+namespace {
+
+enum Input : size_t { kX, kW, kR, kBias, kLengths, kFirstHidden, kFirstCell, kPeepholes };
+
+// Each is [batch, hidden].
+struct State {
+  Tensor hidden, cell;
+};
+
+// One direction's weights.
+struct Layer {
+  const OpCall& call;
+  int64_t size;
+  Tensor recurrence, recurrence_bias, peepholes;
+
+  Result<Tensor> Part(const Tensor& gates, int index) const {
+    return Narrow(call, gates, gates.rank() - 1, index * size, size);
+  }
+  Result<Tensor> Recur(const Tensor& hidden) const {
+    HEARTH_ASSIGN(const Tensor product, MatMul(call, hidden, recurrence, /*transposed=*/true));
+    return AddBias(call, product, recurrence_bias);
+  }
+  // function(the gate's part of `gates` + `more`)
+  Result<Tensor> Gate(const Tensor& gates, int index, const Tensor& more,
+                      Activation function) const {
+    HEARTH_ASSIGN(const Tensor part, Part(gates, index));
+    HEARTH_ASSIGN(const Tensor sum, AddBias(call, part, more));
+    return Activate(call, sum, function);
+  }
+};
+
+// `input` is this step's product with W.
+Result<State> PlainStep(const Layer& layer, const Tensor& input, const State& state) {
+  HEARTH_ASSIGN(const Tensor recurred, layer.Recur(state.hidden));
+  HEARTH_ASSIGN(Tensor hidden, layer.Gate(input, 0, recurred, Activation::kTanh));
+  return State{std::move(hidden), state.cell};
+}
+
+// The gates are update, reset and candidate.
+Result<State> GruStep(const Layer& layer, const Tensor& input, const State& state) {
+  const OpCall& call = layer.call;
+  HEARTH_ASSIGN(Tensor recurred, layer.Recur(state.hidden));
+  HEARTH_ASSIGN(const Tensor gates, Add(call, input, recurred));
+  HEARTH_ASSIGN(const Tensor update, layer.Gate(gates, 0, {}, Activation::kSigmoid));
+  HEARTH_ASSIGN(const Tensor reset, layer.Gate(gates, 1, {}, Activation::kSigmoid));
+  const bool resets_first = call.node().Int("linear_before_reset", 0) == 0;
+  if (resets_first) {
+    HEARTH_ASSIGN(const Tensor remembered, Multiply(call, state.hidden, reset));
+    HEARTH_ASSIGN(recurred, layer.Recur(remembered));
+  }
+  HEARTH_ASSIGN(recurred, layer.Part(recurred, 2));
+  HEARTH_ASSIGN(recurred, resets_first ? recurred : Multiply(call, recurred, reset));
+  HEARTH_ASSIGN(const Tensor candidate, layer.Gate(input, 2, recurred, Activation::kTanh));
+  HEARTH_ASSIGN(const Tensor change, Subtract(call, state.hidden, candidate));
+  HEARTH_ASSIGN(const Tensor kept, Multiply(call, change, update));
+  HEARTH_ASSIGN(Tensor hidden, Add(call, candidate, kept));
+  return State{std::move(hidden), state.cell};
+}
+
+// The gates are input, output, forget and candidate.
+Result<State> LstmStep(const Layer& layer, const Tensor& input, const State& state) {
+  const OpCall& call = layer.call;
+  HEARTH_ASSIGN(const Tensor recurred, layer.Recur(state.hidden));
+  HEARTH_ASSIGN(const Tensor gates, Add(call, input, recurred));
+  const auto gated = [&](int index, const Tensor& cell, const Tensor& x) -> Result<Tensor> {
+    Tensor peep;
+    if (layer.peepholes.present()) {
+      HEARTH_ASSIGN(peep, layer.Part(layer.peepholes, index));
+      HEARTH_ASSIGN(peep, Multiply(call, cell, peep));
+    }
+    HEARTH_ASSIGN(const Tensor gate, layer.Gate(gates, index, peep, Activation::kSigmoid));
+    return Multiply(call, x, gate);
+  };
+  HEARTH_ASSIGN(const Tensor candidate, layer.Gate(gates, 3, {}, Activation::kTanh));
+  HEARTH_ASSIGN(const Tensor admitted, gated(0, state.cell, candidate));
+  HEARTH_ASSIGN(const Tensor kept, gated(2, state.cell, state.cell));
+  HEARTH_ASSIGN(Tensor cell, Add(call, admitted, kept));
+  HEARTH_ASSIGN(const Tensor squashed, Activate(call, cell, Activation::kTanh));
+  HEARTH_ASSIGN(Tensor hidden, gated(1, cell, squashed));
+  return State{std::move(hidden), std::move(cell)};
+}
+
+// Entry `index` of the first axis, which must leave `shape`.
+Result<Tensor> Entry(const OpCall& call, const Tensor& x, int64_t index, const Shape& shape) {
+  if (!x.present()) return x;
+  HEARTH_ASSIGN(const Tensor entry, Narrow(call, x, 0, index, 1));
+  return Reshape(entry, shape);
+}
+
+// Between the node's layout and the one that has the batch second.
+Result<Tensor> Relayout(const OpCall& call, const Tensor& x) {
+  return x.present() && call.node().Int("layout", 0) != 0 ? SwapAxes(call, x, 0, 1) : x;
+}
+
+using Step = Result<State> (*)(const Layer&, const Tensor&, const State&);
+
+// Writes the direction's part of `y`, which is [time, direction, batch, hidden].
+Result<State> RunDirection(const OpCall& call, const Tensor& x, int direction, int gates, Step step,
+                           const Tensor& y) {
+  const int64_t batch = y.dim(2), size = y.dim(3), width = gates * size;
+  HEARTH_ASSIGN(const Tensor w, Entry(call, call.in(kW), direction, {width, x.dim(2)}));
+  HEARTH_ASSIGN(const Tensor biases, Entry(call, call.in(kBias), direction, {2, width}));
+  HEARTH_ASSIGN(const Tensor input_bias, Entry(call, biases, 0, {width}));
+  Layer layer{call, size};
+  HEARTH_ASSIGN(layer.recurrence, Entry(call, call.in(kR), direction, {width, size}));
+  HEARTH_ASSIGN(layer.recurrence_bias, Entry(call, biases, 1, {width}));
+  HEARTH_ASSIGN(layer.peepholes, Entry(call, call.in(kPeepholes), direction, {3 * size}));
+  HEARTH_ASSIGN(const Tensor zeros, Filled(call, x.type(), {batch, size}, 0));
+  State state;
+  for (const auto& [part, input] :
+       {std::pair{&state.hidden, kFirstHidden}, {&state.cell, kFirstCell}}) {
+    HEARTH_ASSIGN(const Tensor given, Relayout(call, call.in(input)));
+    HEARTH_ASSIGN(*part, given.present() ? Entry(call, given, direction, {batch, size}) : zeros);
+  }
+  HEARTH_ASSIGN(Tensor inputs, MatMul(call, x, w, /*transposed=*/true));
+  HEARTH_ASSIGN(inputs, AddBias(call, inputs, input_bias));
+  HEARTH_ASSIGN(const Tensor live, call.New(ElementType::kBool, {batch, 1}));
+  const bool backwards = direction == 1 || call.node().Text("direction", "") == "reverse";
+  for (int64_t done = 0; done < x.dim(0) && y.data() != nullptr; ++done) {
+    const int64_t time = backwards ? x.dim(0) - 1 - done : done;
+    for (int64_t row = 0; row < batch; ++row) {
+      live.data<uint8_t>()[row] = !call.has(kLengths) || time < call.in(kLengths).Int(row) ? 1 : 0;
+    }
+    HEARTH_ASSIGN(const Tensor input, Entry(call, inputs, time, {batch, width}));
+    HEARTH_ASSIGN(const State next, step(layer, input, state));
+    HEARTH_ASSIGN(state.hidden, Select(call, live, next.hidden, state.hidden));
+    HEARTH_ASSIGN(state.cell, Select(call, live, next.cell, state.cell));
+    HEARTH_ASSIGN(const Tensor out, Select(call, live, next.hidden, zeros));
+    std::copy_n(out.data(), out.bytes(), y.data() + (time * y.dim(1) + direction) * out.bytes());
+  }
+  return state;
+}
+
+template <int kGates, Step kStep>
+Status Recurrent(OpCall& call) {
+  const Tensor& r = call.in(kR);
+  HEARTH_ASSIGN(const Tensor x, Relayout(call, call.in(kX)));
+  HEARTH_REQUIRE(x.rank() == 3 && r.rank() == 3 &&
+                     (!call.has(kLengths) || call.in(kLengths).size() == x.dim(1)),
+                 "its weights or lengths do not fit {}", Describe(x.shape()));
+  HEARTH_REQUIRE(call.node().Int("hidden_size", r.dim(2)) == r.dim(2),
+                 "its hidden_size does not fit its weights {}", Describe(r.shape()));
+  const int directions = call.node().Text("direction", "") == "bidirectional" ? 2 : 1;
+  HEARTH_ASSIGN(const Tensor y, call.New(x.type(), {x.dim(0), directions, x.dim(1), r.dim(2)}));
+  std::array<std::vector<Tensor>, 2> lasts;
+  for (int direction = 0; direction < directions; ++direction) {
+    HEARTH_ASSIGN(const State last, RunDirection(call, x, direction, kGates, kStep, y));
+    lasts[0].push_back(last.hidden.WithShape({1, x.dim(1), r.dim(2)}));
+    lasts[1].push_back(last.cell.WithShape({1, x.dim(1), r.dim(2)}));
+  }
+  for (const size_t part : {0, 1}) {
+    HEARTH_ASSIGN(const Tensor joined, Concatenate(call, lasts[part], 0));
+    HEARTH_TRY(call.Give(Relayout(call, joined), 1 + part));
+  }
+  return call.Give(call.node().Int("layout", 0) != 0 ? Transpose(call, y, {2, 0, 1, 3}) : y);
+}
+
+#define HEARTH_RECURRENT_ATTRIBUTES "direction=forward|reverse|bidirectional hidden_size layout "
+
+constexpr OpSpec kOps[] = {
+    {"GRU", 7, "F F F F? I? F?", 2,
+     HEARTH_RECURRENT_ATTRIBUTES
+     "linear_before_reset activations=Sigmoid,Tanh|Sigmoid,Tanh,Sigmoid,Tanh",
+     Recurrent<3, GruStep>},
+    {"LSTM", 7, "F F F F? I? F? F? F?", 3,
+     HEARTH_RECURRENT_ATTRIBUTES
+     "input_forget=0 activations=Sigmoid,Tanh,Tanh|Sigmoid,Tanh,Tanh,Sigmoid,Tanh,Tanh",
+     Recurrent<4, LstmStep>},
+    {"RNN", 7, "F F F F? I? F?", 2, HEARTH_RECURRENT_ATTRIBUTES "activations=Tanh|Tanh,Tanh",
+     Recurrent<1, PlainStep>},
+};
+
+}  // namespace
+
+std::span<const OpSpec> RecurrentOps() { return kOps; }
+
+}  // namespace hearth

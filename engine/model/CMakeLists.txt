@@ -1,0 +1,3 @@
+hearth_library(hearth_model
+  SOURCES create_decoder.cpp generic_decoder.cpp model.cpp run_model.cpp speech_model.cpp
+  PUBLIC hearth_fused hearth_generic hearth_text)

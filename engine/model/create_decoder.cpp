@@ -1,0 +1,44 @@
+#include "engine/fused/cpu/fused_decoder.h"
+#include "engine/model/generic_decoder.h"
+#include "engine/model/model.h"
+
+namespace hearth {
+namespace {
+
+// Past a few hundred rows a step gains no speed, and only delays other requests.
+constexpr int kMaxStepRows = 4096;
+
+}  // namespace
+
+Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> model,
+                                               ThreadPool& threads, const DecoderOptions& options) {
+  HEARTH_TRY(model->CheckGenerates());
+  if (std::min(options.step_rows, options.logit_rows) < 1 || options.step_rows > kMaxStepRows) {
+    return Fail(ErrorCode::kInvalidArgument, "a step must have from 1 to {} rows", kMaxStepRows);
+  }
+  HEARTH_ASSIGN(const KernelSet* kernels, FindKernelSet(options.kernel_set));
+  if (model->graph() != nullptr) {
+    return CreateGraphDecoder(std::move(model), {kernels, &threads, options.memory},
+                              options.step_rows);
+  }
+  const StepSetup setup{kernels,
+                        &threads,
+                        options.kv_type.value_or(model->info().kv_type),
+                        model->info().context_length,
+                        {options.step_rows, std::min(options.logit_rows, options.step_rows)}};
+  return CreateExecutor({model, model->program()}, setup, options.profile, options.observer);
+}
+
+uint64_t WorkingBytes(const Model& model, const DecoderOptions& options) {
+  if (model.program() == nullptr) return 0;
+  const auto [all, sampled] = model.program()->floats_per_row;
+  return (all * options.step_rows + sampled * std::min(options.logit_rows, options.step_rows)) *
+         sizeof(float);
+}
+
+Result<std::string_view> ResolveKernelSet(std::string_view requested) {
+  HEARTH_ASSIGN(const KernelSet* kernels, FindKernelSet(requested));
+  return kernels->name;
+}
+
+}  // namespace hearth

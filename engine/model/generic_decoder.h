@@ -1,0 +1,13 @@
+// The Decoder of a language model that could not be lifted: it runs the graph for each sequence in
+// turn, and copies its states from and to KV pages.
+#pragma once
+
+#include "engine/generic/ops/op_call.h"
+#include "engine/model/model.h"
+
+namespace hearth {
+
+std::unique_ptr<Decoder> CreateGraphDecoder(std::shared_ptr<const Model> model, OpContext context,
+                                            int step_rows);
+
+}  // namespace hearth

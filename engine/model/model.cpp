@@ -1,0 +1,231 @@
+#include "engine/model/model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "engine/fused/cpu/fused_program.h"
+#include "engine/generic/generic_program.h"
+#include "engine/generic/state_layout.h"
+#include "engine/matmul/expert_bank.h"
+#include "engine/model/speech_model.h"
+#include "engine/package/content_hasher.h"
+#include "engine/package/fused_op_names.h"
+#include "engine/package/package.h"
+#include "engine/text/text_model.h"
+
+namespace hearth {
+namespace {
+
+// The tensors of the nodes whose operator passes `test`.
+std::set<int> TensorsOf(std::span<const GraphInfo> graphs, bool (*test)(std::string_view)) {
+  std::set<int> tensors;
+  for (const GraphInfo& graph : graphs) {
+    for (const NodeInfo& node : graph.nodes) {
+      if (!test(node.op)) continue;
+      for (const int id : node.inputs) {
+        if (id != kNone) tensors.insert(graph.values[id].tensor);
+      }
+    }
+  }
+  tensors.erase(kNone);
+  return tensors;
+}
+
+// Tables of positions are mostly computed.
+bool IsLearned(std::string_view op) { return op != op::kRotary && op != op::kPositionRows; }
+bool IsRouted(std::string_view op) { return op == op::kExperts; }
+
+// A token reads few experts, so a matrix that only experts use is verified when one first does.
+void LeaveExpertsUnread(Package& package) {
+  std::set<int> routed, others;
+  for (const GraphInfo& graph : package.description().graphs) {
+    for (const NodeInfo& node : graph.nodes) {
+      for (int input = 0; input < std::ssize(node.inputs); ++input) {
+        if (node.inputs[input] == kNone) continue;
+        (IsRouted(node.op) && input >= expert_input::kMatrices ? routed : others)
+            .insert(graph.values[node.inputs[input]].tensor);
+      }
+    }
+  }
+  for (const int tensor : routed) {
+    if (tensor != kNone && !others.contains(tensor)) package.VerifyOnFirstUse(tensor);
+  }
+}
+
+Result<StateLayout> LayOutStates(const GraphInfo& graph, const GenerationInfo& generation) {
+  const auto count = [](std::span<const Port> ports, Role role) {
+    return std::ranges::count(ports, role, &Port::role);
+  };
+  if (count(graph.inputs, Role::kTokens) != 1 || count(graph.outputs, Role::kLogits) != 1 ||
+      count(graph.outputs, Role::kState) != std::ssize(generation.states) ||
+      count(graph.outputs, Role::kNamed) + 1 + std::ssize(generation.states) !=
+          std::ssize(graph.outputs) ||
+      generation.vocabulary_size < 1 || generation.vocabulary_size > kMaxDimension) {
+    return Fail(ErrorCode::kBadFile, "the graph is not a decoder's");
+  }
+  return StateLayout::Of(generation.states);
+}
+
+ModelInfo Summarize(const Package& package, const Program* decoder) {
+  const PackageDescription& description = package.description();
+  ModelInfo info{.content_hash = package.ContentHashText(),
+                 .file_bytes = package.header().file_bytes,
+                 .metadata_bytes = package.header().weights_offset,
+                 .format_version = package.header().version};
+  for (const int tensor : TensorsOf(description.graphs, IsLearned)) {
+    info.parameters += *ElementCount(description.tensors[tensor].shape);
+  }
+  for (const int tensor : TensorsOf(description.graphs, IsRouted)) {
+    info.routed_bytes += description.tensors[tensor].bytes();
+  }
+  if (const auto& generation = description.generation) {
+    info.vocabulary_size = generation->vocabulary_size;
+    info.context_length = generation->context_length;
+    info.kv_type = generation->kv_type;
+    info.defaults = generation->defaults;
+  }
+  if (decoder != nullptr) {
+    info.vocabulary_size = decoder->logits().width;
+    info.layers = static_cast<int>(decoder->pages.layers.size());
+    info.tokens_input = description.graphs[0].inputs[0].name;
+    info.logits_output = description.graphs[0].outputs[0].name;
+  }
+  std::map<int, uint64_t> weights_by_bits;
+  for (const TensorInfo& tensor : description.tensors) {
+    if (tensor.quantized) weights_by_bits[tensor.quantized->bits] += *ElementCount(tensor.shape);
+  }
+  info.quantization = weights_by_bits.empty()                   ? "f32"
+                      : weights_by_bits[4] > weights_by_bits[8] ? "q4"
+                                                                : "q8";
+  return info;
+}
+
+}  // namespace
+
+Model::Model() = default;
+Model::~Model() = default;
+
+Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const OperatorSet* operators) {
+  std::shared_ptr<Model> model(new Model);
+  HEARTH_ASSIGN(std::unique_ptr<Package> opened, Package::Open(path));
+  LeaveExpertsUnread(*opened);
+  model->package_ = std::move(opened);
+  const Package& package = *model->package_;
+  const PackageDescription& description = package.description();
+  const OperatorSet own;
+  HEARTH_TRY(model->BuildPrograms(operators != nullptr ? *operators : own));
+  if (!description.text.empty()) {
+    HEARTH_ASSIGN(model->text_, TextModel::Open(description.text));
+  }
+  if (model->speech_ && !model->text_)
+    return Fail(ErrorCode::kBadFile, "the package has no tokenizer");
+  if (const auto& embedding = description.embedding;
+      embedding && (!model->text_ || model->graph_ == nullptr ||
+                    embedding->output >= std::ssize(model->graph_->outputs))) {
+    return Fail(ErrorCode::kBadFile, "the package's embedding does not fit its graph");
+  }
+  model->info_ = Summarize(package, model->program_.get());
+  return model;
+}
+
+Status Model::BuildPrograms(const OperatorSet& operators) {
+  const PackageDescription& description = package_->description();
+  std::vector<const TensorProgram*> built(description.graphs.size());
+  for (size_t index = 0; index < built.size(); ++index) {
+    const GraphInfo& info = description.graphs[index];
+    if (info.kind != GraphKind::kTensors) continue;
+    HEARTH_ASSIGN(TensorProgram graph, TensorProgram::Build(info, operators, *package_));
+    const auto [entry, added] =
+        graphs_.try_emplace(info.name, std::make_unique<TensorProgram>(std::move(graph)));
+    if (!added) return Fail(ErrorCode::kBadFile, "the package has two graphs {}", info.name);
+    built[index] = entry->second.get();
+  }
+  if (description.speech) {
+    HEARTH_ASSIGN(SpeechModel speech, SpeechModel::Build(description, built, package_.get()));
+    speech_ = std::make_unique<SpeechModel>(std::move(speech));
+    return {};
+  }
+  if (built.size() > 1) return {};
+  graph_ = built[0];
+  if (graph_ == nullptr) {
+    HEARTH_ASSIGN(Program program,
+                  Program::Build(description, description.graphs[0], package_.get()));
+    HEARTH_TRY(program.CheckDecoder(/*reads_memory=*/false));
+    program_ = std::make_unique<Program>(std::move(program));
+  } else if (description.generation) {
+    HEARTH_ASSIGN(StateLayout layout, LayOutStates(description.graphs[0], *description.generation));
+    state_layout_ = std::make_unique<StateLayout>(std::move(layout));
+  }
+  return {};
+}
+
+Result<const TensorProgram*> Model::FindGraph(std::string_view name) const {
+  std::vector<std::string_view> files;
+  std::vector<const TensorProgram*> found;
+  for (const auto& [own, graph] : graphs_) {
+    if (own == name) return graph.get();
+    if (own.starts_with(kSpeechGraphPrefix)) continue;
+    files.push_back(own);
+    if (own.find(name) != std::string::npos) found.push_back(graph.get());
+  }
+  if (found.size() == 1) return found[0];
+  if (files.empty()) {
+    return Fail(ErrorCode::kNotFound, "the package is a fused decoder, which needs no --graph");
+  }
+  return Fail(ErrorCode::kNotFound, "--graph must name one of {}", fmt::join(files, ", "));
+}
+
+Status Model::CheckGenerates() const {
+  if (program_ || state_layout_) return {};
+  if (speech_) {
+    return Fail(
+        ErrorCode::kUnsupported,
+        "the package holds a speech model, not a language model; hearth transcribe uses it");
+  }
+  return Fail(ErrorCode::kUnsupported,
+              "the package holds a graph on tensors, not a language model that generates; hearth "
+              "run runs it");
+}
+
+const EmbeddingInfo* Model::embedding() const {
+  const auto& embedding = package_->description().embedding;
+  return embedding ? &*embedding : nullptr;
+}
+
+const KnownAnswers* Model::known_answers() const {
+  const auto& known = package_->description().known_answers;
+  return known ? &*known : nullptr;
+}
+
+size_t Model::PageBytes(KvType type) const {
+  return program_ ? program_->pages.bytes[static_cast<int>(type)] : state_layout_->page_bytes();
+}
+
+std::string Model::TextHash() const {
+  if (!text_) return "";
+  ContentHasher hasher;
+  hasher.Add(package_->description().text);
+  return fmt::format("{:02x}", fmt::join(hasher.Digest(), ""));
+}
+
+PageSlots Model::SlotsOfPage(KvType type) const {
+  if (!program_) return state_layout_->slots();
+  PageSlots slots;
+  for (const PageLayout::Layer& layer : program_->pages.layers) {
+    const SlabLayout slab{type, layer.head_size};
+    for (int head = 0; head < layer.heads; ++head) {
+      const size_t start = layer.SlabOffset(type, head);
+      slots.runs.push_back({start, static_cast<size_t>(slab.head_size), slab.element_bytes()});
+      slots.runs.push_back(
+          {start + slab.values_offset(), 1, slab.padded_size() * slab.element_bytes()});
+      if (type == KvType::kQ8)
+        slots.runs.push_back({start + slab.scales_offset(), 2, sizeof(float)});
+    }
+  }
+  return slots;
+}
+
+}  // namespace hearth

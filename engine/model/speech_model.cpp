@@ -1,0 +1,106 @@
+#include "engine/model/speech_model.h"
+
+#include <algorithm>
+
+namespace hearth {
+namespace {
+
+constexpr int kMaxMelBins = 256;
+
+// Room for the tokens that start a window, and as many again.
+constexpr int kShortestContext = 16;
+
+Failure Unsound(std::string_view what) {
+  return Fail(ErrorCode::kBadFile, "the speech model's {} do not fit together", what);
+}
+
+bool HasSoundTokens(const SpeechInfo& info, int vocabulary) {
+  const SpeechTokens& ids = info.tokens;
+  const auto special = [&](TokenId id) { return id > ids.end && id < ids.no_timestamps; };
+  const auto known = [&](TokenId id) { return id >= 0 && id < vocabulary; };
+  return ids.end > 0 && vocabulary <= kMaxDimension &&
+         int64_t{ids.no_timestamps} + 1 + kWindowStates < vocabulary &&
+         std::ranges::all_of(
+             std::array{ids.start, ids.translate, ids.transcribe, ids.previous, ids.no_speech},
+             special) &&
+         std::ranges::all_of(info.languages, special, &Language::token) &&
+         std::ranges::all_of(info.suppressed, known) &&
+         std::ranges::all_of(info.suppressed_at_start, known);
+}
+
+bool FillsMemory(const Program& memory, const PageLayout& layout, int state_width) {
+  bool fits = memory.states && memory.states->width == state_width &&
+              memory.floats_per_row[static_cast<int>(RowSet::kSampled)] == 0 &&
+              memory.pages.layers.empty() && memory.memory_pages.layers.empty() &&
+              memory.outputs.size() == 2 * layout.layers.size();
+  for (size_t index = 0; fits && index < memory.outputs.size(); ++index) {
+    const PageLayout::Layer& layer = layout.layers[index / 2];
+    fits = memory.outputs[index].width == layer.heads * layer.head_size;
+  }
+  return fits;
+}
+
+bool Decodes(const TensorProgram* graph) {
+  return graph != nullptr && ValueOf(graph->inputs, Role::kTokens) != kNone &&
+         ValueOf(graph->outputs, Role::kLogits) != kNone;
+}
+
+}  // namespace
+
+Result<SpeechModel> SpeechModel::Build(const PackageDescription& description,
+                                       std::span<const TensorProgram* const> graphs,
+                                       const Package* package) {
+  if (!description.speech || !description.generation) return Unsound("tables");
+  SpeechModel model{*description.speech, *description.generation};
+  const SpeechInfo& info = model.info;
+  const auto exists = [&](int index) { return index >= 0 && index < std::ssize(graphs); };
+  if (!exists(info.encoder) || !exists(info.first) || !exists(info.step) || info.mel_bins < 1 ||
+      info.mel_bins > kMaxMelBins || info.state_width < 1 || info.state_width > kMaxDimension ||
+      model.generation.context_length < kShortestContext) {
+    return Unsound("tables");
+  }
+  if (!HasSoundTokens(info, model.generation.vocabulary_size)) return Unsound("tokens and logits");
+  model.encoder = graphs[info.encoder];
+  model.first = graphs[info.first];
+  model.step = graphs[info.step];
+  if (model.encoder == nullptr || model.encoder->inputs.size() != 1 ||
+      model.encoder->outputs.size() != 1) {
+    return Unsound("graphs");
+  }
+  if (model.step != nullptr) {
+    if (!Decodes(model.first) || !Decodes(model.step)) return Unsound("graphs");
+    return model;
+  }
+  HEARTH_ASSIGN(Program memory,
+                Program::Build(description, description.graphs[info.first], package));
+  HEARTH_ASSIGN(Program decoder,
+                Program::Build(description, description.graphs[info.step], package));
+  HEARTH_TRY(decoder.CheckDecoder(/*reads_memory=*/true));
+  if (!FillsMemory(memory, decoder.memory_pages, info.state_width) ||
+      decoder.logits().width != model.generation.vocabulary_size) {
+    return Unsound("graphs");
+  }
+  model.fused = {std::move(memory), std::move(decoder)};
+  return model;
+}
+
+std::optional<int> SlotsOf(std::span<const Port> inputs, std::span<const ValueInfo> values) {
+  for (const Port& port : inputs) {
+    const std::optional<Shape>& shape = values[port.value].shape;
+    if (port.role != Role::kState || IsCrossState(port.name) || !shape || shape->size() != 4)
+      continue;
+    const int64_t slots = (*shape)[2];
+    if (slots > 0 && slots < kMaxContextLength) return static_cast<int>(slots);
+  }
+  return std::nullopt;
+}
+
+std::string_view StateName(std::string_view port) {
+  return port.substr(std::min(port.find_first_of("0123456789"), port.size()));
+}
+
+bool IsCrossState(std::string_view port) {
+  return StateName(port).find("encoder") != std::string_view::npos;
+}
+
+}  // namespace hearth

@@ -1,0 +1,40 @@
+#include "engine/state/decoder.h"
+
+namespace hearth {
+
+Status Decoder::CheckAndReserve(std::span<const StepEntry> entries) const {
+  const DecoderLimits most = limits();
+  size_t rows = 0, logit_rows = 0;
+  for (const StepEntry& entry : entries) {
+    const size_t count = entry.tokens.size();
+    rows += count;
+    logit_rows += entry.logit_rows;
+    if (count == 0 || entry.logit_rows < 0 || static_cast<size_t>(entry.logit_rows) > count ||
+        rows > static_cast<size_t>(most.step_rows) ||
+        logit_rows > static_cast<size_t>(most.logit_rows)) {
+      return Fail(ErrorCode::kInvalidArgument,
+                  "a step takes up to {} tokens, at least one for each sequence, and gives up to "
+                  "{} rows of logits",
+                  most.step_rows, most.logit_rows);
+    }
+    if (entry.sequence->page_bytes() != page_bytes()) {
+      return Fail(ErrorCode::kInvalidArgument, "the KV pages are another model's");
+    }
+    if (entry.sequence->size() + static_cast<int>(count) > most.context_length) {
+      return Fail(ErrorCode::kContextOverflow, "{} tokens do not fit the model's context of {}",
+                  entry.sequence->size() + count, most.context_length);
+    }
+    for (const TokenId token : entry.tokens) {
+      if (token < 0 || token >= most.vocabulary_size) {
+        return Fail(ErrorCode::kInvalidArgument, "token {} is outside the vocabulary of {}", token,
+                    most.vocabulary_size);
+      }
+    }
+  }
+  for (const StepEntry& entry : entries) {
+    HEARTH_TRY(entry.sequence->Reserve(static_cast<int>(entry.tokens.size())));
+  }
+  return {};
+}
+
+}  // namespace hearth

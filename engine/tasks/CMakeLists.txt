@@ -1,0 +1,4 @@
+add_subdirectory(generate)
+add_subdirectory(embed)
+add_subdirectory(transcribe)
+add_subdirectory(check)

@@ -1,0 +1,104 @@
+#include "engine/tasks/check/known_answers.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/kernels/kernel_set.h"
+#include "engine/tensor/difference.h"
+
+namespace hearth {
+namespace {
+
+// Enough for a product's many-row kernel, and for attention to have a choice.
+constexpr int kTokens = 10;
+
+}  // namespace
+
+Status AnswerRun::Step(const OpContext& context) {
+  if (model_->CheckGenerates()) return Generate(context);
+  if (decoder_) return Decode();
+  if (!run_) return StartGraph(context);
+  return run_->done() ? FinishGraph(context) : run_->Step();
+}
+
+Status AnswerRun::Generate(const OpContext& context) {
+  HEARTH_ASSIGN(const auto decoder, CreateDecoder(model_, *context.threads,
+                                                  {.step_rows = kTokens,
+                                                   .logit_rows = 1,
+                                                   .kernel_set = std::string(context.kernels->name),
+                                                   .memory = context.memory}));
+  const DecoderLimits limits = decoder->limits();
+  std::vector<TokenId> tokens(std::min({kTokens, limits.step_rows, limits.context_length}));
+  for (int at = 0; at < std::ssize(tokens); ++at)
+    tokens[at] = (300 + 37 * at) % limits.vocabulary_size;
+  KvSequence sequence(pages_, decoder->page_bytes());
+  const StepEntry entry{&sequence, tokens, 1};
+  HEARTH_ASSIGN(const std::span<const float> logits, decoder->Step({&entry, 1}));
+  return Keep({&logits, 1});
+}
+
+Status AnswerRun::StartGraph(const OpContext& context) {
+  const KnownAnswers& known = *model_->known_answers();
+  HEARTH_ASSIGN(const TensorProgram* graph, model_->FindGraph(known.graph));
+  HEARTH_REQUIRE(known.inputs.size() == graph->inputs.size(), "the known inputs do not fit");
+  std::vector<NamedTensor> inputs;
+  for (const Port& port : graph->inputs) {
+    HEARTH_ASSIGN(Tensor tensor,
+                  MakeSample(graph->values[port.value].type, known.inputs[inputs.size()],
+                             inputs.size(), context.memory));
+    inputs.push_back({port.name, std::move(tensor)});
+  }
+  HEARTH_ASSIGN(run_, GraphRun::Start(*graph, context, inputs));
+  return {};
+}
+
+Status AnswerRun::FinishGraph(const OpContext& context) {
+  HEARTH_ASSIGN(const auto outputs, run_->Outputs());
+  run_.reset();
+  if (const SpeechModel* speech = model_->speech(); speech != nullptr && !outputs.empty()) {
+    HEARTH_ASSIGN(decoder_, CreateWindowDecoder(*speech, outputs[0].tensor, context, pages_));
+    return {};
+  }
+  // An index or a comparison may come out otherwise for the smallest difference.
+  std::vector<std::span<const float>> floats;
+  for (const auto& [name, tensor] : outputs) {
+    if (HeldAs(tensor.type()) == ElementType::kFloat32)
+      floats.emplace_back(tensor.data<float>(), tensor.size());
+  }
+  return Keep(floats);
+}
+
+Status AnswerRun::Decode() {
+  HEARTH_ASSIGN(const bool prepared, decoder_->Prepare());
+  if (!prepared) return {};
+  const SpeechTokens& ids = model_->speech()->info.tokens;
+  HEARTH_ASSIGN(const std::span<const float> logits,
+                decoder_->Feed(std::array{ids.start, ids.no_timestamps}));
+  return Keep({&logits, 1});
+}
+
+Status AnswerRun::Keep(std::span<const std::span<const float>> parts) {
+  size_t total = 0;
+  for (const auto& part : parts) total += part.size();
+  HEARTH_REQUIRE(total > 0, "the graph gives no floats");
+  for (size_t answer = 0; answer < kKnownAnswers; ++answer) {
+    size_t at = answer * total / kKnownAnswers;
+    auto part = parts.begin();
+    while (at >= part->size()) at -= (part++)->size();
+    answers_.push_back((*part)[at]);
+  }
+  return {};
+}
+
+Status AnswerRun::Judge() const {
+  const KnownAnswers& known = *model_->known_answers();
+  const Shape shape = {kKnownAnswers};
+  const double error =
+      Compare(Tensor::Of(shape, answers_), Tensor::Of(shape, known.values)).relative_error;
+  if (error <= known.tolerance) return {};
+  return Fail(ErrorCode::kNumerical,
+              "its answers differ from the converter's by {:.3g}, and the tolerance is {:.3g}",
+              error, known.tolerance);
+}
+
+}  // namespace hearth

@@ -1,0 +1,3 @@
+hearth_library(hearth_embed
+  SOURCES embedder.cpp
+  PUBLIC hearth_model)

@@ -1,0 +1,68 @@
+// Texts to vectors, as sentence-transformers makes them, a node at a time.
+//
+//   HEARTH_ASSIGN(Embedder embedder, Embedder::Start(model, texts));
+//   while (!embedder.done()) HEARTH_TRY(embedder.Step(context));
+//   for (const Embedding& embedding : embedder.Take()) ...
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "engine/generic/generic_run.h"
+#include "engine/model/model.h"
+
+namespace hearth {
+
+inline constexpr size_t kMaxEmbeddedTexts = 2048;
+
+struct Embedding {
+  size_t index;
+  std::vector<float> values;
+  int dropped_tokens = 0;  // Cut from this text.
+};
+
+// A graph's inputs for texts of which the last is the longest. The others are padded.
+std::vector<NamedTensor> BatchInputs(std::span<const Port> ports,
+                                     std::span<const std::span<const TokenId>> texts);
+
+class Embedder {
+ public:
+  // A text that is too long is cut, or without `may_cut` fails with kContextOverflow.
+  static Result<Embedder> Start(std::shared_ptr<const Model> model,
+                                std::span<const std::string_view> texts, bool may_cut = true);
+
+  bool done() const { return waiting_.empty(); }
+  Status Step(const OpContext& context);
+  // Frees the tensors of the batch that is running.
+  void DropBatch() { run_.reset(); }
+
+  // Those that are finished, in no order.
+  std::vector<Embedding> Take() { return std::exchange(finished_, {}); }
+
+  int tokens() const { return tokens_; }
+  int dropped_tokens() const { return dropped_tokens_; }
+
+ private:
+  struct Text {
+    size_t index;
+    std::vector<TokenId> tokens;
+    int dropped_tokens;
+  };
+
+  std::span<const Text> Batch() const;
+  Status StartBatch(const OpContext& context);
+  Status FinishBatch(const Tensor& output);
+
+  std::shared_ptr<const Model> model_;
+  std::vector<Text> waiting_;  // The longest last, so that a batch has little padding.
+  std::optional<GraphRun> run_;
+  std::vector<Embedding> finished_;
+  size_t unpooled_tokens_ = 0;
+  bool may_batch_ = false;
+  int tokens_ = 0;
+  int dropped_tokens_ = 0;
+};
+
+}  // namespace hearth

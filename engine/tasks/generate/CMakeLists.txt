@@ -1,0 +1,6 @@
+hearth_library(hearth_generate
+  SOURCES answer_parser.cpp batcher.cpp drafter.cpp generation.cpp guided_decoding.cpp
+          logit_blocks.cpp logit_processor.cpp sampler.cpp text_stream.cpp tool_set.cpp
+          constraint/grammar.cpp constraint/json_schema.cpp constraint/json_syntax.cpp
+          constraint/matcher.cpp constraint/numbers.cpp
+  PUBLIC hearth_state hearth_text nlohmann_json::nlohmann_json)

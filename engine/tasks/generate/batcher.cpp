@@ -1,0 +1,103 @@
+#include "engine/tasks/generate/batcher.h"
+
+#include <algorithm>
+
+namespace hearth {
+
+Batcher::Batcher(Decoder& decoder) : decoder_(decoder), limits_(decoder.limits()) {}
+
+void Batcher::Step(std::span<Generation* const> generations, int prompt_rows) {
+  entries_.clear();
+  owners_.clear();
+  rows_ = logit_rows_ = 0;
+  PlanDecoding(generations);
+  PlanPrompts(generations, rows_ + std::min(prompt_rows, limits_.step_rows - rows_));
+  if (entries_.empty()) return;
+  PlanDrafts();
+
+  const Result<std::span<float>> logits = decoder_.Step(entries_);
+  if (!logits) {
+    for (Generation* owner : owners_) owner->Finish(Failure(logits.error()));
+    return;
+  }
+  const auto width = static_cast<size_t>(limits_.vocabulary_size);
+  size_t first_row = 0;
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    const size_t rows = entries_[i].logit_rows;
+    if (rows == 0) continue;
+    owners_[i]->Advance(entries_[i].tokens.last(rows),
+                        logits->subspan(first_row * width, rows * width), sampler_);
+    first_row += rows;
+  }
+}
+
+// The last token of a prompt is like any decoding row; so is all of it, if a step has one row.
+bool Batcher::NeedsOneRow(const Generation& generation) const {
+  return generation.Pending().size() == 1 || limits_.step_rows == 1;
+}
+
+void Batcher::PlanDecoding(std::span<Generation* const> generations) {
+  waiting_.clear();
+  int rows_for_prompts = 0;
+  for (Generation* generation : generations) {
+    if (generation->done()) continue;
+    if (NeedsOneRow(*generation)) {
+      ++generation->steps_waited_;
+      waiting_.push_back(generation);
+    } else {
+      rows_for_prompts = 1;
+    }
+  }
+  const int slots = std::min(limits_.logit_rows, limits_.step_rows - rows_for_prompts);
+  while (rows_ < slots && !waiting_.empty()) {
+    const auto next = std::ranges::max_element(waiting_, {}, &Generation::steps_waited_);
+    (*next)->steps_waited_ = 0;
+    Add(**next, 1);
+    waiting_.erase(next);
+  }
+}
+
+void Batcher::PlanPrompts(std::span<Generation* const> generations, int most_rows) {
+  for (Generation* generation : generations) {
+    if (generation->done() || NeedsOneRow(*generation)) continue;
+    // Without a logit row, a prompt stops short of its last token, and then waits its turn.
+    const int wanted =
+        static_cast<int>(generation->Pending().size()) - (logit_rows_ == limits_.logit_rows);
+    const int rows = std::min(wanted, most_rows - rows_);
+    if (rows > 0) Add(*generation, rows);
+  }
+}
+
+// Pages are reserved here, so that the lack of one fails a generation and not the whole step.
+void Batcher::Add(Generation& generation, int rows) {
+  if (Status reserved = generation.cache_.Reserve(rows); !reserved) {
+    generation.Finish(Failure(std::move(reserved.error())));
+    return;
+  }
+  const std::span<const TokenId> pending = generation.Pending();
+  const int logit_rows = rows == std::ssize(pending) ? 1 : 0;
+  entries_.push_back({&generation.cache_, pending.first(rows), logit_rows});
+  owners_.push_back(&generation);
+  generation.stepped_ = true;
+  rows_ += rows;
+  logit_rows_ += logit_rows;
+}
+
+void Batcher::PlanDrafts() {
+  StepEconomy economy(rows_);
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    Generation& generation = *owners_[i];
+    const int limit = std::min(
+        {generation.DraftLimit(), limits_.step_rows - rows_, limits_.logit_rows - logit_rows_});
+    if (limit == 0) continue;
+    const std::span<const TokenId> tokens = generation.Draft(limit, economy);
+    const int count = static_cast<int>(tokens.size());
+    if (!generation.cache_.Reserve(count)) continue;  // A guess is not worth failing for.
+    entries_[i].tokens = tokens;
+    entries_[i].logit_rows = count;
+    rows_ += count - 1;
+    logit_rows_ += count - 1;
+  }
+}
+
+}  // namespace hearth

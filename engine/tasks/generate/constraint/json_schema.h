@@ -1,0 +1,26 @@
+// Grammars of what a model may write. docs/structured-output.md lists the keywords of a schema.
+#pragma once
+
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+
+#include "engine/base/result.h"
+#include "engine/tasks/generate/constraint/grammar.h"
+
+namespace hearth {
+
+// Of a schema, a list of tools, or all choices.
+inline constexpr size_t kMaxConstraintBytes = 256 << 10;
+
+Status CheckConstraintSize(size_t bytes, std::string_view what);
+
+// Every text of the rule is valid under the schema.
+Result<Rule> AddSchema(Grammar& grammar, const nlohmann::ordered_json& schema);
+
+// Refuses a grammar that has no text.
+Result<std::shared_ptr<const Grammar>> Finished(Grammar grammar, Rule root);
+
+Result<std::shared_ptr<const Grammar>> SchemaGrammar(std::string_view schema_json);
+Result<std::shared_ptr<const Grammar>> ChoiceGrammar(std::vector<std::string> choices);
+
+}  // namespace hearth

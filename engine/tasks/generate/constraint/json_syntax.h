@@ -1,0 +1,49 @@
+// The pieces of JSON, as rules of a grammar. White space and numbers are bounded, so that a model
+// cannot go on with them for ever.
+#pragma once
+
+#include <optional>
+
+#include "engine/tasks/generate/constraint/grammar.h"
+
+namespace hearth {
+
+class JsonSyntax {
+ public:
+  struct Member {
+    std::string quoted_key;
+    Rule value;
+    bool required;
+  };
+
+  static constexpr int kLongestFormatted = 512;
+
+  explicit JsonSyntax(Grammar& grammar);
+
+  Rule any() const { return any_; }
+  Rule number() const { return number_; }
+
+  // The bounds count characters.
+  Rule String(int least, int most);
+  // Nothing for a format that is not implemented.
+  std::optional<Rule> Formatted(std::string_view format);
+  // Items after the `first` ones are like `rest`.
+  Rule Array(std::span<const Rule> first, Rule rest, int least, int most);
+  // With these keys only, in this order.
+  Rule Object(std::span<const Member> members);
+  // With any keys.
+  Rule Map(Rule value);
+
+ private:
+  Rule Character();
+  Rule Enclosed(std::string_view brackets, Rule inside, bool may_be_empty);
+  Rule Date();
+  Rule Time();
+  Rule Duration();
+  Rule Host();
+
+  Grammar& grammar_;
+  Rule space_, comma_, colon_, character_, number_, any_;
+};
+
+}  // namespace hearth

@@ -1,0 +1,153 @@
+#include "engine/tasks/generate/generation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/tasks/generate/sampler.h"
+#include "engine/text/tokenizer.h"
+
+namespace hearth {
+namespace {
+
+Status CheckRequest(const DecoderLimits& limits, const GenerationRequest& request, bool has_text) {
+  if (request.prompt.empty()) return Fail(ErrorCode::kInvalidArgument, "the prompt is empty");
+  if (std::ssize(request.prompt) > limits.context_length) {
+    return Fail(ErrorCode::kContextOverflow,
+                "the prompt has {} tokens, but the model's context holds {}", request.prompt.size(),
+                limits.context_length);
+  }
+  for (const TokenId id : request.prompt) {
+    if (id >= 0 && id < limits.vocabulary_size) continue;
+    return Fail(ErrorCode::kInvalidArgument, "the token {} is outside the vocabulary of {}", id,
+                limits.vocabulary_size);
+  }
+  if (request.max_tokens && *request.max_tokens < 0) {
+    return Fail(ErrorCode::kInvalidArgument, "max_tokens is {}, but must be at least 0",
+                *request.max_tokens);
+  }
+  if (!has_text && !(request.stop_strings.empty() && request.model_stop_strings.empty())) {
+    return Fail(ErrorCode::kInvalidArgument, "stop strings need a model with a tokenizer");
+  }
+  HEARTH_TRY(request.steering.Check(limits.vocabulary_size, has_text));
+  HEARTH_TRY(CheckStopStrings(request.stop_strings));
+  HEARTH_TRY(CheckStopStrings(request.model_stop_strings));
+  HEARTH_TRY(CheckLogitRules(request.rules, limits.vocabulary_size));
+  return CheckSamplingOptions(request.sampling);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Generation>> Generation::Start(const DecoderLimits& limits,
+                                                      const Tokenizer* tokenizer,
+                                                      GenerationRequest request, KvSequence cache) {
+  HEARTH_TRY(CheckRequest(limits, request, tokenizer != nullptr));
+  std::erase_if(request.end_tokens,
+                [&](TokenId id) { return id < 0 || id >= limits.vocabulary_size; });
+  return std::unique_ptr<Generation>(
+      new Generation(limits, tokenizer, std::move(request), std::move(cache)));
+}
+
+Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
+                       GenerationRequest request, KvSequence cache)
+    : tokens_(std::move(request.prompt)),
+      cache_(std::move(cache)),
+      sampling_(request.sampling),
+      seed_(request.seed),
+      end_tokens_(std::move(request.end_tokens)),
+      forces_end_(!request.rules.forced_eos_tokens.empty()),
+      prompt_tokens_(static_cast<int>(tokens_.size())),
+      final_length_(prompt_tokens_ + std::min(limits.context_length - prompt_tokens_,
+                                              request.max_tokens.value_or(limits.context_length))),
+      steering_(std::move(request.steering), tokenizer, end_tokens_,
+                LogitProcessor(std::move(request.rules), sampling_.repetition_penalty, end_tokens_,
+                               {prompt_tokens_, final_length_})),
+      taken_tokens_(tokens_.size()) {
+  Resume(Suspend());
+  if (request.speculate) drafter_.emplace();
+  if (tokenizer != nullptr) {
+    // After a special token, such as the one that opens an answer, a new text begins. A grammar
+    // sees every byte of a token, so the text must too.
+    const bool continues_text =
+        steering_.constrains() || !tokenizer->TokenBytes(tokens_.back()).empty();
+    std::ranges::move(request.model_stop_strings, std::back_inserter(request.stop_strings));
+    stream_.emplace(*tokenizer, continues_text, std::move(request.stop_strings),
+                    std::move(request.reasoning));
+  }
+  if (final_length_ == prompt_tokens_) Finish(FinishReason::kLength);
+}
+
+GenerationOutput Generation::TakeOutput() {
+  const auto fresh = tokens().subspan(std::exchange(taken_tokens_, tokens_.size()));
+  return {{fresh.begin(), fresh.end()}, std::exchange(text_, {}), steering_.TakeLogprobs()};
+}
+
+void Generation::Cancel() { Finish(FinishReason::kCancelled); }
+
+KvSequence Generation::Suspend() {
+  KvSequence taken = cache_;
+  cache_.Truncate(0);
+  return taken;
+}
+
+void Generation::Resume(KvSequence cache) {
+  cache_ = std::move(cache);
+  // The last token is run again even if it is cached, since its logits were not kept.
+  cache_.Truncate(std::min(cache_.CommonPrefix(tokens_), static_cast<int>(tokens_.size()) - 1));
+  if (!stepped_) cached_tokens_ = cache_.size();
+}
+
+int Generation::MostGuesses() const {
+  if (!drafter_) return 0;
+  // The row after the last guess yields a token too.
+  return std::clamp(final_length_ - static_cast<int>(tokens_.size()) - 1, 0, kMaxDraftTokens);
+}
+
+std::span<const TokenId> Generation::Draft(int limit, StepEconomy& economy) {
+  draft_.assign(1, tokens_.back());
+  if (drafter_) drafter_->Draft(tokens_, limit, economy, draft_);
+  return draft_;
+}
+
+void Generation::Advance(std::span<const TokenId> rows, std::span<float> logits, Sampler& sampler) {
+  const size_t width = logits.size() / rows.size();
+  drafted_tokens_ += static_cast<int>(rows.size()) - 1;
+  for (size_t row = 0; row < rows.size() && !done_; ++row) {
+    const auto sample = [&](std::span<float> steered, bool again) {
+      return sampler.Sample(steered, sampling_, RandomDraw(again ? ~seed_ : seed_, tokens_.size()));
+    };
+    const Result<TokenId> token =
+        steering_.Choose(tokens_, logits.subspan(row * width, width), sampler.spare_row(), sample);
+    if (!token) {
+      Finish(Failure(token.error()));
+      break;
+    }
+    // Read before Emit, which may move the tokens that `rows` views.
+    const bool guessed = row + 1 < rows.size() && rows[row + 1] == *token;
+    Emit(*token);
+    if (!guessed) break;
+    ++accepted_tokens_;
+  }
+  cache_.Truncate(static_cast<int>(tokens_.size()) - 1);
+}
+
+void Generation::Emit(TokenId token) {
+  tokens_.push_back(token);
+  if (drafter_) drafter_->Observe(tokens_);
+  const bool is_end = std::ranges::count(end_tokens_, token) != 0;
+  // An end that is forced for lack of room is no sign that the answer is whole.
+  const bool is_cut = is_end && forces_end_ && std::ssize(tokens_) == final_length_;
+  if (!is_cut && (is_end || (stream_ && stream_->Push(token, text_)) || steering_.must_end())) {
+    Finish(FinishReason::kStop);
+  } else if (std::ssize(tokens_) == final_length_) {
+    Finish(FinishReason::kLength);
+  }
+}
+
+void Generation::Finish(Result<FinishReason> outcome) {
+  if (std::exchange(done_, true)) return;
+  const bool stopped = stream_ && stream_->Finish(text_);
+  outcome_ = stopped && outcome == FinishReason::kLength ? FinishReason::kStop : std::move(outcome);
+  cache_.Truncate(cache_.size());  // Gives back pages that were reserved and not filled.
+}
+
+}  // namespace hearth

@@ -1,0 +1,132 @@
+#include "engine/tasks/generate/guided_decoding.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/base/memory.h"
+#include "engine/tasks/generate/logit_blocks.h"
+
+namespace hearth {
+namespace {
+
+// OpenAI's ranges.
+constexpr float kMaxBias = 100;
+constexpr float kMaxPenalty = 2;
+
+}  // namespace
+
+Status SteeringOptions::Check(int vocabulary_size, bool has_text) const {
+  for (const auto& [token, bias] : logit_bias) {
+    if (token >= 0 && token < vocabulary_size && std::abs(bias) <= kMaxBias) continue;
+    return Fail(ErrorCode::kInvalidArgument,
+                "logit_bias gives {} to the token {}; it takes -{} to {}, for tokens below {}",
+                bias, token, kMaxBias, kMaxBias, vocabulary_size);
+  }
+  if (!(std::abs(presence_penalty) <= kMaxPenalty && std::abs(frequency_penalty) <= kMaxPenalty)) {
+    return Fail(ErrorCode::kInvalidArgument,
+                "presence_penalty and frequency_penalty must be -{0} to {0}", kMaxPenalty);
+  }
+  if (top_logprobs && (*top_logprobs < 0 || *top_logprobs > kMaxTopLogprobs)) {
+    return Fail(ErrorCode::kInvalidArgument, "top_logprobs is {}, but must be 0 to {}",
+                *top_logprobs, kMaxTopLogprobs);
+  }
+  if (grammar && !has_text) {
+    return Fail(ErrorCode::kInvalidArgument, "structured output needs a model with a tokenizer");
+  }
+  return {};
+}
+
+Steering::Steering(SteeringOptions options, const Tokenizer* tokenizer,
+                   std::vector<TokenId> end_tokens, LogitProcessor processor)
+    : options_(std::move(options)),
+      end_tokens_(std::move(end_tokens)),
+      processor_(std::move(processor)) {
+  if (options_.grammar) matcher_.emplace(options_.grammar, *tokenizer);
+}
+
+std::span<float> Steering::Biased(std::span<const float> logits, std::vector<float>& spare) const {
+  spare.assign(logits.begin(), logits.end());
+  for (const auto& [token, bias] : options_.logit_bias) spare[token] += bias;
+  for (const auto& [token, count] : counts_) {
+    spare[token] -=
+        options_.presence_penalty + options_.frequency_penalty * static_cast<float>(count);
+  }
+  return spare;
+}
+
+std::span<float> Steering::Processed(std::span<const TokenId> tokens, std::span<float> logits) {
+  processor_.Apply(tokens, logits);
+  // A token is not forced where it would break the grammar.
+  const std::span<const TokenId> forced = processor_.Forced(static_cast<int>(tokens.size()));
+  if (std::ranges::any_of(forced, [&](TokenId token) { return Allows(token); }))
+    ForceTokens(forced, logits);
+  return logits;
+}
+
+bool Steering::IsEnd(TokenId token) const { return std::ranges::count(end_tokens_, token) != 0; }
+
+bool Steering::Allows(TokenId token) {
+  return !matcher_ || (IsEnd(token) ? matcher_->may_end() : matcher_->Allows(token));
+}
+
+void Steering::Forbid(std::span<float> logits) {
+  std::vector<float> ends;
+  ends.reserve(end_tokens_.size());
+  for (const TokenId token : end_tokens_) ends.push_back(logits[token]);
+  const std::vector<bool>& allowed = matcher_->AllowedTokens();
+  for (size_t token = 0; token < logits.size(); ++token) {
+    if (token >= allowed.size() || !allowed[token]) logits[token] = kForbidden;
+  }
+  for (size_t at = 0; at < ends.size(); ++at) {
+    logits[end_tokens_[at]] = matcher_->may_end() ? ends[at] : kForbidden;
+  }
+}
+
+// A model mostly keeps to the grammar by itself, and checking one token costs next to nothing. Only
+// after one that does not fit is every token checked. The distribution is the same as if that came
+// first, but for where top-k and top-p cut.
+Result<TokenId> Steering::Choose(std::span<const TokenId> tokens, std::span<float> logits,
+                                 std::vector<float>& spare,
+                                 FunctionRef<Result<TokenId>(std::span<float>, bool)> sample) {
+  const auto draw = [&](std::span<float> row, bool again) -> Result<TokenId> {
+    HEARTH_TRY(CheckSomeTokenIsLeft(row));
+    return sample(row, again);
+  };
+  const bool penalizes = options_.presence_penalty != 0 || options_.frequency_penalty != 0;
+  if (!matcher_ && !options_.top_logprobs && options_.logit_bias.empty() && !penalizes) {
+    return draw(Processed(tokens, logits), false);
+  }
+  HEARTH_ASSIGN(TokenId token, draw(Processed(tokens, Biased(logits, spare)), false));
+  if (!Allows(token)) {
+    Forbid(Processed(tokens, Biased(logits, spare)));
+    HEARTH_ASSIGN(token, draw(spare, true));
+    if (!Allows(token)) {
+      return Fail(ErrorCode::kUnsupported, "the model has no token that fits what must come next");
+    }
+  }
+  if (matcher_ && !IsEnd(token)) HEARTH_TRY(matcher_->Accept(token));
+  if (penalizes) ++counts_[token];
+  if (options_.top_logprobs) NoteLogprobs(logits, token, spare);
+  return token;
+}
+
+void Steering::NoteLogprobs(std::span<float> logits, TokenId token, std::vector<float>& spare) {
+  TokenLogprob& note = logprobs_.emplace_back(TokenLogprob{token, logits[token]});
+  const size_t wanted = std::max(1, options_.top_logprobs.value_or(0));
+  for (TokenId id = 0; id < std::ssize(logits); ++id) {
+    if (note.top.size() == wanted && logits[id] <= note.top.back().second) continue;
+    const auto place = std::ranges::upper_bound(note.top, logits[id], std::greater(),
+                                                &std::pair<TokenId, float>::second);
+    note.top.insert(place, {id, logits[id]});
+    if (note.top.size() > wanted) note.top.pop_back();
+  }
+  const float largest = note.top[0].second;
+  ToWeights(logits, largest, 1);
+  spare.resize(CeilDiv(logits.size(), kLogitBlock));
+  const auto total = static_cast<float>(largest + std::log(SumBlocks(logits, spare)));
+  note.logprob -= total;
+  if (options_.top_logprobs == 0) note.top.clear();
+  for (auto& [id, logprob] : note.top) logprob -= total;
+}
+
+}  // namespace hearth

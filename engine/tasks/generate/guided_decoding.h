@@ -1,0 +1,70 @@
+// What a request asks of each token besides plain sampling: biases, a grammar, log probabilities.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "engine/base/function_ref.h"
+#include "engine/tasks/generate/constraint/matcher.h"
+#include "engine/tasks/generate/logit_processor.h"
+#include "engine/tasks/generate/sampler.h"
+
+namespace hearth {
+
+inline constexpr int kMaxTopLogprobs = 20;
+
+struct SteeringOptions {
+  std::map<TokenId, float> logit_bias;
+  // Taken from the logit of a token of the answer: once, and for each time that it came.
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  std::shared_ptr<const Grammar> grammar;
+  std::optional<int> top_logprobs;  // If set, each token's is given, with so many of the likeliest.
+
+  Status Check(int vocabulary_size, bool has_text) const;
+};
+
+// Under the model's own distribution, before any bias, penalty, temperature or grammar.
+struct TokenLogprob {
+  TokenId token;
+  float logprob;
+  std::vector<std::pair<TokenId, float>> top;
+};
+
+class Steering {
+ public:
+  // `options` have passed their check.
+  Steering(SteeringOptions options, const Tokenizer* tokenizer, std::vector<TokenId> end_tokens,
+           LogitProcessor processor);
+
+  // The token after `tokens`. `sample(logits, again)` draws one; `again` asks for an independent
+  // draw. May overwrite `logits`. `spare` is working memory.
+  Result<TokenId> Choose(std::span<const TokenId> tokens, std::span<float> logits,
+                         std::vector<float>& spare,
+                         FunctionRef<Result<TokenId>(std::span<float>, bool)> sample);
+
+  bool constrains() const { return matcher_.has_value(); }
+  bool must_end() const { return matcher_ && matcher_->must_end(); }
+  std::vector<TokenLogprob> TakeLogprobs() { return std::exchange(logprobs_, {}); }
+
+ private:
+  std::span<float> Biased(std::span<const float> logits, std::vector<float>& spare) const;
+  std::span<float> Processed(std::span<const TokenId> tokens, std::span<float> logits);
+  bool IsEnd(TokenId token) const;
+  bool Allows(TokenId token);
+  void Forbid(std::span<float> logits);
+  void NoteLogprobs(std::span<float> logits, TokenId token, std::vector<float>& spare);
+
+  SteeringOptions options_;
+  std::vector<TokenId> end_tokens_;
+  LogitProcessor processor_;
+  std::optional<Matcher> matcher_;
+  std::map<TokenId, int> counts_;
+  std::vector<TokenLogprob> logprobs_;
+};
+
+}  // namespace hearth

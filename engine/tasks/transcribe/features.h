@@ -1,0 +1,19 @@
+// Whisper's log-mel features, as transformers computes them.
+#pragma once
+
+#include <span>
+
+#include "engine/generic/ops/op_call.h"
+#include "engine/package/speech_info.h"
+
+namespace hearth {
+
+inline constexpr int kSampleRate = 16000;
+inline constexpr int kFrameSamples = kSampleRate / 100;
+inline constexpr int kWindowSamples = kWindowFrames * kFrameSamples;
+
+// [1, mel_bins, kWindowFrames], of at most a window of samples, with silence after them.
+Result<Tensor> LogMelFeatures(std::span<const float> samples, int mel_bins,
+                              const OpContext& context);
+
+}  // namespace hearth

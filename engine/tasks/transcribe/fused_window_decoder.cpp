@@ -1,0 +1,107 @@
+// The keys and values of the encoder's states go into pages of their own, once.
+#include <algorithm>
+
+#include "engine/fused/cpu/fused_decoder.h"
+#include "engine/tasks/transcribe/window_decoder.h"
+
+namespace hearth {
+namespace {
+
+// With more, the rounded activations outgrow the L2 cache.
+constexpr int kPassRows = 4 * kPageTokens;
+
+size_t BytesOf(const PageLayout& layout, const SpeechModel& model) {
+  return layout.bytes[static_cast<int>(model.generation.kv_type)];
+}
+
+class FusedWindowDecoder final : public WindowDecoder {
+ public:
+  FusedWindowDecoder(const SpeechModel& model, Tensor states, const StepSetup& setup,
+                     Workspace workspace, std::unique_ptr<Decoder> decoder, PagePool& pages)
+      : programs_(*model.fused),
+        states_(std::move(states)),
+        setup_(setup),
+        workspace_(std::move(workspace)),
+        decoder_(std::move(decoder)),
+        memory_(pages, BytesOf(programs_.decoder.memory_pages, model)),
+        sequence_(pages, decoder_->page_bytes()) {}
+
+  Result<bool> Prepare() override {
+    const int count = std::min(kPassRows, static_cast<int>(states_.dim(1)) - memory_.size());
+    HEARTH_TRY(memory_.Reserve(count));
+    // States have no tokens, and the program reads none.
+    const std::vector<int> zeros(count);
+    const Step step{setup_, zeros, zeros, {}, {}, workspace_.arenas(), workspace_.scratch()};
+    const Rows input = *programs_.memory.states;
+    step.ForEachRow(input, [&](int row) {
+      std::copy_n(states_.data<float>() + int64_t{memory_.size() + row} * input.width, input.width,
+                  step.Row(input, row));
+    });
+    for (const auto& instruction : programs_.memory.instructions) instruction.op->Run(step);
+    const auto layers = static_cast<int>(programs_.decoder.memory_pages.layers.size());
+    setup_.threads->For(layers, [&](int layer, int /*thread*/) { Store(step, layer); });
+    memory_.Append(zeros);
+    if (memory_.size() < states_.dim(1)) return false;
+    states_ = {};
+    workspace_ = {};
+    return true;
+  }
+
+  Result<std::span<float>> Feed(std::span<const TokenId> tokens) override {
+    const StepEntry entry{&sequence_, tokens, 1, &memory_};
+    return decoder_->Step({&entry, 1});
+  }
+
+  void Restart() override { sequence_.Truncate(0); }
+  size_t page_bytes() const override { return memory_.bytes() + sequence_.bytes(); }
+
+ private:
+  void Store(const Step& step, size_t index) const {
+    const PageLayout::Layer& layer = programs_.decoder.memory_pages.layers[index];
+    const Rows& keys = programs_.memory.outputs[2 * index];
+    const Rows& values = programs_.memory.outputs[2 * index + 1];
+    for (int head = 0; head < layer.heads; ++head) {
+      for (int row = 0; row < step.Count(keys); ++row) {
+        const int position = memory_.size() + row, column = head * layer.head_size;
+        step.kernels->store_kv(
+            {step.kv_type, layer.head_size}, step.Row(keys, row) + column,
+            step.Row(values, row) + column, position % kPageTokens,
+            memory_.page(position / kPageTokens) + layer.SlabOffset(step.kv_type, head));
+      }
+    }
+  }
+
+  const SpeechModel::Fused& programs_;
+  Tensor states_;
+  const StepSetup setup_;
+  Workspace workspace_;
+  const std::unique_ptr<Decoder> decoder_;
+  KvSequence memory_;
+  KvSequence sequence_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<WindowDecoder>> CreateFusedWindowDecoder(const SpeechModel& model,
+                                                                Tensor states,
+                                                                const OpContext& context,
+                                                                PagePool& pages) {
+  StepSetup setup{context.kernels,          context.threads,
+                  model.generation.kv_type, model.generation.context_length,
+                  {kMostFedTokens, 1},      kWindowStates};
+  const std::shared_ptr<const Program> unowned(std::shared_ptr<void>(), &model.fused->decoder);
+  HEARTH_ASSIGN(auto decoder, CreateExecutor(unowned, setup));
+  setup.most_rows = {kPassRows, 0};
+  HEARTH_ASSIGN(Workspace workspace, Workspace::Allocate(model.fused->memory, setup));
+  return std::make_unique<FusedWindowDecoder>(model, std::move(states), setup, std::move(workspace),
+                                              std::move(decoder), pages);
+}
+
+size_t WindowPageBytes(const SpeechModel& model) {
+  if (!model.fused) return 0;
+  const Program& decoder = model.fused->decoder;
+  return CeilDiv(kWindowStates, kPageTokens) * BytesOf(decoder.memory_pages, model) +
+         CeilDiv(model.generation.context_length, kPageTokens) * BytesOf(decoder.pages, model);
+}
+
+}  // namespace hearth

@@ -1,1 +1,0 @@
-hearth_test(cache_test SOURCES kv_sequence_test.cpp PRIVATE hearth_cache)

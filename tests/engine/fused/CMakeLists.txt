@@ -1,0 +1,1 @@
+hearth_test(fused_test SOURCES fused_decoder_test.cpp memory_plan_test.cpp PRIVATE hearth_converter)

@@ -1,0 +1,1 @@
+hearth_test(package_test SOURCES package_test.cpp PRIVATE hearth_converter)

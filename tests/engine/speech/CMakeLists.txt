@@ -1,5 +1,0 @@
-hearth_test(speech_test SOURCES segments_test.cpp PRIVATE hearth_speech)
-
-# tests/speech compares its output with transformers'.
-hearth_program(features_driver SOURCES features_driver.cpp PRIVATE hearth_speech)
-set_target_properties(features_driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

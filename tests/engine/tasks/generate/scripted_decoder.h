@@ -1,0 +1,63 @@
+// A decoder with no weights, which also checks that its caller keeps the Decoder's rules.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "engine/state/decoder.h"
+
+namespace hearth {
+
+class ScriptedDecoder final : public Decoder {
+ public:
+  // Fills the zeroed `logits` that follow `context`.
+  using Script = std::function<void(std::span<const TokenId> context, std::span<float> logits)>;
+
+  static constexpr size_t kPageBytes = 4096;
+
+  ScriptedDecoder(const DecoderLimits& limits, Script script)
+      : limits_(limits), script_(std::move(script)) {}
+
+  DecoderLimits limits() const override { return limits_; }
+  size_t page_bytes() const override { return kPageBytes; }
+
+  Result<std::span<float>> Step(std::span<const StepEntry> entries) override {
+    if (failure) return Failure(*failure);
+    const size_t width = limits_.vocabulary_size;
+    std::set<const KvSequence*> sequences;
+    int rows = 0;
+    logits_.clear();
+    for (const auto& [sequence, tokens, logit_rows, memory] : entries) {
+      const int count = static_cast<int>(tokens.size());
+      EXPECT_TRUE(sequences.insert(sequence).second && count > 0 && logit_rows <= count);
+      HEARTH_TRY(sequence->Reserve(count));
+      sequence->Append(tokens);
+      EXPECT_LE(sequence->size(), limits_.context_length);
+      rows += count;
+      for (int later = logit_rows - 1; later >= 0; --later) {
+        logits_.resize(logits_.size() + width);
+        script_(sequence->tokens().first(sequence->size() - later), std::span(logits_).last(width));
+      }
+    }
+    EXPECT_LE(rows, limits_.step_rows);
+    EXPECT_LE(logits_.size(), limits_.logit_rows * width);
+    rows_by_step.push_back(rows);
+    return logits_;
+  }
+
+  std::optional<Error> failure;
+  std::vector<int> rows_by_step;
+
+ private:
+  DecoderLimits limits_;
+  Script script_;
+  std::vector<float> logits_;
+};
+
+}  // namespace hearth
