@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "converter/accuracy/measurement.h"
-#include "converter/model_files.h"
+#include "converter/files/model_files.h"
 #include "converter/onnx/import.h"
 #include "converter/passes/passes.h"
-#include "converter/plan_graphs.h"
+#include "converter/tasks/plan_graphs.h"
 #include "engine/base/machine.h"
 #include "engine/base/thread_pool.h"
 #include "engine/generic/generic_run.h"

@@ -12,11 +12,11 @@
 #include <string>
 #include <vector>
 
-#include "converter/embedding_options.h"
+#include "converter/accuracy/verify.h"
+#include "converter/compile/embedding_options.h"
 #include "converter/onnx/weight_source.h"
 #include "converter/quantize/formats.h"
-#include "converter/report.h"
-#include "converter/verify.h"
+#include "converter/report/report.h"
 
 namespace hearth {
 

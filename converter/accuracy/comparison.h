@@ -5,7 +5,7 @@
 #include <set>
 
 #include "converter/accuracy/samples.h"
-#include "converter/report.h"
+#include "converter/report/report.h"
 #include "engine/generic/generic_program.h"
 #include "engine/model/model.h"
 

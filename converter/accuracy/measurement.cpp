@@ -4,8 +4,8 @@
 
 #include "converter/accuracy/kv_range.h"
 #include "converter/accuracy/ranked_outputs.h"
+#include "converter/passes/source_program.h"
 #include "converter/quantize/formats.h"
-#include "converter/source_program.h"
 #include "engine/generic/generic_run.h"
 #include "engine/tensor/difference.h"
 

@@ -13,8 +13,8 @@
 
 #include "converter/accuracy/comparison.h"
 #include "converter/accuracy/streamed_program.h"
+#include "converter/accuracy/verify.h"
 #include "converter/accuracy/widening.h"
-#include "converter/verify.h"
 
 namespace hearth {
 

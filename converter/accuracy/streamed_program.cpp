@@ -4,7 +4,7 @@
 #include <set>
 
 #include "converter/passes/passes.h"
-#include "converter/source_program.h"
+#include "converter/passes/source_program.h"
 #include "engine/base/thread_pool.h"
 #include "engine/generic/ops/indices.h"
 #include "engine/generic/ops/op_tables.h"

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "converter/accuracy/product_error.h"
-#include "converter/package_plan.h"
-#include "converter/report.h"
+#include "converter/package/package_plan.h"
+#include "converter/report/report.h"
 
 namespace hearth {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "converter/graph/kv_state.h"
-#include "converter/lift/memory.h"
+#include "converter/lift/encoder_output.h"
 #include "converter/lift/positions.h"
 #include "converter/passes/passes.h"
 #include "engine/package/fused_op_names.h"

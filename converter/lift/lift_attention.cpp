@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "converter/lift/heads.h"
-#include "converter/lift/windows.h"
+#include "converter/lift/sliding_windows.h"
 #include "engine/generic/ops/attention.h"
 #include "engine/package/fused_op_names.h"
 

@@ -1,6 +1,6 @@
 // Attention that is spelled out, from the product of queries and keys to that with the values.
 #include "converter/lift/heads.h"
-#include "converter/lift/windows.h"
+#include "converter/lift/sliding_windows.h"
 #include "engine/generic/ops/tensor_math.h"
 
 namespace hearth {

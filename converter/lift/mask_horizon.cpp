@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "converter/lift/windows.h"
+#include "converter/lift/sliding_windows.h"
 
 namespace hearth {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "converter/lift/windows.h"
+#include "converter/lift/sliding_windows.h"
 #include "engine/generic/ops/tensor_math.h"
 #include "engine/package/fused_op_names.h"
 #include "engine/tensor/difference.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "converter/source_program.h"
+#include "converter/passes/source_program.h"
 #include "engine/base/memory.h"
 #include "engine/generic/ops/op_tables.h"
 

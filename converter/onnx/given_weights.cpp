@@ -4,7 +4,7 @@
 #include <cctype>
 #include <set>
 
-#include "converter/json_file.h"
+#include "converter/files/json_file.h"
 #include "engine/base/extension.h"
 
 namespace hearth {

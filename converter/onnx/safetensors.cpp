@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "converter/json_file.h"
+#include "converter/files/json_file.h"
 
 namespace hearth {
 namespace {

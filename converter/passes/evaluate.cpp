@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "converter/graph/sample_inputs.h"
-#include "converter/source_program.h"
+#include "converter/passes/source_program.h"
 #include "engine/generic/ops/op_tables.h"
 
 namespace hearth {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "converter/json_file.h"
+#include "converter/files/json_file.h"
 #include "converter/text/tokenizer_spec.h"
 #include "engine/base/result.h"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "converter/json_file.h"
+#include "converter/files/json_file.h"
 
 namespace hearth {
 

@@ -1,4 +1,4 @@
-#include "converter/embedding.h"
+#include "converter/tasks/embedding.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "converter/graph/sample_inputs.h"
-#include "converter/source_program.h"
+#include "converter/passes/source_program.h"
 #include "converter/text/sentence_config.h"
 #include "engine/tasks/embed/embedder.h"
 

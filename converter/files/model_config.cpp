@@ -1,8 +1,8 @@
-#include "converter/model_config.h"
+#include "converter/files/model_config.h"
 
 #include <algorithm>
 
-#include "converter/json_file.h"
+#include "converter/files/json_file.h"
 #include "engine/package/description.h"
 
 namespace hearth {

@@ -1,8 +1,8 @@
 // From a model's imported graphs to the plan of its package.
 #pragma once
 
-#include "converter/compile.h"
-#include "converter/package_plan.h"
+#include "converter/compile/compile.h"
+#include "converter/package/package_plan.h"
 #include "converter/text/compile_text.h"
 
 namespace hearth {

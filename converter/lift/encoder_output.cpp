@@ -1,4 +1,4 @@
-#include "converter/lift/memory.h"
+#include "converter/lift/encoder_output.h"
 
 #include <algorithm>
 

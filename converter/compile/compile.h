@@ -1,13 +1,13 @@
 // From an imported graph to one that a package can hold, on the fused path if it can be lifted.
 #pragma once
 
-#include "converter/embedding_options.h"
-#include "converter/generic_decoder.h"
+#include "converter/compile/embedding_options.h"
+#include "converter/compile/generic_decoder_info.h"
+#include "converter/files/model_config.h"
 #include "converter/graph/graph.h"
 #include "converter/lift/lift.h"
-#include "converter/model_config.h"
 #include "converter/quantize/formats.h"
-#include "converter/report.h"
+#include "converter/report/report.h"
 #include "engine/generic/ops/operator_set.h"
 
 namespace hearth {

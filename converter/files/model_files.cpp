@@ -1,4 +1,4 @@
-#include "converter/model_files.h"
+#include "converter/files/model_files.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -1,8 +1,8 @@
-#include "converter/verify.h"
+#include "converter/accuracy/verify.h"
 
 #include "converter/accuracy/comparison.h"
 #include "converter/passes/passes.h"
-#include "converter/source_program.h"
+#include "converter/passes/source_program.h"
 #include "engine/generic/generic_run.h"
 
 namespace hearth {

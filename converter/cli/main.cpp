@@ -4,11 +4,11 @@
 #include <sstream>
 #include <string>
 
+#include "converter/cli/operator_list.h"
+#include "converter/cli/out_of_memory.h"
+#include "converter/cli/progress_bar.h"
 #include "converter/convert.h"
-#include "converter/model_files.h"
-#include "converter/operator_list.h"
-#include "converter/out_of_memory.h"
-#include "converter/progress_bar.h"
+#include "converter/files/model_files.h"
 #include "engine/base/command_line.h"
 
 namespace hearth {

@@ -1,4 +1,4 @@
-#include "converter/describe.h"
+#include "converter/graph/describe.h"
 
 namespace hearth {
 

@@ -1,4 +1,4 @@
-#include "converter/compile.h"
+#include "converter/compile/compile.h"
 
 #include <algorithm>
 #include <set>

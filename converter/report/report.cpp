@@ -1,4 +1,4 @@
-#include "converter/report.h"
+#include "converter/report/report.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,11 +1,11 @@
-#include "converter/generic_decoder.h"
+#include "converter/compile/generic_decoder_info.h"
 
 #include <algorithm>
 
 #include "converter/graph/kv_state.h"
 #include "converter/graph/sample_inputs.h"
 #include "converter/passes/passes.h"
-#include "converter/source_program.h"
+#include "converter/passes/source_program.h"
 #include "engine/generic/generic_step.h"
 #include "engine/generic/state_layout.h"
 #include "engine/tensor/difference.h"

@@ -1,4 +1,4 @@
-#include "converter/speech/speech_files.h"
+#include "converter/tasks/speech_files.h"
 
 #include <algorithm>
 #include <map>

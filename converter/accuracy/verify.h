@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "converter/graph/graph.h"
-#include "converter/report.h"
+#include "converter/report/report.h"
 #include "engine/generic/ops/operator_set.h"
 
 namespace hearth {

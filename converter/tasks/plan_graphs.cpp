@@ -1,13 +1,13 @@
-#include "converter/plan_graphs.h"
+#include "converter/tasks/plan_graphs.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "converter/embedding.h"
 #include "converter/graph/sample_inputs.h"
-#include "converter/source_program.h"
-#include "converter/speech/speech_files.h"
-#include "converter/speech/speech_graphs.h"
+#include "converter/passes/source_program.h"
+#include "converter/tasks/embedding.h"
+#include "converter/tasks/speech_files.h"
+#include "converter/tasks/speech_graphs.h"
 #include "converter/text/generation_config.h"
 #include "engine/generic/generic_run.h"
 #include "engine/generic/state_layout.h"

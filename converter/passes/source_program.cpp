@@ -1,8 +1,8 @@
-#include "converter/source_program.h"
+#include "converter/passes/source_program.h"
 
 #include <algorithm>
 
-#include "converter/describe.h"
+#include "converter/graph/describe.h"
 #include "converter/quantize/pack.h"
 
 namespace hearth {

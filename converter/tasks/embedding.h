@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "converter/compile.h"
+#include "converter/compile/compile.h"
 #include "converter/text/compile_text.h"
 
 namespace hearth {

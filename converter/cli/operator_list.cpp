@@ -1,4 +1,4 @@
-#include "converter/operator_list.h"
+#include "converter/cli/operator_list.h"
 
 #include <map>
 #include <sstream>

@@ -1,4 +1,4 @@
-#include "converter/lift/windows.h"
+#include "converter/lift/sliding_windows.h"
 
 #include <algorithm>
 

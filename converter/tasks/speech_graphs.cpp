@@ -1,11 +1,11 @@
-#include "converter/speech/speech_graphs.h"
+#include "converter/tasks/speech_graphs.h"
 
 #include <algorithm>
 
 #include "converter/graph/kv_state.h"
 #include "converter/graph/sample_inputs.h"
 #include "converter/lift/decoder_inputs.h"
-#include "converter/lift/memory.h"
+#include "converter/lift/encoder_output.h"
 #include "converter/passes/passes.h"
 #include "engine/model/speech_model.h"
 

@@ -1,8 +1,8 @@
 // Makes of an export's graphs, which it knows by their inputs, those that transcribe.
 #pragma once
 
-#include "converter/compile.h"
-#include "converter/package_plan.h"
+#include "converter/compile/compile.h"
+#include "converter/package/package_plan.h"
 
 namespace hearth {
 

@@ -1,9 +1,9 @@
-#include "converter/package_plan.h"
+#include "converter/package/package_plan.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "converter/describe.h"
+#include "converter/graph/describe.h"
 #include "converter/quantize/pack.h"
 #include "converter/quantize/scale_range.h"
 #include "engine/matmul/matrix_attributes.h"

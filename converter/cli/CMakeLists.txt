@@ -1,0 +1,3 @@
+hearth_program(hearth-convert
+  SOURCES main.cpp operator_list.cpp out_of_memory.cpp
+  PRIVATE hearth_converter CLI11::CLI11)

@@ -1,0 +1,3 @@
+hearth_library(hearth_convert_package
+  SOURCES package_plan.cpp
+  PUBLIC hearth_convert_quantize)
