@@ -13,7 +13,7 @@
 #include "daemon/net/listener.h"
 #include "daemon/net/pressure_watch.h"
 #include "daemon/net/server.h"
-#include "daemon/service.h"
+#include "daemon/requests/service.h"
 
 namespace hearth {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 namespace hearth {
 

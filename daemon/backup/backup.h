@@ -8,7 +8,7 @@
 #include <memory>
 #include <string>
 
-#include "daemon/call.h"
+#include "daemon/base/call.h"
 #include "daemon/conversations/conversation_store.h"
 #include "daemon/registry/registry.h"
 

@@ -1,7 +1,7 @@
 #include "daemon/backup/record_rules.h"
 
+#include "daemon/base/names.h"
 #include "daemon/conversations/turn.pb.h"
-#include "daemon/names.h"
 #include "engine/package/header.h"
 #include "ipc/hearth.pb.h"
 

@@ -10,7 +10,7 @@
 
 #include "daemon/backup/backup.h"
 #include "daemon/backup/backup_file.h"
-#include "daemon/free_space.h"
+#include "daemon/base/free_space.h"
 #include "engine/base/file_writing.h"
 #include "engine/package/package.h"
 

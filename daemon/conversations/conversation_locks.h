@@ -7,9 +7,9 @@
 #include <map>
 #include <memory>
 
-#include "daemon/call.h"
+#include "daemon/base/call.h"
+#include "daemon/base/workers.h"
 #include "daemon/conversations/conversation_store.h"
-#include "daemon/workers.h"
 
 namespace hearth {
 

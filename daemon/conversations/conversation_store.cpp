@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "daemon/free_space.h"
+#include "daemon/base/free_space.h"
 
 namespace hearth {
 namespace {

@@ -2,8 +2,8 @@
 // is.
 #include <algorithm>
 
+#include "daemon/base/free_space.h"
 #include "daemon/conversations/conversation_store.h"
-#include "daemon/free_space.h"
 
 namespace hearth {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "daemon/free_space.h"
+#include "daemon/base/free_space.h"
 
 namespace hearth {
 namespace {

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "daemon/model_cache.h"
+#include "daemon/registry/model_cache.h"
 
 namespace hearth {
 

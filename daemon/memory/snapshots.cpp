@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <set>
 
-#include "daemon/private_folder.h"
+#include "daemon/base/private_folder.h"
 #include "engine/base/log.h"
 #include "engine/package/content_hasher.h"
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <variant>
 
-#include "daemon/names.h"
+#include "daemon/base/names.h"
 #include "ipc/socket.h"
 
 namespace hearth {

@@ -10,7 +10,7 @@
 #include <optional>
 #include <string>
 
-#include "daemon/call.h"
+#include "daemon/base/call.h"
 #include "daemon/net/event_loop.h"
 #include "daemon/net/refusal_log.h"
 #include "daemon/net/request_reader.h"

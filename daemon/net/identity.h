@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "daemon/call.h"
+#include "daemon/base/call.h"
 
 namespace hearth {
 

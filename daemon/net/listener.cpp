@@ -8,8 +8,8 @@
 
 #include <cerrno>
 
-#include "daemon/call.h"
-#include "daemon/private_folder.h"
+#include "daemon/base/call.h"
+#include "daemon/base/private_folder.h"
 #include "ipc/framing.h"
 #include "ipc/socket.h"
 

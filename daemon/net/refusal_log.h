@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "daemon/call.h"
+#include "daemon/base/call.h"
 
 namespace hearth {
 

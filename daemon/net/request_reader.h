@@ -8,8 +8,8 @@
 #include <variant>
 #include <vector>
 
-#include "daemon/call.h"
-#include "daemon/memory/ledger.h"
+#include "daemon/base/call.h"
+#include "daemon/base/ledger.h"
 #include "ipc/framing.h"
 
 namespace hearth {

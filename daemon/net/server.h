@@ -6,7 +6,7 @@
 #include <optional>
 #include <set>
 
-#include "daemon/call.h"
+#include "daemon/base/call.h"
 #include "daemon/net/connection.h"
 #include "daemon/net/event_loop.h"
 #include "daemon/net/listener.h"

@@ -10,7 +10,7 @@
 #include <tuple>
 #include <vector>
 
-#include "daemon/free_space.h"
+#include "daemon/base/free_space.h"
 
 namespace hearth {
 namespace {

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <set>
 
-#include "daemon/private_folder.h"
+#include "daemon/base/private_folder.h"
 
 namespace hearth {
 namespace {

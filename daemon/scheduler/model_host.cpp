@@ -5,9 +5,9 @@
 #include <numeric>
 #include <utility>
 
-#include "daemon/scheduler/generation_job.h"
-#include "daemon/scheduler/room_job.h"
-#include "daemon/scheduler/sliced_job.h"
+#include "daemon/scheduler/jobs/generation_job.h"
+#include "daemon/scheduler/jobs/room_job.h"
+#include "daemon/scheduler/jobs/sliced_job.h"
 
 namespace hearth {
 namespace {

@@ -2,8 +2,8 @@
 // scheduler's thread.
 #pragma once
 
-#include "daemon/memory/residents.h"
-#include "daemon/scheduler/job_host.h"
+#include "daemon/memory/memory_manager.h"
+#include "daemon/scheduler/policy/job_host.h"
 #include "engine/generic/ops/op_call.h"
 
 namespace hearth {

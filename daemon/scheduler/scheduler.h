@@ -10,13 +10,13 @@
 #include <thread>
 #include <vector>
 
-#include "daemon/config.h"
-#include "daemon/memory/residents.h"
-#include "daemon/scheduler/dispatcher.h"
-#include "daemon/scheduler/mailbox.h"
+#include "daemon/base/mailbox.h"
+#include "daemon/config/config.h"
+#include "daemon/memory/memory_manager.h"
+#include "daemon/scheduler/jobs/model_job.h"
+#include "daemon/scheduler/jobs/room_job.h"
 #include "daemon/scheduler/model_host.h"
-#include "daemon/scheduler/model_job.h"
-#include "daemon/scheduler/room_job.h"
+#include "daemon/scheduler/policy/dispatcher.h"
 #include "daemon/scheduler/usage.h"
 
 namespace hearth {

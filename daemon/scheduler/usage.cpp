@@ -1,7 +1,7 @@
 #include "daemon/scheduler/usage.h"
 
-#include "daemon/scheduler/generation_job.h"
-#include "daemon/scheduler/room_job.h"
+#include "daemon/scheduler/jobs/generation_job.h"
+#include "daemon/scheduler/jobs/room_job.h"
 
 namespace hearth {
 namespace {

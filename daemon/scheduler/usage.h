@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "daemon/scheduler/job.h"
+#include "daemon/scheduler/policy/job.h"
 
 namespace hearth {
 

@@ -1,11 +1,11 @@
 hearth_test(daemon_test
-  SOURCES backup_test.cpp config_test.cpp conversation_store_test.cpp
-          registry_test.cpp resident_test.cpp
-  PRIVATE hearth_backup hearth_config hearth_sharing hearth_stores PkgConfig::xxhash)
+  SOURCES backup/backup_test.cpp config/config_test.cpp conversations/conversation_store_test.cpp
+          memory/kv_cache_test.cpp registry/registry_test.cpp
+  PRIVATE hearth_backup hearth_memory PkgConfig::xxhash)
 
 hearth_test(policy_test
-  SOURCES fair_share_test.cpp fiber_test.cpp ledger_test.cpp simulation.cpp simulation_test.cpp
-          workers_test.cpp
-  PRIVATE hearth_policy)
+  SOURCES base/fair_share_test.cpp base/ledger_test.cpp base/workers_test.cpp
+          scheduler/fiber_test.cpp scheduler/simulation.cpp scheduler/simulation_test.cpp
+  PRIVATE hearth_scheduler)
 # Thousands of schedules take longer unoptimized than compiling this does.
-set_source_files_properties(simulation.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(scheduler/simulation.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -1,0 +1,46 @@
+// How other threads reach the scheduler's, which runs what they post between its steps.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <utility>
+#include <vector>
+
+#include "daemon/base/call.h"
+
+namespace hearth {
+
+class Mailbox {
+ public:
+  void Post(std::function<void()> task) {
+    const std::lock_guard lock(mutex_);
+    tasks_.push_back(std::move(task));
+    posted_.notify_one();
+  }
+
+  // Until something is posted.
+  void Wait(const std::stop_token& stop, std::optional<Clock::time_point> until) {
+    std::unique_lock lock(mutex_);
+    const auto has_tasks = [this] { return !tasks_.empty(); };
+    until ? posted_.wait_until(lock, stop, *until, has_tasks) : posted_.wait(lock, stop, has_tasks);
+  }
+
+  // False if nothing was.
+  bool RunPosted() {
+    std::unique_lock lock(mutex_);
+    const std::vector<std::function<void()>> tasks = std::exchange(tasks_, {});
+    lock.unlock();
+    for (const auto& task : tasks) task();
+    return !tasks.empty();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable_any posted_;
+  std::vector<std::function<void()>> tasks_;
+};
+
+}  // namespace hearth

@@ -1,0 +1,4 @@
+hearth_library(hearth_config
+  SOURCES config.cpp model_settings.cpp model_table.cpp permissions.cpp
+  PUBLIC hearth_daemon_base
+  PRIVATE hearth_generate tomlplusplus::tomlplusplus)

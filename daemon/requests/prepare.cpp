@@ -1,0 +1,144 @@
+#include "daemon/requests/prepare.h"
+
+#include <random>
+
+#include "engine/tasks/generate/constraint/json_schema.h"
+#include "engine/text/tokenizer.h"
+
+namespace hearth {
+namespace {
+
+SamplingOptions Override(SamplingOptions options, const ipc::Sampling& with) {
+  if (with.has_temperature()) options.temperature = with.temperature();
+  if (with.has_top_k()) options.top_k = with.top_k();
+  if (with.has_top_p()) options.top_p = with.top_p();
+  if (with.has_min_p()) options.min_p = with.min_p();
+  if (with.has_repetition_penalty()) options.repetition_penalty = with.repetition_penalty();
+  return options;
+}
+
+Result<SteeringOptions> SteeringOf(const ipc::Generate& request) {
+  SteeringOptions steering{.presence_penalty = request.presence_penalty(),
+                           .frequency_penalty = request.frequency_penalty()};
+  for (const auto& entry : request.logit_bias()) steering.logit_bias[entry.first] = entry.second;
+  if (request.has_top_logprobs()) steering.top_logprobs = request.top_logprobs();
+  if (request.has_json_schema() && !request.choices().empty()) {
+    return Fail(ErrorCode::kInvalidArgument, "a request has a schema or choices, not both");
+  }
+  if (request.has_json_schema()) {
+    HEARTH_ASSIGN(steering.grammar, SchemaGrammar(request.json_schema()));
+  } else if (!request.choices().empty()) {
+    HEARTH_ASSIGN(steering.grammar,
+                  ChoiceGrammar({request.choices().begin(), request.choices().end()}));
+  }
+  return steering;
+}
+
+Result<std::optional<int>> MaxTokensOf(const ipc::Generate& request,
+                                       const GenerationDefaults& defaults, int64_t prompt_tokens) {
+  if (request.has_max_tokens()) return request.max_tokens();
+  if (defaults.max_new_tokens > 0) return defaults.max_new_tokens;
+  if (defaults.max_length <= 0) return std::nullopt;
+  if (prompt_tokens < defaults.max_length)
+    return static_cast<int>(defaults.max_length - prompt_tokens);
+  return Fail(
+      ErrorCode::kContextOverflow,
+      "the prompt has {} tokens, and the model's generation configuration has a max_length of {}; "
+      "set max_tokens to go past that",
+      prompt_tokens, defaults.max_length);
+}
+
+// Only after the last special token, since the user's words may come just before that.
+std::string LastText(const Tokenizer& tokenizer, std::span<const TokenId> prompt) {
+  constexpr size_t kLastTokens = 12;
+  const auto end = prompt.last(std::min(kLastTokens, prompt.size()));
+  const auto special = std::find_if(end.rbegin(), end.rend(),
+                                    [&](TokenId id) { return tokenizer.TokenBytes(id).empty(); });
+  return tokenizer.Decode({special.base(), end.end()});
+}
+
+// A required call goes before a schema, which is for the text that follows the tool's result.
+Status ShapeReply(const Tokenizer& tokenizer, const ipc::Chat& chat, Prompt& prompt,
+                  JobSpec& spec) {
+  GenerationRequest& generation = spec.generation;
+  std::optional<CallSyntax> syntax;
+  if (prompt.toolbox && chat.tool_choice() != ipc::Chat::NONE) syntax = prompt.toolbox->syntax();
+  const bool must_call = prompt.toolbox && chat.tool_choice() == ipc::Chat::REQUIRED;
+  const std::string end = LastText(tokenizer, prompt.tokens);
+  if (!must_call && !generation.steering.grammar) {
+    generation.reasoning.emplace(end, std::nullopt);
+    spec.form = {AnswerParser(end, std::move(syntax))};
+    return {};
+  }
+  // A grammar leaves no room for the reasoning that the template has opened.
+  if (OpensReasoning(end)) {
+    const std::string closing = fmt::format("\n{}\n\n", kClosesReasoning);
+    HEARTH_ASSIGN(const auto tokens, tokenizer.Encode(MarkedText(closing)));
+    prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
+  }
+  if (!must_call) return {};
+  HEARTH_ASSIGN(ForcedCall call, prompt.toolbox->Force(chat.required_tool()));
+  prompt.tokens.insert(prompt.tokens.end(), call.lead.begin(), call.lead.end());
+  generation.steering.grammar = std::move(call.grammar);
+  generation.stop_strings.clear();
+  generation.model_stop_strings.clear();
+  spec.form = {AnswerParser("", std::move(syntax)), std::move(call.lead_text)};
+  return {};
+}
+
+uint64_t HeapBytes(const GenerationRequest& generation, std::span<const stored::Turn> turns) {
+  // The generation has each token, and so has its KV sequence.
+  uint64_t bytes = 2 * generation.prompt.size() * sizeof(TokenId);
+  for (const stored::Turn& turn : turns) bytes += sizeof turn + turn.ByteSizeLong();
+  if (const Grammar* grammar = generation.steering.grammar.get()) {
+    // Each rule's parts are an allocation of their own.
+    constexpr uint64_t kPartsBytes = 32;
+    bytes += grammar->size() * (sizeof(Grammar::Node) + kPartsBytes);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& request,
+                               History history, const Budget& budget) {
+  HEARTH_TRY(model.model->CheckGenerates());
+  const ModelInfo& info = model.model->info();
+  JobSpec spec;
+  HEARTH_ASSIGN(spec.context_length, budget.ContextOf(*model.model));
+  GenerationRequest& generation = spec.generation;
+  generation.sampling = Override(info.defaults.sampling, request.sampling());
+  generation.end_tokens = info.defaults.end_tokens;
+  generation.rules = info.defaults.rules;
+  generation.model_stop_strings = info.defaults.stop_strings;
+  generation.speculate = request.speculate();
+  // A random seed has 32 bits, so that it survives a JSON reader that holds numbers as doubles.
+  generation.seed = request.has_seed() ? request.seed() : std::random_device()();
+  generation.stop_strings.assign(request.stop().begin(), request.stop().end());
+  HEARTH_ASSIGN(generation.steering, SteeringOf(request));
+  const GenerationDefaults& defaults = info.defaults;
+  const bool has_max_length =
+      !request.has_max_tokens() && defaults.max_new_tokens <= 0 && defaults.max_length > 0;
+  const int room = std::min(spec.context_length, has_max_length ? defaults.max_length : INT_MAX);
+  HEARTH_ASSIGN(Prompt prompt, BuildPrompt(model, request, std::move(history), room));
+  if (request.has_chat())
+    HEARTH_TRY(ShapeReply(model.model->text()->tokenizer(), request.chat(), prompt, spec));
+  const int64_t tokens = std::ssize(prompt.tokens);
+  if (spec.context_length < info.context_length && tokens >= spec.context_length) {
+    if (tokens <= info.context_length) {
+      return Fail(ErrorCode::kResourceExhausted,
+                  "the prompt has {} tokens, and beside this model the memory budget and "
+                  "max_kv_per_uid hold only {}",
+                  tokens, spec.context_length);
+    }
+    spec.context_length = info.context_length;  // So that the refusal names that limit.
+  }
+  HEARTH_ASSIGN(generation.max_tokens, MaxTokensOf(request, info.defaults, tokens));
+  generation.prompt = std::move(prompt.tokens);
+  spec.finish.set_dropped_turns(prompt.dropped_turns);
+  spec.finish.set_dropped_tokens(prompt.dropped_tokens);
+  const uint64_t heap_bytes = HeapBytes(generation, prompt.new_turns);
+  return PreparedJob{std::move(spec), std::move(prompt.new_turns), heap_bytes};
+}
+
+}  // namespace hearth

@@ -1,0 +1,96 @@
+#include "daemon/scheduler/jobs/fiber.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <utility>
+
+// AddressSanitizer must hear of each change of stack. Without it these are null.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" {
+[[gnu::weak]] void __sanitizer_start_switch_fiber(void** saved, const void* stack, size_t bytes);
+[[gnu::weak]] void __sanitizer_finish_switch_fiber(void* saved, const void** stack, size_t* bytes);
+[[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* start, size_t bytes);
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
+namespace hearth {
+namespace {
+
+// Only what is touched is resident. Nested branches and oneDNN's code generator go deepest.
+constexpr size_t kStackBytes = 2 << 20;
+
+// No std::exception, so that only Main catches it.
+struct Unwind {};
+
+// makecontext passes no pointer.
+thread_local Fiber* starting = nullptr;
+
+bool IsSanitized() { return __sanitizer_start_switch_fiber != nullptr; }
+
+}  // namespace
+
+Result<std::unique_ptr<Fiber>> Fiber::Create(const Buffer::Relief& relief) {
+  HEARTH_ASSIGN(Buffer stack, Buffer::Allocate(kStackBytes, relief));
+  if (mprotect(stack.data(), sysconf(_SC_PAGESIZE), PROT_NONE) != 0)
+    return Fail(ErrorCode::kResourceExhausted, "out of memory: cannot guard a stack");
+  return std::unique_ptr<Fiber>(new Fiber(std::move(stack)));
+}
+
+Fiber::~Fiber() {
+  unwinding_ = true;
+  if (paused()) Enter();
+  if (IsSanitized()) __asan_unpoison_memory_region(stack_.data(), stack_.size());
+}
+
+bool Fiber::Run(std::function<void()> function) {
+  function_ = std::move(function);
+  getcontext(&inside_);
+  inside_.uc_stack = {.ss_sp = stack_.data(), .ss_size = stack_.size()};
+  inside_.uc_link = &outside_;
+  makecontext(&inside_, Main, 0);
+  starting = this;
+  return Resume();
+}
+
+bool Fiber::Resume() {
+  Enter();
+  if (thrown_) std::rethrow_exception(std::exchange(thrown_, nullptr));
+  return !paused();
+}
+
+void Fiber::Pause() {
+  Leave();
+  if (unwinding_) throw Unwind();
+}
+
+void Fiber::Main() {
+  Fiber& self = *starting;
+  if (IsSanitized())
+    __sanitizer_finish_switch_fiber(nullptr, &self.outer_stack_, &self.outer_bytes_);
+  try {
+    self.function_();
+  } catch (...) {
+    self.thrown_ = std::current_exception();
+  }
+  self.function_ = nullptr;
+  if (IsSanitized()) __sanitizer_start_switch_fiber(nullptr, self.outer_stack_, self.outer_bytes_);
+}
+
+void Fiber::Enter() {
+  void* saved = nullptr;
+  if (IsSanitized()) __sanitizer_start_switch_fiber(&saved, stack_.data(), stack_.size());
+  running_ = true;
+  swapcontext(&outside_, &inside_);
+  running_ = false;
+  if (IsSanitized()) __sanitizer_finish_switch_fiber(saved, nullptr, nullptr);
+}
+
+void Fiber::Leave() {
+  void* saved = nullptr;
+  if (IsSanitized()) __sanitizer_start_switch_fiber(&saved, outer_stack_, outer_bytes_);
+  swapcontext(&inside_, &outside_);
+  if (IsSanitized()) __sanitizer_finish_switch_fiber(saved, &outer_stack_, &outer_bytes_);
+}
+
+}  // namespace hearth

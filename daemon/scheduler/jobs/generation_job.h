@@ -1,0 +1,88 @@
+// A generate request in the scheduler: its generation, and the events that report it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/memory/kv_scope.h"
+#include "daemon/scheduler/jobs/model_job.h"
+#include "daemon/scheduler/jobs/reply.h"
+
+namespace hearth {
+
+struct Answer {
+  std::vector<TokenId> tokens;
+  ipc::ChatMessage message;
+  ipc::Finish finish;
+};
+
+struct JobSpec {
+  GenerationRequest generation;
+  std::optional<ReplyForm> form;
+  int context_length = 0;    // The model's, or less if no more fits the memory budget.
+  bool same_prompt = false;  // As the request has it.
+  ipc::Finish finish;        // With what is known of it beforehand.
+  // These two are for a turn of a conversation. `record` ends the call. It is not called for a turn
+  // that fails, or is cancelled before its first token.
+  KvOwner conversation = kNoConversation;
+  std::function<void(Answer)> record;
+};
+
+class GenerationJob final : public ModelJob {
+ public:
+  // Refuses what Generation does. `empty` has no tokens.
+  static Result<std::unique_ptr<GenerationJob>> Create(std::shared_ptr<const Call> call,
+                                                       std::shared_ptr<const ServedModel> model,
+                                                       JobSpec spec, const KvSequence& empty);
+
+  GenerationJob* generating() override { return this; }
+  const void* batch_key() const override { return model(); }
+  bool done() const override { return failure_ || generation_->done(); }
+  void Fail(const Error& error) override { failure_ = error; }
+  void Finish() override;
+
+  Generation& generation() const { return *generation_; }
+  KvScope scope() const { return {call().uid(), served()->hash()}; }
+  const KvOwner& conversation() const { return spec_.conversation; }
+  // Whether it has ended as a turn that is to be stored.
+  bool IsToBeRecorded() const;
+  bool same_prompt() const { return spec_.same_prompt; }
+
+  const KvSequence& pages() const { return incoming ? *incoming : generation_->cache(); }
+  size_t HeldBytes() const override { return pages().bytes(); }
+  size_t BytesToGoOn() const override;
+
+  // After a step: sends what the step produced, now or with a later step's.
+  void Stream(Clock::time_point now);
+
+  double prefill_seconds() const { return prefill_seconds_; }
+  double decode_seconds() const { return Seconds(last_step_ - first_token_); }
+  // Less those that came with the first.
+  int decoded_tokens() const { return generation_->generated_tokens() - first_step_tokens_; }
+
+  std::optional<KvSequence> incoming;  // While it is restoring.
+  int repeated_tokens = 0;             // Of its prompt, as KvStore counts them.
+
+ private:
+  GenerationJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model,
+                JobSpec spec, std::unique_ptr<Generation> generation);
+
+  void SendOutput(Clock::time_point now);
+  ipc::Finish Summarize(FinishReason reason) const;
+
+  JobSpec spec_;
+  std::unique_ptr<Generation> generation_;
+  std::optional<Error> failure_;
+  Reply reply_;
+
+  int first_step_tokens_ = 0;  // How many came at `first_token_`.
+  double prefill_seconds_ = 0;
+  Clock::time_point first_token_;
+  Clock::time_point last_step_;
+  Clock::time_point last_sent_;
+};
+
+}  // namespace hearth

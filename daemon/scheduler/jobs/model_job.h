@@ -1,0 +1,32 @@
+// A job of the real daemon.
+#pragma once
+
+#include <memory>
+
+#include "daemon/registry/model_cache.h"
+#include "daemon/scheduler/policy/job.h"
+
+namespace hearth {
+
+class GenerationJob;
+class RoomJob;
+
+// A GenerationJob, a SlicedJob, or a RoomJob, which has no model.
+class ModelJob : public Job {
+ public:
+  ModelJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model)
+      : Job(std::move(call)), model_(std::move(model)) {}
+
+  // The Scheduler takes no other kind of job.
+  static ModelJob& Of(Job& job) { return static_cast<ModelJob&>(job); }
+
+  const std::shared_ptr<const ServedModel>& served() const { return model_; }
+  const Model* model() const { return model_->model.get(); }
+  virtual GenerationJob* generating() { return nullptr; }
+  virtual RoomJob* room() { return nullptr; }
+
+ private:
+  std::shared_ptr<const ServedModel> model_;
+};
+
+}  // namespace hearth
