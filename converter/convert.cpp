@@ -190,7 +190,7 @@ class Conversion {
     const OpContext context = ForMadeUpInputs();
     PagePool pages;
     AnswerRun run(model, pages);
-    const Result<const TensorProgram*> graph = model->FindGraph(known->graph);
+    const Result<const GenericProgram*> graph = model->FindGraph(known->graph);
     const size_t nodes = graph ? (*graph)->instructions.size() : 0;
     for (size_t steps = 0; !run.done(); ++steps) {
       if (IsTooMuchWork(run.elements_made(), steps, nodes)) return {};

@@ -42,7 +42,7 @@ bool HasFinite(const Tensor& x) {
 }
 
 // The logits of each token, from a speech model's fused decoder.
-Result<Tensors> RunSpeechDecoder(const SpeechModel& model, const TensorProgram& original,
+Result<Tensors> RunSpeechDecoder(const SpeechModel& model, const GenericProgram& original,
                                  const Tensors& inputs, const OpContext& context) {
   const Tensor *ids = nullptr, *states = nullptr;
   for (const auto& [name, tensor] : inputs) {
@@ -73,7 +73,7 @@ Result<Tensors> Comparison::RunPackage(Tensors inputs, const ValueObserver& obse
   if (model_->speech() != nullptr && !model_->FindGraph(graph_)) {
     return RunSpeechDecoder(*model_->speech(), source_, inputs, context_);
   }
-  if (model_->program() != nullptr) {
+  if (model_->fused() != nullptr) {
     std::erase_if(inputs, [&](const NamedTensor& input) {
       return input.name != model_->info().tokens_input;
     });
@@ -116,7 +116,7 @@ Problem Comparison::FirstDivergence(const Tensors& inputs, double tolerance) con
         return Status();
       }));
   std::optional<Problem> first;
-  static_cast<void>(RunGraph(
+  static_cast<void>(RunGenericProgram(
       source_, context_, inputs,
       [&](const NodeInfo& node, const std::string& name, const Tensor& tensor) {
         const auto twin = converted.find(name);

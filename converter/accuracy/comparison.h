@@ -14,7 +14,7 @@ namespace hearth {
 class Comparison {
  public:
   // `graph` is the source's name in the package, or empty. The references must outlast it.
-  Comparison(const TensorProgram& source, std::shared_ptr<const Model> model, std::string graph,
+  Comparison(const GenericProgram& source, std::shared_ptr<const Model> model, std::string graph,
              const OpContext& context)
       : source_(source), model_(std::move(model)), graph_(std::move(graph)), context_(context) {}
 
@@ -33,7 +33,7 @@ class Comparison {
  private:
   Result<Tensors> RunPackage(Tensors inputs, const ValueObserver& observer) const;
 
-  const TensorProgram& source_;
+  const GenericProgram& source_;
   const std::shared_ptr<const Model> model_;
   const std::string graph_;
   const OpContext& context_;

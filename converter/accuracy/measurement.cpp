@@ -99,9 +99,9 @@ Status Measurement::RunSource(Reference& reference, const std::optional<Path>& s
   return {};
 }
 
-Result<Tensors> Measurement::RunWithinBudget(const TensorProgram& program,
+Result<Tensors> Measurement::RunWithinBudget(const GenericProgram& program,
                                              const Tensors& inputs) const {
-  HEARTH_ASSIGN(GraphRun run, GraphRun::Start(program, context_, inputs));
+  HEARTH_ASSIGN(GenericRun run, GenericRun::Start(program, context_, inputs));
   for (size_t steps = 0; !run.done(); ++steps) {
     if (IsTooMuchWork(run.elements_made(), steps, program.instructions.size()))
       return Fail(ErrorCode::kResourceExhausted, "one run of the source is too much work");
@@ -117,7 +117,7 @@ Result<bool> Measurement::Judge(Reference& reference, const std::shared_ptr<cons
   if (!verifies_ && !first_planned_.generation && model->speech() == nullptr)
     comparison.LeaveUnjudged(RankedOutputs(reference.program));
   KvRange range(first_planned_.graphs[0]);
-  const bool has_halves = model->program() != nullptr && model->info().kv_type == KvType::kF16;
+  const bool has_halves = model->fused() != nullptr && model->info().kv_type == KvType::kF16;
   std::vector<OutputError> outputs;
   const Sample* worst = nullptr;
   double largest = -1;

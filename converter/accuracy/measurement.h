@@ -48,14 +48,14 @@ class Measurement {
     double tolerance;
     std::vector<ObservedProduct> products;
     ProductObserver observer;
-    TensorProgram program;
+    GenericProgram program;
     std::vector<Sample> samples;
     std::optional<Widener> widener;
     std::optional<Error> obstacle;  // Why it cannot be measured.
   };
 
   Status RunSource(Reference& reference, const std::optional<Path>& samples);
-  Result<Tensors> RunWithinBudget(const TensorProgram& program, const Tensors& inputs) const;
+  Result<Tensors> RunWithinBudget(const GenericProgram& program, const Tensors& inputs) const;
   // Adds to `verification`, and returns whether the plan was widened.
   Result<bool> Judge(Reference& reference, const std::shared_ptr<const Model>& model,
                      Verification& verification, std::vector<Problem>& problems);

@@ -13,9 +13,9 @@ constexpr std::string_view kProducts[] = {"Conv", "Dense", "Einsum", "Gemm", "Ma
 
 }  // namespace
 
-std::set<std::string> RankedOutputs(const TensorProgram& program) {
+std::set<std::string> RankedOutputs(const GenericProgram& program) {
   std::set<int> scores, ranked;
-  for (const TensorProgram::Instruction& instruction : program.instructions) {
+  for (const GenericProgram::Instruction& instruction : program.instructions) {
     const NodeInfo& node = instruction.node.node();
     const auto reads = [&](const std::set<int>& values) {
       return std::ranges::any_of(node.inputs, [&](int input) { return values.contains(input); });

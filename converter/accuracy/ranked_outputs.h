@@ -9,6 +9,6 @@
 namespace hearth {
 
 // Those that depend on the indices that a node such as TopK chooses among a product's results.
-std::set<std::string> RankedOutputs(const TensorProgram& program);
+std::set<std::string> RankedOutputs(const GenericProgram& program);
 
 }  // namespace hearth

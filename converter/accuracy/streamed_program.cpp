@@ -113,14 +113,14 @@ struct StreamedNode {
 
 }  // namespace
 
-Result<TensorProgram> StreamedProgram(Graph& graph, const OperatorSet& operators,
-                                      const OpContext& context, const ProductObserver& observer) {
+Result<GenericProgram> StreamedProgram(Graph& graph, const OperatorSet& operators,
+                                       const OpContext& context, const ProductObserver& observer) {
   HEARTH_TRY(FoldViews(graph));
   HEARTH_TRY(KeepQuantizedWeights(graph));
   HEARTH_TRY(PackWeights(graph, /*all_tables=*/true));
   // A graph's own rounding would blow up the last bits in which a fusion differs from its parts.
   if (RoundsValues(graph)) HEARTH_TRY(FusePatterns(graph));
-  HEARTH_ASSIGN(TensorProgram program, SourceProgram(graph, operators, context));
+  HEARTH_ASSIGN(GenericProgram program, SourceProgram(graph, operators, context));
   // Each instruction is the graph's node of the same index.
   std::map<int, Tensor> unfilled;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {

@@ -14,7 +14,7 @@ using ProductObserver = std::function<void(const std::shared_ptr<const Matrix>& 
                                            const Tensor& rows, bool is_table)>;
 
 // Turns the graph's constant weights into matrices. The arguments must outlast the result.
-Result<TensorProgram> StreamedProgram(Graph& graph, const OperatorSet& operators,
-                                      const OpContext& context, const ProductObserver& observer);
+Result<GenericProgram> StreamedProgram(Graph& graph, const OperatorSet& operators,
+                                       const OpContext& context, const ProductObserver& observer);
 
 }  // namespace hearth

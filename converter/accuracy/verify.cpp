@@ -11,7 +11,7 @@ Status VerifyPackage(const NamedGraph& reference, const Path& package, const Ope
                      const OpContext& context, const std::optional<Path>& samples, double tolerance,
                      Report& report) {
   const std::vector<OutputError> earlier = report.verification.value_or(Verification()).outputs;
-  HEARTH_ASSIGN(const TensorProgram program, SourceProgram(reference.graph, operators, context));
+  HEARTH_ASSIGN(const GenericProgram program, SourceProgram(reference.graph, operators, context));
   HEARTH_ASSIGN(const auto model, Model::Load(package, &operators));
   const Comparison comparison(program, model, reference.name, context);
   Graph viewed = reference.graph;
@@ -21,7 +21,7 @@ Status VerifyPackage(const NamedGraph& reference, const Path& package, const Ope
   for (const std::optional<Path>& folder : folders) {
     HEARTH_ASSIGN(const Tensors inputs,
                   ReadSample(viewed, folder, SampleLength(report), context.memory));
-    const Result<Tensors> expected = RunGraph(program, context, inputs);
+    const Result<Tensors> expected = RunGenericProgram(program, context, inputs);
     if (!expected) {
       return InContext(
           "the original graph does not run on the sample (--input-shape or --samples gives "

@@ -35,11 +35,11 @@ Widener::Widener(PackagePlan& plan, std::string_view graph,
   const PackageDescription& description = plan.description();
   const auto own = [&](const GraphInfo& info) { return graph.empty() || info.name == graph; };
   fused_ = std::ranges::any_of(description.graphs, [&](const GraphInfo& info) {
-    return own(info) && info.kind == GraphKind::kRows;
+    return own(info) && info.kind == GraphKind::kFused;
   });
   for (const GraphInfo& info : description.graphs) {
     // A fused decoder's cross-attention has a graph of its own.
-    if (!own(info) && !(fused_ && info.kind == GraphKind::kRows)) continue;
+    if (!own(info) && !(fused_ && info.kind == GraphKind::kFused)) continue;
     for (const ValueInfo& value : info.values) {
       if (value.tensor == kNone || !description.tensors[value.tensor].quantized) continue;
       if (tensors_.insert(value.tensor).second)

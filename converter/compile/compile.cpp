@@ -108,16 +108,17 @@ void NoteLifted(const LiftedDecoder& lifted, const ModelConfig& config, Report& 
 }
 
 // A check reads no weights, so it takes a graph with a cache for one that generates.
-std::optional<GenericDecoder> TryGenerating(const Graph& graph, const CompileOptions& options,
-                                            Report& report) {
+std::optional<GenericDecoderInfo> TryGenerating(const Graph& graph, const CompileOptions& options,
+                                                Report& report) {
   const int context = options.config.context_length.value_or(kDefaultContextLength);
   const bool has_cache = FirstCache(graph) != nullptr;
-  std::optional<GenericDecoder> decoder;
+  std::optional<GenericDecoderInfo> decoder;
   if (options.needs_weights) {
     // No bit of the package comes from these runs.
     OpContext fastest = options.context;
     fastest.kernels = &SupportedKernelSets().front();
-    Result<GenericDecoder> found = FindGenericDecoder(graph, context, options.operators, fastest);
+    Result<GenericDecoderInfo> found =
+        FindGenericDecoder(graph, context, options.operators, fastest);
     if (found) decoder = std::move(*found);
     if (!found && has_cache) {
       report.warnings.push_back("the package runs on tensors, but does not generate: " +

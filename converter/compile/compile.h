@@ -25,7 +25,7 @@ struct Compiled {
   Graph graph;
   // What `graph` is to agree with: the source, as far as the generic path runs it as it is.
   Graph reference;
-  std::optional<GenericDecoder> generic_decoder;
+  std::optional<GenericDecoderInfo> generic_decoder;
 };
 
 // Adds every problem that it finds to the report, and says which path the graph takes. The graph

@@ -39,7 +39,7 @@ Result<Inputs> FindInputs(const Graph& graph) {
 
 // Exporters list the states that come out in the order of those that go in. Other outputs may
 // stand between them. Leaves in `step` only the states.
-Status PairStates(TensorProgram& program, GraphStep& step) {
+Status PairStates(GenericProgram& program, GenericStep& step) {
   std::vector<Port*> candidates;
   for (Port& port : program.outputs) {
     if (port.role != Role::kState) continue;
@@ -71,19 +71,20 @@ Result<StateInfo> DescribeState(const Shape& before, const Shape& after, int64_t
 
 class Trial {
  public:
-  Trial(TensorProgram& program, const OpContext& context, std::span<const TokenId> tokens,
+  Trial(GenericProgram& program, const OpContext& context, std::span<const TokenId> tokens,
         double tolerance)
       : program_(program), context_(context), tokens_(tokens), tolerance_(tolerance) {}
 
-  Result<GenericDecoder> Run(int64_t table_rows) {
+  Result<GenericDecoderInfo> Run(int64_t table_rows) {
     const int64_t split = TakesOneToken(program_) ? 1 : kFirstTokens;
-    HEARTH_ASSIGN(GraphStep first, RunGraphStep(program_, context_, tokens_.first(split), 0, {}));
+    HEARTH_ASSIGN(GenericStep first,
+                  RunGenericStep(program_, context_, tokens_.first(split), 0, {}));
     HEARTH_REQUIRE(FitsVocabulary(first.logits.dim(1), table_rows),
                    "its output has {} values for a token, which is not its vocabulary",
                    first.logits.dim(1));
     HEARTH_TRY(PairStates(program_, first));
     if (!TakesOneToken(program_)) {
-      HEARTH_ASSIGN(whole_, RunGraphStep(program_, context_, tokens_, 0, {}));
+      HEARTH_ASSIGN(whole_, RunGenericStep(program_, context_, tokens_, 0, {}));
     }
     Result<std::vector<StateInfo>> states = Continue(first, split);
     if (!states) {
@@ -95,8 +96,8 @@ class Trial {
         if (port.role == Role::kState) port.role = Role::kNamed;
       }
     }
-    GenericDecoder decoder{.vocabulary_size = static_cast<int>(first.logits.dim(1)),
-                           .states = states.value_or(std::vector<StateInfo>())};
+    GenericDecoderInfo decoder{.vocabulary_size = static_cast<int>(first.logits.dim(1)),
+                               .states = states.value_or(std::vector<StateInfo>())};
     for (const Port& port : program_.inputs) decoder.inputs.push_back(port.role);
     for (const Port& port : program_.outputs) decoder.outputs.push_back(port.role);
     return decoder;
@@ -112,11 +113,11 @@ class Trial {
   }
 
   // Takes a second step, from the states of the first.
-  Result<std::vector<StateInfo>> Continue(const GraphStep& first, int64_t past) const {
+  Result<std::vector<StateInfo>> Continue(const GenericStep& first, int64_t past) const {
     HEARTH_REQUIRE(!first.states.empty(), "it has no past");
     const auto rest = whole_ ? tokens_.subspan(past) : tokens_.subspan(past, 1);
-    HEARTH_ASSIGN(const GraphStep second,
-                  RunGraphStep(program_, context_, rest, past, first.states));
+    HEARTH_ASSIGN(const GenericStep second,
+                  RunGenericStep(program_, context_, rest, past, first.states));
     HEARTH_REQUIRE(!whole_ || Agrees(second.logits, second.logits.dim(0) - 1, whole_->logits,
                                      whole_->logits.dim(0) - 1),
                    "its past changes its logits");
@@ -130,17 +131,18 @@ class Trial {
     return states;
   }
 
-  TensorProgram& program_;
+  GenericProgram& program_;
   const OpContext& context_;
   const std::span<const TokenId> tokens_;
   const double tolerance_;
-  std::optional<GraphStep> whole_;  // Of all the tokens at once, if the graph takes that.
+  std::optional<GenericStep> whole_;  // Of all the tokens at once, if the graph takes that.
 };
 
 }  // namespace
 
-Result<GenericDecoder> FindGenericDecoder(Graph graph, int context_length,
-                                          const OperatorSet& operators, const OpContext& context) {
+Result<GenericDecoderInfo> FindGenericDecoder(Graph graph, int context_length,
+                                              const OperatorSet& operators,
+                                              const OpContext& context) {
   HEARTH_ASSIGN(const Inputs inputs, FindInputs(graph));
   HEARTH_ASSIGN(const size_t logits, FindLogits(graph));
   // This spares most encoders a run.
@@ -151,7 +153,7 @@ Result<GenericDecoder> FindGenericDecoder(Graph graph, int context_length,
   HEARTH_REQUIRE(context_length > kFirstTokens, "its context is {} tokens", context_length);
 
   HEARTH_TRY(PackWeights(graph, /*all_tables=*/false));
-  HEARTH_ASSIGN(TensorProgram program, SourceProgram(graph, operators, context));
+  HEARTH_ASSIGN(GenericProgram program, SourceProgram(graph, operators, context));
   for (size_t index = 0; index < program.inputs.size(); ++index) {
     program.inputs[index].role = inputs.roles[index];
   }

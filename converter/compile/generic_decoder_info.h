@@ -7,7 +7,7 @@
 
 namespace hearth {
 
-struct GenericDecoder {
+struct GenericDecoderInfo {
   std::vector<Role> inputs;
   std::vector<Role> outputs;
   int vocabulary_size = 0;
@@ -15,7 +15,8 @@ struct GenericDecoder {
 };
 
 // A failure says why the graph does not generate.
-Result<GenericDecoder> FindGenericDecoder(Graph graph, int context_length,
-                                          const OperatorSet& operators, const OpContext& context);
+Result<GenericDecoderInfo> FindGenericDecoder(Graph graph, int context_length,
+                                              const OperatorSet& operators,
+                                              const OpContext& context);
 
 }  // namespace hearth

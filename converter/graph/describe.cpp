@@ -3,7 +3,7 @@
 namespace hearth {
 
 DescribedGraph DescribeGraph(const Graph& graph, GraphKind kind) {
-  const bool rows = kind == GraphKind::kRows;
+  const bool rows = kind == GraphKind::kFused;
   DescribedGraph described{{.kind = kind}};
   std::vector<TensorInfo>& tensors = described.tensors;
   GraphInfo& out = described.graph;

@@ -91,7 +91,7 @@ Result<int> PackagePlan::Add(const Graph& graph, GraphKind kind, std::string nam
       }
     }
     description_.tensors.push_back(tensor);
-    sources_.push_back({value, kind == GraphKind::kRows});
+    sources_.push_back({value, kind == GraphKind::kFused});
   }
   DescribeMatrices();
   return static_cast<int>(description_.graphs.size()) - 1;

@@ -7,10 +7,10 @@
 
 namespace hearth {
 
-Result<TensorProgram> SourceProgram(const Graph& graph, const OperatorSet& operators,
-                                    const OpContext& context) {
+Result<GenericProgram> SourceProgram(const Graph& graph, const OperatorSet& operators,
+                                     const OpContext& context) {
   const auto described =
-      std::make_shared<const DescribedGraph>(DescribeGraph(graph, GraphKind::kTensors));
+      std::make_shared<const DescribedGraph>(DescribeGraph(graph, GraphKind::kGeneric));
   const GraphInfo& info = described->graph;
   const auto constants = [&graph, &context, &info, described](int id) -> Result<Tensor> {
     const Value& value = graph.values[described->sources[info.values[id].tensor]];
@@ -18,7 +18,7 @@ Result<TensorProgram> SourceProgram(const Graph& graph, const OperatorSet& opera
     HEARTH_ASSIGN(const Tensor tensor, value.constant->ToTensor(context.memory));
     return tensor.WithType(value.type);
   };
-  return TensorProgram::Build(info, operators, constants);
+  return GenericProgram::Build(info, operators, constants);
 }
 
 Result<Tensor> AsPackedTensor(const Matrix& matrix, bool filled, const OpContext& context) {

@@ -7,8 +7,8 @@ namespace hearth {
 
 // Runs a graph that is in no package. Each weight is widened to float32 for its node alone, so that
 // a large model fits. The arguments must outlast it.
-Result<TensorProgram> SourceProgram(const Graph& graph, const OperatorSet& operators,
-                                    const OpContext& context);
+Result<GenericProgram> SourceProgram(const Graph& graph, const OperatorSet& operators,
+                                     const OpContext& context);
 
 // Float panels. Without `filled`, it has only its size.
 Result<Tensor> AsPackedTensor(const Matrix& matrix, bool filled, const OpContext& context);

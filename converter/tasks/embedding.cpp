@@ -41,10 +41,11 @@ std::optional<EmbeddingInfo> FindOutput(const Graph& graph, bool may_be_pooled) 
 }
 
 // The rows of the first of `texts`, which are run as one batch.
-Result<std::vector<float>> FirstRows(const TensorProgram& program, const EmbeddingInfo& info,
+Result<std::vector<float>> FirstRows(const GenericProgram& program, const EmbeddingInfo& info,
                                      std::span<const std::span<const TokenId>> texts,
                                      const OpContext& context) {
-  HEARTH_ASSIGN(const auto outputs, RunGraph(program, context, BatchInputs(program.inputs, texts)));
+  HEARTH_ASSIGN(const auto outputs,
+                RunGenericProgram(program, context, BatchInputs(program.inputs, texts)));
   const Tensor& output = outputs[info.output].tensor;
   const int64_t rows = info.pooling == Pooling::kInGraph ? 1 : std::ssize(texts[0]);
   const int64_t size = rows * (info.width + info.cut_width);
@@ -60,7 +61,7 @@ bool IsSameInABatch(const Graph& graph, const FoundEmbedding& found,
   // Float sums in another order stay far below this share of the largest element.
   constexpr float kTolerance = 1e-4f;
   constexpr int kShort = 3, kLong = 7;
-  Result<TensorProgram> program = SourceProgram(graph, options.operators, options.context);
+  Result<GenericProgram> program = SourceProgram(graph, options.operators, options.context);
   if (!program) return false;
   for (size_t at = 0; at < found.roles.size(); ++at) program->inputs[at].role = found.roles[at];
   std::vector<TokenId> ids(kShort + kLong);

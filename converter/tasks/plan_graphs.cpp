@@ -36,10 +36,10 @@ class Planner {
     report_.parts = FindParts(graph);
     ExpectAnswers(graph, report_.generates ? "" : "main");
     if (report_.fused) {
-      HEARTH_TRY(planned_.plan.Add(graph, GraphKind::kRows, "decoder"));
+      HEARTH_TRY(planned_.plan.Add(graph, GraphKind::kFused, "decoder"));
       return DescribeFusedDecoder(graph.values[graph.outputs[0]].rows->width);
     }
-    HEARTH_TRY(planned_.plan.Add(graph, GraphKind::kTensors, "main"));
+    HEARTH_TRY(planned_.plan.Add(graph, GraphKind::kGeneric, "main"));
     if (compiled.generic_decoder) HEARTH_TRY(DescribeGenericDecoder(*compiled.generic_decoder));
     GraphInfo& info = description().graphs[0];
     if (!report_.generates) HEARTH_TRY(DescribeEmbedding(graph, info));
@@ -74,7 +74,7 @@ class Planner {
       planned_.references = sources;
     }
     for (size_t index = 0; index < sources.size(); ++index) {
-      HEARTH_TRY(planned_.plan.Add(compiled[index], GraphKind::kTensors, sources[index].name));
+      HEARTH_TRY(planned_.plan.Add(compiled[index], GraphKind::kGeneric, sources[index].name));
       report_.graphs.push_back(sources[index].name);
       if (speech) SetSpeechRoles(sources[index].graph, description().graphs.back());
       if (!speech) std::ranges::copy(FindParts(compiled[index]), std::back_inserter(report_.parts));
@@ -164,20 +164,20 @@ class Planner {
     return {};
   }
 
-  void NoteKvBytes(const Program& decoder, KvType type) {
+  void NoteKvBytes(const FusedProgram& decoder, KvType type) {
     report_.kv_bytes_per_token = decoder.pages.bytes[static_cast<int>(type)] / kPageTokens;
   }
 
   Status DescribeFusedDecoder(int vocabulary) {
     const KvType kv_type = KvTypeFor(options_.quantization);
     HEARTH_TRY(DescribeGeneration(vocabulary, kv_type));
-    HEARTH_ASSIGN(const Program program,
-                  Program::Build(description(), description().graphs[0], nullptr));
+    HEARTH_ASSIGN(const FusedProgram program,
+                  FusedProgram::Build(description(), description().graphs[0], nullptr));
     NoteKvBytes(program, kv_type);
     return program.CheckDecoder(/*reads_memory=*/false);
   }
 
-  Status DescribeGenericDecoder(const GenericDecoder& decoder) {
+  Status DescribeGenericDecoder(const GenericDecoderInfo& decoder) {
     HEARTH_TRY(DescribeGeneration(decoder.vocabulary_size, KvType::kF32));
     description().generation->vocabulary_size = decoder.vocabulary_size;
     description().generation->states = decoder.states;
@@ -190,12 +190,12 @@ class Planner {
 
   Status CheckPrograms() {
     const std::vector<GraphInfo>& graphs = description().graphs;
-    std::vector<TensorProgram> programs(graphs.size());
-    std::vector<const TensorProgram*> built(graphs.size());
+    std::vector<GenericProgram> programs(graphs.size());
+    std::vector<const GenericProgram*> built(graphs.size());
     for (size_t index = 0; index < graphs.size(); ++index) {
-      if (graphs[index].kind != GraphKind::kTensors) continue;
+      if (graphs[index].kind != GraphKind::kGeneric) continue;
       HEARTH_ASSIGN(programs[index],
-                    TensorProgram::Build(graphs[index], options_.operators, nullptr));
+                    GenericProgram::Build(graphs[index], options_.operators, nullptr));
       built[index] = &programs[index];
     }
     if (!description().speech) return {};

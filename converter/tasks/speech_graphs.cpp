@@ -114,7 +114,7 @@ class SpeechPlanner {
                    "the encoder gives {}, not {} states", Describe(states), kWindowStates);
     info_.state_width = static_cast<int>(states[2]);
     RemoveDeadNodes(graph);
-    HEARTH_ASSIGN(info_.encoder, Add(graph, GraphKind::kTensors, "encoder"));
+    HEARTH_ASSIGN(info_.encoder, Add(graph, GraphKind::kGeneric, "encoder"));
     return {};
   }
 
@@ -131,8 +131,8 @@ class SpeechPlanner {
     if (!lifted) return {};
     Graph& decoder = lifted->graph;
     const Graph memory = SplitOffMemory(decoder);
-    HEARTH_ASSIGN(info_.first, Add(memory, GraphKind::kRows, "memory"));
-    HEARTH_ASSIGN(info_.step, Add(decoder, GraphKind::kRows, "decoder"));
+    HEARTH_ASSIGN(info_.first, Add(memory, GraphKind::kFused, "memory"));
+    HEARTH_ASSIGN(info_.step, Add(decoder, GraphKind::kFused, "decoder"));
     generation_ = {.context_length = lifted->context_length,
                    .kv_type = KvTypeFor(options_.quantization),
                    .vocabulary_size = decoder.values[decoder.outputs[0]].rows->width};
@@ -147,7 +147,7 @@ class SpeechPlanner {
     HEARTH_ASSIGN(const size_t logits, FindLogits(graph));
     const Shape shape = graph.values[graph.outputs[logits]].shape.value_or(Shape());
     if (!shape.empty()) generation_.vocabulary_size = static_cast<int>(shape.back());
-    HEARTH_ASSIGN(const int index, Add(graph, GraphKind::kTensors, part));
+    HEARTH_ASSIGN(const int index, Add(graph, GraphKind::kGeneric, part));
     SetSpeechRoles(source, plan_.description().graphs[index]);
     references_.push_back({NameOf(part), source});
     return index;

@@ -49,7 +49,7 @@ struct Budget {
   Result<int> ContextOf(const Model& model) const {
     HEARTH_ASSIGN(uint64_t room, RoomBeside(model));
     // On the generic path, a step also has the past as its input and as its output.
-    if (model.graph() != nullptr) room /= 3;
+    if (model.generic() != nullptr) room /= 3;
     if (kv_bytes_per_uid != 0) room = std::min(room, kv_bytes_per_uid);
     return static_cast<int>(
         std::min<uint64_t>(room / PageBytes(model) * kPageTokens, model.info().context_length));

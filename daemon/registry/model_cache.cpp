@@ -22,7 +22,7 @@ ino_t InodeOf(const Path& path) {
   return stat(path.c_str(), &info) == 0 ? info.st_ino : 0;
 }
 
-void DescribePorts(const TensorProgram& graph, std::span<const Port> ports,
+void DescribePorts(const GenericProgram& graph, std::span<const Port> ports,
                    google::protobuf::RepeatedPtrField<ipc::Tensor>& out) {
   for (const Port& port : ports) {
     const ValueInfo& value = graph.values[port.value];
@@ -43,7 +43,7 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
   described.set_format_version(info.format_version);
   described.set_quantization(info.quantization);
   described.set_parameters(info.parameters);
-  if (const TensorProgram* graph = model.graph()) {
+  if (const GenericProgram* graph = model.generic()) {
     DescribePorts(*graph, graph->inputs, *described.mutable_inputs());
     DescribePorts(*graph, graph->outputs, *described.mutable_outputs());
   }

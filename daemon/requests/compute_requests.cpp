@@ -168,9 +168,9 @@ Status Service::Run(const CallPtr& call, ipc::Run request, UniqueFd file) {
   const auto shared = std::make_shared<const ipc::Run>(std::move(request));
   const auto submit = [this, call, shared, source = std::make_shared<UniqueFd>(std::move(file))](
                           const ModelPtr& model, const Ticket& ticket) -> Status {
-    if (model->model->graph() == nullptr) {
+    if (model->model->generic() == nullptr) {
       return Fail(ErrorCode::kUnsupported, "model '{}' {}; it does not run on tensors", model->name,
-                  model->model->program() != nullptr ? "generates text" : "has several graphs");
+                  model->model->fused() != nullptr ? "generates text" : "has several graphs");
     }
     HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
     return Submit(std::make_unique<GraphJob>(call, model, GraphInputs(shared, std::move(*source))),

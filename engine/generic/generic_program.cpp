@@ -54,10 +54,10 @@ std::string Describe(const NodeInfo& node) {
   return fmt::format("node {} ({})", node.name, node.op);
 }
 
-Result<TensorProgram> TensorProgram::Build(const GraphInfo& graph, const OperatorSet& operators,
-                                           Constants constants) {
+Result<GenericProgram> GenericProgram::Build(const GraphInfo& graph, const OperatorSet& operators,
+                                             Constants constants) {
   HEARTH_TRY(CheckFlow(graph));
-  TensorProgram program{graph.values, graph.inputs, graph.outputs, {}, std::move(constants)};
+  GenericProgram program{graph.values, graph.inputs, graph.outputs, {}, std::move(constants)};
   for (const NodeInfo& node : graph.nodes) {
     Result<CheckedNode> checked = operators.Check(node);
     if (!checked) return InContext(Describe(node), checked.error());
@@ -84,8 +84,8 @@ Result<TensorProgram> TensorProgram::Build(const GraphInfo& graph, const Operato
   return program;
 }
 
-Result<TensorProgram> TensorProgram::Build(const GraphInfo& graph, const OperatorSet& operators,
-                                           const Package& package) {
+Result<GenericProgram> GenericProgram::Build(const GraphInfo& graph, const OperatorSet& operators,
+                                             const Package& package) {
   std::vector<Tensor> constants(graph.values.size());
   for (size_t id = 0; id < constants.size(); ++id) {
     const ValueInfo& value = graph.values[id];
@@ -95,7 +95,7 @@ Result<TensorProgram> TensorProgram::Build(const GraphInfo& graph, const Operato
   const auto constant = [constants = std::move(constants)](int id) -> Result<Tensor> {
     return constants[id];
   };
-  HEARTH_ASSIGN(TensorProgram program, Build(graph, operators, constant));
+  HEARTH_ASSIGN(GenericProgram program, Build(graph, operators, constant));
   program.package = &package;
   return program;
 }

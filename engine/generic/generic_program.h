@@ -11,7 +11,7 @@ namespace hearth {
 
 class Package;
 
-struct TensorProgram {
+struct GenericProgram {
   // Gives a constant whenever a node needs it.
   using Constants = std::function<Result<Tensor>(int value)>;
 
@@ -23,12 +23,12 @@ struct TensorProgram {
   };
 
   // Checks every node, and that each value is made once, before it is read.
-  static Result<TensorProgram> Build(const GraphInfo& graph, const OperatorSet& operators,
-                                     Constants constants);
+  static Result<GenericProgram> Build(const GraphInfo& graph, const OperatorSet& operators,
+                                      Constants constants);
 
   // With the constants of a package, in place.
-  static Result<TensorProgram> Build(const GraphInfo& graph, const OperatorSet& operators,
-                                     const Package& package);
+  static Result<GenericProgram> Build(const GraphInfo& graph, const OperatorSet& operators,
+                                      const Package& package);
 
   std::vector<ValueInfo> values;
   std::vector<Port> inputs;

@@ -30,7 +30,7 @@ Result<Tensor> FitInput(const ValueInfo& wanted, const Tensor& given, const OpCo
   return converted;
 }
 
-std::string ListInputs(const TensorProgram& program) {
+std::string ListInputs(const GenericProgram& program) {
   std::string list;
   for (const Port& port : program.inputs) {
     list += fmt::format("{}{} ({})", list.empty() ? "" : ", ", port.name,
@@ -50,9 +50,9 @@ std::string Describe(const ValueInfo& value) {
   return fmt::format("{} [{}]", Name(value.type), sizes);
 }
 
-Result<GraphRun> GraphRun::Start(const TensorProgram& program, OpContext context,
-                                 std::span<const NamedTensor> inputs) {
-  GraphRun run(program, std::move(context));
+Result<GenericRun> GenericRun::Start(const GenericProgram& program, OpContext context,
+                                     std::span<const NamedTensor> inputs) {
+  GenericRun run(program, std::move(context));
   for (const NamedTensor& input : inputs) {
     const auto port = std::find_if(program.inputs.begin(), program.inputs.end(),
                                    [&](const Port& each) { return each.name == input.name; });
@@ -72,19 +72,19 @@ Result<GraphRun> GraphRun::Start(const TensorProgram& program, OpContext context
   return run;
 }
 
-Result<Tensor> GraphRun::Read(int id) const {
+Result<Tensor> GenericRun::Read(int id) const {
   if (id == kNone) return Tensor();
   return program_->values[id].tensor != kNone ? program_->constants(id) : values_[id];
 }
 
-Status GraphRun::Step(const ValueObserver& observer) {
+Status GenericRun::Step(const ValueObserver& observer) {
   const auto& [checked, last_used, only_observed] = program_->instructions[next_++];
   if (observer || !only_observed) HEARTH_TRY(Run(checked, observer));
   for (const int id : last_used) values_[id] = {};
   return {};
 }
 
-Status GraphRun::Run(const CheckedNode& checked, const ValueObserver& observer) {
+Status GenericRun::Run(const CheckedNode& checked, const ValueObserver& observer) {
   const NodeInfo& node = checked.node();
   std::vector<Tensor> inputs;
   inputs.reserve(node.inputs.size());
@@ -106,11 +106,11 @@ Status GraphRun::Run(const CheckedNode& checked, const ValueObserver& observer) 
   return {};
 }
 
-Status GraphRun::CheckPackage() const {
+Status GenericRun::CheckPackage() const {
   return program_->package != nullptr ? program_->package->CheckIntact() : Status();
 }
 
-Result<std::vector<NamedTensor>> GraphRun::Outputs() const {
+Result<std::vector<NamedTensor>> GenericRun::Outputs() const {
   HEARTH_TRY(CheckPackage());
   std::vector<NamedTensor> outputs;
   for (const Port& port : program_->outputs) {
@@ -123,10 +123,11 @@ Result<std::vector<NamedTensor>> GraphRun::Outputs() const {
   return outputs;
 }
 
-Result<std::vector<NamedTensor>> RunGraph(const TensorProgram& program, const OpContext& context,
-                                          std::span<const NamedTensor> inputs,
-                                          const ValueObserver& observer) {
-  HEARTH_ASSIGN(GraphRun run, GraphRun::Start(program, context, inputs));
+Result<std::vector<NamedTensor>> RunGenericProgram(const GenericProgram& program,
+                                                   const OpContext& context,
+                                                   std::span<const NamedTensor> inputs,
+                                                   const ValueObserver& observer) {
+  HEARTH_ASSIGN(GenericRun run, GenericRun::Start(program, context, inputs));
   while (!run.done()) HEARTH_TRY(run.Step(observer));
   return run.Outputs();
 }

@@ -1,7 +1,7 @@
 // One run of a graph on the generic path, a node at a time, so that its caller can do other work
 // in between.
 //
-//   HEARTH_ASSIGN(GraphRun run, GraphRun::Start(*model->graph(), context, {{"input", x}}));
+//   HEARTH_ASSIGN(GenericRun run, GenericRun::Start(*model->generic(), context, {{"input", x}}));
 //   while (!run.done()) HEARTH_TRY(run.Step());
 //   HEARTH_ASSIGN(const std::vector<NamedTensor> outputs, run.Outputs());
 //
@@ -16,12 +16,12 @@
 
 namespace hearth {
 
-class GraphRun {
+class GenericRun {
  public:
   // An input of another type is converted if it is for floats, or if that changes no element.
   // One that nothing reads may be left out.
-  static Result<GraphRun> Start(const TensorProgram& program, OpContext context,
-                                std::span<const NamedTensor> inputs);
+  static Result<GenericRun> Start(const GenericProgram& program, OpContext context,
+                                  std::span<const NamedTensor> inputs);
 
   bool done() const { return next_ == program_->instructions.size(); }
   // A measure of the work so far that is the same on every machine.
@@ -34,14 +34,14 @@ class GraphRun {
   Result<std::vector<NamedTensor>> Outputs() const;
 
  private:
-  GraphRun(const TensorProgram& program, OpContext context)
+  GenericRun(const GenericProgram& program, OpContext context)
       : program_(&program), context_(std::move(context)), values_(program.values.size()) {}
 
   Result<Tensor> Read(int id) const;
   Status CheckPackage() const;
   Status Run(const CheckedNode& checked, const ValueObserver& observer);
 
-  const TensorProgram* program_;
+  const GenericProgram* program_;
   OpContext context_;
   std::vector<Tensor> values_;
   size_t next_ = 0;
@@ -49,9 +49,10 @@ class GraphRun {
 };
 
 // A whole run.
-Result<std::vector<NamedTensor>> RunGraph(const TensorProgram& program, const OpContext& context,
-                                          std::span<const NamedTensor> inputs,
-                                          const ValueObserver& observer = nullptr);
+Result<std::vector<NamedTensor>> RunGenericProgram(const GenericProgram& program,
+                                                   const OpContext& context,
+                                                   std::span<const NamedTensor> inputs,
+                                                   const ValueObserver& observer = nullptr);
 
 // "float32 [?, 3]"
 std::string Describe(const ValueInfo& value);

@@ -40,9 +40,9 @@ Result<Tensor> Feed(const OpCall& call, Role role, const ValueInfo& input,
 
 }  // namespace
 
-Result<GraphStep> RunGraphStep(const TensorProgram& program, const OpContext& context,
-                               std::span<const TokenId> tokens, int64_t past,
-                               std::span<const Tensor> states) {
+Result<GenericStep> RunGenericStep(const GenericProgram& program, const OpContext& context,
+                                   std::span<const TokenId> tokens, int64_t past,
+                                   std::span<const Tensor> states) {
   const NodeInfo no_node;
   const OpCall call(no_node, context, {}, false);
   std::vector<NamedTensor> inputs;
@@ -55,8 +55,9 @@ Result<GraphStep> RunGraphStep(const TensorProgram& program, const OpContext& co
       inputs.push_back({port.name, std::move(fed)});
     }
   }
-  HEARTH_ASSIGN(const std::vector<NamedTensor> outputs, RunGraph(program, context, inputs));
-  GraphStep step;
+  HEARTH_ASSIGN(const std::vector<NamedTensor> outputs,
+                RunGenericProgram(program, context, inputs));
+  GenericStep step;
   for (size_t index = 0; index < outputs.size(); ++index) {
     const Role role = program.outputs[index].role;
     if (role == Role::kNamed) continue;
@@ -68,7 +69,7 @@ Result<GraphStep> RunGraphStep(const TensorProgram& program, const OpContext& co
   return step;
 }
 
-bool TakesOneToken(const TensorProgram& program) {
+bool TakesOneToken(const GenericProgram& program) {
   const auto& shape = program.values[ValueOf(program.inputs, Role::kTokens)].shape;
   return shape && (shape->empty() || shape->back() == 1);
 }

@@ -9,17 +9,17 @@
 
 namespace hearth {
 
-struct GraphStep {
+struct GenericStep {
   Tensor logits;  // Floats: a row for each token, or only for the last.
   std::vector<Tensor> states;
 };
 
 // `states` are those after the `past` tokens. Without any, it starts from empty ones, or zeros.
-Result<GraphStep> RunGraphStep(const TensorProgram& program, const OpContext& context,
-                               std::span<const TokenId> tokens, int64_t past,
-                               std::span<const Tensor> states);
+Result<GenericStep> RunGenericStep(const GenericProgram& program, const OpContext& context,
+                                   std::span<const TokenId> tokens, int64_t past,
+                                   std::span<const Tensor> states);
 
 // Whether the length of its input of tokens is fixed, at one.
-bool TakesOneToken(const TensorProgram& program);
+bool TakesOneToken(const GenericProgram& program);
 
 }  // namespace hearth

@@ -17,21 +17,21 @@ Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> mode
     return Fail(ErrorCode::kInvalidArgument, "a step must have from 1 to {} rows", kMaxStepRows);
   }
   HEARTH_ASSIGN(const KernelSet* kernels, FindKernelSet(options.kernel_set));
-  if (model->graph() != nullptr) {
-    return CreateGraphDecoder(std::move(model), {kernels, &threads, options.memory},
-                              options.step_rows);
+  if (model->generic() != nullptr) {
+    return CreateGenericDecoder(std::move(model), {kernels, &threads, options.memory},
+                                options.step_rows);
   }
   const StepSetup setup{kernels,
                         &threads,
                         options.kv_type.value_or(model->info().kv_type),
                         model->info().context_length,
                         {options.step_rows, std::min(options.logit_rows, options.step_rows)}};
-  return CreateExecutor({model, model->program()}, setup, options.profile, options.observer);
+  return CreateFusedDecoder({model, model->fused()}, setup, options.profile, options.observer);
 }
 
 uint64_t WorkingBytes(const Model& model, const DecoderOptions& options) {
-  if (model.program() == nullptr) return 0;
-  const auto [all, sampled] = model.program()->floats_per_row;
+  if (model.fused() == nullptr) return 0;
+  const auto [all, sampled] = model.fused()->floats_per_row;
   return (all * options.step_rows + sampled * std::min(options.logit_rows, options.step_rows)) *
          sizeof(float);
 }

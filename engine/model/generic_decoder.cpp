@@ -9,9 +9,9 @@ namespace {
 // Of freed tensors, what is kept for the next step.
 constexpr uint64_t kSpareBytes = 64 << 20;
 
-class GraphDecoder final : public Decoder {
+class GenericDecoder final : public Decoder {
  public:
-  GraphDecoder(std::shared_ptr<const Model> model, OpContext context, int step_rows)
+  GenericDecoder(std::shared_ptr<const Model> model, OpContext context, int step_rows)
       : model_(std::move(model)),
         layout_(model_->state_layout()),
         context_(std::move(context)),
@@ -42,13 +42,14 @@ class GraphDecoder final : public Decoder {
     std::vector<TokenId> tokens(sequence.tokens().begin() + known, sequence.tokens().end());
     tokens.insert(tokens.end(), entry.tokens.begin(), entry.tokens.end());
     const int total = known + static_cast<int>(tokens.size());
-    GraphStep step;
+    GenericStep step;
     for (int first = known, end = 0; first < total; first = end) {
-      end = TakesOneToken(*model_->graph()) ? first + 1 : std::min(total, layout_.NextStop(first));
+      end =
+          TakesOneToken(*model_->generic()) ? first + 1 : std::min(total, layout_.NextStop(first));
       HEARTH_ASSIGN(const auto states, layout_.Load(sequence, first, context_.memory));
-      HEARTH_ASSIGN(
-          step, RunGraphStep(*model_->graph(), context_,
-                             std::span(tokens).subspan(first - known, end - first), first, states));
+      HEARTH_ASSIGN(step, RunGenericStep(*model_->generic(), context_,
+                                         std::span(tokens).subspan(first - known, end - first),
+                                         first, states));
       HEARTH_TRY(layout_.Store(sequence, first, end, step.states));
     }
     if (entry.logit_rows == 0) return {};
@@ -69,11 +70,11 @@ class GraphDecoder final : public Decoder {
 
 }  // namespace
 
-std::unique_ptr<Decoder> CreateGraphDecoder(std::shared_ptr<const Model> model, OpContext context,
-                                            int step_rows) {
+std::unique_ptr<Decoder> CreateGenericDecoder(std::shared_ptr<const Model> model, OpContext context,
+                                              int step_rows) {
   // A graph computes logits for every token of a step, so a longer one would hold up others.
-  return std::make_unique<GraphDecoder>(std::move(model), std::move(context),
-                                        std::min(step_rows, kPageTokens));
+  return std::make_unique<GenericDecoder>(std::move(model), std::move(context),
+                                          std::min(step_rows, kPageTokens));
 }
 
 }  // namespace hearth

@@ -7,7 +7,7 @@
 
 namespace hearth {
 
-std::unique_ptr<Decoder> CreateGraphDecoder(std::shared_ptr<const Model> model, OpContext context,
-                                            int step_rows);
+std::unique_ptr<Decoder> CreateGenericDecoder(std::shared_ptr<const Model> model, OpContext context,
+                                              int step_rows);
 
 }  // namespace hearth

@@ -69,7 +69,7 @@ Result<StateLayout> LayOutStates(const GraphInfo& graph, const GenerationInfo& g
   return StateLayout::Of(generation.states);
 }
 
-ModelInfo Summarize(const Package& package, const Program* decoder) {
+ModelInfo Summarize(const Package& package, const FusedProgram* decoder) {
   const PackageDescription& description = package.description();
   ModelInfo info{.content_hash = package.ContentHashText(),
                  .file_bytes = package.header().file_bytes,
@@ -123,23 +123,23 @@ Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const Operato
   if (model->speech_ && !model->text_)
     return Fail(ErrorCode::kBadFile, "the package has no tokenizer");
   if (const auto& embedding = description.embedding;
-      embedding && (!model->text_ || model->graph_ == nullptr ||
-                    embedding->output >= std::ssize(model->graph_->outputs))) {
+      embedding && (!model->text_ || model->generic_ == nullptr ||
+                    embedding->output >= std::ssize(model->generic_->outputs))) {
     return Fail(ErrorCode::kBadFile, "the package's embedding does not fit its graph");
   }
-  model->info_ = Summarize(package, model->program_.get());
+  model->info_ = Summarize(package, model->fused_.get());
   return model;
 }
 
 Status Model::BuildPrograms(const OperatorSet& operators) {
   const PackageDescription& description = package_->description();
-  std::vector<const TensorProgram*> built(description.graphs.size());
+  std::vector<const GenericProgram*> built(description.graphs.size());
   for (size_t index = 0; index < built.size(); ++index) {
     const GraphInfo& info = description.graphs[index];
-    if (info.kind != GraphKind::kTensors) continue;
-    HEARTH_ASSIGN(TensorProgram graph, TensorProgram::Build(info, operators, *package_));
+    if (info.kind != GraphKind::kGeneric) continue;
+    HEARTH_ASSIGN(GenericProgram graph, GenericProgram::Build(info, operators, *package_));
     const auto [entry, added] =
-        graphs_.try_emplace(info.name, std::make_unique<TensorProgram>(std::move(graph)));
+        graphs_.try_emplace(info.name, std::make_unique<GenericProgram>(std::move(graph)));
     if (!added) return Fail(ErrorCode::kBadFile, "the package has two graphs {}", info.name);
     built[index] = entry->second.get();
   }
@@ -149,12 +149,12 @@ Status Model::BuildPrograms(const OperatorSet& operators) {
     return {};
   }
   if (built.size() > 1) return {};
-  graph_ = built[0];
-  if (graph_ == nullptr) {
-    HEARTH_ASSIGN(Program program,
-                  Program::Build(description, description.graphs[0], package_.get()));
+  generic_ = built[0];
+  if (generic_ == nullptr) {
+    HEARTH_ASSIGN(FusedProgram program,
+                  FusedProgram::Build(description, description.graphs[0], package_.get()));
     HEARTH_TRY(program.CheckDecoder(/*reads_memory=*/false));
-    program_ = std::make_unique<Program>(std::move(program));
+    fused_ = std::make_unique<FusedProgram>(std::move(program));
   } else if (description.generation) {
     HEARTH_ASSIGN(StateLayout layout, LayOutStates(description.graphs[0], *description.generation));
     state_layout_ = std::make_unique<StateLayout>(std::move(layout));
@@ -162,9 +162,9 @@ Status Model::BuildPrograms(const OperatorSet& operators) {
   return {};
 }
 
-Result<const TensorProgram*> Model::FindGraph(std::string_view name) const {
+Result<const GenericProgram*> Model::FindGraph(std::string_view name) const {
   std::vector<std::string_view> files;
-  std::vector<const TensorProgram*> found;
+  std::vector<const GenericProgram*> found;
   for (const auto& [own, graph] : graphs_) {
     if (own == name) return graph.get();
     if (own.starts_with(kSpeechGraphPrefix)) continue;
@@ -179,7 +179,7 @@ Result<const TensorProgram*> Model::FindGraph(std::string_view name) const {
 }
 
 Status Model::CheckGenerates() const {
-  if (program_ || state_layout_) return {};
+  if (fused_ || state_layout_) return {};
   if (speech_) {
     return Fail(
         ErrorCode::kUnsupported,
@@ -201,7 +201,7 @@ const KnownAnswers* Model::known_answers() const {
 }
 
 size_t Model::PageBytes(KvType type) const {
-  return program_ ? program_->pages.bytes[static_cast<int>(type)] : state_layout_->page_bytes();
+  return fused_ ? fused_->pages.bytes[static_cast<int>(type)] : state_layout_->page_bytes();
 }
 
 std::string Model::TextHash() const {
@@ -212,9 +212,9 @@ std::string Model::TextHash() const {
 }
 
 PageSlots Model::SlotsOfPage(KvType type) const {
-  if (!program_) return state_layout_->slots();
+  if (!fused_) return state_layout_->slots();
   PageSlots slots;
-  for (const PageLayout::Layer& layer : program_->pages.layers) {
+  for (const PageLayout::Layer& layer : fused_->pages.layers) {
     const SlabLayout slab{type, layer.head_size};
     for (int head = 0; head < layer.heads; ++head) {
       const size_t start = layer.SlabOffset(type, head);

@@ -34,10 +34,10 @@ struct KnownAnswers;
 class OperatorSet;
 class Package;
 struct Profile;
-struct Program;
+struct FusedProgram;
 struct SpeechModel;
 class StateLayout;
-struct TensorProgram;
+struct GenericProgram;
 class TextModel;
 
 // Raise it whenever the same tokens could give KV pages with other bits, or in another layout.
@@ -74,10 +74,10 @@ class Model {
   const TextModel* text() const { return text_.get(); }
 
   // The one graph of a package on the generic path. Null for a fused decoder, or several graphs.
-  const TensorProgram* graph() const { return graph_; }
+  const GenericProgram* generic() const { return generic_; }
 
   // A graph on tensors, by its name, or by a part of it that no other converted file's has.
-  Result<const TensorProgram*> FindGraph(std::string_view name) const;
+  Result<const GenericProgram*> FindGraph(std::string_view name) const;
 
   // Null unless it transcribes.
   const SpeechModel* speech() const { return speech_.get(); }
@@ -92,7 +92,7 @@ class Model {
   std::string TextHash() const;
 
   // That of a fused decoder. Null on the generic path.
-  const Program* program() const { return program_.get(); }
+  const FusedProgram* fused() const { return fused_.get(); }
 
   // Refuses a package that is no decoder, on either path. The next three need one.
   Status CheckGenerates() const;
@@ -109,9 +109,9 @@ class Model {
   Status BuildPrograms(const OperatorSet& operators);
 
   std::unique_ptr<const Package> package_;
-  std::unique_ptr<const Program> program_;
-  std::map<std::string, std::unique_ptr<const TensorProgram>, std::less<>> graphs_;
-  const TensorProgram* graph_ = nullptr;
+  std::unique_ptr<const FusedProgram> fused_;
+  std::map<std::string, std::unique_ptr<const GenericProgram>, std::less<>> graphs_;
+  const GenericProgram* generic_ = nullptr;
   std::unique_ptr<const SpeechModel> speech_;
   std::unique_ptr<const StateLayout> state_layout_;
   std::unique_ptr<const TextModel> text_;

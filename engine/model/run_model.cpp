@@ -60,9 +60,9 @@ Result<std::vector<NamedTensor>> RunModel(const std::shared_ptr<const Model>& mo
                                           std::string_view graph, const OpContext& context,
                                           std::span<const NamedTensor> inputs,
                                           const ValueObserver& observer) {
-  if (model->program() == nullptr || !graph.empty()) {
-    HEARTH_ASSIGN(const TensorProgram* found, model->FindGraph(graph));
-    return RunGraph(*found, context, inputs, observer);
+  if (model->fused() == nullptr || !graph.empty()) {
+    HEARTH_ASSIGN(const GenericProgram* found, model->FindGraph(graph));
+    return RunGenericProgram(*found, context, inputs, observer);
   }
   const ModelInfo& info = model->info();
   const Tensor* ids = nullptr;

@@ -28,7 +28,7 @@ bool HasSoundTokens(const SpeechInfo& info, int vocabulary) {
          std::ranges::all_of(info.suppressed_at_start, known);
 }
 
-bool FillsMemory(const Program& memory, const PageLayout& layout, int state_width) {
+bool FillsMemory(const FusedProgram& memory, const PageLayout& layout, int state_width) {
   bool fits = memory.states && memory.states->width == state_width &&
               memory.floats_per_row[static_cast<int>(RowSet::kSampled)] == 0 &&
               memory.pages.layers.empty() && memory.memory_pages.layers.empty() &&
@@ -40,7 +40,7 @@ bool FillsMemory(const Program& memory, const PageLayout& layout, int state_widt
   return fits;
 }
 
-bool Decodes(const TensorProgram* graph) {
+bool Decodes(const GenericProgram* graph) {
   return graph != nullptr && ValueOf(graph->inputs, Role::kTokens) != kNone &&
          ValueOf(graph->outputs, Role::kLogits) != kNone;
 }
@@ -48,7 +48,7 @@ bool Decodes(const TensorProgram* graph) {
 }  // namespace
 
 Result<SpeechModel> SpeechModel::Build(const PackageDescription& description,
-                                       std::span<const TensorProgram* const> graphs,
+                                       std::span<const GenericProgram* const> graphs,
                                        const Package* package) {
   if (!description.speech || !description.generation) return Unsound("tables");
   SpeechModel model{*description.speech, *description.generation};
@@ -71,10 +71,10 @@ Result<SpeechModel> SpeechModel::Build(const PackageDescription& description,
     if (!Decodes(model.first) || !Decodes(model.step)) return Unsound("graphs");
     return model;
   }
-  HEARTH_ASSIGN(Program memory,
-                Program::Build(description, description.graphs[info.first], package));
-  HEARTH_ASSIGN(Program decoder,
-                Program::Build(description, description.graphs[info.step], package));
+  HEARTH_ASSIGN(FusedProgram memory,
+                FusedProgram::Build(description, description.graphs[info.first], package));
+  HEARTH_ASSIGN(FusedProgram decoder,
+                FusedProgram::Build(description, description.graphs[info.step], package));
   HEARTH_TRY(decoder.CheckDecoder(/*reads_memory=*/true));
   if (!FillsMemory(memory, decoder.memory_pages, info.state_width) ||
       decoder.logits().width != model.generation.vocabulary_size) {

@@ -17,20 +17,20 @@ struct SpeechModel {
   // `graphs` has each of the package's graphs that is on tensors, and else null. The arguments must
   // outlast the result.
   static Result<SpeechModel> Build(const PackageDescription& description,
-                                   std::span<const TensorProgram* const> graphs,
+                                   std::span<const GenericProgram* const> graphs,
                                    const Package* package);
 
   struct Fused {
-    Program memory;  // From the encoder's states to the key and value of each cross-attention.
-    Program decoder;
+    FusedProgram memory;  // From the encoder's states to the key and value of each cross-attention.
+    FusedProgram decoder;
   };
 
   const SpeechInfo& info;
   const GenerationInfo& generation;
-  const TensorProgram* encoder = nullptr;
+  const GenericProgram* encoder = nullptr;
   std::optional<Fused> fused;
-  const TensorProgram* first = nullptr;  // These two, unless it is fused.
-  const TensorProgram* step = nullptr;
+  const GenericProgram* first = nullptr;  // These two, unless it is fused.
+  const GenericProgram* step = nullptr;
 };
 
 // How many positions a step graph's past has room for, if that is fixed.

@@ -89,13 +89,13 @@ inline int ValueOf(std::span<const Port> ports, Role role) {
 }
 
 enum class GraphKind : uint8_t {
-  kRows,     // The fused path: each value has a row for each token of a step.
-  kTensors,  // The generic path.
+  kFused,    // The fused path: each value has a row for each token of a step.
+  kGeneric,  // The generic path.
 };
 
 struct GraphInfo {
   std::string name;
-  GraphKind kind = GraphKind::kRows;
+  GraphKind kind = GraphKind::kFused;
   std::vector<ValueInfo> values;
   std::vector<NodeInfo> nodes;
   std::vector<Port> inputs;

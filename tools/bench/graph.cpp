@@ -42,7 +42,7 @@ Result<Tensor> MakeInput(const Model& model, const Port& port, const ValueInfo& 
 
 Status TimeGraph(const BenchSetup& setup, const std::string& name, int depth, bool json) {
   HEARTH_ASSIGN(const auto model, Model::Load(setup.package));
-  HEARTH_ASSIGN(const TensorProgram* graph, model->FindGraph(name));
+  HEARTH_ASSIGN(const GenericProgram* graph, model->FindGraph(name));
   if (const SpeechModel* speech = model->speech()) {
     const int context_length = speech->generation.context_length;
     HEARTH_REQUIRE(depth < context_length,
@@ -63,9 +63,9 @@ Status TimeGraph(const BenchSetup& setup, const std::string& name, int depth, bo
   std::map<std::string, double> by_operator;
   for (int round = -setup.warmups; round < setup.runs; ++round) {
     if (round == 0) by_operator.clear();
-    HEARTH_ASSIGN(GraphRun run, GraphRun::Start(*graph, context, inputs));
+    HEARTH_ASSIGN(GenericRun run, GenericRun::Start(*graph, context, inputs));
     double total = 0;
-    for (const TensorProgram::Instruction& instruction : graph->instructions) {
+    for (const GenericProgram::Instruction& instruction : graph->instructions) {
       const Clock::time_point start = Clock::now();
       HEARTH_TRY(run.Step());
       const std::chrono::duration<double, std::milli> spent = Clock::now() - start;

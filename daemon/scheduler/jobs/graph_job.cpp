@@ -29,7 +29,7 @@ Status GraphJob::Begin(const OpContext& context) {
   }
   HEARTH_TRY(*inputs_read_);
   HEARTH_ASSIGN(const std::vector<NamedTensor> inputs, inputs_.Take(context.memory));
-  HEARTH_ASSIGN(run_, GraphRun::Start(*model()->graph(), context, inputs));
+  HEARTH_ASSIGN(run_, GenericRun::Start(*model()->generic(), context, inputs));
   return {};
 }
 

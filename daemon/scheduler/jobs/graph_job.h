@@ -35,7 +35,7 @@ class GraphJob final : public SlicedJob {
   GraphInputs inputs_;
   std::optional<Status> inputs_read_;
   std::vector<NamedTensor> outputs_;
-  std::optional<GraphRun> run_;
+  std::optional<GenericRun> run_;
   bool computed_ = false;
   size_t sent_outputs_ = 0;
   int64_t sent_elements_ = 0;  // Of the next.

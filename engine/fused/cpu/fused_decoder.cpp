@@ -9,10 +9,10 @@
 namespace hearth {
 namespace {
 
-class Executor final : public Decoder {
+class FusedDecoder final : public Decoder {
  public:
-  Executor(std::shared_ptr<const Program> program, const StepSetup& setup, Workspace workspace,
-           Profile* profile, ValueObserver observer)
+  FusedDecoder(std::shared_ptr<const FusedProgram> program, const StepSetup& setup,
+               Workspace workspace, Profile* profile, ValueObserver observer)
       : program_(std::move(program)),
         setup_(setup),
         workspace_(std::move(workspace)),
@@ -72,7 +72,7 @@ class Executor final : public Decoder {
     }
   }
 
-  void Run(const Program::Instruction& instruction, const hearth::Step& step) {
+  void Run(const FusedProgram::Instruction& instruction, const hearth::Step& step) {
     if (profile_ == nullptr) return instruction.op->Run(step);
     const auto start = std::chrono::steady_clock::now();
     instruction.op->Run(step);
@@ -80,7 +80,7 @@ class Executor final : public Decoder {
     profile_->seconds_by_operator[instruction.label] += spent.count();
   }
 
-  Status Show(const Program::Instruction& instruction, const hearth::Step& step) const {
+  Status Show(const FusedProgram::Instruction& instruction, const hearth::Step& step) const {
     for (const auto& [name, rows] : instruction.outputs) {
       std::vector<float> dense;
       for (int row = 0; row < step.Count(rows); ++row) {
@@ -103,7 +103,7 @@ class Executor final : public Decoder {
     return {first, step.Count(logits) * width};
   }
 
-  const std::shared_ptr<const Program> program_;
+  const std::shared_ptr<const FusedProgram> program_;
   const StepSetup setup_;
   const Workspace workspace_;
   Profile* const profile_;
@@ -116,7 +116,7 @@ class Executor final : public Decoder {
 
 }  // namespace
 
-Result<Workspace> Workspace::Allocate(const Program& program, const StepSetup& setup) {
+Result<Workspace> Workspace::Allocate(const FusedProgram& program, const StepSetup& setup) {
   Workspace workspace;
   size_t scratch_bytes = 0;
   for (const auto& instruction : program.instructions) {
@@ -130,12 +130,12 @@ Result<Workspace> Workspace::Allocate(const Program& program, const StepSetup& s
   return workspace;
 }
 
-Result<std::unique_ptr<Decoder>> CreateExecutor(std::shared_ptr<const Program> program,
-                                                const StepSetup& setup, Profile* profile,
-                                                ValueObserver observer) {
+Result<std::unique_ptr<Decoder>> CreateFusedDecoder(std::shared_ptr<const FusedProgram> program,
+                                                    const StepSetup& setup, Profile* profile,
+                                                    ValueObserver observer) {
   HEARTH_ASSIGN(Workspace workspace, Workspace::Allocate(*program, setup));
-  return std::make_unique<Executor>(std::move(program), setup, std::move(workspace), profile,
-                                    std::move(observer));
+  return std::make_unique<FusedDecoder>(std::move(program), setup, std::move(workspace), profile,
+                                        std::move(observer));
 }
 
 }  // namespace hearth

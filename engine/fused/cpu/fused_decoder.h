@@ -13,7 +13,7 @@ namespace hearth {
 // The memory of a program's steps.
 class Workspace {
  public:
-  static Result<Workspace> Allocate(const Program& program, const StepSetup& setup);
+  static Result<Workspace> Allocate(const FusedProgram& program, const StepSetup& setup);
 
   std::array<float*, kRowSets> arenas() const {
     return {reinterpret_cast<float*>(arenas_[0].data()),
@@ -27,8 +27,9 @@ class Workspace {
 };
 
 // The program has passed CheckDecoder. The profile and the observer may be null.
-Result<std::unique_ptr<Decoder>> CreateExecutor(std::shared_ptr<const Program> program,
-                                                const StepSetup& setup, Profile* profile = nullptr,
-                                                ValueObserver observer = nullptr);
+Result<std::unique_ptr<Decoder>> CreateFusedDecoder(std::shared_ptr<const FusedProgram> program,
+                                                    const StepSetup& setup,
+                                                    Profile* profile = nullptr,
+                                                    ValueObserver observer = nullptr);
 
 }  // namespace hearth

@@ -16,9 +16,9 @@ std::string Label(const NodeInfo& node, const MemoryPlan& plan) {
 
 }  // namespace
 
-Result<Program> Program::Build(const PackageDescription& description, const GraphInfo& graph,
-                               const Package* package) {
-  if (!description.generation || graph.kind != GraphKind::kRows || graph.inputs.size() != 1) {
+Result<FusedProgram> FusedProgram::Build(const PackageDescription& description,
+                                         const GraphInfo& graph, const Package* package) {
+  if (!description.generation || graph.kind != GraphKind::kFused || graph.inputs.size() != 1) {
     return Fail(ErrorCode::kUnsupported, "the package is not a language model");
   }
   HEARTH_ASSIGN(const MemoryPlan plan, PlanMemory(graph));
@@ -38,13 +38,13 @@ Result<Program> Program::Build(const PackageDescription& description, const Grap
     if (!rows) return Fail(ErrorCode::kBadFile, "nothing makes an output of the graph");
     outputs.push_back(*rows);
   }
-  return Program{std::move(instructions),          plan.floats_per_row,
-                 plan.rows[graph.inputs[0].value], std::move(outputs),
-                 context.embedded_tokens,          std::move(context.pages),
-                 std::move(context.memory_pages),  package};
+  return FusedProgram{std::move(instructions),          plan.floats_per_row,
+                      plan.rows[graph.inputs[0].value], std::move(outputs),
+                      context.embedded_tokens,          std::move(context.pages),
+                      std::move(context.memory_pages),  package};
 }
 
-Status Program::CheckDecoder(bool reads_memory) const {
+Status FusedProgram::CheckDecoder(bool reads_memory) const {
   if (states || outputs.size() != 1 || logits().set != RowSet::kSampled || pages.layers.empty() ||
       memory_pages.layers.empty() == reads_memory) {
     return Fail(ErrorCode::kBadFile, "the graph is not a decoder's");

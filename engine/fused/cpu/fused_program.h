@@ -12,7 +12,7 @@
 
 namespace hearth {
 
-struct Program {
+struct FusedProgram {
   struct Instruction {
     std::unique_ptr<const Operator> op;
     std::string label;  // The operator and its widths: what a profile adds time up by.
@@ -21,8 +21,8 @@ struct Program {
   };
 
   // No weight is read. Without a `package`, the result cannot run. The arguments must outlast it.
-  static Result<Program> Build(const PackageDescription& description, const GraphInfo& graph,
-                               const Package* package);
+  static Result<FusedProgram> Build(const PackageDescription& description, const GraphInfo& graph,
+                                    const Package* package);
 
   // Refuses one that does not map tokens to logits, or that does or does not read a memory.
   Status CheckDecoder(bool reads_memory) const;

@@ -39,7 +39,7 @@ Status AnswerRun::Generate(const OpContext& context) {
 
 Status AnswerRun::StartGraph(const OpContext& context) {
   const KnownAnswers& known = *model_->known_answers();
-  HEARTH_ASSIGN(const TensorProgram* graph, model_->FindGraph(known.graph));
+  HEARTH_ASSIGN(const GenericProgram* graph, model_->FindGraph(known.graph));
   HEARTH_REQUIRE(known.inputs.size() == graph->inputs.size(), "the known inputs do not fit");
   std::vector<NamedTensor> inputs;
   for (const Port& port : graph->inputs) {
@@ -48,7 +48,7 @@ Status AnswerRun::StartGraph(const OpContext& context) {
                              inputs.size(), context.memory));
     inputs.push_back({port.name, std::move(tensor)});
   }
-  HEARTH_ASSIGN(run_, GraphRun::Start(*graph, context, inputs));
+  HEARTH_ASSIGN(run_, GenericRun::Start(*graph, context, inputs));
   return {};
 }
 

@@ -38,7 +38,7 @@ class AnswerRun {
 
   std::shared_ptr<const Model> model_;
   PagePool& pages_;
-  std::optional<GraphRun> run_;
+  std::optional<GenericRun> run_;
   std::unique_ptr<WindowDecoder> decoder_;
   std::vector<float> answers_;
 };

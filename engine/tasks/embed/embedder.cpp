@@ -43,10 +43,10 @@ std::vector<float> Pool(Pooling pooling, const float* rows, size_t skipped, size
 // Dynamic quantization takes one scale for the whole batch, padding included. And where activations
 // are rounded to bytes, the last bits of a float sum, which depend on the shapes, tip roundings.
 bool MayBatch(const Model& model) {
-  const TensorProgram& graph = *model.graph();
+  const GenericProgram& graph = *model.generic();
   return !model.embedding()->runs_alone && model.info().quantization == "f32" &&
          ValueOf(graph.inputs, Role::kMask) != kNone &&
-         std::ranges::none_of(graph.instructions, [](const TensorProgram::Instruction& each) {
+         std::ranges::none_of(graph.instructions, [](const GenericProgram::Instruction& each) {
            return each.node.node().op.ends_with("QuantizeLinear");
          });
 }
@@ -154,8 +154,8 @@ std::span<const Embedder::Text> Embedder::Batch() const {
 Status Embedder::StartBatch(const OpContext& context) {
   std::vector<std::span<const TokenId>> texts;
   for (const Text& text : Batch()) texts.emplace_back(text.tokens);
-  const TensorProgram& graph = *model_->graph();
-  HEARTH_ASSIGN(run_, GraphRun::Start(graph, context, BatchInputs(graph.inputs, texts)));
+  const GenericProgram& graph = *model_->generic();
+  HEARTH_ASSIGN(run_, GenericRun::Start(graph, context, BatchInputs(graph.inputs, texts)));
   return {};
 }
 

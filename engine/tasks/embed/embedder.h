@@ -57,7 +57,7 @@ class Embedder {
 
   std::shared_ptr<const Model> model_;
   std::vector<Text> waiting_;  // The longest last, so that a batch has little padding.
-  std::optional<GraphRun> run_;
+  std::optional<GenericRun> run_;
   std::vector<Embedding> finished_;
   size_t unpooled_tokens_ = 0;
   bool may_batch_ = false;

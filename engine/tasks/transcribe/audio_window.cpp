@@ -47,7 +47,7 @@ Result<std::unique_ptr<AudioWindow>> AudioWindow::Start(const SpeechModel& model
   }
   HEARTH_ASSIGN(Tensor features, LogMelFeatures(samples, model.info.mel_bins, context));
   const NamedTensor input{model.encoder->inputs[0].name, std::move(features)};
-  HEARTH_ASSIGN(window->encoding_, GraphRun::Start(*model.encoder, context, {&input, 1}));
+  HEARTH_ASSIGN(window->encoding_, GenericRun::Start(*model.encoder, context, {&input, 1}));
   return window;
 }
 

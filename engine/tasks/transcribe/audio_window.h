@@ -56,7 +56,7 @@ class AudioWindow {
   PagePool& pages_;
   TokenChooser chooser_;
 
-  std::optional<GraphRun> encoding_;
+  std::optional<GenericRun> encoding_;
   std::unique_ptr<WindowDecoder> decoder_;
   bool prepared_ = false;
   std::optional<float> no_speech_;  // Its probability.

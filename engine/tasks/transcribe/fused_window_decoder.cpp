@@ -89,8 +89,8 @@ Result<std::unique_ptr<WindowDecoder>> CreateFusedWindowDecoder(const SpeechMode
   StepSetup setup{context.kernels,          context.threads,
                   model.generation.kv_type, model.generation.context_length,
                   {kMostFedTokens, 1},      kWindowStates};
-  const std::shared_ptr<const Program> unowned(std::shared_ptr<void>(), &model.fused->decoder);
-  HEARTH_ASSIGN(auto decoder, CreateExecutor(unowned, setup));
+  const std::shared_ptr<const FusedProgram> unowned(std::shared_ptr<void>(), &model.fused->decoder);
+  HEARTH_ASSIGN(auto decoder, CreateFusedDecoder(unowned, setup));
   setup.most_rows = {kPassRows, 0};
   HEARTH_ASSIGN(Workspace workspace, Workspace::Allocate(model.fused->memory, setup));
   return std::make_unique<FusedWindowDecoder>(model, std::move(states), setup, std::move(workspace),
@@ -99,7 +99,7 @@ Result<std::unique_ptr<WindowDecoder>> CreateFusedWindowDecoder(const SpeechMode
 
 size_t WindowPageBytes(const SpeechModel& model) {
   if (!model.fused) return 0;
-  const Program& decoder = model.fused->decoder;
+  const FusedProgram& decoder = model.fused->decoder;
   return CeilDiv(kWindowStates, kPageTokens) * BytesOf(decoder.memory_pages, model) +
          CeilDiv(model.generation.context_length, kPageTokens) * BytesOf(decoder.pages, model);
 }

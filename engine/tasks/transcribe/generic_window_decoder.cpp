@@ -21,9 +21,9 @@ Tensor Filled(Shape shape, const Element& element) {
   return Tensor::Of(std::move(shape), std::move(elements));
 }
 
-class GraphWindowDecoder final : public WindowDecoder {
+class GenericWindowDecoder final : public WindowDecoder {
  public:
-  GraphWindowDecoder(const SpeechModel& model, Tensor states, OpContext context)
+  GenericWindowDecoder(const SpeechModel& model, Tensor states, OpContext context)
       : model_(model),
         states_(std::move(states)),
         context_(std::move(context)),
@@ -33,7 +33,7 @@ class GraphWindowDecoder final : public WindowDecoder {
 
   Result<std::span<float>> Feed(std::span<const TokenId> tokens) override {
     while (!tokens.empty()) {
-      const TensorProgram& graph = position_ == 0 ? *model_.first : *model_.step;
+      const GenericProgram& graph = position_ == 0 ? *model_.first : *model_.step;
       const auto& shape = graph.values[ValueOf(graph.inputs, Role::kTokens)].shape;
       const int64_t fixed = shape && !shape->empty() ? shape->back() : kOpenDimension;
       // What pads the tokens comes after them, where they cannot see it.
@@ -128,14 +128,14 @@ class GraphWindowDecoder final : public WindowDecoder {
     return {};
   }
 
-  Status Run(const TensorProgram& graph, std::span<const TokenId> tokens, int64_t length) {
+  Status Run(const GenericProgram& graph, std::span<const TokenId> tokens, int64_t length) {
     std::vector<NamedTensor> inputs;
     for (const Port& port : graph.inputs) {
       if (!graph.read[port.value]) continue;
       HEARTH_ASSIGN(Tensor tensor, Input(port, graph.values[port.value], tokens, length));
       inputs.push_back({port.name, std::move(tensor)});
     }
-    HEARTH_ASSIGN(const auto outputs, RunGraph(graph, context_, inputs));
+    HEARTH_ASSIGN(const auto outputs, RunGenericProgram(graph, context_, inputs));
     const int64_t vocabulary = model_.generation.vocabulary_size;
     for (size_t index = 0; index < outputs.size(); ++index) {
       const auto& [name, tensor] = outputs[index];
@@ -163,9 +163,9 @@ class GraphWindowDecoder final : public WindowDecoder {
 
 }  // namespace
 
-std::unique_ptr<WindowDecoder> CreateGraphWindowDecoder(const SpeechModel& model, Tensor states,
-                                                        const OpContext& context) {
-  return std::make_unique<GraphWindowDecoder>(model, std::move(states), context);
+std::unique_ptr<WindowDecoder> CreateGenericWindowDecoder(const SpeechModel& model, Tensor states,
+                                                          const OpContext& context) {
+  return std::make_unique<GenericWindowDecoder>(model, std::move(states), context);
 }
 
 }  // namespace hearth

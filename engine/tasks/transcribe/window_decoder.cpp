@@ -9,7 +9,7 @@ Result<std::unique_ptr<WindowDecoder>> CreateWindowDecoder(const SpeechModel& mo
                      states.shape() == Shape({1, kWindowStates, model.info.state_width}),
                  "the encoder gave {}", Describe(states));
   if (model.fused) return CreateFusedWindowDecoder(model, std::move(states), context, pages);
-  return CreateGraphWindowDecoder(model, std::move(states), context);
+  return CreateGenericWindowDecoder(model, std::move(states), context);
 }
 
 }  // namespace hearth

@@ -33,8 +33,8 @@ Result<std::unique_ptr<WindowDecoder>> CreateFusedWindowDecoder(const SpeechMode
                                                                 Tensor states,
                                                                 const OpContext& context,
                                                                 PagePool& pages);
-std::unique_ptr<WindowDecoder> CreateGraphWindowDecoder(const SpeechModel& model, Tensor states,
-                                                        const OpContext& context);
+std::unique_ptr<WindowDecoder> CreateGenericWindowDecoder(const SpeechModel& model, Tensor states,
+                                                          const OpContext& context);
 
 // Whichever the model has, for the states of a whole window, which it checks.
 Result<std::unique_ptr<WindowDecoder>> CreateWindowDecoder(const SpeechModel& model, Tensor states,
