@@ -132,7 +132,7 @@ class Conversion {
 
   Status Write() {
     if (!options_.output) return {};
-    HEARTH_TRY(CheckSpares(report_.files, *options_.output));
+    HEARTH_TRY(RefuseToOverwriteInput(report_.files, *options_.output));
     written_.reset();
     const auto progress = [&](uint64_t bytes) {
       if (!options_.progress) return;
@@ -224,7 +224,7 @@ class Conversion {
 
 }  // namespace
 
-Status CheckSpares(std::span<const Path> files, const Path& output) {
+Status RefuseToOverwriteInput(std::span<const Path> files, const Path& output) {
   std::error_code ignored;
   for (const Path& input : files) {
     if (std::filesystem::equivalent(input, output, ignored)) {

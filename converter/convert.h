@@ -35,7 +35,7 @@ struct ConvertOptions {
 };
 
 // Refuses an output that is one of `files`.
-Status CheckSpares(std::span<const Path> files, const Path& output);
+Status RefuseToOverwriteInput(std::span<const Path> files, const Path& output);
 
 // The output changes only if the report is ok.
 Report Convert(const ConvertOptions& options);

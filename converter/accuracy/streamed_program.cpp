@@ -34,8 +34,8 @@ struct StreamedNode {
 
   // The operator itself checks the operands, and gives the shape.
   Result<Tensor> NewOutput(const OpCall& call) const {
-    HEARTH_ASSIGN(const Tensor hollow, CallOwn(call, call.inputs(), /*dry=*/true));
-    return call.New(hollow.type(), hollow.shape());
+    HEARTH_ASSIGN(const Tensor shape_only, CallOwn(call, call.inputs(), /*dry=*/true));
+    return call.New(shape_only.type(), shape_only.shape());
   }
 
   // The sides swap roles: the activations are laid out in panels, so the weights need not be.
@@ -86,8 +86,8 @@ struct StreamedNode {
 
   // One expert at a time: the others are not chosen, and so not read.
   Status Experts(OpCall& call) const {
-    HEARTH_ASSIGN(const Tensor hollow, CallOwn(call, call.inputs(), /*dry=*/true));
-    HEARTH_ASSIGN(Tensor sum, Filled(call, hollow.type(), hollow.shape(), 0));
+    HEARTH_ASSIGN(const Tensor shape_only, CallOwn(call, call.inputs(), /*dry=*/true));
+    HEARTH_ASSIGN(Tensor sum, Filled(call, shape_only.type(), shape_only.shape(), 0));
     const Tensor& choices = call.in(expert_input::kChoices);
     const std::vector<int64_t> all = choices.Ints();
     const int64_t parts = call.node().Int("gated", 1) != 0 ? 3 : 2;

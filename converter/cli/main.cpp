@@ -36,7 +36,7 @@ std::optional<Shape> ParseShape(std::string text) {
 }
 
 Status WriteReport(const Path& path, const Report& report) {
-  HEARTH_TRY(CheckSpares(report.files, path));
+  HEARTH_TRY(RefuseToOverwriteInput(report.files, path));
   const std::string json = ReportJson(report);
   HEARTH_ASSIGN(AtomicFile file, AtomicFile::Create(path));
   HEARTH_TRY(file.Append(std::as_bytes(std::span(json))));

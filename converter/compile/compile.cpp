@@ -270,12 +270,13 @@ Result<Graph> CompilePart(Graph graph, const CompileOptions& options, Report& re
   return graph;
 }
 
-Result<std::optional<LiftedDecoder>> CompileCrossDecoder(Graph graph, ValueId memory,
+Result<std::optional<LiftedDecoder>> CompileCrossDecoder(Graph graph, ValueId encoder_output,
                                                          int context_length,
                                                          const CompileOptions& options,
                                                          Report& report) {
   HEARTH_TRY(SimplifyPart(graph, options));
-  auto lifted = LiftDecoder(graph, context_length, options.operators, options.context, memory);
+  auto lifted =
+      LiftDecoder(graph, context_length, options.operators, options.context, encoder_output);
   if (!lifted) {
     Add(lifted.error(), report);
     return std::nullopt;

@@ -38,7 +38,7 @@ Result<Graph> CompilePart(Graph graph, const CompileOptions& options, Report& re
 
 // A decoder that also attends to its input `memory`, on the fused path. Where that cannot be, it
 // gives nothing, and the report says why.
-Result<std::optional<LiftedDecoder>> CompileCrossDecoder(Graph graph, ValueId memory,
+Result<std::optional<LiftedDecoder>> CompileCrossDecoder(Graph graph, ValueId encoder_output,
                                                          int context_length,
                                                          const CompileOptions& options,
                                                          Report& report);

@@ -39,7 +39,7 @@ Result<Constant> Constant::HeldLike(ElementType other) const {
 }
 
 Result<Tensor> Constant::ToTensor(const TensorMemory& memory) const {
-  if (absence) return Tensor::Hollow(type, shape);
+  if (absence) return Tensor::ShapeOnly(type, shape);
   if (!transposed) return FromStored(type, shape, bytes, memory, owner);
   HEARTH_ASSIGN(Tensor tensor, memory.Allocate(type, shape));
   ReadRows(0, shape[0], tensor.data<float>());

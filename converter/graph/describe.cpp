@@ -36,7 +36,9 @@ DescribedGraph DescribeGraph(const Graph& graph, GraphKind kind) {
   };
 
   for (const ValueId id : graph.inputs) {
-    const Role role = graph.values[id].rows ? Role::kMemory : rows ? Role::kTokens : Role::kNamed;
+    const Role role = graph.values[id].rows ? Role::kEncoderOutput
+                      : rows                ? Role::kTokens
+                                            : Role::kNamed;
     out.inputs.push_back({role, number(id), graph.values[id].name});
   }
   for (const NodeInfo& node : graph.nodes) {

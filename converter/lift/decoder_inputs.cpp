@@ -8,7 +8,7 @@
 
 namespace hearth {
 
-Result<DecoderInputs> DecoderInputs::Find(const Graph& graph, ValueId memory) {
+Result<DecoderInputs> DecoderInputs::Find(const Graph& graph, ValueId encoder_output) {
   DecoderInputs found;
   for (const KvState& state : FindKvState(graph)) {
     // Its head size may be a symbol, and no shape that is probed depends on it.
@@ -17,11 +17,11 @@ Result<DecoderInputs> DecoderInputs::Find(const Graph& graph, ValueId memory) {
   }
   for (const ValueId id : graph.inputs) {
     const Value& input = graph.values[id];
-    Role role = id == memory ? Role::kMemory : RoleOf(graph, id);
+    Role role = id == encoder_output ? Role::kEncoderOutput : RoleOf(graph, id);
     const bool grows =
         input.shape && input.shape->size() > 2 && input.shape->end()[-2] == kOpenDimension;
     const bool is_past = role == Role::kState && (grows || found.unread_pasts_.contains(id));
-    if ((IsFloat(input.type) && !is_past && id != memory) ||
+    if ((IsFloat(input.type) && !is_past && id != encoder_output) ||
         (role == Role::kTokens && found.tokens_ != kNone)) {
       role = Role::kNamed;
     }
@@ -35,15 +35,16 @@ Result<DecoderInputs> DecoderInputs::Find(const Graph& graph, ValueId memory) {
 
 bool DecoderInputs::IsData(ValueId id) const {
   const auto found = roles_.find(id);
-  return found != roles_.end() && (found->second == Role::kTokens ||
-                                   found->second == Role::kState || found->second == Role::kMemory);
+  return found != roles_.end() &&
+         (found->second == Role::kTokens || found->second == Role::kState ||
+          found->second == Role::kEncoderOutput);
 }
 
 Result<Tensor> DecoderInputs::Feed(const Graph& graph, ValueId id, ProbeStep step,
                                    const TensorMemory& memory) const {
   const Value& input = graph.values[id];
   const Role role = roles_.at(id);
-  if (unread_pasts_.contains(id)) return Tensor::Hollow(input.type, {1, 1, 0, 1});
+  if (unread_pasts_.contains(id)) return Tensor::ShapeOnly(input.type, {1, 1, 0, 1});
   Shape shape = input.shape.value_or(Shape(2, kOpenDimension));
   HEARTH_REQUIRE(role != Role::kNamed && (IsFloat(input.type) || shape.size() <= 2),
                  "input {} is not the tokens, a padding mask, positions or a past", input.name);
@@ -55,7 +56,7 @@ Result<Tensor> DecoderInputs::Feed(const Graph& graph, ValueId id, ProbeStep ste
   }
   std::replace(shape.begin(), shape.end(), kOpenDimension, int64_t{1});
   HEARTH_TRY(CheckShape(shape));
-  if (IsData(id)) return Tensor::Hollow(input.type, shape);
+  if (IsData(id)) return Tensor::ShapeOnly(input.type, shape);
   HEARTH_ASSIGN(Tensor tensor, memory.Allocate(input.type, shape));
   VisitHeld(input.type, [&]<class T>(T) {
     for (int64_t at = 0; at < tensor.size(); ++at) {

@@ -19,7 +19,7 @@ struct ProbeStep {
 class DecoderInputs {
  public:
   // `memory` is the input with an encoder's states, or kNone.
-  static Result<DecoderInputs> Find(const Graph& graph, ValueId memory);
+  static Result<DecoderInputs> Find(const Graph& graph, ValueId encoder_output);
 
   ValueId tokens() const { return tokens_; }
   bool has_past() const { return has_past_; }

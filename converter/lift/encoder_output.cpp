@@ -13,9 +13,9 @@ bool IsUnmasked(const Visibility& visibility) {
 
 }  // namespace
 
-Lifted<void> MarkCrossAttention(Graph& lifted, ValueId memory, Questions& questions) {
-  std::set<ValueId> of_memory = {memory};
-  const auto remembered = [&](ValueId id) { return of_memory.contains(id); };
+Lifted<void> MarkCrossAttention(Graph& lifted, ValueId encoder_output, DeferredChecks& checks) {
+  std::set<ValueId> of_encoder = {encoder_output};
+  const auto remembered = [&](ValueId id) { return of_encoder.contains(id); };
   const auto of_tokens = [&](ValueId id) {
     return id != kNone && lifted.values[id].rows && !remembered(id);
   };
@@ -24,37 +24,37 @@ Lifted<void> MarkCrossAttention(Graph& lifted, ValueId memory, Questions& questi
     if (node.op != op::kPagedAttention) {
       if (std::ranges::any_of(node.inputs, of_tokens) || node.op == op::kRotary)
         return Obstacle(node, "it mixes the encoder's states with tokens or positions");
-      of_memory.insert(node.outputs.begin(), node.outputs.end());
+      of_encoder.insert(node.outputs.begin(), node.outputs.end());
       continue;
     }
-    const auto question =
-        std::ranges::find(questions.windows, node.outputs[0], &Questions::Window::attended);
+    const auto question = std::ranges::find(checks.windows, node.outputs[0],
+                                            &DeferredChecks::SlidingWindow::attended);
     if (!of_tokens(node.inputs[0]) || !remembered(node.inputs[1]) || !remembered(node.inputs[2]) ||
         node.Input(3) != kNone || !IsUnmasked(question->visibility)) {
       return Obstacle(node, "it is no plain attention of tokens to all of the encoder's states");
     }
-    questions.windows.erase(question);
+    checks.windows.erase(question);
     node.op = op::kCrossAttention;
     node.attributes.erase("window");
   }
-  lifted.inputs.push_back(memory);
+  lifted.inputs.push_back(encoder_output);
   return {};
 }
 
-Graph SplitOffMemory(Graph& decoder) {
-  Graph memory = decoder;
-  memory.inputs = {decoder.inputs.back()};
+Graph SplitOffCrossKv(Graph& decoder) {
+  Graph cross_kv = decoder;
+  cross_kv.inputs = {decoder.inputs.back()};
   decoder.inputs.pop_back();
-  memory.outputs.clear();
+  cross_kv.outputs.clear();
   for (Node& node : decoder.nodes) {
     if (node.op != op::kCrossAttention) continue;
-    memory.outputs.insert(memory.outputs.end(), {node.inputs[1], node.inputs[2]});
+    cross_kv.outputs.insert(cross_kv.outputs.end(), {node.inputs[1], node.inputs[2]});
     node.inputs.resize(1);
   }
-  memory.output_names.assign(memory.outputs.size(), "");
-  RemoveDeadNodes(memory);
+  cross_kv.output_names.assign(cross_kv.outputs.size(), "");
+  RemoveDeadNodes(cross_kv);
   RemoveDeadNodes(decoder);
-  return memory;
+  return cross_kv;
 }
 
 }  // namespace hearth

@@ -9,10 +9,10 @@
 namespace hearth {
 
 // Renames the attentions whose keys and values come from `memory`, and drops their questions.
-Lifted<void> MarkCrossAttention(Graph& lifted, ValueId memory, Questions& questions);
+Lifted<void> MarkCrossAttention(Graph& lifted, ValueId encoder_output, DeferredChecks& checks);
 
 // Takes out of a finished decoder all that depends only on its second input. That graph gives the
 // key and the value of each cross-attention.
-Graph SplitOffMemory(Graph& decoder);
+Graph SplitOffCrossKv(Graph& decoder);
 
 }  // namespace hearth

@@ -29,17 +29,17 @@ Status KeepOnlyLogits(Graph& graph) {
   return {};
 }
 
-Result<DecoderInputs> Prepare(Graph& graph, ValueId memory) {
+Result<DecoderInputs> Prepare(Graph& graph, ValueId encoder_output) {
   ChooseBranch(graph, /*with_past=*/true);
   HEARTH_TRY(FoldViews(graph));
   HEARTH_TRY(DropFloatCasts(graph));
-  HEARTH_ASSIGN(DecoderInputs inputs, DecoderInputs::Find(graph, memory));
+  HEARTH_ASSIGN(DecoderInputs inputs, DecoderInputs::Find(graph, encoder_output));
   HEARTH_TRY(KeepOnlyLogits(graph));
   HEARTH_TRY(PackWeights(graph, /*all_tables=*/true));
   HEARTH_TRY(FusePatterns(graph));
   RemoveDeadNodes(graph);
-  if (memory == kNone) return inputs;
-  Value& states = graph.values[memory];
+  if (encoder_output == kNone) return inputs;
+  Value& states = graph.values[encoder_output];
   states.rows = RowShape{static_cast<int>(states.shape->back())};
   return inputs;
 }
@@ -96,8 +96,8 @@ tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph,
                                                               std::optional<int> stated_context,
                                                               const OperatorSet& operators,
                                                               const OpContext& context,
-                                                              ValueId memory) {
-  const Result<DecoderInputs> inputs = Prepare(graph, memory);
+                                                              ValueId encoder_output) {
+  const Result<DecoderInputs> inputs = Prepare(graph, encoder_output);
   if (!inputs) return Because(inputs.error());
   Lifted<Prober> prober = Prober::Create(graph, *inputs, operators, context);
   if (!prober) return Because(prober.error());
@@ -121,15 +121,15 @@ tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph,
     return Because(
         Obstacle(*node, "what it does with a token depends on the length of the step").value());
   }
-  Questions questions = tracer.questions();
-  if (memory != kNone) {
-    if (const auto marked = MarkCrossAttention(lifted, memory, questions); !marked)
+  DeferredChecks checks = tracer.checks();
+  if (encoder_output != kNone) {
+    if (const auto marked = MarkCrossAttention(lifted, encoder_output, checks); !marked)
       return Because(marked.error());
   }
   if (const Status generates = CheckGenerates(lifted); !generates)
     return Because(generates.error());
   const Lifted<int> length =
-      AnswerQuestions(*prober, questions, WantedContext(lifted, stated_context), lifted);
+      RunDeferredChecks(*prober, checks, WantedContext(lifted, stated_context), lifted);
   if (!length) return Because(length.error());
   RemoveDeadNodes(lifted);
   return LiftedDecoder{std::move(lifted), *length};

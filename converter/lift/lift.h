@@ -25,6 +25,6 @@ tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph,
                                                               std::optional<int> stated_context,
                                                               const OperatorSet& operators,
                                                               const OpContext& context,
-                                                              ValueId memory = kNone);
+                                                              ValueId encoder_output = kNone);
 
 }  // namespace hearth

@@ -19,11 +19,11 @@ constexpr int kLongestWithoutPast = 4096;
 // Layers mostly read the same table, each through a view of its own.
 class Tables {
  public:
-  Tables(Prober& prober, const Questions& questions) : prober_(prober), questions_(questions) {
-    for (const auto& table : questions.tables) wanted_.push_back(table.source);
-    for (const auto& [id, tensor] : questions.assumed) wanted_.push_back(id);
-    wanted_.insert(wanted_.end(), questions.positions.begin(), questions.positions.end());
-    for (const auto& [id, less] : questions.lengths) wanted_.push_back(id);
+  Tables(Prober& prober, const DeferredChecks& checks) : prober_(prober), checks_(checks) {
+    for (const auto& table : checks.tables) wanted_.push_back(table.source);
+    for (const auto& [id, tensor] : checks.assumed) wanted_.push_back(id);
+    wanted_.insert(wanted_.end(), checks.positions.begin(), checks.positions.end());
+    for (const auto& [id, less] : checks.lengths) wanted_.push_back(id);
   }
 
   int64_t length() const { return length_; }
@@ -33,20 +33,20 @@ class Tables {
     const ProbeStep step = prober_.inputs().StepEndingAt(end, end - length_ + 1);
     const Lifted<Probe> probe = prober_.Run(step, wanted_, {});
     if (!probe) return false;
-    for (const auto& [id, tensor] : questions_.assumed) {
+    for (const auto& [id, tensor] : checks_.assumed) {
       const Tensor& now = (*probe)[id];
       if (now.shape() != tensor.shape() ||
           (now.data() != tensor.data() && Compare(now, tensor).mismatches > 0))
         return false;
     }
-    for (const ValueId id : questions_.positions) {
+    for (const ValueId id : checks_.positions) {
       if (!HoldsPositions((*probe)[id], step)) return false;
     }
-    for (const auto& [id, less] : questions_.lengths) {
+    for (const auto& [id, less] : checks_.lengths) {
       if (!HoldsLength((*probe)[id], step, less)) return false;
     }
     std::vector<Tensor> parts;
-    for (const auto& table : questions_.tables) {
+    for (const auto& table : checks_.tables) {
       const Result<Tensor> rows = RowsOf((*probe)[table.source], table.token_axis, step.tokens);
       if (!rows || !Agrees(parts.size(), *rows, step.past)) return false;
       parts.push_back(*rows);
@@ -60,7 +60,7 @@ class Tables {
     std::map<const std::vector<float>*, ValueId> stored;
     std::map<ValueId, ValueId> shared;
     for (size_t index = 0; index < rows_.size(); ++index) {
-      const ValueId id = questions_.tables[index].constant;
+      const ValueId id = checks_.tables[index].constant;
       shared[id] = stored.try_emplace(rows_[index].get(), id).first->second;
       lifted.values[id].constant =
           std::make_shared<const Constant>(Constant{lifted.values[id].name,
@@ -121,7 +121,7 @@ class Tables {
   }
 
   Prober& prober_;
-  const Questions& questions_;
+  const DeferredChecks& checks_;
   const NodeInfo no_node_;
   std::vector<ValueId> wanted_;
   std::vector<Rows> rows_;
@@ -130,9 +130,10 @@ class Tables {
 
 }  // namespace
 
-Lifted<int> AnswerQuestions(Prober& prober, const Questions& questions, int wanted, Graph& lifted) {
+Lifted<int> RunDeferredChecks(Prober& prober, const DeferredChecks& checks, int wanted,
+                              Graph& lifted) {
   if (!prober.inputs().has_past()) wanted = std::min(wanted, kLongestWithoutPast);
-  Tables tables(prober, questions);
+  Tables tables(prober, checks);
   // Steps double until one fails, and then halve to find where.
   bool growing = true;
   for (int64_t rows = 2; rows > 0 && tables.length() < wanted;) {
@@ -140,12 +141,11 @@ Lifted<int> AnswerQuestions(Prober& prober, const Questions& questions, int want
     rows = growing ? std::min(2 * rows, kTableRows) : rows / 2;
   }
   if (tables.length() < std::min(wanted, 8)) {
-    return Obstacle(
-        questions.tables.empty() ? *questions.windows[0].reader : *questions.tables[0].reader,
-        "what it makes of a position depends on the length of the step");
+    return Obstacle(checks.tables.empty() ? *checks.windows[0].reader : *checks.tables[0].reader,
+                    "what it makes of a position depends on the length of the step");
   }
   tables.Give(lifted);
-  return FindWindows(prober, questions.windows, static_cast<int>(tables.length()), lifted);
+  return FindSlidingWindows(prober, checks.windows, static_cast<int>(tables.length()), lifted);
 }
 
 }  // namespace hearth

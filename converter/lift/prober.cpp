@@ -46,7 +46,7 @@ Result<Tensor> Prober::Source(ValueId id, Need need, ProbeStep step) {
     return Failure(*value.constant->absence);
   if (need == Need::kShape) {
     return value.matrix ? AsPackedTensor(*value.matrix, false, context_)
-                        : Tensor::Hollow(value.type, value.constant->shape);
+                        : Tensor::ShapeOnly(value.type, value.constant->shape);
   }
   Tensor& known = constants_[id];
   if (known.present()) return known;

@@ -99,11 +99,11 @@ std::vector<ProbeStep> StepsToCheck(const Prober& prober, const MaskHorizon& hor
 }
 
 // The first step that is checked sets `windows`, by each attention's output.
-Lifted<void> CheckStep(std::span<const Questions::Window> questions, const Probe& probe,
+Lifted<void> CheckStep(std::span<const DeferredChecks::SlidingWindow> checks, const Probe& probe,
                        ProbeStep step, std::map<ValueId, int64_t>& windows) {
   // Layers mostly share their masks.
   std::map<std::vector<int64_t>, std::vector<int64_t>> counted;
-  for (const auto& [reader, visibility, attended] : questions) {
+  for (const auto& [reader, visibility, attended] : checks) {
     std::vector<int64_t> key = {
         visibility.causal ? 1 : 0, visibility.window,
         visibility.keys == kNone ? 0 : probe[visibility.keys].dim(visibility.keys_axis)};
@@ -128,10 +128,11 @@ Lifted<void> CheckStep(std::span<const Questions::Window> questions, const Probe
 
 }  // namespace
 
-Lifted<int> FindWindows(Prober& prober, std::span<const Questions::Window> questions, int context,
-                        Graph& lifted) {
+Lifted<int> FindSlidingWindows(Prober& prober,
+                               std::span<const DeferredChecks::SlidingWindow> checks, int context,
+                               Graph& lifted) {
   std::vector<ValueId> masks, shapes;
-  for (const auto& question : questions) {
+  for (const auto& question : checks) {
     for (const Mask& mask : question.visibility.masks) masks.push_back(mask.value);
     shapes.push_back(question.visibility.keys);
   }
@@ -143,7 +144,7 @@ Lifted<int> FindWindows(Prober& prober, std::span<const Questions::Window> quest
   std::map<ValueId, int64_t> windows;
   for (const ProbeStep step : steps) {
     const Lifted<void> checked = prober.Run(step, masks, shapes).and_then([&](const Probe& probe) {
-      return CheckStep(questions, probe, step, windows);
+      return CheckStep(checks, probe, step, windows);
     });
     if (!checked) return tl::unexpected(checked.error());
   }

@@ -11,7 +11,8 @@ inline constexpr float kHiddenScore = -9000;
 // Each token must see itself and an unbroken run of earlier tokens. The length of that run is the
 // window, which the attentions of `lifted` are given. Returns the context for which that is known:
 // `context`, unless the masks would have to be checked further than is affordable.
-Lifted<int> FindWindows(Prober& prober, std::span<const Questions::Window> questions, int context,
-                        Graph& lifted);
+Lifted<int> FindSlidingWindows(Prober& prober,
+                               std::span<const DeferredChecks::SlidingWindow> checks, int context,
+                               Graph& lifted);
 
 }  // namespace hearth

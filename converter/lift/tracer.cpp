@@ -140,7 +140,7 @@ Result<Tensor> Tracer::ConstantAt(size_t input) {
                      (probe_[id].data() == other_[id].data() ||
                       Compare(probe_[id], other_[id]).mismatches == 0),
                  "its input {} is not the same in every step", input);
-  if (!prober_.graph().values[id].constant) questions_.assumed[id] = probe_[id];
+  if (!prober_.graph().values[id].constant) checks_.assumed[id] = probe_[id];
   return Convert(call_, probe_[id], ElementType::kFloat32);
 }
 
@@ -151,7 +151,7 @@ Result<ValueId> Tracer::TableAt(size_t input) {
   const ValueId source = node().inputs[input];
   const ValueId constant =
       graph().Add({.name = prober_.graph().values[source].name, .type = ElementType::kFloat32});
-  questions_.tables.push_back({node_, source, *axis, constant});
+  checks_.tables.push_back({node_, source, *axis, constant});
   return constant;
 }
 
@@ -174,19 +174,19 @@ bool HoldsPositions(const Tensor& x, ProbeStep step) {
 Status Tracer::TakeAsPositions(size_t input) {
   HEARTH_REQUIRE(!IsData(input) && HoldsPositions(Probed(input), step_),
                  "its positions are not those of the tokens");
-  questions_.positions.insert(node().inputs[input]);
+  checks_.positions.insert(node().inputs[input]);
   return {};
 }
 
 Status Tracer::TakeAsLength(size_t input, int less) {
   HEARTH_REQUIRE(!IsData(input) && HoldsLength(Probed(input), step_, less),
                  "its input {} is not the length of the sequence", input);
-  questions_.lengths[node().inputs[input]] = less;
+  checks_.lengths[node().inputs[input]] = less;
   return {};
 }
 
 void Tracer::Ask(Visibility visibility, ValueId attended) {
-  questions_.windows.push_back({node_, std::move(visibility), attended});
+  checks_.windows.push_back({node_, std::move(visibility), attended});
 }
 
 Status Tracer::Give(View view, size_t output) {

@@ -37,20 +37,20 @@ struct Scores {
   bool tested = false;  // It stands for IsNaN of the weights, which never holds.
 };
 
-struct Questions {
+struct DeferredChecks {
   struct Table {
     const Node* reader;
     ValueId source;
     int token_axis;
     ValueId constant;  // To be given a row for each position.
   };
-  struct Window {
+  struct SlidingWindow {
     const Node* reader;
     Visibility visibility;
     ValueId attended;
   };
   std::vector<Table> tables;
-  std::vector<Window> windows;
+  std::vector<SlidingWindow> windows;
   std::map<ValueId, Tensor> assumed;  // Values that were taken as constants.
   std::set<ValueId> positions;        // Values that were taken as the tokens' positions.
   std::map<ValueId, int> lengths;     // Values that were taken as the total length, less so many.
@@ -70,7 +70,7 @@ class Tracer {
   // Gives what stood in the way. Without that, the graph is lifted but for the questions.
   std::vector<Problem> Run();
   Graph& graph() { return rows_.graph(); }
-  const Questions& questions() const { return questions_; }
+  const DeferredChecks& checks() const { return checks_; }
 
   // ---- For the functions that lift a node.
 
@@ -127,7 +127,7 @@ class Tracer {
   std::map<ValueId, View> views_;
   std::map<ValueId, Scores> scores_;
   std::vector<bool> lost_;  // Values that come from an obstacle.
-  Questions questions_;
+  DeferredChecks checks_;
   std::vector<Problem> obstacles_;
 };
 

@@ -44,7 +44,7 @@ class Evaluator {
       Value& input = graph_.values[id];
       input.fixed_rank = true;
       if (BitsOf(input.type) == 0 || !CheckShape(shape)) continue;
-      facts_[id] = {Tensor::Hollow(input.type, shape), input.shape == shape};
+      facts_[id] = {Tensor::ShapeOnly(input.type, shape), input.shape == shape};
     }
     for (const Node& node : graph_.nodes) {
       for (const ValueId id : node.inputs) {
@@ -81,8 +81,8 @@ class Evaluator {
     if (value.matrix) return {*AsPackedTensor(*value.matrix, /*filled=*/false, context_), true};
     if (!value.constant) return facts_[id];
     if (BitsOf(value.type) == 0 || value.constant->type == ElementType::kUndefined) return {};
-    const Tensor hollow = Tensor::Hollow(value.type, value.constant->shape);
-    return {hollow.size() > kSmallElements ? hollow : Read(id).value_or(hollow), true,
+    const Tensor shape_only = Tensor::ShapeOnly(value.type, value.constant->shape);
+    return {shape_only.size() > kSmallElements ? shape_only : Read(id).value_or(shape_only), true,
             !value.constant->absence};
   }
 
@@ -103,10 +103,10 @@ class Evaluator {
       const bool condition = index == 0 && IsBranching(node.op);
       out.fixed_shape &= spec.decides_shape || condition ? fact.fixed_elements : fact.fixed_shape;
       out.fixed_elements &= spec.reads_elements ? fact.fixed_elements : fact.fixed_shape;
-      certain &= fact.fixed_shape && (fact.fixed_elements || fact.tensor->hollow() ||
+      certain &= fact.fixed_shape && (fact.fixed_elements || fact.tensor->shape_only() ||
                                       fact.tensor->weights() != nullptr);
       available &=
-          !spec.reads_elements || (!fact.tensor->hollow() && fact.tensor->weights() == nullptr);
+          !spec.reads_elements || (!fact.tensor->shape_only() && fact.tensor->weights() == nullptr);
       inputs.push_back(*fact.tensor);
     }
     Result<std::vector<Tensor>> outputs = checked->Call(context_, inputs, /*shapes_only=*/true);
@@ -131,7 +131,7 @@ class Evaluator {
   Result<std::vector<Tensor>> Compute(const CheckedNode& checked,
                                       std::vector<Tensor> inputs) const {
     for (size_t index = 0; index < inputs.size(); ++index) {
-      if (!inputs[index].hollow() || !checked.input(index).reads_elements) continue;
+      if (!inputs[index].shape_only() || !checked.input(index).reads_elements) continue;
       HEARTH_ASSIGN(inputs[index], Read(checked.node().inputs[index]));
     }
     return checked.Call(context_, inputs);
@@ -147,8 +147,8 @@ class Evaluator {
         }));
     bool folds = like.fixed_elements;
     for (size_t index = 0; index < outputs.size(); ++index) {
-      folds &=
-          node.outputs[index] == kNone || (outputs[index].present() && !outputs[index].hollow());
+      folds &= node.outputs[index] == kNone ||
+               (outputs[index].present() && !outputs[index].shape_only());
     }
     for (size_t index = 0; index < outputs.size(); ++index) {
       const ValueId id = node.outputs[index];

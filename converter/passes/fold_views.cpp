@@ -57,7 +57,7 @@ Status FoldReshape(Rewriter& rewriter) {
   if (input.transposed || target.absence || target.type != ElementType::kInt64 || input.size() == 0)
     return Leave();
   HEARTH_ASSIGN(const Tensor shaped,
-                Reshape(Tensor::Hollow(input.type, input.shape), target.Ints()));
+                Reshape(Tensor::ShapeOnly(input.type, input.shape), target.Ints()));
   input.shape = shaped.shape();
   return GiveConstant(rewriter, std::move(input));
 }

@@ -222,7 +222,7 @@ class LoopFinder {
                           {{loop.x, Tensor::Of(shape, x)},
                            {loop.shares, Tensor::Of({tokens, k}, shares)},
                            {loop.top_k->outputs[1], Tensor::Of({tokens, k}, choices)}});
-      if (sum && !sum->hollow() && sum->shape() == Shape{tokens, width} &&
+      if (sum && !sum->shape_only() && sum->shape() == Shape{tokens, width} &&
           Compare(*sum, Tensor::Of({tokens, width}, expected), kHalfFloats).mismatches == 0) {
         return {};
       }

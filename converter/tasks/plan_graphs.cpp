@@ -174,7 +174,7 @@ class Planner {
     HEARTH_ASSIGN(const FusedProgram program,
                   FusedProgram::Build(description(), description().graphs[0], nullptr));
     NoteKvBytes(program, kv_type);
-    return program.CheckDecoder(/*reads_memory=*/false);
+    return program.CheckDecoder(/*has_cross_attention=*/false);
   }
 
   Status DescribeGenericDecoder(const GenericDecoderInfo& decoder) {

@@ -20,7 +20,7 @@ std::string NameOf(std::string_view part) { return fmt::format("{}{}", kSpeechGr
 Role SpeechRoleOf(const Graph& graph, ValueId id) {
   const Value& input = graph.values[id];
   const Role role = RoleOf(graph, id);
-  if (role == Role::kState && input.shape && input.shape->size() == 3) return Role::kMemory;
+  if (role == Role::kState && input.shape && input.shape->size() == 3) return Role::kEncoderOutput;
   return role;
 }
 
@@ -42,7 +42,7 @@ const Graph* FindDecoder(std::span<const NamedGraph> sources, Role reads) {
 
 const Graph* FindEncoder(std::span<const NamedGraph> sources) {
   const auto found = std::ranges::find_if(sources, [](const NamedGraph& source) {
-    return source.graph.inputs.size() == 1 && InputFor(source.graph, Role::kMemory) != kNone;
+    return source.graph.inputs.size() == 1 && InputFor(source.graph, Role::kEncoderOutput) != kNone;
   });
   return found == sources.end() ? nullptr : &found->graph;
 }
@@ -69,7 +69,7 @@ class SpeechPlanner {
 
   Result<std::vector<NamedGraph>> Run(std::span<const NamedGraph> sources) {
     HEARTH_TRY(AddEncoder(*FindEncoder(sources)));
-    HEARTH_ASSIGN(const Graph first, OneBranch(*FindDecoder(sources, Role::kMemory), false));
+    HEARTH_ASSIGN(const Graph first, OneBranch(*FindDecoder(sources, Role::kEncoderOutput), false));
     if (report_.ok()) HEARTH_TRY(AddFusedDecoder(first));
     if (report_.ok() && !report_.fused) {
       const Graph* step = FindDecoder(sources, Role::kState);
@@ -123,15 +123,15 @@ class SpeechPlanner {
     const std::optional<Shape>& tokens = source.values[InputFor(source, Role::kTokens)].shape;
     if (tokens && !tokens->empty() && tokens->back() != kOpenDimension) return {};
     Graph graph = source;
-    const ValueId states = InputFor(graph, Role::kMemory);
+    const ValueId states = InputFor(graph, Role::kEncoderOutput);
     HEARTH_REQUIRE(states != kNone, "the decoder does not read the encoder's states");
     graph.values[states].shape = {kOpenDimension, kOpenDimension, info_.state_width};
     HEARTH_ASSIGN(std::optional<LiftedDecoder> lifted,
                   CompileCrossDecoder(std::move(graph), states, kSpeechContext, options_, report_));
     if (!lifted) return {};
     Graph& decoder = lifted->graph;
-    const Graph memory = SplitOffMemory(decoder);
-    HEARTH_ASSIGN(info_.first, Add(memory, GraphKind::kFused, "memory"));
+    const Graph cross_kv = SplitOffCrossKv(decoder);
+    HEARTH_ASSIGN(info_.first, Add(cross_kv, GraphKind::kFused, "memory"));
     HEARTH_ASSIGN(info_.step, Add(decoder, GraphKind::kFused, "decoder"));
     generation_ = {.context_length = lifted->context_length,
                    .kv_type = KvTypeFor(options_.quantization),
@@ -175,7 +175,7 @@ class SpeechPlanner {
 }  // namespace
 
 bool HasSpeechGraphs(std::span<const NamedGraph> sources) {
-  return FindEncoder(sources) != nullptr && FindDecoder(sources, Role::kMemory) != nullptr;
+  return FindEncoder(sources) != nullptr && FindDecoder(sources, Role::kEncoderOutput) != nullptr;
 }
 
 Result<std::vector<NamedGraph>> PlanSpeech(std::span<const NamedGraph> sources, SpeechInfo info,

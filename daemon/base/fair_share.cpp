@@ -8,7 +8,7 @@ namespace {
 constexpr double kWaitingShare = 1.0 / 16;
 
 // About a step, so that an urgent request of up to three seconds is never interrupted.
-constexpr double kOwedForATurn = 0.2;
+constexpr double kOwedForASlice = 0.2;
 
 // Users this close to each other share steps, which read the weights once for all.
 constexpr double kSlackSeconds = 0.1;
@@ -30,7 +30,7 @@ std::vector<Flow> FairShare::Choose(const std::set<Flow>& ready) {
   int priority = levels_.begin()->first;
   levels_.begin()->second.owed = 0;
   for (const auto& [each, level] : levels_) {
-    if (level.owed >= kOwedForATurn) priority = each;
+    if (level.owed >= kOwedForASlice) priority = each;
   }
   std::vector<Flow> chosen;
   std::ranges::copy_if(ready, std::back_inserter(chosen),

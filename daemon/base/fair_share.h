@@ -24,7 +24,7 @@ class FairShare {
  public:
   // The most that a turn should be charged. One that seems longer was probably frozen or stalled,
   // and its flow should not then wait as long again.
-  static constexpr double kLongestTurnSeconds = 1;
+  static constexpr double kLongestSliceSeconds = 1;
 
   // Those of `ready` that may share the next turn, all of one priority, the most deserving first.
   std::vector<Flow> Choose(const std::set<Flow>& ready);

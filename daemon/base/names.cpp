@@ -34,7 +34,7 @@ std::string Lowered(std::string text) {
   return text;
 }
 
-std::string UsualRole(std::string role) {
+std::string CanonicalRole(std::string role) {
   role = Lowered(std::move(role));
   return role == "developer" ? "system" : role;
 }

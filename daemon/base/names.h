@@ -16,6 +16,6 @@ std::string Lowered(std::string text);
 
 // A chat message's role in lower case. "developer" becomes "system", or most templates would drop
 // it.
-std::string UsualRole(std::string role);
+std::string CanonicalRole(std::string role);
 
 }  // namespace hearth

@@ -80,7 +80,7 @@ void Workers::Work(const std::stop_token& stop) {
     const Clock::time_point start = Clock::now();
     task.cancelled() ? task.call->FinishCancelled() : task.run();
     task = {};
-    const double seconds = std::min(Seconds(Clock::now() - start), FairShare::kLongestTurnSeconds);
+    const double seconds = std::min(Seconds(Clock::now() - start), FairShare::kLongestSliceSeconds);
     lock.lock();
     if (owner) fair_share_.Charge(*owner, seconds);
     free_for_background_ += in_background;

@@ -61,7 +61,7 @@ ipc::Sampling SamplingOf(const ModelSettings& settings) {
 
 void AddSystemPrompt(const ModelSettings& settings, ipc::Chat& chat) {
   const auto is_system = [](const ipc::ChatMessage& message) {
-    return UsualRole(message.role()) == "system";
+    return CanonicalRole(message.role()) == "system";
   };
   auto& messages = *chat.mutable_messages();
   if (!settings.system_prompt || messages.empty() ||

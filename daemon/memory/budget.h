@@ -11,7 +11,9 @@
 
 namespace hearth {
 
-inline uint64_t Less(uint64_t amount, uint64_t taken) { return amount - std::min(amount, taken); }
+inline uint64_t SaturatingSub(uint64_t amount, uint64_t taken) {
+  return amount - std::min(amount, taken);
+}
 
 struct Budget {
   // The least that is set aside for the daemon's own heap and stacks.
@@ -23,10 +25,10 @@ struct Budget {
   std::shared_ptr<Pins> pins = std::make_shared<Pins>();
 
   // For the models, KV and tensors of a job that runs alone.
-  uint64_t LoneBytes() const { return Less(total_bytes, kOwnBytes); }
+  uint64_t LoneBytes() const { return SaturatingSub(total_bytes, kOwnBytes); }
 
   static uint64_t PackageBytes(const Model& model) {
-    return Less(model.info().file_bytes, model.info().routed_bytes);
+    return SaturatingSub(model.info().file_bytes, model.info().routed_bytes);
   }
   uint64_t BytesToHold(const Model& model) const {
     return PackageBytes(model) + WorkingBytes(model, options);

@@ -36,27 +36,29 @@ std::string NumericsOf(const Config& config) {
 
 }  // namespace
 
-Residents::Residents(const Config& config, ThreadPool& threads, Mailbox& mailbox,
-                     const Ledger& ledger)
+MemoryManager::MemoryManager(const Config& config, ThreadPool& threads, Mailbox& mailbox,
+                             const Ledger& ledger)
     : budget_{config.memory_budget, config.max_kv_per_uid,
-              OptionsOf(config, TensorMemory(Less(config.memory_budget, Budget::kOwnBytes),
-                                             std::bind_front(&Residents::ClearAtOnce, this),
-                                             std::bind_front(&Residents::Relieve, this)))},
+              OptionsOf(
+                  config,
+                  TensorMemory(SaturatingSub(config.memory_budget, Budget::kOwnBytes),
+                               std::bind_front(&MemoryManager::ClearAtOnce, this),
+                               std::bind_front(&MemoryManager::EvictAfterFailedAllocation, this)))},
       save_after_(config.snapshot_idle_seconds),
       threads_(threads),
       mailbox_(mailbox),
       ledger_(ledger),
-      pages_(UINT64_MAX, std::bind_front(&Residents::Relieve, this)),
+      pages_(UINT64_MAX, std::bind_front(&MemoryManager::EvictAfterFailedAllocation, this)),
       snapshots_(config.state_dir, {config.snapshot_quota, config.snapshot_daily_writes},
                  NumericsOf(config)) {}
 
-std::list<Residents::Resident>::iterator Residents::Find(const Model* model) {
+std::list<MemoryManager::Resident>::iterator MemoryManager::Find(const Model* model) {
   return std::ranges::find(models_, model,
                            [](const Resident& each) { return each.served->model.get(); });
 }
 
-void Residents::Measure(bool with_heap) {
-  while (!HeapReserve::Refill() && Relieve()) {
+void MemoryManager::Measure(bool with_heap) {
+  while (!HeapReserve::Refill() && EvictAfterFailedAllocation()) {
   }
   pins_ = budget_.pins->Get();
   if (with_heap) {
@@ -65,34 +67,34 @@ void Residents::Measure(bool with_heap) {
       const Model& model = *each.served->model;
       counted += WorkingBytes(model, budget_.options) + model.info().metadata_bytes;
     }
-    heap_bytes_ = Less(PrivateMemoryBytes(), counted);
+    heap_bytes_ = SaturatingSub(PrivateMemoryBytes(), counted);
   }
   // The ledger also has what is promised to requests, and is not on the heap yet.
   overhead_bytes_ = std::max(heap_bytes_, Budget::kOwnBytes + ledger_.total_bytes());
 }
 
-std::set<const Model*> Residents::pinned() const {
+std::set<const Model*> MemoryManager::pinned() const {
   std::set<const Model*> models;
   for (const auto& served : pins_) models.insert(served->model.get());
   return models;
 }
 
-uint64_t Residents::Shortfall(uint64_t more_bytes) {
+uint64_t MemoryManager::Shortfall(uint64_t more_bytes) {
   std::set<const Model*> models = claims_.models;
   for (const Resident& each : models_) models.insert(each.served->model.get());
   uint64_t bytes = pages_.used_bytes() + tensors().held_bytes() + more_bytes;
   for (const Model* model : models) bytes += budget_.BytesToHold(*model);
-  return Less(bytes, Capacity());
+  return SaturatingSub(bytes, Capacity());
 }
 
 // Whether a user's jobs wait for the disk.
-bool Residents::EnforceUserLimits() {
+bool MemoryManager::EnforceUserLimits() {
   if (budget_.kv_bytes_per_uid == 0) return false;
   bool waits = false;
   for (const auto& [uid, idle] : idle_.BytesByUser()) {
     for (Eviction last = Eviction::kDone; last == Eviction::kDone;) {
       const uint64_t excess =
-          Less(claims_.kv_bytes[uid] + idle_.BytesByUser()[uid], budget_.kv_bytes_per_uid);
+          SaturatingSub(claims_.kv_bytes[uid] + idle_.BytesByUser()[uid], budget_.kv_bytes_per_uid);
       last = excess == 0 ? Eviction::kNothingLeft : EvictKv(uid, excess);
       waits |= last == Eviction::kWaits && claims_.kv_bytes[uid] > 0;
     }
@@ -100,14 +102,14 @@ bool Residents::EnforceUserLimits() {
   return waits;
 }
 
-bool Residents::MakeRoom(Claims claims) {
+bool MemoryManager::MakeRoom(Claims claims) {
   claims_ = std::move(claims);
   const bool waits = EnforceUserLimits();
   if (Shortfall(claims_.new_bytes) > 0) tensors().Trim(0);
   return Clear(claims_.new_bytes) && !waits;
 }
 
-bool Residents::Clear(uint64_t more_bytes) {
+bool MemoryManager::Clear(uint64_t more_bytes) {
   while (const uint64_t wanted = Shortfall(more_bytes)) {
     Eviction eviction = EvictKv(std::nullopt, wanted);
     if (eviction == Eviction::kNothingLeft && saving_ && saving_->holds_pages()) {
@@ -122,7 +124,7 @@ bool Residents::Clear(uint64_t more_bytes) {
   return true;
 }
 
-void Residents::ClearAtOnce(uint64_t more_bytes) {
+void MemoryManager::ClearAtOnce(uint64_t more_bytes) {
   const bool interactive = std::exchange(claims_.interactive, true);
   if (Shortfall(more_bytes) > 0) tensors().Trim(0);
   Clear(more_bytes);
@@ -130,7 +132,7 @@ void Residents::ClearAtOnce(uint64_t more_bytes) {
 }
 
 // The system has refused memory that the budget allows. False if nothing idle is left.
-bool Residents::Relieve() {
+bool MemoryManager::EvictAfterFailedAllocation() {
   const uint64_t held = tensors().held_bytes();
   tensors().Trim(0);
   if (tensors().held_bytes() < held) return true;
@@ -141,7 +143,7 @@ bool Residents::Relieve() {
 }
 
 // Takes pages from the end, since the rest of a prefix is still of use.
-Residents::Eviction Residents::EvictKv(std::optional<uid_t> uid, uint64_t wanted_bytes) {
+MemoryManager::Eviction MemoryManager::EvictKv(std::optional<uid_t> uid, uint64_t wanted_bytes) {
   const auto victim = idle_.Victim(uid);
   if (victim == idle_.entries().end()) return Eviction::kNothingLeft;
   const bool is_being_saved = saving_ && saving_->Holds(victim->sequence);
@@ -154,13 +156,14 @@ Residents::Eviction Residents::EvictKv(std::optional<uid_t> uid, uint64_t wanted
   // A cold prefix may start with the same pages as the conversation that is being saved.
   if (is_being_saved && (claims_.interactive || !saving_->has_conversation())) CutSaveShort();
   const KvSequence& sequence = victim->sequence;
-  victim->Truncate(static_cast<int>(Less(sequence.bytes(), wanted_bytes) / sequence.page_bytes()) *
-                   kPageTokens);
+  victim->Truncate(
+      static_cast<int>(SaturatingSub(sequence.bytes(), wanted_bytes) / sequence.page_bytes()) *
+      kPageTokens);
   if (sequence.size() == 0) idle_.entries().erase(victim);
   return Eviction::kDone;
 }
 
-Residents::Eviction Residents::EvictModel(std::string_view why) {
+MemoryManager::Eviction MemoryManager::EvictModel(std::string_view why) {
   for (auto resident = models_.end(); resident != models_.begin();) {
     if (claims_.models.contains((--resident)->served->model.get())) continue;
     Unload(resident, why);
@@ -169,14 +172,14 @@ Residents::Eviction Residents::EvictModel(std::string_view why) {
   return Eviction::kNothingLeft;
 }
 
-void Residents::Unload(std::list<Resident>::iterator resident, std::string_view why) {
+void MemoryManager::Unload(std::list<Resident>::iterator resident, std::string_view why) {
   Log(LogLevel::kInfo, "unloaded model '{}': {}", resident->served->name, why);
   // A job that waits keeps it mapped.
   resident->served->model->package().ReleasePages();
   models_.erase(resident);
 }
 
-Status Residents::Load(const std::shared_ptr<const ServedModel>& served, bool generates) {
+Status MemoryManager::Load(const std::shared_ptr<const ServedModel>& served, bool generates) {
   auto resident = Find(served->model.get());
   if (resident == models_.end()) {
     resident = models_.insert(resident, {served});
@@ -192,14 +195,15 @@ Status Residents::Load(const std::shared_ptr<const ServedModel>& served, bool ge
   Result<std::unique_ptr<Decoder>> decoder;
   do {
     decoder = CreateDecoder(served->model, threads_, budget_.options);
-  } while (!decoder && decoder.error().code == ErrorCode::kResourceExhausted && Relieve());
+  } while (!decoder && decoder.error().code == ErrorCode::kResourceExhausted &&
+           EvictAfterFailedAllocation());
   if (!decoder) return Failure(decoder.error());
   resident->runner = std::make_unique<Runner>(std::move(*decoder));
   return {};
 }
 
-void Residents::Keep(const KvScope& scope, const Model& model, KvSequence sequence,
-                     const KvOwner& owner, int lasting_tokens) {
+void MemoryManager::Keep(const KvScope& scope, const Model& model, KvSequence sequence,
+                         const KvOwner& owner, int lasting_tokens) {
   std::erase_if(slots_, [](const auto& each) { return each.second.expired(); });
   std::shared_ptr<const PageSlots> slots = slots_[scope.package].lock();
   if (!slots) {
@@ -210,8 +214,8 @@ void Residents::Keep(const KvScope& scope, const Model& model, KvSequence sequen
   idle_.Keep({scope, std::move(sequence), {{owner, share}}, std::move(slots)});
 }
 
-void Residents::Retain(const KvScope& scope, const KvOwner& conversation,
-                       std::vector<TokenId> tokens, Erased done) {
+void MemoryManager::Retain(const KvScope& scope, const KvOwner& conversation,
+                           std::vector<TokenId> tokens, Erased done) {
   CutSaveShort();
   idle_.Retain(scope, conversation, tokens);
   writer_.Post([=, this, tokens = std::move(tokens), done = std::move(done)] {
@@ -219,7 +223,7 @@ void Residents::Retain(const KvScope& scope, const KvOwner& conversation,
   });
 }
 
-void Residents::EraseUser(uid_t uid, Erased done) {
+void MemoryManager::EraseUser(uid_t uid, Erased done) {
   CutSaveShort();
   idle_.entries().remove_if([&](const IdleKv& entry) { return entry.scope.uid == uid; });
   writer_.Post([this, uid, done = std::move(done)] {
@@ -227,7 +231,7 @@ void Residents::EraseUser(uid_t uid, Erased done) {
   });
 }
 
-void Residents::StartSaving(IdleKv& entry) {
+void MemoryManager::StartSaving(IdleKv& entry) {
   saving_.emplace(entry);
   for (auto& [owner, share] : entry.shares) share.saved = true;
   writer_.Post([this] {
@@ -237,7 +241,7 @@ void Residents::StartSaving(IdleKv& entry) {
 }
 
 // What is left of that KV is saved again later, when its first pages are on disk already.
-void Residents::CutSaveShort() {
+void MemoryManager::CutSaveShort() {
   if (!saving_ || !saving_->holds_pages()) return;
   for (IdleKv& entry : idle_.entries()) {
     if (!saving_->Holds(entry.sequence)) continue;
@@ -246,8 +250,8 @@ void Residents::CutSaveShort() {
   saving_->TakeBack();
 }
 
-bool Residents::Restore(const KvScope& scope, std::span<const TokenId> tokens, KvSequence& cache,
-                        const Call& call, std::function<void()> done) {
+bool MemoryManager::Restore(const KvScope& scope, std::span<const TokenId> tokens,
+                            KvSequence& cache, const Call& call, std::function<void()> done) {
   struct Transfer {
     std::vector<Snapshots::Page> pages;
     std::vector<uint8_t> read;
@@ -281,14 +285,14 @@ bool Residents::Restore(const KvScope& scope, std::span<const TokenId> tokens, K
   return true;
 }
 
-void Residents::Read(const Flow& flow, std::function<void()> read, std::function<void()> done) {
+void MemoryManager::Read(const Flow& flow, std::function<void()> read, std::function<void()> done) {
   readers_.Post(flow, [this, read = std::move(read), done = std::move(done)] {
     read();
     mailbox_.Post(done);
   });
 }
 
-std::optional<Clock::time_point> Residents::NextSave() {
+std::optional<Clock::time_point> MemoryManager::NextSave() {
   std::optional<Clock::time_point> next;
   for (const IdleKv& entry : idle_.entries()) {
     if (saving_ || !WantsSaving(entry)) continue;
@@ -297,7 +301,7 @@ std::optional<Clock::time_point> Residents::NextSave() {
   return next;
 }
 
-void Residents::Tidy() {
+void MemoryManager::DoHousekeeping() {
   for (auto next = models_.begin(); next != models_.end();) {
     const auto resident = next++;
     if (!resident->served->retired || claims_.models.contains(resident->served->model.get()))
@@ -320,12 +324,12 @@ void Residents::Tidy() {
   }
 }
 
-void Residents::GiveBackSpare() const {
+void MemoryManager::GiveBackSpare() const {
   tensors().Trim(kSpareTensorBytes);
   malloc_trim(0);
 }
 
-void Residents::Shrink() {
+void MemoryManager::Shrink() {
   tensors().Trim(0);
   malloc_trim(0);
   KvStore::Entries& entries = idle_.entries();
@@ -335,7 +339,7 @@ void Residents::Shrink() {
   }
 }
 
-void Residents::Describe(ipc::DaemonStatus& status) {
+void MemoryManager::Describe(ipc::DaemonStatus& status) {
   uint64_t model_bytes = 0;
   for (const Resident& each : models_) {
     status.add_loaded_models(each.served->name);
@@ -349,13 +353,13 @@ void Residents::Describe(ipc::DaemonStatus& status) {
   status.set_memory_budget_bytes(budget_.total_bytes);
 }
 
-void Residents::StopTransfers() {
+void MemoryManager::StopTransfers() {
   stopping_ = true;
   readers_.Stop();
   writer_.Stop();
 }
 
-void Residents::SaveAll() {
+void MemoryManager::SaveAll() {
   if (snapshots_.quota() == 0) return;
   const Clock::time_point end = Clock::now() + kLongestFinalSave;
   const auto goes_on = [&] { return Clock::now() < end; };

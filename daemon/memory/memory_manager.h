@@ -33,7 +33,7 @@ struct Claims {
   bool interactive = false;            // Whether one that needs memory may not wait for a write.
 };
 
-class Residents {
+class MemoryManager {
  public:
   // What it takes to step one model.
   struct Runner {
@@ -46,7 +46,7 @@ class Residents {
     bool favours_short = false;
   };
 
-  Residents(const Config& config, ThreadPool& threads, Mailbox& mailbox, const Ledger& ledger);
+  MemoryManager(const Config& config, ThreadPool& threads, Mailbox& mailbox, const Ledger& ledger);
 
   const Budget& budget() const { return budget_; }
   const TensorMemory& tensors() const { return budget_.options.memory; }
@@ -59,7 +59,7 @@ class Residents {
   // memory is none of the things that are counted.
   void Measure(bool with_heap);
   // What the budget leaves for models, KV and tensors.
-  uint64_t Capacity() const { return Less(budget_.total_bytes, overhead_bytes_); }
+  uint64_t Capacity() const { return SaturatingSub(budget_.total_bytes, overhead_bytes_); }
   std::set<const Model*> pinned() const;
 
   // False while that waits for the disk. The mailbox hears when to try again.
@@ -97,7 +97,7 @@ class Residents {
   void Read(const Flow& flow, std::function<void()> read, std::function<void()> done);
 
   // Drops retired models, and saves KV that has been idle for long enough. NextSave says when.
-  void Tidy();
+  void DoHousekeeping();
   std::optional<Clock::time_point> NextSave();
 
   // Returns to the system what the heap and the tensors keep of freed memory.
@@ -124,7 +124,7 @@ class Residents {
   bool EnforceUserLimits();
   bool Clear(uint64_t more_bytes);
   Eviction EvictKv(std::optional<uid_t> uid, uint64_t wanted_bytes);
-  bool Relieve();
+  bool EvictAfterFailedAllocation();
   Eviction EvictModel(std::string_view why);
   void Unload(std::list<Resident>::iterator resident, std::string_view why);
   bool WantsSaving(const IdleKv& entry) const {

@@ -142,9 +142,9 @@ Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std:
   return Describe(*model, name);
 }
 
-Registry::Image InspectImage(const Path& folder, const OperatorSet& operators) {
-  Registry::Image image;
-  if (folder.empty()) return image;
+Registry::ModelDir ScanModelDir(const Path& folder, const OperatorSet& operators) {
+  Registry::ModelDir model_dir;
+  if (folder.empty()) return model_dir;
   std::error_code error;
   for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
        entry.increment(error)) {
@@ -157,12 +157,12 @@ Registry::Image InspectImage(const Path& folder, const OperatorSet& operators) {
       Log(LogLevel::kError, "cannot serve {}: {}", path.string(), model.error().message);
       continue;
     }
-    ipc::ModelInfo& info = (image[name] = {Describe(**model, name), path}).info;
+    ipc::ModelInfo& info = (model_dir[name] = {Describe(**model, name), path}).info;
     info.clear_added_unix_seconds();
     info.set_read_only(true);
   }
   if (error) Log(LogLevel::kError, "cannot read {}: {}", folder.string(), error.message());
-  return image;
+  return model_dir;
 }
 
 }  // namespace hearth

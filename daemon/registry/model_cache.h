@@ -60,6 +60,6 @@ Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std:
 
 // The packages of a read-only folder, by their files' stems. It logs and leaves out a bad one, and
 // reads no weights.
-Registry::Image InspectImage(const Path& folder, const OperatorSet& operators);
+Registry::ModelDir ScanModelDir(const Path& folder, const OperatorSet& operators);
 
 }  // namespace hearth

@@ -100,7 +100,7 @@ Status Registry::RollBack(const std::string& name) {
   HEARTH_ASSIGN(
       const auto found,
       database_.Query("SELECT count(*), max(version) FROM versions WHERE name = ?", {name}));
-  const int64_t versions = Database::Integer(found[0][0]) + (image_.contains(name) ? 1 : 0);
+  const int64_t versions = Database::Integer(found[0][0]) + (model_dir_.contains(name) ? 1 : 0);
   if (versions == 0) return UnknownModel(name);
   if (versions == 1) return Fail(ErrorCode::kNotFound, "model '{}' has no earlier version", name);
   HEARTH_TRY(DeleteVersions("DELETE FROM versions WHERE name = ? AND version = ? RETURNING hash",
@@ -112,15 +112,15 @@ Status Registry::Remove(const std::string& name) {
   HEARTH_ASSIGN(const size_t removed,
                 DeleteVersions("DELETE FROM versions WHERE name = ? RETURNING hash", {name}));
   if (removed > 0) return {};
-  if (!image_.contains(name)) return UnknownModel(name);
+  if (!model_dir_.contains(name)) return UnknownModel(name);
   return Fail(ErrorCode::kPermissionDenied, "model '{}' is in the read-only model_dir", name);
 }
 
-std::vector<std::string> Registry::SetImage(Image image) {
+std::vector<std::string> Registry::SetModelDir(ModelDir model_dir) {
   std::vector<std::string> changed;
-  for (const auto& [name, old] : std::exchange(image_, std::move(image))) {
-    const auto now = image_.find(name);
-    if (now == image_.end() || now->second.info.content_hash() != old.info.content_hash())
+  for (const auto& [name, old] : std::exchange(model_dir_, std::move(model_dir))) {
+    const auto now = model_dir_.find(name);
+    if (now == model_dir_.end() || now->second.info.content_hash() != old.info.content_hash())
       changed.push_back(name);
   }
   return changed;
@@ -132,7 +132,8 @@ Result<Registry::Entry> Registry::Find(const std::string& name) {
       database_.Query(
           "SELECT name, info, version FROM versions WHERE name = ? ORDER BY version DESC", {name}));
   if (rows.empty()) {
-    if (const auto in_image = image_.find(name); in_image != image_.end()) return in_image->second;
+    if (const auto in_model_dir = model_dir_.find(name); in_model_dir != model_dir_.end())
+      return in_model_dir->second;
     return UnknownModel(name);
   }
   HEARTH_ASSIGN(const ipc::ModelInfo info, ParseModel(rows[0]));
@@ -144,7 +145,7 @@ Result<std::vector<ipc::ModelInfo>> Registry::List() {
   HEARTH_ASSIGN(const auto rows,
                 database_.Query("SELECT name, info, max(version) FROM versions GROUP BY name"));
   std::map<std::string, ipc::ModelInfo> by_name;
-  for (const auto& [name, entry] : image_) by_name[name] = entry.info;
+  for (const auto& [name, entry] : model_dir_) by_name[name] = entry.info;
   for (const Database::Row& row : rows) {
     // A damaged entry has only its name, so that the others are still listed.
     (by_name[row[0]] = ParseModel(row).value_or(ipc::ModelInfo())).set_name(row[0]);

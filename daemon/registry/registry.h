@@ -21,7 +21,7 @@ class Registry {
     Path path;
   };
   // Packages that are served where they are. One that is added under the same name hides them.
-  using Image = std::map<std::string, Entry>;
+  using ModelDir = std::map<std::string, Entry>;
 
   // The current one and the one before. Disks are small.
   static constexpr int kKeptVersions = 2;
@@ -38,7 +38,7 @@ class Registry {
   Status Remove(const std::string& name);
 
   // Gives the names that were in the image and are now gone or different.
-  std::vector<std::string> SetImage(Image image);
+  std::vector<std::string> SetModelDir(ModelDir model_dir);
 
   Result<Entry> Find(const std::string& name);
   Result<std::vector<ipc::ModelInfo>> List();
@@ -70,7 +70,7 @@ class Registry {
   UniqueFd lock_;
   Database database_;
   PackageStore store_;
-  Image image_;
+  ModelDir model_dir_;
 };
 
 }  // namespace hearth

@@ -33,7 +33,7 @@ Status Service::BackUpOrRestore(const CallPtr& call, bool restores, UniqueFd fil
       workers.Post(call->flow(), std::move(task));
     };
   };
-  const auto lock = [this, call, post = poster(scribe_)](const ConversationKey& key) {
+  const auto lock = [this, call, post = poster(conversation_thread_)](const ConversationKey& key) {
     // The locks end a waiting call that is cancelled, and a restore must end its own.
     const CallPtr waiter = Call::WithoutClient(call->flow().priority);
     auto granted = std::make_shared<std::promise<Lease>>();
@@ -65,15 +65,15 @@ Status Service::BackUpOrRestore(const CallPtr& call, bool restores, UniqueFd fil
   };
   const BackupContext context{
       .call = *call,
-      .registry = {registry_, poster(librarian_)},
-      .conversations = {conversations_, poster(scribe_)},
+      .registry = {registry_, poster(registry_thread_)},
+      .conversations = {conversations_, poster(conversation_thread_)},
       .packages = registry_.store(),
       .lock = lock,
       .erase_kv = erase_kv,
       .retire = [this](const std::string& name) { Retire(name); },
       .yield_disk = [this](uint64_t bytes) { scheduler_.YieldDisk(bytes); }};
   const auto shared_file = std::make_shared<UniqueFd>(std::move(file));
-  return Defer(archivist_, call, [call, context, restores, shared_file]() -> Status {
+  return Defer(backup_thread_, call, [call, context, restores, shared_file]() -> Status {
     ipc::Event event;
     HEARTH_ASSIGN(*event.mutable_backup_contents(),
                   (restores ? Restore : BackUp)(context, shared_file->get()));

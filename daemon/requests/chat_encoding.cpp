@@ -12,7 +12,7 @@ namespace {
 
 using RenderMessages = std::function<Result<MarkedText>(std::span<const ToolMessage>)>;
 
-constexpr std::string_view kUsualRoles[] = {"system", "user", "assistant", "tool"};
+constexpr std::string_view kCanonicalRoles[] = {"system", "user", "assistant", "tool"};
 
 // A marker is this, a message's index and an "x". Filters such as `upper` and `tojson` leave the
 // digits as they are.
@@ -74,7 +74,7 @@ std::optional<std::vector<ToolMessage>> WithSystemPromptInLastQuestion(
 // role only if it writes that otherwise than it would a made-up one.
 Status CheckRole(const TextModel& text, const std::string& role,
                  const std::string& variables_json) {
-  if (std::ranges::count(kUsualRoles, role) > 0) return {};
+  if (std::ranges::count(kCanonicalRoles, role) > 0) return {};
   const auto render = [&](const std::string& last_role) {
     const ChatMessage messages[] = {{"user", "1"}, {"assistant", "2"}, {last_role, "3"}};
     return text.RenderChat(messages, {.variables_json = variables_json})
@@ -90,12 +90,12 @@ Status CheckRole(const TextModel& text, const std::string& role,
 }
 
 Result<std::vector<TokenId>> EncodeWholeChat(const TextModel& text,
-                                             const std::optional<Toolbox>& toolbox,
+                                             const std::optional<ToolSet>& tool_set,
                                              std::span<const ToolMessage> messages,
                                              const std::string& variables_json) {
   const RenderMessages render = [&](std::span<const ToolMessage> given) {
-    return toolbox ? toolbox->RenderChat(given, variables_json)
-                   : text.RenderChat(ForTemplate(given), {.variables_json = variables_json});
+    return tool_set ? tool_set->RenderChat(given, variables_json)
+                    : text.RenderChat(ForTemplate(given), {.variables_json = variables_json});
   };
   HEARTH_ASSIGN(MarkedText rendered, render(messages));
   if (const std::optional<size_t> index = FirstLeftOut(render, messages)) {

@@ -12,12 +12,12 @@
 namespace hearth {
 
 // Refuses a role that is none of system, user, assistant and tool, unless the template has a case
-// of its own for it. `role` is as UsualRole gives it.
+// of its own for it. `role` is as CanonicalRole gives it.
 Status CheckRole(const TextModel& text, const std::string& role, const std::string& variables_json);
 
 // Refuses a chat of which the template leaves out a message's text.
 Result<std::vector<TokenId>> EncodeWholeChat(const TextModel& text,
-                                             const std::optional<Toolbox>& toolbox,
+                                             const std::optional<ToolSet>& tool_set,
                                              std::span<const ToolMessage> messages,
                                              const std::string& variables_json);
 

@@ -32,7 +32,7 @@ Result<std::vector<TokenId>> TokensOf(const ServedModel& model, const ipc::Token
 
 Status Service::WithModel(const CallPtr& call, const std::string& name, const Ticket& ticket,
                           ModelTask task) {
-  return DeferCancellable(librarian_, call, [=, this, task = std::move(task)]() -> Status {
+  return DeferCancellable(registry_thread_, call, [=, this, task = std::move(task)]() -> Status {
     HEARTH_ASSIGN(const ModelPtr model, models_.Load(name));
     scheduler_.budget().pins->Follow(model);
     return DeferCancellable(tokenizers_, call, [=] {
@@ -115,7 +115,7 @@ Status Service::Generate(const CallPtr& call, ipc::Generate request) {
       return Enqueue(call, /*uses_database=*/true,
                      BytesToPrepare(*shared) + BytesToContinue(stored),
                      [=, this](const Ticket& ticket) {
-                       return DeferCancellable(scribe_, call, [=, this] {
+                       return DeferCancellable(conversation_thread_, call, [=, this] {
                          return TakeTurn(call, shared, config, key, lease, ticket);
                        });
                      });
@@ -157,7 +157,8 @@ Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generat
                   PrepareJob(*model, *request, std::move(*history), scheduler_.budget()));
     job.spec.conversation = key.Label();
     job.spec.record = [this, call, store, turns = std::move(job.new_turns)](Answer answer) {
-      static_cast<void>(Defer(scribe_, call, std::bind_front(store, turns, std::move(answer))));
+      static_cast<void>(
+          Defer(conversation_thread_, call, std::bind_front(store, turns, std::move(answer))));
     };
     return SubmitGeneration(call, model, place, std::move(job));
   };

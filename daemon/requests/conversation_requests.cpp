@@ -23,7 +23,7 @@ Result<ConversationKey> KeyOf(const Call& call, const std::string& model, const 
 // The daemon's own tasks go first, so this runs before the request that it is posted for.
 void Service::MoveToAccount(uid_t uid, uid_t account) {
   if (uid == account) return;
-  scribe_.Post([this, uid, account] {
+  conversation_thread_.Post([this, uid, account] {
     if (const Status moved = conversations_.Move(uid, account); !moved)
       Log(LogLevel::kError, "the conversations of uid {}: {}", uid, moved.error().message);
   });
@@ -34,10 +34,10 @@ Status Service::WithConversation(const CallPtr& call, const std::string& model,
                                  std::function<Status(const ConversationKey&, Lease)> task) {
   HEARTH_ASSIGN(const ConversationKey key, KeyOf(*call, model, id));
   const auto granted = [this, call, key, task = std::move(task)](const Lease& lease) {
-    return DeferCancellable(scribe_, call, std::bind_front(task, key, lease));
+    return DeferCancellable(conversation_thread_, call, std::bind_front(task, key, lease));
   };
   // Not in the call's flow, where a more urgent request on the conversation could pass it.
-  scribe_.Post([this, call, key, erases, granted] {
+  conversation_thread_.Post([this, call, key, erases, granted] {
     call->Attempt([&] {
       if (!locks_.Acquire(key, call, erases, granted)) CallsChanged();
       return Status();
@@ -54,7 +54,7 @@ Status Service::ReplyWithConversation(const Call& call, const ConversationKey& k
 
 Status Service::ListConversations(const CallPtr& call, const std::string& model) {
   if (!model.empty()) HEARTH_TRY(CheckName("model name", model));
-  return Defer(scribe_, call, [this, call, model]() -> Status {
+  return Defer(conversation_thread_, call, [this, call, model]() -> Status {
     HEARTH_ASSIGN(const auto found, conversations_.List(call->uid(), model));
     ipc::Event event;
     event.mutable_conversations()->mutable_conversations()->Assign(found.begin(), found.end());
@@ -74,24 +74,25 @@ Status Service::ShowConversation(const CallPtr& call, const ipc::ConversationNam
     }
     return call->Reply(std::move(event));
   };
-  return Defer(scribe_, call, [=, this]() -> Status {
+  return Defer(conversation_thread_, call, [=, this]() -> Status {
     HEARTH_ASSIGN(const uint64_t stored, conversations_.BytesToLoad(key));
     return Enqueue(call, /*uses_database=*/true, BytesToShow(stored),
                    [=, this](const Ticket& ticket) {
-                     return Defer(scribe_, call, std::bind_front(show, ticket));
+                     return Defer(conversation_thread_, call, std::bind_front(show, ticket));
                    });
   });
 }
 
-Residents::Erased Service::ThenOnScribe(const CallPtr& call, std::function<Status()> task) {
+MemoryManager::Erased Service::ThenOnConversationThread(const CallPtr& call,
+                                                        std::function<Status()> task) {
   return [this, call, task = std::move(task)](const Status& erased) {
-    static_cast<void>(Defer(scribe_, call, [=] { return erased ? task() : erased; }));
+    static_cast<void>(Defer(conversation_thread_, call, [=] { return erased ? task() : erased; }));
   };
 }
 
 Status Service::RetainKv(const CallPtr& call, const ConversationKey& key, int turns,
                          std::function<Status()> then) {
-  const Residents::Erased done = ThenOnScribe(call, std::move(then));
+  const MemoryManager::Erased done = ThenOnConversationThread(call, std::move(then));
   const auto retain_none = [=, this] {
     scheduler_.RetainKv({key.uid}, key.Label(), {}, done);
     return Status();
@@ -104,7 +105,7 @@ Status Service::RetainKv(const CallPtr& call, const ConversationKey& key, int tu
   const auto history =
       std::make_shared<History>(conversations_.Load(key, turns).value_or(History()));
   if (history->turns == 0) return retain_none();
-  return Defer(librarian_, call, [=, this] {
+  return Defer(registry_thread_, call, [=, this] {
     const ModelPtr model = models_.Load(key.model).value_or(nullptr);
     if (!model) return retain_none();
     return Defer(tokenizers_, call, [=, this] {
@@ -165,8 +166,8 @@ Status Service::Forget(const std::shared_ptr<Call>& call, const ipc::Forget& req
   };
   // The last open call may end as the scheduler is destroyed, when only the scribe takes tasks.
   HEARTH_TRY(forget_gate_.Close(uid, *call, [=, this] {
-    static_cast<void>(Defer(scribe_, call, [=, this] {
-      scheduler_.ForgetUser(uid, ThenOnScribe(call, delete_turns));
+    static_cast<void>(Defer(conversation_thread_, call, [=, this] {
+      scheduler_.ForgetUser(uid, ThenOnConversationThread(call, delete_turns));
       return Status();
     }));
   }));

@@ -58,7 +58,7 @@ Status Service::AddModel(const CallPtr& call, const std::string& name, UniqueFd 
                 "no descriptor came with the request, or the daemon has too many open files");
   }
   const auto source = std::make_shared<UniqueFd>(std::move(file));
-  return Defer(copier_, call, [this, call, name, source]() -> Status {
+  return Defer(package_thread_, call, [this, call, name, source]() -> Status {
     HEARTH_TRY(CheckMagic(source->get()));
     if (struct stat info{}; fstat(source->get(), &info) == 0)
       scheduler_.YieldDisk(info.st_size + kRegistryChangeBytes);
@@ -68,18 +68,18 @@ Status Service::AddModel(const CallPtr& call, const std::string& name, UniqueFd 
     HEARTH_ASSIGN(const ipc::ModelInfo model, InspectPackage(copy, name, operators_));
     registry_.store().Compare(copy, model.content_hash());
     const auto package = std::make_shared<IncomingPackage>(std::move(copy));
-    return Defer(librarian_, call, [this, call, model, package]() -> Status {
+    return Defer(registry_thread_, call, [this, call, model, package]() -> Status {
       HEARTH_TRY(registry_.Add(model, std::move(*package)));
       Retire(model.name());
       Log(LogLevel::kInfo, "uid {} added model '{}' ({})", call->uid(), model.name(),
           model.content_hash());
-      return ReplyWithModel(*call, *librarians_config_, registry_.Find(model.name()));
+      return ReplyWithModel(*call, *registry_config_, registry_.Find(model.name()));
     });
   });
 }
 
 Status Service::ListModels(const CallPtr& call) {
-  return Defer(librarian_, call, [this, call, config = config_]() -> Status {
+  return Defer(registry_thread_, call, [this, call, config = config_]() -> Status {
     HEARTH_ASSIGN(const auto models, registry_.List());
     ipc::Event event;
     ipc::ModelList& list = *event.mutable_models();
@@ -93,15 +93,15 @@ Status Service::ListModels(const CallPtr& call) {
 
 Status Service::ShowModel(const CallPtr& call, const std::string& name) {
   HEARTH_TRY(CheckModelName(*call, name));
-  return Defer(librarian_, call, [this, call, name] {
-    return ReplyWithModel(*call, *librarians_config_, registry_.Find(name));
+  return Defer(registry_thread_, call, [this, call, name] {
+    return ReplyWithModel(*call, *registry_config_, registry_.Find(name));
   });
 }
 
 Status Service::RemoveModel(const CallPtr& call, const std::string& name) {
   HEARTH_TRY(CheckMayChangeRegistry(*config_, call->peer()));
   HEARTH_TRY(CheckName("model name", name));
-  return Defer(librarian_, call, [this, call, name]() -> Status {
+  return Defer(registry_thread_, call, [this, call, name]() -> Status {
     scheduler_.YieldDisk(kRegistryChangeBytes);
     HEARTH_TRY(registry_.Remove(name));
     Retire(name);
@@ -113,20 +113,20 @@ Status Service::RemoveModel(const CallPtr& call, const std::string& name) {
 Status Service::RollBackModel(const CallPtr& call, const std::string& name) {
   HEARTH_TRY(CheckMayChangeRegistry(*config_, call->peer()));
   HEARTH_TRY(CheckName("model name", name));
-  return Defer(librarian_, call, [this, call, name]() -> Status {
+  return Defer(registry_thread_, call, [this, call, name]() -> Status {
     scheduler_.YieldDisk(kRegistryChangeBytes);
     HEARTH_TRY(registry_.RollBack(name));
     Retire(name);
     Log(LogLevel::kInfo, "uid {} rolled back model '{}'", call->uid(), name);
-    return ReplyWithModel(*call, *librarians_config_, registry_.Find(name));
+    return ReplyWithModel(*call, *registry_config_, registry_.Find(name));
   });
 }
 
 Status Service::CheckModel(const CallPtr& call, const std::string& name) {
   HEARTH_TRY(CheckModelName(*call, name));
-  return Defer(librarian_, call, [this, call, name]() -> Status {
+  return Defer(registry_thread_, call, [this, call, name]() -> Status {
     HEARTH_ASSIGN(const ModelPtr model, models_.Load(name));
-    return Defer(copier_, call, [this, call, model]() -> Status {
+    return Defer(package_thread_, call, [this, call, model]() -> Status {
       HEARTH_TRY(model->model->package().VerifyContent());
       if (!HasAnswers(*model->model)) return ReplyChecked(*call);
       HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
@@ -137,11 +137,11 @@ Status Service::CheckModel(const CallPtr& call, const std::string& name) {
 }
 
 Status Service::CheckRegistry(const CallPtr& call) {
-  return Defer(librarian_, call, [this, call, config = config_]() -> Status {
+  return Defer(registry_thread_, call, [this, call, config = config_]() -> Status {
     HEARTH_TRY(registry_.Check([&](const std::string& name) {
       return CheckMayUse(*config, call->peer(), name).has_value();
     }));
-    return Defer(scribe_, call, [this, call]() -> Status {
+    return Defer(conversation_thread_, call, [this, call]() -> Status {
       HEARTH_TRY(conversations_.Check());
       return ReplyChecked(*call);
     });
@@ -149,8 +149,8 @@ Status Service::CheckRegistry(const CallPtr& call) {
 }
 
 void Service::ApplyModelSettings(const std::shared_ptr<const Config>& config) {
-  librarians_config_ = config;
-  for (const std::string& name : registry_.SetImage(InspectImage(config->model_dir, operators_)))
+  registry_config_ = config;
+  for (const std::string& name : registry_.SetModelDir(ScanModelDir(config->model_dir, operators_)))
     models_.Retire(name);
   for (const auto& [name, settings] : config->models) {
     for (const std::string& alias : settings.aliases) {
@@ -172,7 +172,7 @@ void Service::Preload(std::optional<std::string_view> only) {
   budget.pins = std::make_shared<Pins>();
   Pins::Models pinned, preloaded;
   for (const bool pins : {true, false}) {
-    for (const auto& [name, settings] : librarians_config_->models) {
+    for (const auto& [name, settings] : registry_config_->models) {
       const bool is_due = !only || name == *only;
       if (settings.pin != pins || !(pins || (settings.preload && is_due))) continue;
       const Result<ModelPtr> model = models_.Load(name);

@@ -17,21 +17,21 @@ SamplingOptions Override(SamplingOptions options, const ipc::Sampling& with) {
   return options;
 }
 
-Result<SteeringOptions> SteeringOf(const ipc::Generate& request) {
-  SteeringOptions steering{.presence_penalty = request.presence_penalty(),
-                           .frequency_penalty = request.frequency_penalty()};
-  for (const auto& entry : request.logit_bias()) steering.logit_bias[entry.first] = entry.second;
-  if (request.has_top_logprobs()) steering.top_logprobs = request.top_logprobs();
+Result<GuidedDecodingOptions> SteeringOf(const ipc::Generate& request) {
+  GuidedDecodingOptions guided{.presence_penalty = request.presence_penalty(),
+                               .frequency_penalty = request.frequency_penalty()};
+  for (const auto& entry : request.logit_bias()) guided.logit_bias[entry.first] = entry.second;
+  if (request.has_top_logprobs()) guided.top_logprobs = request.top_logprobs();
   if (request.has_json_schema() && !request.choices().empty()) {
     return Fail(ErrorCode::kInvalidArgument, "a request has a schema or choices, not both");
   }
   if (request.has_json_schema()) {
-    HEARTH_ASSIGN(steering.grammar, SchemaGrammar(request.json_schema()));
+    HEARTH_ASSIGN(guided.grammar, SchemaGrammar(request.json_schema()));
   } else if (!request.choices().empty()) {
-    HEARTH_ASSIGN(steering.grammar,
+    HEARTH_ASSIGN(guided.grammar,
                   ChoiceGrammar({request.choices().begin(), request.choices().end()}));
   }
-  return steering;
+  return guided;
 }
 
 Result<std::optional<int>> MaxTokensOf(const ipc::Generate& request,
@@ -62,10 +62,10 @@ Status ShapeReply(const Tokenizer& tokenizer, const ipc::Chat& chat, Prompt& pro
                   JobSpec& spec) {
   GenerationRequest& generation = spec.generation;
   std::optional<CallSyntax> syntax;
-  if (prompt.toolbox && chat.tool_choice() != ipc::Chat::NONE) syntax = prompt.toolbox->syntax();
-  const bool must_call = prompt.toolbox && chat.tool_choice() == ipc::Chat::REQUIRED;
+  if (prompt.tool_set && chat.tool_choice() != ipc::Chat::NONE) syntax = prompt.tool_set->syntax();
+  const bool must_call = prompt.tool_set && chat.tool_choice() == ipc::Chat::REQUIRED;
   const std::string end = LastText(tokenizer, prompt.tokens);
-  if (!must_call && !generation.steering.grammar) {
+  if (!must_call && !generation.guided.grammar) {
     generation.reasoning.emplace(end, std::nullopt);
     spec.form = {AnswerParser(end, std::move(syntax))};
     return {};
@@ -77,9 +77,9 @@ Status ShapeReply(const Tokenizer& tokenizer, const ipc::Chat& chat, Prompt& pro
     prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
   }
   if (!must_call) return {};
-  HEARTH_ASSIGN(ForcedCall call, prompt.toolbox->Force(chat.required_tool()));
+  HEARTH_ASSIGN(ForcedCall call, prompt.tool_set->Force(chat.required_tool()));
   prompt.tokens.insert(prompt.tokens.end(), call.lead.begin(), call.lead.end());
-  generation.steering.grammar = std::move(call.grammar);
+  generation.guided.grammar = std::move(call.grammar);
   generation.stop_strings.clear();
   generation.model_stop_strings.clear();
   spec.form = {AnswerParser("", std::move(syntax)), std::move(call.lead_text)};
@@ -90,7 +90,7 @@ uint64_t HeapBytes(const GenerationRequest& generation, std::span<const stored::
   // The generation has each token, and so has its KV sequence.
   uint64_t bytes = 2 * generation.prompt.size() * sizeof(TokenId);
   for (const stored::Turn& turn : turns) bytes += sizeof turn + turn.ByteSizeLong();
-  if (const Grammar* grammar = generation.steering.grammar.get()) {
+  if (const Grammar* grammar = generation.guided.grammar.get()) {
     // Each rule's parts are an allocation of their own.
     constexpr uint64_t kPartsBytes = 32;
     bytes += grammar->size() * (sizeof(Grammar::Node) + kPartsBytes);
@@ -115,7 +115,7 @@ Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& re
   // A random seed has 32 bits, so that it survives a JSON reader that holds numbers as doubles.
   generation.seed = request.has_seed() ? request.seed() : std::random_device()();
   generation.stop_strings.assign(request.stop().begin(), request.stop().end());
-  HEARTH_ASSIGN(generation.steering, SteeringOf(request));
+  HEARTH_ASSIGN(generation.guided, SteeringOf(request));
   const GenerationDefaults& defaults = info.defaults;
   const bool has_max_length =
       !request.has_max_tokens() && defaults.max_new_tokens <= 0 && defaults.max_length > 0;

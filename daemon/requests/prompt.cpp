@@ -30,7 +30,7 @@ Result<const TextModel*> TextOf(const ServedModel& model) {
               model.name);
 }
 
-bool IsSystem(const stored::Message& message) { return UsualRole(message.role()) == "system"; }
+bool IsSystem(const stored::Message& message) { return CanonicalRole(message.role()) == "system"; }
 
 void AddMessage(stored::Turn& turn, const std::string& role, const std::string& content) {
   stored::Message& message = *turn.add_messages();
@@ -65,13 +65,13 @@ const stored::TemplateInputs& LatestInputs(std::span<const stored::Turn> turns) 
 }
 
 // A chat needs one if it has tools, or calls in its history.
-Result<std::optional<Toolbox>> ToolboxFor(const ServedModel& model,
+Result<std::optional<ToolSet>> ToolboxFor(const ServedModel& model,
                                           const stored::TemplateInputs& inputs,
                                           const Context& context, bool must_call) {
   if (!inputs.has_tools_json() && !must_call && std::ranges::none_of(context.turns, HasCalls))
     return std::nullopt;
-  HEARTH_ASSIGN(Toolbox toolbox, Toolbox::Create(*model.model->text(), inputs.tools_json()));
-  return toolbox;
+  HEARTH_ASSIGN(ToolSet tool_set, ToolSet::Create(*model.model->text(), inputs.tools_json()));
+  return tool_set;
 }
 
 // Moves the leading messages of the system into a turn of their own.
@@ -122,7 +122,7 @@ Result<std::vector<stored::Turn>> ChatTurns(const ServedModel& model, const ipc:
   std::set<std::string> roles;
   for (const ipc::ChatMessage& message : chat.messages()) {
     HEARTH_TRY(CheckName("role", message.role()));
-    const std::string role = UsualRole(message.role());
+    const std::string role = CanonicalRole(message.role());
     if (roles.insert(role).second) HEARTH_TRY(CheckRole(*text, role, chat.variables_json()));
     if (role == "user" && std::exchange(has_user, true)) turns.emplace_back();
     stored::Message& copy = *turns.back().add_messages();
@@ -180,7 +180,7 @@ Status AppendRaw(const ServedModel& model, const stored::Turn& turn, Tokens& tok
 
 // Without the first `dropped` turns.
 Result<Tokens> Encode(const ServedModel& model, const ipc::Generate& request,
-                      const Context& context, const std::optional<Toolbox>& toolbox,
+                      const Context& context, const std::optional<ToolSet>& tool_set,
                       size_t dropped) {
   std::vector<const stored::Turn*> turns = {&context.head};
   for (const stored::Turn& turn : std::span(context.turns).subspan(dropped)) turns.push_back(&turn);
@@ -192,7 +192,7 @@ Result<Tokens> Encode(const ServedModel& model, const ipc::Generate& request,
   std::vector<ToolMessage> messages;
   for (const stored::Turn* turn : turns) {
     for (const stored::Message& message : turn->messages()) {
-      const std::string role = UsualRole(message.role());
+      const std::string role = CanonicalRole(message.role());
       messages.push_back({role,
                           message.content(),
                           {},
@@ -202,7 +202,7 @@ Result<Tokens> Encode(const ServedModel& model, const ipc::Generate& request,
         messages.back().calls.push_back({call.id(), call.name(), call.arguments_json()});
     }
   }
-  return EncodeWholeChat(*model.model->text(), toolbox, messages, request.chat().variables_json());
+  return EncodeWholeChat(*model.model->text(), tool_set, messages, request.chat().variables_json());
 }
 
 // Dropping a turn costs a recompute of all that follows, so it frees a quarter of the room at once.
@@ -214,14 +214,14 @@ Status DropOldestTurns(const ServedModel& model, const ipc::Generate& request,
   size_t fewest = 1;
   for (size_t enough = context.turns.size() - 1; fewest < enough;) {
     const size_t middle = (fewest + enough) / 2;
-    HEARTH_ASSIGN(const Tokens tokens, Encode(model, request, context, prompt.toolbox, middle));
+    HEARTH_ASSIGN(const Tokens tokens, Encode(model, request, context, prompt.tool_set, middle));
     if (std::ssize(tokens) <= room - room / 4) {
       enough = middle;
     } else {
       fewest = middle + 1;
     }
   }
-  HEARTH_ASSIGN(Tokens tokens, Encode(model, request, context, prompt.toolbox, fewest));
+  HEARTH_ASSIGN(Tokens tokens, Encode(model, request, context, prompt.tool_set, fewest));
   prompt.dropped_turns = static_cast<int>(fewest);
   prompt.dropped_tokens =
       static_cast<int>(std::max<int64_t>(0, std::ssize(prompt.tokens) - std::ssize(tokens)));
@@ -254,9 +254,9 @@ Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& reques
   if (chat.has_tools_json() && chat.tool_choice() != ipc::Chat::NONE)
     inputs.set_tools_json(chat.tools_json());
   if (!chat.variables_json().empty()) inputs.set_variables_json(chat.variables_json());
-  HEARTH_ASSIGN(prompt.toolbox,
+  HEARTH_ASSIGN(prompt.tool_set,
                 ToolboxFor(model, inputs, context, chat.tool_choice() == ipc::Chat::REQUIRED));
-  HEARTH_ASSIGN(prompt.tokens, Encode(model, request, context, prompt.toolbox, 0));
+  HEARTH_ASSIGN(prompt.tokens, Encode(model, request, context, prompt.tool_set, 0));
   if (request.drop_oldest_turns())
     HEARTH_TRY(DropOldestTurns(model, request, context, context_length, prompt));
   stored::Turn& last = prompt.new_turns.back();
@@ -282,16 +282,16 @@ Result<Tokens> TokensInContext(const ServedModel& model, History history) {
   ipc::Generate request;
   const bool is_chat = !history.first.raw();
   Context context = ContextOf(std::move(history));
-  std::optional<Toolbox> toolbox;
+  std::optional<ToolSet> tool_set;
   if (is_chat) {
     HEARTH_TRY(TextOf(model));
     const stored::TemplateInputs& inputs = LatestInputs(context.turns);
     request.mutable_chat()->set_variables_json(inputs.variables_json());
-    HEARTH_ASSIGN(toolbox, ToolboxFor(model, inputs, context, /*must_call=*/false));
+    HEARTH_ASSIGN(tool_set, ToolboxFor(model, inputs, context, /*must_call=*/false));
     // How a template writes the turns may depend on the question that follows them.
     AddMessage(context.turns.emplace_back(), "user", "");
   }
-  return Encode(model, request, context, toolbox, 0);
+  return Encode(model, request, context, tool_set, 0);
 }
 
 std::vector<ipc::ChatMessage> MessagesInContext(History history) {

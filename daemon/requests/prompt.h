@@ -17,7 +17,7 @@ struct Prompt {
   std::vector<stored::Turn> new_turns;  // The last has no answer yet.
   int dropped_turns = 0;                // By this request, as are the tokens.
   int dropped_tokens = 0;
-  std::optional<Toolbox> toolbox;  // Of a chat that has tools, or calls in its history.
+  std::optional<ToolSet> tool_set;  // Of a chat that has tools, or calls in its history.
 };
 
 // It may still be too long for `context_length`, if the request lets no turn be dropped or if the

@@ -25,29 +25,30 @@ Service::Service(const Config& config, const OperatorSet& operators, Registry re
 // Tasks post to other workers, so all must stop before any is destroyed.
 Service::~Service() {
   queue_.Stop();
-  archivist_.Stop();  // First, since it waits for the others.
-  copier_.Stop();
-  scribe_.Stop();
-  librarian_.Stop();
+  backup_thread_.Stop();  // First, since it waits for the others.
+  package_thread_.Stop();
+  conversation_thread_.Stop();
+  registry_thread_.Stop();
   tokenizers_.Stop();
 }
 
 void Service::Stop() {
   scheduler_.Stop();
-  scribe_.Drain();
+  conversation_thread_.Drain();
 }
 
 void Service::Reconfigure(const Config& config) {
   config_ = std::make_shared<const Config>(config);
-  librarian_.Post([this, config = config_] { ApplyModelSettings(config); });
+  registry_thread_.Post([this, config = config_] { ApplyModelSettings(config); });
 }
 
 void Service::CallsChanged() {
   scheduler_.Wake();
   queue_.Sweep();
-  for (Workers* workers : {&scribe_, &librarian_, &tokenizers_}) workers->Sweep();
+  for (Workers* workers : {&conversation_thread_, &registry_thread_, &tokenizers_})
+    workers->Sweep();
   if (sweep_posted_.exchange(true)) return;
-  scribe_.Post([this] {
+  conversation_thread_.Post([this] {
     sweep_posted_ = false;
     if (locks_.Sweep()) CallsChanged();
   });
@@ -58,7 +59,8 @@ bool Service::HasProgressed() {
   const bool answered = unanswered_ == 0;
   if (answered) {
     unanswered_ = 2;
-    for (Workers* workers : {&librarian_, &scribe_}) workers->Post([this] { --unanswered_; });
+    for (Workers* workers : {&registry_thread_, &conversation_thread_})
+      workers->Post([this] { --unanswered_; });
   }
   scheduler_.Wake();
   const bool deletes = deletion_progressed_.exchange(false);

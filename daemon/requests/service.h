@@ -108,7 +108,7 @@ class Service : public CallHandler {
   // `turns`, and then runs `then` on the scribe.
   Status RetainKv(const CallPtr& call, const ConversationKey& key, int turns,
                   std::function<Status()> then);
-  Residents::Erased ThenOnScribe(const CallPtr& call, std::function<Status()> task);
+  MemoryManager::Erased ThenOnConversationThread(const CallPtr& call, std::function<Status()> task);
   // Runs `task` on the scribe, once the conversation's earlier requests have ended.
   Status WithConversation(const CallPtr& call, const std::string& model, const std::string& id,
                           bool erases, std::function<Status(const ConversationKey&, Lease)> task);
@@ -144,7 +144,7 @@ class Service : public CallHandler {
 
   Ledger ledger_;  // Before all that holds a call.
   std::shared_ptr<const Config> config_;
-  std::shared_ptr<const Config> librarians_config_;
+  std::shared_ptr<const Config> registry_config_;
   const OperatorSet& operators_;
   // Each call holds its user's, so their use counts are the open requests.
   std::map<uid_t, std::shared_ptr<const int>> tickets_;
@@ -157,15 +157,15 @@ class Service : public CallHandler {
   PreparationQueue queue_{ledger_};  // Before all that holds a ticket.
 
   // It has the conversations, so that no request outside one waits for a turn to be synced.
-  Workers scribe_{"scribe", 1};  // Before all that holds a lease.
-  Workers librarian_{"librarian", 1};
-  Workers copier_{"copier", 1};
-  Workers archivist_{"archivist", 1};
+  Workers conversation_thread_{"conversations", 1};  // Before all that holds a lease.
+  Workers registry_thread_{"registry", 1};
+  Workers package_thread_{"packages", 1};
+  Workers backup_thread_{"backup", 1};
   Workers tokenizers_{"tokenizer", 2};  // Two, so that one long prompt does not hold up the rest.
   Registry registry_;                   // This and the next are the librarian's.
   ModelCache models_{registry_, operators_};
   ConversationStore conversations_;  // This and the next are the scribe's.
-  ConversationLocks locks_{scribe_};
+  ConversationLocks locks_{conversation_thread_};
   Scheduler scheduler_;
 };
 

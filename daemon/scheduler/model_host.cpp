@@ -26,12 +26,12 @@ RoomJob* Room(Job& job) { return ModelJob::Of(job).room(); }
 }  // namespace
 
 JobHost::Limits ModelHost::limits() const {
-  const Budget& budget = residents_.budget();
-  return {residents_.Capacity(), budget.LoneBytes(), budget.kv_bytes_per_uid};
+  const Budget& budget = memory_.budget();
+  return {memory_.Capacity(), budget.LoneBytes(), budget.kv_bytes_per_uid};
 }
 
 std::set<const Model*> ModelHost::ModelsOf(JobSpan jobs) const {
-  std::set<const Model*> models = residents_.pinned();
+  std::set<const Model*> models = memory_.pinned();
   for (Job* job : jobs) {
     if (Room(*job) == nullptr) models.insert(ModelJob::Of(*job).model());
   }
@@ -40,7 +40,7 @@ std::set<const Model*> ModelHost::ModelsOf(JobSpan jobs) const {
 
 uint64_t ModelHost::ModelBytes(JobSpan jobs) const {
   uint64_t bytes = 0;
-  for (const Model* model : ModelsOf(jobs)) bytes += residents_.budget().BytesToHold(*model);
+  for (const Model* model : ModelsOf(jobs)) bytes += memory_.budget().BytesToHold(*model);
   return bytes;
 }
 
@@ -69,9 +69,8 @@ void ModelHost::Borrow(Job& job) {
   Generation& generation = generating->generation();
   // Later on, it would find what it left itself when it paused.
   if (!job.admitted && !generating->same_prompt())
-    generating->repeated_tokens =
-        residents_.RepeatedTokens(generating->scope(), generation.tokens());
-  if (auto prefix = residents_.Fork(generating->scope(), generation.tokens())) {
+    generating->repeated_tokens = memory_.RepeatedTokens(generating->scope(), generation.tokens());
+  if (auto prefix = memory_.Fork(generating->scope(), generation.tokens())) {
     generation.Resume(std::move(*prefix));
   }
 }
@@ -94,8 +93,8 @@ void ModelHost::Release(Job& job) {
   } else if (!stopping_ && generating->IsToBeRecorded()) {
     lasting = generating->generation().cache().size();
   }
-  residents_.Keep(generating->scope(), *generating->model(), generating->generation().Suspend(),
-                  owner, lasting);
+  memory_.Keep(generating->scope(), *generating->model(), generating->generation().Suspend(), owner,
+               lasting);
 }
 
 bool ModelHost::MakeRoom(JobSpan holders) {
@@ -106,27 +105,27 @@ bool ModelHost::MakeRoom(JobSpan holders) {
     claims.new_bytes += Room(*job) != nullptr ? job->tensor_bytes : job->BytesToGoOn();
     claims.kv_bytes[job->call().uid()] += job->HeldBytes() + job->BytesToGoOn();
   }
-  return residents_.MakeRoom(std::move(claims));
+  return memory_.MakeRoom(std::move(claims));
 }
 
 void ModelHost::Start(Job& job) {
   if (RoomJob* room = Room(job)) {
     room->Start();
     // Its bytes are in the ledger now.
-    return residents_.Measure(/*with_heap=*/false);
+    return memory_.Measure(/*with_heap=*/false);
   }
   GenerationJob* generating = Generating(job);
   job.state = State::kRunning;
-  const Status loaded = residents_.Load(ModelJob::Of(job).served(), generating != nullptr);
+  const Status loaded = memory_.Load(ModelJob::Of(job).served(), generating != nullptr);
   if (!loaded) return job.Fail(loaded.error());
   if (generating == nullptr) return;
   Generation& generation = generating->generation();
-  const bool restores = residents_.Restore(
-      generating->scope(), generation.tokens(), generating->incoming.emplace(generation.Suspend()),
-      job.call(), [generating] {
-        generating->generation().Resume(*std::exchange(generating->incoming, {}));
-        generating->state = State::kRunning;
-      });
+  const bool restores =
+      memory_.Restore(generating->scope(), generation.tokens(),
+                      generating->incoming.emplace(generation.Suspend()), job.call(), [generating] {
+                        generating->generation().Resume(*std::exchange(generating->incoming, {}));
+                        generating->state = State::kRunning;
+                      });
   if (restores) {
     job.state = State::kReading;
   } else {
@@ -140,13 +139,13 @@ Status ModelHost::Advance(Job& job, uint64_t room_bytes) {
   const TensorMemory& tensors = context_.memory;
   // So that whether it fits does not depend on the blocks that earlier runs left.
   if (job.runs_alone && job.tensor_bytes == 0) tensors.Trim(0);
-  const uint64_t of_others = Less(tensors.used_bytes(), job.tensor_bytes);
+  const uint64_t of_others = SaturatingSub(tensors.used_bytes(), job.tensor_bytes);
   tensors.SetLimit(of_others + room_bytes);
   Status went_on = sliced.Advance(context_);
-  tensors.SetLimit(residents_.budget().LoneBytes());
-  job.tensor_bytes = Less(tensors.used_bytes(), of_others);
+  tensors.SetLimit(memory_.budget().LoneBytes());
+  job.tensor_bytes = SaturatingSub(tensors.used_bytes(), of_others);
   if (std::function<void()> read = sliced.TakeRead()) {
-    residents_.Read(job.flow(), std::move(read), [&job] { job.state = State::kRunning; });
+    memory_.Read(job.flow(), std::move(read), [&job] { job.state = State::kRunning; });
     job.state = State::kReading;
   }
   return went_on;
@@ -159,7 +158,7 @@ std::vector<int> ModelHost::Step(JobSpan batch, std::span<const Flow> flows, boo
     jobs.push_back(Generating(*job));
     rows.push_back(jobs.back()->pages().size());
   }
-  Residents::Runner& runner = residents_.RunnerOf(*jobs[0]->model());
+  MemoryManager::Runner& runner = memory_.RunnerOf(*jobs[0]->model());
   // Of one flow's prompts, the oldest and the shortest take turns, so that neither waits long.
   runner.favours_short = !runner.favours_short;
   std::vector<GenerationJob*> in_order = jobs;

@@ -1,4 +1,4 @@
-// Runs the dispatcher's jobs on real models, in the memory that Residents keeps. Belongs to the
+// Runs the dispatcher's jobs on real models, in the memory that MemoryManager keeps. Belongs to the
 // scheduler's thread.
 #pragma once
 
@@ -10,8 +10,8 @@ namespace hearth {
 
 class ModelHost final : public JobHost {
  public:
-  ModelHost(Residents& residents, OpContext context)
-      : residents_(residents), context_(std::move(context)) {}
+  ModelHost(MemoryManager& residents, OpContext context)
+      : memory_(residents), context_(std::move(context)) {}
 
   // The turns that are released from now on will never be stored.
   void NoteStopping() { stopping_ = true; }
@@ -31,7 +31,7 @@ class ModelHost final : public JobHost {
  private:
   std::set<const Model*> ModelsOf(JobSpan jobs) const;
 
-  Residents& residents_;
+  MemoryManager& memory_;
   const OpContext context_;
   bool stopping_ = false;
 };

@@ -25,8 +25,8 @@ std::optional<Clock::time_point> Earlier(std::optional<Clock::time_point> a,
 
 Scheduler::Scheduler(const Config& config, Ledger& ledger)
     : threads_(config.threads),
-      residents_(config, threads_, mailbox_, ledger),
-      host_(residents_, {*FindKernelSet(config.kernel_set), &threads_, residents_.tensors()}),
+      memory_(config, threads_, mailbox_, ledger),
+      host_(memory_, {*FindKernelSet(config.kernel_set), &threads_, memory_.tensors()}),
       dispatcher_(host_, ledger) {
   Publish();
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
@@ -39,10 +39,10 @@ void Scheduler::Stop() {
 
 Scheduler::~Scheduler() {
   Stop();
-  residents_.StopTransfers();
+  memory_.StopTransfers();
   mailbox_.RunPosted();
   dispatcher_.Clear();
-  residents_.SaveAll();
+  memory_.SaveAll();
 }
 
 void Scheduler::Submit(std::unique_ptr<ModelJob> job) {
@@ -64,25 +64,25 @@ void Scheduler::AskForRoom(std::shared_ptr<const Call> call, uint64_t bytes, Roo
 }
 
 void Scheduler::Shrink() {
-  mailbox_.Post([this] { residents_.Shrink(); });
+  mailbox_.Post([this] { memory_.Shrink(); });
 }
 
 void Scheduler::RetainKv(KvScope scope, KvOwner conversation, std::vector<TokenId> tokens,
-                         Residents::Erased done) {
-  mailbox_.Post(std::bind_front(&Residents::Retain, &residents_, std::move(scope),
+                         MemoryManager::Erased done) {
+  mailbox_.Post(std::bind_front(&MemoryManager::Retain, &memory_, std::move(scope),
                                 std::move(conversation), std::move(tokens),
                                 AfterPublishing(std::move(done))));
 }
 
-void Scheduler::ForgetUser(uid_t uid, Residents::Erased done) {
+void Scheduler::ForgetUser(uid_t uid, MemoryManager::Erased done) {
   mailbox_.Post([this, uid, done = AfterPublishing(std::move(done))] {
     usage_.Forget(uid);
-    residents_.EraseUser(uid, done);
+    memory_.EraseUser(uid, done);
   });
 }
 
 // So that the client's next status no longer counts what was erased.
-Residents::Erased Scheduler::AfterPublishing(Residents::Erased done) {
+MemoryManager::Erased Scheduler::AfterPublishing(MemoryManager::Erased done) {
   return [this, done = std::move(done)](const Status& erased) {
     Publish();
     done(erased);
@@ -98,10 +98,10 @@ void Scheduler::Run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "scheduler");
   while (!stop.stop_requested()) {
     try {
-      if (!Cycle()) mailbox_.Wait(stop, Earlier(residents_.NextSave(), dispatcher_.NextReview()));
+      if (!Cycle()) mailbox_.Wait(stop, Earlier(memory_.NextSave(), dispatcher_.NextReview()));
     } catch (const std::exception& error) {
       // In practice, the heap ran out. No job can be trusted after half a step.
-      residents_.Shrink();
+      memory_.Shrink();
       Log(LogLevel::kError, "a step failed: {}", error.what());
       for (const auto& job : dispatcher_.jobs()) job->Fail({ErrorCode::kInternal, error.what()});
     }
@@ -112,7 +112,7 @@ void Scheduler::Run(const std::stop_token& stop) {
 bool Scheduler::Cycle() {
   if (mailbox_.RunPosted() || !IsSteady()) Review();
   const Jobs& jobs = dispatcher_.jobs();
-  const bool worked = dispatcher_.TakeTurn() || std::ranges::any_of(jobs, [](const auto& job) {
+  const bool worked = dispatcher_.RunSlice() || std::ranges::any_of(jobs, [](const auto& job) {
                         return job->done() && job->state != State::kReading;
                       });
   if (worked || std::ranges::all_of(jobs, &Job::waits_for_client)) ++progress_;
@@ -130,13 +130,13 @@ bool Scheduler::IsSteady() const {
 
 void Scheduler::Review() {
   reviewed_ = Clock::now();
-  residents_.Measure(/*with_heap=*/!dispatcher_.jobs().empty() || !await_room_.empty());
+  memory_.Measure(/*with_heap=*/!dispatcher_.jobs().empty() || !await_room_.empty());
   dispatcher_.Review(ended_);
   for (const auto& job : ended_) usage_.Count(*job);
   progress_ += ended_.size();
-  if (!await_room_.empty()) residents_.ClearAtOnce(0);
+  if (!await_room_.empty()) memory_.ClearAtOnce(0);
   for (const auto& done : std::exchange(await_room_, {})) done();
-  residents_.Tidy();
+  memory_.DoHousekeeping();
   // Before a client hears of the end, so that its next status does not count its job.
   Publish();
   const bool falls_idle = dispatcher_.jobs().empty() && !ended_.empty();
@@ -146,7 +146,7 @@ void Scheduler::Review() {
     job->Finish();
   }
   if (falls_idle) {
-    residents_.GiveBackSpare();
+    memory_.GiveBackSpare();
     Publish();
   }
 }
@@ -154,7 +154,7 @@ void Scheduler::Review() {
 void Scheduler::Publish() {
   ipc::DaemonStatus status;
   usage_.Describe(dispatcher_.jobs(), status);
-  residents_.Describe(status);
+  memory_.Describe(status);
   const std::lock_guard lock(mutex_);
   status_.Swap(&status);
 }

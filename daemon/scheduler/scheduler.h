@@ -27,9 +27,9 @@ class Scheduler {
   // Abandons the jobs, and writes their KV and the idle KV to disk.
   ~Scheduler();
 
-  const Budget& budget() const { return residents_.budget(); }
-  PagePool& pages() { return residents_.pages(); }
-  KvSequence EmptyCache(const Model& model) { return residents_.EmptyCache(model); }
+  const Budget& budget() const { return memory_.budget(); }
+  PagePool& pages() { return memory_.pages(); }
+  KvSequence EmptyCache(const Model& model) { return memory_.EmptyCache(model); }
 
   void Submit(std::unique_ptr<ModelJob> job);
 
@@ -52,18 +52,18 @@ class Scheduler {
   // Erases a conversation's KV, in memory and on disk, but for what holds a prefix of `tokens`.
   // None of its turns may be running. `done` is called on the scheduler's thread.
   void RetainKv(KvScope scope, KvOwner conversation, std::vector<TokenId> tokens,
-                Residents::Erased done);
+                MemoryManager::Erased done);
   // Likewise for all of a user's KV, and their part of the status.
-  void ForgetUser(uid_t uid, Residents::Erased done);
+  void ForgetUser(uid_t uid, MemoryManager::Erased done);
 
   // Evicts saved KV until the disk has so many bytes free, if that can be. It blocks.
-  void YieldDisk(uint64_t free_bytes) { residents_.YieldDisk(free_bytes); }
+  void YieldDisk(uint64_t free_bytes) { memory_.YieldDisk(free_bytes); }
 
   // As of the last turn, with every user's apps.
   ipc::DaemonStatus status() const;
 
   // Grows with each turn, and with each Wake that finds nothing left undone.
-  uint64_t progress() const { return progress_ + residents_.pages_moved(); }
+  uint64_t progress() const { return progress_ + memory_.pages_moved(); }
 
  private:
   void Run(const std::stop_token& stop);
@@ -71,11 +71,11 @@ class Scheduler {
   bool IsSteady() const;
   void Review();
   void Publish();
-  Residents::Erased AfterPublishing(Residents::Erased done);
+  MemoryManager::Erased AfterPublishing(MemoryManager::Erased done);
 
   Mailbox mailbox_;
   ThreadPool threads_;
-  Residents residents_;  // Before all that holds pages.
+  MemoryManager memory_;  // Before all that holds pages.
   ModelHost host_;
   Dispatcher dispatcher_;
   Usage usage_;

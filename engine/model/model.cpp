@@ -153,7 +153,7 @@ Status Model::BuildPrograms(const OperatorSet& operators) {
   if (generic_ == nullptr) {
     HEARTH_ASSIGN(FusedProgram program,
                   FusedProgram::Build(description, description.graphs[0], package_.get()));
-    HEARTH_TRY(program.CheckDecoder(/*reads_memory=*/false));
+    HEARTH_TRY(program.CheckDecoder(/*has_cross_attention=*/false));
     fused_ = std::make_unique<FusedProgram>(std::move(program));
   } else if (description.generation) {
     HEARTH_ASSIGN(StateLayout layout, LayOutStates(description.graphs[0], *description.generation));

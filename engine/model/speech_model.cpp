@@ -28,14 +28,14 @@ bool HasSoundTokens(const SpeechInfo& info, int vocabulary) {
          std::ranges::all_of(info.suppressed_at_start, known);
 }
 
-bool FillsMemory(const FusedProgram& memory, const PageLayout& layout, int state_width) {
-  bool fits = memory.states && memory.states->width == state_width &&
-              memory.floats_per_row[static_cast<int>(RowSet::kSampled)] == 0 &&
-              memory.pages.layers.empty() && memory.memory_pages.layers.empty() &&
-              memory.outputs.size() == 2 * layout.layers.size();
-  for (size_t index = 0; fits && index < memory.outputs.size(); ++index) {
+bool FillsMemory(const FusedProgram& cross_kv, const PageLayout& layout, int state_width) {
+  bool fits = cross_kv.states && cross_kv.states->width == state_width &&
+              cross_kv.floats_per_row[static_cast<int>(RowSet::kSampled)] == 0 &&
+              cross_kv.pages.layers.empty() && cross_kv.cross_pages.layers.empty() &&
+              cross_kv.outputs.size() == 2 * layout.layers.size();
+  for (size_t index = 0; fits && index < cross_kv.outputs.size(); ++index) {
     const PageLayout::Layer& layer = layout.layers[index / 2];
-    fits = memory.outputs[index].width == layer.heads * layer.head_size;
+    fits = cross_kv.outputs[index].width == layer.heads * layer.head_size;
   }
   return fits;
 }
@@ -71,16 +71,16 @@ Result<SpeechModel> SpeechModel::Build(const PackageDescription& description,
     if (!Decodes(model.first) || !Decodes(model.step)) return Unsound("graphs");
     return model;
   }
-  HEARTH_ASSIGN(FusedProgram memory,
+  HEARTH_ASSIGN(FusedProgram cross_kv,
                 FusedProgram::Build(description, description.graphs[info.first], package));
   HEARTH_ASSIGN(FusedProgram decoder,
                 FusedProgram::Build(description, description.graphs[info.step], package));
-  HEARTH_TRY(decoder.CheckDecoder(/*reads_memory=*/true));
-  if (!FillsMemory(memory, decoder.memory_pages, info.state_width) ||
+  HEARTH_TRY(decoder.CheckDecoder(/*has_cross_attention=*/true));
+  if (!FillsMemory(cross_kv, decoder.cross_pages, info.state_width) ||
       decoder.logits().width != model.generation.vocabulary_size) {
     return Unsound("graphs");
   }
-  model.fused = {std::move(memory), std::move(decoder)};
+  model.fused = {std::move(cross_kv), std::move(decoder)};
   return model;
 }
 

@@ -21,7 +21,8 @@ struct SpeechModel {
                                    const Package* package);
 
   struct Fused {
-    FusedProgram memory;  // From the encoder's states to the key and value of each cross-attention.
+    FusedProgram
+        cross_kv;  // From the encoder's states to the key and value of each cross-attention.
     FusedProgram decoder;
   };
 

@@ -70,8 +70,8 @@ enum class Role : uint8_t {
   kPositions,  // Of the step's tokens.
   kZeros,
   kOnes,
-  kState,   // The nth such output is the nth such input of the next step.
-  kMemory,  // An encoder's states.
+  kState,          // The nth such output is the nth such input of the next step.
+  kEncoderOutput,  // An encoder's states.
 };
 
 struct Port {

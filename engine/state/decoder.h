@@ -15,10 +15,10 @@
 namespace hearth {
 
 struct StepEntry {
-  KvSequence* sequence = nullptr;      // At most once in a step.
-  std::span<const TokenId> tokens;     // At least one; appended to `sequence`.
-  int logit_rows = 0;                  // Logits are wanted after this many of the last tokens.
-  const KvSequence* memory = nullptr;  // For a decoder with cross-attention: not empty.
+  KvSequence* sequence = nullptr;        // At most once in a step.
+  std::span<const TokenId> tokens;       // At least one; appended to `sequence`.
+  int logit_rows = 0;                    // Logits are wanted after this many of the last tokens.
+  const KvSequence* cross_kv = nullptr;  // For a decoder with cross-attention: not empty.
 };
 
 struct DecoderLimits {

@@ -54,7 +54,9 @@ class Tensor {
   // `shape` must have an ElementCount. `data` is aligned, and lasts as long as `owner`.
   Tensor(ElementType type, Shape shape, const void* data, std::shared_ptr<const void> owner);
 
-  static Tensor Hollow(ElementType type, Shape shape) { return {type, std::move(shape), {}, {}}; }
+  static Tensor ShapeOnly(ElementType type, Shape shape) {
+    return {type, std::move(shape), {}, {}};
+  }
 
   // A matrix in one of the kernels' layouts, which only Hearth's own operators take.
   static Tensor Packed(Shape shape, std::shared_ptr<const Weights> weights);
@@ -64,7 +66,7 @@ class Tensor {
   static Tensor Of(Shape shape, std::vector<T> elements);
 
   bool present() const { return type_ != ElementType::kUndefined; }
-  bool hollow() const { return present() && data_ == nullptr && size_ > 0 && !packed_; }
+  bool shape_only() const { return present() && data_ == nullptr && size_ > 0 && !packed_; }
   const Weights* weights() const;
 
   ElementType type() const { return type_; }

@@ -257,7 +257,7 @@ def test_a_disk_that_hangs_holds_up_only_the_backup(
 ):
     def waits_for_the_disk():
         threads = Path(f"/proc/{daemon.process.pid}/task").glob("*/stat")
-        return any("(archivist) D" in thread.read_text() for thread in threads)
+        return any("(backup) D" in thread.read_text() for thread in threads)
 
     unstarted.env["WATCHDOG_USEC"] = "2000000"
     daemon, client = unstarted.start(), library.Client(unstarted.socket, PATIENCE_SECONDS)

@@ -57,7 +57,7 @@ def test_the_watchdog_is_fed_only_while_the_threads_get_on(unstarted, manager):
     for _ in range(3):
         hears_of_progress()
     with closing(sqlite3.connect(daemon.state / "registry.sqlite")) as registry:
-        # The librarian waits two seconds for the lock, for each request.
+        # The registry thread waits two seconds for the lock, for each request.
         registry.execute("BEGIN EXCLUSIVE")
         with wire.Connection(daemon) as connection:
             connection.send(2, wire.LIST_MODELS, {})

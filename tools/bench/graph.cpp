@@ -14,7 +14,7 @@ namespace {
 
 int64_t OpenSize(const Model& model, const Port& port, size_t axis, size_t rank, int depth) {
   if (axis == 0) return 1;
-  if (port.role == Role::kMemory) return kWindowStates;
+  if (port.role == Role::kEncoderOutput) return kWindowStates;
   if (port.role == Role::kState && axis + 2 == rank)
     return IsCrossState(port.name) ? kWindowStates : depth;
   if (port.role == Role::kMask && axis + 1 == rank) return depth + 1;

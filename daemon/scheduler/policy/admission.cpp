@@ -16,22 +16,22 @@ using State = Job::State;
 constexpr std::chrono::seconds kAgingTime(15);
 
 // A job answers for at least this long before it makes way for an equal.
-constexpr std::chrono::seconds kShortestTurn(2);
+constexpr std::chrono::seconds kShortestQuantum(2);
 
 // Before its first result, a job's turn is this long. It doubles each time that it is not enough,
 // so that any job ends, and none keeps the others out for ever.
-constexpr std::chrono::seconds kFirstSilentTurn(30);
+constexpr std::chrono::seconds kFirstSilentQuantum(30);
 
 // Each large piece of output stalls even a prompt reader for a moment, and a pause would discard
 // the graph's results.
 constexpr std::chrono::milliseconds kStallGrace(500);
 
 // It may have to compute its KV again, so it first answers for as long as that took.
-bool HasHadItsTurn(const Job& job, Clock::time_point now) {
+bool HasUsedItsQuantum(const Job& job, Clock::time_point now) {
   if (!job.admitted) return false;
-  if (!job.answering) return now - *job.admitted >= kFirstSilentTurn * (1LL << job.overruns);
+  if (!job.answering) return now - *job.admitted >= kFirstSilentQuantum * (1LL << job.overruns);
   return now - *job.answering >=
-         std::max<Clock::duration>(kShortestTurn, *job.answering - *job.admitted);
+         std::max<Clock::duration>(kShortestQuantum, *job.answering - *job.admitted);
 }
 
 bool IsInGrace(const Job& job, Clock::time_point now) {
@@ -43,13 +43,13 @@ bool MayDisplace(const Job& job, const Job& holder, Clock::time_point now) {
   if (holder.waits_for_client() && !IsInGrace(holder, now)) return true;
   if (holder.flow() == job.flow()) return false;
   return holder.urgency > job.urgency ||
-         (holder.urgency == job.urgency && HasHadItsTurn(holder, now));
+         (holder.urgency == job.urgency && HasUsedItsQuantum(holder, now));
 }
 
 // One pause is worth one priority at most, or the job would at once displace its displacer. After a
 // whole turn, it is the others' time.
 void NoteLostWork(Job& job, Clock::time_point now) {
-  if (HasHadItsTurn(job, now)) {
+  if (HasUsedItsQuantum(job, now)) {
     ++job.overruns;
     job.lost = {};
   } else {
@@ -190,7 +190,7 @@ void Admission::Update(const Jobs& jobs, Clock::time_point now) {
       Clock::time_point& served = last_served_.try_emplace(job->flow(), now).first->second;
       served = std::min(now, served + passed);
     }
-    if (HasHadItsTurn(*job, now)) job->urgency = job->flow().priority;
+    if (HasUsedItsQuantum(*job, now)) job->urgency = job->flow().priority;
   }
   std::erase_if(last_served_, [&](const auto& entry) { return !flows.contains(entry.first); });
   for (const Flow& flow : flows) Shed(flow.uid);

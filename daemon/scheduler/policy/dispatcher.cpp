@@ -42,7 +42,7 @@ void Dispatcher::Review(Jobs& ended) {
   }
 }
 
-bool Dispatcher::TakeTurn() {
+bool Dispatcher::RunSlice() {
   std::vector<Job*> ready;
   std::set<Flow> ready_flows;
   for (const auto& job : jobs_) {
@@ -54,7 +54,7 @@ bool Dispatcher::TakeTurn() {
   const std::vector<Flow> flows = fair_share_.Choose(ready_flows);
   if (flows.empty()) return false;
   Job& lead = **std::ranges::min_element(ready, {}, [&](const Job* job) {
-    return std::pair(job->flow() != flows[0], job->last_turn);
+    return std::pair(job->flow() != flows[0], job->last_slice);
   });
   const Clock::time_point start = host_.Now();
   if (lead.batch_key() == nullptr) {
@@ -87,12 +87,12 @@ void Dispatcher::Advance(Job& job) {
 // Divides the turn's time among its jobs.
 void Dispatcher::Settle(JobSpan jobs, std::span<const int> rows, Clock::time_point start) {
   const Clock::time_point now = host_.Now();
-  const double seconds = std::min(Seconds(now - start), FairShare::kLongestTurnSeconds);
+  const double seconds = std::min(Seconds(now - start), FairShare::kLongestSliceSeconds);
   const int total = std::max(1, std::reduce(rows.begin(), rows.end()));
-  ++turn_;
+  ++slice_;
   for (size_t index = 0; index < jobs.size(); ++index) {
     Job& job = *jobs[index];
-    job.last_turn = turn_;
+    job.last_slice = slice_;
     job.stalled.reset();
     fair_share_.Charge(job.flow(), seconds * rows[index] / total);
     if (std::exchange(job.progressed, false)) admission_.NoteProgress(job, now);

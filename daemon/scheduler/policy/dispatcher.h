@@ -3,7 +3,7 @@
 // one other job.
 //
 //   dispatcher.Add(arrived);
-//   do dispatcher.Review(ended); while (dispatcher.TakeTurn());
+//   do dispatcher.Review(ended); while (dispatcher.RunSlice());
 #pragma once
 
 #include "daemon/base/fair_share.h"
@@ -27,7 +27,7 @@ class Dispatcher {
   std::optional<Clock::time_point> NextReview() const { return admission_.NextUpdate(jobs_); }
 
   // False if no job can compute.
-  bool TakeTurn();
+  bool RunSlice();
 
   // Abandons every job.
   void Clear();
@@ -44,7 +44,7 @@ class Dispatcher {
   Jobs jobs_;
   bool may_grow_ = true;  // False while clearing memory waits for the disk.
   uint64_t arrivals_ = 0;
-  uint64_t turn_ = 0;
+  uint64_t slice_ = 0;
 };
 
 }  // namespace hearth

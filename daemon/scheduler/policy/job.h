@@ -60,7 +60,7 @@ class Job {
   int overruns = 0;  // Since it last progressed: how often it used up its turn, and was paused.
   std::optional<Clock::time_point> stalled;  // Since when it has waited for its client.
   uint64_t arrival = 0;
-  uint64_t last_turn = 0;
+  uint64_t last_slice = 0;
   std::optional<Clock::time_point> admitted;   // The latest time.
   std::optional<Clock::time_point> answering;  // When it first progressed since then.
 

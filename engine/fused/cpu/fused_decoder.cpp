@@ -63,7 +63,7 @@ class FusedDecoder final : public Decoder {
     for (const StepEntry& entry : entries) {
       const int first_row = static_cast<int>(tokens_.size());
       const int count = static_cast<int>(entry.tokens.size());
-      sequences_.push_back({entry.sequence, entry.memory, first_row, count});
+      sequences_.push_back({entry.sequence, entry.cross_kv, first_row, count});
       for (int index = 0; index < count; ++index) {
         tokens_.push_back(entry.tokens[index]);
         positions_.push_back(entry.sequence->size() + index);

@@ -41,12 +41,12 @@ Result<FusedProgram> FusedProgram::Build(const PackageDescription& description,
   return FusedProgram{std::move(instructions),          plan.floats_per_row,
                       plan.rows[graph.inputs[0].value], std::move(outputs),
                       context.embedded_tokens,          std::move(context.pages),
-                      std::move(context.memory_pages),  package};
+                      std::move(context.cross_pages),   package};
 }
 
-Status FusedProgram::CheckDecoder(bool reads_memory) const {
+Status FusedProgram::CheckDecoder(bool has_cross_attention) const {
   if (states || outputs.size() != 1 || logits().set != RowSet::kSampled || pages.layers.empty() ||
-      memory_pages.layers.empty() == reads_memory) {
+      cross_pages.layers.empty() == has_cross_attention) {
     return Fail(ErrorCode::kBadFile, "the graph is not a decoder's");
   }
   if (logits().width > embedded_tokens) {

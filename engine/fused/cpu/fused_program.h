@@ -25,7 +25,7 @@ struct FusedProgram {
                                     const Package* package);
 
   // Refuses one that does not map tokens to logits, or that does or does not read a memory.
-  Status CheckDecoder(bool reads_memory) const;
+  Status CheckDecoder(bool has_cross_attention) const;
   const Rows& logits() const { return outputs[0]; }
 
   std::vector<Instruction> instructions;
@@ -34,7 +34,7 @@ struct FusedProgram {
   std::vector<Rows> outputs;
   int embedded_tokens;
   PageLayout pages;
-  PageLayout memory_pages;
+  PageLayout cross_pages;
   const Package* package;
 };
 

@@ -61,7 +61,7 @@ struct GraphContext {
   // Filled in by the operators.
   int embedded_tokens = 0;  // The fewest rows of any table that tokens index.
   PageLayout pages;
-  PageLayout memory_pages;
+  PageLayout cross_pages;
 };
 
 class NodeReader {

@@ -22,7 +22,7 @@ namespace hearth {
 // The consecutive rows of a step that extend one sequence.
 struct SequenceRows {
   const KvSequence* sequence;
-  const KvSequence* memory;  // What cross-attention reads.
+  const KvSequence* cross_kv;  // What cross-attention reads.
   int first_row;
   int count;
 };
@@ -34,7 +34,7 @@ struct StepSetup {
   KvType kv_type;
   int context_length;
   std::array<int, kRowSets> most_rows;
-  int memory_length = 0;  // The most.
+  int cross_length = 0;  // The most.
 };
 
 struct Step : StepSetup {

@@ -42,7 +42,7 @@ class PagedAttention final : public Operator, private Settings {
 
   size_t ScratchBytes(const StepSetup& setup) const override {
     const size_t threads = setup.threads->threads();
-    const size_t spans = CeilDiv(cross ? setup.memory_length : setup.context_length, kSpanTokens);
+    const size_t spans = CeilDiv(cross ? setup.cross_length : setup.context_length, kSpanTokens);
     return BlockListBytes(setup) +
            threads * kTasksPerThread * spans * kBlockRows * group * PartialBytes();
   }
@@ -54,7 +54,7 @@ class PagedAttention final : public Operator, private Settings {
     int most_rows = 0;
     for (const SequenceRows& rows : step.sequences) {
       for (int done = 0; done < rows.count; done += kBlockRows) {
-        const Block block{cross ? rows.memory : rows.sequence, rows.first_row + done,
+        const Block block{cross ? rows.cross_kv : rows.sequence, rows.first_row + done,
                           std::min(kBlockRows, rows.count - done)};
         most_spans = std::max(most_spans, EndSpan(step, block) - FirstSpan(step, block));
         most_rows = std::max(most_rows, block.rows);
@@ -212,7 +212,7 @@ BuiltOperator BuildPagedAttention(NodeReader& node) {
 BuiltOperator BuildCrossAttention(NodeReader& node) {
   HEARTH_ASSIGN(Settings settings, ReadQueries(node));
   settings.cross = true;
-  settings.layer = node.context().memory_pages.Add(settings.kv_heads, settings.head_size);
+  settings.layer = node.context().cross_pages.Add(settings.kv_heads, settings.head_size);
   return std::make_unique<PagedAttention>(settings);
 }
 

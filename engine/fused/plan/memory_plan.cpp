@@ -63,7 +63,7 @@ Result<MemoryPlan> PlanMemory(const GraphInfo& graph) {
     plan.rows[id] = rows;
     return true;
   };
-  place(ValueOf(graph.inputs, Role::kMemory));
+  place(ValueOf(graph.inputs, Role::kEncoderOutput));
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const NodeInfo& node = graph.nodes[index];
     for (const int id : node.inputs) {

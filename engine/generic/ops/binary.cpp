@@ -161,7 +161,7 @@ Status Fold(OpCall& call) {
 }
 
 Status CheckDivisor(const Tensor& divisor) {
-  if (IsFloat(divisor.type()) || divisor.hollow()) return {};
+  if (IsFloat(divisor.type()) || divisor.shape_only()) return {};
   for (int64_t index = 0; index < divisor.size(); ++index) {
     HEARTH_REQUIRE(divisor.Int(index) != 0, "it divides an integer by zero");
   }

@@ -11,15 +11,15 @@ Result<bool> Condition(const OpCall& call) {
 
 Status Gate(OpCall& call) {
   // While shapes are inferred, an unknown condition takes both branches.
-  if (call.in(0).hollow()) return call.Give(call.in(1));
+  if (call.in(0).shape_only()) return call.Give(call.in(1));
   HEARTH_ASSIGN(const bool condition, Condition(call));
   return condition == (call.node().Int("when", 0) != 0) ? call.Give(call.in(1)) : Status();
 }
 
 Status Merge(OpCall& call) {
-  if (call.in(0).hollow()) {
+  if (call.in(0).shape_only()) {
     const Tensor& either = call.in(call.has(1) ? 1 : 2);
-    return call.Give(Tensor::Hollow(either.type(), either.shape()));
+    return call.Give(Tensor::ShapeOnly(either.type(), either.shape()));
   }
   HEARTH_ASSIGN(const bool condition, Condition(call));
   return call.Give(call.in(condition ? 1 : 2));

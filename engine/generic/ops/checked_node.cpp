@@ -173,7 +173,7 @@ Result<std::vector<Tensor>> CheckedNode::Call(const OpContext& context,
   if (IsSkipped(inputs)) return std::vector<Tensor>(node_.outputs.size());
   HEARTH_TRY(CheckTypes(inputs));
   for (size_t index = 0; index < inputs.size(); ++index) {
-    if (!inputs[index].hollow()) continue;
+    if (!inputs[index].shape_only()) continue;
     if (inputs_[index].decides_shape) return std::vector<Tensor>();
     shapes_only = shapes_only || inputs_[index].reads_elements;
   }

@@ -247,7 +247,7 @@ Status GroupQueryAttention(OpCall& call) {
   HEARTH_ASSIGN(Heads heads, GroupedHeads(call));
   const int64_t tokens = heads[0].dim(2);
   HEARTH_TRY(Reshape(call.in(kTotal), {}));
-  const int64_t total = call.in(kTotal).hollow() ? tokens : call.in(kTotal).Int();
+  const int64_t total = call.in(kTotal).shape_only() ? tokens : call.in(kTotal).Int();
   HEARTH_ASSIGN(const Tensor positions, PositionsOf(call, heads[0].dim(0), tokens, total));
   for (const size_t part : {0, 1}) {
     if (call.has(kNorms + part)) {

@@ -27,7 +27,7 @@ Status GiveWithBias(OpCall& call, const Tensor& y) {
 
 // For few outputs a group, as in a depthwise convolution, where a product would be all packing.
 Result<Tensor> ConvolveDirectly(const OpCall& call, const Tensor& padded, const Tensor& w,
-                                const Window& window, const Shape& shape) {
+                                const ConvWindow& window, const Shape& shape) {
   HEARTH_ASSIGN(Tensor y, Filled(call, padded.type(), shape, 0));
   if (y.data() == nullptr) return y;
   const int64_t plane = Extent(window.padded, 0), pixels = Extent(shape, 2);
@@ -52,7 +52,8 @@ Result<Tensor> Convolve(const OpCall& call, const Tensor& x, const Tensor& w, bo
                         Multiplier multiply) {
   constexpr int64_t kMostDirectOutputs = 4;
   HEARTH_ASSIGN(const int64_t groups, CheckGroups(call, x, w, false));
-  HEARTH_ASSIGN(const Window window, Window::Over(call.node(), x, Dimensions(w.shape(), 2)));
+  HEARTH_ASSIGN(const ConvWindow window,
+                ConvWindow::Over(call.node(), x, Dimensions(w.shape(), 2)));
   HEARTH_ASSIGN(const Tensor padded, Surround(call, x, window.before, window.padded, 0));
   const Shape shape = Join({x.dim(0), w.dim(0)}, window.positions);
   if (may_be_direct && w.dim(0) / groups <= kMostDirectOutputs) {
@@ -88,8 +89,8 @@ Status ConvInteger(OpCall& call) {
 }
 
 // The input is the window's positions, and `padded` all that they reach.
-Result<Window> TransposedWindow(const NodeInfo& node, const Tensor& x, const Tensor& w) {
-  HEARTH_ASSIGN(Window window, Window::Read(node, x, Dimensions(w.shape(), 2)));
+Result<ConvWindow> TransposedWindow(const NodeInfo& node, const Tensor& x, const Tensor& w) {
+  HEARTH_ASSIGN(ConvWindow window, ConvWindow::Read(node, x, Dimensions(w.shape(), 2)));
   const auto extra = node.Ints("output_padding");
   auto wanted = node.Ints("output_shape");
   if (std::ssize(wanted) == x.rank()) wanted = wanted.subspan(2);
@@ -117,7 +118,7 @@ Status ConvTranspose(OpCall& call) {
   const Tensor& x = call.in(0);
   const Tensor& w = call.in(1);
   HEARTH_ASSIGN(const int64_t groups, CheckGroups(call, x, w, true));
-  HEARTH_ASSIGN(const Window window, TransposedWindow(call.node(), x, w));
+  HEARTH_ASSIGN(const ConvWindow window, TransposedWindow(call.node(), x, w));
   const int64_t pixels = Extent(x.shape(), 2), depth = x.dim(1) / groups;
   HEARTH_ASSIGN(const Tensor weights,
                 SwapAxes(call, w.WithShape({groups, depth, Extent(w.shape(), 1)}), 1, 2));

@@ -28,7 +28,7 @@ Strides Times(Strides strides, const Shape& factors) {
 
 }  // namespace
 
-Result<Window> Window::Read(const NodeInfo& node, const Tensor& x, Shape kernel) {
+Result<ConvWindow> ConvWindow::Read(const NodeInfo& node, const Tensor& x, Shape kernel) {
   const int axes = x.rank() - 2;
   HEARTH_REQUIRE(axes > 0 && std::ssize(kernel) == axes, "a kernel of {} does not fit {}",
                  Describe(kernel), Describe(x.shape()));
@@ -37,7 +37,7 @@ Result<Window> Window::Read(const NodeInfo& node, const Tensor& x, Shape kernel)
   const auto settings = [&](std::string_view name, int count, int lowest) {
     return CheckSettings(name, {node.Ints(name).begin(), node.Ints(name).end()}, count, lowest);
   };
-  Window window;
+  ConvWindow window;
   HEARTH_ASSIGN(window.kernel, CheckSettings("kernel", std::move(kernel), axes, 1));
   HEARTH_ASSIGN(window.strides, settings("strides", axes, 1));
   HEARTH_ASSIGN(window.dilations, settings("dilations", axes, 1));
@@ -48,13 +48,13 @@ Result<Window> Window::Read(const NodeInfo& node, const Tensor& x, Shape kernel)
   return window;
 }
 
-void Window::Center(const NodeInfo& node, int axis, int64_t total) {
+void ConvWindow::Center(const NodeInfo& node, int axis, int64_t total) {
   before[axis] = node.Text("auto_pad", "") == "SAME_UPPER" ? total / 2 : total - total / 2;
   after[axis] = total - before[axis];
 }
 
-Result<Window> Window::Over(const NodeInfo& node, const Tensor& x, Shape kernel) {
-  HEARTH_ASSIGN(Window window, Read(node, x, std::move(kernel)));
+Result<ConvWindow> ConvWindow::Over(const NodeInfo& node, const Tensor& x, Shape kernel) {
+  HEARTH_ASSIGN(ConvWindow window, Read(node, x, std::move(kernel)));
   const bool same = node.Text("auto_pad", "").starts_with("SAME");
   for (int axis = 0; axis < window.axes(); ++axis) {
     const int64_t size = x.dim(axis + 2), stride = window.strides[axis], span = window.Span(axis);
@@ -76,9 +76,9 @@ Result<Window> Window::Over(const NodeInfo& node, const Tensor& x, Shape kernel)
   return window;
 }
 
-Strides Window::PositionStrides() const { return Times(StridesOf(padded), strides); }
+Strides ConvWindow::PositionStrides() const { return Times(StridesOf(padded), strides); }
 
-Strides Window::TapStrides() const { return Times(StridesOf(padded), dilations); }
+Strides ConvWindow::TapStrides() const { return Times(StridesOf(padded), dilations); }
 
 std::vector<int64_t> Offsets(const Shape& shape, const Strides& strides) {
   std::vector<int64_t> offsets = {0};

@@ -13,16 +13,16 @@
 namespace hearth {
 
 // Each list has an entry for each spatial axis.
-struct Window {
+struct ConvWindow {
   Shape kernel, strides, dilations;
   Shape before, after;  // Padding.
   Shape positions;      // Of the kernel.
   Shape padded;         // The input's size with padding, and with what ceil_mode reaches past that.
 
   // Reads and checks the attributes, and leaves the last two lists empty.
-  static Result<Window> Read(const NodeInfo& node, const Tensor& x, Shape kernel);
+  static Result<ConvWindow> Read(const NodeInfo& node, const Tensor& x, Shape kernel);
   // Also places the kernel on `x`.
-  static Result<Window> Over(const NodeInfo& node, const Tensor& x, Shape kernel);
+  static Result<ConvWindow> Over(const NodeInfo& node, const Tensor& x, Shape kernel);
 
   int axes() const { return static_cast<int>(kernel.size()); }
   int64_t Span(int axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }

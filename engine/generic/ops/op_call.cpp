@@ -38,7 +38,7 @@ Result<ElementType> OpCall::Type(std::string_view attribute, ElementType fallbac
 Result<Tensor> OpCall::New(ElementType type, Shape shape) const {
   if (!dry_) return context_.memory.Allocate(type, std::move(shape));
   HEARTH_TRY(CheckShape(shape));
-  return Tensor::Hollow(type, std::move(shape));
+  return Tensor::ShapeOnly(type, std::move(shape));
 }
 
 Status OpCall::Give(Result<Tensor> tensor, size_t output) {

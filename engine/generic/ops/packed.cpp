@@ -100,7 +100,8 @@ Status Conv(OpCall& call) {
   const Tensor& x = call.in(0);
   const Weights& weights = *call.in(1).weights();
   const auto kernel = call.node().Ints("kernel_shape");
-  HEARTH_ASSIGN(const Window window, Window::Over(call.node(), x, {kernel.begin(), kernel.end()}));
+  HEARTH_ASSIGN(const ConvWindow window,
+                ConvWindow::Over(call.node(), x, {kernel.begin(), kernel.end()}));
   const Shape patch = Join({x.dim(1)}, window.kernel);
   HEARTH_TRY(CheckOperands(call, ElementCount(patch).value_or(0)));
   HEARTH_REQUIRE(!weights.quantized, "its weights are quantized");
@@ -145,7 +146,7 @@ Result<ExpertBank> BankOf(const OpCall& call) {
   ExpertBank::Biases biases;
   for (size_t part = 0; part < biases.size(); ++part) {
     const Tensor& bias = call.in(expert_input::kBiases + part);
-    if (!bias.hollow()) biases[part] = std::span(bias.data<float>(), bias.size());
+    if (!bias.shape_only()) biases[part] = std::span(bias.data<float>(), bias.size());
   }
   std::vector<Weights> matrices;
   for (size_t input = expert_input::kMatrices; input < call.inputs().size(); ++input) {

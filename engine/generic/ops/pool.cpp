@@ -12,15 +12,15 @@ namespace {
 
 constexpr double kLowest = -std::numeric_limits<double>::infinity();
 
-Result<Window> WindowOf(const OpCall& call) {
+Result<ConvWindow> WindowOf(const OpCall& call) {
   const auto kernel = call.node().Ints("kernel_shape");
-  return Window::Over(call.node(), call.in(0), {kernel.begin(), kernel.end()});
+  return ConvWindow::Over(call.node(), call.in(0), {kernel.begin(), kernel.end()});
 }
 
 // Folds each window of floats with `combine`, from `start`, which also pads them.
 template <class Combine>
-Result<Tensor> Pool(const OpCall& call, const Tensor& x, const Shape& origin, const Window& window,
-                    double start, Combine combine) {
+Result<Tensor> Pool(const OpCall& call, const Tensor& x, const Shape& origin,
+                    const ConvWindow& window, double start, Combine combine) {
   HEARTH_ASSIGN(const Tensor padded, Surround(call, x, origin, window.padded, start));
   HEARTH_ASSIGN(Tensor y, call.New(x.type(), Join(Dimensions(x.shape(), 0, 2), window.positions)));
   if (y.data() == nullptr) return y;
@@ -43,7 +43,7 @@ Result<Tensor> Pool(const OpCall& call, const Tensor& x, const Shape& origin, co
 
 Status AveragePool(OpCall& call) {
   const Tensor& x = call.in(0);
-  HEARTH_ASSIGN(const Window window, WindowOf(call));
+  HEARTH_ASSIGN(const ConvWindow window, WindowOf(call));
   HEARTH_ASSIGN(const Tensor sums, Pool(call, x, window.before, window, 0, std::plus()));
   Shape counted = Join({1, 1}, Dimensions(x.shape(), 2)), origin = window.before;
   for (int axis = 0; axis < window.axes() && call.node().Int("count_include_pad", 0) != 0; ++axis) {
@@ -58,7 +58,7 @@ Status AveragePool(OpCall& call) {
 }
 
 // Where in `x` the first of each window's greatest elements is.
-Result<Tensor> FindMaxima(const OpCall& call, const Tensor& x, const Window& window,
+Result<Tensor> FindMaxima(const OpCall& call, const Tensor& x, const ConvWindow& window,
                           const Tensor& maxima) {
   HEARTH_ASSIGN(Tensor places, Iota(call, x.size()));
   HEARTH_ASSIGN(Tensor found, Filled(call, ElementType::kInt64, maxima.shape(), -1));
@@ -89,7 +89,7 @@ Result<Tensor> FindMaxima(const OpCall& call, const Tensor& x, const Window& win
 
 Status MaxPool(OpCall& call) {
   const ElementType type = call.in(0).type();
-  HEARTH_ASSIGN(const Window window, WindowOf(call));
+  HEARTH_ASSIGN(const ConvWindow window, WindowOf(call));
   HEARTH_ASSIGN(const Tensor x,
                 Convert(call, call.in(0), IsFloat(type) ? type : ElementType::kFloat64));
   HEARTH_ASSIGN(const Tensor y, Pool(call, x, window.before, window, kLowest,

@@ -165,8 +165,8 @@ class Attention {
   }
 
   // Turns the scores from `begin` up to `end`, which are page boundaries, into weights.
-  static void Soften(const AttentionTile& tile, const AttentionTile::Query& query, int begin,
-                     int end, float* scores) {
+  static void SoftmaxWeights(const AttentionTile& tile, const AttentionTile::Query& query,
+                             int begin, int end, float* scores) {
     if (tile.softcap != 0) {
       for (int at = begin; at < end; at += kLanes) {
         Store(Tanh<Simd>(Load<Float>(scores + at) / tile.softcap) * tile.softcap, scores + at);
@@ -248,7 +248,8 @@ class Attention {
       ScorePage<kQueries>(tile, page, ahead, weights);
     }
     for (int q = 0; q < kQueries; ++q) {
-      Soften(tile, tile.queries[q], first * kPageTokens, (last + 1) * kPageTokens, weights[q]);
+      SoftmaxWeights(tile, tile.queries[q], first * kPageTokens, (last + 1) * kPageTokens,
+                     weights[q]);
       std::memset(tile.queries[q].out, 0, tile.layout.padded_size() * sizeof(float));
     }
     for (int page = first; page <= last; ++page) {

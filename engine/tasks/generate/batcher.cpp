@@ -84,7 +84,7 @@ void Batcher::Add(Generation& generation, int rows) {
 }
 
 void Batcher::PlanDrafts() {
-  StepEconomy economy(rows_);
+  SpeculationPolicy economy(rows_);
   for (size_t i = 0; i < entries_.size(); ++i) {
     Generation& generation = *owners_[i];
     const int limit = std::min(

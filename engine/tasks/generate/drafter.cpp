@@ -28,7 +28,7 @@ size_t LengthClass(size_t length) {
 
 }  // namespace
 
-bool StepEconomy::AddIfWorthwhile(float chance) {
+bool SpeculationPolicy::AddIfWorthwhile(float chance) {
   const float cautious_tokens = tokens_ + chance - kChanceMargin;
   if (cautious_tokens * StepCost(rows_) <= tokens_ * StepCost(rows_ + 1)) return false;
   ++rows_;
@@ -69,7 +69,7 @@ void Drafter::FindMatch(std::span<const TokenId> context) {
 
 float Drafter::HitRate(size_t match_length) const { return hit_rates_[LengthClass(match_length)]; }
 
-void Drafter::Draft(std::span<const TokenId> context, int limit, StepEconomy& economy,
+void Drafter::Draft(std::span<const TokenId> context, int limit, SpeculationPolicy& economy,
                     std::vector<TokenId>& draft) const {
   if (length_ == 0) return;
   // A match that runs into the end of the context repeats with this period.

@@ -18,10 +18,10 @@ namespace hearth {
 inline constexpr int kMaxDraftTokens = 15;
 
 // What a step is expected to cost and to yield, as rows are added to it.
-class StepEconomy {
+class SpeculationPolicy {
  public:
   // `rows` that each yield a token for certain.
-  explicit StepEconomy(int rows) : rows_(rows), tokens_(static_cast<float>(rows)) {}
+  explicit SpeculationPolicy(int rows) : rows_(rows), tokens_(static_cast<float>(rows)) {}
 
   // Adds a row that yields a token with this `chance`, if that raises the tokens for a unit of
   // time.
@@ -40,7 +40,7 @@ class Drafter {
   void Observe(std::span<const TokenId> context);
 
   // Appends to `draft` at most `limit` guesses, each of which `economy` finds worth a row.
-  void Draft(std::span<const TokenId> context, int limit, StepEconomy& economy,
+  void Draft(std::span<const TokenId> context, int limit, SpeculationPolicy& economy,
              std::vector<TokenId>& draft) const;
 
  private:

@@ -28,7 +28,7 @@ Status CheckRequest(const DecoderLimits& limits, const GenerationRequest& reques
   if (!has_text && !(request.stop_strings.empty() && request.model_stop_strings.empty())) {
     return Fail(ErrorCode::kInvalidArgument, "stop strings need a model with a tokenizer");
   }
-  HEARTH_TRY(request.steering.Check(limits.vocabulary_size, has_text));
+  HEARTH_TRY(request.guided.Check(limits.vocabulary_size, has_text));
   HEARTH_TRY(CheckStopStrings(request.stop_strings));
   HEARTH_TRY(CheckStopStrings(request.model_stop_strings));
   HEARTH_TRY(CheckLogitRules(request.rules, limits.vocabulary_size));
@@ -58,9 +58,9 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
       prompt_tokens_(static_cast<int>(tokens_.size())),
       final_length_(prompt_tokens_ + std::min(limits.context_length - prompt_tokens_,
                                               request.max_tokens.value_or(limits.context_length))),
-      steering_(std::move(request.steering), tokenizer, end_tokens_,
-                LogitProcessor(std::move(request.rules), sampling_.repetition_penalty, end_tokens_,
-                               {prompt_tokens_, final_length_})),
+      guided_(std::move(request.guided), tokenizer, end_tokens_,
+              LogitProcessor(std::move(request.rules), sampling_.repetition_penalty, end_tokens_,
+                             {prompt_tokens_, final_length_})),
       taken_tokens_(tokens_.size()) {
   Resume(Suspend());
   if (request.speculate) drafter_.emplace();
@@ -68,7 +68,7 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
     // After a special token, such as the one that opens an answer, a new text begins. A grammar
     // sees every byte of a token, so the text must too.
     const bool continues_text =
-        steering_.constrains() || !tokenizer->TokenBytes(tokens_.back()).empty();
+        guided_.constrains() || !tokenizer->TokenBytes(tokens_.back()).empty();
     std::ranges::move(request.model_stop_strings, std::back_inserter(request.stop_strings));
     stream_.emplace(*tokenizer, continues_text, std::move(request.stop_strings),
                     std::move(request.reasoning));
@@ -78,7 +78,7 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
 
 GenerationOutput Generation::TakeOutput() {
   const auto fresh = tokens().subspan(std::exchange(taken_tokens_, tokens_.size()));
-  return {{fresh.begin(), fresh.end()}, std::exchange(text_, {}), steering_.TakeLogprobs()};
+  return {{fresh.begin(), fresh.end()}, std::exchange(text_, {}), guided_.TakeLogprobs()};
 }
 
 void Generation::Cancel() { Finish(FinishReason::kCancelled); }
@@ -102,7 +102,7 @@ int Generation::MostGuesses() const {
   return std::clamp(final_length_ - static_cast<int>(tokens_.size()) - 1, 0, kMaxDraftTokens);
 }
 
-std::span<const TokenId> Generation::Draft(int limit, StepEconomy& economy) {
+std::span<const TokenId> Generation::Draft(int limit, SpeculationPolicy& economy) {
   draft_.assign(1, tokens_.back());
   if (drafter_) drafter_->Draft(tokens_, limit, economy, draft_);
   return draft_;
@@ -116,7 +116,7 @@ void Generation::Advance(std::span<const TokenId> rows, std::span<float> logits,
       return sampler.Sample(steered, sampling_, RandomDraw(again ? ~seed_ : seed_, tokens_.size()));
     };
     const Result<TokenId> token =
-        steering_.Choose(tokens_, logits.subspan(row * width, width), sampler.spare_row(), sample);
+        guided_.Choose(tokens_, logits.subspan(row * width, width), sampler.spare_row(), sample);
     if (!token) {
       Finish(Failure(token.error()));
       break;
@@ -136,7 +136,7 @@ void Generation::Emit(TokenId token) {
   const bool is_end = std::ranges::count(end_tokens_, token) != 0;
   // An end that is forced for lack of room is no sign that the answer is whole.
   const bool is_cut = is_end && forces_end_ && std::ssize(tokens_) == final_length_;
-  if (!is_cut && (is_end || (stream_ && stream_->Push(token, text_)) || steering_.must_end())) {
+  if (!is_cut && (is_end || (stream_ && stream_->Push(token, text_)) || guided_.must_end())) {
     Finish(FinishReason::kStop);
   } else if (std::ssize(tokens_) == final_length_) {
     Finish(FinishReason::kLength);

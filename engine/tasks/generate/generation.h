@@ -39,7 +39,7 @@ struct GenerationRequest {
   std::optional<AnswerParser> reasoning;  // See TextStream.
   // Never changes the output, if the decoder gives a row the same bits in any batch.
   bool speculate = true;
-  SteeringOptions steering;
+  GuidedDecodingOptions guided;
   // The model's own. Its stop strings have a limit apart from the request's.
   LogitRules rules;
   std::vector<std::string> model_stop_strings;
@@ -106,7 +106,7 @@ class Generation {
   int DraftLimit() const { return prefilling() ? 0 : MostGuesses(); }
 
   // The one pending token, then at most `limit` guesses. Lasts until the next call.
-  std::span<const TokenId> Draft(int limit, StepEconomy& economy);
+  std::span<const TokenId> Draft(int limit, SpeculationPolicy& economy);
 
   // Samples from each row of `logits` for as long as the guesses in `rows` prove right.
   void Advance(std::span<const TokenId> rows, std::span<float> logits, Sampler& sampler);
@@ -121,7 +121,7 @@ class Generation {
   const bool forces_end_;
   const int prompt_tokens_;
   const int final_length_;  // Of tokens_, at which the generation ends with kLength.
-  Steering steering_;
+  GuidedDecoding guided_;
   int cached_tokens_ = 0;
   bool stepped_ = false;
 

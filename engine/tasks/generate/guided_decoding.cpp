@@ -15,7 +15,7 @@ constexpr float kMaxPenalty = 2;
 
 }  // namespace
 
-Status SteeringOptions::Check(int vocabulary_size, bool has_text) const {
+Status GuidedDecodingOptions::Check(int vocabulary_size, bool has_text) const {
   for (const auto& [token, bias] : logit_bias) {
     if (token >= 0 && token < vocabulary_size && std::abs(bias) <= kMaxBias) continue;
     return Fail(ErrorCode::kInvalidArgument,
@@ -36,15 +36,16 @@ Status SteeringOptions::Check(int vocabulary_size, bool has_text) const {
   return {};
 }
 
-Steering::Steering(SteeringOptions options, const Tokenizer* tokenizer,
-                   std::vector<TokenId> end_tokens, LogitProcessor processor)
+GuidedDecoding::GuidedDecoding(GuidedDecodingOptions options, const Tokenizer* tokenizer,
+                               std::vector<TokenId> end_tokens, LogitProcessor processor)
     : options_(std::move(options)),
       end_tokens_(std::move(end_tokens)),
       processor_(std::move(processor)) {
   if (options_.grammar) matcher_.emplace(options_.grammar, *tokenizer);
 }
 
-std::span<float> Steering::Biased(std::span<const float> logits, std::vector<float>& spare) const {
+std::span<float> GuidedDecoding::Biased(std::span<const float> logits,
+                                        std::vector<float>& spare) const {
   spare.assign(logits.begin(), logits.end());
   for (const auto& [token, bias] : options_.logit_bias) spare[token] += bias;
   for (const auto& [token, count] : counts_) {
@@ -54,7 +55,8 @@ std::span<float> Steering::Biased(std::span<const float> logits, std::vector<flo
   return spare;
 }
 
-std::span<float> Steering::Processed(std::span<const TokenId> tokens, std::span<float> logits) {
+std::span<float> GuidedDecoding::Processed(std::span<const TokenId> tokens,
+                                           std::span<float> logits) {
   processor_.Apply(tokens, logits);
   // A token is not forced where it would break the grammar.
   const std::span<const TokenId> forced = processor_.Forced(static_cast<int>(tokens.size()));
@@ -63,13 +65,15 @@ std::span<float> Steering::Processed(std::span<const TokenId> tokens, std::span<
   return logits;
 }
 
-bool Steering::IsEnd(TokenId token) const { return std::ranges::count(end_tokens_, token) != 0; }
+bool GuidedDecoding::IsEnd(TokenId token) const {
+  return std::ranges::count(end_tokens_, token) != 0;
+}
 
-bool Steering::Allows(TokenId token) {
+bool GuidedDecoding::Allows(TokenId token) {
   return !matcher_ || (IsEnd(token) ? matcher_->may_end() : matcher_->Allows(token));
 }
 
-void Steering::Forbid(std::span<float> logits) {
+void GuidedDecoding::Forbid(std::span<float> logits) {
   std::vector<float> ends;
   ends.reserve(end_tokens_.size());
   for (const TokenId token : end_tokens_) ends.push_back(logits[token]);
@@ -85,9 +89,9 @@ void Steering::Forbid(std::span<float> logits) {
 // A model mostly keeps to the grammar by itself, and checking one token costs next to nothing. Only
 // after one that does not fit is every token checked. The distribution is the same as if that came
 // first, but for where top-k and top-p cut.
-Result<TokenId> Steering::Choose(std::span<const TokenId> tokens, std::span<float> logits,
-                                 std::vector<float>& spare,
-                                 FunctionRef<Result<TokenId>(std::span<float>, bool)> sample) {
+Result<TokenId> GuidedDecoding::Choose(
+    std::span<const TokenId> tokens, std::span<float> logits, std::vector<float>& spare,
+    FunctionRef<Result<TokenId>(std::span<float>, bool)> sample) {
   const auto draw = [&](std::span<float> row, bool again) -> Result<TokenId> {
     HEARTH_TRY(CheckSomeTokenIsLeft(row));
     return sample(row, again);
@@ -110,7 +114,8 @@ Result<TokenId> Steering::Choose(std::span<const TokenId> tokens, std::span<floa
   return token;
 }
 
-void Steering::NoteLogprobs(std::span<float> logits, TokenId token, std::vector<float>& spare) {
+void GuidedDecoding::NoteLogprobs(std::span<float> logits, TokenId token,
+                                  std::vector<float>& spare) {
   TokenLogprob& note = logprobs_.emplace_back(TokenLogprob{token, logits[token]});
   const size_t wanted = std::max(1, options_.top_logprobs.value_or(0));
   for (TokenId id = 0; id < std::ssize(logits); ++id) {

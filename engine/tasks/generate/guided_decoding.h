@@ -17,7 +17,7 @@ namespace hearth {
 
 inline constexpr int kMaxTopLogprobs = 20;
 
-struct SteeringOptions {
+struct GuidedDecodingOptions {
   std::map<TokenId, float> logit_bias;
   // Taken from the logit of a token of the answer: once, and for each time that it came.
   float presence_penalty = 0;
@@ -35,11 +35,11 @@ struct TokenLogprob {
   std::vector<std::pair<TokenId, float>> top;
 };
 
-class Steering {
+class GuidedDecoding {
  public:
   // `options` have passed their check.
-  Steering(SteeringOptions options, const Tokenizer* tokenizer, std::vector<TokenId> end_tokens,
-           LogitProcessor processor);
+  GuidedDecoding(GuidedDecodingOptions options, const Tokenizer* tokenizer,
+                 std::vector<TokenId> end_tokens, LogitProcessor processor);
 
   // The token after `tokens`. `sample(logits, again)` draws one; `again` asks for an independent
   // draw. May overwrite `logits`. `spare` is working memory.
@@ -59,7 +59,7 @@ class Steering {
   void Forbid(std::span<float> logits);
   void NoteLogprobs(std::span<float> logits, TokenId token, std::vector<float>& spare);
 
-  SteeringOptions options_;
+  GuidedDecodingOptions options_;
   std::vector<TokenId> end_tokens_;
   LogitProcessor processor_;
   std::optional<Matcher> matcher_;

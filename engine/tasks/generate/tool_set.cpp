@@ -89,7 +89,7 @@ std::vector<ChatMessage> ForTemplate(std::span<const ToolMessage> messages) {
   return converted;
 }
 
-std::optional<Toolbox::Form> Toolbox::FormOfTemplate(const TextModel& text) {
+std::optional<ToolSet::Form> ToolSet::FormOfTemplate(const TextModel& text) {
   constexpr std::string_view kName = "sample_function", kDescription = "sample_description";
   const ChatOptions options{
       false, fmt::format(R"({{"tools": [{{"type": "function", "function": {{"name": "{}",
@@ -122,17 +122,17 @@ std::optional<Toolbox::Form> Toolbox::FormOfTemplate(const TextModel& text) {
               /*in_template=*/true};
 }
 
-Result<Toolbox> Toolbox::Create(const TextModel& text, std::string_view tools_json) {
+Result<ToolSet> ToolSet::Create(const TextModel& text, std::string_view tools_json) {
   HEARTH_TRY(CheckConstraintSize(tools_json.size(), "the list of tools"));
   HEARTH_ASSIGN(const Json tools,
                 ParseJson(tools_json.empty() ? "[]" : tools_json, "the list of tools"));
   if (!tools.is_array()) return Fail(ErrorCode::kInvalidArgument, "the tools are not an array");
-  Toolbox toolbox;
-  toolbox.text_ = &text;
-  toolbox.tools_json_ = Dump(tools);
-  toolbox.form_ = FormOfTemplate(text).value_or(
+  ToolSet tool_set;
+  tool_set.text_ = &text;
+  tool_set.tools_json_ = Dump(tools);
+  tool_set.form_ = FormOfTemplate(text).value_or(
       Form{std::string(kOwnLead), std::string(kOwnMiddle), {"<tool_call>", "</tool_call>"}});
-  std::set<std::string>& names = toolbox.form_.syntax.names;
+  std::set<std::string>& names = tool_set.form_.syntax.names;
   for (const Json& tool : tools) {
     const Json& name = Member(Member(tool, "function"), "name");
     if (IsToolName(name) && names.insert(name.get<std::string>()).second) continue;
@@ -140,10 +140,10 @@ Result<Toolbox> Toolbox::Create(const TextModel& text, std::string_view tools_js
                 "tool {} needs a function with a name of its own: up to {} letters, digits and _-.",
                 names.size() + 1, kMaxNameBytes);
   }
-  return toolbox;
+  return tool_set;
 }
 
-Result<MarkedText> Toolbox::RenderChat(std::span<const ToolMessage> messages,
+Result<MarkedText> ToolSet::RenderChat(std::span<const ToolMessage> messages,
                                        const std::string& variables_json) const {
   const Json tools = Json::parse(tools_json_);
   if (!form_.in_template) {
@@ -162,7 +162,7 @@ Result<MarkedText> Toolbox::RenderChat(std::span<const ToolMessage> messages,
   return text_->RenderChat(ForTemplate(messages), {.variables_json = Dump(variables)});
 }
 
-Result<ForcedCall> Toolbox::Force(const std::string& name) const {
+Result<ForcedCall> ToolSet::Force(const std::string& name) const {
   Grammar grammar;
   std::vector<Rule> calls;
   for (const Json& tool : Json::parse(tools_json_)) {

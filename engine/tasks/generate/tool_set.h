@@ -30,10 +30,10 @@ struct ForcedCall {
   std::shared_ptr<const Grammar> grammar;  // Of the rest.
 };
 
-class Toolbox {
+class ToolSet {
  public:
   // `tools_json` is OpenAI's array of functions, or empty. `text` must outlive the result.
-  static Result<Toolbox> Create(const TextModel& text, std::string_view tools_json);
+  static Result<ToolSet> Create(const TextModel& text, std::string_view tools_json);
 
   Result<MarkedText> RenderChat(std::span<const ToolMessage> messages,
                                 const std::string& variables_json) const;

@@ -23,50 +23,50 @@ class FusedWindowDecoder final : public WindowDecoder {
         setup_(setup),
         workspace_(std::move(workspace)),
         decoder_(std::move(decoder)),
-        memory_(pages, BytesOf(programs_.decoder.memory_pages, model)),
+        cross_kv_(pages, BytesOf(programs_.decoder.cross_pages, model)),
         sequence_(pages, decoder_->page_bytes()) {}
 
   Result<bool> Prepare() override {
-    const int count = std::min(kPassRows, static_cast<int>(states_.dim(1)) - memory_.size());
-    HEARTH_TRY(memory_.Reserve(count));
+    const int count = std::min(kPassRows, static_cast<int>(states_.dim(1)) - cross_kv_.size());
+    HEARTH_TRY(cross_kv_.Reserve(count));
     // States have no tokens, and the program reads none.
     const std::vector<int> zeros(count);
     const Step step{setup_, zeros, zeros, {}, {}, workspace_.arenas(), workspace_.scratch()};
-    const Rows input = *programs_.memory.states;
+    const Rows input = *programs_.cross_kv.states;
     step.ForEachRow(input, [&](int row) {
-      std::copy_n(states_.data<float>() + int64_t{memory_.size() + row} * input.width, input.width,
-                  step.Row(input, row));
+      std::copy_n(states_.data<float>() + int64_t{cross_kv_.size() + row} * input.width,
+                  input.width, step.Row(input, row));
     });
-    for (const auto& instruction : programs_.memory.instructions) instruction.op->Run(step);
-    const auto layers = static_cast<int>(programs_.decoder.memory_pages.layers.size());
+    for (const auto& instruction : programs_.cross_kv.instructions) instruction.op->Run(step);
+    const auto layers = static_cast<int>(programs_.decoder.cross_pages.layers.size());
     setup_.threads->For(layers, [&](int layer, int /*thread*/) { Store(step, layer); });
-    memory_.Append(zeros);
-    if (memory_.size() < states_.dim(1)) return false;
+    cross_kv_.Append(zeros);
+    if (cross_kv_.size() < states_.dim(1)) return false;
     states_ = {};
     workspace_ = {};
     return true;
   }
 
   Result<std::span<float>> Feed(std::span<const TokenId> tokens) override {
-    const StepEntry entry{&sequence_, tokens, 1, &memory_};
+    const StepEntry entry{&sequence_, tokens, 1, &cross_kv_};
     return decoder_->Step({&entry, 1});
   }
 
   void Restart() override { sequence_.Truncate(0); }
-  size_t page_bytes() const override { return memory_.bytes() + sequence_.bytes(); }
+  size_t page_bytes() const override { return cross_kv_.bytes() + sequence_.bytes(); }
 
  private:
   void Store(const Step& step, size_t index) const {
-    const PageLayout::Layer& layer = programs_.decoder.memory_pages.layers[index];
-    const Rows& keys = programs_.memory.outputs[2 * index];
-    const Rows& values = programs_.memory.outputs[2 * index + 1];
+    const PageLayout::Layer& layer = programs_.decoder.cross_pages.layers[index];
+    const Rows& keys = programs_.cross_kv.outputs[2 * index];
+    const Rows& values = programs_.cross_kv.outputs[2 * index + 1];
     for (int head = 0; head < layer.heads; ++head) {
       for (int row = 0; row < step.Count(keys); ++row) {
-        const int position = memory_.size() + row, column = head * layer.head_size;
+        const int position = cross_kv_.size() + row, column = head * layer.head_size;
         step.kernels->store_kv(
             {step.kv_type, layer.head_size}, step.Row(keys, row) + column,
             step.Row(values, row) + column, position % kPageTokens,
-            memory_.page(position / kPageTokens) + layer.SlabOffset(step.kv_type, head));
+            cross_kv_.page(position / kPageTokens) + layer.SlabOffset(step.kv_type, head));
       }
     }
   }
@@ -76,7 +76,7 @@ class FusedWindowDecoder final : public WindowDecoder {
   const StepSetup setup_;
   Workspace workspace_;
   const std::unique_ptr<Decoder> decoder_;
-  KvSequence memory_;
+  KvSequence cross_kv_;
   KvSequence sequence_;
 };
 
@@ -92,7 +92,7 @@ Result<std::unique_ptr<WindowDecoder>> CreateFusedWindowDecoder(const SpeechMode
   const std::shared_ptr<const FusedProgram> unowned(std::shared_ptr<void>(), &model.fused->decoder);
   HEARTH_ASSIGN(auto decoder, CreateFusedDecoder(unowned, setup));
   setup.most_rows = {kPassRows, 0};
-  HEARTH_ASSIGN(Workspace workspace, Workspace::Allocate(model.fused->memory, setup));
+  HEARTH_ASSIGN(Workspace workspace, Workspace::Allocate(model.fused->cross_kv, setup));
   return std::make_unique<FusedWindowDecoder>(model, std::move(states), setup, std::move(workspace),
                                               std::move(decoder), pages);
 }
@@ -100,7 +100,7 @@ Result<std::unique_ptr<WindowDecoder>> CreateFusedWindowDecoder(const SpeechMode
 size_t WindowPageBytes(const SpeechModel& model) {
   if (!model.fused) return 0;
   const FusedProgram& decoder = model.fused->decoder;
-  return CeilDiv(kWindowStates, kPageTokens) * BytesOf(decoder.memory_pages, model) +
+  return CeilDiv(kWindowStates, kPageTokens) * BytesOf(decoder.cross_pages, model) +
          CeilDiv(model.generation.context_length, kPageTokens) * BytesOf(decoder.pages, model);
 }
 

@@ -93,7 +93,7 @@ class GenericWindowDecoder final : public WindowDecoder {
         return Filled<int64_t>(row, [&](int64_t at) { return position_ + at; });
       case Role::kOnes: return Filled<int64_t>(row, [&](int64_t) { return position_ > 0; });
       case Role::kMask: return Mask(input, length);
-      case Role::kMemory: return states_;
+      case Role::kEncoderOutput: return states_;
       case Role::kState: return Past(port, input);
       default: return Fail(ErrorCode::kUnsupported, "nothing is known to give {}", port.name);
     }

@@ -14,13 +14,13 @@ void Forbid(std::span<float> logits) { std::ranges::fill(logits, kForbidden); }
 
 }  // namespace
 
-void TokenChooser::Soften(std::span<const float> logits) {
+void TokenChooser::ComputeSoftmax(std::span<const float> logits) {
   probabilities_.resize(logits.size());
   kernels_.softmax(logits.data(), static_cast<int>(logits.size()), probabilities_.data());
 }
 
 float TokenChooser::NoSpeechProbability(std::span<const float> logits) {
-  Soften(logits);
+  ComputeSoftmax(logits);
   return probabilities_[info_.tokens.no_speech];
 }
 
@@ -58,7 +58,7 @@ Result<TokenChooser::Choice> TokenChooser::Choose(std::span<float> logits,
   }
   if (timestamps) ApplyTimestampRules(logits, chosen);
   HEARTH_TRY(CheckSomeTokenIsLeft(logits));
-  Soften(logits);
+  ComputeSoftmax(logits);
   // Neighbouring times share their probability, so they count together against any other token.
   const auto times = probabilities_.begin() + zero;
   const float timed = std::accumulate(times, probabilities_.end(), 0.0f);

@@ -27,7 +27,7 @@ class TokenChooser {
                         float temperature, double draw);
 
  private:
-  void Soften(std::span<const float> logits);
+  void ComputeSoftmax(std::span<const float> logits);
   void ApplyTimestampRules(std::span<float> logits, std::span<const TokenId> chosen);
 
   const SpeechInfo& info_;

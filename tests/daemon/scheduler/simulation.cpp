@@ -15,7 +15,7 @@ struct Simulation::Client {
   std::shared_ptr<Peer> peer = std::make_shared<Peer>();
   std::shared_ptr<Call> call;
   std::shared_ptr<Ledger::Charge> charge;
-  std::optional<double> last_turn;
+  std::optional<double> last_slice;
   Fate::End outcome = Fate::End::kCancelled;  // If its call ends now.
 };
 
@@ -43,7 +43,7 @@ class Simulation::ScriptedJob final : public Job {
   int pages = 0;
   int answered = 0;
   int parts = 0;
-  int part_turns = 0;
+  int part_slices = 0;
 
  private:
   const void* key_;
@@ -145,7 +145,7 @@ bool Simulation::RunUntil(const std::function<bool()>& is_over, double most_seco
     for (const auto& job : ended) job->Finish();
     ended.clear();
     if (is_over()) return true;
-    if (dispatcher_.TakeTurn() || std::ranges::any_of(dispatcher_.jobs(), [](const auto& job) {
+    if (dispatcher_.RunSlice() || std::ranges::any_of(dispatcher_.jobs(), [](const auto& job) {
           return job->done() && job->state != State::kReading;
         }))
       continue;
@@ -190,7 +190,7 @@ void Simulation::Release(Job& job) {
   EXPECT_TRUE(job.state != State::kReading || events_.empty());
   ScriptedJob& scripted = ScriptedJob::Of(job);
   if (!job.done() && !job.call().cancelled()) ++scripted.client.fate.pauses;
-  scripted.pages = scripted.part_turns = 0;
+  scripted.pages = scripted.part_slices = 0;
 }
 
 bool Simulation::MakeRoom(JobSpan /*holders*/) {
@@ -213,15 +213,15 @@ void Simulation::Start(Job& job) {
 Status Simulation::Advance(Job& job, uint64_t room_bytes) {
   ScriptedJob& scripted = ScriptedJob::Of(job);
   const Script& script = scripted.script();
-  const uint64_t wanted = script.peak_bytes * (scripted.part_turns + 1) / script.part_turns;
+  const uint64_t wanted = script.peak_bytes * (scripted.part_slices + 1) / script.part_slices;
   if (wanted > room_bytes) return Failure({ErrorCode::kResourceExhausted, ""});
   if (Happens(world_.failed_allocations / 10))
     return Fail(ErrorCode::kResourceExhausted, "out of memory");
   job.tensor_bytes = wanted;
   if (wanted > 0) CheckBudget();
   Compute({{&job}});
-  if (++scripted.part_turns < script.part_turns) return {};
-  job.tensor_bytes = scripted.part_turns = 0;
+  if (++scripted.part_slices < script.part_slices) return {};
+  job.tensor_bytes = scripted.part_slices = 0;
   job.progressed = true;
   if (++scripted.parts == script.parts) scripted.client.outcome = Fate::End::kCompleted;
   return {};
@@ -238,7 +238,7 @@ std::vector<int> Simulation::Step(JobSpan batch, std::span<const Flow> /*flows*/
     }
     if (scripted.pages < scripted.WantedPages()) continue;
     job->progressed = true;
-    if (++scripted.answered >= scripted.script().answer_turns)
+    if (++scripted.answered >= scripted.script().answer_slices)
       scripted.client.outcome = Fate::End::kCompleted;
   }
   if (grew) CheckBudget();
@@ -249,15 +249,15 @@ std::vector<int> Simulation::Step(JobSpan batch, std::span<const Flow> /*flows*/
 
 void Simulation::Compute(JobSpan jobs) {
   if (Happens(world_.freezes)) freeze_seconds_ = std::uniform_real_distribution(2., 900.)(random_);
-  const double seconds = ScriptedJob::Of(*jobs[0]).script().turn_seconds;
+  const double seconds = ScriptedJob::Of(*jobs[0]).script().slice_seconds;
   for (Job* job : jobs) {
     EXPECT_FALSE(job->waits_for_client());
     Client& client = ScriptedJob::Of(*job).client;
     const double running = now_ - frozen_seconds_;
     client.fate.computed_seconds += seconds / static_cast<double>(jobs.size());
     client.fate.longest_gap =
-        std::max(client.fate.longest_gap, running - client.last_turn.value_or(running));
-    client.last_turn = running;
+        std::max(client.fate.longest_gap, running - client.last_slice.value_or(running));
+    client.last_slice = running;
   }
   frozen_seconds_ += freeze_seconds_;
   now_ += seconds + std::exchange(freeze_seconds_, 0);

@@ -22,16 +22,16 @@ struct Script {
   int model = 0;
   uint64_t request_bytes = 100;
   uint64_t prepared_bytes = 1000;
-  double turn_seconds = 0.1;
+  double slice_seconds = 0.1;
 
   // A generation reads a page of its prompt each turn, and then grows by one every fourth.
   int prompt_pages = 0;
-  int answer_turns = 0;
+  int answer_slices = 0;
 
   // Without a prompt, it is a graph. Each part's tensors grow to the peak, and a pause loses the
   // part.
   int parts = 1;
-  int part_turns = 1;
+  int part_slices = 1;
   uint64_t peak_bytes = 0;
 
   // In seconds since it was sent.
@@ -39,7 +39,7 @@ struct Script {
   std::optional<double> stalls_at;
   double stall_seconds = 0;
 
-  int most_pages() const { return prompt_pages + answer_turns / 4 + (prompt_pages > 0 ? 1 : 0); }
+  int most_pages() const { return prompt_pages + answer_slices / 4 + (prompt_pages > 0 ? 1 : 0); }
 };
 
 struct Fate {

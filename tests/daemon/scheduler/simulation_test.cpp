@@ -41,18 +41,18 @@ class RandomSchedule {
     Script script{.uid = uid,
                   .priority = Between(kInteractive, kBackground),
                   .model = Between(0, static_cast<int>(world_.model_bytes.size()) - 1),
-                  .turn_seconds = Between(10, 50) / 100.0};
+                  .slice_seconds = Between(10, 50) / 100.0};
     if (OneIn(8)) script.request_bytes = Between(1, 4) * kMiB;
     if (OneIn(8)) script.prepared_bytes = Between(1, 6) * kMiB;
     uint64_t room = world_.budget_bytes - world_.model_bytes[script.model];
     if (OneIn(2)) {
       script.parts = Between(1, 3);
-      script.part_turns = Between(1, 12);
+      script.part_slices = Between(1, 12);
       script.peak_bytes = Between(0, 110) * room / 100;
       return script;
     }
     if (world_.kv_bytes_per_uid != 0) room = std::min(room, world_.kv_bytes_per_uid);
-    script.answer_turns = Between(1, 24);
+    script.answer_slices = Between(1, 24);
     script.prompt_pages = 1;
     const int spare_pages = static_cast<int>(room / Simulation::kPageBytes) - script.most_pages();
     script.prompt_pages += Between(0, std::min(spare_pages, 50));
@@ -124,8 +124,8 @@ TEST(Simulation, AUserWithManyRequestsGetsNoMoreTimeThanOneWithFew) {
     RandomSchedule schedule(seed);
     Simulation simulation({.budget_bytes = 1000 * kMiB}, seed);
     for (int count = schedule.Between(2, 30); count > 0; --count)
-      simulation.Repeat({.uid = 1, .turn_seconds = schedule.Between(2, 50) / 100.0}, 0);
-    const Fate& modest = simulation.Send({.uid = 2, .part_turns = 100});
+      simulation.Repeat({.uid = 1, .slice_seconds = schedule.Between(2, 50) / 100.0}, 0);
+    const Fate& modest = simulation.Send({.uid = 2, .part_slices = 100});
     ASSERT_TRUE(simulation.RunUntil(HasEnded(modest), 100));
     EXPECT_LT(modest.ended, 2 * modest.computed_seconds + 1) << seed;
   }
@@ -133,9 +133,9 @@ TEST(Simulation, AUserWithManyRequestsGetsNoMoreTimeThanOneWithFew) {
 
 TEST(Simulation, ABackgroundGraphEndsThoughEachChatDisplacesIt) {
   Simulation simulation({.budget_bytes = 100 * kMiB, .model_bytes = {60 * kMiB, 60 * kMiB}}, 0);
-  simulation.Repeat({.uid = 1, .priority = kInteractive, .prompt_pages = 1, .answer_turns = 1}, 2);
+  simulation.Repeat({.uid = 1, .priority = kInteractive, .prompt_pages = 1, .answer_slices = 1}, 2);
   const Fate& graph =
-      simulation.Send({.uid = 2, .priority = kBackground, .model = 1, .part_turns = 50});
+      simulation.Send({.uid = 2, .priority = kBackground, .model = 1, .part_slices = 50});
   // Two priorities of 15 seconds each, and then its own five.
   EXPECT_TRUE(simulation.RunUntil(HasEnded(graph), 45));
   EXPECT_GT(graph.pauses, 5);
@@ -144,10 +144,10 @@ TEST(Simulation, ABackgroundGraphEndsThoughEachChatDisplacesIt) {
 TEST(Simulation, ALongPrefillThatIsDisplacedDoesNotDisplaceItsDisplacer) {
   Simulation simulation({.budget_bytes = 200 * kMiB}, 0);
   simulation.Send(
-      {.priority = kBackground, .turn_seconds = 1, .prompt_pages = 150, .answer_turns = 1});
+      {.priority = kBackground, .slice_seconds = 1, .prompt_pages = 150, .answer_slices = 1});
   simulation.RunUntil([] { return false; }, 100);
   const Fate& chat =
-      simulation.Send({.uid = 2, .priority = kInteractive, .prompt_pages = 50, .answer_turns = 4});
+      simulation.Send({.uid = 2, .priority = kInteractive, .prompt_pages = 50, .answer_slices = 4});
   EXPECT_TRUE(simulation.RunUntil(HasEnded(chat), 7));
   EXPECT_EQ(chat.pauses, 0);
 }
@@ -155,32 +155,32 @@ TEST(Simulation, ALongPrefillThatIsDisplacedDoesNotDisplaceItsDisplacer) {
 TEST(Simulation, ABulkJobThatWasDisplacedStillSharesMemory) {
   Simulation simulation({.budget_bytes = 100 * kMiB, .model_bytes = {10 * kMiB, 30 * kMiB}}, 0);
   const Fate& bulk = simulation.Send(
-      {.uid = 1, .model = 1, .parts = 20, .part_turns = 100, .peak_bytes = 10 * kMiB});
+      {.uid = 1, .model = 1, .parts = 20, .part_slices = 100, .peak_bytes = 10 * kMiB});
   simulation.RunUntil([] { return false; }, 1);
   const Fate& large =
-      simulation.Send({.uid = 2, .priority = kInteractive, .prompt_pages = 80, .answer_turns = 1});
+      simulation.Send({.uid = 2, .priority = kInteractive, .prompt_pages = 80, .answer_slices = 1});
   ASSERT_TRUE(simulation.RunUntil(HasEnded(large), 10));
   ASSERT_EQ(bulk.pauses, 1);
-  const Fate& small = simulation.Send({.uid = 2, .prompt_pages = 1, .answer_turns = 1});
+  const Fate& small = simulation.Send({.uid = 2, .prompt_pages = 1, .answer_slices = 1});
   EXPECT_TRUE(simulation.RunUntil(HasEnded(small), 1));
   EXPECT_EQ(bulk.pauses, 1);
 }
 
 TEST(Simulation, AFreezeIsNotChargedToWhoeverWasRunning) {
   Simulation simulation({}, 0);
-  const Fate& mine = simulation.Send({.uid = 1, .part_turns = 500});
-  const Fate& yours = simulation.Send({.uid = 2, .part_turns = 500});
+  const Fate& mine = simulation.Send({.uid = 1, .part_slices = 500});
+  const Fate& yours = simulation.Send({.uid = 2, .part_slices = 500});
   simulation.After(5, [&] { simulation.Freeze(20); });
   ASSERT_TRUE(simulation.RunUntil(HasEnded(yours), 200));
-  EXPECT_LT(std::max(mine.longest_gap, yours.longest_gap), FairShare::kLongestTurnSeconds + 0.5);
+  EXPECT_LT(std::max(mine.longest_gap, yours.longest_gap), FairShare::kLongestSliceSeconds + 0.5);
 }
 
 TEST(Simulation, LargeGrammarsWaitWithinTheShareAndNoneIsRefused) {
   Simulation simulation({.budget_bytes = 32 * kMiB}, 0);
   std::vector<const Fate*> fates(64);
   for (const Fate*& fate : fates)
-    fate = &simulation.Send({.prepared_bytes = 3 * kMiB, .prompt_pages = 2, .answer_turns = 1});
-  const Fate& other = simulation.Send({.uid = 2, .prompt_pages = 1, .answer_turns = 1});
+    fate = &simulation.Send({.prepared_bytes = 3 * kMiB, .prompt_pages = 2, .answer_slices = 1});
+  const Fate& other = simulation.Send({.uid = 2, .prompt_pages = 1, .answer_slices = 1});
   uint64_t peak = 0;
   const auto all_completed = [&] {
     peak = std::max(peak, simulation.ledger().total_bytes());
@@ -195,7 +195,7 @@ TEST(Simulation, LargeRequestsWaitForAsLongAsTheirUsersQueueMoves) {
   Simulation simulation({}, 0);
   std::vector<const Fate*> fates(12);
   for (const Fate*& fate : fates)
-    fate = &simulation.Send({.request_bytes = 4 * kMiB, .turn_seconds = 1, .part_turns = 30});
+    fate = &simulation.Send({.request_bytes = 4 * kMiB, .slice_seconds = 1, .part_slices = 30});
   EXPECT_TRUE(simulation.RunUntil(
       [&] { return std::ranges::all_of(fates, [](auto* f) { return f->end == End::kCompleted; }); },
       400));
@@ -203,17 +203,17 @@ TEST(Simulation, LargeRequestsWaitForAsLongAsTheirUsersQueueMoves) {
 
 TEST(Simulation, AGraphThatNeverEndsDoesNotKeepOthersOut) {
   Simulation simulation({.budget_bytes = 100 * kMiB, .model_bytes = {60 * kMiB, 60 * kMiB}}, 0);
-  simulation.Send({.uid = 2, .priority = kInteractive, .model = 1, .part_turns = 1'000'000});
+  simulation.Send({.uid = 2, .priority = kInteractive, .model = 1, .part_slices = 1'000'000});
   simulation.RunUntil([] { return false; }, 1);
-  const Fate& chat = simulation.Send({.uid = 1, .prompt_pages = 1, .answer_turns = 1});
+  const Fate& chat = simulation.Send({.uid = 1, .prompt_pages = 1, .answer_slices = 1});
   EXPECT_TRUE(simulation.RunUntil(HasEnded(chat), 31));
 }
 
 TEST(Simulation, AGraphThatIsLongerThanItsTurnEndsBesideEndlessChats) {
   Simulation simulation({.budget_bytes = 100 * kMiB, .model_bytes = {60 * kMiB, 60 * kMiB}}, 0);
-  simulation.Repeat({.uid = 1, .priority = kInteractive, .prompt_pages = 1, .answer_turns = 1}, 2);
+  simulation.Repeat({.uid = 1, .priority = kInteractive, .prompt_pages = 1, .answer_slices = 1}, 2);
   const Fate& graph =
-      simulation.Send({.uid = 2, .priority = kBackground, .model = 1, .part_turns = 1000});
+      simulation.Send({.uid = 2, .priority = kBackground, .model = 1, .part_slices = 1000});
   // Turns of 30 and 60 seconds, then its own 100, each after losing up to 50 to become urgent.
   EXPECT_TRUE(simulation.RunUntil(HasEnded(graph), 30 + 60 + 100 + 3 * 50));
 }
@@ -222,7 +222,7 @@ TEST(Simulation, OnlyAClientThatStallsForMoreThanAMomentLosesItsGraph) {
   for (const double seconds : {0.2, kForEver}) {
     Simulation simulation({.budget_bytes = 100 * kMiB, .model_bytes = {60 * kMiB, 60 * kMiB}}, 0);
     const Fate& graph = simulation.Send(
-        {.part_turns = 20, .peak_bytes = kMiB, .stalls_at = 1, .stall_seconds = seconds});
+        {.part_slices = 20, .peak_bytes = kMiB, .stalls_at = 1, .stall_seconds = seconds});
     const Fate& next = simulation.Send({.model = 1});
     ASSERT_TRUE(simulation.RunUntil(HasEnded(next), 3));
     EXPECT_EQ(graph.pauses, seconds == kForEver ? 1 : 0);
