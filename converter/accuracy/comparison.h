@@ -41,6 +41,6 @@ class Comparison {
 };
 
 // Open axes of a seeded sample have this length, which fits the package's context.
-int64_t SampleLength(const Report& report);
+int64_t SampleLength(const PackageDescription& description);
 
 }  // namespace hearth

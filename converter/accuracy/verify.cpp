@@ -4,6 +4,7 @@
 #include "converter/passes/passes.h"
 #include "converter/passes/source_program.h"
 #include "engine/generic/generic_run.h"
+#include "engine/package/package.h"
 
 namespace hearth {
 
@@ -19,8 +20,9 @@ Status VerifyPackage(const NamedGraph& reference, const Path& package, const Ope
   HEARTH_ASSIGN(const auto folders, SampleFolders(samples));
   Verification own{.tolerance = tolerance};
   for (const std::optional<Path>& folder : folders) {
-    HEARTH_ASSIGN(const Tensors inputs,
-                  ReadSample(viewed, folder, SampleLength(report), context.memory));
+    HEARTH_ASSIGN(
+        const Tensors inputs,
+        ReadSample(viewed, folder, SampleLength(model->package().description()), context.memory));
     const Result<Tensors> expected = RunGenericProgram(program, context, inputs);
     if (!expected) {
       return InContext(

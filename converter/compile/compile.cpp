@@ -3,69 +3,17 @@
 #include <algorithm>
 #include <set>
 
+#include "converter/compile/check_sources.h"
+#include "converter/compile/pipeline.h"
 #include "converter/graph/kv_state.h"
 #include "converter/graph/sample_inputs.h"
-#include "converter/lift/lift.h"
-#include "converter/passes/evaluate.h"
-#include "converter/passes/experts.h"
-#include "converter/passes/passes.h"
 #include "engine/generic/ops/attention.h"
 #include "engine/kernels/kernel_set.h"
 
 namespace hearth {
 namespace {
 
-// What is wrong with an input or a weight, if anything.
-std::optional<Problem> CheckSource(const Value& value) {
-  if (value.is_input && BitsOf(value.type) == 0) {
-    return Problem{.stage = stage::kOperator,
-                   .reason = fmt::format("input {} is {}, which is not implemented", value.name,
-                                         value.type == ElementType::kUndefined
-                                             ? "a sequence, a map or an optional"
-                                             : Name(value.type))};
-  }
-  if (value.is_input && value.shape) {
-    Shape least = *value.shape;
-    std::ranges::replace(least, kOpenDimension, 1);
-    if (const Status fits = CheckShape(least); !fits) {
-      return Problem{.stage = stage::kShapes,
-                     .reason = fmt::format("input {}: {}", value.name, fits.error().message)};
-    }
-  }
-  if (!value.constant || !value.constant->absence) return std::nullopt;
-  const Error& error = *value.constant->absence;
-  return Problem{
-      .stage = error.code == ErrorCode::kUnsupported ? stage::kOperator : stage::kWeights,
-      .reason = fmt::format("weight {}: {}", value.name, error.message)};
-}
-
-// Each is blamed on the first node that reads it.
-void CheckSources(const Graph& graph, bool needs_weights, Report& report) {
-  std::set<ValueId> seen;
-  std::vector<ValueId> missing;
-  const auto check = [&](ValueId id, const Node& reader) {
-    if (id == kNone || !seen.insert(id).second) return;
-    const Value& value = graph.values[id];
-    const std::optional<Problem> problem = CheckSource(value);
-    if (!problem) return;
-    if (!needs_weights && value.constant && value.constant->absence->code == ErrorCode::kNotFound) {
-      missing.push_back(id);
-    } else {
-      report.problems.push_back(reader.ProblemAt(problem->stage, problem->reason));
-    }
-  };
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.inputs) check(id, node);
-  }
-  for (const ValueId id : graph.inputs) check(id, {});
-  for (const ValueId id : graph.outputs) check(id, {});
-  if (missing.empty()) return;
-  report.warnings.push_back(
-      fmt::format("converting will need weight {}{}", graph.values[missing[0]].name,
-                  missing.size() > 1 ? fmt::format(" and {} more", missing.size() - 1) : ""));
-}
-
-// Less those in a branch that turned out never to be taken.
+// Drops the problems of nodes that are gone, because their branch is never taken.
 std::vector<Problem> OfRemainingNodes(const Graph& graph, std::vector<Problem> problems) {
   std::set<int> origins;
   for (const Node& node : graph.nodes) origins.insert(node.origin);
@@ -83,55 +31,13 @@ const Node* FirstCache(const Graph& graph) {
   return state.empty() ? nullptr : state[0].node;
 }
 
-// Less those that are blamed on the node of one in `known`.
+// Drops the problems of nodes that `known` has a problem for already.
 std::vector<Problem> Without(std::vector<Problem> problems, std::span<const Problem> known) {
   std::set<int> origins;
   for (const Problem& problem : known) origins.insert(problem.origin);
   origins.erase(kNone);
   std::erase_if(problems, [&](const Problem& problem) { return origins.contains(problem.origin); });
   return problems;
-}
-
-void Add(std::span<const Problem> problems, Report& report) {
-  report.problems.insert(report.problems.end(), problems.begin(), problems.end());
-}
-
-void NoteLifted(const LiftedDecoder& lifted, const ModelConfig& config, Report& report) {
-  report.fused = report.generates = true;
-  report.context_length = lifted.context_length;
-  if (lifted.context_length >= config.context_length.value_or(0)) return;
-  report.warnings.push_back(fmt::format(
-      "the context is {} tokens, not the {} that the configuration gives: there the "
-      "graph's positions end or start to depend on the total length, or its masks can be "
-      "checked no further",
-      lifted.context_length, *config.context_length));
-}
-
-// A check reads no weights, so it takes a graph with a cache for one that generates.
-std::optional<GenericDecoderInfo> TryGenerating(const Graph& graph, const CompileOptions& options,
-                                                Report& report) {
-  const int context = options.config.context_length.value_or(kDefaultContextLength);
-  const bool has_cache = FirstCache(graph) != nullptr;
-  std::optional<GenericDecoderInfo> decoder;
-  if (options.needs_weights) {
-    // No bit of the package comes from these runs.
-    OpContext fastest = options.context;
-    fastest.kernels = &SupportedKernelSets().front();
-    Result<GenericDecoderInfo> found =
-        FindGenericDecoder(graph, context, options.operators, fastest);
-    if (found) decoder = std::move(*found);
-    if (!found && has_cache) {
-      report.warnings.push_back("the package runs on tensors, but does not generate: " +
-                                found.error().message);
-    }
-  }
-  if (decoder && decoder->states.empty()) {
-    report.warnings.emplace_back(
-        "the graph has no past that Hearth can keep, so each token runs the whole text again");
-  }
-  report.generates = options.needs_weights ? decoder.has_value() : has_cache;
-  if (report.generates) report.context_length = context;
-  return decoder;
 }
 
 // A state of a fixed size is stored once for each KV page, which a whole window is too large for.
@@ -146,17 +52,6 @@ Graph WithGrowingCaches(Graph graph) {
   return graph;
 }
 
-// Only a decoder was expected to lift.
-void ReportObstacles(const Graph& graph, std::vector<Problem> obstacles, Report& report) {
-  const Node* cache = FirstCache(graph);
-  if (cache == nullptr && !report.generates) return;
-  for (Problem& obstacle : obstacles) {
-    if (obstacle.origin == kNone && cache != nullptr)
-      obstacle = cache->ProblemAt(stage::kLift, obstacle.reason);
-  }
-  Add(Without(std::move(obstacles), report.problems), report);
-}
-
 uint64_t KvBytesPerToken(const Graph& graph) {
   uint64_t bytes = 0;
   for (const KvState& state : FindKvState(graph)) {
@@ -168,134 +63,180 @@ uint64_t KvBytesPerToken(const Graph& graph) {
   return bytes;
 }
 
-Status FinishDecoder(Graph& graph, Quantization quantization) {
-  for (const auto pass :
-       {FuseRotary, SplitProducts, FuseActivations, KeepSampledRows, ShareMatrices}) {
-    HEARTH_TRY(pass(graph));
-  }
-  ChooseFormats(graph, quantization);
-  return MergeProducts(graph);
+// Gives the lifted copy, or the nodes that stand in the way.
+tl::expected<Compilation, std::vector<Problem>> TryLifting(Compilation unit) {
+  if (const Status ran = RunPhase(Phase::kLift, unit); !ran)
+    unit.obstacles = {{.stage = stage::kLift, .reason = ran.error().message}};
+  if (!unit.obstacles.empty()) return tl::unexpected(std::move(unit.obstacles));
+  return unit;
 }
 
-Status FinishGeneric(Graph& graph, Quantization quantization) {
-  HEARTH_TRY(
-      PackWeights(graph, quantization == Quantization::kQ8 || quantization == Quantization::kQ4));
-  HEARTH_TRY(ShareMatrices(graph));
-  ChooseGenericFormats(graph, quantization);
-  return FusePatterns(graph);
+Result<Compiled> FinishFused(Compilation lifted, Diagnostics& diagnostics) {
+  const int context_length = *lifted.context_length;
+  const int stated = lifted.options.config.context_length.value_or(0);
+  if (context_length < stated) {
+    diagnostics.warnings.push_back(fmt::format(
+        "the context is {} tokens, not the {} that the configuration gives: there the "
+        "graph's positions end or start to depend on the total length, or its masks can be "
+        "checked no further",
+        context_length, stated));
+  }
+  HEARTH_TRY(RunPhase(Phase::kFinishFused, lifted));
+  return Compiled{.graph = std::move(lifted.graph),
+                  .kind = GraphKind::kFused,
+                  .generates = true,
+                  .context_length = context_length};
 }
 
-Result<Evaluation> Simplify(Graph& graph, const CompileOptions& options) {
-  HEARTH_TRY(FoldViews(graph));
-  Evaluation evaluation = Evaluate(graph, options.operators, options.context);
-  HEARTH_TRY(FoldViews(graph));
-  HEARTH_ASSIGN(const bool fused, FuseExpertLoops(graph, options.operators, options.context));
-  // The shapes after a loop were unknown.
-  if (fused) evaluation = Evaluate(graph, options.operators, options.context);
-  return Evaluation{OfRemainingNodes(graph, std::move(evaluation.problems)),
-                    OfRemainingNodes(graph, std::move(evaluation.doubts))};
+// Runs the graph to find out whether it generates, and how.
+std::optional<GenericDecoderInfo> TryGenerating(const Graph& graph, int context_length,
+                                                const CompileOptions& options,
+                                                Diagnostics& diagnostics) {
+  // No bit of the package comes from these runs.
+  OpContext fastest = options.context;
+  fastest.kernels = &SupportedKernelSets().front();
+  Result<GenericDecoderInfo> found =
+      FindGenericDecoder(graph, context_length, options.operators, fastest);
+  if (!found) {
+    if (FirstCache(graph) != nullptr) {
+      diagnostics.warnings.push_back("the package runs on tensors, but does not generate: " +
+                                     found.error().message);
+    }
+    return std::nullopt;
+  }
+  if (found->states.empty()) {
+    diagnostics.warnings.emplace_back(
+        "the graph has no past that Hearth can keep, so each token runs the whole text again");
+  }
+  return std::move(*found);
 }
 
-Result<Compiled> TakeBestPath(Compiled compiled, const CompileOptions& options, Report& report) {
-  Graph& graph = compiled.graph;
-  HEARTH_ASSIGN(const Evaluation evaluation, Simplify(graph, options));
-  auto lifted =
-      LiftDecoder(graph, options.config.context_length, options.operators, options.context);
-  if (lifted) {
-    NoteLifted(*lifted, options.config, report);
-    graph = std::move(lifted->graph);
-    HEARTH_TRY(FinishDecoder(graph, options.quantization));
-    return compiled;
+// Only a decoder was expected to lift, so any other graph's obstacles are of no interest.
+void ReportObstacles(const Graph& graph, bool generates, std::vector<Problem> obstacles,
+                     Diagnostics& diagnostics) {
+  const Node* cache = FirstCache(graph);
+  if (cache == nullptr && !generates) return;
+  for (Problem& obstacle : obstacles) {
+    if (obstacle.origin == kNone && cache != nullptr)
+      obstacle = cache->ProblemAt(stage::kLift, obstacle.reason);
   }
-  Add(evaluation.problems, report);
-  for (const Problem& doubt : evaluation.doubts) {
-    report.warnings.push_back("with sample sizes for the open dimensions, " + Describe(doubt));
+  diagnostics.Add(Without(std::move(obstacles), diagnostics.problems));
+}
+
+Result<Compiled> FinishGeneric(Compilation unit, std::vector<Problem> obstacles,
+                               Diagnostics& diagnostics) {
+  diagnostics.Add(OfRemainingNodes(unit.graph, unit.evaluation.problems));
+  for (const Problem& doubt : OfRemainingNodes(unit.graph, unit.evaluation.doubts))
+    diagnostics.warnings.push_back("with sample sizes for the open dimensions, " + Describe(doubt));
+
+  Compiled compiled{.kv_bytes_per_token = KvBytesPerToken(unit.graph)};
+  const int context_length = unit.context_length.value_or(kDefaultContextLength);
+  if (diagnostics.ok() && unit.options.needs_weights) {
+    compiled.generic_decoder =
+        TryGenerating(WithGrowingCaches(unit.graph), context_length, unit.options, diagnostics);
+    compiled.generates = compiled.generic_decoder.has_value();
+  } else if (diagnostics.ok()) {
+    // A check cannot run the graph, so it assumes that any graph with a KV cache generates.
+    compiled.generates = FirstCache(unit.graph) != nullptr;
   }
-  report.kv_bytes_per_token = KvBytesPerToken(graph);
-  if (report.ok())
-    compiled.generic_decoder = TryGenerating(WithGrowingCaches(graph), options, report);
-  if (report.generates) graph = WithGrowingCaches(std::move(graph));
-  ReportObstacles(graph, std::move(lifted.error()), report);
-  const bool by_default = report.generates && options.quantization == Quantization::kAuto;
-  if (report.ok())
-    HEARTH_TRY(FinishGeneric(graph, by_default ? Quantization::kQ8 : options.quantization));
+  if (compiled.generates) {
+    compiled.context_length = context_length;
+    unit.graph = WithGrowingCaches(std::move(unit.graph));
+    if (unit.quantization == Quantization::kAuto) unit.quantization = Quantization::kQ8;
+  }
+  ReportObstacles(unit.graph, compiled.generates, std::move(obstacles), diagnostics);
+  if (diagnostics.ok()) HEARTH_TRY(RunPhase(Phase::kFinishGeneric, unit));
+  compiled.graph = std::move(unit.graph);
   return compiled;
 }
 
-// Gives nothing for a graph that does not generate: any other keeps its own arithmetic.
-Result<std::optional<Compiled>> AsQuantizedDecoder(Graph graph, const CompileOptions& options,
-                                                   Report& report) {
+Result<Compiled> TakeBestPath(Compilation unit, Diagnostics& diagnostics) {
+  Graph reference = std::move(unit.reference);
+  HEARTH_TRY(RunPhase(Phase::kSimplify, unit));
+  auto lifted = TryLifting(unit);
+  HEARTH_ASSIGN(Compiled compiled,
+                lifted ? FinishFused(std::move(*lifted), diagnostics)
+                       : FinishGeneric(std::move(unit), std::move(lifted.error()), diagnostics));
+  compiled.reference = std::move(reference);
+  return compiled;
+}
+
+// A quantized language model keeps its integer weights and gets Hearth's arithmetic. Any other
+// quantized graph must keep its own arithmetic. Only compiling shows whether a graph generates, so
+// this is a trial, which gives nothing and reports nothing if it does not.
+Result<std::optional<Compiled>> TryQuantizedDecoder(Compilation unit, Diagnostics& diagnostics) {
+  const Graph& graph = unit.graph;
   const auto embeds = [&](ValueId id) { return UsesOf(graph, id).table_rows > 0; };
   const auto quantizes = [](const Node& node) {
     return node.op == "DequantizeLinear" || node.op == "MatMulInteger";
   };
   if (std::ranges::none_of(graph.nodes, quantizes) || std::ranges::none_of(graph.inputs, embeds))
     return std::nullopt;
-  HEARTH_TRY(FoldViews(graph));
-  HEARTH_ASSIGN(const bool unrounded, UnroundActivations(graph));
-  Graph reference = graph;
-  HEARTH_ASSIGN(const bool kept, KeepQuantizedWeights(graph));
-  if (!unrounded && !kept) return std::nullopt;
-  Report trial = report;
-  HEARTH_ASSIGN(Compiled compiled,
-                TakeBestPath({std::move(graph), std::move(reference)}, options, trial));
-  if (!trial.generates) return std::nullopt;
-  report = std::move(trial);
+  HEARTH_TRY(RunPhase(Phase::kIntegerWeights, unit));
+  const bool unrounded = unit.unrounded_activations;
+  if (!unrounded && !unit.kept_integer_weights) return std::nullopt;
+  Diagnostics trial = diagnostics;
+  HEARTH_ASSIGN(Compiled compiled, TakeBestPath(std::move(unit), trial));
+  if (!compiled.generates) return std::nullopt;
+  diagnostics = std::move(trial);
   if (unrounded) {
-    report.warnings.emplace_back(
+    diagnostics.warnings.emplace_back(
         "the graph rounds its activations with one scale for a whole step, and the package does "
         "not, so its logits are closer to the float model's than ONNX Runtime's are");
   }
   return compiled;
 }
 
-// Equal weights must stay equal in all of a package's graphs, so each keeps its integers.
-Result<Evaluation> SimplifyPart(Graph& graph, const CompileOptions& options) {
-  HEARTH_TRY(FoldViews(graph));
-  HEARTH_TRY(UnroundActivations(graph));
-  HEARTH_TRY(KeepQuantizedWeights(graph));
-  return Simplify(graph, options);
+// Equal weights must stay equal in all of a package's graphs, so each graph keeps its integers.
+Status SimplifyPart(Compilation& unit) {
+  HEARTH_TRY(RunPhase(Phase::kIntegerWeights, unit));
+  return RunPhase(Phase::kSimplify, unit);
 }
 
 }  // namespace
 
-Result<Graph> CompilePart(Graph graph, const CompileOptions& options, Report& report,
+Result<Compiled> Compile(Graph graph, const CompileOptions& options, Diagnostics& diagnostics) {
+  CheckSources(graph, options.needs_weights, diagnostics);
+  Compilation unit{std::move(graph), options};
+  HEARTH_TRY(RunPhase(Phase::kLower, unit));
+  const std::vector<Problem> unlowered = std::move(unit.unlowered);
+  HEARTH_ASSIGN(std::optional<Compiled> compiled, TryQuantizedDecoder(unit, diagnostics));
+  if (!compiled) {
+    unit.reference = unit.graph;
+    HEARTH_ASSIGN(compiled, TakeBestPath(std::move(unit), diagnostics));
+  }
+  // The generic path has said only that it knows no MoE node. These problems name the cause.
+  diagnostics.problems = Without(std::move(diagnostics.problems), unlowered);
+  diagnostics.Add(unlowered);
+  return std::move(*compiled);
+}
+
+Result<Graph> CompilePart(Graph graph, const CompileOptions& options, Diagnostics& diagnostics,
                           bool fixed_shapes) {
-  CheckSources(graph, options.needs_weights, report);
-  HEARTH_ASSIGN(const Evaluation evaluation, SimplifyPart(graph, options));
-  Add(evaluation.problems, report);
-  if (!report.ok()) return graph;
-  if (fixed_shapes) HEARTH_TRY(FuseAttention(graph));
-  HEARTH_TRY(FinishGeneric(graph, options.quantization));
-  return graph;
+  CheckSources(graph, options.needs_weights, diagnostics);
+  Compilation unit{.graph = std::move(graph), .options = options, .has_fixed_shapes = fixed_shapes};
+  HEARTH_TRY(SimplifyPart(unit));
+  diagnostics.Add(OfRemainingNodes(unit.graph, unit.evaluation.problems));
+  if (diagnostics.ok()) HEARTH_TRY(RunPhase(Phase::kFinishGeneric, unit));
+  return std::move(unit.graph);
 }
 
 Result<std::optional<LiftedDecoder>> CompileCrossDecoder(Graph graph, ValueId encoder_output,
                                                          int context_length,
                                                          const CompileOptions& options,
-                                                         Report& report) {
-  HEARTH_TRY(SimplifyPart(graph, options));
-  auto lifted =
-      LiftDecoder(graph, context_length, options.operators, options.context, encoder_output);
+                                                         Diagnostics& diagnostics) {
+  Compilation unit{.graph = std::move(graph),
+                   .options = options,
+                   .context_length = context_length,
+                   .encoder_output = encoder_output};
+  HEARTH_TRY(SimplifyPart(unit));
+  auto lifted = TryLifting(std::move(unit));
   if (!lifted) {
-    Add(lifted.error(), report);
+    diagnostics.Add(lifted.error());
     return std::nullopt;
   }
-  HEARTH_TRY(FinishDecoder(lifted->graph, options.quantization));
-  return std::move(*lifted);
-}
-
-Result<Compiled> Compile(Graph graph, const CompileOptions& options, Report& report) {
-  CheckSources(graph, options.needs_weights, report);
-  HEARTH_ASSIGN(const std::vector<Problem> left, LowerMixtures(graph, options.config.for_cuda));
-  HEARTH_ASSIGN(std::optional<Compiled> compiled, AsQuantizedDecoder(graph, options, report));
-  if (!compiled) {
-    HEARTH_ASSIGN(compiled, TakeBestPath({graph, graph}, options, report));
-  }
-  // The generic path knows no MoE node, and has said only that.
-  report.problems = Without(std::move(report.problems), left);
-  Add(left, report);
-  return std::move(*compiled);
+  HEARTH_TRY(RunPhase(Phase::kFinishFused, *lifted));
+  return LiftedDecoder{std::move(lifted->graph), *lifted->context_length};
 }
 
 }  // namespace hearth

@@ -1,47 +1,44 @@
-// From an imported graph to one that a package can hold, on the fused path if it can be lifted.
+// Turns an imported graph into one that a package can hold: on the fused path if it is a decoder
+// that can be lifted, and on the generic path otherwise.
+//
+// Each function adds every problem that it finds to `diagnostics`. Its graph is finished only if
+// the diagnostics are ok afterwards.
 #pragma once
 
-#include "converter/compile/embedding_options.h"
 #include "converter/compile/generic_decoder_info.h"
-#include "converter/files/model_config.h"
+#include "converter/compile/options.h"
 #include "converter/graph/graph.h"
 #include "converter/lift/lift.h"
-#include "converter/quantize/formats.h"
 #include "converter/report/report.h"
-#include "engine/generic/ops/operator_set.h"
 
 namespace hearth {
 
-struct CompileOptions {
-  const OperatorSet& operators;
-  const OpContext& context;
-  Quantization quantization;
-  bool needs_weights;
-  ModelConfig config;
-  EmbeddingOptions embedding;
-};
-
 struct Compiled {
   Graph graph;
-  // What `graph` is to agree with: the source, as far as the generic path runs it as it is.
+  // What `graph` is measured against: the source, changed only as far as is needed to run it.
   Graph reference;
+  GraphKind kind = GraphKind::kGeneric;
+  bool generates = false;
+  int context_length = 0;  // 0 unless it generates.
+  // On the generic path: an estimate from the shapes of the graph's KV outputs.
+  uint64_t kv_bytes_per_token = 0;
+  // For a graph that generates on the generic path. --check leaves it unset.
   std::optional<GenericDecoderInfo> generic_decoder;
 };
 
-// Adds every problem that it finds to the report, and says which path the graph takes. The graph
-// is finished only if the report is then ok.
-Result<Compiled> Compile(Graph graph, const CompileOptions& options, Report& report);
+// For a package's only graph.
+Result<Compiled> Compile(Graph graph, const CompileOptions& options, Diagnostics& diagnostics);
 
-// Likewise for one of a package's several graphs, on the generic path.
-Result<Graph> CompilePart(Graph graph, const CompileOptions& options, Report& report,
+// For one of a package's several graphs. It takes the generic path.
+Result<Graph> CompilePart(Graph graph, const CompileOptions& options, Diagnostics& diagnostics,
                           bool fixed_shapes = false);
 
-// A decoder that also attends to its input `memory`, on the fused path. Where that cannot be, it
-// gives nothing, and the report says why.
+// For a decoder whose cross-attention reads the input `encoder_output`. It takes the fused path. If
+// it cannot be lifted, this gives nothing, and the diagnostics say why.
 Result<std::optional<LiftedDecoder>> CompileCrossDecoder(Graph graph, ValueId encoder_output,
                                                          int context_length,
                                                          const CompileOptions& options,
-                                                         Report& report);
+                                                         Diagnostics& diagnostics);
 
 inline KvType KvTypeFor(Quantization quantization) {
   return quantization == Quantization::kF32 ? KvType::kF32 : KvType::kF16;

@@ -5,7 +5,6 @@
 #include "converter/graph/kv_state.h"
 #include "converter/lift/encoder_output.h"
 #include "converter/lift/positions.h"
-#include "converter/passes/passes.h"
 #include "engine/package/fused_op_names.h"
 
 namespace hearth {
@@ -19,29 +18,6 @@ constexpr ProbeStep kSteps[] = {{4, 3}, {6, 2}};
 Obstacles Because(Problem problem) { return Obstacles({std::move(problem)}); }
 Obstacles Because(const Error& error) {
   return Because(Problem{.stage = stage::kLift, .reason = error.message});
-}
-
-Status KeepOnlyLogits(Graph& graph) {
-  HEARTH_ASSIGN(const size_t index, FindLogits(graph));
-  graph.output_names = {std::string(graph.output_names[index])};
-  graph.outputs = {ValueId{graph.outputs[index]}};
-  RemoveDeadNodes(graph);
-  return {};
-}
-
-Result<DecoderInputs> Prepare(Graph& graph, ValueId encoder_output) {
-  ChooseBranch(graph, /*with_past=*/true);
-  HEARTH_TRY(FoldViews(graph));
-  HEARTH_TRY(DropFloatCasts(graph));
-  HEARTH_ASSIGN(DecoderInputs inputs, DecoderInputs::Find(graph, encoder_output));
-  HEARTH_TRY(KeepOnlyLogits(graph));
-  HEARTH_TRY(PackWeights(graph, /*all_tables=*/true));
-  HEARTH_TRY(FusePatterns(graph));
-  RemoveDeadNodes(graph);
-  if (encoder_output == kNone) return inputs;
-  Value& states = graph.values[encoder_output];
-  states.rows = RowShape{static_cast<int>(states.shape->back())};
-  return inputs;
 }
 
 // The shape of every value on the text, and the elements of whatever else those are made from.
@@ -92,20 +68,29 @@ int WantedContext(const Graph& graph, std::optional<int> length) {
 
 }  // namespace
 
-tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph,
-                                                              std::optional<int> stated_context,
-                                                              const OperatorSet& operators,
-                                                              const OpContext& context,
-                                                              ValueId encoder_output) {
-  const Result<DecoderInputs> inputs = Prepare(graph, encoder_output);
-  if (!inputs) return Because(inputs.error());
-  Lifted<Prober> prober = Prober::Create(graph, *inputs, operators, context);
+Status KeepOnlyLogits(Graph& graph) {
+  HEARTH_ASSIGN(const size_t index, FindLogits(graph));
+  graph.output_names = {std::string(graph.output_names[index])};
+  graph.outputs = {ValueId{graph.outputs[index]}};
+  RemoveDeadNodes(graph);
+  return {};
+}
+
+tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(
+    Graph graph, const DecoderInputs& inputs, std::optional<int> stated_context,
+    const OperatorSet& operators, const OpContext& context, ValueId encoder_output) {
+  RemoveDeadNodes(graph);
+  if (encoder_output != kNone) {
+    Value& encoded = graph.values[encoder_output];
+    encoded.rows = RowShape{static_cast<int>(encoded.shape->back())};
+  }
+  Lifted<Prober> prober = Prober::Create(graph, inputs, operators, context);
   if (!prober) return Because(prober.error());
 
   std::array<ProbeStep, 2> steps;
   std::array<Probe, 2> probes;
   for (const size_t index : {0, 1}) {
-    steps[index] = {inputs->has_past() ? kSteps[index].past : 0, kSteps[index].tokens};
+    steps[index] = {inputs.has_past() ? kSteps[index].past : 0, kSteps[index].tokens};
     Lifted<Probe> probe = ProbeAll(*prober, steps[index]);
     if (!probe) return Because(probe.error());
     probes[index] = std::move(*probe);

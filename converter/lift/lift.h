@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "converter/graph/graph.h"
+#include "converter/lift/decoder_inputs.h"
 #include "engine/generic/ops/operator_set.h"
 
 namespace hearth {
@@ -19,12 +20,15 @@ struct LiftedDecoder {
   int context_length;
 };
 
-// `stated_context` is what the model's files give, if anything. A failure lists the nodes that
-// stand in the way. `memory` is an input that memory.h is about, with its width declared.
-tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph,
-                                                              std::optional<int> stated_context,
-                                                              const OperatorSet& operators,
-                                                              const OpContext& context,
-                                                              ValueId encoder_output = kNone);
+// Removes every output but the logits, and the nodes that only the others needed.
+Status KeepOnlyLogits(Graph& graph);
+
+// The graph has been through the earlier passes of Phase::kLift (compile/pipeline.cpp).
+// `stated_context` is the context length that the model's files give, if any. `encoder_output` is
+// the input that cross-attention reads, with its width declared, or kNone. A failure lists the
+// nodes that stand in the way.
+tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(
+    Graph graph, const DecoderInputs& inputs, std::optional<int> stated_context,
+    const OperatorSet& operators, const OpContext& context, ValueId encoder_output);
 
 }  // namespace hearth

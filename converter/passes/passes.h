@@ -1,4 +1,4 @@
-// The passes over an imported graph, in the order in which they run.
+// The passes that rewrite an imported graph. compile/pipeline.cpp has their order.
 #pragma once
 
 #include "converter/graph/graph.h"

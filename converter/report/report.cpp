@@ -55,11 +55,6 @@ std::string PartsText(const Report& report, bool fused) {
 
 }  // namespace
 
-bool Report::ok() const {
-  return std::all_of(problems.begin(), problems.end(),
-                     [](const Problem& problem) { return problem.stage == stage::kLift; });
-}
-
 double Report::supported_percent() const {
   if (nodes == 0) return ok() ? 100 : 0;
   // Rounded down, so that only a graph that runs shows 100.

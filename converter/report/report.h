@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "converter/graph/graph.h"
+#include "converter/report/diagnostics.h"
 
 namespace hearth {
 
@@ -40,9 +41,8 @@ struct Widened {
   std::string to;
 };
 
-struct Report {
-  // Whether a package was written, or could be. Problems of lifting leave that so.
-  bool ok() const;
+// Describes the result. No step of the conversion decides anything by its fields.
+struct Report : Diagnostics {
   double supported_percent() const;
 
   bool fused = false;  // Whether attention was lifted.
@@ -51,8 +51,6 @@ struct Report {
   int embedding_width = 0;
   std::vector<std::string> graphs;  // Their names, if there are several.
   int nodes = 0;
-  std::vector<Problem> problems;
-  std::vector<std::string> warnings;
   std::vector<std::pair<std::string, std::string>> inputs;  // Names, and types with shapes.
   std::vector<Part> parts;
   uint64_t package_bytes = 0;

@@ -116,7 +116,8 @@ Status ApplySettings(const SentenceConfig& config, const EmbeddingOptions& given
 
 Result<std::optional<FoundEmbedding>> FindEmbedding(const Graph& graph,
                                                     std::span<const Path> folders,
-                                                    const CompileOptions& options, Report& report) {
+                                                    const CompileOptions& options,
+                                                    Diagnostics& diagnostics) {
   const EmbeddingOptions& given = options.embedding;
   std::optional<EmbeddingInfo> info = FindOutput(graph, /*may_be_pooled=*/!given.pooling);
   std::optional<std::vector<Role>> roles = info ? TextRoles(graph) : std::nullopt;
@@ -127,7 +128,8 @@ Result<std::optional<FoundEmbedding>> FindEmbedding(const Graph& graph,
   Result<std::optional<CompiledText>> text = CompileText(folders, config.tokenizer);
   const bool is_meant = config.has_modules || given.asks_to_embed();
   const auto only_a_graph = [&](const std::string& cause) {
-    report.warnings.push_back("the package runs on tensors, but does not embed text: " + cause);
+    diagnostics.warnings.push_back("the package runs on tensors, but does not embed text: " +
+                                   cause);
     return std::nullopt;
   };
   if (!text && is_meant) return Failure(text.error());

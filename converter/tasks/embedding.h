@@ -18,6 +18,7 @@ struct FoundEmbedding {
 // nor the options give its pooling and length, unless it may be meant only as a graph.
 Result<std::optional<FoundEmbedding>> FindEmbedding(const Graph& graph,
                                                     std::span<const Path> folders,
-                                                    const CompileOptions& options, Report& report);
+                                                    const CompileOptions& options,
+                                                    Diagnostics& diagnostics);
 
 }  // namespace hearth

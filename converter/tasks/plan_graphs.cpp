@@ -30,19 +30,25 @@ class Planner {
 
   Status PlanOne(Graph source) {
     HEARTH_ASSIGN(Compiled compiled, Compile(std::move(source), options_, report_));
+    report_.fused = compiled.kind == GraphKind::kFused;
+    report_.generates = compiled.generates;
+    report_.context_length = compiled.context_length;
+    report_.kv_bytes_per_token = compiled.kv_bytes_per_token;
     if (!report_.ok()) return {};
     planned_.references.push_back({"", std::move(compiled.reference)});
     const Graph& graph = compiled.graph;
     report_.parts = FindParts(graph);
-    ExpectAnswers(graph, report_.generates ? "" : "main");
-    if (report_.fused) {
+    ExpectAnswers(graph, compiled.generates ? "" : "main");
+    if (compiled.kind == GraphKind::kFused) {
       HEARTH_TRY(planned_.plan.Add(graph, GraphKind::kFused, "decoder"));
-      return DescribeFusedDecoder(graph.values[graph.outputs[0]].rows->width);
+      return DescribeFusedDecoder(graph.values[graph.outputs[0]].rows->width,
+                                  compiled.context_length);
     }
     HEARTH_TRY(planned_.plan.Add(graph, GraphKind::kGeneric, "main"));
-    if (compiled.generic_decoder) HEARTH_TRY(DescribeGenericDecoder(*compiled.generic_decoder));
+    if (compiled.generic_decoder)
+      HEARTH_TRY(DescribeGenericDecoder(*compiled.generic_decoder, compiled.context_length));
     GraphInfo& info = description().graphs[0];
-    if (!report_.generates) HEARTH_TRY(DescribeEmbedding(graph, info));
+    if (!compiled.generates) HEARTH_TRY(DescribeEmbedding(graph, info));
     for (const Port& port : info.inputs) {
       report_.inputs.emplace_back(port.name, Describe(info.values[port.value]));
     }
@@ -85,10 +91,11 @@ class Planner {
  private:
   PackageDescription& description() { return planned_.plan.description(); }
 
-  // Leaves their place. `name` is that of the graph that takes made-up inputs, if one does.
+  // Reserves the package's known answers, which are computed once it is written. `name` is the
+  // graph that gets made-up inputs for them. It is empty for a decoder, which gets tokens.
   void ExpectAnswers(const Graph& graph, const std::string& name) {
     // Where values are rounded, the least difference between two CPUs grows to that rounding's.
-    const bool quantizes = report_.transcribes
+    const bool quantizes = description().speech
                                ? options_.quantization != Quantization::kF32
                                : std::ranges::any_of(graph.values, [](const Value& value) {
                                    return value.format.has_value();
@@ -155,12 +162,12 @@ class Planner {
     return {};
   }
 
-  Status DescribeGeneration(int vocabulary, KvType kv_type) {
+  Status DescribeGeneration(int vocabulary, int context_length, KvType kv_type) {
     HEARTH_TRY(AddText());
     HEARTH_ASSIGN(GenerationDefaults defaults,
-                  ReadGenerationDefaults(folders_, vocabulary, report_.context_length,
+                  ReadGenerationDefaults(folders_, vocabulary, context_length,
                                          planned_.text ? &*planned_.text : nullptr));
-    description().generation = {report_.context_length, kv_type, std::move(defaults)};
+    description().generation = {context_length, kv_type, std::move(defaults)};
     return {};
   }
 
@@ -168,17 +175,17 @@ class Planner {
     report_.kv_bytes_per_token = decoder.pages.bytes[static_cast<int>(type)] / kPageTokens;
   }
 
-  Status DescribeFusedDecoder(int vocabulary) {
+  Status DescribeFusedDecoder(int vocabulary, int context_length) {
     const KvType kv_type = KvTypeFor(options_.quantization);
-    HEARTH_TRY(DescribeGeneration(vocabulary, kv_type));
+    HEARTH_TRY(DescribeGeneration(vocabulary, context_length, kv_type));
     HEARTH_ASSIGN(const FusedProgram program,
                   FusedProgram::Build(description(), description().graphs[0], nullptr));
     NoteKvBytes(program, kv_type);
     return program.CheckDecoder(/*has_cross_attention=*/false);
   }
 
-  Status DescribeGenericDecoder(const GenericDecoderInfo& decoder) {
-    HEARTH_TRY(DescribeGeneration(decoder.vocabulary_size, KvType::kF32));
+  Status DescribeGenericDecoder(const GenericDecoderInfo& decoder, int context_length) {
+    HEARTH_TRY(DescribeGeneration(decoder.vocabulary_size, context_length, KvType::kF32));
     description().generation->vocabulary_size = decoder.vocabulary_size;
     description().generation->states = decoder.states;
     SetRoles(decoder.inputs, description().graphs[0].inputs);

@@ -71,13 +71,14 @@ class SpeechPlanner {
     HEARTH_TRY(AddEncoder(*FindEncoder(sources)));
     HEARTH_ASSIGN(const Graph first, OneBranch(*FindDecoder(sources, Role::kEncoderOutput), false));
     if (report_.ok()) HEARTH_TRY(AddFusedDecoder(first));
-    if (report_.ok() && !report_.fused) {
+    if (report_.ok() && !is_fused_) {
       const Graph* step = FindDecoder(sources, Role::kState);
       HEARTH_REQUIRE(step != nullptr,
                      "the decoder stays on the generic path, where it needs its graph with a past");
       HEARTH_ASSIGN(const Graph later, OneBranch(*step, true));
       HEARTH_TRY(AddGenericDecoders(first, later));
     }
+    report_.fused = is_fused_;
     report_.transcribes = true;
     report_.context_length = generation_.context_length;
     plan_.description().speech = info_;
@@ -137,7 +138,7 @@ class SpeechPlanner {
                    .kv_type = KvTypeFor(options_.quantization),
                    .vocabulary_size = decoder.values[decoder.outputs[0]].rows->width};
     references_.push_back({NameOf("decoder"), source});
-    report_.fused = true;
+    is_fused_ = true;
     return {};
   }
 
@@ -169,6 +170,7 @@ class SpeechPlanner {
   PackagePlan& plan_;
   Report& report_;
   GenerationInfo generation_;
+  bool is_fused_ = false;
   std::vector<NamedGraph> references_;
 };
 
