@@ -4,6 +4,7 @@
 
 #include "engine/generic/generic_run.h"
 #include "engine/generic/ops/tensor_math.h"
+#include "engine/generic/token_inputs.h"
 
 namespace hearth {
 namespace {
@@ -29,12 +30,7 @@ Result<Tensor> Feed(const OpCall& call, Role role, const ValueInfo& input,
   HEARTH_ASSIGN(Tensor tensor, call.New(ElementType::kInt64, shape));
   HEARTH_REQUIRE(role != Role::kTokens || tensor.size() == count, "input {} has a fixed length",
                  input.name);
-  for (int64_t at = 0; at < tensor.size(); ++at) {
-    tensor.data<int64_t>()[at] = role == Role::kTokens      ? tokens[at]
-                                 : role == Role::kPositions ? past + at % count
-                                 : role == Role::kZeros     ? 0
-                                                            : 1;
-  }
+  FillTokenInput(role, tokens, past, std::span(tensor.data<int64_t>(), tensor.size()));
   return tensor;
 }
 

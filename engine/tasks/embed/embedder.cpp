@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "engine/generic/token_inputs.h"
 #include "engine/text/text_model.h"
 #include "engine/text/tokenizer.h"
 
@@ -103,12 +104,9 @@ std::vector<NamedTensor> BatchInputs(std::span<const Port> ports,
   std::vector<NamedTensor> inputs;
   for (const Port& port : ports) {
     std::vector<int64_t> elements(texts.size() * length);
-    for (size_t row = 0; row < texts.size() && port.role != Role::kZeros; ++row) {
-      for (int64_t at = 0; at < std::ssize(texts[row]); ++at) {
-        elements[row * length + at] = port.role == Role::kTokens      ? texts[row][at]
-                                      : port.role == Role::kPositions ? at
-                                                                      : 1;
-      }
+    for (size_t row = 0; row < texts.size(); ++row) {
+      FillTokenInput(port.role, texts[row], /*past=*/0,
+                     std::span(elements).subspan(row * length, texts[row].size()));
     }
     inputs.push_back({port.name, Tensor::Of({std::ssize(texts), static_cast<int64_t>(length)},
                                             std::move(elements))});

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "engine/generic/generic_run.h"
+#include "engine/generic/token_inputs.h"
 #include "engine/tasks/transcribe/window_decoder.h"
 
 namespace hearth {
@@ -80,18 +81,26 @@ class GenericWindowDecoder final : public WindowDecoder {
     return context_.memory.Allocate(input.type, shape);
   }
 
+  // A graph of a fixed length gets the last token again for padding.
+  Tensor TokenInput(Role role, const ValueInfo& input, std::span<const TokenId> tokens,
+                    int64_t length) const {
+    Shape shape(input.shape ? input.shape->size() : 2, 1);
+    if (!shape.empty()) shape.back() = length;
+    std::vector<TokenId> padded(tokens.begin(), tokens.end());
+    padded.resize(length, tokens.back());
+    std::vector<int64_t> elements(shape.empty() ? 1 : length);
+    FillTokenInput(role, padded, position_, elements);
+    return Tensor::Of(std::move(shape), std::move(elements));
+  }
+
   Result<Tensor> Input(const Port& port, const ValueInfo& input, std::span<const TokenId> tokens,
                        int64_t length) const {
-    const size_t rank = input.shape ? input.shape->size() : 2;
-    Shape row(rank, 1);
-    if (rank > 0 && port.role != Role::kOnes) row.back() = length;
     switch (port.role) {
       case Role::kTokens:
-        return Filled<int64_t>(
-            row, [&](int64_t at) { return tokens[std::min<size_t>(at, tokens.size() - 1)]; });
-      case Role::kPositions:
-        return Filled<int64_t>(row, [&](int64_t at) { return position_ + at; });
-      case Role::kOnes: return Filled<int64_t>(row, [&](int64_t) { return position_ > 0; });
+      case Role::kPositions: return TokenInput(port.role, input, tokens, length);
+      // It tells a merged decoder whether there is a past.
+      case Role::kOnes:
+        return TokenInput(position_ > 0 ? Role::kOnes : Role::kZeros, input, tokens, 1);
       case Role::kMask: return Mask(input, length);
       case Role::kEncoderOutput: return states_;
       case Role::kState: return Past(port, input);
