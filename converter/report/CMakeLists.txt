@@ -1,4 +1,4 @@
 hearth_library(hearth_convert_report
   SOURCES report.cpp
   PUBLIC hearth_convert_graph
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE hearth_json)

@@ -2,5 +2,5 @@ hearth_library(hearth_convert_text
   SOURCES compile_text.cpp generation_config.cpp named_tokens.cpp patterns.cpp read_pipeline.cpp
           sentence_config.cpp settings.cpp tokenizer_choice.cpp tokenizer_class.cpp
           tokenizer_spec.cpp vocabulary.cpp whisper_languages.cpp
-  PUBLIC hearth_base
-  PRIVATE hearth_generate hearth_text hearth_text_format nlohmann_json::nlohmann_json)
+  PUBLIC hearth_convert_files
+  PRIVATE hearth_generate hearth_text hearth_text_format)

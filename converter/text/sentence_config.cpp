@@ -55,13 +55,13 @@ std::optional<int> LengthOf(const json& length) {
 
 // The last part of the name of one of sentence-transformers' own classes, or else the whole name.
 std::string ClassOf(const Json& module) {
-  const Json& type = Member(module, "type");
+  const Json& type = Field(module, "type");
   const std::string name = type.is_string() ? type.get<std::string>() : "";
   return name.starts_with("sentence_transformers.") ? name.substr(name.rfind('.') + 1) : name;
 }
 
 Path FolderOf(const Json& module) {
-  const Json& path = Member(module, "path");
+  const Json& path = Field(module, "path");
   return path.is_string() ? Path(path.get<std::string>()).filename() : Path();
 }
 

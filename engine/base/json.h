@@ -1,4 +1,4 @@
-// JSON from a client, with its keys in order. It needs nlohmann-json.
+// Parses JSON that cannot be trusted. Link hearth_json.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -41,48 +41,23 @@ class JsonBrackets {
   bool escaped_ = false;
 };
 
-// Not for a callback of the parser, which then takes time in the square of an object's size.
-inline bool NestsTooDeep(std::string_view text) {
-  JsonBrackets brackets;
-  for (const char byte : text) {
-    brackets.Push(byte);
-    if (brackets.depth() > kMaxJsonNesting) return true;
-  }
-  return false;
-}
+// The parser's message, without the "[json.exception.KIND]" that leads it.
+std::string_view Cause(const Json::exception& error);
 
-// Without the "[json.exception.KIND]" that leads it.
-inline std::string_view Cause(const Json::exception& error) {
-  const std::string_view what = error.what();
-  return what.substr(what.find(' ') + 1);
-}
+// Both refuse text that nests too deeply, and fail with kInvalidArgument. `what` names the text in
+// the message. ParseJson keeps the keys in order, and so also limits how many an object may have.
+Result<Json> ParseJson(std::string_view text, std::string_view what);
+Result<nlohmann::json> ParseUnorderedJson(std::string_view text, std::string_view what);
 
-// `what` names the text in a failure.
-inline Result<Json> ParseJson(std::string_view text, std::string_view what) {
-  JsonBrackets brackets;
-  for (const char byte : text) {
-    brackets.Push(byte);
-    if (brackets.depth() <= kMaxJsonNesting && brackets.members() <= kMaxJsonMembers) continue;
-    return Fail(ErrorCode::kInvalidArgument,
-                "{} passes the limit of {} levels, or of {} keys in an object", what,
-                kMaxJsonNesting, kMaxJsonMembers);
-  }
-  try {
-    return Json::parse(text);
-  } catch (const Json::exception& error) {
-    return Fail(ErrorCode::kInvalidArgument, "{} is not valid JSON: {:.300}", what, Cause(error));
-  }
-}
-
-// Null if there is none.
-inline const Json& Member(const Json& object, const char* key) {
-  static const Json kNull;
+// The member of that name, or null if there is none or `object` is no object.
+template <class AnyJson>
+const AnyJson& Field(const AnyJson& object, std::string_view key) {
+  static const AnyJson kNull;
   const auto found = object.find(key);
   return found == object.end() ? kNull : *found;
 }
 
-inline std::string Dump(const Json& value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
+// On one line. Bytes that are not UTF-8 are replaced.
+std::string Dump(const Json& value);
 
 }  // namespace hearth

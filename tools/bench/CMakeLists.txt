@@ -1,3 +1,3 @@
 hearth_program(hearth-bench
   SOURCES graph.cpp html_report.cpp logits.cpp main.cpp measure.cpp report.cpp
-  PRIVATE hearth_generate hearth_model CLI11::CLI11 nlohmann_json::nlohmann_json)
+  PRIVATE hearth_generate hearth_model CLI11::CLI11 hearth_json)

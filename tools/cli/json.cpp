@@ -242,16 +242,9 @@ std::string ChatJson(std::span<const client::Answer> turns,
 }
 
 client::Result<std::vector<client::Message>> ParseMessages(const std::string& text) {
-  if (NestsTooDeep(text)) {
-    return Invalid(fmt::format("it nests deeper than {} levels", kMaxJsonNesting));
-  }
-  // Unordered, as an ordered object finds a key by looking at each.
-  nlohmann::json document;
-  try {
-    document = nlohmann::json::parse(text);
-  } catch (const Json::exception& error) {
-    return Invalid(std::string(Cause(error)));
-  }
+  const Result<nlohmann::json> parsed = ParseUnorderedJson(text, "it");
+  if (!parsed) return Invalid(parsed.error().message);
+  const nlohmann::json& document = *parsed;
   const nlohmann::json& list = document.contains("messages") ? document["messages"] : document;
   if (!list.is_array()) return Invalid("expected an array of messages");
   std::vector<client::Message> messages;

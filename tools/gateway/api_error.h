@@ -62,7 +62,7 @@ T Unwrap(Result<T> result) {
 // Nothing if the member is absent or null.
 template <class T>
 std::optional<T> Optional(const Json& object, const char* key) {
-  const Json& value = Member(object, key);
+  const Json& value = Field(object, key);
   if (value.is_null()) return std::nullopt;
   if constexpr (std::is_same_v<T, std::string>) {
     if (!value.is_string()) throw ApiError::Invalid(key, "must be a string");

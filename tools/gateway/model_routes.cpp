@@ -75,7 +75,7 @@ void ShowModel(const Route& route) {
 void Embeddings(const Route& route) {
   const Json body = JsonBody(route.request);
   const client::EmbeddingRequest request{Required<std::string>(body, "model"),
-                                         TextsOf(Member(body, "input")), HEARTH_PRIORITY_NORMAL,
+                                         TextsOf(Field(body, "input")), HEARTH_PRIORITY_NORMAL,
                                          AsksToTruncate(body)};
   const std::string encoding = Optional<std::string>(body, "encoding_format").value_or("float");
   if (encoding != "float" && encoding != "base64")

@@ -11,7 +11,7 @@ constexpr int kMaxChoices = 128;
 constexpr int kDefaultCompletionTokens = 16;
 
 const Json& ArrayAt(const Json& object, const char* key) {
-  const Json& list = Member(object, key);
+  const Json& list = Field(object, key);
   if (!list.is_null() && !list.is_array()) throw ApiError::Invalid(key, "must be an array");
   return list;
 }
@@ -19,7 +19,7 @@ const Json& ArrayAt(const Json& object, const char* key) {
 // Ignoring these would give another answer than was asked for.
 void RefuseUnsupported(const Json& body, std::initializer_list<const char*> keys) {
   for (const char* key : keys) {
-    const Json& value = Member(body, key);
+    const Json& value = Field(body, key);
     const auto* text = value.get_ptr<const std::string*>();
     if (text != nullptr ? text->empty() : value.empty() || value == false) continue;
     throw ApiError(400, std::string(key) + " is not implemented", "unsupported_parameter", key);
@@ -41,7 +41,7 @@ std::optional<std::string> SchemaOf(const Json& format) {
   const std::string type = format.is_null() ? "text" : Required<std::string>(format, "type");
   if (type == "text") return std::nullopt;
   if (type == "json_object") return R"({"type": "object"})";
-  const Json& schema = Member(Member(format, "json_schema"), "schema");
+  const Json& schema = Field(Field(format, "json_schema"), "schema");
   if (type == "json_schema" && !schema.is_null()) return Dump(schema);
   throw ApiError::Invalid("response_format",
                           "must be text, json_object, or json_schema with a schema");
@@ -60,29 +60,29 @@ TextRequest ReadCommon(const Json& body) {
   request.presence_penalty = Optional<float>(body, "presence_penalty").value_or(0);
   request.frequency_penalty = Optional<float>(body, "frequency_penalty").value_or(0);
   request.seed = Optional<int64_t>(body, "seed");
-  for (const Json& stop : Member(body, "stop")) {
+  for (const Json& stop : Field(body, "stop")) {
     if (!stop.is_string())
       throw ApiError::Invalid("stop", "must be a string or an array of strings");
     request.stop.push_back(stop);
   }
-  ReadBiases(Member(body, "logit_bias"), request);
-  request.json_schema = SchemaOf(Member(body, "response_format"));
+  ReadBiases(Field(body, "logit_bias"), request);
+  request.json_schema = SchemaOf(Field(body, "response_format"));
   read.choices_each = Optional<int>(body, "n").value_or(1);
   if (read.choices_each < 1 || read.choices_each > kMaxChoices)
     throw ApiError::Invalid("n", fmt::format("must be from 1 to {}", kMaxChoices));
   read.streams = Optional<bool>(body, "stream").value_or(false);
   read.streams_usage =
-      Optional<bool>(Member(body, "stream_options"), "include_usage").value_or(false);
+      Optional<bool>(Field(body, "stream_options"), "include_usage").value_or(false);
   return read;
 }
 
 client::Message ReadMessage(const Json& given) {
   RefuseUnsupported(given, {"audio", "function_call"});
   client::Message message{Required<std::string>(given, "role"), ""};
-  const Json& content = Member(given, "content");
+  const Json& content = Field(given, "content");
   if (!content.is_array()) message.content = Optional<std::string>(given, "content").value_or("");
   for (size_t at = 0; content.is_array() && at < content.size(); ++at) {
-    const Json& type = Member(content[at], "type");
+    const Json& type = Field(content[at], "type");
     if (type != "text" && type != "refusal")
       throw ApiError::Invalid("content", "may only have parts of text");
     message.content += (at == 0 ? "" : "\n") +
@@ -98,7 +98,7 @@ client::Message ReadMessage(const Json& given) {
   }
   message.tool_call_id = Optional<std::string>(given, "tool_call_id").value_or("");
   for (const Json& call : ArrayAt(given, "tool_calls")) {
-    const Json& function = Member(call, "function");
+    const Json& function = Field(call, "function");
     message.tool_calls.push_back({Required<std::string>(call, "id"),
                                   Required<std::string>(function, "name"),
                                   Required<std::string>(function, "arguments")});
@@ -110,9 +110,9 @@ void ReadToolChoice(const Json& choice, client::Chat& chat) {
   if (choice.is_null() || choice == "auto") return;
   chat.tool_choice = choice == "none" ? HEARTH_TOOLS_NONE : HEARTH_TOOLS_REQUIRED;
   if (choice == "none" || choice == "required") return;
-  if (Member(choice, "type") != "function")
+  if (Field(choice, "type") != "function")
     throw ApiError::Invalid("tool_choice", "must be auto, none, required or a function");
-  chat.required_tool = Required<std::string>(Member(choice, "function"), "name");
+  chat.required_tool = Required<std::string>(Field(choice, "function"), "name");
 }
 
 bool IsTokens(const Json& prompt) {
@@ -141,8 +141,8 @@ TextRequest ReadChatRequest(const Json& body) {
   if (chat.messages.empty()) throw ApiError::Invalid("messages", "must have at least one");
   if (const Json& tools = ArrayAt(body, "tools"); !tools.empty()) chat.tools_json = Dump(tools);
   read.calls_once = Optional<bool>(body, "parallel_tool_calls") == false;
-  ReadToolChoice(Member(body, "tool_choice"), chat);
-  if (const Json& variables = Member(body, "chat_template_kwargs"); !variables.is_null())
+  ReadToolChoice(Field(body, "tool_choice"), chat);
+  if (const Json& variables = Field(body, "chat_template_kwargs"); !variables.is_null())
     chat.template_variables_json = Dump(variables);
   if (Optional<bool>(body, "logprobs") == true)
     read.common.top_logprobs = Optional<int32_t>(body, "top_logprobs").value_or(0);
@@ -157,7 +157,7 @@ TextRequest ReadCompletionRequest(const Json& body) {
     RefuseUnsupported(body, {"best_of"});
   read.common.max_tokens = read.common.max_tokens.value_or(kDefaultCompletionTokens);
   read.common.top_logprobs = Optional<int32_t>(body, "logprobs");
-  const Json& given = Member(body, "prompt");
+  const Json& given = Field(body, "prompt");
   for (const Json& prompt :
        given.is_array() && !given.empty() && !IsTokens(given) ? given : Json::array({given})) {
     if (prompt.is_string()) {

@@ -29,8 +29,8 @@ bool StaysInside(const Path& path) {
 }
 
 Result<HubFile> ReadEntry(const Json& entry) {
-  const Json &path = Member(entry, "path"), &size = Member(entry, "size");
-  const Json& id = Member(entry.contains("lfs") ? entry["lfs"] : entry, "oid");
+  const Json &path = Field(entry, "path"), &size = Field(entry, "size");
+  const Json& id = Field(entry.contains("lfs") ? entry["lfs"] : entry, "oid");
   if (id.is_string() && id.get<std::string>().starts_with('*')) {
     return Fail(
         ErrorCode::kPermissionDenied,
@@ -85,14 +85,14 @@ Status Hub::Resolve() {
   // A mirror may serve only lists and files. If the revision does not exist, its list says so.
   if (!page) return page.error().code == ErrorCode::kNotFound ? Status() : Failure(page.error());
   HEARTH_ASSIGN(const Json model, ParseJson(page->text, "the hub's description of the model"));
-  const Json& commit = Member(model, "sha");
+  const Json& commit = Field(model, "sha");
   if (!IsHash(commit) || commit.get<std::string>().empty())
     return Fail(ErrorCode::kBadFile, "the hub names no commit of {}", repository_);
   revision_ = commit;
   // Iterating a string visits just that string.
-  const Json& bases = Member(Member(model, "cardData"), "base_model");
+  const Json& bases = Field(Field(model, "cardData"), "base_model");
   if (bases.size() == 1 && bases.front().is_string()) base_model_ = bases.front();
-  for (const Json& tag : Member(model, "tags")) {
+  for (const Json& tag : Field(model, "tags")) {
     if (tag.is_string()) tags_.push_back(tag);
   }
   return {};
@@ -139,7 +139,7 @@ Result<std::vector<HubFile>> Hub::List() const {
     url = page.next_url;
     HEARTH_ASSIGN(const Json entries, ParseJson(page.text, "the hub's list of files"));
     for (const Json& entry : entries) {
-      if (Member(entry, "type") != "file") continue;
+      if (Field(entry, "type") != "file") continue;
       HEARTH_ASSIGN(files.emplace_back(), ReadEntry(entry));
     }
   }

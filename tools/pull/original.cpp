@@ -24,7 +24,7 @@ bool IsSentenceSetting(const HubFile& file) {
 
 // Null if it cannot be read. The converter reports that, if it matters.
 Json ReadKey(const Path& file, const char* key) {
-  return Member(ParseJson(ReadTextFile(file).value_or(""), "").value_or(Json()), key);
+  return Field(ParseJson(ReadTextFile(file).value_or(""), "").value_or(Json()), key);
 }
 
 // Newer versions keep the length only in the tokenizer's configuration.

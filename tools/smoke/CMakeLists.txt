@@ -1,3 +1,3 @@
 hearth_program(hearth-smoke
   SOURCES main.cpp
-  PRIVATE hearth_client hearth_kernel_check CLI11::CLI11 nlohmann_json::nlohmann_json)
+  PRIVATE hearth_client hearth_kernel_check CLI11::CLI11 hearth_json)

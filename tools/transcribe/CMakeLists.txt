@@ -5,7 +5,7 @@ hearth_library(hearth_audio
   SOURCES audio_file.cpp format_keeper.cpp mp3_decoder.cpp ogg_decoder.cpp pipe.cpp
           sndfile_decoder.cpp transcript.cpp
   PUBLIC hearth_base hearth_client
-  PRIVATE hearth_downmix nlohmann_json::nlohmann_json PkgConfig::mpg123 PkgConfig::ogg
+  PRIVATE hearth_downmix hearth_json PkgConfig::mpg123 PkgConfig::ogg
           PkgConfig::sndfile PkgConfig::soxr)
 
 hearth_program(hearth-transcribe

@@ -3,4 +3,4 @@ hearth_library(hearth_generate
           logit_blocks.cpp logit_processor.cpp sampler.cpp text_stream.cpp tool_set.cpp
           constraint/grammar.cpp constraint/json_schema.cpp constraint/json_syntax.cpp
           constraint/matcher.cpp constraint/numbers.cpp
-  PUBLIC hearth_state hearth_text nlohmann_json::nlohmann_json)
+  PUBLIC hearth_state hearth_text hearth_json)

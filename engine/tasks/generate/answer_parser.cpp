@@ -31,12 +31,12 @@ std::optional<size_t> ObjectLength(std::string_view text) {
 
 std::optional<ToolCall> ParseToolCall(std::string_view object) {
   const Json call = ParseJson(object, "").value_or(Json());
-  Json arguments = Member(call, call.contains("parameters") ? "parameters" : "arguments");
+  Json arguments = Field(call, call.contains("parameters") ? "parameters" : "arguments");
   const size_t keys = 1 + call.count("parameters") + call.count("arguments");
   if (arguments.is_null() && call.size() == keys) arguments = Json::object();
   if (arguments.is_string())
     arguments = ParseJson(arguments.get<std::string>(), "").value_or(Json());
-  if (!Member(call, "name").is_string() || !arguments.is_object()) return std::nullopt;
+  if (!Field(call, "name").is_string() || !arguments.is_object()) return std::nullopt;
   return ToolCall{"", call["name"], Dump(arguments)};
 }
 

@@ -134,7 +134,7 @@ Result<ToolSet> ToolSet::Create(const TextModel& text, std::string_view tools_js
       Form{std::string(kOwnLead), std::string(kOwnMiddle), {"<tool_call>", "</tool_call>"}});
   std::set<std::string>& names = tool_set.form_.syntax.names;
   for (const Json& tool : tools) {
-    const Json& name = Member(Member(tool, "function"), "name");
+    const Json& name = Field(Field(tool, "function"), "name");
     if (IsToolName(name) && names.insert(name.get<std::string>()).second) continue;
     return Fail(ErrorCode::kInvalidArgument,
                 "tool {} needs a function with a name of its own: up to {} letters, digits and _-.",
@@ -168,11 +168,11 @@ Result<ForcedCall> ToolSet::Force(const std::string& name) const {
   for (const Json& tool : Json::parse(tools_json_)) {
     const std::string own = tool["function"]["name"];
     if (!name.empty() && own != name) continue;
-    Json schema = Member(tool["function"], "parameters");
+    Json schema = Field(tool["function"], "parameters");
     if (schema.empty()) schema = {{"properties", Json::object()}};
     const Result<Rule> arguments = AddSchema(grammar, schema);
     if (!arguments) return InContext("tool " + own, arguments.error());
-    if (Member(schema, "type") != "object" && !schema.contains("properties") &&
+    if (Field(schema, "type") != "object" && !schema.contains("properties") &&
         !schema.contains("$ref")) {
       return Fail(ErrorCode::kInvalidArgument, "the parameters of tool {} are not an object", own);
     }

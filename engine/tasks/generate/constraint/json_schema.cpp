@@ -123,7 +123,7 @@ class SchemaReader {
     if (key == "const" || key == "enum") {
       std::vector<std::string> texts;
       for (const Json& each : key == "const" ? Json::array({value}) : value) {
-        if (HasType(each, Member(schema, "type"))) texts.push_back(Dump(each));
+        if (HasType(each, Field(schema, "type"))) texts.push_back(Dump(each));
       }
       return grammar_.OneOf(std::move(texts));
     }
@@ -173,7 +173,7 @@ class SchemaReader {
   }
 
   static Result<int> Count(const Json& schema, const char* key, const std::string& place) {
-    const Json& count = Member(schema, key);
+    const Json& count = Field(schema, key);
     if (count.is_null()) return std::string_view(key).starts_with("min") ? 0 : Grammar::kUnbounded;
     if (!HasType(count, "integer") || count < 0)
       return Refuse(place, fmt::format("{} is not a count", key));
@@ -184,7 +184,7 @@ class SchemaReader {
     NumberRange range;
     for (const std::string_view key :
          {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}) {
-      const Json& given = Member(schema, key.data());
+      const Json& given = Field(schema, key.data());
       if (given.is_null()) continue;
       if (!given.is_number()) return Refuse(place, fmt::format("{} is not a number", key));
       const NumberBound bound{given.get<long double>(), key.starts_with("exclusive")};
@@ -203,7 +203,7 @@ class SchemaReader {
   Result<Rule> ReadString(const Json& schema, const std::string& place) {
     HEARTH_ASSIGN(const int least, Count(schema, "minLength", place));
     HEARTH_ASSIGN(const int most, Count(schema, "maxLength", place));
-    const Json& format = Member(schema, "format");
+    const Json& format = Field(schema, "format");
     const std::string name = format.is_string() ? format.get<std::string>() : "";
     if (format.is_null() || Among(kFreeFormats, name)) return json_.String(least, most);
     const std::optional<Rule> rule = json_.Formatted(name);
@@ -236,14 +236,13 @@ class SchemaReader {
   Result<Rule> ReadArray(const Json& schema, const std::string& place) {
     HEARTH_ASSIGN(const int least, Count(schema, "minItems", place));
     HEARTH_ASSIGN(const int most, Count(schema, "maxItems", place));
-    HEARTH_ASSIGN(const auto first,
-                  ReadEach(Member(schema, "prefixItems"), place + "/prefixItems"));
+    HEARTH_ASSIGN(const auto first, ReadEach(Field(schema, "prefixItems"), place + "/prefixItems"));
     HEARTH_ASSIGN(const Rule rest, ReadOrAny(schema, "items", place));
     return json_.Array(first, rest, least, most);
   }
 
   Result<Rule> ReadObject(const Json& schema, const std::string& place) {
-    const Json &properties = Member(schema, "properties"), &required = Member(schema, "required");
+    const Json &properties = Field(schema, "properties"), &required = Field(schema, "required");
     if (!(properties.is_null() || properties.is_object()) ||
         !(required.is_null() || required.is_array()) ||
         !std::all_of(required.begin(), required.end(), std::mem_fn(&Json::is_string))) {
@@ -251,8 +250,8 @@ class SchemaReader {
     }
     HEARTH_ASSIGN(const Rule other, ReadOrAny(schema, "additionalProperties", place));
     if (schema.contains("propertyNames")) return ReadNamedKeys(schema, other, place);
-    const bool is_open = properties.is_null() || Member(schema, "additionalProperties") == true ||
-                         Member(schema, "additionalProperties").is_object();
+    const bool is_open = properties.is_null() || Field(schema, "additionalProperties") == true ||
+                         Field(schema, "additionalProperties").is_object();
     if (properties.empty() && required.empty() && is_open) return json_.Map(other);
     std::set<std::string> unlisted(required.begin(), required.end());
     std::vector<JsonSyntax::Member> members;
