@@ -16,6 +16,7 @@
 #include "engine/base/machine.h"
 #include "engine/base/result.h"
 #include "engine/kernels/kv_layout.h"
+#include "engine/matmul/product_tasks.h"
 
 namespace hearth {
 
@@ -32,7 +33,7 @@ struct Config {
   uint64_t memory_budget = 0;
   std::string kernel_set;         // Empty: the best that this CPU runs.
   std::optional<KvType> kv_type;  // Unset: each package's own.
-  int step_rows = 128;
+  int step_rows = kPassRows;
   std::vector<Path> operator_libraries;
   uint64_t max_kv_per_uid = 0;  // 0 for no limit.
   uint64_t snapshot_quota = uint64_t{2} << 30;

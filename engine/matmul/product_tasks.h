@@ -5,6 +5,10 @@
 
 namespace hearth {
 
+// How many rows one pass of a product takes. With more, their rounded activations outgrow the L2
+// cache. It is also the default size of a decoder's step.
+inline constexpr int kPassRows = 128;
+
 // The pairs of quantized panels in one task: so few that threads finish together, and so many that
 // claiming a task costs nothing.
 inline int PairsPerTask(const Weights& weights) {

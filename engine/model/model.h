@@ -21,6 +21,7 @@
 #include "engine/base/thread_pool.h"
 #include "engine/base/token.h"
 #include "engine/kernels/kv_layout.h"
+#include "engine/matmul/product_tasks.h"
 #include "engine/package/generation_defaults.h"
 #include "engine/state/decoder.h"
 #include "engine/state/page_slots.h"
@@ -119,7 +120,7 @@ class Model {
 };
 
 struct DecoderOptions {
-  int step_rows = 128;  // With more, the rounded activations outgrow the L2 cache.
+  int step_rows = kPassRows;
   int logit_rows = 16;
   std::optional<KvType> kv_type;         // Unset: the package's.
   std::string kernel_set;                // Empty: the best that this CPU runs.

@@ -9,6 +9,7 @@
 #include "engine/matmul/expert_bank.h"
 #include "engine/matmul/float_product.h"
 #include "engine/matmul/matrix_attributes.h"
+#include "engine/matmul/product_tasks.h"
 #include "engine/package/fused_op_names.h"
 
 namespace hearth {
@@ -16,9 +17,6 @@ namespace {
 
 // So that a product has work for every thread, however small its inputs look.
 constexpr int64_t kHeavy = 1 << 20;
-
-// With more, the rounded activations outgrow the L2 cache.
-constexpr int64_t kPassRows = 128;
 
 Result<Weights> MatrixAt(const OpCall& call, size_t input) {
   const NodeInfo& node = call.node();
@@ -44,7 +42,7 @@ void Run(const OpCall& call, const FloatProduct& product) {
 Status MultiplyQuantized(const OpCall& call, const QuantizedMatrix& matrix, const Tensor& y) {
   const PanelLayout& layout = matrix.layout;
   const ProductKernels product = call.kernels().product(layout.format);
-  const int64_t rows = y.size() / layout.rows, most = std::min(rows, kPassRows);
+  const int64_t rows = y.size() / layout.rows, most = std::min<int64_t>(rows, kPassRows);
   const int64_t stride = RoundUp(layout.rows, kPanelRows);
   HEARTH_ASSIGN(const Tensor rounded,
                 call.New(ElementType::kUint8,
@@ -52,7 +50,7 @@ Status MultiplyQuantized(const OpCall& call, const QuantizedMatrix& matrix, cons
   HEARTH_ASSIGN(const Tensor whole_panels, call.New(ElementType::kFloat32, {most, stride}));
   const float* bias = call.in(2).data<float>();
   for (int64_t start = 0; start < rows; start += kPassRows) {
-    const int count = static_cast<int>(std::min(kPassRows, rows - start));
+    const int count = static_cast<int>(std::min<int64_t>(kPassRows, rows - start));
     call.ForRanges(count, layout.columns, [&](int row, int end) {
       for (; row < end; ++row) {
         product.quantize(call.in(0).data<float>() + (start + row) * layout.columns, layout.columns,
@@ -173,7 +171,7 @@ Status Experts(OpCall& call) {
   HEARTH_ASSIGN(const Tensor choices,
                 Convert(call, call.in(expert_input::kChoices), ElementType::kFloat32));
   const size_t bytes =
-      bank.ScratchBytes(call.kernels(), static_cast<int>(std::min(rows, kPassRows)));
+      bank.ScratchBytes(call.kernels(), static_cast<int>(std::min<int64_t>(rows, kPassRows)));
   HEARTH_ASSIGN(const Tensor scratch, call.New(ElementType::kUint8, {static_cast<int64_t>(bytes)}));
   for (int64_t start = 0; start < rows; start += kPassRows) {
     call.YieldIfDue();
@@ -182,8 +180,8 @@ Status Experts(OpCall& call) {
       return StridedRows{tensor.data<float>() + start * stride, static_cast<size_t>(stride)};
     };
     bank.Run(call.kernels(), call.threads(),
-             {static_cast<int>(std::min(kPassRows, rows - start)), static_cast<int>(shares.dim(-1)),
-              of(x), of(shares), of(choices), of(y)},
+             {static_cast<int>(std::min<int64_t>(kPassRows, rows - start)),
+              static_cast<int>(shares.dim(-1)), of(x), of(shares), of(choices), of(y)},
              scratch.data());
   }
   return call.Give(y);

@@ -2,13 +2,13 @@
 #include <algorithm>
 
 #include "engine/fused/cpu/fused_decoder.h"
+#include "engine/matmul/product_tasks.h"
 #include "engine/tasks/transcribe/window_decoder.h"
 
 namespace hearth {
 namespace {
 
-// With more, the rounded activations outgrow the L2 cache.
-constexpr int kPassRows = 4 * kPageTokens;
+static_assert(kPassRows % kPageTokens == 0, "a pass fills whole pages");
 
 size_t BytesOf(const PageLayout& layout, const SpeechModel& model) {
   return layout.bytes[static_cast<int>(model.generation.kv_type)];
