@@ -196,7 +196,7 @@ Status Attention(Tracer& tracer) {
   return GiveAttended(tracer, heads, kPast, std::move(visibility));
 }
 
-constexpr std::pair<std::string_view, LiftFunction> kLifts[] = {
+constexpr std::pair<std::string_view, LiftFunction> kAttentionLifts[] = {
     {"Attention", Attention},
     {"MatMul", StartScores},
     {"RotaryEmbedding", Rotary<1, 3>},
@@ -207,6 +207,6 @@ constexpr std::pair<std::string_view, LiftFunction> kLifts[] = {
 
 }  // namespace
 
-LiftTable AttentionLifts() { return kLifts; }
+LiftTable AttentionLifts() { return kAttentionLifts; }
 
 }  // namespace hearth

@@ -91,7 +91,7 @@ Status Experts(Tracer& tracer) {
                   tracer.OutputShape(), x);
 }
 
-constexpr std::pair<std::string_view, LiftFunction> kLifts[] = {
+constexpr std::pair<std::string_view, LiftFunction> kRoutingLifts[] = {
     {"GatherElements", GatherElements},
     {"ReduceSum", ReduceSum},
     {"Softmax", Softmax},
@@ -101,6 +101,6 @@ constexpr std::pair<std::string_view, LiftFunction> kLifts[] = {
 
 }  // namespace
 
-LiftTable RoutingLifts() { return kLifts; }
+LiftTable RoutingLifts() { return kRoutingLifts; }
 
 }  // namespace hearth

@@ -236,7 +236,7 @@ Status SkipNorm(Tracer& tracer) {
   return tracer.Give(y);
 }
 
-constexpr std::pair<std::string_view, LiftFunction> kLifts[] = {
+constexpr std::pair<std::string_view, LiftFunction> kRowwiseLifts[] = {
     {"Add", Arithmetic},
     {"Cast", Forward},
     {"CastLike", Forward},
@@ -279,7 +279,7 @@ constexpr std::pair<std::string_view, LiftFunction> kLifts[] = {
 
 }  // namespace
 
-LiftTable RowwiseLifts() { return kLifts; }
+LiftTable RowwiseLifts() { return kRowwiseLifts; }
 
 Result<View> NormalizeView(Tracer& tracer, const View& x, int64_t size, size_t weight, size_t bias,
                            float epsilon, bool centered) {

@@ -8,7 +8,7 @@
 namespace hearth {
 namespace {
 
-Rule Activation(Pattern pattern, std::string_view op, const Attributes& attributes = {}) {
+Rule ActivationRule(Pattern pattern, std::string_view op, const Attributes& attributes = {}) {
   return {std::move(pattern), [=](Rewriter& rewriter) -> Status {
             rewriter.Replace(0,
                              rewriter.Emit(op, {rewriter.Captured("x")}, std::nullopt, attributes));
@@ -22,7 +22,7 @@ void AddGeluRules(std::vector<Rule>& rules, const Pattern& curve, const char* ap
   for (const Pattern& product :
        {Op("Mul", {Op("Mul", {x, gate}), half}), Op("Mul", {Op("Mul", {x, half}), gate}),
         Op("Mul", {Op("Mul", {gate, half}), x})}) {
-    rules.push_back(Activation(product, "Gelu", {{"approximate", approximate}}));
+    rules.push_back(ActivationRule(product, "Gelu", {{"approximate", approximate}}));
   }
 }
 
@@ -105,7 +105,7 @@ Status FusePatterns(Graph& graph) {
        FuseNormOperand<1>},
       {Op("Add", {Op("LayerNormalization", {}, "norm"), Const("vector")}), FuseNormOperand<2>},
       {Op("Add", {Op(op::kDense, {}, "product"), Const("bias")}), FuseBias},
-      Activation(Op("Mul", {x, Op("Sigmoid", {x})}), "Swish"),
+      ActivationRule(Op("Mul", {x, Op("Sigmoid", {x})}), "Swish"),
   };
   AddNormRules<true>(rules, Op("Sub", {x, Op("ReduceMean", {x}, "mean")}));
   AddNormRules<false>(rules, x);

@@ -22,18 +22,18 @@ constexpr double kLargestFactor = 100;
 constexpr double kLargestBias = 1e29;
 
 // The keys of beam search, such as length_penalty, do nothing with one beam.
-constexpr Settings::Neutral kNotImplemented[] = {{"num_beams", "1"},
-                                                 {"num_return_sequences", "1"},
-                                                 {"penalty_alpha", "0"},
-                                                 {"dola_layers"},
-                                                 {"constraints"},
-                                                 {"force_words_ids"},
-                                                 {"guidance_scale", "1"},
-                                                 {"watermarking_config"},
-                                                 {"token_healing", "false"},
-                                                 {"max_time"},
-                                                 {"is_assistant", "false"},
-                                                 {"assistant_ensemble_weight"}};
+constexpr Settings::Neutral kUnimplementedGenerationKeys[] = {{"num_beams", "1"},
+                                                              {"num_return_sequences", "1"},
+                                                              {"penalty_alpha", "0"},
+                                                              {"dola_layers"},
+                                                              {"constraints"},
+                                                              {"force_words_ids"},
+                                                              {"guidance_scale", "1"},
+                                                              {"watermarking_config"},
+                                                              {"token_healing", "false"},
+                                                              {"max_time"},
+                                                              {"is_assistant", "false"},
+                                                              {"assistant_ensemble_weight"}};
 
 bool IsId(const json& id, int vocabulary_size) {
   return id.is_number_unsigned() && std::cmp_less(id.get<uint64_t>(), vocabulary_size);
@@ -221,7 +221,7 @@ Result<Settings> FindGenerationConfig(std::span<const Path> folders) {
 
 Result<GenerationDefaults> ReadDecodingRules(const Settings& config, int vocabulary_size,
                                              int context_length) {
-  HEARTH_TRY(config.RequireNeutral(kNotImplemented));
+  HEARTH_TRY(config.RequireNeutral(kUnimplementedGenerationKeys));
   GenerationDefaults defaults;
   HEARTH_ASSIGN(defaults.rules, RulesReader(config, vocabulary_size).Read());
   HEARTH_ASSIGN(defaults.sampling.repetition_penalty,

@@ -82,7 +82,7 @@ Status ReadModel(const TokenizerJson& model, BpeSpec& bpe) {
   return {};
 }
 
-constexpr Settings::Neutral kNotImplemented[] = {
+constexpr Settings::Neutral kUnimplementedTokenizerKeys[] = {
     {"split_special_tokens", "false"}, {"fast_tokenizer_files", "[]"}, {"init_inputs", "[]"}};
 
 // Turns nlohmann's exceptions into failures, and names the file.
@@ -156,7 +156,7 @@ class SpecReader {
       config.update(token_map_);
     config.update(overrides);
     config_ = Settings(std::move(config), "tokenizer_config.json");
-    return config_.RequireNeutral(kNotImplemented);
+    return config_.RequireNeutral(kUnimplementedTokenizerKeys);
   }
 
   Status ReadTokenizer(const Settings& model, TokenizerJson& root) {

@@ -6,7 +6,7 @@ namespace hearth {
 namespace {
 
 // A query takes as long as copying so much.
-constexpr int64_t kRowBytes = 1 << 10;
+constexpr int64_t kBytesPerQuery = 1 << 10;
 
 Failure Damaged(const stored::ConversationHead& head) {
   return Fail(ErrorCode::kBadFile,
@@ -62,14 +62,14 @@ Status ConversationSnapshot::ReadTurns(int64_t& budget) {
     record.mutable_turn()->set_turn(turn->data(), turn->size());
     HEARTH_TRY(sink_(record));
     next_turn_ = number + 1;
-    budget -= std::ssize(*turn) + kRowBytes;
+    budget -= std::ssize(*turn) + kBytesPerQuery;
   }
   return {};
 }
 
 Result<bool> ConversationSnapshot::Continue(int64_t bytes) {
   HEARTH_TRY(status_);
-  for (;; bytes -= kRowBytes) {
+  for (;; bytes -= kBytesPerQuery) {
     HEARTH_TRY(ReadTurns(bytes));
     if (bytes <= 0) return false;
     HEARTH_ASSIGN(const auto next,

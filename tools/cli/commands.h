@@ -42,7 +42,7 @@ int List(client::Client& daemon, const Options& options);
 int Show(client::Client& daemon, const Options& options);
 int Remove(client::Client& daemon, const Options& options);
 int RollBack(client::Client& daemon, const Options& options);
-int Status(client::Client& daemon, const Options& options);
+int ShowStatus(client::Client& daemon, const Options& options);
 
 int ListConversations(client::Client& daemon, const Options& options);
 int ShowConversation(client::Client& daemon, const Options& options);

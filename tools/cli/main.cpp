@@ -197,7 +197,7 @@ void DeclareCommands(CLI::App& app, Options& options, Command& chosen) {
   with_model(declare(Remove, "remove", "Delete a model", "hearth remove smollm"));
   with_model(declare(RollBack, "rollback", "Go back to a model's version before",
                      "hearth rollback smollm"));
-  CLI::App& status = declare(Status, "status", "Describe the daemon", "hearth status --watch");
+  CLI::App& status = declare(ShowStatus, "status", "Describe the daemon", "hearth status --watch");
   status.add_flag("--watch", options.watch, "Print it again each second");
   status.add_flag("--prometheus", options.prometheus, "Print it for a collector")
       ->excludes("--json");

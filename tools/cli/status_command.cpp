@@ -123,7 +123,7 @@ std::string PrometheusText(const hearth_daemon_status& status) {
 
 }  // namespace
 
-int Status(client::Client& daemon, const Options& options) {
+int ShowStatus(client::Client& daemon, const Options& options) {
   const bool redraws = options.watch && !options.json && isatty(STDOUT_FILENO) != 0;
   for (;; sleep(1)) {
     const auto reply = daemon.GetStatus();

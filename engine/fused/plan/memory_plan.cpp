@@ -1,5 +1,6 @@
 #include "engine/fused/plan/memory_plan.h"
 
+#include <algorithm>
 #include <map>
 
 namespace hearth {

@@ -134,10 +134,11 @@ Status Attend(OpCall& call) {
   return call.Give(y);
 }
 
-constexpr OpSpec kOps[] = {{op::kAttend, 1, "F F F", 1, "scale shape! sizes! strides!", Attend}};
+constexpr OpSpec kAttendOps[] = {
+    {op::kAttend, 1, "F F F", 1, "scale shape! sizes! strides!", Attend}};
 
 }  // namespace
 
-std::span<const OpSpec> AttendOps() { return kOps; }
+std::span<const OpSpec> AttendOps() { return kAttendOps; }
 
 }  // namespace hearth

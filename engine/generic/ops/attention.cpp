@@ -76,7 +76,7 @@ Status Attention(OpCall& call) {
   return call.Give(call.in(0).rank() == 3 ? JoinHeads(call, attended.out) : attended.out);
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kAttentionOps[] = {
     {"Attention", 23, "F F A A? F? A? I?", 4,
      "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode=0|1|2|3 "
      "right_window_size scale softcap softmax_precision=1|10|11|16",
@@ -85,7 +85,7 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> AttentionOps() { return kOps; }
+std::span<const OpSpec> AttentionOps() { return kAttentionOps; }
 
 Result<Tensor> SplitHeads(const OpCall& call, const Tensor& x, int64_t heads) {
   if (x.rank() == 4) return x;

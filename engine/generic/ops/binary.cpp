@@ -212,7 +212,7 @@ Status Clip(OpCall& call) {
 
 Status Where(OpCall& call) { return call.Give(Select(call, call.in(0), call.in(1), call.in(2))); }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kBinaryOps[] = {
     {"Add", 7, "N N", 1, "", Fold<Plus>},
     {"And", 7, "B B", 1, "", Fold<OnBits<std::bit_and<>>>},
     {"BitShift", 11, "Z Z", 1, "direction!=LEFT|RIGHT", BitShift},
@@ -242,7 +242,7 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> BinaryOps() { return kOps; }
+std::span<const OpSpec> BinaryOps() { return kBinaryOps; }
 
 Result<Tensor> Add(const OpCall& call, const Tensor& a, const Tensor& b) {
   return Combine<Plus>(call, a, b);

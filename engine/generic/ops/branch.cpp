@@ -25,13 +25,13 @@ Status Merge(OpCall& call) {
   return call.Give(call.in(condition ? 1 : 2));
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kBranchOps[] = {
     {op::kGate, 1, "B A", 1, "when!", Gate},
     {op::kMerge, 1, "B A? A?", 1, "", Merge},
 };
 
 }  // namespace
 
-std::span<const OpSpec> BranchOps() { return kOps; }
+std::span<const OpSpec> BranchOps() { return kBranchOps; }
 
 }  // namespace hearth

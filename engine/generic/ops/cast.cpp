@@ -23,14 +23,14 @@ Status Cast(OpCall& call) {
 Status CastLike(OpCall& call) { return call.Give(CastTo(call, call.in(0), call.in(1).type())); }
 
 // Both attributes concern only 8-bit floats.
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kCastOps[] = {
     {"Cast", 6, "A", 1, "to! saturate round_mode=up|down|nearest", Cast},
     {"CastLike", 15, "A A~", 1, "saturate round_mode=up|down|nearest", CastLike},
 };
 
 }  // namespace
 
-std::span<const OpSpec> CastOps() { return kOps; }
+std::span<const OpSpec> CastOps() { return kCastOps; }
 
 ElementType WideType(ElementType type) {
   return IsFloat(type) || type == ElementType::kUint64 ? HeldAs(type) : ElementType::kInt64;

@@ -8,15 +8,15 @@
 namespace hearth {
 namespace {
 
-using Heads = std::array<Tensor, 3>;  // Queries, keys and values.
+using QueryKeyValue = std::array<Tensor, 3>;  // Queries, keys and values.
 
-Result<Heads> SplitPacked(const OpCall& call, const Tensor& x,
-                          const std::array<int64_t, 3>& heads) {
+Result<QueryKeyValue> SplitPacked(const OpCall& call, const Tensor& x,
+                                  const std::array<int64_t, 3>& heads) {
   HEARTH_REQUIRE(
       x.rank() == 3 && std::max(heads[0], heads[1]) <= x.dim(2) && std::min(heads[0], heads[1]) > 0,
       "its heads do not fit {}", Describe(x.shape()));
   HEARTH_ASSIGN(const Tensor all, SplitHeads(call, x, heads[0] + heads[1] + heads[2]));
-  Heads parts;
+  QueryKeyValue parts;
   for (int64_t part = 0, first = 0; part < 3; first += heads[part++]) {
     HEARTH_ASSIGN(parts[part], Narrow(call, all, 1, first, heads[part]));
   }
@@ -24,7 +24,7 @@ Result<Heads> SplitPacked(const OpCall& call, const Tensor& x,
 }
 
 // As in ONNX Runtime, padding only lowers a score, so a row that is all padding still attends.
-Result<Tensor> PaddingBias(const OpCall& call, const Heads& heads, const Tensor& mask,
+Result<Tensor> PaddingBias(const OpCall& call, const QueryKeyValue& heads, const Tensor& mask,
                            int64_t past) {
   const int64_t batches = heads[0].dim(0), queries = heads[0].dim(2), keys = heads[1].dim(2);
   const bool lengths = mask.shape() == Shape{batches};
@@ -53,8 +53,8 @@ Result<Tensor> PaddingBias(const OpCall& call, const Heads& heads, const Tensor&
   return AddBias(call, causal, bias);
 }
 
-Status GiveAttended(OpCall& call, const Heads& heads, const Tensor& limits, const Tensor& bias,
-                    const Tensor& sinks = {}) {
+Status GiveAttended(OpCall& call, const QueryKeyValue& heads, const Tensor& limits,
+                    const Tensor& bias, const Tensor& sinks = {}) {
   HEARTH_ASSIGN(const Attended attended,
                 Attend(call, heads[0], heads[1], heads[2], {limits, bias}, sinks));
   return call.Give(JoinHeads(call, attended.out));
@@ -72,14 +72,14 @@ Status ProjectedAttention(OpCall& call) {
   HEARTH_REQUIRE(sizes.empty() || (product.rank() == 3 && sizes[0] == product.dim(2) / 3),
                  "its qkv_hidden_sizes do not fit its weights");
   HEARTH_ASSIGN(const Tensor packed, AddBias(call, product, call.in(2)));
-  HEARTH_ASSIGN(const Heads heads, SplitPacked(call, packed, {count, count, count}));
+  HEARTH_ASSIGN(const QueryKeyValue heads, SplitPacked(call, packed, {count, count, count}));
   HEARTH_ASSIGN(const Tensor limits, PaddingBias(call, heads, call.in(3), 0));
   return GiveAttended(call, heads, limits, call.in(5));
 }
 
 // Inputs: q, k, v, their biases in one, mask, attention bias, past k, past v.
 Status MultiHeadAttention(OpCall& call) {
-  Heads heads;
+  QueryKeyValue heads;
   for (int64_t part = 0, first = 0; part < 3;
        first += heads[part].dim(1) * heads[part].dim(3), ++part) {
     Tensor x = call.in(part);
@@ -202,7 +202,8 @@ Result<Tensor> Evict(const OpCall& call, const WindowedCache& cache, const Tenso
 
 // Puts the past before the step's keys and values, and gives the new caches. Returns the row of
 // each of the step's tokens among those keys.
-Result<Tensor> ExtendCaches(OpCall& call, Heads& heads, const Tensor& positions, int64_t total) {
+Result<Tensor> ExtendCaches(OpCall& call, QueryKeyValue& heads, const Tensor& positions,
+                            int64_t total) {
   std::optional<WindowedCache> windowed;
   Tensor rows = positions;
   const Tensor& past = call.in(kPast);
@@ -222,11 +223,11 @@ Result<Tensor> ExtendCaches(OpCall& call, Heads& heads, const Tensor& positions,
   return rows;
 }
 
-Result<Heads> GroupedHeads(const OpCall& call) {
+Result<QueryKeyValue> GroupedHeads(const OpCall& call) {
   const int64_t kv_heads = call.node().Int("kv_num_heads", 0);
   const std::array counts = {call.node().Int("num_heads", 0), kv_heads, kv_heads};
   if (!call.has(1)) return SplitPacked(call, call.in(0), counts);
-  Heads heads;
+  QueryKeyValue heads;
   for (size_t part = 0; part < heads.size(); ++part) {
     HEARTH_ASSIGN(heads[part], SplitHeads(call, call.in(part), counts[part]));
     HEARTH_REQUIRE(heads[part].dim(0) == heads[0].dim(0) && heads[part].dim(2) == heads[0].dim(2),
@@ -244,7 +245,7 @@ Status GroupQueryAttention(OpCall& call) {
   if (node.Int("local_window_size", -1) == 0) {
     return Fail(ErrorCode::kUnsupported, "a local_window_size of 0 is not implemented");
   }
-  HEARTH_ASSIGN(Heads heads, GroupedHeads(call));
+  HEARTH_ASSIGN(QueryKeyValue heads, GroupedHeads(call));
   const int64_t tokens = heads[0].dim(2);
   HEARTH_TRY(Reshape(call.in(kTotal), {}));
   const int64_t total = call.in(kTotal).shape_only() ? tokens : call.in(kTotal).Int();
@@ -276,7 +277,7 @@ Status GroupQueryAttention(OpCall& call) {
   return GiveAttended(call, heads, limits, call.in(kBias), sinks);
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kContribAttentionOps[] = {
     {"com.microsoft.Attention", 1, "F F F? I? F? F?", 1,
      "do_rotary=0 mask_filter_value num_heads! qkv_hidden_sizes scale unidirectional",
      ProjectedAttention},
@@ -290,6 +291,6 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> ContribAttentionOps() { return kOps; }
+std::span<const OpSpec> ContribAttentionOps() { return kContribAttentionOps; }
 
 }  // namespace hearth

@@ -147,7 +147,7 @@ Status ConvTranspose(OpCall& call) {
   return GiveWithBias(call, y);
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kConvOps[] = {
     {"Conv", 1, "F F F?", 1, HEARTH_WINDOW_ATTRIBUTES " group", Conv},
     {"ConvInteger", 10, "A A A? A?", 1, HEARTH_WINDOW_ATTRIBUTES " group", ConvInteger},
     {"ConvTranspose", 1, "F F F?", 1, HEARTH_WINDOW_ATTRIBUTES " group output_padding output_shape",
@@ -156,6 +156,6 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> ConvOps() { return kOps; }
+std::span<const OpSpec> ConvOps() { return kConvOps; }
 
 }  // namespace hearth

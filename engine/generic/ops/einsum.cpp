@@ -18,7 +18,7 @@ struct Term {
 
 using Sizes = std::map<char, int64_t>;
 
-bool Has(std::string_view labels, char label) { return labels.find(label) != labels.npos; }
+bool HasLabel(std::string_view labels, char label) { return labels.find(label) != labels.npos; }
 
 template <class Test>
 std::string Those(std::string labels, Test test) {
@@ -49,7 +49,7 @@ Result<Tensor> Arrange(const OpCall& call, const Term& term, const std::string& 
   std::string all = labels;
   std::vector<int> summed;
   for (const char label : term.labels) {
-    if (Has(all, label)) continue;
+    if (HasLabel(all, label)) continue;
     summed.push_back(static_cast<int>(all.size()));
     all += label;
   }
@@ -69,9 +69,9 @@ Result<Term> Contract(const OpCall& call, const Term& a, const Term& b, std::str
                       const Sizes& sizes) {
   std::string batch, left, right, inner;
   for (const auto& [label, size] : sizes) {
-    const bool in_a = Has(a.labels, label), in_b = Has(b.labels, label);
-    if (in_a && in_b) (Has(kept, label) ? batch : inner) += label;
-    if (in_a != in_b && Has(kept, label)) (in_a ? left : right) += label;
+    const bool in_a = HasLabel(a.labels, label), in_b = HasLabel(b.labels, label);
+    if (in_a && in_b) (HasLabel(kept, label) ? batch : inner) += label;
+    if (in_a != in_b && HasLabel(kept, label)) (in_a ? left : right) += label;
   }
   const auto matrices = [&](const Term& term, const std::string& own) -> Result<Tensor> {
     HEARTH_ASSIGN(const Tensor x, Arrange(call, term, batch + own + inner, sizes));
@@ -142,10 +142,10 @@ Status Einsum(OpCall& call) {
   return call.Give(Arrange(call, product, result, sizes));
 }
 
-constexpr OpSpec kOps[] = {{"Einsum", 12, "N*", 1, "equation!", Einsum}};
+constexpr OpSpec kEinsumOps[] = {{"Einsum", 12, "N*", 1, "equation!", Einsum}};
 
 }  // namespace
 
-std::span<const OpSpec> EinsumOps() { return kOps; }
+std::span<const OpSpec> EinsumOps() { return kEinsumOps; }
 
 }  // namespace hearth

@@ -68,7 +68,7 @@ Status Compress(OpCall& call) {
   return call.Give(Gather(call, x, positions, axis));
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kGatherOps[] = {
     {"Compress", 9, "A B$", 1, "axis", Compress},
     {"Gather", 1, "A I", 1, "axis", GatherInput},
     {"GatherElements", 11, "A I", 1, "axis", GatherPlaces<ElementPlaces>},
@@ -78,7 +78,7 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> GatherOps() { return kOps; }
+std::span<const OpSpec> GatherOps() { return kGatherOps; }
 
 Result<Tensor> Gather(const OpCall& call, const Tensor& x, const Tensor& indices, int axis) {
   HEARTH_TRY(CheckAxis(axis, x.rank()));

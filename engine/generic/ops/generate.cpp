@@ -111,7 +111,7 @@ Status Random(OpCall& call) {
   return call.Give(Convert(call, y, type));
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kGenerateOps[] = {
     {"ConstantOfShape", 9, "I$ A?", 1, "", ConstantOfShape},
     {"EyeLike", 9, "A~", 1, "dtype k", EyeLike},
     {"OneHot", 9, "A A$ A", 1, "axis", OneHot},
@@ -125,7 +125,7 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> GenerateOps() { return kOps; }
+std::span<const OpSpec> GenerateOps() { return kGenerateOps; }
 
 Result<Tensor> Iota(const OpCall& call, int64_t count) {
   HEARTH_ASSIGN(Tensor y, call.New(ElementType::kInt64, {count}));

@@ -131,7 +131,7 @@ Status MatMulInteger(OpCall& call) {
   return call.Give(MatMulOfBytes(call, a, b));
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kMatMulOps[] = {
     {"Gemm", 7, "N N N?", 1, "alpha beta transA transB", Gemm},
     {"MatMul", 1, "N N", 1, "", MatMulInputs},
     {"MatMulInteger", 10, "A A A? A?", 1, "", MatMulInteger},
@@ -141,7 +141,7 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> MatMulOps() { return kOps; }
+std::span<const OpSpec> MatMulOps() { return kMatMulOps; }
 
 Result<Tensor> MatMul(const OpCall& call, const Tensor& a, const Tensor& b, bool transposed) {
   HEARTH_REQUIRE(a.rank() > 0 && b.rank() > 0, "it multiplies a scalar as a matrix");

@@ -173,7 +173,7 @@ Status LocalResponseNorm(OpCall& call) {
 
 constexpr std::string_view kLayer = "axis epsilon stash_type=0|1|10|11|16";
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kNormOps[] = {
     {"BatchNormalization", 7, "F A A A A", 1, "epsilon momentum spatial=1 training_mode=0",
      BatchNorm},
     {"GroupNormalization", 18, "F F F", 1, "epsilon num_groups! stash_type=0|1|10|11|16",
@@ -193,7 +193,7 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> NormOps() { return kOps; }
+std::span<const OpSpec> NormOps() { return kNormOps; }
 
 Result<Tensor> Normalize(const OpCall& call, const Tensor& x, int axis, const Tensor& weight,
                          const Tensor& bias, float epsilon, bool centered) {

@@ -10,6 +10,7 @@
 #include "engine/matmul/float_product.h"
 #include "engine/matmul/matrix_attributes.h"
 #include "engine/matmul/product_tasks.h"
+#include "engine/package/description.h"
 #include "engine/package/fused_op_names.h"
 
 namespace hearth {
@@ -94,7 +95,7 @@ Status Dense(OpCall& call) {
 }
 
 // Each position of the kernel is a row, whose columns are read where they lie in the input.
-Status Conv(OpCall& call) {
+Status PackedConv(OpCall& call) {
   const Tensor& x = call.in(0);
   const Weights& weights = *call.in(1).weights();
   const auto kernel = call.node().Ints("kernel_shape");
@@ -187,8 +188,8 @@ Status Experts(OpCall& call) {
   return call.Give(y);
 }
 
-constexpr OpSpec kOps[] = {
-    {op::kConv, 1, "F W F?", 1, HEARTH_WINDOW_ATTRIBUTES, Conv},
+constexpr OpSpec kPackedOps[] = {
+    {op::kConv, 1, "F W F?", 1, HEARTH_WINDOW_ATTRIBUTES, PackedConv},
     {op::kDense, 1, "F W F?", 1, "float_activations scale_exponents", Dense},
     {op::kExperts, 1, "F F I F? F? F? W*", 1,
      "alpha beta float_activations function! gated limit scale_exponents", Experts},
@@ -197,6 +198,6 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> PackedOps() { return kOps; }
+std::span<const OpSpec> PackedOps() { return kPackedOps; }
 
 }  // namespace hearth

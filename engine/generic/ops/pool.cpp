@@ -98,7 +98,7 @@ Status MaxPool(OpCall& call) {
   return call.Give(Convert(call, y, type));
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kPoolOps[] = {
     {"AveragePool", 1, "F", 1, HEARTH_WINDOW_ATTRIBUTES " ceil_mode count_include_pad",
      AveragePool},
     {"MaxPool", 1, "N", 2, HEARTH_WINDOW_ATTRIBUTES " ceil_mode storage_order", MaxPool},
@@ -106,6 +106,6 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> PoolOps() { return kOps; }
+std::span<const OpSpec> PoolOps() { return kPoolOps; }
 
 }  // namespace hearth

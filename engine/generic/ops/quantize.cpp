@@ -160,7 +160,7 @@ Status GatherBlockQuantized(OpCall& call) {
   return call.Give(DequantizeRows(call, codes, scales, zeros, call.node().Int("block_size", 128)));
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kQuantizeOps[] = {
     {"DequantizeLinear", 10, "Z F Z?", 1, "axis block_size output_dtype", DequantizeLinear},
     {"DynamicQuantizeLinear", 11, "F", 3, "", DynamicQuantizeLinear},
     {"QuantizeLinear", 10, "N A Z?", 1,
@@ -173,6 +173,6 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> QuantizeOps() { return kOps; }
+std::span<const OpSpec> QuantizeOps() { return kQuantizeOps; }
 
 }  // namespace hearth

@@ -180,7 +180,7 @@ Status MoveBlocks(OpCall& call) {
                      : move({n, c / area, block, block, h, w}, {0, 1, 4, 2, 5, 3}, shape);
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kRearrangeOps[] = {
     {"Concat", 4, "T*", 1, "axis!", Concat},
     {"DepthToSpace", 1, "A", 1, "blocksize! mode=DCR|CRD", MoveBlocks},
     {"Expand", 8, "A I$", 1, "", ExpandInput},
@@ -194,7 +194,7 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> RearrangeOps() { return kOps; }
+std::span<const OpSpec> RearrangeOps() { return kRearrangeOps; }
 
 Result<Tensor> Transpose(const OpCall& call, const Tensor& x, const std::vector<int>& order) {
   HEARTH_REQUIRE(std::ssize(order) == x.rank(), "{} does not have {} axes", Describe(x.shape()),

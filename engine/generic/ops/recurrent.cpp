@@ -7,7 +7,16 @@
 namespace hearth {
 namespace {
 
-enum Input : size_t { kX, kW, kR, kBias, kLengths, kFirstHidden, kFirstCell, kPeepholes };
+enum Input : size_t {
+  kX,
+  kW,
+  kR,
+  kGateBias,
+  kSequenceLengths,
+  kFirstHidden,
+  kFirstCell,
+  kPeepholes
+};
 
 // Each is [batch, hidden].
 struct State {
@@ -106,7 +115,7 @@ Result<State> RunDirection(const OpCall& call, const Tensor& x, int direction, i
                            const Tensor& y) {
   const int64_t batch = y.dim(2), size = y.dim(3), width = gates * size;
   HEARTH_ASSIGN(const Tensor w, Entry(call, call.in(kW), direction, {width, x.dim(2)}));
-  HEARTH_ASSIGN(const Tensor biases, Entry(call, call.in(kBias), direction, {2, width}));
+  HEARTH_ASSIGN(const Tensor biases, Entry(call, call.in(kGateBias), direction, {2, width}));
   HEARTH_ASSIGN(const Tensor input_bias, Entry(call, biases, 0, {width}));
   Layer layer{call, size};
   HEARTH_ASSIGN(layer.recurrence, Entry(call, call.in(kR), direction, {width, size}));
@@ -126,7 +135,8 @@ Result<State> RunDirection(const OpCall& call, const Tensor& x, int direction, i
   for (int64_t done = 0; done < x.dim(0) && y.data() != nullptr; ++done) {
     const int64_t time = backwards ? x.dim(0) - 1 - done : done;
     for (int64_t row = 0; row < batch; ++row) {
-      live.data<uint8_t>()[row] = !call.has(kLengths) || time < call.in(kLengths).Int(row) ? 1 : 0;
+      live.data<uint8_t>()[row] =
+          !call.has(kSequenceLengths) || time < call.in(kSequenceLengths).Int(row) ? 1 : 0;
     }
     HEARTH_ASSIGN(const Tensor input, Entry(call, inputs, time, {batch, width}));
     HEARTH_ASSIGN(const State next, step(layer, input, state));
@@ -143,7 +153,7 @@ Status Recurrent(OpCall& call) {
   const Tensor& r = call.in(kR);
   HEARTH_ASSIGN(const Tensor x, Relayout(call, call.in(kX)));
   HEARTH_REQUIRE(x.rank() == 3 && r.rank() == 3 &&
-                     (!call.has(kLengths) || call.in(kLengths).size() == x.dim(1)),
+                     (!call.has(kSequenceLengths) || call.in(kSequenceLengths).size() == x.dim(1)),
                  "its weights or lengths do not fit {}", Describe(x.shape()));
   HEARTH_REQUIRE(call.node().Int("hidden_size", r.dim(2)) == r.dim(2),
                  "its hidden_size does not fit its weights {}", Describe(r.shape()));
@@ -164,7 +174,7 @@ Status Recurrent(OpCall& call) {
 
 #define HEARTH_RECURRENT_ATTRIBUTES "direction=forward|reverse|bidirectional hidden_size layout "
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kRecurrentOps[] = {
     {"GRU", 7, "F F F F? I? F?", 2,
      HEARTH_RECURRENT_ATTRIBUTES
      "linear_before_reset activations=Sigmoid,Tanh|Sigmoid,Tanh,Sigmoid,Tanh",
@@ -179,6 +189,6 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> RecurrentOps() { return kOps; }
+std::span<const OpSpec> RecurrentOps() { return kRecurrentOps; }
 
 }  // namespace hearth

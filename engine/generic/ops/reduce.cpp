@@ -141,7 +141,7 @@ Status GlobalPool(OpCall& call) {
 
 constexpr std::string_view kAttributes = "axes keepdims noop_with_empty_axes";
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kReduceOps[] = {
     {"GlobalAveragePool", 1, "F", 1, "", GlobalPool<Reduction::kMean>},
     {"GlobalMaxPool", 1, "F", 1, "", GlobalPool<Reduction::kMax>},
     {"ReduceL1", 1, "N I?$", 1, kAttributes, ReduceInput<Reduction::kL1>},
@@ -158,7 +158,7 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> ReduceOps() { return kOps; }
+std::span<const OpSpec> ReduceOps() { return kReduceOps; }
 
 Result<Tensor> SumOver(const OpCall& call, const Tensor& x, const std::vector<int>& axes) {
   return Reduce(call, x, axes, Reduction::kSum);

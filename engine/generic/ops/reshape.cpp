@@ -74,7 +74,7 @@ Status Unsqueeze(OpCall& call) {
   return call.Give(call.in(0).WithShape(std::move(shape)));
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kReshapeOps[] = {
     {"Dropout", 7, "F A?~ B?", 2, "ratio seed", Dropout},
     {"Flatten", 1, "A", 1, "axis", Flatten},
     {"Identity", 1, "A", 1, "", Identity},
@@ -87,7 +87,7 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> ReshapeOps() { return kOps; }
+std::span<const OpSpec> ReshapeOps() { return kReshapeOps; }
 
 Result<Tensor> Reshape(const Tensor& x, const Shape& shape) {
   HEARTH_TRY(CheckShape(Shape(shape.size())));

@@ -156,7 +156,7 @@ Status Resize(OpCall& call) {
   return call.Give(Convert(call, y, type));
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kResizeOps[] = {
     {"Resize", 10, "A A?$ F?$ I?$", 1,
      "antialias axes coordinate_transformation_mode=half_pixel|half_pixel_symmetric|"
      "pytorch_half_pixel|align_corners|asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize "
@@ -169,6 +169,6 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> ResizeOps() { return kOps; }
+std::span<const OpSpec> ResizeOps() { return kResizeOps; }
 
 }  // namespace hearth

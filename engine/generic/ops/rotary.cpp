@@ -54,7 +54,7 @@ Status Contrib(OpCall& call) {
   return GiveLikeInput(call, y);
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kRotaryOps[] = {
     {"RotaryEmbedding", 23, "F F F I?", 1, "interleaved num_heads rotary_embedding_dim", Standard},
     {"com.microsoft.RotaryEmbedding", 1, "F I F F", 1,
      "interleaved is_packed_batching=0 num_heads rotary_embedding_dim scale=1", Contrib},
@@ -62,7 +62,7 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> RotaryOps() { return kOps; }
+std::span<const OpSpec> RotaryOps() { return kRotaryOps; }
 
 Result<Tensor> Rotate(const OpCall& call, const Tensor& x, const Tensor& cos, const Tensor& sin,
                       bool interleaved) {

@@ -110,7 +110,7 @@ Status CumSum(OpCall& call) {
   return call.Give(FromWideRows(call, sums, axis));
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kScanOps[] = {
     {"ArgMax", 1, "N", 1, "axis keepdims select_last_index", ArgExtreme<true>},
     {"ArgMin", 1, "N", 1, "axis keepdims select_last_index", ArgExtreme<false>},
     {"CumSum", 11, "N I$", 1, "exclusive reverse", CumSum},
@@ -119,6 +119,6 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> ScanOps() { return kOps; }
+std::span<const OpSpec> ScanOps() { return kScanOps; }
 
 }  // namespace hearth

@@ -70,7 +70,7 @@ Status TensorScatter(OpCall& call) {
   return Scatter(call, update, places);
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kScatterOps[] = {
     {"Scatter", 9, "T I T", 1, "axis", ScatterPlaces<ElementPlaces>},
     {"ScatterElements", 11, "T I T", 1, "axis reduction=none|add|mul|min|max",
      ScatterPlaces<ElementPlaces>},
@@ -80,6 +80,6 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> ScatterOps() { return kOps; }
+std::span<const OpSpec> ScatterOps() { return kScatterOps; }
 
 }  // namespace hearth

@@ -48,10 +48,10 @@ Status Stft(OpCall& call) {
   return call.Give(Convert(call, y.WithShape({y.dim(0), y.dim(1), bins, 2}), x.type()));
 }
 
-constexpr OpSpec kOps[] = {{"STFT", 17, "F I$ F? I?$", 1, "onesided", Stft}};
+constexpr OpSpec kSignalOps[] = {{"STFT", 17, "F I$ F? I?$", 1, "onesided", Stft}};
 
 }  // namespace
 
-std::span<const OpSpec> SignalOps() { return kOps; }
+std::span<const OpSpec> SignalOps() { return kSignalOps; }
 
 }  // namespace hearth

@@ -58,7 +58,7 @@ Status AlongItsAxis(OpCall& call) {
   return call.Give(flattens ? y.WithShape(x.shape()) : SwapAxes(call, y, axis, -1));
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kSoftmaxOps[] = {
     {"Hardmax", 1, "F", 1, "axis", AlongItsAxis<HardmaxOfRows>},
     {"LogSoftmax", 1, "F", 1, "axis", AlongItsAxis<LogSoftmaxOfRows>},
     {"Softmax", 1, "F", 1, "axis", AlongItsAxis<SoftmaxOfRows>},
@@ -66,7 +66,7 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> SoftmaxOps() { return kOps; }
+std::span<const OpSpec> SoftmaxOps() { return kSoftmaxOps; }
 
 Result<Tensor> SoftmaxOfRows(const OpCall& call, const Tensor& x) {
   return MapRows(call, x, [&]<class T>(const T* row, int64_t length, T* out) {

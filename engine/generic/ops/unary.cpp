@@ -158,7 +158,7 @@ Status Shrink(OpCall& call) {
   });
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kUnaryOps[] = {
     {"Abs", 6, "N", 1, "", Abs},
     {"Acos", 7, "F", 1, "", Math<std::acos>},
     {"Acosh", 9, "F", 1, "", Math<std::acosh>},
@@ -209,7 +209,7 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> UnaryOps() { return kOps; }
+std::span<const OpSpec> UnaryOps() { return kUnaryOps; }
 
 Result<Tensor> MapFloats(const OpCall& call, const Tensor& x,
                          FunctionRef<double(double)> function) {

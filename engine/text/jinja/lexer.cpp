@@ -10,7 +10,7 @@
 namespace hearth::jinja {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
+constexpr size_t kNotFound = std::string_view::npos;
 
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 bool IsNameCharacter(char c) {
@@ -65,7 +65,7 @@ class Lexer {
 
   size_t FindTag() const {
     for (size_t i = at_; i + 1 < source_.size(); ++i) {
-      if (source_[i] == '{' && std::string_view("{%#").find(source_[i + 1]) != kNone) return i;
+      if (source_[i] == '{' && std::string_view("{%#").find(source_[i + 1]) != kNotFound) return i;
     }
     return source_.size();
   }
@@ -170,7 +170,7 @@ class Lexer {
     constexpr std::string_view kLetters = "abfnrtv\\'\"";
     constexpr std::string_view kMeanings = "\a\b\f\n\r\t\v\\'\"";
     if (Take("\n")) return {};
-    if (const size_t letter = kLetters.find(Peek()); letter != kNone) {
+    if (const size_t letter = kLetters.find(Peek()); letter != kNotFound) {
       text += kMeanings[letter];
       ++at_;
       return {};

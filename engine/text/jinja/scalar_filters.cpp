@@ -23,7 +23,7 @@ Result<Value> Safe(const Value& value, const Arguments&) {
 }
 
 template <Case kTarget>
-Result<Value> WithCase(const Value& value, const Arguments&) {
+Result<Value> CaseFilter(const Value& value, const Arguments&) {
   HEARTH_ASSIGN(const MarkedText text, ToText(value));
   // Jinja builds a title from pieces, which leaves a plain string.
   return StringLike(kTarget == Case::kTitleFilter ? Value() : value, ChangeCase(text, kTarget));
@@ -133,9 +133,9 @@ Result<Value> Abs(const Value& value, const Arguments& arguments) {
   return Arithmetic(value.number() < 0 ? "-" : "+", Value::Integer(0), value, arguments.budget);
 }
 
-constexpr Builtin kFilters[] = {
+constexpr Builtin kScalarFilters[] = {
     {"abs", "", Abs},
-    {"capitalize", "", WithCase<Case::kCapitalized>},
+    {"capitalize", "", CaseFilter<Case::kCapitalized>},
     {"d", "default_value boolean", Default, true},
     {"default", "default_value boolean", Default, true},
     {"e", "", Safe<PrintEscaped>},
@@ -144,18 +144,18 @@ constexpr Builtin kFilters[] = {
     {"format", "*", Format},
     {"indent", "width first blank", Indent},
     {"int", "default", Int},
-    {"lower", "", WithCase<Case::kLower>},
+    {"lower", "", CaseFilter<Case::kLower>},
     {"replace", "old new count", ReplaceAll},
     {"safe", "", Safe<Print>},
     {"string", "", String},
-    {"title", "", WithCase<Case::kTitleFilter>},
+    {"title", "", CaseFilter<Case::kTitleFilter>},
     {"tojson", "ensure_ascii indent separators sort_keys", Json},
     {"trim", "chars", Trim},
-    {"upper", "", WithCase<Case::kUpper>},
+    {"upper", "", CaseFilter<Case::kUpper>},
 };
 
 }  // namespace
 
-std::span<const Builtin> ScalarFilters() { return kFilters; }
+std::span<const Builtin> ScalarFilters() { return kScalarFilters; }
 
 }  // namespace hearth::jinja

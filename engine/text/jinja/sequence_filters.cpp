@@ -193,7 +193,7 @@ Result<Value> Select(const Value& value, const Arguments& arguments) {
   return Generator(std::move(kept));
 }
 
-constexpr Builtin kFilters[] = {
+constexpr Builtin kSequenceFilters[] = {
     {"count", "", Length, true},
     {"dictsort", "case_sensitive by reverse", DictSort},
     {"first", "", ItemAt<0>, true},
@@ -217,6 +217,6 @@ constexpr Builtin kFilters[] = {
 
 }  // namespace
 
-std::span<const Builtin> SequenceFilters() { return kFilters; }
+std::span<const Builtin> SequenceFilters() { return kSequenceFilters; }
 
 }  // namespace hearth::jinja

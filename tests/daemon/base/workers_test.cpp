@@ -11,7 +11,8 @@ namespace {
 
 using testing::ElementsAre;
 
-constexpr Flow kUrgent{ipc::PRIORITY_INTERACTIVE, 1}, kBackground{ipc::PRIORITY_BACKGROUND, 1};
+constexpr Flow kUrgentFlow{ipc::PRIORITY_INTERACTIVE, 1},
+    kBackgroundFlow{ipc::PRIORITY_BACKGROUND, 1};
 
 // Keeps one thread busy until it is released.
 class Blocker {
@@ -32,11 +33,11 @@ class Blocker {
 
 TEST(Workers, AUsersUrgentTaskGoesBeforeTheirEarlierBackgroundOnes) {
   Workers workers("test", 1);
-  Blocker blocker(workers, kBackground);
+  Blocker blocker(workers, kBackgroundFlow);
   std::vector<int> order;
   for (const int number : {3, 4})
-    workers.Post(kBackground, [&, number] { order.push_back(number); });
-  workers.Post(kUrgent, [&] { order.push_back(2); });
+    workers.Post(kBackgroundFlow, [&, number] { order.push_back(number); });
+  workers.Post(kUrgentFlow, [&] { order.push_back(2); });
   workers.Post([&] { order.push_back(1); });
   blocker.Release();
   workers.Drain();
@@ -45,11 +46,11 @@ TEST(Workers, AUsersUrgentTaskGoesBeforeTheirEarlierBackgroundOnes) {
 
 TEST(Workers, BackgroundTasksLeaveAThreadFree) {
   Workers workers("test", 2);
-  Blocker blocker(workers, kBackground);
+  Blocker blocker(workers, kBackgroundFlow);
   std::atomic<bool> background_ran = false;
   std::promise<bool> urgent;
-  workers.Post(kBackground, [&] { background_ran = true; });
-  workers.Post(kUrgent, [&] { urgent.set_value(background_ran); });
+  workers.Post(kBackgroundFlow, [&] { background_ran = true; });
+  workers.Post(kUrgentFlow, [&] { urgent.set_value(background_ran); });
   EXPECT_FALSE(urgent.get_future().get());
   blocker.Release();
   workers.Drain();
@@ -58,7 +59,7 @@ TEST(Workers, BackgroundTasksLeaveAThreadFree) {
 
 TEST(Workers, AnExpiredCallEndsWhereItWaits) {
   Workers workers("test", 1);
-  Blocker blocker(workers, kUrgent);
+  Blocker blocker(workers, kUrgentFlow);
   std::vector<int> reasons;
   const auto peer = std::make_shared<Peer>();
   peer->deliver = [&](const ipc::Event& event) { reasons.push_back(event.finish().reason()); };

@@ -215,7 +215,7 @@ class SchemaReader {
   // As pydantic describes a dict whose keys are an enum.
   Result<Rule> ReadNamedKeys(const Json& schema, Rule value, const std::string& place) {
     const Json* names = &schema["propertyNames"];
-    const Json& target = Member(*names, "$ref");
+    const Json& target = Field(*names, "$ref");
     if (names->size() == 1 && target.is_string() && target.get<std::string>().starts_with('#')) {
       HEARTH_ASSIGN(names, Resolve(target.get<std::string>().substr(1)));
     }
@@ -226,8 +226,8 @@ class SchemaReader {
     }
     std::set<std::string> seen;
     std::vector<JsonSyntax::Member> members;
-    for (const Json& key : Member(*names, names->contains("enum") ? "enum" : "const")) {
-      if (key.is_string() && HasType(key, Member(*names, "type")) && seen.insert(key).second)
+    for (const Json& key : Field(*names, names->contains("enum") ? "enum" : "const")) {
+      if (key.is_string() && HasType(key, Field(*names, "type")) && seen.insert(key).second)
         members.push_back({Dump(key), value, false});
     }
     return json_.Object(members);
