@@ -4,6 +4,13 @@ project(Hearth VERSION 0.1.0 LANGUAGES C CXX)
 option(HEARTH_BUILD_CONVERTER "Build hearth-convert and hearth pull, which the tests need" ON)
 option(HEARTH_BUILD_TESTS "Build the tests" ON)
 option(HEARTH_WERROR "Treat compiler warnings as errors" OFF)
+option(HEARTH_UNITY_BUILD "Compile each target's sources in batches, which is much quicker" ON)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_C_COMPILER_LAUNCHER ${CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

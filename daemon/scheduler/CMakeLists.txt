@@ -6,4 +6,3 @@ hearth_library(hearth_scheduler
           jobs/sliced_job.cpp jobs/transcription_job.cpp
   PUBLIC hearth_check hearth_embed hearth_memory hearth_policy
   PRIVATE PkgConfig::xxhash)
-target_compile_definitions(hearth_scheduler PUBLIC HEARTH_VERSION="${PROJECT_VERSION}")

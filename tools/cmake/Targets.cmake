@@ -12,29 +12,73 @@ foreach(layer engine converter ipc daemon tools tests)
        SYMBOLIC)
 endforeach()
 
-# Adds TARGET's sources to the `tidy` target. A file is checked again when its object is rebuilt.
-function(hearth_tidy target)
+# The flag is in a file that the compiler reads, so that turning it on changes no command line, and
+# tools/test can reuse what tools/quickstart built. It applies to what is compiled from then on.
+set(werror_file ${PROJECT_BINARY_DIR}/werror.rsp)
+file(GENERATE OUTPUT ${werror_file} CONTENT "$<IF:$<BOOL:${HEARTH_WERROR}>,-Werror,-Wno-error>\n")
+
+# Most of a source file's compile time goes to the headers and templates that its neighbours use
+# too, so a target's files are compiled in batches (a unity build). Larger batches would take more
+# than 1 GB of memory.
+set(unity_batch_size 12)
+
+# Divides TARGET's sources into batches, and sets UNITS to the files that the compiler is given.
+# A file that has compile options of its own, set before the target was declared, stays apart.
+function(hearth_batch_sources target units)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "^[^/].*\\.(cpp|c)$")
+  set(apart)
+  set(batched)
   foreach(source IN LISTS sources)
-    set(object ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/${source}.o)
+    get_source_file_property(options ${source} COMPILE_OPTIONS)
+    if(HEARTH_UNITY_BUILD AND NOT options AND source MATCHES "cpp$")
+      list(APPEND batched ${source})
+    else()
+      list(APPEND apart ${source})
+    endif()
+  endforeach()
+  list(LENGTH batched count)
+  math(EXPR batches "(${count} + ${unity_batch_size} - 1) / ${unity_batch_size}")
+  set(index 0)
+  foreach(source IN LISTS batched)
+    math(EXPR batch "${index} * ${batches} / ${count}")
+    math(EXPR index "${index} + 1")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${batch})
+    list(APPEND apart Unity/unity_${batch}_cxx.cxx)
+  endforeach()
+  set_target_properties(${target} PROPERTIES
+    UNITY_BUILD ${HEARTH_UNITY_BUILD}
+    UNITY_BUILD_MODE GROUP
+    UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+  list(REMOVE_DUPLICATES apart)
+  set(${units} ${apart} PARENT_SCOPE)
+endfunction()
+
+# Adds TARGET's UNITS to the `tidy` target. A unit is checked again when its object is rebuilt.
+function(hearth_tidy target units)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir)
+  foreach(unit IN LISTS units)
+    set(file ${CMAKE_CURRENT_SOURCE_DIR}/${unit})
+    if(unit MATCHES "^Unity/")
+      set(file ${folder}/${unit})
+    endif()
     add_custom_command(
-      OUTPUT ${object}.tidy
-      COMMAND ${CLANG_TIDY} --quiet -p ${PROJECT_BINARY_DIR}
-              --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
-              ${CMAKE_CURRENT_SOURCE_DIR}/${source}
-      COMMAND ${CMAKE_COMMAND} -E touch ${object}.tidy
-      DEPENDS ${object} ${PROJECT_SOURCE_DIR}/.clang-tidy
-      COMMENT "clang-tidy ${source}"
+      OUTPUT ${folder}/${unit}.tidy
+      COMMAND ${CLANG_TIDY} --quiet -p ${PROJECT_BINARY_DIR} --config-file ${PROJECT_SOURCE_DIR}/.clang-tidy
+              --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics ${file}
+      COMMAND ${CMAKE_COMMAND} -E touch ${folder}/${unit}.tidy
+      DEPENDS ${folder}/${unit}.o ${PROJECT_SOURCE_DIR}/.clang-tidy
+      COMMENT "clang-tidy ${target} ${unit}"
       VERBATIM)
-    list(APPEND stamps ${object}.tidy)
+    list(APPEND stamps ${folder}/${unit}.tidy)
   endforeach()
   add_custom_target(tidy_${target} DEPENDS ${stamps})
   add_dependencies(tidy tidy_${target})
 endfunction()
 
+# COLD is for code whose speed no user can notice. It is optimized less, which compiles sooner.
 function(hearth_configure target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "COLD" "" "SOURCES;PUBLIC;PRIVATE")
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   string(REGEX REPLACE "/.*" "" layer ${folder})
   target_sources(${target} PRIVATE ${arg_SOURCES})
@@ -42,11 +86,15 @@ function(hearth_configure target)
   target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
   # Contraction is off so that a sum's bits follow the source, whatever the compiler inlines.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
-                         -ffp-contract=off $<$<BOOL:${HEARTH_WERROR}>:-Werror>)
-  hearth_tidy(${target})
+                         -ffp-contract=off @${werror_file})
+  if(arg_COLD)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Og>)
+  endif()
+  hearth_batch_sources(${target} units)
+  hearth_tidy(${target} "${units}")
 endfunction()
 
-# hearth_library(NAME [SHARED] SOURCES ... [PUBLIC libraries] [PRIVATE libraries])
+# hearth_library(NAME [SHARED] [COLD] SOURCES ... [PUBLIC libraries] [PRIVATE libraries])
 function(hearth_library target)
   if("SHARED" IN_LIST ARGN)
     add_library(${target} SHARED)
@@ -56,7 +104,7 @@ function(hearth_library target)
   hearth_configure(${target} ${ARGN})
 endfunction()
 
-# hearth_program(NAME SOURCES ... [PRIVATE libraries])
+# hearth_program(NAME [COLD] SOURCES ... [PRIVATE libraries])
 function(hearth_program target)
   add_executable(${target})
   hearth_configure(${target} ${ARGN})

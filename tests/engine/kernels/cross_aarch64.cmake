@@ -20,7 +20,7 @@ function(cross_compile)
   add_custom_command(
     OUTPUT ${object}
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${ARM_CXX} ${flags} ${arg_UNPARSED_ARGUMENTS}
-            $<IF:$<BOOL:${HEARTH_WERROR}>,-Werror,-Wno-error> -MD -MF ${object}.d -c ${source}
+            @${werror_file} -MD -MF ${object}.d -c ${source}
             -o ${object}
     DEPENDS ${source}
     DEPFILE ${object}.d
