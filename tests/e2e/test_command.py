@@ -16,6 +16,7 @@ from releases import symbols
     [
         [],
         ["frobnicate"],
+        ["help", "frobnicate"],
         ["add", "name"],
         ["generate", "m"],
         ["generate", "m", "--prompt=a", "--tokens=1"],
@@ -27,6 +28,12 @@ from releases import symbols
 def test_wrong_usage_exits_with_2(unstarted, arguments):
     output, errors = unstarted.run(*arguments, status=2)
     assert output == "" and "--help" in errors
+
+
+@pytest.mark.parametrize("topic", ["", "chat", "conversation fork", "bench"])
+def test_help_is_a_command_too(unstarted, topic):
+    output = unstarted.run("help", *topic.split())[0]
+    assert "Usage:" in output and output == unstarted.run(*topic.split(), "--help")[0]
 
 
 def test_an_absent_daemon_is_named(unstarted):

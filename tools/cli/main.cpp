@@ -1,5 +1,6 @@
 // The `hearth` command's arguments.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <charconv>
 #include <cstdio>
 #include <string>
@@ -231,6 +232,27 @@ void DeclareCommands(CLI::App& app, Options& options, Command& chosen) {
   for (const auto& [name, summary] : kExternalCommands) app.add_subcommand(name, summary);
 }
 
+int Main(int argc, char** argv);
+
+// `hearth help conversation fork` is `hearth conversation fork --help`.
+int Help(CLI::App& app, std::vector<std::string> topic) {
+  CLI::App* command = &app;
+  for (const std::string& name : topic) {
+    const auto found =
+        command->get_subcommands([&](CLI::App* each) { return each->get_name() == name; });
+    if (found.empty()) {
+      Complain("there is no command '" + name + "'; see --help");
+      return kExitUsage;
+    }
+    command = found.front();
+  }
+  topic.insert(topic.begin(), "hearth");
+  topic.emplace_back("--help");
+  std::vector<char*> arguments(topic.size());
+  std::ranges::transform(topic, arguments.begin(), [](std::string& word) { return word.data(); });
+  return Main(static_cast<int>(arguments.size()), arguments.data());
+}
+
 int Main(int argc, char** argv) {
   if (const auto status = RunIfExternal({argv, static_cast<size_t>(argc)})) return *status;
 
@@ -241,6 +263,9 @@ int Main(int argc, char** argv) {
   app.require_subcommand(0, 1)->footer("Example: hearth chat smollm");
   AddCommonFlags(app, options);
   DeclareCommands(app, options, chosen);
+  std::vector<std::string> topic;
+  CLI::App& help = *app.add_subcommand("help", "Describe a command");
+  help.footer("Example: hearth help chat")->add_option("COMMAND", topic, "Default: list them all");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -248,6 +273,7 @@ int Main(int argc, char** argv) {
     Complain(std::string(error.what()) + "; see --help");
     return kExitUsage;
   }
+  if (help.parsed()) return Help(app, std::move(topic));
   if (chosen == nullptr) {
     std::fputs(app.help().c_str(), stderr);
     return kExitUsage;
