@@ -1,6 +1,7 @@
 """How the hearth command and libhearth reach a daemon, and what they do without one."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -63,6 +64,15 @@ def test_bench_is_a_sibling_program(unstarted):
     sibling.chmod(0o755)
     client = unstarted.spawn("--json", "bench", "a b", "--help")
     assert finish(client, status=7)[0] == "--json|a b|--help|"
+
+
+def test_run_with_a_registered_name_says_what_to_type(daemon, tiny_package):
+    for arguments in (["tiny"], ["tiny", "Why is the sky blue?"], ["--threads=1", "tiny"]):
+        assert "type: hearth chat tiny" in daemon.refusal("run", *arguments)
+    daemon.run("add", "Ada's $model", tiny_package)
+    command = daemon.refusal("run", "Ada's $model").partition("type: ")[2]
+    assert shlex.split(command) == ["hearth", "chat", "Ada's $model"]
+    assert "No such file" in daemon.refusal("run", "absent")
 
 
 def test_libhearth_exports_only_its_c_api(build_dir):

@@ -9,6 +9,7 @@
 #include "engine/model/run_model.h"
 #include "engine/tensor/npy.h"
 #include "tools/run/compare.h"
+#include "tools/run/registered_name.h"
 
 namespace hearth {
 namespace {
@@ -121,7 +122,11 @@ Result<int> Main(int argc, char** argv) {
       ->check(CLI::Range(1, kMaxThreads));
   app.add_option("--kernel-set", arguments.kernel_set, "Instead of the best for this CPU");
   app.footer("Example:\n  hearth run resnet.hearth --input image=cat.npy --output-dir out");
+  // Also before parsing, which would refuse a prompt after the name as a stray argument.
+  const bool name_is_first = argc > 1 && argv[1][0] != '-';
+  if (name_is_first) HEARTH_TRY(RefuseRegisteredName(argv[1]));
   if (const auto status = Parse(app, argc, argv)) return *status;
+  if (!name_is_first) HEARTH_TRY(RefuseRegisteredName(arguments.package));
   arguments.tolerance_given = app.count("--atol") + app.count("--rtol") > 0;
   HEARTH_TRY(Run(arguments));
   return 0;
