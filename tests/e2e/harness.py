@@ -172,10 +172,11 @@ class Typist:
         shown = b""
         while text not in shown:
             shown += os.read(self.keyboard, 1)
+        return shown
 
     def say(self, line):
         os.write(self.keyboard, line.encode() + b"\n")
-        self.read_through(b"\n> ")
+        return self.read_through(b"\n> ")
 
     def leave(self):
         self.process.kill()

@@ -1,6 +1,7 @@
 hearth_library(hearth_terminal SOURCES terminal.cpp PUBLIC hearth_client fmt::fmt)
 
 hearth_program(hearth
-  SOURCES backup_commands.cpp chat_history.cpp conversation_commands.cpp external.cpp
-          generate_commands.cpp json.cpp line_editor.cpp main.cpp model_commands.cpp status_command.cpp
-  PRIVATE hearth_terminal CLI11::CLI11 hearth_base hearth_ipc hearth_json PkgConfig::edit)
+  SOURCES ask.cpp backup_commands.cpp chat_command.cpp chat_history.cpp conversation_commands.cpp
+          external.cpp generate_commands.cpp json.cpp line_editor.cpp main.cpp model_commands.cpp
+          paste.cpp status_command.cpp
+  PRIVATE hearth_terminal CLI11::CLI11 hearth_ipc hearth_json PkgConfig::edit)

@@ -13,7 +13,8 @@ namespace hearth::cli {
 // Empty if this user has no state folder.
 std::string ChatHistoryFile();
 
-// This user's, or else that in another user's home, where it is unless XDG_STATE_HOME moves it.
+// Without `uid`, erases the caller's file. Another user's is looked for at the default place in
+// their home, so it is missed if their XDG_STATE_HOME moves it.
 Status EraseChatHistory(std::optional<uid_t> uid);
 
 }  // namespace hearth::cli

@@ -12,6 +12,7 @@
 #include <filesystem>
 
 #include "tools/cli/chat_history.h"
+#include "tools/cli/paste.h"
 
 namespace hearth::cli {
 namespace {
@@ -30,7 +31,9 @@ void PassOn(int number) {
   struct sigaction usual {
   }, own{};
   sigaction(number, &usual, &own);
+  MarkPastes(false);
   raise(number);
+  MarkPastes(true);
   sigaction(number, &own, nullptr);
   tcsetattr(STDIN_FILENO, TCSANOW, &editing_mode);
   resumed = 1;
@@ -97,6 +100,7 @@ LineEditor::LineEditor(bool saves_lines) : history_file_(saves_lines ? ChatHisto
   el_set(editor_, EL_EDITOR, "emacs");
   el_set(editor_, EL_PROMPT, Prompt);
   el_set(editor_, EL_HIST, history, history_);
+  BindPasteKeys(editor_);
 }
 
 LineEditor::~LineEditor() {
@@ -107,6 +111,8 @@ LineEditor::~LineEditor() {
 std::optional<std::string> LineEditor::Read() {
   const SignalHandlers handlers;
   const char* typed = nullptr;
+  PrepareForPaste();
+  MarkPastes(true);
   for (;;) {
     interrupted = 0;
     resumed = 0;
@@ -118,6 +124,7 @@ std::optional<std::string> LineEditor::Read() {
     const LineInfo& line = *el_line(editor_);
     el_push(editor_, std::string(line.buffer, line.lastchar).c_str());
   }
+  MarkPastes(false);
   if (typed == nullptr) {
     std::fputs("\n", stderr);
     return interrupted != 0 ? std::optional<std::string>("") : std::nullopt;

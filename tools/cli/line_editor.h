@@ -11,13 +11,13 @@ namespace hearth::cli {
 
 class LineEditor {
  public:
-  // Unless it `saves_lines`, they are in the history only until the program ends.
+  // With `saves_lines`, lines also go to the history file. Otherwise they last only for this run.
   explicit LineEditor(bool saves_lines);
   LineEditor(const LineEditor&) = delete;
   LineEditor& operator=(const LineEditor&) = delete;
   ~LineEditor();
 
-  // Empty after Ctrl-C, and nothing after Ctrl-D.
+  // Returns an empty line after Ctrl-C, and nothing after Ctrl-D. Pasted text can have line breaks.
   std::optional<std::string> Read();
 
  private:

@@ -12,7 +12,7 @@
 
 namespace hearth::cli {
 
-// Control characters other than newline and tab become visible, so text cannot steer a terminal.
+// Escapes control characters other than newline and tab, so that text cannot control a terminal.
 std::string Printable(std::string_view text);
 
 // Writes to standard output at once: as it is to a file or a pipe, and Printable to a terminal.
@@ -34,10 +34,10 @@ void DropByteOrderMark(std::string& text);
 
 // With LF for each CRLF or CR, and no byte-order mark.
 std::string PlainLines(std::string_view text);
-// Likewise for an argument, which a shell may have read from a file.
+// The same for a command-line argument, which a shell may have read from a file.
 std::string Plain(std::string_view text);
 
-// All of `file`, less a byte-order mark. `name` is for messages.
+// Reads all of `file`, without its byte-order mark. `name` is for messages.
 client::Result<std::string> ReadText(std::FILE* file, std::string_view name);
 client::Result<std::string> ReadText(const std::string& path);
 
