@@ -182,7 +182,8 @@ class Conversion {
     return {};
   }
 
-  // A graph may fail on made-up inputs, or need much memory or work for them. It then has none.
+  // A graph may fail on generated inputs, or need too much memory or work for them. The package
+  // then has no known answers.
   Status StoreAnswers() {
     std::optional<KnownAnswers>& known = planned_.plan.description().known_answers;
     if (!written_ || !known) return {};

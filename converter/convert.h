@@ -1,4 +1,4 @@
-// ONNX in, package out.
+// Converts an ONNX model to a package.
 //
 //   const Report report = Convert({.source = "model.onnx", .output = "m.hearth"});
 //   if (!report.ok()) { ... report.problems ... }
@@ -22,22 +22,24 @@ namespace hearth {
 
 struct ConvertOptions {
   Path source;                 // An ONNX file or an export's folder.
-  std::string variant;         // Chooses among a folder's files: "q4".
-  std::optional<Path> output;  // Without one, the model is only checked, and needs no weights.
+  std::string variant;         // Chooses among a folder's files, such as "q4".
+  std::optional<Path> output;  // If unset, the model is only checked, and needs no weights.
   WeightOptions weights;
   Quantization quantization = Quantization::kAuto;
   EmbeddingOptions embedding;
-  std::map<std::string, Shape> input_shapes;  // kOpenDimension leaves one as it is.
+  std::map<std::string, Shape> input_shapes;  // kOpenDimension leaves a dimension as it is.
   std::vector<Path> operator_libraries;
   std::optional<VerifyOptions> verify;
   std::function<void(double fraction)> progress;  // May be empty.
-  uint64_t answer_tensor_bytes = 512 << 20;       // Past it, no measured error or known answers.
+  // If its sample runs need more tensor memory than this, a package gets no measured error or known
+  // answers.
+  uint64_t answer_tensor_bytes = 512 << 20;
 };
 
 // Refuses an output that is one of `files`.
 Status RefuseToOverwriteInput(std::span<const Path> files, const Path& output);
 
-// The output changes only if the report is ok.
+// The output file is written only if the report is ok.
 Report Convert(const ConvertOptions& options);
 
 }  // namespace hearth

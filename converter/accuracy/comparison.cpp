@@ -109,7 +109,7 @@ Result<double> Comparison::Measure(const Tensors& inputs, const Tensors& expecte
 // Values keep their names through every rewrite, so that is how they are paired.
 Problem Comparison::FirstDivergence(const Tensors& inputs, double tolerance) const {
   std::map<std::string, Tensor> converted;
-  // A run that fails has still shown the values up to there.
+  // A run that fails has still reported the values before the failure.
   static_cast<void>(
       RunPackage(inputs, [&](const NodeInfo&, const std::string& name, const Tensor& tensor) {
         converted[name] = tensor;

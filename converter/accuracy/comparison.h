@@ -1,4 +1,4 @@
-// Runs a graph of a package on a sample, and compares its outputs with its source's.
+// Runs one graph of a package on a sample, and compares its outputs with the source graph's.
 #pragma once
 
 #include <memory>
@@ -13,12 +13,13 @@ namespace hearth {
 
 class Comparison {
  public:
-  // `graph` is the source's name in the package, or empty. The references must outlast it.
+  // `graph` is the name of the package's graph to run, or empty. `source` and `context` must
+  // outlive this object.
   Comparison(const GenericProgram& source, std::shared_ptr<const Model> model, std::string graph,
              const OpContext& context)
       : source_(source), model_(std::move(model)), graph_(std::move(graph)), context_(context) {}
 
-  // These outputs get their entries, but count for no error that Measure returns.
+  // These outputs still get entries in `worst`, but do not count in the error that Measure returns.
   void LeaveUnjudged(std::set<std::string> outputs) { unjudged_ = std::move(outputs); }
 
   // Raises each output's entry in `worst` to its error on this sample, and returns the largest
@@ -27,7 +28,7 @@ class Comparison {
                          std::vector<OutputError>& worst,
                          const ValueObserver& observer = nullptr) const;
 
-  // Names the first of the source's nodes whose value is off by more than `tolerance`.
+  // Names the first node of the source whose value in the package is off by more than `tolerance`.
   Problem FirstDivergence(const Tensors& inputs, double tolerance) const;
 
  private:
@@ -40,7 +41,7 @@ class Comparison {
   std::set<std::string> unjudged_;
 };
 
-// Open axes of a seeded sample have this length, which fits the package's context.
+// The length of the open axes in a generated sample. It fits the package's context length.
 int64_t SampleLength(const PackageDescription& description);
 
 }  // namespace hearth

@@ -1,4 +1,4 @@
-// Watches a fused decoder's keys and values, to see whether float16 holds them.
+// Watches a fused decoder's keys and values, to see whether they fit float16's range.
 #pragma once
 
 #include <set>
@@ -12,16 +12,17 @@ class KvRange {
  public:
   explicit KvRange(const GraphInfo& decoder);
 
-  // For the decoder's runs. It must not outlast this.
+  // The observer to pass to the decoder's runs. It must not outlive this object.
   ValueObserver Observer();
 
-  // With a margin, since other texts reach further than a sample.
+  // Includes a margin, since other texts give more extreme values than the sample does.
   bool FitsHalves() const { return fits_; }
 
  private:
-  std::set<int> cached_;  // The values that attentions store.
+  std::set<int> cached_;  // The values that attention nodes store in the KV cache.
   const NodeInfo* node_ = nullptr;
-  size_t output_ = 0;  // Of `node_`, which an observer is shown in order.
+  // The index of the output of `node_` being observed. Outputs are observed in order.
+  size_t output_ = 0;
   bool fits_ = true;
 };
 

@@ -12,11 +12,11 @@
 namespace hearth {
 namespace {
 
-// Their outputs are all kept in memory. `--verify` goes on to the rest.
+// The samples' outputs are all kept in memory. `--verify` checks any further samples.
 constexpr size_t kMostSamples = 4;
 
-// Where a graph rounds its own values, the least difference grows to that rounding's, and nothing
-// can be widened to help. Only `--verify` refuses a package for less than this.
+// In a graph that rounds its own values, the smallest difference grows to the size of that
+// rounding, and widening cannot help. Only `--verify` refuses such a package for a smaller error.
 constexpr double kRoundingNoise = 0.25;
 
 bool Rounds(const PackageDescription& description) {

@@ -1,5 +1,5 @@
-// The check that every conversion makes of itself: the package beside its source, on a short
-// sample.
+// The accuracy check of every conversion: runs the package and its source on a short sample,
+// compares their outputs, and widens the package if the error is too large.
 //
 //   Measurement measurement(plan, references, operators, context, options, verifies, report);
 //   while (true) {
@@ -18,23 +18,23 @@
 
 namespace hearth {
 
-// Of the relative error, for what the plan rounds. Each is a few times what that rounding alone
-// gives a deep model.
+// The tolerance for the relative error, chosen by the coarsest rounding in the plan. Each tolerance
+// is a few times the error which that rounding alone causes in a deep model.
 double DefaultTolerance(const Graph& source, PackagePlan& plan);
 
-// Judges a run on made-up inputs by its pace so far. Work is counted and not timed, so that a slow
-// machine writes the same package.
+// Whether a run on generated inputs would take too long, extrapolating from the nodes run so far.
+// Work is counted rather than timed, so that a slow machine writes the same package.
 bool IsTooMuchWork(uint64_t elements_made, size_t nodes_run, size_t nodes);
 
 class Measurement {
  public:
-  // Runs the sources. The arguments must outlast it.
+  // Runs the source graphs to get the expected outputs. The arguments must outlive this object.
   Measurement(PackagePlan& plan, std::span<const NamedGraph> sources, const OperatorSet& operators,
               const OpContext& context, const VerifyOptions& options, bool verifies,
               Report& report);
 
-  // Returns true if it has widened the plan. Otherwise the report has the error, and a problem if
-  // that is past the tolerance.
+  // Returns true if the plan was widened, and so must be written again. Otherwise records the error
+  // in the report, and adds a problem if the error exceeds the tolerance.
   Result<bool> MeasureAndWiden(const Path& package);
 
  private:
@@ -51,7 +51,7 @@ class Measurement {
     GenericProgram program;
     std::vector<Sample> samples;
     std::optional<Widener> widener;
-    std::optional<Error> obstacle;  // Why it cannot be measured.
+    std::optional<Error> obstacle;  // Why this graph cannot be measured, if it cannot.
   };
 
   Status RunSource(Reference& reference, const std::optional<Path>& samples);
@@ -64,10 +64,12 @@ class Measurement {
   const PackageDescription first_planned_;
   const OperatorSet& operators_;
   const OpContext& context_;
-  const bool verifies_;   // Every output is judged, as `--verify` will do next.
-  const double allowed_;  // The user's tolerance: it can spare a package widening, but adds none.
+  const bool verifies_;  // `--verify` runs next, so every output is judged here too.
+  // The user's tolerance. It can save a package from widening, but never causes widening.
+  const double allowed_;
   Report& report_;
-  std::list<Reference> references_;  // Each has parts that refer to others of its own.
+  // A list, since a Reference's members point at each other and so must not move.
+  std::list<Reference> references_;
 };
 
 }  // namespace hearth

@@ -9,7 +9,7 @@
 namespace hearth {
 namespace {
 
-// Enough to tell an error to within a fifth.
+// Enough rows to estimate an error to within a fifth.
 constexpr int64_t kInputRows = 8;
 constexpr int kWeightRows = 2 * kPanelRows;
 
@@ -31,7 +31,7 @@ double Dot(const float* a, const float* b, size_t count) {
                                [](double x, double y) { return x * y; });
 }
 
-// Of `rounded_x` times `rounded_weights`, against the product of the other two.
+// The error of `rounded_x` times `rounded_weights`, relative to `x` times `weights`.
 double RelativeError(const Floats& x, const Floats& weights, const Floats& rounded_x,
                      const Floats& rounded_weights, size_t columns) {
   double total = 0, rows = 0;

@@ -1,4 +1,5 @@
-// What a format costs one product, on a few rows of its real input.
+// Estimates the error that a quantized format adds to one matrix product, from a few rows of the
+// product's real input.
 #pragma once
 
 #include <cmath>
@@ -17,7 +18,8 @@ class InputRows {
 
   int columns() const { return columns_; }
 
-  // These give the relative error of the product, as a root mean square over the rows.
+  // Both return the product's relative error, as a root mean square over the rows: from rounding
+  // the activations, and from rounding the weights.
   double ActivationError(const Matrix& matrix, const QuantizedFormat& format) const;
   double WeightError(const Matrix& matrix, const QuantizedFormat& format,
                      ThreadPool& threads) const;
@@ -30,8 +32,8 @@ class InputRows {
   std::vector<float> values_;
 };
 
-// What rounding blocks of normally distributed values to so many bits costs a product. The largest
-// of 32 such values is near 2.4 deviations.
+// A product's expected relative error when blocks of normally distributed values are rounded to
+// `bits` bits. The largest of 32 such values is about 2.4 standard deviations.
 inline double UsualError(int bits) { return 2.4 / (1 << (bits - 1)) / std::sqrt(12.0); }
 
 }  // namespace hearth

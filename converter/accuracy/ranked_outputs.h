@@ -1,4 +1,5 @@
-// The outputs whose error says little: the least change of a score reorders them.
+// Finds the outputs whose error says little about accuracy, because the smallest change in a score
+// reorders them.
 #pragma once
 
 #include <set>
@@ -8,7 +9,8 @@
 
 namespace hearth {
 
-// Those that depend on the indices that a node such as TopK chooses among a product's results.
+// Returns the outputs that depend on indices which a node such as TopK picks from a product's
+// results.
 std::set<std::string> RankedOutputs(const GenericProgram& program);
 
 }  // namespace hearth

@@ -11,11 +11,12 @@ namespace hearth {
 
 using Tensors = std::vector<NamedTensor>;
 
-// A folder for each sample of `--samples`. Without that flag there is one sample, with no folder.
+// Returns a folder for each sample of `--samples`. Without that flag there is one sample, with no
+// folder.
 Result<std::vector<std::optional<Path>>> SampleFolders(const std::optional<Path>& samples);
 
-// Inputs that the folder lacks are seeded, with open axes of `length`. `graph` has its views
-// folded, which shows the size of a table that stands behind one.
+// Inputs that the folder lacks are generated from a seed, with open axes of `length`. `graph` must
+// have been through FoldViews, so that the size of a table behind a transpose or cast is known.
 Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder, int64_t length,
                            const TensorMemory& memory);
 

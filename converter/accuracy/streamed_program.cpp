@@ -16,7 +16,7 @@
 namespace hearth {
 namespace {
 
-// Rows read at a time: of a transposed source, that is whole cache lines.
+// Rows read at a time. In a transposed source, that reads whole cache lines.
 constexpr int kTaskRows = 4 * kPanelRows;
 
 // A node whose matrices arrive with only their sizes.
@@ -101,7 +101,7 @@ struct StreamedNode {
       inputs[expert_input::kChoices] = Tensor::Of(choices.shape(), std::move(only));
       for (int64_t input = first; input < first + parts; ++input) {
         HEARTH_ASSIGN(inputs[input], AsPackedTensor(*matrices[input], /*filled=*/true, context));
-        // The last part takes what the others make.
+        // The last matrix's input is the other matrices' result, not `x`, so it is not observed.
         if (input + 1 < first + parts) observer(matrices[input], call.in(expert_input::kX), false);
       }
       HEARTH_ASSIGN(const Tensor share, CallOwn(call, inputs, /*dry=*/false));

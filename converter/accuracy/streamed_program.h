@@ -9,11 +9,11 @@
 
 namespace hearth {
 
-// Sees the rows that a matrix is multiplied with, or those that are looked up in a table.
+// Called with the rows that a matrix is multiplied by, or the rows looked up in a table.
 using ProductObserver = std::function<void(const std::shared_ptr<const Matrix>& matrix,
                                            const Tensor& rows, bool is_table)>;
 
-// Turns the graph's constant weights into matrices. The arguments must outlast the result.
+// Turns the graph's constant weights into matrices. The arguments must outlive the result.
 Result<GenericProgram> StreamedProgram(Graph& graph, const OperatorSet& operators,
                                        const OpContext& context, const ProductObserver& observer);
 

@@ -1,4 +1,4 @@
-// `--verify`: the original graph on the generic path, beside the package that was made of it.
+// `--verify`: runs the source graph on the generic path, and compares the package with it.
 #pragma once
 
 #include <optional>
@@ -10,13 +10,14 @@
 namespace hearth {
 
 struct VerifyOptions {
-  // NAME.npy for each input, or a folder of those for each sample. Inputs left out are seeded.
+  // A folder with NAME.npy for each input, or with one such folder for each sample. Missing inputs
+  // are generated from a seed.
   std::optional<Path> samples;
-  std::optional<double> tolerance;  // Unset: what the package's precision allows.
+  std::optional<double> tolerance;  // If unset, the default for the package's precision.
 };
 
-// `reference` has the name of a graph in the package, or none. Adds to the report's verification,
-// and on a mismatch adds the first node that diverges to its problems.
+// `reference` carries the name of a graph in the package, or an empty name. Adds the errors to the
+// report's verification. On a mismatch, also reports the first node that diverges as a problem.
 Status VerifyPackage(const NamedGraph& reference, const Path& package, const OperatorSet& operators,
                      const OpContext& context, const std::optional<Path>& samples, double tolerance,
                      Report& report);

@@ -8,7 +8,7 @@
 namespace hearth {
 namespace {
 
-// A product that loses this much to its activations' rounding is at fault at any tolerance.
+// A product with this much error from rounding its activations is widened at any tolerance.
 constexpr double kGrossError = 0.1;
 // Past this, 8 bits leave the median channel of a block no more than one step.
 constexpr double kOutlierSpread = 100;
@@ -55,7 +55,7 @@ bool Widener::Widen(double error, double tolerance) {
   const double target = was_past_tolerance_ ? tolerance / 2 : tolerance;
   const double usual = UsualError(8);
   const std::pair<double, std::function<bool()>> steps[] = {
-      // At any error: a large offset in an output hides much.
+      // Applied at any measured error, since a large offset in an output can hide a bad product.
       {-1, [&] { return WidenWhere(kGrossError, 4, true); }},
       {target, [&] { return WidenWhere(4 * usual, 4, false); }},
       {target, [&] { return WidenOutliers(); }},
@@ -91,8 +91,8 @@ bool Widener::Set(int tensor, const std::optional<QuantizedFormat>& format) {
   return true;
 }
 
-// Widens each side of a product whose own error is past its limit. With `only_those`, it leaves the
-// weights of a product whose activations are within theirs.
+// Widens a product's activations or weights if their own error exceeds the limit. With
+// `only_those`, it widens weights only in products whose activations exceed their limit.
 bool Widener::WidenWhere(double activation_error, double times_usual, bool only_those) {
   bool changed = false;
   for (const ObservedProduct& product : products_) {
@@ -112,7 +112,8 @@ bool Widener::WidenWhere(double activation_error, double times_usual, bool only_
   return changed;
 }
 
-// An outlier may dominate a product, whose own error is then small, and be taken away later.
+// An outlier may dominate a product, so that the product's relative error looks small, and then be
+// cancelled by a later node.
 bool Widener::WidenOutliers() {
   bool changed = false;
   for (const ObservedProduct& product : products_) {

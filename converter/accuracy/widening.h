@@ -1,4 +1,5 @@
-// Gives more bits to what makes a package's error too large, the likeliest causes first.
+// Widening: gives more bits to the matrices, activations or KV cache that make a package's error
+// too large, trying the likeliest causes first.
 #pragma once
 
 #include <set>
@@ -9,21 +10,21 @@
 
 namespace hearth {
 
-// A matrix of the source, and what it met on the sample.
+// A matrix of the source, with rows of the input that it was given on the sample.
 struct ObservedProduct {
   std::shared_ptr<const Matrix> matrix;
   InputRows rows;
-  bool is_table = false;  // Its rows were looked up, and it multiplied nothing.
+  bool is_table = false;  // An embedding table: `rows` were looked up in it, not multiplied by it.
 };
 
-// For one of a package's graphs.
+// Widens one graph of a package.
 class Widener {
  public:
-  // `graph` is its name in the package, or empty. The arguments must outlast it.
+  // `graph` is the graph's name in the package, or empty. The arguments must outlive this object.
   Widener(PackagePlan& plan, std::string_view graph, std::span<const ObservedProduct> products,
           ThreadPool& threads);
 
-  // `error` is that of the package as it is planned now. Returns whether the plan changed, and so
+  // `error` is the measured error of the current plan. Returns whether the plan changed, and so
   // must be written and measured again.
   bool Widen(double error, double tolerance);
 
@@ -37,17 +38,17 @@ class Widener {
   PackagePlan& plan_;
   std::span<const ObservedProduct> products_;
   ThreadPool& threads_;
-  std::set<int> tensors_;  // The graph's quantized ones, at first.
+  std::set<int> tensors_;  // The graph's tensors that were quantized before any widening.
   std::multimap<std::string_view, int> by_name_;
   bool fused_ = false;
   size_t next_step_ = 0;
   bool was_past_tolerance_ = false;
 };
 
-// Returns whether the package had a narrower KV type than float32.
+// Makes the KV cache float32. Returns whether that was a change.
 bool WidenKv(PackagePlan& plan);
 
-// What differs from `before`, which is the description as it was first planned.
+// Lists what was widened. `before` is the description as it was first planned.
 std::vector<Widened> FindWidened(const PackageDescription& before, const PackageDescription& after);
 
 }  // namespace hearth

@@ -8,7 +8,7 @@
 
 namespace hearth {
 
-// On standard error, if that is a terminal. It erases itself.
+// Drawn on standard error, if that is a terminal, and erased on destruction.
 class ProgressBar {
  public:
   ~ProgressBar() {

@@ -40,7 +40,8 @@ std::vector<Problem> Without(std::vector<Problem> problems, std::span<const Prob
   return problems;
 }
 
-// A state of a fixed size is stored once for each KV page, which a whole window is too large for.
+// A state of fixed size is stored once in each KV page, and a whole sliding window is too large for
+// that.
 Graph WithGrowingCaches(Graph graph) {
   for (const KvState& state : FindKvState(graph)) {
     const std::optional<Shape>& past = graph.values[state.past].shape;
@@ -63,7 +64,7 @@ uint64_t KvBytesPerToken(const Graph& graph) {
   return bytes;
 }
 
-// Gives the lifted copy, or the nodes that stand in the way.
+// Returns the lifted copy, or the nodes that stand in the way.
 tl::expected<Compilation, std::vector<Problem>> TryLifting(Compilation unit) {
   if (const Status ran = RunPhase(Phase::kLift, unit); !ran)
     unit.obstacles = {{.stage = stage::kLift, .reason = ran.error().message}};

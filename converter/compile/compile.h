@@ -1,8 +1,8 @@
 // Turns an imported graph into one that a package can hold: on the fused path if it is a decoder
 // that can be lifted, and on the generic path otherwise.
 //
-// Each function adds every problem that it finds to `diagnostics`. Its graph is finished only if
-// the diagnostics are ok afterwards.
+// Each function adds every problem that it finds to `diagnostics`. The returned graph is complete
+// only if the diagnostics are ok afterwards.
 #pragma once
 
 #include "converter/compile/generic_decoder_info.h"
@@ -20,21 +20,21 @@ struct Compiled {
   GraphKind kind = GraphKind::kGeneric;
   bool generates = false;
   int context_length = 0;  // 0 unless it generates.
-  // On the generic path: an estimate from the shapes of the graph's KV outputs.
+  // Generic path only: estimated from the shapes of the graph's KV outputs.
   uint64_t kv_bytes_per_token = 0;
   // For a graph that generates on the generic path. --check leaves it unset.
   std::optional<GenericDecoderInfo> generic_decoder;
 };
 
-// For a package's only graph.
+// Compiles a package's only graph.
 Result<Compiled> Compile(Graph graph, const CompileOptions& options, Diagnostics& diagnostics);
 
-// For one of a package's several graphs. It takes the generic path.
+// Compiles one of a package's several graphs, always for the generic path.
 Result<Graph> CompilePart(Graph graph, const CompileOptions& options, Diagnostics& diagnostics,
                           bool fixed_shapes = false);
 
-// For a decoder whose cross-attention reads the input `encoder_output`. It takes the fused path. If
-// it cannot be lifted, this gives nothing, and the diagnostics say why.
+// Compiles, for the fused path, a decoder whose cross-attention reads the input `encoder_output`.
+// Returns nullopt if the decoder cannot be lifted, and the diagnostics then say why.
 Result<std::optional<LiftedDecoder>> CompileCrossDecoder(Graph graph, ValueId encoder_output,
                                                          int context_length,
                                                          const CompileOptions& options,

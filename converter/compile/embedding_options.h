@@ -6,13 +6,13 @@
 
 namespace hearth {
 
-// What the user says of an embedding model. Each goes before the files of sentence-transformers.
+// The user's options for an embedding model. Each overrides the sentence-transformers files.
 struct EmbeddingOptions {
   std::optional<Pooling> pooling;
   std::optional<int> max_tokens;
   std::optional<bool> normalizes;
-  bool graph_only = false;  // The package is to run on tensors, and not to embed text.
-  // The user named one graph's file, so nothing need say how it embeds.
+  bool graph_only = false;  // The package is to run only as a graph on tensors, and not embed text.
+  // The user named a single ONNX file, so without embedding settings it converts as a plain graph.
   bool may_be_graph = false;
 
   bool asks_to_embed() const { return pooling || max_tokens || normalizes; }

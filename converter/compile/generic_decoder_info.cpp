@@ -15,7 +15,7 @@ namespace {
 
 constexpr int64_t kFirstTokens = 2;
 
-// Of the relative error between two ways to the same logits.
+// Tolerances for the relative error between two ways of computing the same logits.
 constexpr double kExactTolerance = 1e-3;
 constexpr double kRoundedTolerance = 0.1;
 

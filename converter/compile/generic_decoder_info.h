@@ -1,5 +1,5 @@
-// How a language model that could not be lifted generates. That is found by running it: a graph
-// generates if two steps give the logits that one longer step does.
+// Describes how to generate with a language model that could not be lifted. The converter finds
+// this out by running the graph: two steps must give the same logits as one longer step.
 #pragma once
 
 #include "converter/graph/graph.h"
@@ -11,10 +11,10 @@ struct GenericDecoderInfo {
   std::vector<Role> inputs;
   std::vector<Role> outputs;
   int vocabulary_size = 0;
-  std::vector<StateInfo> states;  // Without any, each step runs the whole sequence again.
+  std::vector<StateInfo> states;  // If empty, each step runs the whole sequence again.
 };
 
-// A failure says why the graph does not generate.
+// On failure, the error says why the graph cannot generate.
 Result<GenericDecoderInfo> FindGenericDecoder(Graph graph, int context_length,
                                               const OperatorSet& operators,
                                               const OpContext& context);

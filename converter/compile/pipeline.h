@@ -17,10 +17,11 @@
 namespace hearth {
 
 enum class Phase {
-  kLower,           // A package's only graph.
-  kIntegerWeights,  // A language model from a quantized export, and each graph of several.
-  kSimplify,        // Every graph.
-  kLift,            // Tried on a copy. If it fails, the original takes the generic path.
+  kLower,  // Only for a package with a single graph.
+  // For a quantized language model, and for every graph of a package with several.
+  kIntegerWeights,
+  kSimplify,  // For every graph.
+  kLift,      // Tried on a copy. If it fails, the original takes the generic path.
   kFinishFused,
   kFinishGeneric,
 };
@@ -30,7 +31,7 @@ struct Compilation {
   Graph graph;
   const CompileOptions& options;
   Quantization quantization = options.quantization;
-  // What the model's files state, if anything. After kLift, what the lifted graph supports.
+  // The context length in the model's files, if any. After kLift, what the lifted graph supports.
   std::optional<int> context_length = options.config.context_length;
   ValueId encoder_output = kNone;  // The input that a decoder's cross-attention reads, if any.
   bool has_fixed_shapes = false;
@@ -41,13 +42,14 @@ struct Compilation {
   // From kIntegerWeights.
   bool unrounded_activations = false;
   bool kept_integer_weights = false;
-  Graph reference;  // The graph while its weights were still behind their DequantizeLinear nodes.
+  // The graph as it was before KeepQuantizedWeights, to measure the package against.
+  Graph reference;
 
   // From kSimplify.
   Evaluation evaluation;
   bool fused_expert_loops = false;
 
-  // From kLift. The graph is lifted if there are no obstacles.
+  // From kLift. The graph was lifted if `obstacles` is empty.
   DecoderInputs decoder_inputs;
   std::vector<Problem> obstacles;
 };

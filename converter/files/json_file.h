@@ -1,4 +1,4 @@
-// A model's JSON files, as Python writes them.
+// Reads a model's JSON files, as Python writes them.
 #pragma once
 
 #include <span>
@@ -13,7 +13,7 @@ namespace hearth {
 // Also accepts Infinity. Fails with kBadFile, and `what` names the text in the message.
 Result<nlohmann::json> ParseJsonObject(std::string_view text, std::string_view what);
 
-// Reads the file from the first of `folders` that has it. Gives null if none does.
+// Reads the file from the first of `folders` that has it. Returns JSON null if none does.
 Result<nlohmann::json> ReadJsonFile(std::span<const Path> folders, const char* name);
 
 }  // namespace hearth

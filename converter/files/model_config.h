@@ -14,7 +14,7 @@ struct ModelConfig {
   bool for_cuda = false;
 };
 
-// Takes each file from the first of `folders` that has it. None is required.
+// Reads each file from the first of `folders` that has it. Every file is optional.
 Result<ModelConfig> ReadModelConfig(std::span<const Path> folders);
 
 }  // namespace hearth

@@ -19,8 +19,9 @@ struct Constant {
   Shape shape;
   Bytes bytes;                        // Exactly StorageBytes(type, shape).
   std::shared_ptr<const void> owner;  // Keeps `bytes` alive.
-  bool transposed = false;            // A float matrix whose bytes run down its columns.
-  std::optional<Error> absence;       // Why it has no bytes, if so. It then reads as zeros.
+  bool transposed = false;            // A float matrix that is stored in column-major order.
+  // Set if the bytes are missing, and says why. The constant then reads as zeros.
+  std::optional<Error> absence;
 
   template <class T>
   static Constant Of(ElementType type, Shape shape, std::vector<T> elements) {
@@ -32,20 +33,21 @@ struct Constant {
 
   int64_t size() const { return *ElementCount(shape); }
 
-  // Of a matrix. Copies nothing.
+  // For a matrix only. Copies nothing.
   Constant Transpose() const;
 
-  // Converted, unless a tensor holds it as it would hold `other`.
+  // Converts the elements to the in-memory type of `other` (see HeldAs), unless they have it
+  // already.
   Result<Constant> HeldLike(ElementType other) const;
 
-  // Shares the bytes where it can. Hollow if it is absent.
+  // Shares the bytes where possible. The tensor is shape-only if the bytes are missing.
   Result<Tensor> ToTensor(const TensorMemory& memory) const;
 
-  // These two count elements in the order of `bytes`, whether or not it is transposed.
+  // ReadStored and StoredInt index elements in storage order, ignoring `transposed`.
   void ReadStored(int64_t first, int64_t count, float* out) const;
   int64_t StoredInt(int64_t index) const;
 
-  // Of a matrix: writes `count` whole rows.
+  // For a matrix only: writes `count` whole rows to `out`.
   void ReadRows(int64_t first, int64_t count, float* out) const;
 
   std::vector<float> Floats() const;

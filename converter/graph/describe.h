@@ -1,3 +1,4 @@
+// Turns the converter's graph into the description that a package stores.
 #pragma once
 
 #include <vector>
@@ -13,7 +14,7 @@ struct DescribedGraph {
   std::vector<ValueId> sources;  // For each tensor, the value that holds its weights.
 };
 
-// Values that no node touches are left out.
+// Values that no node reads or writes are left out.
 DescribedGraph DescribeGraph(const Graph& graph, GraphKind kind);
 
 }  // namespace hearth

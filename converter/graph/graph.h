@@ -1,5 +1,5 @@
-// The converter's form of a model, from import to packaging. Nodes stand in an order in which they
-// can run, and each value has one source.
+// The converter's intermediate form of a model, from import to packaging. Nodes are in topological
+// order, and each value is defined once.
 #pragma once
 
 #include <memory>
@@ -17,32 +17,33 @@
 
 namespace hearth {
 
-using ValueId = int;  // kNone for an operand that is left out.
+using ValueId = int;  // kNone for an omitted operand.
 
 // A value of the fused path: `width` floats for each token.
 struct RowShape {
   int width = 0;
-  bool sampled = false;  // Whether only the sampled rows have it.
+  bool sampled = false;  // Whether it is computed only for the sampled rows.
 };
 
 struct Value {
   std::string name;
-  // Declared for inputs and constants. For the rest, as inferred with sample inputs, if they can
-  // be.
+  // Declared for inputs and constants. For other values, inferred from sample inputs where
+  // possible.
   ElementType type = ElementType::kUndefined;
   std::optional<Shape> shape;
-  bool fixed_rank = false;  // Whether an inferred shape has as many axes for every input.
-  std::vector<std::string> axis_names;  // Of an input. Open axes of one name have one size.
+  bool fixed_rank = false;  // Whether the inferred rank is the same for all inputs.
+  // For an input. Open axes with the same name have the same size.
+  std::vector<std::string> axis_names;
   bool is_input = false;
   std::shared_ptr<const Constant> constant;
   std::shared_ptr<const Matrix> matrix;
-  std::optional<QuantizedFormat> format;  // What `matrix` is to be stored as; unset for float32.
+  std::optional<QuantizedFormat> format;  // The format to store `matrix` in; unset for float32.
   std::optional<RowShape> rows;
 };
 
 struct Node : NodeInfo {
-  std::string source_op;  // What the user's file calls it, through every rewrite.
-  int origin = kNone;     // Which of the user's nodes it comes from.
+  std::string source_op;  // The operator's name in the user's file, kept through every rewrite.
+  int origin = kNone;     // The index of the user's node that this node comes from.
 
   Problem ProblemAt(std::string_view stage, std::string reason) const {
     return {name, source_op, stage, std::move(reason), origin};
@@ -55,8 +56,9 @@ struct Graph {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   std::vector<std::string> output_names;
-  int source_nodes = 0;     // The user's, with those of branches and of each call of a function.
-  std::vector<Path> files;  // That it and its weights were read from.
+  // How many nodes the user's file has, counting those in branches and in each call of a function.
+  int source_nodes = 0;
+  std::vector<Path> files;  // The files that the graph and its weights were read from.
 
   ValueId Add(Value value);
 };
@@ -66,16 +68,16 @@ struct NamedGraph {
   Graph graph;
 };
 
-// Keeps their order wherever that can run.
+// Sorts the nodes topologically, keeping their order where it is already valid.
 Status SortNodes(Graph& graph);
 
-// Checks the order of the nodes and the sources of the values. Runs after every pass.
+// Checks that each value is defined once, before it is read. Runs after every pass.
 Status Verify(const Graph& graph);
 
 // For each node, whether an output needs it.
 std::vector<bool> LiveNodes(const Graph& graph);
 
-// For each value, the node that makes it, or null.
+// For each value, the node that produces it, or null.
 std::vector<const Node*> Producers(const Graph& graph);
 
 // Removes the nodes that no output needs.

@@ -1,4 +1,4 @@
-// A decoder's keys and values, found by data flow, and the ports that go with them.
+// Finds a decoder's KV cache by data flow, and the inputs and outputs that go with it.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 
 namespace hearth {
 
-// An input of four axes that an attention or a Concat extends into an output.
+// One tensor of the KV cache: a 4-D input that an attention or a Concat extends into an output.
 struct KvState {
   const Node* node;
   ValueId past;
@@ -16,16 +16,17 @@ struct KvState {
 
 std::vector<KvState> FindKvState(const Graph& graph);
 
-// Which output is the logits: that of this name, or else the first that is not the cache.
+// Returns the index of the output named "logits", or else of the first that is not the KV cache.
 Result<size_t> FindLogits(const Graph& graph);
 
-// Whether `width` values for a token can be logits, given the rows of the table that embeds it.
+// Whether an output of `width` values per token can be logits, given the number of rows in the
+// embedding table.
 inline bool FitsVocabulary(int64_t width, int64_t table_rows) {
   // A table may be padded, or have a few tokens that are never generated.
   return width <= table_rows && width >= table_rows - table_rows / 10;
 }
 
-// Whether an input is the bool by which a merged decoder chooses its graph with a past.
+// Whether `input` is the bool that makes a merged decoder take its branch with a KV cache.
 bool ChoosesCachedBranch(const Value& input);
 
 }  // namespace hearth

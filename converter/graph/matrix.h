@@ -9,10 +9,10 @@
 
 namespace hearth {
 
-// Weights that come quantized, as MatMulNBits and GatherBlockQuantized have them: a weight is
-// (code - zero) * scale, and codes are packed from the low bits up. In tensors of a 4-bit type,
-// rows have no padding and an absent zero is 0. In tensors of bytes, rows are padded and an absent
-// zero is the middle code.
+// Weights that are already quantized, as in MatMulNBits and GatherBlockQuantized: a weight is (code
+// - zero) * scale, and codes are packed from the low bits up. In tensors of a 4-bit type, rows have
+// no padding and the default zero point is 0. In tensors of bytes, rows are padded and the default
+// zero point is the middle code.
 struct BlockQuantization {
   int bits = 4;
   int group = 32;
@@ -31,10 +31,10 @@ struct LinearQuantization {
 class Matrix {
  public:
   static Result<Matrix> FromFloats(Constant floats);
-  // Checks the sizes of the codes, the scales and the zeros.
+  // Checks the sizes of the codes, the scales and the zero points.
   static Result<Matrix> FromBlocks(Constant codes, int64_t rows, int64_t columns,
                                    BlockQuantization quantization);
-  // Fails unless a scale is for all of the matrix, for a row, or for a block of a row.
+  // Fails unless there is one scale per matrix, per row, or per block of a row.
   static Result<Matrix> FromLinear(Constant codes, const LinearQuantization& quantization,
                                    bool transposed);
 
@@ -43,27 +43,27 @@ class Matrix {
   int rows() const { return rows_; }
   int columns() const { return columns_; }
 
-  // Whether the source says that its product may not round the activations to 8 bits.
+  // Whether the source forbids rounding this product's activations to 8 bits.
   bool float_activations() const { return float_activations_; }
   void set_float_activations(bool wanted) { float_activations_ = wanted; }
 
-  // Copies nothing.
+  // Returns a view of `count` rows, `step` apart. Copies nothing.
   Matrix SomeRows(int first, int count, int step = 1) const;
 
   void ReadRows(int first, int count, float* out) const;
 
-  // Set if the weights are integers with integer zeros, which a package can keep as they are.
+  // Non-null if the weights and their zero points are integers, which a package can keep unchanged.
   const BlockQuantization* integers() const {
     return blocks_ && !(blocks_->zeros && IsFloat(blocks_->zeros->type)) ? &*blocks_ : nullptr;
   }
 
-  // For quantized weights. Signed codes are shifted, with their zeros, to start at 0.
+  // For quantized weights only. Signed codes and their zero points are shifted to start at 0.
   int groups() const;
   int Code(int row, int column) const;
   float Zero(int row, int group) const;
   float Scale(int row, int group) const;
 
-  // Of two views of one tensor: whether this one's rows lie among the other's.
+  // For two views of the same tensor: whether this view's rows are among those of `other`.
   bool IsPartOf(const Matrix& other) const {
     const int offset = first_row_ - other.first_row_;
     return offset >= 0 && offset % other.row_step_ == 0 && offset / other.row_step_ < other.rows_;
@@ -76,7 +76,7 @@ class Matrix {
   Matrix(Constant elements, int rows, int columns)
       : elements_(std::move(elements)), rows_(rows), columns_(columns) {}
 
-  // In elements: from one row of a tensor to the next, and from one column or group to the next.
+  // Strides in elements: from one row to the next, and from one column or group to the next.
   struct Steps {
     int64_t row = 0;
     int64_t column = 1;
@@ -88,7 +88,7 @@ class Matrix {
   int Unpack(const Constant& packed, int64_t index) const;
 
   Constant elements_;
-  int first_row_ = 0;  // Among the rows of the tensors.
+  int first_row_ = 0;  // Where this view starts in the underlying tensors.
   int row_step_ = 1;
   int rows_;
   int columns_;

@@ -1,4 +1,4 @@
-// Rewrites: a pattern and a function each, run by one driver.
+// Graph rewriting. A rule is a pattern and a function, and one driver applies the rules.
 //
 //   const Rule rules[] = {
 //       {Op("Mul", {Any("x"), Op("Sigmoid", {Any("x")})}), [](Rewriter& rewriter) -> Status {
@@ -24,9 +24,10 @@ namespace hearth {
 struct Pattern {
   enum class Kind { kAny, kConstant, kRows, kOp, kNumber, kEither };
   Kind kind = Kind::kAny;
-  std::string_view label;  // Wherever a label repeats, it must be the same value.
+  std::string_view label;  // Every use of the same label must match the same value.
   std::string_view op;
-  std::vector<Pattern> inputs;  // The first of the node's. Add and Mul match in either order.
+  // Patterns for the node's leading inputs. Add and Mul match in either order.
+  std::vector<Pattern> inputs;
   float number = 0;
 };
 
@@ -37,7 +38,7 @@ inline Pattern Op(std::string_view op, std::vector<Pattern> inputs, std::string_
   return {Pattern::Kind::kOp, label, op, std::move(inputs)};
 }
 
-// A scalar float constant, as far as its type can hold it.
+// Matches a scalar float constant that equals `number`, to the precision of the constant's type.
 inline Pattern Number(float number) { return {.kind = Pattern::Kind::kNumber, .number = number}; }
 inline Pattern Either(std::vector<Pattern> choices) {
   return {.kind = Pattern::Kind::kEither, .inputs = std::move(choices)};
@@ -50,41 +51,41 @@ class Rewriter;
 
 struct Rule {
   Pattern pattern;
-  // A failure leaves the node as it was.
+  // On failure, the node stays as it was.
   std::function<Status(Rewriter&)> rewrite;
-  // A node with any other attribute is left too.
+  // The attributes that the rule handles. It skips a node that has any other.
   std::vector<std::string_view> attributes;
 };
 
-// The failure of a rule that does not apply.
+// What a rule's function returns to leave the node unchanged.
 inline Failure Leave() { return Fail(ErrorCode::kUnsupported, ""); }
 
-// What a rule's function sees and does.
+// The interface through which a rule's function inspects and changes the graph.
 class Rewriter {
  public:
   // The node that the pattern's root matched.
   const Node& node() const { return *node_; }
   ValueId Captured(std::string_view label) const { return captures_.at(label); }
 
-  // The reference lasts until a value is added.
+  // The reference is valid until a value is added.
   const Value& value(ValueId id) const { return graph_.values[id]; }
   const Node* Producer(ValueId id) const;
-  // False for a value that this rewrite made.
+  // False for a value that this rewrite created.
   bool HasOneReader(ValueId id) const { return id < std::ssize(readers_) && readers_[id] == 1; }
 
-  // It fails, naming the input, if it is something else or left out.
+  // Fails, naming the input, if that input is omitted or not a constant.
   Result<Constant> ConstantAt(size_t input) const;
 
-  // `type` is what the graph takes it for, if that is not its own.
+  // `type` is the value's type in the graph, if that differs from the constant's stored type.
   ValueId AddConstant(Constant constant, std::optional<ElementType> type = std::nullopt);
   ValueId AddMatrix(Matrix matrix);
 
-  // Adds a node with one output, under the name of the one that is being replaced.
+  // Adds a node with one output. It takes the name of the node that is being replaced.
   ValueId Emit(std::string_view op, std::vector<ValueId> inputs,
                std::optional<RowShape> rows = std::nullopt, Attributes attributes = {});
 
-  // Whatever read the node's output of that index reads `replacement` instead. One that this
-  // rule emitted takes over the output's name.
+  // Makes every reader of the node's output `output` read `replacement` instead. If this rule
+  // emitted `replacement`, that value takes over the output's name.
   void Replace(size_t output, ValueId replacement);
 
  private:
@@ -103,7 +104,7 @@ class Rewriter {
   Graph& graph_;
   const Node* node_ = nullptr;
   Captures captures_;
-  std::vector<Node> emitted_;  // By the rule that is running.
+  std::vector<Node> emitted_;  // The nodes that the running rule has emitted.
   std::map<ValueId, ValueId> pending_;
   std::map<ValueId, ValueId> replacements_;
   std::map<ValueId, size_t> producers_;

@@ -10,24 +10,25 @@ namespace hearth {
 // Long enough to survive the five halvings of an image classifier.
 inline constexpr int64_t kSampleLength = 32;
 
-// Of an integer input.
+// How a graph uses one of its integer inputs.
 struct InputUses {
-  int64_t table_rows = 0;  // Of the smallest table that it indexes.
+  int64_t table_rows = 0;  // The row count of the smallest table that the input indexes, or 0.
   bool mask = false;
   bool positions = false;
-  bool keeps_logits = false;  // It says how many rows get logits, and 0 means all.
+  bool keeps_logits = false;  // The input says how many rows get logits; 0 means all.
 };
 
 InputUses UsesOf(const Graph& graph, ValueId input);
 
-// What a decoder takes the input for. kNamed if that is unknown.
+// The input's role in a decoder, or kNamed if that is unknown.
 Role RoleOf(const Graph& graph, ValueId input);
 
-// For each input whose rank is declared. An open first axis is a batch of one, a decoder's past is
-// empty, and any other open axis has `length`.
+// Returns a shape for each input whose rank is declared. An open first axis is a batch of one, a
+// decoder's KV cache is empty, and any other open axis has `length`.
 std::map<ValueId, Shape> SampleShapes(const Graph& graph, int64_t length = kSampleLength);
 
-// Integers are positions, or ids if they index a table, and else ones, as a mask is.
+// An integer input is filled with positions if it holds those, with ids if it indexes a table, and
+// otherwise with ones, which suit a mask.
 SampleRule SampleRuleFor(const Graph& graph, ValueId input, const Shape& shape);
 
 }  // namespace hearth

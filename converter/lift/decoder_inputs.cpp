@@ -11,7 +11,7 @@ namespace hearth {
 Result<DecoderInputs> DecoderInputs::Find(const Graph& graph, ValueId encoder_output) {
   DecoderInputs found;
   for (const KvState& state : FindKvState(graph)) {
-    // Its head size may be a symbol, and no shape that is probed depends on it.
+    // The cache's head size may be symbolic, and no probed shape depends on it.
     if (state.node->op == "com.microsoft.GroupQueryAttention")
       found.unread_pasts_.insert(state.past);
   }

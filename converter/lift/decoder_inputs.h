@@ -1,4 +1,4 @@
-// What each input of a decoder is for, and what it holds in a step.
+// The role of each input of a decoder, and the tensor to feed it in a probed step.
 #pragma once
 
 #include <map>
@@ -8,7 +8,7 @@
 
 namespace hearth {
 
-// One sequence's step: `tokens` new ones after `past` that are cached.
+// A step of one sequence: `tokens` new tokens after `past` cached ones.
 struct ProbeStep {
   int64_t past;
   int64_t tokens;
@@ -18,21 +18,22 @@ struct ProbeStep {
 
 class DecoderInputs {
  public:
-  // `memory` is the input with an encoder's states, or kNone.
+  // `encoder_output` is the input that cross-attention reads, or kNone.
   static Result<DecoderInputs> Find(const Graph& graph, ValueId encoder_output);
 
   ValueId tokens() const { return tokens_; }
   bool has_past() const { return has_past_; }
-  // Of up to `tokens` tokens. Without a past, a step has every position.
+  // A step of up to `tokens` tokens that ends at position `end`. For a decoder without a KV cache,
+  // the step starts at position 0.
   ProbeStep StepEndingAt(int64_t end, int64_t tokens) const {
     const int64_t past = has_past_ && tokens < end ? end - tokens : 0;
     return {past, end - past};
   }
 
-  // Whether its elements depend on the text, as those of the tokens and the past do.
+  // Whether the input's elements depend on the text, as the token ids and the KV cache do.
   bool IsData(ValueId id) const;
 
-  // Hollow for data.
+  // Returns the input's tensor for `step`. It is shape-only if IsData(id).
   Result<Tensor> Feed(const Graph& graph, ValueId id, ProbeStep step,
                       const TensorMemory& memory) const;
 
@@ -43,7 +44,8 @@ class DecoderInputs {
   bool has_past_ = false;
 };
 
-// A merged decoder chooses between its two graphs by a bool. This makes that a constant.
+// A merged decoder chooses between its two branches by a bool input. This makes that input a
+// constant.
 void ChooseBranch(Graph& graph, bool with_past);
 
 }  // namespace hearth

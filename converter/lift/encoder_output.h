@@ -1,18 +1,20 @@
-// A decoder that also attends to an encoder's states, its *memory*.
+// Lifts a decoder that also attends to an encoder's output.
 //
-// The states are traced as if there were one for each token of the step, so that what is made of
-// them becomes operators on rows too. Data flow then tells the two kinds of rows apart.
+// The tracer treats the encoder output as a second per-token input, so nodes that read it become
+// fused operators too. Nodes that depend only on the encoder output are then moved to a separate
+// graph.
 #pragma once
 
 #include "converter/lift/tracer.h"
 
 namespace hearth {
 
-// Renames the attentions whose keys and values come from `memory`, and drops their questions.
+// Turns each attention whose keys and values come from `encoder_output` into a cross-attention, and
+// drops its deferred check of the sliding window.
 Lifted<void> MarkCrossAttention(Graph& lifted, ValueId encoder_output, DeferredChecks& checks);
 
-// Takes out of a finished decoder all that depends only on its second input. That graph gives the
-// key and the value of each cross-attention.
+// Moves the nodes that depend only on the encoder output (the second input) out of a finished
+// decoder. The returned graph computes the keys and values of each cross-attention.
 Graph SplitOffCrossKv(Graph& decoder);
 
 }  // namespace hearth

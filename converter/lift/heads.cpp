@@ -67,7 +67,7 @@ Result<View> EmitAttention(Tracer& tracer, const Scores& scores, const View& val
        {"kv_heads", IntAttribute(keys.dim(0) / group)},
        {"scale", FloatAttribute(scores.scale * scores.cap.value_or(1))},
        {"softcap", FloatAttribute(scores.cap.value_or(0))},
-       // A place holder that keeps two attentions apart, until the window is known.
+       // A placeholder that keeps two attentions apart, until the sliding window is known.
        {"window", IntAttribute(std::ssize(tracer.checks().windows))}});
   tracer.Ask(scores.visibility, attended);
   return View{ViewAlong(attended, scores.queries.shape(), 1).labels, values.factor};

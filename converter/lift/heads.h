@@ -1,15 +1,16 @@
-// From the labels of queries, keys and values to paged attention.
+// Builds a paged attention node from the labels of queries, keys and values.
 #pragma once
 
 #include "converter/lift/tracer.h"
 
 namespace hearth {
 
-// All axes before the last two as one, after broadcasting them to those of `like`.
+// Broadcasts the axes before the last two to those of `like`, and merges them into one head axis.
 Result<Tensor> AsHeads(const Tracer& tracer, const Tensor& labels, const Shape& like);
 
-// `values` are labelled as the scores' keys are. Both start with the past, unless `keeps_past` says
-// that the node appends them to it by itself. Gives [head, token, size].
+// `values` has the same layout as `scores.keys`. Both start with the cached positions, unless
+// `keeps_past` says that the source node appends to its KV cache itself. Returns a view of [head,
+// token, size].
 Result<View> EmitAttention(Tracer& tracer, const Scores& scores, const View& values,
                            bool keeps_past);
 

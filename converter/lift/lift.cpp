@@ -20,7 +20,8 @@ Obstacles Because(const Error& error) {
   return Because(Problem{.stage = stage::kLift, .reason = error.message});
 }
 
-// The shape of every value on the text, and the elements of whatever else those are made from.
+// Probes the shape of every value that depends on the text, and the elements of the other values
+// that those are computed from.
 Lifted<Probe> ProbeAll(Prober& prober, ProbeStep step) {
   const Graph& graph = prober.graph();
   std::vector<ValueId> operands;

@@ -1,4 +1,5 @@
-// Takes a decoder to the fused path, whichever exporter wrote it. docs/architecture.md says how.
+// Lifting: rewrites a decoder for the fused path, whichever exporter wrote it. docs/architecture.md
+// explains how.
 #pragma once
 
 #include <optional>
@@ -14,8 +15,8 @@ namespace hearth {
 inline constexpr int kDefaultContextLength = 4096;
 
 struct LiftedDecoder {
-  // Operators on rows, with paged attention. Its inputs are the tokens and any memory, and its
-  // output the logits.
+  // A fused graph. Its inputs are the token ids and, for cross-attention, the encoder output. Its
+  // output is the logits.
   Graph graph;
   int context_length;
 };

@@ -30,7 +30,8 @@ Status Move(Tracer& tracer) {
     if (input > 0 && node.op != "Concat") {
       HEARTH_REQUIRE(!tracer.IsData(input), "where it moves elements depends on the text");
       operands.push_back(tracer.Probed(input));
-      // What is the same in two steps must stay so, unless it trims the past to a window.
+      // An operand that is the same in two steps is assumed constant, unless it trims the KV cache
+      // to a sliding window.
       if (tracer.Has(input) && !HoldsPast(tracer, operands[0]))
         static_cast<void>(tracer.ConstantAt(input));
       continue;

@@ -87,7 +87,7 @@ Status LiftScores(Tracer& tracer) {
     HEARTH_TRY(BeforeSoftmax(tracer, scores, at));
     return tracer.Give(std::move(scores));
   }
-  // PyTorch clears the rows that see no key. A causal one always sees its own.
+  // PyTorch zeroes the rows that see no key. A causal query always sees its own key.
   scores.tested = op == "IsNaN";
   const Scores* test = tracer.ScoresAt(0);
   HEARTH_REQUIRE(scores.tested || (op == "Where" && at == 2 && test != nullptr && test->tested),

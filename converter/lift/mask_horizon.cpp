@@ -11,7 +11,7 @@ namespace {
 // Each length costs a probe. Exported masks have a handful of constants.
 constexpr size_t kMostLengths = 128;
 
-// These make no larger number than they are given.
+// These operators produce no larger number than they are given.
 constexpr std::string_view kMoves[] = {
     "And",       "Cast",    "CastLike", "Concat",   "ConstantOfShape",
     "Expand",    "Flatten", "Gather",   "GatherND", "Identity",
@@ -49,7 +49,7 @@ double LargestMagnitude(const Tensor& x) {
   return largest;
 }
 
-// A value's *reach* is the last position that it can single out.
+// A value's *reach* is the last position that it can treat differently from the others.
 class HorizonFinder {
  public:
   // The probes are of two lengths, and have the operands of every product.

@@ -1,7 +1,8 @@
-// How far a mask must be checked at every position.
+// Finds up to which position an attention mask must be checked exhaustively.
 //
-// A mask is made of positions, lengths and constants. If it only moves, adds and compares them, it
-// can single out no position beyond the sum of its constants, and past there a sample tells all.
+// A mask is computed from positions, lengths and constants. If it only moves, adds and compares
+// them, it cannot treat any position beyond the sum of its constants specially, so past that
+// horizon a sample of positions is enough.
 #pragma once
 
 #include <set>
@@ -11,8 +12,10 @@
 namespace hearth {
 
 struct MaskHorizon {
-  int64_t positions = 0;      // The whole context, if the mask is made in any other way.
-  std::set<int64_t> lengths;  // Total lengths around its constants, where it may start to differ.
+  // The horizon. It is the whole context if the mask is computed in any other way.
+  int64_t positions = 0;
+  // Sequence lengths near the mask's constants, at which the mask may change its behaviour.
+  std::set<int64_t> lengths;
 };
 
 MaskHorizon FindMaskHorizon(Prober& prober, std::span<const ValueId> masks, int64_t context);

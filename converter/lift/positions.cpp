@@ -95,7 +95,7 @@ class Tables {
            std::equal(known.begin() + first * rows.dim(1), known.end(), rows.data<float>());
   }
 
-  // Tables stay one for as long as their rows are equal.
+  // Tables share their storage for as long as their rows are equal.
   void Append(const std::vector<Tensor>& parts, int64_t first) {
     const std::vector<Rows> before = std::exchange(rows_, std::vector<Rows>(parts.size()));
     for (size_t index = 0; index < parts.size(); ++index) {
@@ -134,7 +134,7 @@ Lifted<int> RunDeferredChecks(Prober& prober, const DeferredChecks& checks, int 
                               Graph& lifted) {
   if (!prober.inputs().has_past()) wanted = std::min(wanted, kLongestWithoutPast);
   Tables tables(prober, checks);
-  // Steps double until one fails, and then halve to find where.
+  // The step size doubles until a step fails, and then halves to find the position of the failure.
   bool growing = true;
   for (int64_t rows = 2; rows > 0 && tables.length() < wanted;) {
     if (!tables.Extend(std::min<int64_t>(tables.length() + rows, wanted))) growing = false;

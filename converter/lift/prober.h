@@ -1,5 +1,5 @@
-// Evaluates, for a step of any size, the values of a decoder that depend only on shapes, masks and
-// positions. Of those that depend on the text it gives the shapes.
+// Probing: evaluates, for a step of any size, the values of a decoder that depend only on shapes,
+// masks and positions. For values that depend on the text ("data"), it computes only the shapes.
 #pragma once
 
 #include <span>
@@ -17,12 +17,12 @@ inline tl::unexpected<Problem> Obstacle(const Node& node, std::string reason) {
   return tl::unexpected(node.ProblemAt(stage::kLift, std::move(reason)));
 }
 
-// By value. Those that nothing needed are not present.
+// Indexed by ValueId. A tensor that the probe did not need is not `present`.
 using Probe = std::vector<Tensor>;
 
 class Prober {
  public:
-  // The arguments must outlast it.
+  // The arguments must outlive the prober.
   static Lifted<Prober> Create(const Graph& graph, const DecoderInputs& inputs,
                                const OperatorSet& operators, const OpContext& context);
 
@@ -32,7 +32,8 @@ class Prober {
   const CheckedNode& checked(size_t node) const { return checked_[node]; }
   bool IsData(ValueId id) const { return id != kNone && data_[id]; }
 
-  // Runs only the nodes that it takes to give the `elements` and the `shapes` that are asked for.
+  // Computes the values listed in `elements` and the shapes of those in `shapes`, running only the
+  // nodes that they need.
   Lifted<Probe> Run(ProbeStep step, std::span<const ValueId> elements,
                     std::span<const ValueId> shapes);
 
@@ -49,7 +50,7 @@ class Prober {
   const OpContext& context_;
   std::vector<CheckedNode> checked_;
   std::vector<bool> data_;
-  std::map<ValueId, Tensor> constants_;  // Those that have been read.
+  std::map<ValueId, Tensor> constants_;  // The constants read so far.
 };
 
 }  // namespace hearth

@@ -79,7 +79,8 @@ ValueId RowGraph::Vector(const std::vector<float>& elements) {
   return id;
 }
 
-// The labels of a token's elements, less the token, which must be the same for each.
+// The labels of one token's elements, with the token index cleared. They must be the same for every
+// token.
 Result<std::vector<int64_t>> RowGraph::RowOf(const View& view) const {
   std::vector<std::vector<int64_t>> rows(tokens_);
   for (const int64_t code : view.codes()) {

@@ -1,8 +1,8 @@
-// The lifted graph as it is built, and the source's tensors as views of its rows.
+// The fused graph while it is being built, and the source's tensors as views of its rows.
 //
-// A view has a label for each element of a tensor, which says which column of which token's row it
-// is. Operators that only move elements are run on the labels, so however an exporter spells a
-// split into heads, it costs nothing and needs no pattern.
+// A view has a label for each element of a tensor, which names the token and the column that the
+// element comes from. Operators that only move elements are run on the labels, so a split into
+// heads costs nothing and needs no pattern, however the exporter wrote it.
 #pragma once
 
 #include <map>
@@ -15,11 +15,11 @@
 namespace hearth {
 
 struct Label {
-  ValueId source;  // Rows of the lifted graph, or an input.
-  int token;       // Within the step; for a past, the position.
+  ValueId source;  // A value of the fused graph, or an input.
+  int token;       // The index within the step; for a KV cache input, the position.
   int column;
 
-  // Above zero, so that its negative stands for the negated element.
+  // Always positive, so that a negative code can stand for the negated element.
   int64_t Encode() const { return (int64_t{source} + 1) << 32 | int64_t{token} << 24 | column; }
   static Label Of(int64_t code) {
     code = code < 0 ? -code : code;
@@ -29,8 +29,9 @@ struct Label {
 };
 
 struct View {
-  Tensor labels;     // int64
-  float factor = 1;  // Of all the elements. It waits, so that attention can take it as its scale.
+  Tensor labels;  // int64
+  // Multiplies every element. It is applied lazily, so that attention can absorb it in its scale.
+  float factor = 1;
 
   std::span<const int64_t> codes() const {
     return {labels.data<int64_t>(), static_cast<size_t>(labels.size())};
@@ -39,34 +40,35 @@ struct View {
   std::vector<int> Tokens() const;
 };
 
-// A tensor of `shape` whose elements belong to `tokens`, each token's being its row of `source`.
+// Returns a view of `shape` whose element i belongs to `tokens[i]`. Each token's elements, in
+// order, are its row of `source`.
 View ViewOf(ValueId source, const Shape& shape, std::span<const int> tokens);
-// Likewise, where one axis counts the tokens.
+// As ViewOf, where the index along `token_axis` is the token.
 View ViewAlong(ValueId source, const Shape& shape, int token_axis);
-// Likewise, where `rows` has `width` values for each of `tokens`.
+// As ViewOf, where each of `tokens` has `width` consecutive elements.
 View ViewOfRows(ValueId rows, const Shape& shape, const std::vector<int>& tokens, int width);
 
-// The token of each stretch of `size` elements, which must have only one.
+// Returns the token of each run of `size` consecutive elements. Fails if a run mixes tokens.
 Result<std::vector<int>> TokensOfStretches(const View& x, int64_t size);
 
 class RowGraph {
  public:
-  // It keeps the values of `source`, and so their ids.
+  // Copies the values of `source`, so that their ids stay valid.
   RowGraph(const Graph& source, int tokens);
 
   Graph& graph() { return graph_; }
   int Width(ValueId id) const { return graph_.values[id].rows->width; }
 
-  // The nodes that are emitted from now on come from this one.
+  // Sets the source node that nodes emitted from now on are attributed to.
   void SetOrigin(const Node& node) { origin_ = &node; }
 
-  // Adds a node with one output, unless it has an equal one.
+  // Adds a node with one output, or reuses an identical node.
   ValueId Emit(std::string_view op, std::vector<ValueId> inputs, int width,
                Attributes attributes = {});
   ValueId Vector(const std::vector<float>& elements);
 
-  // The rows that hold each token's elements of `view`, in order. With `may_repeat`, they may be
-  // narrower, if repeating them gives that.
+  // Returns a value whose row for each token holds that token's elements of `view`, in order. With
+  // `may_repeat`, the row may be narrower, if repeating it yields those elements.
   Result<ValueId> Read(const View& view, bool may_repeat = false);
 
  private:

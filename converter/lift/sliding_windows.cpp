@@ -9,11 +9,11 @@
 namespace hearth {
 namespace {
 
-// The work of checking every position grows with the square of their number. So many take
-// milliseconds, and so many about a minute.
+// The work of checking every position grows with the square of their number. kAlwaysChecked takes
+// milliseconds, and kMostChecked about a minute.
 constexpr int64_t kAlwaysChecked = 1024;
 constexpr int64_t kMostChecked = 1 << 16;
-// Of one probe's mask.
+// The size of one probe's mask.
 constexpr int64_t kProbeElements = 1 << 21;
 constexpr int64_t kFewRows = 3;
 // A probe visits every node. Each of the first lengths gets a probe, up to so many visits in all.
@@ -75,7 +75,7 @@ Result<std::vector<int64_t>> CountVisible(const Visibility& visibility, const Pr
   return counts;
 }
 
-// The first step ends the context, and so shows the window.
+// The first step ends at the end of the context, and so reveals the sliding window.
 std::vector<ProbeStep> StepsToCheck(const Prober& prober, const MaskHorizon& horizon,
                                     int64_t context) {
   const DecoderInputs& inputs = prober.inputs();
@@ -139,7 +139,7 @@ Lifted<int> FindSlidingWindows(Prober& prober,
   const MaskHorizon horizon = FindMaskHorizon(prober, masks, context);
   if (horizon.positions > kMostChecked) context = kMostChecked;
   std::vector<ProbeStep> steps = StepsToCheck(prober, horizon, context);
-  // Attributes alone give a window that slides.
+  // Without masks, the attributes alone define the sliding window, so one step is enough.
   if (masks.empty() && std::ranges::count(shapes, kNone) == std::ssize(shapes)) steps.resize(1);
   std::map<ValueId, int64_t> windows;
   for (const ProbeStep step : steps) {

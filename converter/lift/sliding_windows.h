@@ -9,8 +9,8 @@ namespace hearth {
 inline constexpr float kHiddenScore = -9000;
 
 // Each token must see itself and an unbroken run of earlier tokens. The length of that run is the
-// window, which the attentions of `lifted` are given. Returns the context for which that is known:
-// `context`, unless the masks would have to be checked further than is affordable.
+// sliding window, which is set on each attention of `lifted`. Returns the context length for which
+// the masks were checked: `context`, or less if checking that far would take too long.
 Lifted<int> FindSlidingWindows(Prober& prober,
                                std::span<const DeferredChecks::SlidingWindow> checks, int context,
                                Graph& lifted);

@@ -1,5 +1,6 @@
-// One walk over a decoder, for a small step, that rewrites each node on the text as operators on
-// rows. What it cannot know from that step alone it leaves as questions for positions.h.
+// Tracing: one walk over a decoder, for a small step, that rewrites each node which depends on the
+// text as fused operators. Assumptions that one step cannot confirm become deferred checks, which
+// positions.h runs.
 #pragma once
 
 #include <map>
@@ -20,29 +21,32 @@ struct Mask {
 
 struct Visibility {
   std::vector<Mask> masks;
-  bool causal = false;  // By an attribute, as is the window.
+  // `causal` and `window` (the sliding window) come from the node's attributes.
+  bool causal = false;
   int64_t window = 0;
-  ValueId keys = kNone;  // A value whose `keys_axis` counts the keys, unless all are kept.
+  ValueId keys = kNone;  // A value whose `keys_axis` counts the keys; kNone if every key is kept.
   int keys_axis = -1;
 };
 
-// Attention between its two products. Heads are labelled as [head, position, size].
+// The state of an attention between its two products, Q*K and weights*V. Queries and keys are
+// labels, as [head, position, size].
 struct Scores {
   Tensor queries, keys;
   float scale = 1;
-  std::optional<float> cap;  // After a Tanh: what the scores have been multiplied by since.
+  std::optional<float> cap;  // The soft cap: set by a Tanh, to the factor applied since then.
   Visibility visibility;
   ValueId sinks = kNone;
   bool normalized = false;
-  bool tested = false;  // It stands for IsNaN of the weights, which never holds.
+  bool tested = false;  // This is IsNaN of the attention weights, which is always false.
 };
 
+// What the tracer assumed from one step, and RunDeferredChecks must confirm for the whole context.
 struct DeferredChecks {
   struct Table {
     const Node* reader;
     ValueId source;
     int token_axis;
-    ValueId constant;  // To be given a row for each position.
+    ValueId constant;  // The constant that will get a row for each position.
   };
   struct SlidingWindow {
     const Node* reader;
@@ -51,12 +55,13 @@ struct DeferredChecks {
   };
   std::vector<Table> tables;
   std::vector<SlidingWindow> windows;
-  std::map<ValueId, Tensor> assumed;  // Values that were taken as constants.
-  std::set<ValueId> positions;        // Values that were taken as the tokens' positions.
-  std::map<ValueId, int> lengths;     // Values that were taken as the total length, less so many.
+  std::map<ValueId, Tensor> assumed;  // Values assumed to be constant.
+  std::set<ValueId> positions;        // Values assumed to be the tokens' positions.
+  // Values assumed to be the sequence length minus the given number.
+  std::map<ValueId, int> lengths;
 };
 
-// One for each token, or just the first.
+// Whether `x` holds the position of each token of the step, or only that of the first.
 bool HoldsPositions(const Tensor& x, ProbeStep step);
 inline bool HoldsLength(const Tensor& x, ProbeStep step, int less) {
   return x.size() == 1 && x.Int() == step.total() - less;
@@ -64,10 +69,10 @@ inline bool HoldsLength(const Tensor& x, ProbeStep step, int less) {
 
 class Tracer {
  public:
-  // `other` is the probe of a step with another length and past.
+  // `other` is the probe of a step with different numbers of new and cached tokens.
   Tracer(const Prober& prober, ProbeStep step, const Probe& probe, const Probe& other);
 
-  // Gives what stood in the way. Without that, the graph is lifted but for the questions.
+  // Returns the obstacles to lifting. If there are none, only the deferred checks remain.
   std::vector<Problem> Run();
   Graph& graph() { return rows_.graph(); }
   const DeferredChecks& checks() const { return checks_; }
@@ -79,32 +84,33 @@ class Tracer {
   const Prober& prober() const { return prober_; }
   ProbeStep step() const { return step_; }
   RowGraph& rows() { return rows_; }
-  // For working on labels.
+  // For running tensor operations on labels.
   const OpCall& call() const { return call_; }
 
   bool Has(size_t input) const { return node().Input(input) != kNone; }
   bool IsData(size_t input) const { return prober_.IsData(node().Input(input)); }
-  // Hollow for data.
+  // The input's probed tensor. It is shape-only if the input depends on the text.
   const Tensor& Probed(size_t input) const;
   const Shape& OutputShape() const;
 
   Result<View> ViewAt(size_t input) const;
   const Scores* ScoresAt(size_t input) const;
 
-  // Of an input that does not depend on the text: the axis that counts the step's tokens, if any.
+  // For an input that does not depend on the text: the axis that counts the step's tokens, if any.
   std::optional<int> TokenAxis(size_t input) const;
-  // Without such an axis, it is taken as a constant.
+  // Treats an input that has no token axis as a constant.
   Result<Tensor> ConstantAt(size_t input);
-  // With one, it becomes a constant with a row for each position.
+  // Turns an input that has a token axis into a constant table with a row for each position.
   Result<ValueId> TableAt(size_t input);
-  // For one that is such a table already.
+  // For an input that is already a table with a row for each position.
   Result<ValueId> WholeTableAt(size_t input);
 
   // Refuses an input that is not the positions of the step's tokens.
   Status TakeAsPositions(size_t input);
-  // Likewise for one that is not the length of the past and the step, less `less`.
+  // Refuses an input that is not the sequence length (cached plus new tokens) minus `less`.
   Status TakeAsLength(size_t input, int less = 0);
 
+  // Adds a deferred check of an attention's masks and sliding window.
   void Ask(Visibility visibility, ValueId attended);
   Status Give(View view, size_t output = 0);
   Status Give(Scores scores);
@@ -126,7 +132,7 @@ class Tracer {
   const CheckedNode* checked_ = nullptr;
   std::map<ValueId, View> views_;
   std::map<ValueId, Scores> scores_;
-  std::vector<bool> lost_;  // Values that come from an obstacle.
+  std::vector<bool> lost_;  // Values that cannot be traced, because they depend on an obstacle.
   DeferredChecks checks_;
   std::vector<Problem> obstacles_;
 };
@@ -137,10 +143,11 @@ using LiftTable = std::span<const std::pair<std::string_view, LiftFunction>>;
 LiftTable RowwiseLifts();
 LiftTable AttentionLifts();
 LiftTable RoutingLifts();
-// For a node that reads scores.
+// Lifts a node that reads attention scores.
 Status LiftScores(Tracer& tracer);
 
-// An RMS or layer norm of each `size` consecutive elements. `bias` may be absent.
+// Emits an RMS or layer norm over each `size` consecutive elements. `weight` and `bias` are indices
+// of the node's inputs, and the bias may be absent.
 Result<View> NormalizeView(Tracer& tracer, const View& x, int64_t size, size_t weight, size_t bias,
                            float epsilon, bool centered);
 

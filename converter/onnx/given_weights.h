@@ -13,14 +13,15 @@ namespace hearth {
 
 struct WeightOptions {
   std::vector<Path> paths;
-  // From the graph's name to a tensor's. With ".T" after it, that tensor is transposed.
+  // Maps a weight's name in the graph to a tensor's name. A ".T" suffix transposes the tensor.
   std::map<std::string, std::string, std::less<>> bindings;
 };
 
-// Serves all of a model's graphs, and remembers what they took, so that nothing given is dropped.
+// Serves all of a model's graphs, and records what they use, so that no given weight is silently
+// ignored.
 class GivenWeights {
  public:
-  // Each path is a .safetensors file, the index of several, or a folder.
+  // Each path is a .safetensors file, an index of several such files, or a folder.
   static Result<GivenWeights> Open(WeightOptions options);
 
   const WeightOptions& options() const { return options_; }
@@ -28,17 +29,17 @@ class GivenWeights {
   bool has_folders() const { return !folders_.empty(); }
   std::vector<Path> Files() const;
 
-  // Finds a file in the folders without safetensors.
+  // Looks for a file in those given folders that hold no safetensors.
   std::optional<Path> FindInFolders(std::string_view location) const;
 
-  // Notes that the graph's weight of that name comes from a tensor, or from a file of a folder.
+  // Records that the graph's weight `weight` comes from a tensor, or from a file in a folder.
   void TakeTensor(const std::string& weight, std::string_view tensor);
   void TakeFile(const std::string& weight, std::string_view location);
 
-  // Refuses a binding that no graph has a weight for.
+  // Refuses a binding whose weight is in no graph.
   Status CheckBindings() const;
-  // `read` has the weights that an output depends on. Refuses a file or a folder that gives none of
-  // them, and an adapter. Returns a warning for each file that has other tensors to spare.
+  // `read` names the weights that an output depends on. Refuses a file or a folder that supplies
+  // none of them, and an adapter such as LoRA. Returns a warning for each file with unused tensors.
   Result<std::vector<std::string>> CheckUsed(const std::set<std::string>& read) const;
 
  private:
@@ -49,15 +50,16 @@ class GivenWeights {
   NamedTensors tensors_;
   std::map<Path, std::vector<std::string>> files_;  // With the names of their tensors.
   std::vector<Path> folders_;
-  // By the graph's name for the weight.
+  // The first of each pair is the weight's name in the graph.
   std::set<std::pair<std::string, std::string>> taken_tensors_;
   std::set<std::pair<std::string, Path>> taken_folders_;
 };
 
-// What nntrainer calls the file of raw float32 that holds an initializer.
+// nntrainer's name for the raw float32 file that holds an initializer.
 std::string BinFileName(std::string_view initializer);
 
-// `location` within `folder`. Its text may not lead out of it, though the folder's links may.
+// Joins `folder` and `location`. `location` itself may not lead out of the folder, but symbolic
+// links in the folder may.
 Result<Path> PathWithin(const Path& folder, std::string_view location);
 
 }  // namespace hearth

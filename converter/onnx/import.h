@@ -11,7 +11,7 @@ namespace hearth {
 
 // Reads an ONNX file into one flat, verified graph, whatever the order of its nodes. Constant nodes
 // become constants, local functions are inlined, and an If becomes gates and merges. A weight that
-// cannot be had is absent, and says why.
+// cannot be loaded gets the reason in Constant::absence.
 Result<Graph> ImportOnnx(const Path& path, GivenWeights& weights);
 
 }  // namespace hearth

@@ -11,7 +11,7 @@ namespace hearth {
 
 using NamedTensors = std::map<std::string, Constant, std::less<>>;
 
-// Maps the file; no tensor is read. One of a type that Hearth does not know is kUndefined.
+// Maps the file without reading any tensor. A tensor of an unknown type gets kUndefined.
 Result<NamedTensors> OpenSafetensors(const Path& path);
 
 }  // namespace hearth

@@ -19,7 +19,7 @@ namespace hearth {
 
 class WeightSource {
  public:
-  // `folder` is the ONNX file's. `given` must outlast it.
+  // `folder` holds the ONNX file. `given` must outlive this object.
   WeightSource(Path folder, GivenWeights& given) : folder_(std::move(folder)), given_(given) {}
 
   // `owner` keeps `tensor` alive. Only an initializer may come from `--weights`.
@@ -33,7 +33,7 @@ class WeightSource {
   std::vector<Path> OpenedFiles() const;
 
  private:
-  // These take the name, type and shape that the graph declares.
+  // `wanted` has the name, type and shape that the graph declares.
   Result<Constant> Find(const onnx::TensorProto& tensor, Constant wanted, bool initializer);
   Result<Constant> Bind(const Constant& wanted, std::string_view tensor);
   Result<Constant> LoadBin(Constant wanted, const Path& path);

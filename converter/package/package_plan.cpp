@@ -19,7 +19,7 @@ Result<Tensor> ElementsOf(const Constant& constant, ElementType type) {
   return held.ToTensor(TensorMemory());
 }
 
-// One that is absent is known only by its name.
+// A weight whose bytes are missing is hashed by its name.
 Result<ContentHash> HashOf(const Value& value, const TensorInfo& tensor) {
   ContentHasher hasher;
   if (value.matrix ? value.matrix->absent() : value.constant->absence.has_value()) {
@@ -59,7 +59,7 @@ void SplitMixedProducts(GraphInfo& graph, std::span<const TensorInfo> tensors) {
   }
 }
 
-// A package that needs neither attribute then loads in a Hearth that knows neither.
+// Omitting an all-zero attribute lets an older Hearth, which does not know it, load the package.
 void SetUnlessZeros(NodeInfo& node, std::string_view attribute, std::vector<int64_t> list) {
   if (std::ranges::count(list, 0) == std::ssize(list)) {
     node.attributes.erase(std::string(attribute));

@@ -13,20 +13,22 @@ namespace hearth {
 
 class PackagePlan {
  public:
-  // With `shares`, weights that are equal are stored once, in the format of their first graph.
+  // With `shares`, equal weights are stored once, in the format chosen by the first graph that has
+  // them.
   explicit PackagePlan(bool shares) : shares_(shares) {}
 
-  // Gives the graph's index.
+  // Returns the graph's index.
   Result<int> Add(const Graph& graph, GraphKind kind, std::string name);
 
   PackageDescription& description() { return description_; }
 
-  // The source of a tensor in panels, or null.
+  // The source matrix of a tensor that is stored in panels, or null for any other tensor.
   const Matrix* MatrixOf(int tensor) const { return sources_[tensor].value.matrix.get(); }
-  // For a tensor in panels. Without a format it is float32.
+  // For a tensor that is stored in panels. An unset format means float32.
   void SetFormat(int tensor, const std::optional<QuantizedFormat>& format);
 
-  // `progress` hears how many bytes of weights are done. `path` changes only on a commit.
+  // `progress` is called with the bytes of weights written so far. `path` changes only when the
+  // returned file is committed.
   Result<AtomicFile> Write(const Path& path, const OpContext& context,
                            const std::function<void(uint64_t)>& progress);
 
@@ -37,7 +39,7 @@ class PackagePlan {
     std::optional<int> scale_exponent;  // Unset until the weights have been read.
   };
 
-  // Brings the nodes in line with their matrices' formats and exponents.
+  // Updates the nodes to match their matrices' formats and scale exponents.
   void DescribeMatrices();
 
   bool shares_;

@@ -18,7 +18,7 @@ constexpr int64_t kTotalGrowth = 1 << 26;
 constexpr int64_t kSmallElements = 1 << 14;
 
 struct Fact {
-  std::optional<Tensor> tensor;  // Unset if nothing is known. Hollow for a weight.
+  std::optional<Tensor> tensor;  // Unset if nothing is known. Shape-only for a weight.
   // Whether these are the same for every input, not only for the sample.
   bool fixed_shape = false;
   bool fixed_elements = false;
@@ -170,7 +170,7 @@ class Evaluator {
   const OperatorSet& operators_;
   const OpContext& context_;
   std::vector<Fact> facts_;
-  std::vector<int> readers_;  // That have not been folded away.
+  std::vector<int> readers_;  // For each value, its readers that have not been folded away.
   int64_t growth_left_ = kTotalGrowth;
   Evaluation result_;
 };

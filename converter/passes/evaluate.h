@@ -1,5 +1,5 @@
-// Runs a graph as far as it can without its inputs' elements, on the operators that will run it.
-// That checks each node, infers types and shapes, and folds what is the same for every input.
+// Runs a graph as far as is possible from its inputs' shapes alone, with the generic path's
+// operators. This checks each node, infers types and shapes, and folds constants.
 #pragma once
 
 #include <string>
@@ -12,7 +12,7 @@ namespace hearth {
 
 struct Evaluation {
   std::vector<Problem> problems;
-  // What fails only with the sizes that were assumed for open dimensions, or in a branch.
+  // Failures that occur only with the sizes assumed for open dimensions, or inside a branch.
   std::vector<Problem> doubts;
 };
 

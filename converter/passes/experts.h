@@ -1,5 +1,5 @@
-// Mixtures of experts, however they are written, as a router of ONNX's operators and one
-// hearth.Experts.
+// Rewrites a mixture of experts, however it was exported, as a router made of ONNX operators and
+// one hearth.Experts node.
 #pragma once
 
 #include <vector>
@@ -9,11 +9,11 @@
 
 namespace hearth {
 
-// MoE and QMoE nodes. Gives those that it had to leave. With `for_cuda`, a QMoE that does not say
-// otherwise has weights in CUDA's order.
+// Rewrites MoE and QMoE nodes, and returns a problem for each node that it could not rewrite. With
+// `for_cuda`, a QMoE's weights are taken to be in CUDA's order unless the node says otherwise.
 Result<std::vector<Problem>> LowerMixtures(Graph& graph, bool for_cuda);
 
-// Loops that a tracer has unrolled over the experts. Gives whether it found any.
+// Rewrites loops over the experts that a tracing exporter unrolled. Returns whether it found any.
 Result<bool> FuseExpertLoops(Graph& graph, const OperatorSet& operators, const OpContext& context);
 
 }  // namespace hearth

@@ -234,7 +234,7 @@ class LoopFinder {
   const OperatorSet& operators_;
   const OpContext& context_;
   const std::vector<const Node*> producers_;
-  std::vector<const Node*> readers_;  // The last of each value's elements.
+  std::vector<const Node*> readers_;  // For each value, the last node that reads its elements.
 };
 
 // In place of `last`, which made the sum.

@@ -6,40 +6,43 @@
 
 namespace hearth {
 
-// Leaves of an If whose condition is a constant only the branch that it takes.
+// Replaces an If whose condition is constant with the branch that it takes.
 Status FoldBranches(Graph& graph);
 
-// Folds transposes, reshapes and casts of weights without reading them, and branches.
-// evaluate.h folds the rest.
+// Folds branches, and transposes, reshapes and casts of weights, without reading any weight.
+// Evaluate (evaluate.h) folds the rest.
 Status FoldViews(Graph& graph);
 
-// ---- Only for language models. Each gives whether it changed the graph.
+// ---- Only for language models. Each returns whether it changed the graph.
 
-// Makes a product that rounds its input to bytes one of floats. Such rounding has one scale for a
-// whole step, so that a token's result would depend on the others.
+// Turns a product that quantizes its input to 8 bits into a float product. That quantization uses
+// one scale for a whole step, so a token's result would depend on the other tokens.
 Result<bool> UnroundActivations(Graph& graph);
 
-// Makes matrices of weights behind a DequantizeLinear, before evaluate.h would fold it to floats.
+// Turns the weights behind a DequantizeLinear into quantized matrices, before Evaluate would fold
+// them to floats.
 Result<bool> KeepQuantizedWeights(Graph& graph);
 
 // ---- The fused path, around lift/lift.h
 
-// It computes in float32, whatever the file says.
+// Removes casts between float types: the fused path computes in float32, whatever the file says.
 Status DropFloatCasts(Graph& graph);
 
-// x * cos + rotate_half(x) * sin, as one operator with tables of half the width.
+// Fuses x * cos + rotate_half(x) * sin into one operator, with tables of half the width.
 Status FuseRotary(Graph& graph);
 
-// Cuts a packed matrix, such as QKV, instead of its product, so each part can have its own format.
+// Splits a packed matrix, such as QKV, rather than its product's output, so that each part can have
+// its own format.
 Status SplitProducts(Graph& graph);
 
-// SiLU from its parts, and an activation with the product that gates it.
+// Fuses SiLU from its parts, and an activation with the multiplication that gates it.
 Status FuseActivations(Graph& graph);
 
-// From the last attention on, computes only the rows that are sampled.
+// After the last attention, computes only the rows that are sampled.
 Status KeepSampledRows(Graph& graph);
 
-// Makes equal matrices one value, as a tied head and embedding are. The generic path uses it too.
+// Merges equal matrices, such as a tied head and embedding, into one value. The generic path uses
+// this pass too.
 Status ShareMatrices(Graph& graph);
 
 // Joins the products that have the same input and format. Runs once formats are chosen.
@@ -47,15 +50,16 @@ Status MergeProducts(Graph& graph);
 
 // ---- The generic path, and before lifting
 
-// Products and convolutions with constant weights get them in panels. A row is slower to read from
-// those, so without `all_tables` a look-up gets them only if they are quantized, or a head too.
+// Stores the constant weights of products and convolutions in panels. Reading one row from panels
+// is slower, so without `all_tables` a look-up table is stored that way only if it is quantized or
+// is also the output head.
 Status PackWeights(Graph& graph, bool all_tables);
 
-// Attention with no mask, as one operator. Every input's shape must be fixed.
+// Fuses unmasked attention into one operator. Every input's shape must be fixed.
 Status FuseAttention(Graph& graph);
 
-// Norms and activations from their parts, and a product with its bias. The parts stay, dead,
-// for `hearth run --dump`.
+// Fuses norms and activations from their parts, and a product with its bias. The replaced nodes
+// stay in the graph as dead nodes, for `hearth run --dump`.
 Status FusePatterns(Graph& graph);
 
 }  // namespace hearth

@@ -1,3 +1,4 @@
+// Runs a graph of the converter directly, without writing a package.
 #pragma once
 
 #include "converter/graph/graph.h"
@@ -5,15 +6,15 @@
 
 namespace hearth {
 
-// Runs a graph that is in no package. Each weight is widened to float32 for its node alone, so that
-// a large model fits. The arguments must outlast it.
+// Each weight is converted to float32 only while its node runs, so that a large model fits in
+// memory. The arguments must outlive the result.
 Result<GenericProgram> SourceProgram(const Graph& graph, const OperatorSet& operators,
                                      const OpContext& context);
 
-// Float panels. Without `filled`, it has only its size.
+// Returns the matrix as float32 panels. If `filled` is false, the tensor has only its size.
 Result<Tensor> AsPackedTensor(const Matrix& matrix, bool filled, const OpContext& context);
 
-// Whether it rounds its own values, to half floats or to bytes.
+// Whether the graph itself rounds intermediate values, to half floats or to 8 bits.
 bool RoundsValues(const Graph& graph);
 
 }  // namespace hearth

@@ -11,13 +11,13 @@ namespace hearth {
 
 using MatrixRewrite = std::function<Status(Rewriter&, Matrix)>;
 
-// Where MatMulNBits has its bias.
+// The index of MatMulNBits' bias input.
 inline constexpr size_t kProductBias = 5;
 
 // Whether a node's explicit accuracy_level forbids 8-bit activations. Only level 4 allows them.
 inline bool NeedsFloatActivations(const Node& node) { return node.Int("accuracy_level", 4) != 4; }
 
-// `x` is what their first input must match.
+// `x` is the pattern that a product's first input must match.
 std::vector<Rule> RulesForProducts(const Pattern& x, const MatrixRewrite& rewrite);
 Rule RuleForGemm(const MatrixRewrite& rewrite);
 std::vector<Rule> RulesForTables(const MatrixRewrite& rewrite);

@@ -1,3 +1,4 @@
+// Chooses the format in which each weight matrix is stored.
 #pragma once
 
 #include "converter/graph/graph.h"
@@ -6,18 +7,20 @@ namespace hearth {
 
 enum class Quantization { kAuto, kF32, kQ8, kQ4 };
 
-// Whether a format of `bits` holds the matrix as it is, rather than quantizing it afresh.
+// Whether a format of `bits` bits holds the matrix's own integers, with no need to requantize.
 bool KeepsIntegers(const Matrix& matrix, int bits);
 
-// It keeps the integers of a matrix that has them.
+// The format for at most 8 bits. An already quantized matrix keeps its integers.
 QuantizedFormat EightBitFormat(const Matrix& matrix);
 
-// A narrower one is a table of coefficients more likely than a layer, and saves nothing.
+// A smaller matrix is more likely a table of coefficients than a layer, and quantizing it saves
+// nothing.
 inline bool WorthQuantizing(const Matrix& matrix) {
   return matrix.rows() >= kPanelRows && matrix.columns() >= kBlockColumns;
 }
 
-// These set the `format` of every matrix that a node reads: of a fused decoder, and of any other.
+// Both set the `format` of every matrix that a node reads: ChooseFormats in a fused graph, and
+// ChooseGenericFormats in a generic one.
 void ChooseFormats(Graph& graph, Quantization quantization);
 void ChooseGenericFormats(Graph& graph, Quantization quantization);
 

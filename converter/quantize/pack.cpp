@@ -13,7 +13,7 @@
 namespace hearth {
 namespace {
 
-// Rows read at a time: of a transposed source, that is whole cache lines.
+// Rows read at a time. In a transposed source, that reads whole cache lines.
 constexpr int kTaskRows = 4 * kPanelRows;
 
 class PanelWriter {

@@ -11,10 +11,10 @@
 
 namespace hearth {
 
-// Writes `matrix` into the zeroed `out`: in panels of `format`, or without one of float32.
+// Writes `matrix` into the zeroed `out`, in panels of `format`, or of float32 if that is unset.
 // Integers that fit the format are kept; otherwise each block's scale is searched for. The bytes do
-// not depend on the threads or the CPU. Weights that are not finite give a failure, though floats
-// are written all the same. `scale_exponent` is the power of two to take out of the scales.
+// not depend on the thread count or the CPU. Weights that are not finite cause a failure, though
+// float32 panels are still written. Scales are stored divided by 2^`scale_exponent`.
 Status PackMatrix(const Matrix& matrix, const std::optional<QuantizedFormat>& format,
                   ThreadPool& threads, std::span<std::byte> out, int scale_exponent = 0);
 

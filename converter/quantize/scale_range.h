@@ -1,4 +1,4 @@
-// Keeps a matrix's scales within float16's range, by taking a power of two out of all of them.
+// Keeps a matrix's scales within float16's range, by factoring a power of two out of all of them.
 #pragma once
 
 #include "converter/graph/matrix.h"
@@ -7,7 +7,7 @@
 
 namespace hearth {
 
-// The power of two to take out, or 0 if float16 holds the scales as they are. Reads the matrix.
+// Returns the exponent to factor out, or 0 if the scales already fit float16. Reads the matrix.
 int ChooseScaleExponent(const Matrix& matrix, const QuantizedFormat& format, ThreadPool& threads);
 
 }  // namespace hearth

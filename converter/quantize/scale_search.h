@@ -1,3 +1,4 @@
+// Quantizes a block of weights, searching for the scale with the least error.
 #pragma once
 
 #include <array>
@@ -6,13 +7,13 @@
 
 namespace hearth {
 
-// One for each row of a panel: the search runs on all of them at once, in vector registers.
+// A float for each row of a panel. The search runs on all the rows at once, in vector registers.
 using PanelFloats = std::array<float, kPanelRows>;
 using WeightBlock = std::array<PanelFloats, kBlockColumns>;
 
-// Replaces the finite weights by signed integers, whose two low bits are the residual if the format
-// has one. Returns each row's scale, which float16 holds exactly: from the rounding, of those
-// tried, with the least squared error.
+// Replaces the weights, which must be finite, with signed integers. If the format has residuals,
+// they are the two low bits. Returns each row's scale, which float16 holds exactly. The scale comes
+// from the candidate rounding with the least squared error.
 PanelFloats QuantizeBlock(const QuantizedFormat& format, WeightBlock& block);
 
 }  // namespace hearth

@@ -1,4 +1,4 @@
-// What the converter says of a model: whether it can run, how, and if not, why.
+// The converter's report on a model: whether it can run, on which path, and if not, why.
 #pragma once
 
 #include <cstdint>
@@ -12,29 +12,30 @@
 
 namespace hearth {
 
-// Nodes that run one after another, either all on Hearth's fused operators or all on ONNX's own.
+// A run of consecutive nodes that are either all Hearth's fused operators or all ONNX's.
 struct Part {
   bool fused;
   std::vector<std::string> nodes;
   std::map<std::string, int> operators;
-  // Of the values that it is the first to read from a part of the other kind, with sample inputs.
+  // The bytes, with sample inputs, of values that this part is the first to read from a part of the
+  // other kind.
   uint64_t crossing_bytes = 0;
 };
 
 struct OutputError {
   std::string output;
   double largest = 0;
-  double relative = 0;  // The error's root mean square over the original's.
+  double relative = 0;  // The error's root mean square, divided by that of the source's output.
 };
 
 struct Verification {
   int samples = 0;
   double tolerance = 0;
-  std::vector<OutputError> outputs;       // The worst of the samples.
-  std::vector<std::string> not_measured;  // Why, for each graph that was not.
+  std::vector<OutputError> outputs;       // Each output's worst error over the samples.
+  std::vector<std::string> not_measured;  // The reason, for each graph that was not measured.
 };
 
-// A matrix, or the KV cache, that has more bits than `--quant` gives it.
+// A matrix, or the KV cache, that is stored in more bits than `--quant` asked for.
 struct Widened {
   std::string name;
   std::string from;
@@ -49,7 +50,7 @@ struct Report : Diagnostics {
   bool generates = false;
   bool transcribes = false;
   int embedding_width = 0;
-  std::vector<std::string> graphs;  // Their names, if there are several.
+  std::vector<std::string> graphs;  // The graphs' names, if there are several.
   int nodes = 0;
   std::vector<std::pair<std::string, std::string>> inputs;  // Names, and types with shapes.
   std::vector<Part> parts;
@@ -58,7 +59,7 @@ struct Report : Diagnostics {
   int context_length = 0;
   std::optional<Verification> verification;
   std::vector<Widened> widened;
-  std::vector<Path> files;  // That were read or written.
+  std::vector<Path> files;  // The files that were read or written.
 };
 
 std::vector<Part> FindParts(const Graph& graph);
@@ -66,7 +67,7 @@ std::vector<Part> FindParts(const Graph& graph);
 // "node NAME (OPERATOR): reason [stage]"
 std::string Describe(const Problem& problem);
 
-// All but the problems and the warnings.
+// The report as text, without the problems and the warnings.
 std::string SummaryText(const Report& report);
 std::string ReportJson(const Report& report);
 

@@ -1,4 +1,4 @@
-// How a sentence-transformer's graph gives one vector for a text.
+// Works out how to get one vector per text from a sentence-transformers graph.
 #pragma once
 
 #include <optional>
@@ -10,12 +10,13 @@ namespace hearth {
 
 struct FoundEmbedding {
   EmbeddingInfo info;
-  std::vector<Role> roles;  // Of the graph's inputs.
+  std::vector<Role> roles;  // The role of each input of the graph.
   CompiledText text;
 };
 
-// Nothing if `graph` is no text encoder, or has no tokenizer. Fails if neither the model's files
-// nor the options give its pooling and length, unless it may be meant only as a graph.
+// Returns nullopt if `graph` is not a text encoder, or has no tokenizer. Fails if neither the
+// model's files nor the options give the pooling and the maximum length, unless the model may be
+// meant as a plain graph (EmbeddingOptions::may_be_graph).
 Result<std::optional<FoundEmbedding>> FindEmbedding(const Graph& graph,
                                                     std::span<const Path> folders,
                                                     const CompileOptions& options,

@@ -55,7 +55,7 @@ class Planner {
     return CheckPrograms();
   }
 
-  // The graphs that transcribe come first, so that theirs are the formats of shared weights.
+  // The graphs that transcribe are added first, so that they decide the formats of shared weights.
   Status PlanSeveral(const std::vector<NamedGraph>& sources) {
     std::vector<Graph> compiled;
     HEARTH_ASSIGN(const std::optional<SpeechInfo> speech, FindSpeech(sources));
@@ -94,7 +94,8 @@ class Planner {
   // Reserves the package's known answers, which are computed once it is written. `name` is the
   // graph that gets made-up inputs for them. It is empty for a decoder, which gets tokens.
   void ExpectAnswers(const Graph& graph, const std::string& name) {
-    // Where values are rounded, the least difference between two CPUs grows to that rounding's.
+    // Where values are rounded, the smallest difference between two CPUs grows to the size of that
+    // rounding.
     const bool quantizes = description().speech
                                ? options_.quantization != Quantization::kF32
                                : std::ranges::any_of(graph.values, [](const Value& value) {

@@ -1,4 +1,4 @@
-// From a model's imported graphs to the plan of its package.
+// Compiles a model's imported graphs, and plans its package.
 #pragma once
 
 #include "converter/compile/compile.h"
@@ -10,12 +10,14 @@ namespace hearth {
 struct Planned {
   PackagePlan plan;
   std::optional<CompiledText> text;  // The plan points into it.
-  // What the package's graphs are to agree with, under their names there. A lone one has none.
+  // The graphs to measure the package against, each under the name of its counterpart in the
+  // package. The name is empty if the package has only one graph.
   std::vector<NamedGraph> references;
 };
 
-// `folders` have the tokenizer's and the configuration's files. The plan is finished only if the
-// report is then ok. What the engine would refuse is refused here, before the slow part.
+// `folders` hold the tokenizer and configuration files. The plan is complete only if the report is
+// ok afterwards. Whatever the engine would refuse to load is refused here, before the slow writing
+// of the weights.
 Result<Planned> PlanGraphs(std::vector<NamedGraph> sources, std::span<const Path> folders,
                            const CompileOptions& options, Report& report);
 

@@ -15,10 +15,10 @@ using nlohmann::json;
 // The English-only models have the languages' tokens too, and one text token fewer.
 constexpr TokenId kMultilingualEnd = 50257;
 
-// OpenAI's own limit for a window. A smaller one would drop the speech that it does not reach.
+// OpenAI's own limit for an audio window. A smaller limit would drop the speech past it.
 constexpr int kFewestWindowTokens = 224;
 
-// Hearth has its own rules for silence and loops, and no window sees the text of another.
+// Hearth has its own rules for silence and loops, and no audio window sees the text of another.
 constexpr Settings::Neutral kNotImplemented[] = {{"no_speech_threshold"},
                                                  {"logprob_threshold"},
                                                  {"compression_ratio_threshold"},

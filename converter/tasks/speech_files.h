@@ -1,3 +1,4 @@
+// Reads a Whisper model's tokenizer and configuration files.
 #pragma once
 
 #include <optional>
@@ -9,9 +10,8 @@
 
 namespace hearth {
 
-// What the tokenizer's and the configuration's files say: the mel bins, if they do, the special
-// tokens, the languages, the task and what to suppress. Nothing if there is no tokenizer of
-// Whisper's kind.
+// Returns the special tokens, the languages, the task, the tokens to suppress and, if stated, the
+// number of mel bins. Returns nullopt if there is no Whisper tokenizer.
 Result<std::optional<SpeechInfo>> ReadSpeechFiles(std::span<const Path> folders);
 
 // The rest of the generation configuration, for a decoder of this size.

@@ -12,7 +12,7 @@
 namespace hearth {
 namespace {
 
-// Every Whisper has so many positions.
+// Every Whisper decoder has this many positions.
 constexpr int kSpeechContext = 448;
 
 std::string NameOf(std::string_view part) { return fmt::format("{}{}", kSpeechGraphPrefix, part); }
@@ -30,7 +30,7 @@ ValueId InputFor(const Graph& graph, Role role) {
   return found == graph.inputs.end() ? kNone : *found;
 }
 
-// A file of its own comes before a merged one.
+// Prefers a separate decoder file to a merged one.
 const Graph* FindDecoder(std::span<const NamedGraph> sources, Role reads) {
   const Graph* found = nullptr;
   for (const auto& [name, graph] : sources) {
@@ -93,7 +93,7 @@ class SpeechPlanner {
     return plan_.Add(graph, kind, NameOf(part));
   }
 
-  // For one window, and without any other outputs, so that every shape is known.
+  // Fixes the input at one audio window and drops any other outputs, so that every shape is known.
   Status AddEncoder(Graph graph) {
     std::optional<Shape>& shape = graph.values[graph.inputs[0]].shape;
     const Shape declared = shape.value_or(Shape(3));
@@ -120,7 +120,7 @@ class SpeechPlanner {
   }
 
   Status AddFusedDecoder(const Graph& source) {
-    // One of a fixed length was not expected to lift.
+    // A decoder with a fixed number of tokens is not expected to lift.
     const std::optional<Shape>& tokens = source.values[InputFor(source, Role::kTokens)].shape;
     if (tokens && !tokens->empty() && tokens->back() != kOpenDimension) return {};
     Graph graph = source;

@@ -1,4 +1,5 @@
-// Makes of an export's graphs, which it knows by their inputs, those that transcribe.
+// Builds the graphs that transcribe from a Whisper export's graphs, which are recognized by their
+// inputs.
 #pragma once
 
 #include "converter/compile/compile.h"
@@ -6,16 +7,16 @@
 
 namespace hearth {
 
-// Whether one of them takes features, and another tokens and an encoder's states.
+// Whether one graph takes audio features, and another takes token ids and the encoder output.
 bool HasSpeechGraphs(std::span<const NamedGraph> sources);
 
-// Adds the graphs and the speech tables to the plan. Gives what each graph is to agree with, under
-// its name in the package. Problems of nodes go to the report.
+// Adds the graphs and the speech tables to the plan. Returns the source graph to measure each new
+// graph against, under its name in the package. Problems of nodes go to the report.
 Result<std::vector<NamedGraph>> PlanSpeech(std::span<const NamedGraph> sources, SpeechInfo info,
                                            const CompileOptions& options, PackagePlan& plan,
                                            Report& report);
 
-// Says what each port of a speech model's graph is for. `source` is what it was made from.
+// Sets the role of each input and output of `graph`, which was compiled from `source`.
 void SetSpeechRoles(const Graph& source, GraphInfo& graph);
 
 }  // namespace hearth

@@ -16,23 +16,24 @@ namespace hearth {
 
 // What sentence-transformers changes in a tokenizer.
 struct TokenizerOverrides {
-  std::string config_json = "{}";  // Its keys go before those of tokenizer_config.json.
+  std::string config_json = "{}";  // Its keys override those of tokenizer_config.json.
   bool lowercase = false;
 };
 
 struct CompiledText {
   std::vector<std::byte> bytes;
-  int vocabulary_size = 0;            // The highest id, plus one.
-  std::vector<TokenId> end_tokens;    // Those that the tokenizer's configuration files name.
-  std::vector<std::string> warnings;  // For the user: what converted, but will not work as given.
+  int vocabulary_size = 0;          // The highest id, plus one.
+  std::vector<TokenId> end_tokens;  // The end tokens named in the tokenizer's configuration files.
+  std::vector<std::string> warnings;  // What was converted, but will not work as the files specify.
   std::map<std::string, TokenId> special_tokens;
   bool truncates_left = false;
   Status decodes;  // Fails if ids cannot be turned into text as the configuration asks.
 };
 
-// Takes each file from the first of `folders` that has it. Empty if there is no tokenizer.json.
-// A part of the tokenizer that Hearth does not implement is refused by name. A chat template that
-// it cannot render is only a warning, since the model can still continue raw text.
+// Reads each file from the first of `folders` that has it. Returns nullopt if there is no
+// tokenizer.json. A part of the tokenizer that Hearth does not implement is refused by name. A chat
+// template that Hearth cannot render is only a warning, since the model can still continue raw
+// text.
 Result<std::optional<CompiledText>> CompileText(std::span<const Path> folders,
                                                 const TokenizerOverrides& overrides = {});
 

@@ -39,7 +39,8 @@ bool IsId(const json& id, int vocabulary_size) {
   return id.is_number_unsigned() && std::cmp_less(id.get<uint64_t>(), vocabulary_size);
 }
 
-// Of an id or a list. Others than the model's can never come, so transformers passes over them too.
+// Reads an id or a list of ids. Ids outside the vocabulary are never generated, so they are
+// ignored, as in transformers.
 Tokens KnownIds(const json& ids, int vocabulary_size) {
   Tokens known;
   // Iterating a number visits just that number, and null nothing.
@@ -207,7 +208,7 @@ Result<Settings> FindGenerationConfig(std::span<const Path> folders) {
   HEARTH_ASSIGN(const json genai, ReadJsonFile(folders, "genai_config.json"));
   HEARTH_ASSIGN(const json model, ReadJsonFile(folders, "config.json"));
   const json& search = Field(genai, "search");
-  // A later one goes before an earlier one, where it has the key.
+  // A later section overrides the keys of an earlier one.
   json merged = json::object();
   for (const json* section : {&Field(model, "text_config"), &Field(model, "generator"),
                               &Field(model, "decoder"), &model, &search}) {

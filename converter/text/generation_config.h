@@ -1,5 +1,5 @@
-// The keys of transformers' GenerationConfig. Each that changes its result is applied, or refused
-// by name; docs/text.md lists them.
+// Reads the keys of transformers' GenerationConfig. Each key that affects the output is either
+// applied or refused by name; docs/text.md lists them.
 #pragma once
 
 #include <span>
@@ -10,15 +10,16 @@
 
 namespace hearth {
 
-// generation_config.json, or else the search of genai_config.json, or else config.json.
+// Reads generation_config.json, or else the "search" section of genai_config.json, or else
+// config.json.
 Result<Settings> FindGenerationConfig(std::span<const Path> folders);
 
-// What language and speech models have in common: the rules, the repetition penalty and the
-// lengths.
+// Reads the settings that language and speech models share: the logit rules, the repetition penalty
+// and the length limits.
 Result<GenerationDefaults> ReadDecodingRules(const Settings& config, int vocabulary_size,
                                              int context_length);
 
-// All of a language model's. `text` is null if it has no tokenizer.
+// Reads all of a language model's settings. `text` is null if the model has no tokenizer.
 Result<GenerationDefaults> ReadGenerationDefaults(std::span<const Path> folders,
                                                   int vocabulary_size, int context_length,
                                                   const CompiledText* text);

@@ -20,7 +20,7 @@ inline bool Flag(const TokenizerJson& object, const std::string& name, bool othe
 
 Result<TokenId> ReadTokenId(const TokenizerJson& value);
 
-// The normalizer, pre-tokenizer, post-processor and decoder of tokenizer.json.
+// Reads the normalizer, pre-tokenizer, post-processor and decoder of tokenizer.json.
 Status ReadPipeline(const TokenizerJson& root, TokenizerSpec& spec);
 
 }  // namespace hearth

@@ -1,4 +1,4 @@
-// Patterns of tokenizer.json, which are written for Oniguruma, in PCRE2's syntax.
+// Translates the regular expressions of tokenizer.json from Oniguruma's syntax to PCRE2's.
 #pragma once
 
 #include <string>

@@ -43,7 +43,7 @@ Status RequireEmpty(const Settings& settings,
   return {};
 }
 
-// Under its older name, which goes first, or its newer one.
+// Reads the section under its older name if that is present, and else under its newer name.
 Settings Arguments(const Settings& config, std::string_view older, std::string_view newer) {
   return config.Section(config[older].is_null() ? newer : older).Without({"trust_remote_code"});
 }
@@ -213,7 +213,7 @@ class Reader {
     HEARTH_ASSIGN(out_.truncate_dim, config.Count("truncate_dim", 0));
     HEARTH_ASSIGN(const std::string name, config.Text("default_prompt_name", ""));
     if (name.empty()) return {};
-    // Every model has those two, if only empty.
+    // Every model has the prompts "query" and "document", even if they are empty.
     if (!config["prompts"].contains(name) && name != "query" && name != "document") {
       return config.Invalid("default_prompt_name", "one of its prompts");
     }

@@ -1,5 +1,5 @@
-// The files of sentence-transformers. Each key that changes the result of its `encode` is applied,
-// or refused by name.
+// Reads the sentence-transformers files. Each key that changes the result of that library's
+// `encode` is either applied or refused by name.
 #pragma once
 
 #include <optional>
@@ -22,7 +22,8 @@ struct SentenceConfig {
   TokenizerOverrides tokenizer;
 };
 
-// `known` is a pooling that goes before the files'. If it is kInGraph, so are the other modules.
+// `known` overrides the pooling in the files. If it is kInGraph, the graph is taken to contain the
+// other modules too.
 Result<SentenceConfig> ReadSentenceConfig(std::span<const Path> folders,
                                           std::optional<Pooling> known);
 

@@ -12,18 +12,19 @@ namespace hearth {
 
 class Settings {
  public:
-  // A key that Hearth does not implement, and as JSON, the value besides null that does nothing.
+  // A key that Hearth does not implement, with the JSON value (besides null) at which the key has
+  // no effect.
   struct Neutral {
     std::string_view key;
     std::string_view value = "null";
   };
 
   Settings() = default;
-  // `source` names them in a failure.
+  // `source` names the settings in error messages.
   Settings(nlohmann::json values, std::string source)
       : values_(std::move(values)), source_(std::move(source)) {}
 
-  // From the first of `folders` that has the file.
+  // Reads the file from the first of `folders` that has it.
   static Result<Settings> Read(std::span<const Path> folders, const std::string& name);
 
   bool exist() const { return !values_.is_null(); }
@@ -32,13 +33,13 @@ class Settings {
   Settings Section(std::string_view key) const;
   Settings Without(std::initializer_list<std::string_view> keys) const;
 
-  // These give `otherwise` for a key that is absent or null, and fail for another type or range.
+  // These return `otherwise` if the key is absent or null, and fail on a wrong type or range.
   Result<bool> Flag(std::string_view key, bool otherwise) const;
   Result<float> Number(std::string_view key, float otherwise, double most) const;
   Result<int> Count(std::string_view key, int otherwise) const;
   Result<std::string> Text(std::string_view key, std::string_view otherwise) const;
 
-  // Refuses the first of `keys` that has an effect.
+  // Refuses the first of `keys` that is set to a value with an effect.
   Status RequireNeutral(std::span<const Neutral> keys) const;
 
   Failure NotImplemented(std::string_view key,

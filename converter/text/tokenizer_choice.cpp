@@ -61,7 +61,7 @@ constexpr Registered kRegistered[] = {
      "shieldgemma2 t5gemma zaya"},
     {"Ergo", "ergo"}};
 
-// Their published files name a wrong class, so the registered one goes first.
+// These models' published files name a wrong class, so the registered class takes precedence.
 constexpr std::string_view kMisnamed =
     "hyperclovax_vision_v2 qwen2 qwen3_5 qwen3_5_moe qwen3_5_moe_text qwen4_exp";
 

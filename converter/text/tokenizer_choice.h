@@ -1,4 +1,4 @@
-// Which class AutoTokenizer takes for a model's files.
+// Finds the tokenizer class that transformers' AutoTokenizer would choose for a model's files.
 #pragma once
 
 #include <string>
@@ -8,12 +8,12 @@
 
 namespace hearth {
 
-// Its name without "Tokenizer" and "Fast". Empty if tokenizer.json is taken as it is. `config` is
-// tokenizer_config.json, and `model` is config.json.
+// Returns the class name without "Tokenizer" and "Fast", or "" if tokenizer.json is used unchanged.
+// `config` is tokenizer_config.json, and `model` is config.json.
 Result<std::string> ChooseTokenizerClass(const Settings& config, const Settings& model,
                                          const nlohmann::json& tokenizer);
 
-// Of words that spaces divide.
+// Whether `word` is in the space-separated list `words`.
 bool HasWord(std::string_view words, std::string_view word);
 
 }  // namespace hearth

@@ -8,11 +8,12 @@
 
 namespace hearth {
 
-// What a class asks for besides its stages.
+// What a tokenizer class sets besides the stages of the pipeline.
 struct TokenizerClass {
-  // The special tokens that it names unless the configuration does.
+  // The class's special tokens, where the configuration names none.
   nlohmann::json default_tokens = nlohmann::json::object();
-  // If set, the keys of the tokens before and after a sequence, in place of the post-processor's.
+  // If set, the configuration keys of the tokens that go before and after a sequence. They replace
+  // the post-processor's tokens.
   std::optional<std::pair<std::string, std::string>> around;
   bool model_has_unknown = false;  // The model's unknown token is the configuration's unk_token.
 };

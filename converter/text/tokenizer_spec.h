@@ -1,4 +1,4 @@
-// What a model's tokenizer files say, free of their JSON.
+// The contents of a model's tokenizer files, as plain structs.
 #pragma once
 
 #include <optional>
@@ -67,7 +67,8 @@ struct TokenizerSpec {
   Status decodes;
 };
 
-// Takes each file from the first of `folders` that has it. Empty if there is no tokenizer.json.
+// Reads each file from the first of `folders` that has it. Returns nullopt if there is no
+// tokenizer.json.
 Result<std::optional<TokenizerSpec>> ReadTokenizerSpec(std::span<const Path> folders,
                                                        const TokenizerOverrides& overrides);
 

@@ -4,7 +4,8 @@
 
 namespace hearth {
 
-// "de", for each spelling that transformers takes: "de", "<|de|>" or "German".
+// Returns the language code for any spelling that transformers accepts: "de" for "de", "<|de|>" or
+// "German".
 std::string WhisperLanguageCode(std::string language);
 
 }  // namespace hearth
