@@ -1,4 +1,4 @@
-// What the `main` of every program that links the engine does. It needs CLI11.
+// Helpers for the `main` of every program that links the engine. They need CLI11.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -12,7 +12,7 @@
 
 namespace hearth {
 
-// The exit status, if the arguments end the program: 0 after help, and 2 for wrong usage.
+// Returns the exit status if the program should end now: 0 after help, and 2 for wrong usage.
 inline std::optional<int> Parse(CLI::App& app, int argc, char** argv) {
   try {
     app.parse(argc, argv);
@@ -22,7 +22,7 @@ inline std::optional<int> Parse(CLI::App& app, int argc, char** argv) {
   }
 }
 
-// Takes NAME=VALUE, cut at the first "=".
+// Adds an option that takes NAME=VALUE, split at the first "=".
 inline CLI::Option* AddPairs(CLI::App& app, const std::string& flag, const std::string& form,
                              std::vector<std::pair<std::string, std::string>>& pairs,
                              const std::string& help) {
@@ -37,7 +37,7 @@ inline CLI::Option* AddPairs(CLI::App& app, const std::string& flag, const std::
   return app.add_option_function<std::vector<std::string>>(flag, add, help)->type_name(form);
 }
 
-// Gives `body`'s exit status, or prints its failure and gives 1.
+// Returns `body`'s exit status. If `body` fails or throws, prints the error and returns 1.
 template <class Body>
 int RunProgram(const char* name, const Body& body) {
   try {

@@ -8,7 +8,7 @@
 
 namespace hearth {
 
-// ONNX's numbers. A value may be one that has no name here.
+// The numbers are ONNX's. A variable may hold a number that is not listed here.
 enum class ElementType : int32_t {
   kUndefined = 0,
   kFloat32 = 1,
@@ -38,10 +38,10 @@ std::string Name(ElementType type);
 // "[2, 3]"
 std::string Describe(const Shape& shape);
 
-// Empty if a dimension is negative or the count is beyond any real tensor's.
+// Returns nullopt if a dimension is negative or the count is too large for any real tensor.
 std::optional<int64_t> ElementCount(const Shape& shape);
 
-// Empty likewise, and for an unknown type.
+// Returns nullopt where ElementCount does, and for an unknown type.
 std::optional<uint64_t> StorageBytes(ElementType type, const Shape& shape);
 
 }  // namespace hearth

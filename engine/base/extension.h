@@ -6,7 +6,7 @@
 
 namespace hearth {
 
-// In any letter case. `extension` starts with its dot.
+// Ignores letter case. `extension` starts with its dot.
 inline bool HasExtension(const std::filesystem::path& path, const char* extension) {
   return strcasecmp(path.extension().c_str(), extension) == 0;
 }

@@ -1,4 +1,4 @@
-// Descriptors, read-only mappings, and files that appear whole or not at all.
+// File descriptors, read-only mappings, and files that are written atomically.
 #pragma once
 
 #include <cstddef>
@@ -62,11 +62,11 @@ Status ReadAt(int fd, uint64_t offset, std::span<std::byte> bytes, const Path& p
 
 Result<std::string> ReadFile(const Path& path, size_t max_bytes = SIZE_MAX);
 
-// As ReadFile, less a leading UTF-8 byte-order mark.
+// As ReadFile, but drops a leading UTF-8 byte-order mark.
 Result<std::string> ReadTextFile(const Path& path, size_t max_bytes = SIZE_MAX);
 
-// Written beside its target; Commit syncs and renames it. Until then the target is untouched, and
-// the data has no name, so even a killed process leaves nothing behind.
+// A file that is written in its target's folder; Commit syncs and renames it. Until then the target
+// is untouched and the data has no name, so even a killed process leaves nothing behind.
 class AtomicFile {
  public:
   static Result<AtomicFile> Create(const Path& target);
@@ -83,7 +83,7 @@ class AtomicFile {
   Status Commit();
 
   uint64_t size() const { return size_; }
-  // By which this process can open the data before it is committed.
+  // A path by which this process can open the data before Commit.
   Path DescriptorPath() const { return fmt::format("/proc/self/fd/{}", fd_.get()); }
 
  private:

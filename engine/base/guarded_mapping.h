@@ -1,12 +1,12 @@
-// A read-only mapping of a file that someone may cut short or overwrite, or whose disk may fail.
+// A read-only mapping of a file that may be truncated or overwritten, or whose disk may fail.
 //
 //   HEARTH_ASSIGN(const auto mapping, GuardedMapping::Open(path));
 //   const float sum = Sum(mapping->bytes());
 //   HEARTH_TRY(mapping->Check());  // Only now can `sum` be trusted.
 //
-// A read that would end the process with SIGBUS gives zeros instead, and Check reports it. Any byte
-// may thus change at any time, so what must stay valid, such as a table of offsets, is copied out
-// with Read. Any thread may use it.
+// A read that would end the process with SIGBUS yields zeros instead, and Check reports it. Any
+// byte may thus change at any time, so data that must stay valid, such as a table of offsets,
+// should be copied out with Read. Thread-safe.
 #pragma once
 
 #include <ctime>
@@ -18,7 +18,7 @@ namespace hearth {
 
 class GuardedMapping {
  public:
-  // The first call installs a handler of SIGBUS, which leaves all other faults as they were.
+  // The first call installs a SIGBUS handler, which passes on faults outside these mappings.
   static Result<std::unique_ptr<const GuardedMapping>> Open(const Path& path);
 
   GuardedMapping(const GuardedMapping&) = delete;

@@ -31,7 +31,7 @@ inline Half FloatToHalf(float value) {
   return sign | (rest - (112u << 23) + 0xFFF + (rest >> 13 & 1)) >> 13;
 }
 
-// Likewise.
+// Rounds to the nearest, and ties to even.
 inline uint16_t FloatToBfloat(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   if ((bits & 0x7FFFFFFF) > 0x7F800000) return bits >> 16 | 0x40;

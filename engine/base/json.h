@@ -11,11 +11,11 @@ namespace hearth {
 
 using Json = nlohmann::ordered_json;
 
-// Copying a value recurses, and an ordered object finds a key by looking at each.
+// Limits, because copying a value recurses, and an ordered object finds a key by linear search.
 inline constexpr size_t kMaxJsonNesting = 64;
 inline constexpr int kMaxJsonMembers = 4096;
 
-// Follows the brackets of JSON text, without checking it.
+// Tracks the nesting depth and member count of JSON text, without validating it.
 class JsonBrackets {
  public:
   void Push(char byte) {
@@ -49,7 +49,7 @@ std::string_view Cause(const Json::exception& error);
 Result<Json> ParseJson(std::string_view text, std::string_view what);
 Result<nlohmann::json> ParseUnorderedJson(std::string_view text, std::string_view what);
 
-// The member of that name, or null if there is none or `object` is no object.
+// Returns the member `key`, or JSON null if it is missing or `object` is not an object.
 template <class AnyJson>
 const AnyJson& Field(const AnyJson& object, std::string_view key) {
   static const AnyJson kNull;
@@ -57,7 +57,7 @@ const AnyJson& Field(const AnyJson& object, std::string_view key) {
   return found == object.end() ? kNull : *found;
 }
 
-// On one line. Bytes that are not UTF-8 are replaced.
+// Serializes on one line. Bytes that are not UTF-8 are replaced.
 std::string Dump(const Json& value);
 
 }  // namespace hearth

@@ -1,4 +1,4 @@
-// One line an event on standard error, from any thread. Never log prompt or answer text.
+// Logs one line per event on standard error, from any thread. Never log prompt or answer text.
 #pragma once
 
 #include <fmt/core.h>
@@ -14,10 +14,10 @@ enum class LogLevel { kError = 3, kWarning = 4, kInfo = 6, kDebug = 7 };
 
 void SetLogLevel(LogLevel most_verbose);
 
-// With control characters escaped, so that a name from a client or a file cannot forge a line.
+// Escapes control characters, so that a name from a client or a file cannot forge a log line.
 std::string Printable(std::string_view text);
 
-// The line is made printable.
+// Passes `line` through Printable.
 void LogLine(LogLevel level, std::string_view line);
 
 template <class... Args>

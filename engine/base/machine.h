@@ -1,4 +1,4 @@
-// What this process may use of the machine, by its control groups of either version and its
+// The memory and CPUs that this process may use, according to its cgroups (v1 or v2) and its
 // resource limits.
 #pragma once
 
@@ -11,19 +11,19 @@ namespace hearth {
 
 struct Machine {
   uint64_t memory_bytes = 0;
-  int cpus = 1;  // Of the affinity mask.
-  // The tightest of its own group's and of the groups above.
+  int cpus = 1;  // CPUs in the affinity mask.
+  // The tightest limits of the process's own cgroup and its ancestors.
   std::optional<uint64_t> memory_limit;
   std::optional<double> cpu_quota;  // In CPUs.
-  // What it may still map: the tighter of RLIMIT_DATA and RLIMIT_AS, less what each counts already.
+  // What the process may still map: the smaller of what is left of RLIMIT_DATA and of RLIMIT_AS.
   std::optional<uint64_t> mappable_bytes;
-  uint64_t thread_stack_bytes = 0;  // Both limits count all of it, used or not.
+  uint64_t thread_stack_bytes = 0;  // Both limits count a thread's whole stack, used or not.
 };
 
 // `root` is where proc/ and sys/ are.
 Machine ReadMachine(const Path& root = "/");
 
-// How many threads compute unless the user says: one for each CPU that the mask and the quota
+// The default number of compute threads: one for each CPU that the affinity mask and the CPU quota
 // allow.
 int DefaultThreads(const Machine& machine = ReadMachine());
 

@@ -1,3 +1,4 @@
+// Page-aligned buffers, rounding helpers, and this process's memory use.
 #pragma once
 
 #include <cstddef>
@@ -25,11 +26,11 @@ constexpr T RoundUp(T value, std::type_identity_t<T> unit) {
 // and goes back to the system when freed, which the heap does not promise.
 class Buffer {
  public:
-  // Frees some memory, or gives false if it has none to free.
+  // Frees some memory and returns true, or returns false if there is none to free.
   using Relief = std::function<bool()>;
 
   static Result<Buffer> Allocate(size_t bytes);
-  // Tries again for as long as `relief`, which may be null, frees memory.
+  // Retries for as long as `relief`, which may be null, frees memory.
   static Result<Buffer> Allocate(size_t bytes, const Relief& relief);
 
   Buffer() = default;

@@ -6,7 +6,7 @@
 //     return text.size();
 //   }
 //
-// A message names the cause and, where there is one, the mend. It starts in lower case and has no
+// A message names the cause and, where there is one, the remedy. It starts in lower case and has no
 // full stop, so that callers can put context before it.
 #pragma once
 
@@ -24,7 +24,7 @@ enum class ErrorCode {
   kNotFound,
   kAlreadyExists,
   kPermissionDenied,
-  kBadFile,      // Truncated, damaged or foreign.
+  kBadFile,      // Truncated, damaged or in another format.
   kUnsupported,  // Well formed, but Hearth does not implement it.
   kContextOverflow,
   kResourceExhausted,  // Memory, disk, or a stated limit.

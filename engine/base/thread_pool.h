@@ -1,13 +1,13 @@
-// The threads that compute.
+// The pool of compute threads.
 //
 //   ThreadPool pool(2);
 //   pool.For(panels, [&](int panel, int thread) { Multiply(panel, scratch[thread]); });
 //
-// The caller is thread 0. Each thread works up through its own run of tasks, so that it reads
-// memory in order, and then takes what is left from the end of the others'. A loop ends when its
-// tasks are done, not when every thread has turned up, so a slowed core only does fewer of them.
-// Workers spin briefly between loops and then sleep: an idle pool uses no CPU. One thread at a
-// time may call For, and never from inside a task.
+// The caller is thread 0. Each thread works through its own range of tasks in order, so that it
+// reads memory sequentially, and then steals tasks from the ends of the other threads' ranges. A
+// loop ends when its tasks are done, without waiting for every thread to wake, so a slow core just
+// does fewer tasks. Workers spin briefly between loops and then sleep: an idle pool uses no CPU.
+// One thread at a time may call For, and never from inside a task.
 #pragma once
 
 #include <atomic>
@@ -50,12 +50,12 @@ class ThreadPool {
   bool HasTasks() const;
   void Work(int thread);
 
-  // The tasks that nobody has taken: the first in the high half, and the end in the low.
+  // A thread's range of unclaimed tasks: the first in the high 32 bits, and the end in the low.
   struct alignas(kCacheLineBytes) Share {
     std::atomic<uint64_t> tasks = 0;
   };
 
-  // Written before the shares are dealt, and read only by a thread that holds a task.
+  // Written before the shares are assigned, and read only by a thread that has claimed a task.
   Function function_ = nullptr;
   const void* context_ = nullptr;
 

@@ -8,7 +8,7 @@
 
 namespace hearth {
 
-// Refuses a caller's uid that may be several users'.
+// Refuses a caller whose uid is the overflow uid, since several users may share it.
 Status CheckUidIsMapped(uid_t uid);
 
 bool IsGidMapped(gid_t gid);

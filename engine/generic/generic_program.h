@@ -1,4 +1,4 @@
-// A graph of the generic path, checked and ready to run. It never changes.
+// A generic graph, checked and ready to run. Immutable once built.
 #pragma once
 
 #include <functional>
@@ -12,21 +12,22 @@ namespace hearth {
 class Package;
 
 struct GenericProgram {
-  // Gives a constant whenever a node needs it.
+  // Called for a constant's tensor whenever a node needs it.
   using Constants = std::function<Result<Tensor>(int value)>;
 
   struct Instruction {
     CheckedNode node;
-    std::vector<int> last_used;  // The values that nothing needs after it.
-    // Fusion has made it needless. It runs only for an observer, who then sees the user's values.
+    std::vector<int> last_used;  // The values that can be freed after this instruction.
+    // A fusion replaced this node. It runs only for an observer, which then sees the values of the
+    // user's graph.
     bool only_observed = false;
   };
 
-  // Checks every node, and that each value is made once, before it is read.
+  // Checks every node, and that each value is produced once, before it is read.
   static Result<GenericProgram> Build(const GraphInfo& graph, const OperatorSet& operators,
                                       Constants constants);
 
-  // With the constants of a package, in place.
+  // Uses the package's constants in place.
   static Result<GenericProgram> Build(const GraphInfo& graph, const OperatorSet& operators,
                                       const Package& package);
 
@@ -35,8 +36,8 @@ struct GenericProgram {
   std::vector<Port> outputs;
   std::vector<Instruction> instructions;
   Constants constants;
-  std::vector<bool> read;  // For each input, by its value: whether a node or an output has it.
-  const Package* package = nullptr;  // Set if the constants lie in one.
+  std::vector<bool> read;  // Indexed by an input's value: whether a node or an output reads it.
+  const Package* package = nullptr;  // Set if the constants are in a package.
 };
 
 // "node NAME (OPERATOR)", for messages.

@@ -19,7 +19,7 @@ Result<Tensor> FitInput(const ValueInfo& wanted, const Tensor& given, const OpCo
                  "the graph takes {}, not {}", Describe(wanted), Describe(given));
   if (given.type() == wanted.type) return given;
   if (given.type() == ElementType::kUint16 && wanted.type == ElementType::kBfloat16) {
-    // That is how code without the type holds its bits.
+    // Callers that lack the type pass its bits as integers.
     return FromStored(wanted.type, given.shape(), {given.data(), given.bytes()}, context.memory);
   }
   const NodeInfo no_node;

@@ -5,7 +5,7 @@
 //   while (!run.done()) HEARTH_TRY(run.Step());
 //   HEARTH_ASSIGN(const std::vector<NamedTensor> outputs, run.Outputs());
 //
-// A value is freed after its last reader. The program must outlast the run and its outputs.
+// A value is freed after its last reader. The program must outlive the run and its outputs.
 #pragma once
 
 #include <string>
@@ -18,8 +18,8 @@ namespace hearth {
 
 class GenericRun {
  public:
-  // An input of another type is converted if it is for floats, or if that changes no element.
-  // One that nothing reads may be left out.
+  // An input of the wrong type is converted if the graph wants floats, or if converting changes no
+  // element. An input that nothing reads may be omitted.
   static Result<GenericRun> Start(const GenericProgram& program, OpContext context,
                                   std::span<const NamedTensor> inputs);
 
@@ -30,7 +30,7 @@ class GenericRun {
   // Runs the next node, and blocks until that is done. A failure names the node.
   Status Step(const ValueObserver& observer = nullptr);
 
-  // Once it is done. In the graph's order.
+  // Call once done() is true. The outputs are in the graph's order.
   Result<std::vector<NamedTensor>> Outputs() const;
 
  private:
@@ -48,7 +48,7 @@ class GenericRun {
   uint64_t elements_made_ = 0;
 };
 
-// A whole run.
+// Runs a program to its end.
 Result<std::vector<NamedTensor>> RunGenericProgram(const GenericProgram& program,
                                                    const OpContext& context,
                                                    std::span<const NamedTensor> inputs,

@@ -9,7 +9,7 @@
 namespace hearth {
 namespace {
 
-// Open axes count one sequence, and then nothing yet.
+// An open batch axis gets size 1, and the other open axes start empty.
 Shape FirstStateShape(const ValueInfo& input) {
   Shape shape = input.shape.value_or(Shape(4, kOpenDimension));
   for (size_t axis = 0; axis < shape.size(); ++axis) {

@@ -1,4 +1,4 @@
-// One run of a decoder on the generic path, fed as the roles of its ports say.
+// One step of a decoder on the generic path. Each input is filled according to its role.
 #pragma once
 
 #include <span>
@@ -14,12 +14,13 @@ struct GenericStep {
   std::vector<Tensor> states;
 };
 
-// `states` are those after the `past` tokens. Without any, it starts from empty ones, or zeros.
+// `states` are the decoder's states after the first `past` tokens. If there are none, the step
+// starts from empty or zeroed states.
 Result<GenericStep> RunGenericStep(const GenericProgram& program, const OpContext& context,
                                    std::span<const TokenId> tokens, int64_t past,
                                    std::span<const Tensor> states);
 
-// Whether the length of its input of tokens is fixed, at one.
+// Whether the program's token input has a fixed length of one.
 bool TakesOneToken(const GenericProgram& program);
 
 }  // namespace hearth

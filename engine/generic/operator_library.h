@@ -1,4 +1,4 @@
-// Hearth's side of hearth_ops.h.
+// Loads custom operator libraries: Hearth's side of engine/ops/custom/hearth_ops.h.
 #pragma once
 
 #include <functional>

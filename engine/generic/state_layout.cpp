@@ -99,7 +99,8 @@ Status StateLayout::Store(const KvSequence& sequence, int first, int end,
     const State& state = states_[number];
     const Tensor& tensor = states[number];
     Shape shape = tensor.shape();
-    // A graph may drop the oldest part, which its window hides, so only the last ones are taken.
+    // A graph may drop the oldest positions, which its sliding window hides, so only the last
+    // positions are taken.
     const bool grows = state.axis != kNone && state.axis < tensor.rank();
     const int64_t length = grows ? std::exchange(shape[state.axis], 1) : 1;
     if (shape != state.shape || (grows && length < end - first)) {

@@ -1,8 +1,8 @@
-// How KV pages hold the states of a decoder on the generic path, so that they are shared, cut
-// short and counted as a fused decoder's are.
+// Stores the states of a decoder on the generic path in KV pages, so that they are shared,
+// truncated and accounted for as a fused decoder's KV cache is.
 //
-// A state that grows has its part for each token in that token's page. One of a fixed size cannot
-// be cut short, so each page has it as it was after the last token that was computed there.
+// A state that grows keeps each token's part in that token's page. A state of fixed size cannot be
+// truncated, so each page holds a copy from after the last token that was computed in the page.
 #pragma once
 
 #include <span>
@@ -23,22 +23,24 @@ class StateLayout {
   PageSlots slots() const;
   bool empty() const { return states_.empty(); }
 
-  // After how many of the sequence's tokens the states are known. The rest must be run again.
+  // How many of the sequence's tokens the stored states cover. The rest must be run again.
   int Known(const KvSequence& sequence) const;
 
-  // How far a run that starts at `first` may go before its states must be stored.
+  // The position at which a run that starts at `first` must stop, so that its states are stored.
   int NextStop(int first) const;
 
-  // After `count` tokens, which Known or a Store gave. None for no tokens.
+  // Returns the states after `count` tokens, where `count` comes from Known or from the last Store.
+  // Returns no tensors if `count` is 0.
   Result<std::vector<Tensor>> Load(const KvSequence& sequence, int count,
                                    const TensorMemory& memory) const;
 
-  // What a run of the tokens from `first` up to `end` gave. Their pages must be reserved.
+  // Stores the states from a run of the tokens from `first` up to `end`. Their pages must be
+  // reserved.
   Status Store(const KvSequence& sequence, int first, int end,
                std::span<const Tensor> states) const;
 
  private:
-  // In a page it is [outer][kPageTokens, if it grows][inner].
+  // Its layout in a page is [outer][kPageTokens, if the state grows][inner].
   struct State : StateInfo {
     size_t offset;
     int64_t outer;

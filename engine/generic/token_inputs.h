@@ -1,4 +1,4 @@
-// Fills the inputs of a generic graph that have an element for each token, as their roles say.
+// Fills the per-token inputs of a generic graph, according to their roles.
 #pragma once
 
 #include <cstdint>

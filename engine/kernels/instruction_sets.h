@@ -14,7 +14,7 @@ KernelSet Avx512Kernels();
 KernelSet Avx512VnniKernels();
 KernelSet NeonKernels();
 
-// Those that this CPU runs, best first. Each architecture has a file that defines it.
+// The sets that this CPU supports, best first. Each architecture defines this in its own file.
 std::vector<KernelSet> VectorKernelSets();
 
 }  // namespace hearth

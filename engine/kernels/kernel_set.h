@@ -18,9 +18,9 @@
 
 namespace hearth {
 
-// Products of activations and a quantized matrix. Activations are first rounded to 8 bits, or for
-// `float_activations` copied, into a buffer of `rows * layout.blocks() * block_bytes` whose format
-// is the kernel set's own.
+// Products of activations and a quantized matrix. `quantize` first rounds the activations to 8 bits
+// (with `float_activations`, copies them) into a buffer of `rows * layout.blocks() * block_bytes`
+// bytes, in the kernel set's own format.
 struct ProductKernels {
   size_t block_bytes;
   // Rounds row `row` of `rows`.
@@ -33,21 +33,24 @@ struct ProductKernels {
 inline constexpr int kFloatTileRows = 96;
 inline constexpr int kFloatTileOutputs = 4 * kPanelRows;
 
-// A product of some rows with a few float panels. Rows need not be dense, so it convolves too.
+// A product of some rows with a few float panels. A row's columns need not be contiguous, so
+// convolutions use it too.
 struct FloatTile {
   const float* panels;
   int outputs;
   int depth;
   const float* const* rows;
   int row_count;
-  const int64_t* offsets;  // Where in a row each column is. Null if they are consecutive.
-  const float* bias;       // May be null.
+  // The offset of each column in a row. Null if the columns are contiguous.
+  const int64_t* offsets;
+  const float* bias;  // May be null.
   float* out;
-  size_t row_stride;  // One of these two is 1.
+  size_t row_stride;  // Either this or `output_stride` is 1.
   size_t output_stride;
 };
 
-// Attention is split at multiples of this many positions, wherever a step starts or ends.
+// Attention is split into spans at multiples of this many positions, wherever a step starts or
+// ends.
 inline constexpr int kSpanTokens = 256;
 inline constexpr int kSpanPages = kSpanTokens / kPageTokens;
 inline constexpr int kTileQueries = 6;
@@ -67,7 +70,7 @@ struct AttentionTile {
   int count;
   struct Query {
     const float* values;
-    int begin, end;  // The positions of the span that it sees: at least one.
+    int begin, end;  // The positions of the span that the query sees: at least one.
     float* out;      // `layout.padded_size()` floats.
     PartialAttention* partial;
   };
@@ -81,7 +84,7 @@ struct Normalization {
   const float* bias;  // May be null.
   int size;
   float epsilon;
-  bool centered;  // A layer norm; else an RMS norm.
+  bool centered;  // True for a layer norm, false for an RMS norm.
 };
 
 struct KernelSet {
@@ -98,13 +101,13 @@ struct KernelSet {
   void (*softmax)(const float* input, int count, float* out);
 };
 
-// The sets that this CPU runs, best first. The last is "portable".
+// The sets that this CPU supports, best first. The last is "portable".
 std::span<const KernelSet> SupportedKernelSets();
 
-// An empty name finds the best.
+// An empty name selects the best set.
 Result<const KernelSet*> FindKernelSet(std::string_view name);
 
-// By the name that a package's nodes give it.
+// `name` is as in the `function` attribute of a package's nodes.
 Result<Activation> ParseActivation(std::string_view name);
 
 }  // namespace hearth

@@ -1,4 +1,4 @@
-// How keys and values lie in a KV page.
+// The layout of keys and values in a KV page.
 //
 // A page holds kPageTokens positions of every layer and KV head. Each head has one *slab*:
 //

@@ -1,4 +1,4 @@
-// How a quantized matrix lies in memory, in the order in which every kernel set reads it.
+// The memory layout of a quantized matrix, in the order in which every kernel set reads it.
 //
 // A weight is (code - zero) * scale, with one scale and zero for each `group` columns of a row.
 // Rows are taken kPanelRows at a time, and both dimensions are padded. The planes follow each
@@ -10,7 +10,7 @@
 //   scales  [panel][group][row] float16
 //   zeros   [panel][group][row] bytes, if the format has them; else every zero is 2^(bits - 1)
 //   residuals  [row][column / 4] bytes, if the format has them: 2 more bits for each weight, from
-//           the low bits up, which add (residual - 1.5) / 4 to its code. Products pass over them,
+//           the low bits up, which add (residual - 1.5) / 4 to its code. Products skip them,
 //           and read them afterwards only for the rows that matter.
 #pragma once
 
@@ -37,7 +37,8 @@ struct QuantizedFormat {
   int group = kBlockColumns;
   bool zero_points = false;
   bool residuals = false;
-  // Products take their activations as they are, not rounded to 8 bits. The layout is the same.
+  // Products keep their activations in float32, instead of rounding them to 8 bits. The layout is
+  // the same.
   bool float_activations = false;
 
   constexpr bool valid() const {
@@ -56,8 +57,8 @@ struct PanelLayout {
   int columns = 0;
 
   constexpr int panels() const { return CeilDiv(rows, kPanelRows); }
-  // Pair i is panel i and panel i + pairs(). A thread reads both at once, since two streams draw a
-  // tenth more from memory than one.
+  // Pair i is panel i and panel i + pairs(). A thread reads both at once, since two streams get a
+  // tenth more memory bandwidth than one.
   constexpr int pairs() const { return CeilDiv(panels(), 2); }
   constexpr int groups() const { return CeilDiv(columns, format.group); }
   constexpr int blocks() const { return CeilDiv(columns, format.block()); }
@@ -89,7 +90,7 @@ struct PanelLayout {
   }
   constexpr int CodeShift(int column) const { return format.bits == 4 ? column & 4 : 0; }
 
-  // Where a row's group stands among the scales, and among the zeros.
+  // The index of a row's group among the scales, and among the zero points.
   constexpr size_t ScaleIndex(int row, int group) const {
     return row / kPanelRows * panel_scales() + group * kPanelRows + row % kPanelRows;
   }
@@ -98,7 +99,8 @@ struct PanelLayout {
 struct QuantizedMatrix {
   PanelLayout layout;
   const std::byte* data = nullptr;
-  float factor = 1;  // Of every weight: a power of two that keeps the scales in float16's range.
+  // Multiplies every weight: a power of two that keeps the scales in float16's range.
+  float factor = 1;
 
   const uint8_t* codes() const { return reinterpret_cast<const uint8_t*>(data); }
   const Half* scales() const {

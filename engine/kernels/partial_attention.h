@@ -1,4 +1,4 @@
-// Attention's results over some spans of positions, for a few queries, in memory of the caller's.
+// Partial attention results for a few queries over some spans of positions, in the caller's memory.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +8,7 @@
 
 namespace hearth {
 
-// Far above any real model's; they bound the scratch memory that a package can ask for.
+// Far above any real model's sizes. They bound the scratch memory that a package can ask for.
 inline constexpr int kMaxHeads = 1024;
 inline constexpr int kMaxHeadSize = 1024;
 
@@ -27,7 +27,7 @@ struct Partials {
     return reinterpret_cast<float*>(data + query * QueryBytes(head_size) + kCacheLineBytes);
   }
 
-  // Takes in a later span. A query that saw nothing has a sum of zero.
+  // Merges in the results of a later span. A query that saw no key has a sum of zero.
   void Fold(const Partials& later, int queries) const {
     for (int query = 0; query < queries; ++query) {
       const PartialAttention& part = later.Totals(query);
@@ -48,7 +48,7 @@ struct Partials {
     }
   }
 
-  // `sink`, if any, is a score whose weight goes to no value.
+  // `sink`, if not null, is an extra score in the softmax, whose weight goes to no value.
   void Finish(int query, const float* sink, float* out) const {
     const auto [maximum, sum] = Totals(query);
     const float inverse = 1 / (sum + (sink == nullptr ? 0 : std::exp(*sink - maximum)));

@@ -9,14 +9,15 @@ namespace hearth {
 
 class TensorCheck;
 
-// A weight matrix, with a row for each output or token, in either of the kernels' layouts. Float
-// panels lie as [panel][column][row of the panel], and the last is padded with zeros.
+// A weight matrix, with a row for each output or token, in float or quantized panels. Float panels
+// are laid out as [panel][column][row of the panel], and the last is padded with zeros.
 struct Weights {
   int rows = 0;
   int columns = 0;
   const float* floats = nullptr;
   std::optional<QuantizedMatrix> quantized;
-  const TensorCheck* check = nullptr;  // Set if it lies in a package, which may be damaged.
+  // Set if the matrix is in a package, whose file may be damaged.
+  const TensorCheck* check = nullptr;
 
   size_t FloatIndex(int row, int column) const {
     return (static_cast<size_t>(row / kPanelRows) * columns + column) * kPanelRows +

@@ -1,5 +1,5 @@
-// The feed-forward networks of a mixture of experts, for both paths. Only the matrices of chosen
-// experts are read, and only then verified, so the others need never be in memory.
+// The feed-forward networks of a mixture of experts, for both paths. An expert's matrices are read
+// and verified only when it is chosen, so unchosen experts need never be in memory.
 #pragma once
 
 #include <algorithm>
@@ -15,15 +15,15 @@
 
 namespace hearth {
 
-// The inputs of hearth.Experts. From kMatrices on, each expert has its gate, up and down.
+// The inputs of hearth.Experts. From kMatrices on, each expert has its gate, up and down matrices.
 namespace expert_input {
 inline constexpr int kX = 0, kShares = 1, kChoices = 2, kBiases = 3, kMatrices = 6;
 }  // namespace expert_input
 
-// With g = min(gate, limit), it is activation(alpha * g) / alpha * (clamp(up, limit) + beta).
+// With g = min(gate, limit), computes activation(alpha * g) / alpha * (clamp(up, limit) + beta).
 struct ExpertFunction {
   Activation activation = Activation::kSilu;
-  bool gated = true;  // Else there is no up, and no product with it.
+  bool gated = true;  // If false, there is no up matrix, and no multiplication by its result.
   float alpha = 1;
   float beta = 0;
   float limit = 0;  // 0 for none.
@@ -38,13 +38,13 @@ struct StridedRows {
 
 struct RoutedRows {
   int count;
-  int chosen;  // How many shares and choices a row has. A choice that is no expert adds nothing.
+  int chosen;  // Shares and choices per row. A choice that is not an expert's index adds nothing.
   StridedRows x, shares, choices, out;
 };
 
 class ExpertBank {
  public:
-  // Those of the gates, the ups and the downs: empty, or a row for each expert.
+  // The biases of the gate, up and down matrices. Each is empty, or has a row for each expert.
   using Biases = std::array<std::span<const float>, 3>;
 
   static Result<ExpertBank> Create(const ExpertFunction& function, std::vector<Weights> matrices,
@@ -53,7 +53,7 @@ class ExpertBank {
   int width() const { return matrices_[0].columns; }
   size_t ScratchBytes(const KernelSet& kernels, int rows) const;
 
-  // A row's experts are summed in the order of their numbers, whichever rows it comes with.
+  // A row's experts are summed in index order, so its result does not depend on the other rows.
   void Run(const KernelSet& kernels, ThreadPool& threads, const RoutedRows& rows,
            std::byte* scratch) const;
 

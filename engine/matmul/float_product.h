@@ -1,4 +1,4 @@
-// Cuts a product with float panels into tasks.
+// Splits a product with float panels into tasks.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +10,7 @@
 
 namespace hearth {
 
-// The fields are FloatTile's, for the whole product.
+// The fields mean what FloatTile's do, but describe the whole product.
 struct FloatProduct {
   const Weights& weights;
   int64_t rows;

@@ -1,5 +1,5 @@
-// What a node says about its quantized matrices, on both paths. Each attribute is optional, and has
-// an integer for each of the node's inputs.
+// The attributes that describe a node's quantized matrices, on both paths. Each is optional, and
+// has an integer for each of the node's inputs.
 #pragma once
 
 #include <span>
@@ -14,14 +14,14 @@ namespace hearth {
 inline constexpr std::string_view kFloatActivations = "float_activations";
 // The weights are the stored ones times two to this power.
 inline constexpr std::string_view kScaleExponents = "scale_exponents";
-// Its powers of two are normal floats.
+// Keeps 2^exponent and its inverse normal floats.
 inline constexpr int kMaxScaleExponent = 120;
 
 struct MatrixAttributes {
   std::span<const int64_t> float_activations;
   std::span<const int64_t> scale_exponents;
 
-  // `weights` are those of the node's input of that index.
+  // Applies the attributes to `weights`, which are the node's input `input`.
   Result<Weights> Apply(Weights weights, size_t input) const;
 };
 

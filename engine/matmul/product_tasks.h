@@ -9,8 +9,8 @@ namespace hearth {
 // cache. It is also the default size of a decoder's step.
 inline constexpr int kPassRows = 128;
 
-// The pairs of quantized panels in one task: so few that threads finish together, and so many that
-// claiming a task costs nothing.
+// The pairs of quantized panels in one task: few enough that threads finish together, and enough
+// that claiming a task costs nothing in comparison.
 inline int PairsPerTask(const Weights& weights) {
   constexpr int kTaskWeights = 32 * 1024;
   return CeilDiv(kTaskWeights, 2 * kPanelRows * weights.columns);

@@ -1,5 +1,5 @@
-// The Decoder of a language model that could not be lifted: it runs the graph for each sequence in
-// turn, and copies its states from and to KV pages.
+// The Decoder for a language model that could not be lifted. It runs the graph for each sequence in
+// turn, and copies the states from and to KV pages.
 #pragma once
 
 #include "engine/generic/ops/op_call.h"

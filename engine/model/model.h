@@ -41,7 +41,7 @@ class StateLayout;
 struct GenericProgram;
 class TextModel;
 
-// Raise it whenever the same tokens could give KV pages with other bits, or in another layout.
+// Raise this whenever the same tokens could produce KV pages with different bits or another layout.
 inline constexpr int kNumericsVersion = 1;
 
 struct ModelInfo {
@@ -51,57 +51,63 @@ struct ModelInfo {
   uint32_t format_version = 0;
   std::string quantization;  // "f32", "q8" or "q4": what most weights are stored as.
   uint64_t parameters = 0;
-  uint64_t routed_bytes = 0;  // Of the experts, few of which a token reads.
+  // The bytes of all experts' weights, of which a token reads only a few.
+  uint64_t routed_bytes = 0;
   // The rest is for decoders.
   int vocabulary_size = 0;
   int context_length = 0;
   int layers = 0;
   KvType kv_type = KvType::kF16;
   GenerationDefaults defaults;
-  std::string tokens_input;  // What the source of a fused one calls these two.
+  // For a fused decoder: the source graph's names for the token input and the logits output.
+  std::string tokens_input;
   std::string logits_output;
 };
 
 class Model {
  public:
-  // Without `operators`, it knows only Hearth's own.
+  // If `operators` is null, only the built-in operators are available.
   static Result<std::shared_ptr<const Model>> Load(const Path& path,
                                                    const OperatorSet* operators = nullptr);
   ~Model();
 
   const ModelInfo& info() const { return info_; }
 
-  // The tokenizer and chat template. Null if the package has none: it then takes and gives ids.
+  // The tokenizer and chat template. Null if the package has none; the model then takes and returns
+  // only token ids.
   const TextModel* text() const { return text_.get(); }
 
-  // The one graph of a package on the generic path. Null for a fused decoder, or several graphs.
+  // The package's only graph, if that is generic. Null for a fused decoder, or for several graphs.
   const GenericProgram* generic() const { return generic_; }
 
-  // A graph on tensors, by its name, or by a part of it that no other converted file's has.
+  // Finds a generic graph by its name, or by a part of its name that is unique among the converted
+  // files.
   Result<const GenericProgram*> FindGraph(std::string_view name) const;
 
-  // Null unless it transcribes.
+  // Null unless the model transcribes.
   const SpeechModel* speech() const { return speech_.get(); }
 
-  // Null unless it embeds text. It then has a graph and a tokenizer.
+  // Null unless the model embeds text, in which case it has a generic graph and a tokenizer.
   const EmbeddingInfo* embedding() const;
 
-  // Null if the package has no place for them.
+  // Null if the package has no table of known answers.
   const KnownAnswers* known_answers() const;
 
   // Equal for two models that give ids the same meaning. Empty without a tokenizer.
   std::string TextHash() const;
 
-  // That of a fused decoder. Null on the generic path.
+  // Null unless the model is a fused decoder.
   const FusedProgram* fused() const { return fused_.get(); }
 
-  // Refuses a package that is no decoder, on either path. The next three need one.
+  // Fails unless the package generates, on either path. state_layout, PageBytes and SlotsOfPage
+  // require a model that passes this check.
   Status CheckGenerates() const;
   const StateLayout& state_layout() const { return *state_layout_; }
   size_t PageBytes(KvType type) const;
   PageSlots SlotsOfPage(KvType type) const;
 
-  // For verifying it. Decoders and graph runs do that themselves, before and after they compute.
+  // For verifying the package. Decoders and graph runs do that themselves, before and after they
+  // compute.
   const Package& package() const { return *package_; }
 
  private:
@@ -133,7 +139,7 @@ struct DecoderOptions {
 Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> model,
                                                ThreadPool& threads, const DecoderOptions& options);
 
-// What a decoder of the model holds besides KV pages, as far as every step touches it.
+// The arena memory that a fused decoder's steps use, not counting KV pages. 0 on the generic path.
 uint64_t WorkingBytes(const Model& model, const DecoderOptions& options);
 
 // The name of the kernel set that `DecoderOptions::kernel_set` selects, or why it cannot run here.

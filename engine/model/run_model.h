@@ -10,7 +10,7 @@
 namespace hearth {
 
 // Runs any package once, and blocks. A fused decoder needs only its token ids, as [batch, length],
-// and gives the logits of every position. `graph` may be empty unless the package has several.
+// and returns the logits of every position. `graph` may be empty unless the package has several.
 Result<std::vector<NamedTensor>> RunModel(const std::shared_ptr<const Model>& model,
                                           std::string_view graph, const OpContext& context,
                                           std::span<const NamedTensor> inputs,

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kMaxMelBins = 256;
 
-// Room for the tokens that start a window, and as many again.
+// Room for the tokens that start an audio window, and as many again.
 constexpr int kShortestContext = 16;
 
 Failure Unsound(std::string_view what) {

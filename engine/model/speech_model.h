@@ -10,19 +10,20 @@
 
 namespace hearth {
 
-// Starts the names of the graphs that were made for transcribing. No file's name can.
+// Prefixes the names of the graphs that the converter made for transcribing. A name taken from a
+// file cannot contain the slash.
 inline constexpr std::string_view kSpeechGraphPrefix = "speech/";
 
 struct SpeechModel {
-  // `graphs` has each of the package's graphs that is on tensors, and else null. The arguments must
-  // outlast the result.
+  // `graphs` has an entry for each of the package's graphs: its program if it is generic, and
+  // otherwise null. The arguments must outlive the result.
   static Result<SpeechModel> Build(const PackageDescription& description,
                                    std::span<const GenericProgram* const> graphs,
                                    const Package* package);
 
   struct Fused {
-    FusedProgram
-        cross_kv;  // From the encoder's states to the key and value of each cross-attention.
+    // Computes the keys and values of each cross-attention from the encoder output.
+    FusedProgram cross_kv;
     FusedProgram decoder;
   };
 
@@ -30,17 +31,19 @@ struct SpeechModel {
   const GenerationInfo& generation;
   const GenericProgram* encoder = nullptr;
   std::optional<Fused> fused;
-  const GenericProgram* first = nullptr;  // These two, unless it is fused.
+  // `first` and `step` are set only if the decoder is not fused.
+  const GenericProgram* first = nullptr;
   const GenericProgram* step = nullptr;
 };
 
-// How many positions a step graph's past has room for, if that is fixed.
+// How many positions a step graph's KV cache has room for, if that is fixed.
 std::optional<int> SlotsOf(std::span<const Port> inputs, std::span<const ValueInfo> values);
 
-// What a past and the output that continues it share of their names: "3.decoder.key".
+// The part of the name that a KV cache input shares with the output that continues it, such as
+// "3.decoder.key".
 std::string_view StateName(std::string_view port);
 
-// Whether it holds keys or values of the encoder's states, which no token changes.
+// Whether the port holds cross-attention KV, which no token changes.
 bool IsCrossState(std::string_view port);
 
 }  // namespace hearth

@@ -1,3 +1,4 @@
+// The checksums and the content hash of a package.
 #pragma once
 
 #include <memory>
@@ -9,13 +10,14 @@ struct XXH3_state_s;
 
 namespace hearth {
 
-// XXH3-64: for a part of a package.
+// XXH3-64, for a part of a package.
 uint64_t Checksum(Bytes bytes);
 
-// What PackageHeader::metadata_checksum must be. `metadata` lies between it and the weights.
+// Computes PackageHeader::metadata_checksum. `metadata` is all the bytes between the header and the
+// weights.
 uint64_t MetadataChecksum(PackageHeader header, Bytes metadata);
 
-// Finds damage and tells packages apart, at memory speed. It is no signature.
+// Detects damage and identifies packages, at memory speed. The hash is not a signature.
 class ContentHasher {
  public:
   ContentHasher();

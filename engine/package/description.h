@@ -17,11 +17,11 @@
 
 namespace hearth {
 
-// Dimensions that are known only in a step.
+// Dimensions of a fused graph that are known only in a step.
 inline constexpr int64_t kAllRows = -1;
 inline constexpr int64_t kSampledRows = -2;
 
-// Of an input that takes any size.
+// A dimension of an input that may have any size.
 inline constexpr int64_t kOpenDimension = -1;
 
 // Several times the largest vocabulary, and small enough that index arithmetic fits an int.
@@ -36,7 +36,7 @@ struct TensorInfo {
   std::optional<QuantizedFormat> quantized;  // Only in panels.
   uint64_t offset = 0;
 
-  // Of a matrix in panels, which are at `data`.
+  // For a matrix in panels, whose bytes are at `data`.
   Weights AsWeights(const std::byte* data) const {
     Weights weights{static_cast<int>(shape[0]), static_cast<int>(shape[1])};
     if (quantized) {
@@ -61,17 +61,18 @@ struct ValueInfo {
   std::string name;
 };
 
-// Those after kLogits are for a decoder on the generic path.
+// What an input or an output is for. The roles after kLogits are for a decoder on the generic path,
+// except that a fused cross-attention graph also reads kEncoderOutput.
 enum class Role : uint8_t {
   kNamed,
   kTokens,
   kLogits,
-  kMask,       // Ones, for the past and the step.
+  kMask,       // Ones, for the cached tokens and the step's.
   kPositions,  // Of the step's tokens.
   kZeros,
   kOnes,
   kState,          // The nth such output is the nth such input of the next step.
-  kEncoderOutput,  // An encoder's states.
+  kEncoderOutput,  // What cross-attention reads.
 };
 
 struct Port {
@@ -105,7 +106,7 @@ struct GraphInfo {
 // Floats that a decoder on the generic path carries from step to step.
 struct StateInfo {
   Shape shape;       // After one token.
-  int axis = kNone;  // That grows by one with each token, unless the size is fixed.
+  int axis = kNone;  // The axis that grows by one with each token; kNone if the size is fixed.
 };
 
 struct GenerationInfo {
@@ -120,27 +121,28 @@ struct GenerationInfo {
 enum class Pooling : uint8_t { kMean, kFirst, kLast, kMax, kInGraph, kMeanSqrt, kWeightedMean };
 
 struct EmbeddingInfo {
-  int output = 0;  // Which of the graph's.
+  int output = 0;  // An index into the graph's outputs.
   int width = 0;   // Of a text's vector.
   Pooling pooling = Pooling::kMean;
   bool normalizes = false;
   int max_tokens = 0;
-  int cut_width = 0;  // The graph gives so many more elements, which are dropped after normalizing.
+  // The graph outputs this many more elements, which are dropped after normalizing.
+  int cut_width = 0;
   std::string prompt;  // Goes before every text.
   bool pools_prompt = true;
-  bool cuts_start = false;  // Of a text that is too long, instead of its end.
+  bool cuts_start = false;  // Truncate a long text at its start, instead of its end.
   bool strips_space = true;
   bool runs_alone = false;  // Padding or another text in the batch would change a text's vector.
 };
 
 inline constexpr int kKnownAnswers = 256;
 
-// What the converter's machine made of made-up input.
+// The outputs that the converter computed for generated inputs.
 struct KnownAnswers {
-  std::string graph;  // This and the inputs are not for a model that generates.
+  std::string graph;  // `graph` and `inputs` are empty for a model that generates.
   std::vector<SampleRule> inputs;
   float tolerance = 0;        // Of the relative error.
-  std::vector<float> values;  // kKnownAnswers of them. NaN if the model gave none.
+  std::vector<float> values;  // kKnownAnswers values; NaN if the converter computed none.
 };
 
 struct PackageDescription {

@@ -1,3 +1,4 @@
+// The generation settings that a package takes from the model's configuration files.
 #pragma once
 
 #include <string>
@@ -22,7 +23,7 @@ struct SamplingOptions {
   bool operator==(const SamplingOptions&) const = default;
 };
 
-// Added to the logit of the last of `tokens` when the others have just come.
+// A bias on the logit of the last of `tokens`, applied when the sequence ends with the others.
 struct SequenceBias {
   std::vector<TokenId> tokens;
   float bias = 0;  // Minus infinity bans the token.
@@ -35,13 +36,14 @@ struct LogitRules {
   std::vector<SequenceBias> sequence_bias;  // With bad_words_ids and suppress_tokens as bans.
   std::vector<TokenId> begin_suppress_tokens;
   std::vector<TokenId> forced_bos_tokens;  // One of them follows a prompt of one token.
-  std::vector<TokenId> forced_eos_tokens;  // One of them is the last token that there is room for.
+  // One of these is forced as the last token before the length limit.
+  std::vector<TokenId> forced_eos_tokens;
   int no_repeat_ngram_size = 0;
-  int encoder_no_repeat_ngram_size = 0;  // "Encoder" is the prompt, here and in the next.
+  int encoder_no_repeat_ngram_size = 0;  // In both encoder_ fields, "encoder" means the prompt.
   float encoder_repetition_penalty = 1;
-  int min_length = 0;  // With the prompt.
+  int min_length = 0;  // Counts the prompt too.
   int min_new_tokens = 0;
-  int decay_start = 0;  // This and the next: exponential_decay_length_penalty.
+  int decay_start = 0;  // `decay_start` and `decay_factor` are exponential_decay_length_penalty.
   float decay_factor = 1;
 
   bool operator==(const LogitRules&) const = default;
@@ -50,12 +52,12 @@ struct LogitRules {
 // What the model's own configuration files say about generating from it.
 struct GenerationDefaults {
   SamplingOptions sampling;
-  std::vector<TokenId> end_tokens;  // Every one that any of the files names, sorted.
+  std::vector<TokenId> end_tokens;  // Every end token that any of the files names, sorted.
   LogitRules rules;
   std::vector<std::string> stop_strings;
-  // For a request that sets no limit of its own. 0 is none.
+  // For a request that sets no limit of its own. 0 means no limit.
   int max_new_tokens = 0;
-  int max_length = 0;  // With the prompt.
+  int max_length = 0;  // Counts the prompt too.
 };
 
 }  // namespace hearth

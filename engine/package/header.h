@@ -9,10 +9,11 @@ namespace hearth {
 
 static_assert(std::endian::native == std::endian::little);
 
-// The high byte and the line ending show a file that was transferred as text.
+// The high byte and the line ending reveal a file that was transferred as text.
 inline constexpr std::array<char, 8> kPackageMagic = {'\x89', 'H', 'E', 'A', 'R', 'T', 'H', '\n'};
 
-// 2 differs from 1 only in settings that a reader of 1 would ignore. A package without those is 1.
+// Version 2 only adds settings that a version 1 reader would ignore. A package without such
+// settings is written as version 1.
 inline constexpr uint32_t kPackageVersion = 2;
 inline constexpr uint32_t kOldestPackageVersion = 1;
 
@@ -28,8 +29,8 @@ struct PackageHeader {
   uint64_t file_bytes = 0;
   uint64_t metadata_bytes = 0;  // The flatbuffer follows the header.
   uint64_t weights_offset = 0;
-  // Covers all before the weights: see MetadataChecksum. If it is 0, the package has no checksums.
-  // Otherwise the flatbuffer is followed by one of 8 bytes for each tensor.
+  // Covers everything before the weights: see MetadataChecksum. 0 means that the package has no
+  // checksums. Otherwise the flatbuffer is followed by an 8-byte checksum for each tensor.
   uint64_t metadata_checksum = 0;
   ContentHash content_hash{};  // XXH3-128 of all that follows the header, big-endian.
 };

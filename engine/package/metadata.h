@@ -1,4 +1,4 @@
-// A description to and from its flatbuffer.
+// Converts a PackageDescription to and from its flatbuffer.
 #pragma once
 
 #include <cstddef>

@@ -12,7 +12,7 @@
 
 namespace hearth {
 
-// In place of an operand that is left out.
+// Stands for an omitted operand.
 inline constexpr int kNone = -1;
 
 // An integer or a float is a list of one.

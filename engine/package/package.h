@@ -5,8 +5,8 @@
 //   ... compute with package->Data(0) ...
 //   HEARTH_TRY(package->CheckIntact());  // Only now may the result be used.
 //
-// Opening copies the metadata and reads no weight. Whatever then happens to the file, the process
-// survives it, and CheckIntact fails from then on. Any thread may use a package.
+// Opening copies the metadata and reads no weights. If the file is later damaged or changed, the
+// process survives, and CheckIntact fails from then on. Any thread may use a package.
 #pragma once
 
 #include <atomic>
@@ -38,12 +38,12 @@ class Package {
   const std::byte* Data(int tensor) const;
   Weights Matrix(int tensor) const;
 
-  // VerifyWeights will skip this matrix, so whoever reads it must first run its Weights::check.
-  // Only before the package is shared.
+  // Makes VerifyWeights skip this matrix, so whoever reads it must first run its Weights::check.
+  // Call only before the package is shared between threads.
   void VerifyOnFirstUse(int tensor) { on_first_use_[tensor] = true; }
 
-  // These compare with the checksums, and cost nothing when that was done before. A package that
-  // has only its content hash is read whole by either.
+  // Both compare with the checksums, and cost nothing when repeated. For a package that has only a
+  // content hash, either one reads the whole file.
   Status VerifyMetadata() const;
   Status VerifyWeights(ThreadPool& threads) const;
 
@@ -53,7 +53,7 @@ class Package {
   // Fails if what has been read from the file so far may not be what was verified.
   Status CheckIntact() const;
 
-  // Takes the weights out of this process's resident memory. They are then verified anew.
+  // Takes the weights out of this process's resident memory. They must then be verified again.
   void ReleasePages() const;
 
  private:
@@ -64,11 +64,11 @@ class Package {
 
   std::unique_ptr<const GuardedMapping> file_;
   PackageHeader header_;
-  // A copy of all before the weights. The tokenizer trusts its tables once it has validated them,
-  // so they must not change with the file.
+  // A copy of everything before the weights. The tokenizer trusts its tables once it has validated
+  // them, so they must not change with the file.
   Buffer metadata_;
   PackageDescription description_;
-  std::deque<TensorCheck> checks_;  // For each tensor, if it has checksums.
+  std::deque<TensorCheck> checks_;  // One for each tensor, if the package has checksums.
   std::vector<bool> on_first_use_;
   mutable std::atomic<bool> verified_ = false;
   mutable std::atomic<bool> damaged_ = false;

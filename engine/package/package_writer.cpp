@@ -21,8 +21,7 @@ struct Layout {
   std::span<std::byte> checksums() { return std::span(metadata).subspan(header.metadata_bytes); }
 };
 
-// So that an older Hearth refuses a package of which it would give wrong answers, and only such a
-// one.
+// Chosen so that an older Hearth refuses exactly the packages that it would run wrongly.
 uint32_t VersionFor(const PackageDescription& description) {
   bool needs_second = false;
   if (const auto& generation = description.generation) {

@@ -1,3 +1,4 @@
+// Writes a package file.
 #pragma once
 
 #include <cstddef>
@@ -17,10 +18,10 @@ using TensorProducer = std::function<Status(int tensor, std::span<std::byte> byt
 Result<AtomicFile> WritePackage(const Path& path, const PackageDescription& description,
                                 const TensorProducer& produce);
 
-// For a description that differs from the written one only in the values of its lists.
+// `description` may differ from the one that was written only in the values within its lists.
 Status RewriteMetadata(AtomicFile& file, const PackageDescription& description);
 
-// The size of the file that it would write.
+// The size of the file that WritePackage would write.
 uint64_t PackageBytes(const PackageDescription& description);
 
 }  // namespace hearth

@@ -1,4 +1,4 @@
-// What it takes to transcribe with a package's graphs.
+// The settings needed to transcribe with a package's graphs.
 #pragma once
 
 #include <string>
@@ -9,18 +9,19 @@
 
 namespace hearth {
 
-// A window is 30 seconds: so many frames of features, and half as many of the encoder's states.
+// An audio window is 30 seconds: this many feature frames, and half as many positions of encoder
+// output.
 inline constexpr int kWindowFrames = 3000;
 inline constexpr int kWindowStates = kWindowFrames / 2;
 
 struct SpeechTokens {
-  TokenId end = 0;  // Those below it are text.
+  TokenId end = 0;  // Lower ids are text.
   TokenId start = 0;
   TokenId translate = 0;
   TokenId transcribe = 0;
   TokenId previous = 0;
   TokenId no_speech = 0;
-  TokenId no_timestamps = 0;  // Those above it are timestamps, one for each state.
+  TokenId no_timestamps = 0;  // Higher ids are timestamps, one for each encoder position.
 };
 
 struct Language {
@@ -30,19 +31,21 @@ struct Language {
 
 struct SpeechInfo {
   int mel_bins = 0;
+  // The width of the encoder output.
   int state_width = 0;
-  // Indices of graphs. `first` reads the encoder's states, and `step` takes tokens. On the fused
-  // path `first` only makes keys and values of them. On the generic one it takes the first tokens.
+  // Indices of graphs. `first` reads the encoder output, and `step` takes tokens. On the fused path
+  // `first` only computes the cross-attention KV. On the generic path it also takes the first
+  // tokens.
   int encoder = kNone;
   int first = kNone;
   int step = kNone;
   SpeechTokens tokens;
-  std::vector<Language> languages;  // None in a model that knows only English.
+  std::vector<Language> languages;  // Empty for an English-only model.
   std::vector<TokenId> suppressed;
   std::vector<TokenId> suppressed_at_start;
-  std::string language;             // The code for a request that names none. Empty detects it.
-  bool translates = false;          // Even if a request does not ask for that.
-  int latest_first_timestamp = 50;  // In states.
+  std::string language;     // The code for a request that names no language. Empty means detect it.
+  bool translates = false;  // Translate even if a request does not ask for it.
+  int latest_first_timestamp = 50;  // In encoder positions of 20 ms.
 };
 
 }  // namespace hearth

@@ -33,7 +33,7 @@ class KvSequence {
   // What Reserve(count) would take from the pool.
   size_t BytesToReserve(int count) const;
 
-  // Makes the next `count` positions writable. A failure changes no token.
+  // Makes the next `count` positions writable. A failure leaves the tokens unchanged.
   Status Reserve(int count);
 
   // The page that holds positions from `index * kPageTokens`.

@@ -1,6 +1,6 @@
 // The KV memory of every model in a process, under one limit.
 //
-// Pages are allocated as they are used, and go back to the system when their last holder lets go.
+// Pages are allocated on demand, and returned to the system when their last reference is dropped.
 // Thread-safe. The pool must outlive its pages.
 #pragma once
 

@@ -1,5 +1,5 @@
-// Where each token's bytes lie in a KV page. A page's slots past its sequence's last token may
-// still hold those of another request, from which the text can be recovered.
+// Where each token's bytes are in a KV page. The slots past a sequence's last token may still hold
+// another request's KV, from which that request's text can be recovered.
 #pragma once
 
 #include <cstddef>
@@ -9,20 +9,20 @@
 namespace hearth {
 
 struct PageSlots {
-  // `rows` rows that follow each other, each with a slot of `slot_bytes` for every token of a page.
+  // `rows` consecutive rows, each with a slot of `slot_bytes` for every token of a page.
   struct Run {
     size_t offset;
     size_t rows;
     size_t slot_bytes;
   };
 
-  // Copies what belongs to the first `count` tokens of `page`, and makes the rest of `copy` zero.
-  // They are the last tokens of a sequence of `length`.
+  // Copies the bytes of the first `count` tokens of `page`, and zeroes the rest of `copy`. Those
+  // tokens end a sequence of `length` tokens.
   void CopyTokens(const std::byte* page, int count, int length, std::span<std::byte> copy) const;
 
   std::vector<Run> runs;
-  // States of a fixed size, which sum up a sequence. The page then starts with an int: the length
-  // of that sequence.
+  // A state of fixed size, which summarizes a whole sequence. A page with such states starts with
+  // an int: the length of that sequence.
   struct Summary {
     size_t offset;
     size_t bytes;

@@ -17,12 +17,13 @@ struct Difference {
   int64_t mismatches = 0;
   int64_t worst = 0;  // The element that is furthest past its tolerance, or nearest to it.
   double largest = 0;
-  // The error's root mean square over that of the expected elements, or over 1 if all are zero.
-  // A mask, such as -1e9 on both sides, would hide any error, and so counts as zero.
+  // The error's root mean square divided by that of the expected elements, or by 1 if those are all
+  // zero. A mask value, such as -1e9 in both tensors, counts as zero, since it would hide any
+  // error.
   double relative_error = 0;
 };
 
-// The two have the same size, and any types.
+// The tensors must have the same size, but may have any types.
 Difference Compare(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance = {});
 
 // The coordinates of the element that is `index`th in row-major order.

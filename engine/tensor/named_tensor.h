@@ -15,7 +15,7 @@ struct NamedTensor {
   Tensor tensor;
 };
 
-// Sees each value that a node makes. A failure ends the run.
+// Called with each value that a node produces. A failure ends the run.
 using ValueObserver =
     std::function<Status(const NodeInfo&, const std::string& value, const Tensor&)>;
 

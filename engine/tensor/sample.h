@@ -1,4 +1,4 @@
-// Made-up elements for an input of a graph, the same on every machine.
+// Generates the elements of a graph's input, the same on every machine.
 #pragma once
 
 #include "engine/tensor/tensor_memory.h"
@@ -11,7 +11,7 @@ struct SampleRule {
     kZeros,
     kPositions,  // Along the last axis.
     kIds,        // Below `ids`.
-    kFractions,  // Between 0 and 1, which logarithms and roots take too.
+    kFractions,  // Between 0 and 1, so also valid for logarithms and roots.
   };
 
   Shape shape;

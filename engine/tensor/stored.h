@@ -1,5 +1,6 @@
-// Tensors to and from the bytes that files and messages have: little-endian and row-major, half
-// floats in two bytes, and 4-bit integers two to a byte, the first in the low half.
+// Converts tensors to and from their stored form in files and messages: little-endian and
+// row-major, with half floats in two bytes, and 4-bit integers two to a byte, the first in the low
+// nibble.
 #pragma once
 
 #include <memory>

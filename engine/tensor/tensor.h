@@ -1,11 +1,11 @@
 // A value of the generic path: a type, a shape and row-major elements.
 //
 //   const Tensor sizes = Tensor::Of<int64_t>({2}, {3, 4});
-//   const Tensor x = Tensor::Hollow(ElementType::kFloat32, sizes.Ints());
+//   const Tensor x = Tensor::ShapeOnly(ElementType::kFloat32, sizes.Ints());
 //
-// Copies share the elements, which only the operator that made them may write. A hollow tensor has
-// none: operators give hollow results for it, so running a graph on hollow inputs infers its
-// shapes.
+// Copies share the elements, which only the operator that created them may write. A shape-only
+// tensor has no elements. Operators return shape-only results for it, so running a graph on
+// shape-only inputs infers its shapes.
 #pragma once
 
 #include <cstddef>
@@ -22,11 +22,11 @@ namespace hearth {
 
 struct Weights;
 
-// Twice what any export has.
+// Twice the highest rank in any real export.
 inline constexpr size_t kMaxRank = 16;
 
-// The type of the elements in memory. Half floats are held as float32, so that they are computed
-// in it, and 4-bit integers as bytes.
+// The type in which elements are held in memory. Half floats are held, and so computed, as float32.
+// 4-bit integers are held as bytes.
 ElementType HeldAs(ElementType type);
 
 // Calls `body` with a zero of the C++ type that holds `type`'s elements. A bool is a byte, 0 or 1.
@@ -48,7 +48,7 @@ auto VisitHeld(ElementType type, const Body& body) {
 
 class Tensor {
  public:
-  // An operand that is left out.
+  // An omitted operand.
   Tensor() = default;
 
   // `shape` must have an ElementCount. `data` is aligned, and lasts as long as `owner`.
@@ -78,17 +78,17 @@ class Tensor {
   size_t element_bytes() const { return BitsOf(HeldAs(type_)) / 8; }
   size_t bytes() const { return size_ * element_bytes(); }
 
-  // Null if the tensor is hollow or empty.
+  // Null if the tensor is shape-only or empty.
   template <class T = std::byte>
   T* data() const {
     return static_cast<T*>(data_);
   }
 
-  // The same elements under a shape of the same size, or a type that is held in the same way.
+  // The same elements with another shape of the same size, or another type with the same HeldAs.
   Tensor WithShape(Shape shape) const;
   Tensor WithType(ElementType type) const;
 
-  // Conversions for operands that are few, whatever their type.
+  // Read elements of any type. Meant for small operands.
   double Number(int64_t index = 0) const;
   int64_t Int(int64_t index = 0) const;
   std::vector<int64_t> Ints() const;

@@ -65,7 +65,7 @@ class TensorMemory::Blocks {
     const std::lock_guard lock(mutex_);
     const size_t bytes = block.size();
     used_ -= bytes;
-    // In front of its equals: the latest is the likeliest to be in the cache.
+    // Inserted before blocks of equal size: the last freed is the likeliest to be in the CPU cache.
     spare_.emplace_hint(spare_.lower_bound(bytes), bytes, std::move(block));
   }
 

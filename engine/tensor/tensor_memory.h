@@ -1,5 +1,5 @@
-// Where tensors get their elements. It refuses to pass a limit, and reuses the blocks of freed
-// tensors, since fresh pages cost more than most operators do.
+// Allocates tensors' elements, up to a limit. Reuses the blocks of freed tensors, since fresh pages
+// cost more than most operators do.
 //
 // Any thread may use it, and its tensors may outlive it.
 #pragma once
@@ -16,7 +16,7 @@ namespace hearth {
 
 class TensorMemory {
  public:
-  // Hears of memory before it is taken from the system, on the thread that asks for it.
+  // Called before memory is taken from the system, on the allocating thread.
   using GrowthListener = std::function<void(uint64_t bytes)>;
 
   explicit TensorMemory(uint64_t limit_bytes = PhysicalBytes(), GrowthListener listener = nullptr,
@@ -27,17 +27,17 @@ class TensorMemory {
   // The elements are not initialized.
   Result<Tensor> Allocate(ElementType type, Shape shape) const;
 
-  // Of the blocks in use, and of those that are kept for reuse.
+  // held_bytes counts the blocks in use and those kept for reuse; used_bytes only the former.
   uint64_t held_bytes() const;
   uint64_t used_bytes() const;
 
-  // For what is allocated beside tensors.
+  // For buffers that are allocated outside this object.
   const Buffer::Relief& relief() const;
 
-  // For later allocations. The tensors that exist stay.
+  // Applies to later allocations. Existing tensors are unaffected.
   void SetLimit(uint64_t limit_bytes) const;
 
-  // Gives freed blocks back to the system, down to `spare_bytes`.
+  // Returns freed blocks to the system, until at most `spare_bytes` of them are kept.
   void Trim(uint64_t spare_bytes) const;
 
  private:

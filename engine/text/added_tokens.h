@@ -16,7 +16,8 @@ class AddedTokens {
  public:
   using Table = flatbuffers::Vector<flatbuffers::Offset<text_format::AddedToken>>;
 
-  // A token, with the white space that it strips; or, with kNoToken, the text between two.
+  // An added token with the white space that it strips, or, if `id` is kNoToken, the text between
+  // two tokens.
   struct Piece {
     size_t begin;
     size_t end;

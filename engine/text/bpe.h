@@ -1,4 +1,4 @@
-// Byte-pair encoding of one word, over tables that someone else owns (see text.fbs).
+// Byte-pair encoding of one word, over borrowed tables (see text.fbs).
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@ namespace hearth {
 
 inline constexpr TokenId kNoToken = -1;
 
-// The right id leads, so that the merges of one left id sort by it.
+// The right id is in the high bits, so that the merges of one left id sort by right id.
 constexpr uint64_t PackMerge(uint64_t right, uint64_t rank, uint64_t merged) {
   return right << (2 * kTokenIdBits) | rank << kTokenIdBits | merged;
 }
@@ -33,7 +33,7 @@ struct BpeTables {
   bool IsSound(int vocabulary_size) const;
 };
 
-// Holds the working memory, which is reused from word to word. `tables` must be sound.
+// Holds the working memory, which is reused from word to word. `tables` must pass IsSound.
 class BpeEncoder {
  public:
   explicit BpeEncoder(const BpeTables& tables) : tables_(tables) {}
@@ -46,7 +46,7 @@ class BpeEncoder {
     TokenId id;
     int32_t previous;
     int32_t next;
-    int32_t rank;  // Of merging with the next symbol; negative if they do not merge.
+    int32_t rank;  // The rank of the merge with the next symbol; negative if there is none.
     TokenId merged;
   };
 

@@ -1,4 +1,5 @@
-// Renders a conversation by a model's templates, with everything that the caller wrote marked.
+// Renders a conversation with a model's templates, marking all text that the caller wrote (see
+// MarkedText).
 #pragma once
 
 #include <optional>
@@ -16,7 +17,7 @@ namespace hearth {
 
 class ChatTemplate {
  public:
-  // A template that does not parse is no error until it is needed.
+  // A template that does not parse causes an error only when it is used.
   static Result<ChatTemplate> Create(std::optional<std::string_view> source,
                                      std::optional<std::string_view> tool_source,
                                      std::string_view variables_json);

@@ -1,5 +1,5 @@
-// Turns ids into text one at a time. What it appends is always whole UTF-8 characters, and adds up
-// to what `tokenizers` decodes from all the ids at once, with special tokens skipped.
+// Turns ids into text, one id at a time. It appends only whole UTF-8 characters, and they add up to
+// what `tokenizers` decodes from all the ids at once, with special tokens skipped.
 #pragma once
 
 #include <cstddef>
@@ -24,7 +24,8 @@ class Detokenizer {
   // Appends the rest; an unfinished character becomes U+FFFD.
   void Flush(std::string& text);
 
-  // The whole characters that Flush would append now, though a later token may yet spoil them.
+  // The whole characters that Flush would append now, though a later token may still make them
+  // invalid.
   std::string_view Provisional() const;
 
  private:
@@ -33,8 +34,9 @@ class Detokenizer {
 
   const Tokenizer* tokenizer_;
   bool at_start_;
-  std::string partial_;  // The start of a character.
-  // One bad byte turns a whole run of fallback bytes into U+FFFD, so the run is held to its end.
+  std::string partial_;  // The first bytes of an incomplete character.
+  // One bad byte turns a whole run of fallback bytes into U+FFFD, so a run is buffered until it
+  // ends.
   std::string byte_run_;
   size_t byte_run_tokens_ = 0;
 };

@@ -1,3 +1,4 @@
+// The version of text.fbs, and the limits on texts and tokenizers.
 #pragma once
 
 #include <cstddef>
@@ -19,7 +20,7 @@ inline Status CheckTextSize(size_t bytes, std::string_view what) {
               kMaxTextBytes);
 }
 
-// A merge packs two ids and a rank into 64 bits. Gemma, the largest, needs 20.
+// A merge packs two ids and a rank into 64 bits. Gemma, the largest, needs 20 bits for an id.
 inline constexpr int kTokenIdBits = 21;
 inline constexpr int kMaxTokens = 1 << kTokenIdBits;
 inline constexpr size_t kMaxMerges = size_t{1} << kTokenIdBits;
@@ -27,7 +28,7 @@ inline constexpr size_t kMaxMerges = size_t{1} << kTokenIdBits;
 // Pre-tokenizers run recursively. Real tokenizers have fewer than ten steps.
 inline constexpr size_t kMaxTextSteps = 32;
 
-// WordPiece takes time in the square of a word's length. Models allow 100 or 200 characters.
+// WordPiece takes time quadratic in a word's length. Models allow 100 or 200 characters.
 inline constexpr int kMaxWordPieceLength = 512;
 
 // Bounds the work at each position of a text, so that finding added tokens stays linear.

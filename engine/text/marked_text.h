@@ -54,7 +54,8 @@ class MarkedText {
   }
 
   std::string text_;
-  std::string marks_;  // One for each byte; those past its end are unmarked.
+  // One for each byte of `text_`. If this is shorter, the remaining bytes are unmarked.
+  std::string marks_;
 };
 
 }  // namespace hearth

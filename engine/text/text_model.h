@@ -3,7 +3,7 @@
 //   HEARTH_ASSIGN(const auto text, TextModel::Open(package.text()));
 //   HEARTH_ASSIGN(const auto prompt, text->EncodeChat({{{"user", "Hello"}}}, {}));
 //
-// It never changes, and any thread may use it. The bytes must outlive it.
+// A TextModel is immutable, and any thread may use it. The bytes must outlive it.
 #pragma once
 
 #include <memory>
@@ -42,11 +42,11 @@ class TextModel {
   const Tokenizer& tokenizer() const { return *tokenizer_; }
   bool has_chat_template() const { return has_chat_template_; }
 
-  // Why chats would fail, as far as can be told without one.
+  // Why chats would fail, as far as can be told without rendering one.
   std::vector<std::string> TemplateProblems() const;
 
-  // Raw text, in which special tokens match. With `starts_sequence`, adds what the tokenizer puts
-  // around a sequence, but no second BOS.
+  // Encodes raw text, in which special tokens match. With `starts_sequence`, adds the tokens that
+  // the tokenizer puts around a sequence, but never a second BOS.
   Result<std::vector<TokenId>> EncodeText(std::string_view text, bool starts_sequence) const;
 
   // Renders the chat template. Special tokens match only outside text that the caller wrote.

@@ -33,8 +33,8 @@ class TextSteps {
 
   static Result<TextSteps> Create(std::span<const TextStep> steps);
 
-  // Runs the steps as normalizers. What comes of a marked character is marked. Clears `is_first` if
-  // the result no longer starts with what came of the first character.
+  // Runs the steps as normalizers. Text derived from a marked character stays marked. Clears
+  // `is_first` if the result no longer starts with text derived from the first character.
   Result<MarkedText> Normalize(MarkedText text, bool& is_first) const;
 
   // Runs the steps as pre-tokenizers, and gives each word to `sink`. `is_first` says that `text`
@@ -45,7 +45,7 @@ class TextSteps {
 
  private:
   struct Step : TextStep {
-    Regex regex;  // Only to replace and to split.
+    Regex regex;  // Only for Replace and Split.
   };
 
   static Result<MarkedText> Rewrite(const Step& step, MarkedText text, bool& is_first);

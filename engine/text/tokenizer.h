@@ -1,6 +1,6 @@
 // Text to ids, and ids to bytes, over tables that are read in place. TextModel owns one.
 //
-// It never changes, and any thread may use it. Detokenizer turns ids into valid text.
+// A Tokenizer is immutable, and any thread may use it. Detokenizer turns ids into valid text.
 #pragma once
 
 #include <memory>
@@ -28,7 +28,7 @@ class Tokenizer {
   // The highest id, plus one. A model may have more logits than this.
   int vocabulary_size() const;
 
-  // Adds nothing around the text. Special tokens match only where nothing is marked.
+  // Adds no tokens around the text. Special tokens match only in unmarked text.
   Result<std::vector<TokenId>> Encode(const MarkedText& text) const;
 
   // Puts the post-processor's ids around `ids`, but no BOS before one that is there already.
@@ -37,14 +37,14 @@ class Tokenizer {
   // Valid UTF-8, without special tokens.
   std::string Decode(std::span<const TokenId> ids) const;
 
-  // What a token adds to a text, which may be part of a character. Empty for a special token, and
-  // for an id that the tokenizer does not have.
+  // The bytes that a token adds to a text, which may be part of a character. Empty for a special
+  // token, and for an id that the tokenizer does not have.
   std::string_view TokenBytes(TokenId id) const;
 
-  // Whether this is one of the tokens <0xNN>, of which a run is valid or invalid as a whole.
+  // Whether this is a byte-fallback token, <0xNN>. A run of those is valid or invalid as a whole.
   bool IsFallbackByte(TokenId id) const;
 
-  // TokenBytes for the first token of a text, less the space that encoding puts before it.
+  // TokenBytes for the first token of a text, without the space that encoding puts before it.
   std::string FirstTokenBytes(TokenId id) const;
 
  private:

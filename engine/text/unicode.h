@@ -34,7 +34,7 @@ std::string ToUtf8(char32_t code);
 size_t ValidUtf8Prefix(std::string_view text);
 inline bool IsValidUtf8(std::string_view text) { return ValidUtf8Prefix(text) == text.size(); }
 
-// An error that names `what` and the offset of its first bad byte.
+// On invalid text, the error names `what` and the offset of the first bad byte.
 Status CheckUtf8(std::string_view text, std::string_view what);
 
 bool IsWhiteSpace(char32_t code);
@@ -47,7 +47,7 @@ std::string ToUpper(char32_t code);
 // NFC, NFD, NFKC or NFKD of valid text.
 std::string NormalizeUnicode(std::string_view text, bool compose, bool compatibility);
 
-// As text.find(needle, from), but linear whatever the two hold.
+// As text.find(needle, from), but in linear time for any input.
 size_t FindText(std::string_view text, std::string_view needle, size_t from = 0);
 
 }  // namespace hearth

@@ -13,10 +13,11 @@ struct Bpe;
 struct WordPiece;
 }  // namespace text_format
 
-// kNoToken if there is none.
+// Returns kNoToken if the spelling is not in the table.
 TokenId FindWholeWord(const text_format::Bpe& tables, std::string_view spelling);
 
-// Appends the longest pieces from the start on, or the unknown token if any part has none.
+// Splits `word` greedily into the longest pieces and appends their ids. Appends only the unknown
+// token if some part of the word matches no piece.
 void EncodeWordPieces(const text_format::Bpe& tables, const text_format::WordPiece& settings,
                       std::string_view word, std::vector<TokenId>& ids);
 

@@ -1,4 +1,4 @@
-// Runs a Program.
+// Runs a FusedProgram as a Decoder.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,7 @@
 
 namespace hearth {
 
-// The memory of a program's steps.
+// The memory that a program's steps use: the arenas and the operators' scratch memory.
 class Workspace {
  public:
   static Result<Workspace> Allocate(const FusedProgram& program, const StepSetup& setup);
@@ -26,7 +26,7 @@ class Workspace {
   std::array<Buffer, kRowSets> arenas_;
 };
 
-// The program has passed CheckDecoder. The profile and the observer may be null.
+// `program` must have passed CheckDecoder. `profile` and `observer` may be null.
 Result<std::unique_ptr<Decoder>> CreateFusedDecoder(std::shared_ptr<const FusedProgram> program,
                                                     const StepSetup& setup,
                                                     Profile* profile = nullptr,

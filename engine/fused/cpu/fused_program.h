@@ -1,4 +1,4 @@
-// A graph on rows, checked and turned into operators with their memory planned.
+// A fused graph, checked and turned into operators, with its memory planned.
 #pragma once
 
 #include <memory>
@@ -15,22 +15,25 @@ namespace hearth {
 struct FusedProgram {
   struct Instruction {
     std::unique_ptr<const Operator> op;
-    std::string label;  // The operator and its widths: what a profile adds time up by.
+    std::string label;  // The operator and its widths. A profile sums time by this label.
     const NodeInfo* node;
     std::vector<std::pair<const std::string*, Rows>> outputs;  // With their names.
   };
 
-  // No weight is read. Without a `package`, the result cannot run. The arguments must outlast it.
+  // Reads no weights. If `package` is null, the graph is only checked and the result cannot run.
+  // The arguments must outlive the result.
   static Result<FusedProgram> Build(const PackageDescription& description, const GraphInfo& graph,
                                     const Package* package);
 
-  // Refuses one that does not map tokens to logits, or that does or does not read a memory.
+  // Refuses a program that does not map tokens to logits, or whose use of cross-attention does not
+  // match `has_cross_attention`.
   Status CheckDecoder(bool has_cross_attention) const;
   const Rows& logits() const { return outputs[0]; }
 
   std::vector<Instruction> instructions;
   std::array<size_t, kRowSets> floats_per_row;
-  std::optional<Rows> states;  // Its input, if that is an encoder's states instead of tokens.
+  // The program's input, if that is an encoder output instead of token ids.
+  std::optional<Rows> states;
   std::vector<Rows> outputs;
   int embedded_tokens;
   PageLayout pages;

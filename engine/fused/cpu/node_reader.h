@@ -26,7 +26,7 @@ struct Table {
 // The size of a KV page, or an offset in it, for each KvType.
 using PageBytes = std::array<size_t, kKvTypes>;
 
-// The attention layers that share a page.
+// Where each attention layer's keys and values lie in a KV page.
 struct PageLayout {
   struct Layer {
     int heads;
@@ -50,7 +50,7 @@ struct PageLayout {
   PageBytes bytes{};
 };
 
-// What the nodes of one graph share.
+// The state that the builders of one graph's operators share.
 struct GraphContext {
   const GraphInfo& graph;
   std::span<const TensorInfo> tensors;
@@ -59,7 +59,7 @@ struct GraphContext {
   int context_length;
 
   // Filled in by the operators.
-  int embedded_tokens = 0;  // The fewest rows of any table that tokens index.
+  int embedded_tokens = 0;  // The row count of the smallest table that token ids index.
   PageLayout pages;
   PageLayout cross_pages;
 };
@@ -81,7 +81,7 @@ class NodeReader {
   Result<Table> PlainMatrix(int index);
 
   Result<Rows> Output(int index);
-  // An output that must have this many columns, in the rows of `like`.
+  // An output that must have `width` columns, and the same row set as `like`.
   Result<Rows> Output(int index, const Rows& like, int width);
 
   Result<int> Int(std::string_view name, int lowest, int highest);
@@ -108,7 +108,7 @@ class NodeReader {
 // A matrix of a fused operator, with the node's MatrixAttributes applied.
 Result<Weights> ReadMatrix(NodeReader& node, int input);
 
-// The failure of a builder whose operands do not fit together.
+// The error that a builder returns when its operands do not fit together.
 Failure Misshapen(std::string_view what);
 
 using BuiltOperator = Result<std::unique_ptr<const Operator>>;

@@ -1,7 +1,7 @@
 // An operator of the fused path: it maps rows, one for each token of a step, to rows.
 //
-// It is built once for a model, after checking its operands, so running cannot fail. It keeps no
-// state, and allocates nothing in a step.
+// An operator is built once for a model, after its operands are checked, so running it cannot fail.
+// It keeps no state, and allocates nothing in a step.
 #pragma once
 
 #include <algorithm>
@@ -27,20 +27,20 @@ struct SequenceRows {
   int count;
 };
 
-// What a decoder is set up with; it sizes the operators' scratch memory.
+// A decoder's fixed configuration, which sizes the operators' scratch memory.
 struct StepSetup {
   const KernelSet* kernels;
   ThreadPool* threads;
   KvType kv_type;
   int context_length;
   std::array<int, kRowSets> most_rows;
-  int cross_length = 0;  // The most.
+  int cross_length = 0;  // The most positions that cross-attention reads.
 };
 
 struct Step : StepSetup {
   std::span<const TokenId> tokens;    // For each row.
-  std::span<const int> positions;     // Likewise.
-  std::span<const int> sampled_rows;  // Which of all rows each sampled row is.
+  std::span<const int> positions;     // For each row.
+  std::span<const int> sampled_rows;  // For each sampled row, its index among all rows.
   std::span<const SequenceRows> sequences;
   std::array<float*, kRowSets> arenas;
   std::byte* scratch;

@@ -1,5 +1,5 @@
-// Attention over KV pages, with grouped queries: causal over each sequence's own, with an optional
-// window, or over all of its memory's.
+// Attention over KV pages, with grouped queries. It is either causal over each sequence's own
+// pages, with an optional sliding window, or unmasked over its cross-attention KV.
 //
 // A query's positions are cut at multiples of kSpanTokens. Each span is computed alone and then
 // folded into the result, in order. Prefill folds as it goes; a step with too few rows to keep the
@@ -22,7 +22,7 @@ struct Settings {
   int kv_heads = 0;
   int group = 0;  // Query heads for each KV head.
   int head_size = 0;
-  int window = 0;  // How many positions a query sees, its own among them; 0 for all.
+  int window = 0;  // The sliding window, counting the query's own position; 0 for none.
   float scale = 0;
   float softcap = 0;
   std::span<const float> sinks;  // If any: for each head, a score whose weight goes to no value.

@@ -4,9 +4,9 @@
 
 namespace hearth {
 
-// `out` is the product of `input` with the codes of `matrix`. Adds what the residuals contribute
-// to each row's largest values. Those are the logits that carry the probability, so an output head
-// has the quality of 6 bits and reads only 4.
+// `out` is the product of `input` with the 4-bit codes of `matrix`. Adds the residuals'
+// contribution to the largest values of each row. Those logits carry nearly all the probability, so
+// an output head gets the quality of 6 bits while reading only 4.
 void RefineLargest(const Step& step, const QuantizedMatrix& matrix, const Rows& input,
                    const Rows& out);
 

@@ -1,5 +1,5 @@
-// Gives each value of a graph its place in a step's memory. Values share a place unless some node
-// needs both.
+// Assigns each value of a fused graph an offset in a step's memory. Values share memory unless they
+// are live at the same time.
 #pragma once
 
 #include <array>
@@ -18,7 +18,7 @@ struct MemoryPlan {
   std::array<size_t, kRowSets> floats_per_row;  // The size of each set's arena.
 };
 
-// Refuses a graph that reads a value before it is made, or makes one twice.
+// Refuses a graph that reads a value before it is produced, or produces a value twice.
 Result<MemoryPlan> PlanMemory(const GraphInfo& graph);
 
 }  // namespace hearth

@@ -9,7 +9,8 @@
 
 namespace hearth {
 
-// Rows that nobody samples stop after the last attention.
+// A value exists for all rows, or only for those whose logits are sampled. The other rows are
+// dropped after the last attention.
 enum class RowSet : uint8_t { kAll, kSampled };
 inline constexpr int kRowSets = 2;
 
@@ -17,9 +18,10 @@ inline constexpr int kRowSets = 2;
 struct Rows {
   RowSet set = RowSet::kAll;
   int width = 0;
-  size_t offset = 0;  // In floats for each row of the set, so a small step stays compact.
+  // In floats per row: it is multiplied by the step's row count, so a small step stays compact.
+  size_t offset = 0;
 
-  // Whole panels, so that products need no tail, and rows start on cache lines.
+  // Rounded up to whole panels, so that products need no tail loop and rows start on cache lines.
   size_t stride() const { return RoundUp(width, kPanelRows); }
   bool SameShape(const Rows& other) const { return set == other.set && width == other.width; }
 };

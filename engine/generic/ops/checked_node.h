@@ -1,4 +1,4 @@
-// A node that fits its operator's OpSpec, and so can be called.
+// A node that has been checked against its operator's OpSpec, and so can be called.
 #pragma once
 
 #include <functional>
@@ -33,12 +33,12 @@ class CheckedNode {
   const InputSpec& input(size_t index) const { return inputs_[index]; }
   bool repeatable() const { return operation_.spec->repeatable; }
 
-  // Whether it sits in a branch that is not taken: an input that it names is not present.
+  // Whether the node is in a branch that is not taken: one of its named inputs is not present.
   bool IsSkipped(std::span<const Tensor> inputs) const;
 
-  // Takes a tensor for each input of the node, and gives one for each output. The call is dry if
-  // it reads a hollow one or `shapes_only` is set. Gives none at all if the outputs' shapes
-  // depend on elements that it does not have.
+  // Takes a tensor for each input of the node, and returns one for each output. The call is dry (it
+  // computes only shapes) if it reads a shape-only tensor or `shapes_only` is set. Returns no
+  // tensors if the outputs' shapes depend on elements that are not available.
   Result<std::vector<Tensor>> Call(const OpContext& context, std::span<const Tensor> inputs,
                                    bool shapes_only = false) const;
 

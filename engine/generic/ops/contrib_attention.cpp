@@ -149,8 +149,8 @@ struct WindowedCache {
   int64_t capacity;
   int64_t window;
 
-  // The position in the first row once there are `length`. A full cache drops all that the next
-  // token's window does not need.
+  // The position in the first row once the sequence has `length` tokens. A full cache drops all
+  // that the next token's sliding window does not need.
   int64_t FirstPosition(int64_t length) const {
     const int64_t dropped = capacity - window + 1;
     return length <= capacity ? 0 : RoundUp(length - capacity, dropped);

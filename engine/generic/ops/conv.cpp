@@ -88,7 +88,7 @@ Status ConvInteger(OpCall& call) {
   }));
 }
 
-// The input is the window's positions, and `padded` all that they reach.
+// The input is the convolution window's positions, and `padded` is all that they reach.
 Result<ConvWindow> TransposedWindow(const NodeInfo& node, const Tensor& x, const Tensor& w) {
   HEARTH_ASSIGN(ConvWindow window, ConvWindow::Read(node, x, Dimensions(w.shape(), 2)));
   const auto extra = node.Ints("output_padding");

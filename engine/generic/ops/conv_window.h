@@ -1,4 +1,5 @@
-// The geometry of a kernel that slides over the spatial axes of [batch, channel, ...].
+// The convolution window: the geometry of a kernel that slides over the spatial axes of [batch,
+// channel, ...].
 #pragma once
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 #include "engine/base/memory.h"
 #include "engine/generic/ops/strides.h"
 
-// For an OpSpec.
+// The convolution window's attributes, for an OpSpec.
 #define HEARTH_WINDOW_ATTRIBUTES \
   "auto_pad=|NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations kernel_shape pads strides"
 
@@ -16,20 +17,20 @@ namespace hearth {
 struct ConvWindow {
   Shape kernel, strides, dilations;
   Shape before, after;  // Padding.
-  Shape positions;      // Of the kernel.
-  Shape padded;         // The input's size with padding, and with what ceil_mode reaches past that.
+  Shape positions;      // How many positions the kernel takes, which is the output's size.
+  Shape padded;         // The input's size with padding, including any extra that ceil_mode needs.
 
-  // Reads and checks the attributes, and leaves the last two lists empty.
+  // Reads and checks the attributes. Leaves `positions` and `padded` empty.
   static Result<ConvWindow> Read(const NodeInfo& node, const Tensor& x, Shape kernel);
-  // Also places the kernel on `x`.
+  // As Read, and also fills `positions` and `padded` for `x`.
   static Result<ConvWindow> Over(const NodeInfo& node, const Tensor& x, Shape kernel);
 
   int axes() const { return static_cast<int>(kernel.size()); }
   int64_t Span(int axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
-  // Splits `total` as auto_pad says.
+  // Splits `total` padding between `before` and `after`, as auto_pad says.
   void Center(const NodeInfo& node, int axis, int64_t total);
 
-  // In a padded plane: from one position to the next, and from one element of the kernel.
+  // Strides in a padded plane: between the kernel's positions, and between its elements (taps).
   Strides PositionStrides() const;
   Strides TapStrides() const;
 
@@ -71,7 +72,7 @@ struct ConvWindow {
 // The offset of each element of `shape`, in row-major order.
 std::vector<int64_t> Offsets(const Shape& shape, const Strides& strides);
 
-// `x` from `origin` in a field of `value`, of the spatial size `size`.
+// Returns a tensor of spatial size `size`, filled with `value`, with `x` copied in at `origin`.
 Result<Tensor> Surround(const OpCall& call, const Tensor& x, const Shape& origin, const Shape& size,
                         double value);
 

@@ -1,4 +1,4 @@
-// Turns the index operands of gathers and scatters into places, after checking each index.
+// Turns the index operands of gathers and scatters into element offsets, checking each index.
 #pragma once
 
 #include "engine/generic/ops/strides.h"
@@ -7,18 +7,18 @@ namespace hearth {
 
 // Slices of a tensor, each of `slice` consecutive elements.
 struct Places {
-  Shape shape;     // Of all the slices, put together.
-  Tensor offsets;  // int64: the first element of each slice. Hollow in a dry call.
+  Shape shape;     // The shape of all the slices together.
+  Tensor offsets;  // int64: the first element of each slice. Shape-only in a dry call.
   int64_t slice;
 };
 
-// `index`, counted from the end if it is negative.
+// Checks that `index` is in range, and counts a negative index from the end.
 Result<int64_t> CheckIndex(int64_t index, int64_t size);
 
-// As GatherElements and ScatterElements index.
+// Indexes as GatherElements and ScatterElements do.
 Result<Places> ElementPlaces(const OpCall& call, const Tensor& x, const Tensor& indices);
 
-// As GatherND and ScatterND index.
+// Indexes as GatherND and ScatterND do.
 Result<Places> SlicePlaces(const OpCall& call, const Tensor& x, const Tensor& indices);
 
 }  // namespace hearth

@@ -18,7 +18,7 @@ namespace {
 // columns than this, packing the other side would cost more than the product.
 constexpr int64_t kMostPartProducts = 1 << 30;
 constexpr int64_t kFewestPartLines = 128;
-// Of the other types' loop, against oneDNN.
+// How many times slower than oneDNN the loop for the other types is.
 constexpr int64_t kPlainLoopSlowdown = 64;
 
 // Part of out[m][n] = a[m][k] * b[k][n], or b[n][k] if `transposed`.

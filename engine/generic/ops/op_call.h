@@ -1,4 +1,4 @@
-// What an operator of the generic path is written against.
+// The interface that an operator of the generic path is written against.
 //
 //   Status Negate(OpCall& call) {
 //     HEARTH_ASSIGN(const Tensor y, call.New(call.in(0).type(), call.in(0).shape()));
@@ -6,9 +6,9 @@
 //     return call.Give(y);
 //   }
 //
-// An operator checks shapes, makes its outputs, and fills those that have elements. In a dry call
-// none has, so the same code infers shapes. Operand counts and types are checked beforehand,
-// against its OpSpec.
+// An operator checks shapes, creates its outputs, and fills those that have elements. In a dry call
+// every output is shape-only, so the same code infers shapes. Operand counts and types are checked
+// beforehand, against the operator's OpSpec.
 #pragma once
 
 #include <chrono>
@@ -41,7 +41,7 @@ struct OpContext {
   const KernelSet* kernels;
   ThreadPool* threads;
   TensorMemory memory;
-  const TimeSlice* slice = nullptr;  // Without one, a node runs to its end.
+  const TimeSlice* slice = nullptr;  // If null, a node runs to its end without yielding.
 };
 
 class OpCall {
@@ -56,7 +56,7 @@ class OpCall {
   bool dry() const { return dry_; }
 
   std::span<const Tensor> inputs() const { return inputs_; }
-  // Not `present` if it is left out.
+  // The tensor is not `present` if the input is omitted.
   const Tensor& in(size_t index) const;
   bool has(size_t index) const { return in(index).present(); }
   bool wants(size_t output) const { return node_.Output(output) != kNone; }
@@ -64,14 +64,14 @@ class OpCall {
   // A list that older opsets have as an attribute, and newer ones as an input.
   std::vector<int64_t> IntsOf(std::string_view attribute, size_t input) const;
 
-  // The type that an attribute names, or `fallback` without it.
+  // The type that `attribute` names, or `fallback` if the node lacks the attribute.
   Result<ElementType> Type(std::string_view attribute, ElementType fallback) const;
 
-  // Hollow in a dry call.
+  // The tensor is shape-only in a dry call.
   Result<Tensor> New(ElementType type, Shape shape) const;
 
   Status Give(Result<Tensor> tensor, size_t output = 0);
-  // Ends a dry call that cannot tell its outputs' shapes.
+  // Ends a dry call that cannot determine its outputs' shapes.
   Status GiveUp() {
     outputs_.clear();
     return {};
@@ -80,12 +80,12 @@ class OpCall {
 
   // Calls `body(first, end)` to cover `count` items that each touch about `cost` elements, on
   // several threads if there is enough work to pay for them.
-  // Work that grows faster than the operands must go through this or ForTasks, in items of at most
-  // some milliseconds: only between those does a node yield. Neither may be nested.
+  // Work that grows faster than the operands must go through ForRanges or ForTasks, in items of at
+  // most a few milliseconds, because a node yields only between items. Neither may be nested.
   void ForRanges(int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> body) const;
   // Calls `body(task, thread)` for each task below `count`.
   void ForTasks(int64_t count, FunctionRef<void(int64_t, int)> body) const;
-  // For a long loop on the node's own thread, outside those two.
+  // For a long loop on the node's own thread, outside ForRanges and ForTasks.
   void YieldIfDue() const {
     if (context_.slice != nullptr && context_.slice->over()) context_.slice->yield();
   }
@@ -100,7 +100,7 @@ class OpCall {
 
 struct OpSpec {
   std::string_view name;  // With its domain, if any: "com.microsoft.BiasGelu".
-  int since;              // The oldest opset in which it means what `run` does.
+  int since;              // The oldest opset whose definition `run` implements.
 
   // A word for each input. Its letter gives the types that it takes:
   //   T any   N a number   F a float   Z an integer      the same type wherever the letter repeats
@@ -109,10 +109,10 @@ struct OpSpec {
   //   ? optional   * repeated   $ its elements decide the outputs' shapes
   //   ~ its elements do not matter
   std::string_view inputs;
-  int outputs;  // The most.
+  int outputs;  // The maximum number.
 
-  // "name", "name!" if it is required, or "name=one|another" if only those values are implemented.
-  // A lone "*" takes any.
+  // A word for each attribute: "name", "name!" if it is required, or "name=one|another" if only
+  // those values are implemented. A lone "*" accepts any attribute.
   std::string_view attributes;
   Status (*run)(OpCall&);
   bool repeatable = true;  // Whether equal inputs give equal outputs, so that it may be folded.

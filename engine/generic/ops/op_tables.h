@@ -8,15 +8,17 @@
 
 namespace hearth {
 
-// Those that the converter makes of attention, and of products and look-ups with constant weights.
+// Operators that the converter emits for attention, and for products and look-ups with constant
+// weights.
 namespace op {
 inline constexpr std::string_view kAttend = "hearth.Attend";
 inline constexpr std::string_view kConv = "hearth.Conv";
 inline constexpr std::string_view kDense = "hearth.Dense";
 inline constexpr std::string_view kLookup = "hearth.Lookup";
 
-// What it makes of an If. A gate passes its input on only in the branch that is taken; a node that
-// reads what was not passed on does not run; and a merge gives the result of the branch that did.
+// An If is flattened into gates and merges. A gate passes its input on only in the branch that is
+// taken, a node that reads a value which was not passed on is skipped, and a merge returns the
+// result of the branch that ran.
 inline constexpr std::string_view kGate = "hearth.Gate";
 inline constexpr std::string_view kMerge = "hearth.Merge";
 }  // namespace op

@@ -1,4 +1,4 @@
-// Pooling over a sliding window.
+// Pooling over a convolution window.
 #include <algorithm>
 #include <limits>
 #include <numeric>
@@ -17,7 +17,7 @@ Result<ConvWindow> WindowOf(const OpCall& call) {
   return ConvWindow::Over(call.node(), call.in(0), {kernel.begin(), kernel.end()});
 }
 
-// Folds each window of floats with `combine`, from `start`, which also pads them.
+// Folds each convolution window of floats with `combine`, from `start`, which also pads them.
 template <class Combine>
 Result<Tensor> Pool(const OpCall& call, const Tensor& x, const Shape& origin,
                     const ConvWindow& window, double start, Combine combine) {
@@ -57,7 +57,7 @@ Status AveragePool(OpCall& call) {
   return call.Give(Divide(call, sums, counts));
 }
 
-// Where in `x` the first of each window's greatest elements is.
+// Where in `x` the first of each convolution window's greatest elements is.
 Result<Tensor> FindMaxima(const OpCall& call, const Tensor& x, const ConvWindow& window,
                           const Tensor& maxima) {
   HEARTH_ASSIGN(Tensor places, Iota(call, x.size()));

@@ -12,12 +12,12 @@ using Strides = std::vector<int64_t>;  // In elements.
 
 // Counts a negative axis from the end.
 Result<int> CheckAxis(int64_t axis, int rank);
-// Likewise, and refuses repeats.
+// As CheckAxis, and refuses repeated axes.
 Result<std::vector<int>> CheckAxes(std::span<const int64_t> axes, int rank);
 
 // The product of the dimensions from `first` up to `end`, or to the last.
 int64_t Extent(const Shape& shape, int first, int end = kMaxRank);
-// Those dimensions themselves.
+// The dimensions from `first` up to `end`, or to the last.
 Shape Dimensions(const Shape& shape, int first, int end = kMaxRank);
 Shape Join(Shape front, const Shape& back);
 
@@ -26,7 +26,7 @@ Result<Shape> Broadcast(const Shape& a, const Shape& b);
 // The strides that read a tensor of shape `from` as if it had been broadcast to `to`.
 Strides BroadcastStrides(const Shape& from, const Shape& to);
 
-// Where the element that is `index`th in the row-major order of `shape` lies.
+// The offset, under `strides`, of element `index` in the row-major order of `shape`.
 int64_t OffsetOf(int64_t index, const Shape& shape, const Strides& strides);
 
 // Elements that are consecutive in row-major order, and evenly spaced in each operand.
@@ -42,7 +42,7 @@ struct Stretch {
 void ForEachStretch(const OpCall& call, const Shape& shape, std::initializer_list<Strides> operands,
                     FunctionRef<void(const Stretch&)> body);
 
-// A tensor's elements, seen from an offset and at other strides.
+// A view of a tensor's elements, with its own offset and strides.
 struct StridedView {
   const Tensor& tensor;
   Strides strides;

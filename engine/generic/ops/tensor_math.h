@@ -1,5 +1,5 @@
 // The operations that larger operators are made of. Each checks its operands, and in a dry call
-// gives a hollow result.
+// returns a shape-only result.
 #pragma once
 
 #include "engine/generic/ops/strides.h"
@@ -9,13 +9,15 @@ namespace hearth {
 
 // ---- cast.cpp
 
-// Unlike ONNX's Cast, it keeps all the precision of a value that becomes a half float.
+// Unlike ONNX's Cast, does not round a value that becomes a half float, since that is held as
+// float32.
 Result<Tensor> Convert(const OpCall& call, const Tensor& x, ElementType type);
-// As ONNX's Cast: it takes away what the type cannot hold, though its place in memory could.
+// As ONNX's Cast: reduces each element to what `type` can hold, even if it is held in a wider type.
 Result<Tensor> CastTo(const OpCall& call, const Tensor& x, ElementType type);
 Result<Tensor> Filled(const OpCall& call, ElementType type, Shape shape, double value);
 
-// Arithmetic is written for float, double, int64_t and uint64_t. Other types pass through those.
+// Arithmetic is written for float, double, int64_t and uint64_t. Returns which of these `type` is
+// computed in.
 ElementType WideType(ElementType type);
 
 template <class Body>
@@ -38,14 +40,14 @@ auto VisitFloat(ElementType type, const Body& body) {
 Result<Tensor> Activate(const OpCall& call, const Tensor& x, Activation function);
 Result<Tensor> MapFloats(const OpCall& call, const Tensor& x, FunctionRef<double(double)> function);
 
-// ---- binary.cpp: these broadcast, and give the type of their first operand.
+// ---- binary.cpp: these broadcast, and the result has the type of the first operand.
 
 Result<Tensor> Add(const OpCall& call, const Tensor& a, const Tensor& b);
 Result<Tensor> Subtract(const OpCall& call, const Tensor& a, const Tensor& b);
 Result<Tensor> Multiply(const OpCall& call, const Tensor& a, const Tensor& b);
 Result<Tensor> Divide(const OpCall& call, const Tensor& a, const Tensor& b);
 Result<Tensor> Scale(const OpCall& call, const Tensor& x, float factor);
-// `x` itself if `bias` is not present.
+// Returns `x` itself if `bias` is not present.
 Result<Tensor> AddBias(const OpCall& call, const Tensor& x, const Tensor& bias);
 Result<Tensor> Select(const OpCall& call, const Tensor& condition, const Tensor& a,
                       const Tensor& b);
@@ -54,7 +56,7 @@ Result<Tensor> Select(const OpCall& call, const Tensor& condition, const Tensor&
 
 // One dimension may be -1.
 Result<Tensor> Reshape(const Tensor& x, const Shape& shape);
-// A vector with an element for each index of `axis`, shaped to broadcast against `x`.
+// Reshapes a vector with an element for each index of `axis`, so that it broadcasts against `x`.
 Result<Tensor> AlongAxis(const Tensor& vector, const Tensor& x, int axis);
 Result<Tensor> Transpose(const OpCall& call, const Tensor& x, const std::vector<int>& order);
 Result<Tensor> SwapAxes(const OpCall& call, const Tensor& x, int a, int b);
@@ -80,9 +82,9 @@ Result<Tensor> SoftmaxOfRows(const OpCall& call, const Tensor& x);
 // As numpy.matmul. With `transposed`, the last two axes of `b` are swapped first.
 Result<Tensor> MatMul(const OpCall& call, const Tensor& a, const Tensor& b,
                       bool transposed = false);
-// 8-bit integers less their zero point, if that is present, as floats.
+// Subtracts the zero point, if present, from 8-bit integers, and returns floats.
 Result<Tensor> CenterBytes(const OpCall& call, const Tensor& x, const Tensor& zero);
-// The exact int32 product of two such tensors.
+// The exact int32 product of two results of CenterBytes.
 Result<Tensor> MatMulOfBytes(const OpCall& call, const Tensor& a, const Tensor& b);
 
 // ---- norm.cpp

@@ -1,3 +1,4 @@
+// AVX2's float primitives, for the kernels in engine/kernels/common/.
 #pragma once
 
 #include <immintrin.h>

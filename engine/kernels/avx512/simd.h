@@ -7,7 +7,7 @@
 
 namespace hearth::kernels {
 
-// The conversions take a full mask because GCC 12 warns of its own unmasked ones.
+// The conversions take a full mask because GCC 12 warns about its own unmasked intrinsics.
 struct Avx512 : Vectors<64, 32> {
   static constexpr __mmask16 kAll = 0xFFFF;
 

@@ -2,7 +2,7 @@
 //
 // A score sums over the head's dimensions in order, and an output over the positions in order.
 // Positions that a query does not see get a weight of exactly zero. So a query's result does not
-// depend on which others share its tile.
+// depend on which other queries share its tile.
 #pragma once
 
 #include <algorithm>
@@ -40,7 +40,7 @@ class Attention {
       Narrow(LoadSome<Float>(value + at, left) * value_inverse, values + at);
     }
     if constexpr (std::is_same_v<Element, Half>) {
-      // A key that is not a number fails the queries that see this position, and no others.
+      // A NaN key fails the queries that see this position, and no others.
       const float largest =
           Max(LargestMagnitude(key, layout.head_size), LargestMagnitude(value, layout.head_size));
       if (largest > kLargestHalf) keys[0] = kHalfNan;
@@ -85,7 +85,8 @@ class Attention {
       const Int rounded = RoundToInt<Simd>(x);
       for (int lane = 0; lane < kLanes; ++lane) out[lane] = static_cast<int8_t>(rounded[lane]);
     } else if constexpr (std::is_same_v<Element, Half>) {
-      // An infinity times a hidden position's zero weight would spoil earlier rows.
+      // Clamped, since an infinity times a hidden position's zero weight would make earlier rows
+      // NaN.
       Simd::StoreHalves(Max(Min(x, Splat<Float>(kLargestHalf)), Splat<Float>(-kLargestHalf)), out);
     } else {
       Store(x, out);
@@ -102,8 +103,9 @@ class Attention {
     }
   }
 
-  // sums[q] += factors[q][i] * matrix[i * stride ...] for each i from `begin` up to `end`. It asks
-  // for as many bytes at `ahead` as it reads, because no hardware prefetcher follows pages.
+  // sums[q] += factors[q][i] * matrix[i * stride ...] for each i from `begin` up to `end`.
+  // Prefetches as many bytes at `ahead` as it reads, because no hardware prefetcher follows KV
+  // pages.
   template <int kQueries, int kWidth>
   HEARTH_INLINE static void Accumulate(const float* const* factors, const Element* matrix,
                                        int stride, int begin, int end, const std::byte*& ahead,

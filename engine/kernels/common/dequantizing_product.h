@@ -1,6 +1,6 @@
-// Products of float activations and a quantized matrix, whose weights are widened in registers.
+// Products of float activations and a quantized matrix, whose weights are dequantized in registers.
 //
-// A widened weight is exact, and an output sums its columns in order, so tiling cannot change a
+// A dequantized weight is exact, and an output sums its columns in order, so tiling cannot change a
 // bit.
 #pragma once
 
@@ -22,7 +22,7 @@ class DequantizingProduct {
   static constexpr int kVectors = kPanelRows / kLanes;
   // As many sums as leave registers for a column's weights and an input.
   static constexpr int kTileRows = std::min(8, (Simd::kRegisters - 6) / kVectors);
-  // A line of a panel has a 32-bit word for each row, with the codes of so many columns.
+  // A line of a panel has a 32-bit word for each row, which holds the codes of this many columns.
   static constexpr int kLineColumns = 32 / kBits;
   static constexpr int kLineBytes = kPanelRows * 4;
   static constexpr int kPrefetchBytes = 2048;

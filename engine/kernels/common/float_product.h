@@ -32,12 +32,12 @@ class FloatProduct {
   // As many sums as leave registers for a column's weights and an input.
   static constexpr int kPanels = kPanelVectors == 1 ? 4 : 1;
   static constexpr int kRows = (Simd::kRegisters - 2) / (kPanels * kPanelVectors) - 1;
-  // Columns whose weights stay in the L1 cache while the rows pass. Wide sets need longer chunks to
-  // pay for adding up their many sums, and their L2 caches keep up.
+  // Columns whose weights stay in the L1 cache while every row is multiplied. Wide instruction sets
+  // need longer chunks to pay for adding up their many sums, and their L2 caches are fast enough.
   static constexpr int kChunk = kPanels == 1 ? 384 : 192;
 
-  // Also asks for the next chunk: with each column, a line of each of `kStreams` panels from
-  // `next`.
+  // Also prefetches the next chunk: for each column, a cache line from each of `kStreams` panels,
+  // starting at `next`.
   template <int kCount, int kWidth, bool kGathers, int kStreams>
   [[gnu::noinline]] static void MultiplyChunk(const FloatTile& tile, int row, int panel, int first,
                                               int end, const float* next, Totals* totals) {
@@ -82,9 +82,10 @@ class FloatProduct {
     for (int first = 0; first < tile.depth; first += kChunk) {
       const int end = Min(first + kChunk, tile.depth);
       for (int pass = 0, row = 0; pass < passes; ++pass) {
-        // Evenly, since a last pass of one row would wait for its own sums.
+        // Rows are divided evenly, since a last pass of one row would stall on its own sums.
         const int count = (tile.row_count - row) / (passes - pass);
-        // With enough passes, each asks for one panel, and the rest for lines that are there.
+        // With enough passes, the first ones each prefetch one panel, and the rest prefetch lines
+        // that are already cached.
         const int asked = passes < kWidth ? end : pass < kWidth ? pass * tile.depth + end : first;
         const float* next =
             tile.panels + (size_t{kPanelRows} * panel * tile.depth) + size_t{kPanelRows} * asked;
@@ -116,7 +117,7 @@ class FloatProduct {
     }
   }
 
-  // Transposes four rows by four outputs, or what there is of them.
+  // Transposes a tile of four rows by four outputs, or a smaller one at an edge.
   HEARTH_INLINE static void StoreAcross(const FloatTile& tile, const Totals* totals, int row,
                                         int output) {
     using Quad = Vectors<16, 16>::Float;

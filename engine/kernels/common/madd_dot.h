@@ -1,5 +1,5 @@
-// The dot products of x86 without VNNI, at either width. They are assembly because, given
-// intrinsics, GCC regroups the additions and spills.
+// The dot products of x86 without VNNI, for AVX2 and AVX-512. They are assembly because, given
+// intrinsics, GCC regroups the additions and spills registers.
 #pragma once
 
 #include "engine/kernels/common/vector.h"

@@ -1,3 +1,4 @@
+// Builds an instruction set's KernelSet from its `Simd` (vector.h) and its `Dot` (product.h).
 #pragma once
 
 #include <string_view>

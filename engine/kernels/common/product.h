@@ -3,7 +3,7 @@
 //   template <int kBits> struct Dot {
 //     using Value = int8_t;                  // Or int16_t: what activations are stored as.
 //     static constexpr int kTileRows = 4;    // Activation rows whose sums fit in registers.
-//     static constexpr bool kSignedCodes;    // Whether 8-bit codes are wanted less 128.
+//     static constexpr bool kSignedCodes;    // Whether to subtract 128 from 8-bit codes.
 //     static Word First(Word codes, Word values);            // Each lane's products, summed.
 //     static void Next(Word& sum, Word codes, Word values);
 //     static Int Widen(Word sum);            // For sets that sum a block in 16-bit halves.
@@ -41,21 +41,21 @@ class Product {
   static constexpr int kBlockBytes = kPanelRows * kBlock * kBits / 8;
   static constexpr float kZero = 1 << (kBits - 1);
   static constexpr bool kCentered = kBits == 8 && Dot::kSignedCodes;
-  // How far ahead of the arithmetic weights are asked for: memory's latency at full bandwidth.
+  // How far ahead weights are prefetched: enough to cover memory latency at full bandwidth.
   static constexpr int kPrefetchBytes = 2048;
   // Where a panel is one register, a pass takes a pair, so that each broadcast serves two products.
   static constexpr int kPassPanels = kRegisters == 1 ? 2 : 1;
   // Rows that share one unpacking of the weights; their totals take 8 KiB of the L1 cache a panel.
   static constexpr int kPassRows = 132 / kTile * kTile;
 
-  // A block of one activation row. They lie as [tile][block][row of the tile].
+  // A block of one activation row. Blocks are laid out as [tile][block][row of the tile].
   struct Input {
     Value values[kBlock];
     float scale;
-    float offset;  // -kZero * sum(values) * scale: what the default zero point takes away.
+    float offset;  // -kZero * sum(values) * scale: the correction for the default zero point.
   };
 
-  // A block of a panel, as the package has it.
+  // A block of a panel, as stored in the package.
   struct Packed {
     static constexpr int kWidth = kRegisters;
     const uint8_t* codes;
@@ -79,7 +79,7 @@ class Product {
     }
   };
 
-  // The same block of a pass's panels, ready for many rows.
+  // The same block of each panel in a pass, unpacked for reuse by many rows.
   struct Unpacked {
     static constexpr int kWidth = kPassPanels * kRegisters;
     Word codes[kSteps][kWidth];
@@ -222,7 +222,8 @@ class Product {
     }
   }
 
-  // One tile of rows, straight from the package: bound by memory. `out` is the matrix's corner.
+  // Multiplies one tile of rows straight from the package; memory-bound. `out` points at the first
+  // element of the whole output.
   template <int kRows>
   [[gnu::noinline]] static void Stream(const QuantizedMatrix& matrix, int first, int second,
                                        const Input* input, float* out, size_t stride) {
@@ -233,7 +234,8 @@ class Product {
       for (int which = 0; which < 2; ++which) {
         Prefetch(panels[which][block]);
         MultiplyBlock<kRows>(panels[which][block], input, totals[which]);
-        // Or the compiler keeps the activations for the second panel, and spills them.
+        // Without this barrier, the compiler keeps the activations for the second panel and spills
+        // them.
         if constexpr (kRows > 1 || kWide) asm volatile("" : "+r"(input));
       }
     }
@@ -241,8 +243,8 @@ class Product {
     StoreRows(totals[1], 0, kRows, matrix.factor, out + second * kPanelRows, stride);
   }
 
-  // Also asks for `ahead_step` bytes of each panel's next chunk with each block. Asked for all at
-  // once, they would stall the core instead of arriving behind its arithmetic.
+  // With each block, also prefetches `ahead_step` bytes of each panel's next chunk. Prefetching a
+  // chunk all at once would stall the core instead of overlapping with its arithmetic.
   template <int kRows>
   [[gnu::noinline]] static void MultiplyChunk(const Unpacked* chunk, int blocks, const Input* input,
                                               const uint8_t* ahead, int ahead_step,
@@ -257,8 +259,8 @@ class Product {
     }
   }
 
-  // Many rows: each block is unpacked once for all of them. Bound by arithmetic. It takes as many
-  // of the two `indices` as a pass has panels, and `out` is the matrix's corner.
+  // Multiplies many rows, unpacking each block once for all of them; compute-bound. Uses the first
+  // kPassPanels of `indices`. `out` points at the first element of the whole output.
   static void Pass(const QuantizedMatrix& matrix, const std::array<int, 2>& indices,
                    const Input* input, int rows, float* out, size_t stride) {
     const Panel panels[] = {{matrix, indices[0]}, {matrix, indices[1]}};
@@ -298,7 +300,7 @@ class Product {
     const auto* input = reinterpret_cast<const Input*>(activations);
     const int pairs = matrix.layout.pairs();
     const int panels = matrix.layout.panels();
-    // An odd panel out is its own partner.
+    // An unpaired last panel is its own partner.
     const auto partner = [=](int pair) { return pair + pairs < panels ? pair + pairs : pair; };
     if (rows <= kTile) {
       return WithConstant<kTile>(rows, [&](auto tile) {

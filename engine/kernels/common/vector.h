@@ -5,7 +5,7 @@
 //   struct Simd : Vectors<32, 16> {
 //     static Float Fma(Float a, Float b, Float c);    // a * b + c
 //     static Float LoadHalves(const Half*);           // One for each lane.
-//     static Float LoadBytes(const int8_t*);          // Likewise.
+//     static Float LoadBytes(const int8_t*);          // One for each lane.
 //     static void StoreHalves(Float, Half*);
 //   };
 //
@@ -58,7 +58,7 @@ HEARTH_INLINE Vector Splat(Scalar value) {
   return value - Vector{};
 }
 
-// These two give `a` if either is not a number.
+// Max and Min return `a` if either operand is NaN.
 template <class T>
 HEARTH_INLINE T Max(T a, T b) {
   return b > a ? b : a;
@@ -69,7 +69,7 @@ HEARTH_INLINE T Min(T a, T b) {
   return b < a ? b : a;
 }
 
-// Calls `body` with `count`, which is from 1 to kMost, as a constant.
+// Calls `body` with `count`, which is from 1 to kMost, as a compile-time constant.
 template <int kMost, class Body>
 HEARTH_INLINE void WithConstant(int count, const Body& body) {
   if (count == kMost) return body(std::integral_constant<int, kMost>{});
@@ -124,13 +124,13 @@ HEARTH_INLINE typename Simd::Int RoundToInt(typename Simd::Float x) {
   return As<typename Simd::Int>(As<typename Simd::Word>(x + kRounder) - As<uint32_t>(kRounder));
 }
 
-// The bits of |x|. They order as the magnitudes do, with NaN above all, so a maximum keeps it.
+// The bits of |x|. They sort as the magnitudes do, with NaN highest, so a maximum propagates NaN.
 template <class Simd>
 HEARTH_INLINE typename Simd::Int MagnitudeBits(typename Simd::Float x) {
   return As<typename Simd::Int>(x) & 0x7FFFFFFF;
 }
 
-// Within two units in the last place. Gives exactly 0 below -87, and passes NaN on.
+// Accurate to two units in the last place. Returns exactly 0 below -87, and propagates NaN.
 template <class Simd>
 HEARTH_INLINE typename Simd::Float Exp(typename Simd::Float x) {
   using Float = typename Simd::Float;

@@ -1,5 +1,5 @@
-// The dot product of x86's VNNI, at either width. `Simd::Dpbusd(sum, unsigned_bytes, signed_bytes)`
-// is its one instruction.
+// The dot product of x86's VNNI, for 256 and 512 bits. `Simd::Dpbusd(sum, unsigned_bytes,
+// signed_bytes)` is its one instruction.
 #pragma once
 
 #include "engine/kernels/common/vector.h"

@@ -47,8 +47,9 @@ typedef struct hearth_op_tensor {
   int32_t type;
   size_t rank;
   const int64_t* shape;
-  size_t size;       // In elements.
-  const void* data;  // Row-major. NULL if there are none, or perhaps if `shapes_only` is set.
+  size_t size;  // In elements.
+  // Row-major. NULL if the tensor is empty, and may be NULL if `shapes_only` is set.
+  const void* data;
 } hearth_op_tensor;
 
 // One of the three pointers is set, unless a list is empty. A number is a list of one.
@@ -69,21 +70,22 @@ struct hearth_op_call {
   size_t output_count;
   int32_t opset;  // Of the operator's domain.
 
-  // Set when the converter only wants the outputs' types and shapes. An operator that cannot tell
-  // them without the elements makes no output.
+  // Set when the converter only wants the outputs' types and shapes. An operator that cannot
+  // determine them without the elements makes no output.
   int32_t shapes_only;
 
-  // Gives the output's elements to fill. Gives NULL if there is nothing to fill: the output is
-  // empty, only shapes are wanted, or it could not be made, which Hearth then reports.
+  // Returns the output's elements to fill. Returns NULL if there is nothing to fill: the output is
+  // empty, only shapes are wanted, or it could not be allocated, which Hearth then reports.
   void* (*make_output)(const hearth_op_call* call, size_t index, int32_t type, size_t rank,
                        const int64_t* shape);
-  void* host;  // Hearth's own.
+  void* host;  // Private to Hearth.
 };
 
 typedef struct hearth_op {
   const char* domain;
   const char* name;
-  // Returns NULL, or why it failed. That text must last until its next call on this thread.
+  // Returns NULL on success, or an error message. The message must stay valid until the operator's
+  // next call on this thread.
   const char* (*run)(const hearth_op_call* call);
 } hearth_op;
 

@@ -4,7 +4,8 @@
 
 namespace hearth {
 
-// Runs each kernel on made-up operands, beside the portable one. A failure names the kernel.
+// Runs each kernel on generated operands, and compares it with the portable kernel. A failure names
+// the kernel.
 Status CheckKernels(const KernelSet& kernels);
 
 }  // namespace hearth

@@ -1,4 +1,5 @@
-// What a model makes of made-up input: computed by the converter, and again on the device.
+// Known answers: a model's outputs for generated inputs, computed by the converter and again on the
+// device.
 #pragma once
 
 #include <memory>
@@ -10,23 +11,24 @@
 
 namespace hearth {
 
-// Logits of a language or speech model, and else the float outputs of the first graph.
+// The answers are a language or speech model's logits, or else the float outputs of the first
+// graph.
 class AnswerRun {
  public:
-  // The model has its `known_answers`. `pages` must outlast the run.
+  // `model` must have `known_answers`. `pages` must outlive the run.
   AnswerRun(std::shared_ptr<const Model> model, PagePool& pages)
       : model_(std::move(model)), pages_(pages) {}
 
   bool done() const { return !answers_.empty(); }
-  // By the graph that is running, if one is.
+  // The elements computed so far by the running graph, or 0 if none is running.
   uint64_t elements_made() const { return run_ ? run_->elements_made() : 0; }
-  // A short piece of the work. Every step takes the same context.
+  // Does a short piece of the work. Every call must pass the same context.
   Status Step(const OpContext& context);
 
-  // kKnownAnswers of the values, evenly spaced.
+  // kKnownAnswers evenly spaced values from the outputs.
   const std::vector<float>& answers() const { return answers_; }
 
-  // Fails if they are not the package's, within its tolerance.
+  // Fails unless the answers match the package's, within its tolerance.
   Status Judge() const;
 
  private:

@@ -1,4 +1,4 @@
-// Texts to vectors, as sentence-transformers makes them, a node at a time.
+// Embeds texts as sentence-transformers does. Each step runs one node of the graph.
 //
 //   HEARTH_ASSIGN(Embedder embedder, Embedder::Start(model, texts));
 //   while (!embedder.done()) HEARTH_TRY(embedder.Step(context));
@@ -20,16 +20,17 @@ inline constexpr size_t kMaxEmbeddedTexts = 2048;
 struct Embedding {
   size_t index;
   std::vector<float> values;
-  int dropped_tokens = 0;  // Cut from this text.
+  int dropped_tokens = 0;  // Tokens truncated from this text.
 };
 
-// A graph's inputs for texts of which the last is the longest. The others are padded.
+// Builds a graph's inputs for a batch of texts. The last text must be the longest; the others are
+// padded to its length.
 std::vector<NamedTensor> BatchInputs(std::span<const Port> ports,
                                      std::span<const std::span<const TokenId>> texts);
 
 class Embedder {
  public:
-  // A text that is too long is cut, or without `may_cut` fails with kContextOverflow.
+  // A text that is too long is truncated, or fails with kContextOverflow if `may_cut` is false.
   static Result<Embedder> Start(std::shared_ptr<const Model> model,
                                 std::span<const std::string_view> texts, bool may_cut = true);
 
@@ -38,7 +39,7 @@ class Embedder {
   // Frees the tensors of the batch that is running.
   void DropBatch() { run_.reset(); }
 
-  // Those that are finished, in no order.
+  // Returns the embeddings finished since the last call, in no particular order.
   std::vector<Embedding> Take() { return std::exchange(finished_, {}); }
 
   int tokens() const { return tokens_; }

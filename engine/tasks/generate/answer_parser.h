@@ -1,6 +1,7 @@
-// Tells apart, as a chat's answer streams, its reasoning, its text and its calls of tools.
+// Splits a chat's answer, as it streams, into reasoning, text and tool calls.
 //
-// What starts like a call and turns out to be none is text, so nothing is lost.
+// Text that starts like a call but turns out not to be one is passed on as text, so nothing is
+// lost.
 #pragma once
 
 #include <optional>
@@ -20,8 +21,8 @@ struct ToolCall {
   std::string arguments;  // A JSON object.
 };
 
-// A call is a JSON object with a name and arguments, between these. Where the opening has no
-// letters, a call can only start the answer.
+// A call is a JSON object with a name and arguments, between `opening` and `closing`. If `opening`
+// has no letters, a call is recognized only at the start of the answer.
 struct CallSyntax {
   std::string opening;
   std::string closing;
@@ -34,7 +35,7 @@ struct AnswerParts {
   std::vector<ToolCall> calls;  // Without ids.
 };
 
-// Of the JSON object that `text` starts with. Nothing if that does not end.
+// The length of the JSON object that `text` starts with, or nullopt if the object is incomplete.
 std::optional<size_t> ObjectLength(std::string_view text);
 
 std::optional<ToolCall> ParseToolCall(std::string_view object);
@@ -43,10 +44,10 @@ bool OpensReasoning(std::string_view prompt_end);
 
 class AnswerParser {
  public:
-  // `prompt_end` is the last of the prompt's text, which may have opened the reasoning.
+  // `prompt_end` is the end of the prompt's text, which may have opened the reasoning.
   AnswerParser(std::string_view prompt_end, std::optional<CallSyntax> syntax);
 
-  // With `last`, it holds nothing back.
+  // With `last`, no text is held back.
   AnswerParts Push(std::string_view text, bool last);
 
  private:
@@ -61,7 +62,7 @@ class AnswerParser {
     kAfterCall
   };
 
-  // Each gives false if it needs more text.
+  // Each returns false if it needs more text.
   bool Advance(bool last, AnswerParts& parts);
   bool SkipSpace(State next);
   bool LookFor(std::string_view start, bool last, State found, State otherwise);

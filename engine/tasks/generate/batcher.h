@@ -15,11 +15,12 @@ class Batcher {
  public:
   explicit Batcher(Decoder& decoder);
 
-  // Runs one bounded step. Generations that are decoding get their row first; prompts share the
-  // rest, in the order given. Finished ones are passed over. A failure (no KV page, logits that are
-  // not finite) ends only the generation that met it, and is its outcome(). If more are
-  // decoding than a step has rows, they take turns. Guesses get only the rows that are left.
-  // `prompt_rows` bounds the prompts' part of the step, and so its time.
+  // Runs one bounded step. Generations that are decoding get their row first, taking turns if there
+  // are more of them than rows. Prefill shares the remaining rows, in the order given, and draft
+  // tokens get any that are left. Finished generations are skipped.
+  //
+  // A failure (no KV page, logits that are not finite) ends only the generation that met it, and
+  // becomes its outcome(). `prompt_rows` bounds the step's prefill rows, and so its time.
   void Step(std::span<Generation* const> generations,
             int prompt_rows = std::numeric_limits<int>::max());
 
@@ -36,7 +37,7 @@ class Batcher {
 
   // The step being planned. Kept, so that a step does not allocate.
   std::vector<StepEntry> entries_;
-  std::vector<Generation*> owners_;  // Of each entry.
+  std::vector<Generation*> owners_;  // The generation of each entry.
   std::vector<Generation*> waiting_;
   int rows_ = 0;
   int logit_rows_ = 0;

@@ -1,9 +1,9 @@
-// Guesses the next tokens of a context: where its end has occurred before, what followed then may
-// follow again.
+// Drafts tokens for speculation: if the end of the context occurred earlier, the tokens that
+// followed it then may follow again.
 //
-// Every guess is scored against the token that really came, whether or not a row was spent on it.
-// So the drafter learns for free how far to trust a match of each length, stops drafting where
-// guesses fail, and starts again when they succeed.
+// Every guess is scored against the token that was really generated, whether or not the guess was
+// drafted. So the drafter learns for free how far to trust a match of each length, stops drafting
+// where guesses fail, and starts again when they succeed.
 #pragma once
 
 #include <array>
@@ -17,14 +17,14 @@ namespace hearth {
 
 inline constexpr int kMaxDraftTokens = 15;
 
-// What a step is expected to cost and to yield, as rows are added to it.
+// Tracks a step's expected cost and expected tokens, as draft rows are added to it.
 class SpeculationPolicy {
  public:
-  // `rows` that each yield a token for certain.
+  // Starts with `rows` rows that each yield a token for certain.
   explicit SpeculationPolicy(int rows) : rows_(rows), tokens_(static_cast<float>(rows)) {}
 
-  // Adds a row that yields a token with this `chance`, if that raises the tokens for a unit of
-  // time.
+  // Adds a row that yields a token with probability `chance`, if that raises the expected tokens
+  // per unit of time. Returns whether the row was added.
   bool AddIfWorthwhile(float chance);
 
  private:
@@ -39,7 +39,7 @@ class Drafter {
   // Call after each token is added to `context`.
   void Observe(std::span<const TokenId> context);
 
-  // Appends to `draft` at most `limit` guesses, each of which `economy` finds worth a row.
+  // Appends at most `limit` guesses to `draft`, for as long as `economy` finds them worth a row.
   void Draft(std::span<const TokenId> context, int limit, SpeculationPolicy& economy,
              std::vector<TokenId>& draft) const;
 

@@ -37,10 +37,11 @@ struct GenerationRequest {
   std::vector<TokenId> end_tokens;
   std::vector<std::string> stop_strings;
   std::optional<AnswerParser> reasoning;  // See TextStream.
-  // Never changes the output, if the decoder gives a row the same bits in any batch.
+  // Speculation never changes the output, provided that the decoder computes the same bits for a
+  // row in any batch.
   bool speculate = true;
   GuidedDecodingOptions guided;
-  // The model's own. Its stop strings have a limit apart from the request's.
+  // From the model's configuration. Its stop strings do not count towards the request's limit.
   LogitRules rules;
   std::vector<std::string> model_stop_strings;
 };
@@ -48,16 +49,16 @@ struct GenerationRequest {
 enum class FinishReason { kStop, kLength, kCancelled };
 
 struct GenerationOutput {
-  std::vector<TokenId> tokens;  // An end token is among them, and has no text.
+  std::vector<TokenId> tokens;  // Includes any end token, which has no text.
   std::string text;             // Valid UTF-8, with no part of a stop string.
   std::vector<TokenLogprob> logprobs;
 };
 
 class Generation {
  public:
-  // Keeps the part of `cache` that the prompt starts with. Refuses an empty prompt, one that is
-  // too long, ids outside the vocabulary and options out of range. Without a `tokenizer` (which
-  // must outlive the generation) there is no text.
+  // Reuses the prefix that `cache` shares with the prompt. Refuses an empty prompt, a prompt that
+  // is too long, ids outside the vocabulary and options out of range. `tokenizer` must outlive the
+  // generation; if it is null, the output has no text.
   static Result<std::unique_ptr<Generation>> Start(const DecoderLimits& limits,
                                                    const Tokenizer* tokenizer,
                                                    GenerationRequest request, KvSequence cache);
@@ -67,16 +68,17 @@ class Generation {
 
   void Cancel();
 
-  // Takes its KV away. It goes on with the same tokens from whatever Resume brings, or from
-  // nothing.
+  // Suspend takes the KV cache away. The generation later continues with the same tokens, and
+  // prefills whatever the cache given to Resume, if any, does not cover.
   KvSequence Suspend();
   void Resume(KvSequence cache);
 
   bool done() const { return done_; }
-  // Only once done().
+  // Valid only once done() is true.
   const Result<FinishReason>& outcome() const { return outcome_; }
 
-  // Whether more than the last token has no KV: of the prompt, or after it was suspended.
+  // True until the first token is generated, and whenever more than the last token lacks KV, as
+  // after Suspend.
   bool prefilling() const { return !done_ && (generated_tokens() == 0 || Pending().size() > 1); }
   // The most tokens that the cache may hold once the next token is out.
   int next_cache_size() const { return static_cast<int>(tokens_.size()) + MostGuesses(); }
@@ -84,7 +86,7 @@ class Generation {
   int cached_tokens() const { return cached_tokens_; }
   int generated_tokens() const { return static_cast<int>(tokens_.size()) - prompt_tokens_; }
 
-  // The guesses that speculation spent a row on, and those of them that were right.
+  // The draft tokens that speculation ran, and how many of them were accepted.
   int drafted_tokens() const { return drafted_tokens_; }
   int accepted_tokens() const { return accepted_tokens_; }
 
@@ -105,10 +107,11 @@ class Generation {
   int MostGuesses() const;
   int DraftLimit() const { return prefilling() ? 0 : MostGuesses(); }
 
-  // The one pending token, then at most `limit` guesses. Lasts until the next call.
+  // Returns the one pending token, followed by at most `limit` draft tokens. Valid until the next
+  // call.
   std::span<const TokenId> Draft(int limit, SpeculationPolicy& economy);
 
-  // Samples from each row of `logits` for as long as the guesses in `rows` prove right.
+  // Samples from each row of `logits` for as long as the draft tokens in `rows` prove right.
   void Advance(std::span<const TokenId> rows, std::span<float> logits, Sampler& sampler);
   void Emit(TokenId token);
   void Finish(Result<FinishReason> outcome);
@@ -120,7 +123,7 @@ class Generation {
   const std::vector<TokenId> end_tokens_;
   const bool forces_end_;
   const int prompt_tokens_;
-  const int final_length_;  // Of tokens_, at which the generation ends with kLength.
+  const int final_length_;  // The length of `tokens_` at which the generation ends with kLength.
   GuidedDecoding guided_;
   int cached_tokens_ = 0;
   bool stepped_ = false;
@@ -134,7 +137,7 @@ class Generation {
   size_t taken_tokens_;
   std::string text_;  // Not yet taken.
 
-  int steps_waited_ = 0;  // Since its last row.
+  int steps_waited_ = 0;  // Steps since this generation last got a row.
   bool done_ = false;
   Result<FinishReason> outcome_ = FinishReason::kCancelled;
 };

@@ -1,4 +1,4 @@
-// What a request asks of each token besides plain sampling: biases, a grammar, log probabilities.
+// What a request adds to plain sampling: logit biases, penalties, a grammar and log probabilities.
 #pragma once
 
 #include <map>
@@ -19,11 +19,14 @@ inline constexpr int kMaxTopLogprobs = 20;
 
 struct GuidedDecodingOptions {
   std::map<TokenId, float> logit_bias;
-  // Taken from the logit of a token of the answer: once, and for each time that it came.
+  // Subtracted from the logit of each token already in the answer: `presence_penalty` once, and
+  // `frequency_penalty` for each occurrence.
   float presence_penalty = 0;
   float frequency_penalty = 0;
   std::shared_ptr<const Grammar> grammar;
-  std::optional<int> top_logprobs;  // If set, each token's is given, with so many of the likeliest.
+  // If set, each token's log probability is returned, with those of this many of the likeliest
+  // tokens.
+  std::optional<int> top_logprobs;
 
   Status Check(int vocabulary_size, bool has_text) const;
 };
@@ -37,12 +40,12 @@ struct TokenLogprob {
 
 class GuidedDecoding {
  public:
-  // `options` have passed their check.
+  // `options` must have passed Check.
   GuidedDecoding(GuidedDecodingOptions options, const Tokenizer* tokenizer,
                  std::vector<TokenId> end_tokens, LogitProcessor processor);
 
-  // The token after `tokens`. `sample(logits, again)` draws one; `again` asks for an independent
-  // draw. May overwrite `logits`. `spare` is working memory.
+  // Chooses the token that follows `tokens`. `sample(logits, again)` draws a token; `again` asks
+  // for a second, independent draw. May overwrite `logits`. `spare` is working memory.
   Result<TokenId> Choose(std::span<const TokenId> tokens, std::span<float> logits,
                          std::vector<float>& spare,
                          FunctionRef<Result<TokenId>(std::span<float>, bool)> sample);

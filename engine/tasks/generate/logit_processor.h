@@ -1,7 +1,7 @@
 // Applies a model's LogitRules and the repetition penalty to a row of logits, in transformers'
 // order.
 //
-// What it does depends only on the tokens so far, so speculation and cache hits change nothing.
+// The result depends only on the tokens so far, so speculation and cache hits do not change it.
 #pragma once
 
 #include <span>
@@ -13,7 +13,7 @@
 
 namespace hearth {
 
-// The logit of a token that may not come. Finite, as the sampler needs, at any temperature.
+// The logit of a forbidden token. It is finite at any temperature, as the sampler requires.
 inline constexpr float kForbidden = -1e30f;
 
 Status CheckLogitRules(const LogitRules& rules, int vocabulary_size);
@@ -25,17 +25,18 @@ class LogitProcessor {
  public:
   struct Lengths {
     int prompt;
-    int final;  // Of the prompt and the answer, when there is no more room.
+    int final;  // The length of prompt plus answer at which generation must stop.
   };
 
-  // `rules` have passed their check, and `end_tokens` are in the vocabulary.
+  // `rules` must have passed CheckLogitRules, and `end_tokens` must be in the vocabulary.
   LogitProcessor(LogitRules rules, float repetition_penalty, std::vector<TokenId> end_tokens,
                  Lengths lengths);
 
-  // `tokens` are the prompt and the answer so far. They only grow from call to call.
+  // `tokens` are the prompt and the answer so far. Each call's tokens must extend the previous
+  // call's.
   void Apply(std::span<const TokenId> tokens, std::span<float> logits);
 
-  // The tokens of which one must come after `length` others. Mostly there are none.
+  // If not empty, the token that follows the first `length` tokens must be one of these.
   std::span<const TokenId> Forced(int length) const;
 
  private:
@@ -47,14 +48,14 @@ class LogitProcessor {
   std::vector<TokenId> end_tokens_;
   Lengths lengths_;
 
-  // The distinct tokens, in the order in which they first came; kept only under a penalty.
+  // The distinct tokens, in order of first occurrence. Kept only if there is a penalty.
   std::vector<TokenId> seen_;
   std::vector<bool> is_seen_;
   size_t seen_in_prompt_ = 0;
   size_t tokens_read_ = 0;
 };
 
-// Forbids every token but `forced`, unless there are none.
+// Forbids every token except `forced`. Does nothing if `forced` is empty.
 void ForceTokens(std::span<const TokenId> forced, std::span<float> logits);
 
 }  // namespace hearth

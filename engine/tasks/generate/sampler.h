@@ -18,16 +18,16 @@ namespace hearth {
 
 Status CheckSamplingOptions(const SamplingOptions& options);
 
-// A number in [0, 1) that depends on nothing else, so that neither batching nor speculation nor a
-// cache hit can change which one a token gets.
+// A random number in [0, 1) that depends only on the arguments, so that batching, speculation and
+// cache hits cannot change the number that a token gets.
 double RandomDraw(uint64_t seed, uint64_t position);
 
 class Sampler {
  public:
-  // Overwrites `logits`. Fails if one is not finite.
+  // Overwrites `logits`. Fails if any logit is not finite.
   Result<TokenId> Sample(std::span<float> logits, const SamplingOptions& options, double draw);
 
-  // For whoever needs a row to outlast Sample.
+  // Working memory for a caller that must keep a copy of the logits across Sample.
   std::vector<float>& spare_row() { return spare_row_; }
 
  private:
@@ -54,7 +54,7 @@ class Sampler {
   TokenId DrawFromAll(std::span<const float> weights, double target) const;
 
   std::vector<float> blocks_;          // The maximum of each block of the row, or its sum.
-  std::vector<Candidate> candidates_;  // By id.
+  std::vector<Candidate> candidates_;  // Sorted by id.
   std::vector<Candidate> ranked_;
   std::vector<float> values_;
   std::vector<float> spare_row_;

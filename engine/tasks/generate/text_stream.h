@@ -1,9 +1,10 @@
-// The text of a generation, released as soon as nothing can take it back.
+// The text of a generation, released as soon as no later token can change it or make it part of a
+// stop string.
 //
 //   if (stream.Push(token, text)) ...  // A stop string has ended the text.
 //   stream.Finish(text);
 //
-// What is appended is whole UTF-8 characters, and never part of a stop string that then completes.
+// Only whole UTF-8 characters are appended, and never part of a stop string that later completes.
 #pragma once
 
 #include <cstddef>
@@ -19,7 +20,7 @@
 
 namespace hearth {
 
-// They bound the work for each token. OpenAI's API allows four stop strings.
+// These limits bound the work for each token. OpenAI's API allows four stop strings.
 inline constexpr size_t kMaxStopStrings = 64;
 inline constexpr size_t kMaxStopStringBytes = 1024;
 
@@ -27,8 +28,9 @@ Status CheckStopStrings(std::span<const std::string> stop_strings);
 
 class TextStream {
  public:
-  // `stop_strings` have passed CheckStopStrings. See Detokenizer for `continues_text`. With
-  // `reasoning`, a parser without calls, they count only in what it takes for the answer's text.
+  // `stop_strings` must have passed CheckStopStrings. See Detokenizer for `continues_text`. If
+  // `reasoning` (a parser with no tool calls) is given, stop strings match only in the answer's
+  // text, not in its reasoning.
   TextStream(const Tokenizer& tokenizer, bool continues_text, std::vector<std::string> stop_strings,
              std::optional<AnswerParser> reasoning = std::nullopt);
 

@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kMaxNameBytes = 64;
 
-// As Hermes models do, whose form many others have seen.
+// The format of Hermes models, which many other models have seen in training.
 constexpr std::string_view kOwnLead = "<tool_call>\n{\"name\": \"";
 constexpr std::string_view kOwnMiddle = "\", \"arguments\": ";
 constexpr std::string_view kOwnEnd = "}\n</tool_call>";
@@ -23,7 +23,7 @@ bool IsToolName(const Json& name) {
   });
 }
 
-// Less its special tokens, as an answer's text would have it.
+// Removes special tokens, as the text of an answer does.
 std::string Visible(const TextModel& text, std::string_view written) {
   const Tokenizer& tokenizer = text.tokenizer();
   return tokenizer.Decode(tokenizer.Encode(MarkedText(written)).value_or(std::vector<TokenId>()));
@@ -37,7 +37,7 @@ std::string Trimmed(std::string text) {
 ChatMessage WithFields(const ToolMessage& message) {
   Json fields = Json::object();
   for (const auto& [id, name, arguments] : message.calls) {
-    // Templates expect an object. What a client has spoiled stays text.
+    // Templates expect an object. Arguments that are not valid JSON stay text.
     const Json function = {{"name", name},
                            {"arguments", ParseJson(arguments, "").value_or(Json(arguments))}};
     fields["tool_calls"].push_back({{"id", id}, {"type", "function"}, {"function", function}});

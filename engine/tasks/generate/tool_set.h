@@ -1,7 +1,7 @@
-// A chat's tools, in the form that its model knows.
+// A chat's tools, presented in the format that its model was trained on.
 //
-// That form is found by rendering a sample call through the model's template. Where the template
-// has no tools, or does not write a call as JSON, they are explained in the system prompt instead.
+// That format is found by rendering a sample call through the model's template. If the template has
+// no tools, or does not write a call as JSON, the tools are explained in the system prompt instead.
 #pragma once
 
 #include <memory>
@@ -17,17 +17,17 @@ struct ToolMessage {
   std::string role;
   std::string content;
   std::vector<ToolCall> calls;
-  std::string call_id;  // That a message of the role "tool" answers.
+  std::string call_id;  // For the role "tool": the call that this message answers.
   std::string reasoning;
 };
 
-// With the fields that transformers gives a template.
+// Converts the messages, with the fields that transformers passes to a template.
 std::vector<ChatMessage> ForTemplate(std::span<const ToolMessage> messages);
 
 struct ForcedCall {
-  std::vector<TokenId> lead;  // To follow the prompt.
+  std::vector<TokenId> lead;  // The tokens that open the call, to append to the prompt.
   std::string lead_text;
-  std::shared_ptr<const Grammar> grammar;  // Of the rest.
+  std::shared_ptr<const Grammar> grammar;  // Matches the rest of the call.
 };
 
 class ToolSet {
@@ -40,11 +40,11 @@ class ToolSet {
 
   const CallSyntax& syntax() const { return form_.syntax; }
 
-  // One call, of the tool with that name, or of any if it is empty.
+  // Forces one call of the tool `name`, or of any tool if `name` is empty.
   Result<ForcedCall> Force(const std::string& name) const;
 
  private:
-  // A call is the lead, a name, the middle, the arguments and a brace.
+  // A call is written as `lead`, the tool's name, `middle`, the arguments and a closing brace.
   struct Form {
     std::string lead;
     std::string middle;

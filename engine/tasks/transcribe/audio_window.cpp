@@ -9,15 +9,16 @@
 namespace hearth {
 namespace {
 
-// Each attempt after one that loops is this much hotter, up to 1.
+// Each retry after a loop raises the temperature by this step, up to 1.
 constexpr int kRetries = 5;
 constexpr float kTemperatureStep = 1.0f / kRetries;
 
-// OpenAI's own transcriber drops a window past this and a mean log probability of -1. Here the
-// product counts, since words made up for noise may pass either one by far and just miss the other.
+// OpenAI's own transcriber drops an audio window if "no speech" is likelier than this and the mean
+// log probability is below -1. Hearth tests the product of the two, since words made up for noise
+// may be far past one threshold and just short of the other.
 constexpr float kNoSpeechProbability = 0.6f;
 
-// Noise that the model takes for words still leaves it in more doubt than this.
+// Even for noise that the model takes for words, "no speech" is likelier than this.
 constexpr float kSureSpeechProbability = 0.3f;
 
 }  // namespace
@@ -32,7 +33,7 @@ AudioWindow::AudioWindow(const SpeechModel& model, WindowTask task, std::span<co
       context_(context),
       pages_(pages),
       chooser_(model.info, *context.kernels) {
-  // Only they can say where the next window starts.
+  // Only timestamps can say where the next audio window starts.
   task_.timestamps = task_.timestamps || !closes;
 }
 

@@ -1,4 +1,4 @@
-// One window of audio on its way to tokens, a short step at a time.
+// Transcribes one audio window into tokens, a short step at a time.
 #pragma once
 
 #include <memory>
@@ -13,23 +13,24 @@
 namespace hearth {
 
 struct WindowTask {
-  const Language* language = nullptr;  // Null detects it, if the model has languages.
+  const Language* language = nullptr;  // If null, a multilingual model detects the language.
   bool translate = false;
   bool timestamps = true;
-  std::vector<TokenId> prompt;  // Text that is taken to have come before.
+  std::vector<TokenId> prompt;  // Text that the model is told came before this audio.
 };
 
 class AudioWindow {
  public:
-  // `model`, `pages` and what `context` points to must outlast it.
+  // `model`, `pages` and what `context` points to must outlive the result. `closes` is as in
+  // WindowBounds.
   static Result<std::unique_ptr<AudioWindow>> Start(const SpeechModel& model, WindowTask task,
                                                     std::span<const float> samples, bool closes,
                                                     const OpContext& context, PagePool& pages);
 
-  // A node of the encoder, a part of the cross-attention's KV, or a token.
+  // Runs one node of the encoder, computes part of the cross-attention KV, or decodes one token.
   Status Step();
 
-  // Set once it is done.
+  // Set once the audio window is finished.
   const std::optional<WindowResult>& result() const { return result_; }
   const Language* language() const { return task_.language; }
   bool sure_of_speech() const;
@@ -59,14 +60,14 @@ class AudioWindow {
   std::optional<GenericRun> encoding_;
   std::unique_ptr<WindowDecoder> decoder_;
   bool prepared_ = false;
-  std::optional<float> no_speech_;  // Its probability.
+  std::optional<float> no_speech_;  // The probability of the "no speech" token.
 
-  // Of the current attempt.
+  // The state of the current decoding attempt.
   int attempt_ = 0;
   std::vector<TokenId> unfed_;
   int fed_ = 0;
   std::vector<TokenId> tokens_;  // The prompt and `chosen_`.
-  int final_length_ = 0;         // Of `tokens_`.
+  int final_length_ = 0;         // The length of `tokens_` at which decoding stops.
   std::optional<LogitProcessor> processor_;
   std::vector<TokenId> chosen_;
   double log_probability_ = 0;

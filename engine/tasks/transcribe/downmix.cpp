@@ -6,11 +6,11 @@ namespace hearth {
 namespace {
 
 // The powers of unrelated sounds add up, and those of one sound more than add up. A sum with less
-// than this share of them has lost nearly all. With more, what is left may be a voice in the middle
-// of a noise that cancels, and a voice that cancels only in part is just quieter.
+// than this share of the channels' total power has cancelled almost completely. A larger remainder
+// may be a voice amid noise that cancels, and a voice that cancels only in part is just quieter.
 constexpr double kLeastKeptPower = 0.1;
 
-// Apart from any constant offset.
+// A signal's power, ignoring any constant offset.
 class Power {
  public:
   void Add(double sample) {

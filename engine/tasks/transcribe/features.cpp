@@ -67,7 +67,7 @@ class Spectrum {
     }
   }
 
-  // A frame is centred on its sample. The window is mirrored at both ends.
+  // A frame is centred on its sample. The audio window is mirrored at both ends.
   std::array<float, kFrequencies> PowerOf(std::span<const float> samples, int frame) const {
     std::array<float, kFftSize> tapered;
     for (int at = 0; at < kFftSize; ++at) {

@@ -12,7 +12,8 @@ inline constexpr int kSampleRate = 16000;
 inline constexpr int kFrameSamples = kSampleRate / 100;
 inline constexpr int kWindowSamples = kWindowFrames * kFrameSamples;
 
-// [1, mel_bins, kWindowFrames], of at most a window of samples, with silence after them.
+// Returns [1, mel_bins, kWindowFrames]. `samples` is at most one audio window, and is padded with
+// silence.
 Result<Tensor> LogMelFeatures(std::span<const float> samples, int mel_bins,
                               const OpContext& context);
 

@@ -1,4 +1,4 @@
-// The keys and values of the encoder's states go into pages of their own, once.
+// The cross-attention KV is computed once, into pages of its own.
 #include <algorithm>
 
 #include "engine/fused/cpu/fused_decoder.h"
@@ -29,7 +29,7 @@ class FusedWindowDecoder final : public WindowDecoder {
   Result<bool> Prepare() override {
     const int count = std::min(kPassRows, static_cast<int>(states_.dim(1)) - cross_kv_.size());
     HEARTH_TRY(cross_kv_.Reserve(count));
-    // States have no tokens, and the program reads none.
+    // Rows of encoder output have no token ids, and the program reads none.
     const std::vector<int> zeros(count);
     const Step step{setup_, zeros, zeros, {}, {}, workspace_.arenas(), workspace_.scratch()};
     const Rows input = *programs_.cross_kv.states;

@@ -12,7 +12,7 @@
 namespace hearth {
 namespace {
 
-// Half floats hold it.
+// Fits in float16.
 constexpr float kHiddenScore = -65500;
 
 template <class T, class Element>
@@ -37,7 +37,7 @@ class GenericWindowDecoder final : public WindowDecoder {
       const GenericProgram& graph = position_ == 0 ? *model_.first : *model_.step;
       const auto& shape = graph.values[ValueOf(graph.inputs, Role::kTokens)].shape;
       const int64_t fixed = shape && !shape->empty() ? shape->back() : kOpenDimension;
-      // What pads the tokens comes after them, where they cannot see it.
+      // Padding comes after the tokens, where they cannot see it.
       const int64_t length = fixed > 0 ? fixed : position_ == 0 ? std::ssize(tokens) : 1;
       HEARTH_REQUIRE(position_ + length <= model_.generation.context_length,
                      "{} tokens do not fit the decoder's context", position_ + length);

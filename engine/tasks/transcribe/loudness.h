@@ -1,4 +1,4 @@
-// What the level of some audio says, a tenth of a second at a time.
+// Finds silence, pauses and steady noise from the level of audio, measured every tenth of a second.
 #pragma once
 
 #include <optional>
@@ -7,34 +7,35 @@
 
 namespace hearth {
 
-// The samples from -1 to 1. Some programs leave floats at the scale of 8-, 16-, 24- or 32-bit
-// integers.
+// Returns the samples scaled to a full scale of 1. Some programs leave floats at the scale of 8-,
+// 16-, 24- or 32-bit integers.
 std::vector<float> AtUnitScale(std::span<const float> samples);
 
 class Loudness {
  public:
   explicit Loudness(std::span<const float> samples);
 
-  // Whisper makes up words for silence.
+  // Silence must be skipped, since Whisper makes up words for it.
   bool silent() const;
 
-  // As a hum or a hiss is, and speech is not.
+  // Whether the level hardly varies, as in a hum or a hiss but not in speech.
   bool steady() const;
 
-  // Whether anything after that sample is nearly as loud as the loudest, for long enough.
+  // Whether the audio after `sample` comes near the loudest level, for long enough to be a sound.
   bool SoundsAfter(int sample) const;
 
-  // Where a long start ends that is far quieter than what follows. It may still hold speech.
+  // If the audio has a long start that is far quieter than what follows, returns the sample at
+  // which that start ends. The start may still hold speech.
   std::optional<int> QuietStart() const;
 
-  // A sample of the last third where a cut is least likely to split a word.
+  // The sample in the last third at which a cut is least likely to split a word.
   int LateGap() const;
 
   // A sample within the last pause that follows some sound.
   std::optional<int> LastPause() const;
 
  private:
-  // The middle of the quietest of the stretches from `first` to before `end`; of equals, the last.
+  // The middle sample of the quietest stretch from `first` up to `end`. A tie goes to the last.
   int QuietestSample(int first, int end) const;
 
   std::vector<float> powers_;

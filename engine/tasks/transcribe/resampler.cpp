@@ -20,7 +20,7 @@ constexpr float kLargestSample = 0x1p32f;
 // Long enough to tell whether channels cancel, and short enough not to delay live audio.
 constexpr uint32_t kBlocksPerSecond = 20;
 
-// Appends up to the first sample that is no sound, and then fails.
+// Appends the samples before the first invalid one, and then fails.
 template <class Sample>
 Status Decode(Bytes bytes, float full_scale, std::vector<float>& samples) {
   for (; !bytes.empty(); bytes = bytes.subspan(sizeof(Sample))) {

@@ -1,4 +1,4 @@
-// From an app's PCM, in pieces of any size, to one channel at kSampleRate.
+// Converts an app's PCM, in pieces of any size, to one channel at kSampleRate.
 #pragma once
 
 #include <memory>
@@ -19,7 +19,7 @@ inline constexpr uint32_t kMaxChannels = 32;
 struct PcmFormat {
   uint32_t rate;
   uint32_t channels;
-  bool floats;  // 32 bits. Else 16-bit integers.
+  bool floats;  // True for 32-bit floats, false for 16-bit integers.
 
   size_t frame_bytes() const { return size_t{channels} * (floats ? 4 : 2); }
 };
@@ -30,10 +30,10 @@ class Resampler {
 
   const PcmFormat& format() const { return format_; }
 
-  // Takes whole frames. With `last`, it also gives what it still holds.
+  // Takes whole frames. With `last`, also flushes the samples that are still buffered.
   Result<std::vector<float>> Convert(Bytes frames, bool last);
 
-  // A sample that is no sound, such as NaN, ends the audio just before it. This then says why.
+  // An invalid sample, such as NaN, ends the audio just before that sample. This then says why.
   const Status& damage() const { return damage_; }
 
  private:
@@ -44,7 +44,7 @@ class Resampler {
   PcmFormat format_;
   std::vector<float> unmixed_;  // Less than a block, between calls.
   Status damage_;
-  std::shared_ptr<soxr> filter_;  // Null if the rate is right.
+  std::shared_ptr<soxr> filter_;  // Null if the input is already at kSampleRate.
 };
 
 }  // namespace hearth

@@ -13,11 +13,11 @@ constexpr int kSecond = kSampleRate;
 constexpr size_t kLoopRepeats = 5;
 constexpr size_t kLoopTokens = 30;
 
-// A segment that ends this near a window's edge may have lost half a word.
+// A segment that ends this near an audio window's edge may have lost half a word.
 constexpr int kEdge = kSecond;
 
-// These bound the windows that some audio can cost: where the model has more to say, and where it
-// says that it has not.
+// Minimum advances, which bound the number of audio windows that a recording can cost: when the
+// model has more to say, and when it claims to have finished.
 constexpr int kLeastAdvance = kSecond;
 constexpr int kLeastAdvanceOnDoubt = 2 * kSecond;
 
@@ -39,8 +39,8 @@ std::vector<WindowSegment> Parse(std::span<const TokenId> tokens, const SpeechTo
   return segments;
 }
 
-// Speech runs into the window's edge, and no earlier segment says where the next window could
-// start.
+// Whether speech runs into the audio window's edge, with no earlier segment to say where the next
+// audio window could start.
 bool IsLoneAtEdge(std::span<const WindowSegment> segments, const WindowBounds& window) {
   if (window.closes || segments.empty() || segments.back().text.empty()) return false;
   const int end = segments.back().end;
@@ -48,7 +48,8 @@ bool IsLoneAtEdge(std::span<const WindowSegment> segments, const WindowBounds& w
          (segments.size() == 1 || segments.end()[-2].end < kLeastAdvance);
 }
 
-// The model heard nothing after the segments. It sometimes stops early, or at the window's edge.
+// The model heard nothing after the segments. It sometimes stops early, or at the audio window's
+// edge.
 int AdvanceAfterAll(std::vector<WindowSegment>& segments, const WindowBounds& window,
                     const Loudness& loudness) {
   if (!window.closes && segments.size() > 1 && segments.back().end > window.samples - kEdge &&

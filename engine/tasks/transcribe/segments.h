@@ -1,4 +1,5 @@
-// What a window's tokens mean: which segments are final, and where the next window starts.
+// Interprets an audio window's tokens: which segments are final, and where the next audio window
+// starts.
 #pragma once
 
 #include <optional>
@@ -10,7 +11,7 @@
 
 namespace hearth {
 
-// Times are samples from the window's start.
+// Times are in samples from the start of the audio window.
 struct WindowSegment {
   int start;
   int end;
@@ -20,20 +21,22 @@ struct WindowSegment {
 struct WindowResult {
   std::vector<WindowSegment> segments;
   int advance = 0;
-  // Set if nothing is final: the window must be heard again, closed after so many samples.
+  // Set if no segment is final: the audio window must be transcribed again, cut to this many
+  // samples.
   std::optional<int> shortened;
 };
 
 struct WindowBounds {
   int samples;
-  bool closes;  // No speech goes on past its end.
+  bool closes;  // No speech continues past the end of this audio window.
 };
 
-// If the tokens end in one stretch over and over: how many come before its first repeat.
+// If the tokens end in a run that repeats over and over, returns how many tokens come before its
+// first repeat.
 std::optional<size_t> FindLoop(std::span<const TokenId> tokens, const SpeechTokens& ids);
 
-// `ended` says that the model ended the tokens itself. If it did not, and none of them can be
-// trusted, this gives nothing.
+// `ended` says that the model generated its end token. Returns nullopt if it did not and no segment
+// can be trusted.
 std::optional<WindowResult> Interpret(std::span<const TokenId> tokens, bool ended,
                                       const SpeechTokens& ids, const WindowBounds& window,
                                       const Loudness& loudness);

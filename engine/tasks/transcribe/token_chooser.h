@@ -1,4 +1,4 @@
-// Chooses a window's next token, under the rules that transformers applies to Whisper.
+// Chooses an audio window's next token, under the rules that transformers applies to Whisper.
 #pragma once
 
 #include <span>
@@ -18,11 +18,11 @@ class TokenChooser {
 
   TokenChooser(const SpeechInfo& info, const KernelSet& kernels) : info_(info), kernels_(kernels) {}
 
-  // These two are for the logits after the start token. A model needs languages for the second.
+  // Both take the logits that follow the start token. LikeliestLanguage needs a multilingual model.
   float NoSpeechProbability(std::span<const float> logits);
   const Language& LikeliestLanguage(std::span<const float> logits) const;
 
-  // `chosen` are the window's tokens so far. `draw` is from 0 to 1. Overwrites `logits`.
+  // `chosen` are the audio window's tokens so far. `draw` is from 0 to 1. Overwrites `logits`.
   Result<Choice> Choose(std::span<float> logits, std::span<const TokenId> chosen, bool timestamps,
                         float temperature, double draw);
 

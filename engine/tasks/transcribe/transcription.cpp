@@ -16,8 +16,8 @@ namespace {
 // Only its last tokens count anyway.
 constexpr size_t kMaxPromptBytes = 64 << 10;
 
-// The encoder's widest moment has the input and output of an activation, each four states wide, and
-// a few more.
+// The encoder's peak memory, in multiples of its output's size: the input and output of an
+// activation, each four times as wide, and a few more tensors.
 constexpr int kStatesAtOnce = 12;
 
 double SecondsOf(int64_t samples) { return static_cast<double>(samples) / kSampleRate; }
@@ -49,7 +49,8 @@ Result<std::vector<TokenId>> EncodePrompt(const Model& model, std::string_view p
   const std::string text =
       " " + std::string(prompt.substr(first, prompt.find_last_not_of(kSpace) + 1 - first));
   std::vector<TokenId> tokens;
-  // Timestamps are not special tokens, so marks do not keep them from matching. A cut does.
+  // Timestamps are not special tokens, so marking the text does not keep them from matching.
+  // Splitting it does.
   for (size_t start = 0, end = 0; start < text.size(); start = end) {
     end = std::min(text.find("<|", start), text.size() - 1) + 1;
     HEARTH_ASSIGN(const auto piece, model.text()->tokenizer().Encode(
@@ -85,7 +86,7 @@ Result<Transcription> Transcription::Start(std::shared_ptr<const Model> model,
 }
 
 size_t Transcription::room() const {
-  // The next window fills while one is at work.
+  // The next audio window fills while one is being transcribed.
   constexpr size_t kKept = size_t{2} * kWindowSamples;
   return kKept - std::min(kKept, samples_.size());
 }

@@ -1,4 +1,4 @@
-// Audio of any length to segments of text, in memory that does not grow with it.
+// Transcribes audio of any length into segments of text, in bounded memory.
 //
 //   HEARTH_ASSIGN(auto transcription, Transcription::Start(model, {}, pages));
 //   transcription.Append(samples);
@@ -6,7 +6,7 @@
 //   while (transcription.ready()) HEARTH_TRY(transcription.Step(context));
 //   for (const Segment& segment : transcription.TakeSegments()) Show(segment.text);
 //
-// Unless it is live, how the audio is cut into pieces changes nothing.
+// Unless `live` is set, the result does not depend on how the audio is split among calls of Append.
 #pragma once
 
 #include <memory>
@@ -24,20 +24,20 @@ struct TranscriptionOptions {
   std::string language;  // "en", "pt-BR", or "auto" to detect it. Empty takes the model's default.
   bool translate = false;  // Into English.
   std::string prompt;
-  bool timestamps = true;  // Without them, the last 30 seconds or less are one segment.
-  bool live = false;       // A pause ends a window, so that its text need not wait.
+  bool timestamps = true;  // If false, the last 30 seconds or less are one segment.
+  bool live = false;       // A pause ends an audio window early, so that its text arrives sooner.
 };
 
 struct Segment {
   double start;  // Seconds.
   double end;
-  std::string text;  // With the space before it.
+  std::string text;  // Includes its leading space.
   std::vector<TokenId> tokens;
 };
 
 class Transcription {
  public:
-  // `pages` must outlast it.
+  // `pages` must outlive the result.
   static Result<Transcription> Start(std::shared_ptr<const Model> model,
                                      const TranscriptionOptions& options, PagePool& pages);
 
@@ -49,18 +49,18 @@ class Transcription {
   bool ready() const;
   bool done() const { return ended_ && samples_.empty(); }
 
-  // Only while it is ready. Every step of a window takes the same context.
+  // Call only while ready() is true. Every step of an audio window must pass the same context.
   Status Step(const OpContext& context);
 
-  // Between windows it holds nothing but audio.
+  // Between audio windows, a transcription holds no memory but its audio.
   bool in_window() const { return window_ != nullptr; }
   void DropWindow() { window_.reset(); }
   size_t page_bytes() const { return window_ ? window_->page_bytes() : 0; }
 
-  // Those that have become final.
+  // Returns the segments that have become final since the last call.
   std::vector<Segment> TakeSegments() { return std::exchange(segments_, {}); }
   double transcribed_seconds() const;
-  // Empty until speech has been heard, unless it was given.
+  // Empty until speech has been heard, unless the language was given.
   std::string language() const;
 
  private:
@@ -76,17 +76,18 @@ class Transcription {
   bool live_;
   PagePool* pages_;
   WindowTask task_;
-  const Language* heard_language_ = nullptr;  // Of the last text, even if that may be made up.
+  // The language detected for the last segment, even if that segment may be made up.
+  const Language* heard_language_ = nullptr;
   std::vector<float> samples_;
   int64_t passed_samples_ = 0;
   std::optional<int> pause_;
-  std::optional<int> shortened_;  // What the last window asked for.
+  std::optional<int> shortened_;  // The `shortened` of the last audio window's result.
   bool ended_ = false;
   std::unique_ptr<AudioWindow> window_;
   std::vector<Segment> segments_;
 };
 
-// About what a window takes at its peak, besides the weights.
+// An estimate of an audio window's peak memory, not counting the weights.
 uint64_t WindowBytes(const SpeechModel& model);
 
 }  // namespace hearth

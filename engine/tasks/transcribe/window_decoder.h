@@ -1,4 +1,4 @@
-// A speech model's decoder, for one window of audio, on either path.
+// A speech model's decoder for one audio window, on either path.
 #pragma once
 
 #include <memory>
@@ -9,26 +9,29 @@
 
 namespace hearth {
 
-// The most that one call of Feed takes.
+// The most tokens that one call of Feed takes.
 inline constexpr int kMostFedTokens = 32;
 
 class WindowDecoder {
  public:
   virtual ~WindowDecoder() = default;
 
-  // Does a little of what must come before any token. True once all of that is done.
+  // Does a little of the work that must precede the first token. Returns true once all of it is
+  // done.
   virtual Result<bool> Prepare() = 0;
 
-  // Gives the logits after the last token. The caller may change them, until the next call.
+  // Returns the logits after the last token. The caller may change them; they are valid until the
+  // next call.
   virtual Result<std::span<float>> Feed(std::span<const TokenId> tokens) = 0;
 
-  // Forgets the tokens, and keeps the window.
+  // Forgets the tokens, but stays on the same audio window.
   virtual void Restart() = 0;
 
   virtual size_t page_bytes() const = 0;
 };
 
-// `states` are [1, at most kWindowStates, the model's width]. All else must outlast the result.
+// `states` is the encoder output: [1, at most kWindowStates, the model's width]. The other
+// arguments must outlive the result.
 Result<std::unique_ptr<WindowDecoder>> CreateFusedWindowDecoder(const SpeechModel& model,
                                                                 Tensor states,
                                                                 const OpContext& context,
@@ -36,12 +39,13 @@ Result<std::unique_ptr<WindowDecoder>> CreateFusedWindowDecoder(const SpeechMode
 std::unique_ptr<WindowDecoder> CreateGenericWindowDecoder(const SpeechModel& model, Tensor states,
                                                           const OpContext& context);
 
-// Whichever the model has, for the states of a whole window, which it checks.
+// Creates the decoder for the model's path. Checks that `states` is the encoder output of a whole
+// audio window.
 Result<std::unique_ptr<WindowDecoder>> CreateWindowDecoder(const SpeechModel& model, Tensor states,
                                                            const OpContext& context,
                                                            PagePool& pages);
 
-// The most that a window's pages can take.
+// The most bytes of KV pages that an audio window can need.
 size_t WindowPageBytes(const SpeechModel& model);
 
 }  // namespace hearth

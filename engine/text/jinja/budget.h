@@ -1,5 +1,5 @@
-// What one rendering may use. A template is a program from a model's publisher, run on text from
-// any app, so neither can be trusted to end soon.
+// The resource limits of one rendering. A template is a program from a model's publisher, run on
+// text from any app, so a rendering cannot be trusted to end soon.
 #pragma once
 
 #include <cstddef>
@@ -39,12 +39,12 @@ Status CheckItemCount(size_t count);
 Status CheckStringSize(size_t bytes);
 Status CheckWeight(size_t weight);
 
-// Fails if `value` is too long, heavy or deep.
+// Fails if `value` exceeds the limit on length, on Value::weight or on depth.
 Status CheckValue(const Value& value);
 
 class Budget {
  public:
-  // Takes one step, which touches `bytes`.
+  // Charges one step, which touches `bytes`.
   Status Spend(size_t bytes = 0);
 
  private:

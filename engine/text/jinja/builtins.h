@@ -16,30 +16,30 @@ struct Arguments {
   Items positional;
   Entries named;
 
-  // Undefined past the last.
+  // Returns an undefined value past the last argument.
   const Value& operator[](size_t index) const;
 };
 
 struct Builtin {
   std::string_view name;
-  // Names, between spaces; arguments by these keywords are moved to their positions. With "*",
-  // `run` gets the arguments as they were given.
+  // The parameters' names, separated by spaces. Keyword arguments are moved to their positions.
+  // With "*", `run` gets the arguments as they were given.
   std::string_view parameters;
   Result<Value> (*run)(const Value& subject, const Arguments& arguments);
-  // It neither visits nor copies a collection, so it is not charged for the weight of one.
+  // `run` neither visits nor copies a collection, so it is not charged for a collection's weight.
   bool is_shallow = false;
 };
 
 bool HasFilter(std::string_view name);
 bool HasTest(std::string_view name);
 bool HasFunction(std::string_view name);
-// A lasting copy of `name`, if `subject` has such a method.
+// If `subject` has a method `name`, returns a view of that name which stays valid.
 std::optional<std::string_view> MethodName(const Value& subject, std::string_view name);
 
 Result<Value> ApplyFilter(std::string_view name, const Value& subject, Arguments arguments);
 Result<Value> ApplyTest(std::string_view name, const Value& subject, Arguments arguments);
 Result<Value> CallMethod(std::string_view name, const Value& subject, Arguments arguments);
-// namespace() gives a mapping, of which the interpreter makes the namespace.
+// namespace() returns a mapping, which the interpreter turns into the namespace.
 Result<Value> CallFunction(std::string_view name, Arguments arguments);
 
 std::span<const Builtin> ScalarFilters();

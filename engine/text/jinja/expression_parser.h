@@ -1,7 +1,7 @@
 // Reads tokens, and parses the expressions among them.
 //
-// The first error is kept, and skips to the last token. Every rule then ends by itself, so none
-// needs to check for failure.
+// The first error is recorded, and moves the parser to the last token. Every rule then ends by
+// itself, so no rule needs to check for failure.
 #pragma once
 
 #include <cstddef>
@@ -33,17 +33,19 @@ class ExpressionParser {
   void Refuse(std::string_view what, ErrorCode code = ErrorCode::kUnsupported);
   const std::optional<Error>& error() const { return error_; }
 
-  // Brackets a rule that can contain itself.
+  // Called around a recursive rule, to limit the depth.
   void Descend();
   void Ascend() { --depth_; }
 
   Expression ParseExpression();
-  // One expression, or several with commas between. In `for` and `if`, "a if b" is not one.
+  // One expression, or several separated by commas. In `for` and `if`, `with_conditional` is false,
+  // so that "a if b" is not read as one expression.
   Expression ParseTuple(bool with_conditional = true);
   // Applies the filter whose name is next.
   Expression ParseFilter(Expression value);
 
-  // Such as "the filter wordwrap". As in Jinja, these fail only when they are reached.
+  // What the template uses but Hearth lacks, such as "the filter wordwrap". As in Jinja, these fail
+  // only when they are reached.
   const std::set<std::string>& missing() const { return missing_; }
 
  private:

@@ -7,7 +7,8 @@
 
 namespace hearth::jinja {
 
-// The members of a JSON object, in their order. With `marked`, so is every string and key.
+// Returns the members of a JSON object, in order. With `marked`, every string and key is marked as
+// the caller's text.
 Result<Entries> ParseJsonObject(std::string_view json, bool marked);
 
 }  // namespace hearth::jinja

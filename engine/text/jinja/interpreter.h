@@ -23,8 +23,8 @@ class Interpreter {
  private:
   enum class Flow { kNormal, kBreak, kContinue };
 
-  // The template, each turn of a loop and each call of a macro has one. It lives on the stack, and
-  // is the current scope while it does.
+  // The template, each iteration of a loop and each call of a macro has a scope. A Scope lives on
+  // the stack, and is current from its construction to its destruction.
   struct Scope {
     Scope(Interpreter& interpreter, Scope* parent);
     Scope(const Scope&) = delete;
@@ -34,7 +34,8 @@ class Interpreter {
     Interpreter& owner;
     Scope* const parent;    // Where names are looked up next.
     Scope* const previous;  // Differs from the parent in a macro.
-    const uint64_t serial;  // A macro names its scope by this, since it may outlive the scope.
+    // A macro refers to its scope by this number, since it may outlive the scope.
+    const uint64_t serial;
     std::vector<std::pair<std::string_view, Value>> variables;
   };
 

@@ -1,4 +1,4 @@
-// Values as Python writes them. Each function fails rather than pass the limit on a text's size.
+// Formats values as Python does. Each function fails rather than exceed the limit on a text's size.
 #pragma once
 
 #include <optional>
@@ -31,7 +31,7 @@ Result<MarkedText> ToJson(const Value& value, const JsonStyle& style);
 // The % operator, for %s, %d and %%. `format` is a string; a safe one escapes the values.
 Result<Value> FormatPercent(const Value& format, std::span<const Value> values);
 
-// Likewise str.format, for {}, {0} and {name}.
+// As FormatPercent, but str.format, for {}, {0} and {name}.
 Result<Value> FormatBraces(const Value& format, std::span<const Value> values,
                            const Entries& named);
 

@@ -11,7 +11,7 @@
 
 namespace hearth::jinja {
 
-// The bytes of white space, or of any of `characters`, at one end of `text`.
+// How many bytes at one end of `text` are white space, or are among `characters` if that is given.
 size_t LeadingSpace(std::string_view text, const MarkedText* characters = nullptr);
 size_t TrailingSpace(std::string_view text, const MarkedText* characters = nullptr);
 

@@ -42,16 +42,18 @@ struct Expression {
 struct Statement;
 using Block = std::vector<Statement>;
 
-// No template can spell this name. A block's text has it while the block's filters run.
+// The variable that holds a block's text while the block's filters run. No template can spell this
+// name.
 inline constexpr std::string_view kBlockTextName = "(block)";
 
 struct Statement {
   enum Kind : uint8_t {
-    kOutput,  // expressions[0]. With a block, that filters the block's text.
-    kIf,      // A condition for each block, but for the last if that is the else.
+    kOutput,  // expressions[0]. If there is a block, the expression filters the block's text.
+    kIf,      // A condition for each block, except for a final else block.
     kFor,     // names in expressions[0] if expressions[1]; the body, then the else.
-    kSet,     // names = expressions[0], or name.attribute = that. Takes a block as kOutput does.
-    kMacro,   // name(names), with the defaults of all of them in `expressions`.
+    // names = expressions[0], or name.attribute = expressions[0]. Takes a block as kOutput does.
+    kSet,
+    kMacro,  // name(names), with the defaults of all of them in `expressions`.
     kBreak,
     kContinue,
   };

@@ -24,7 +24,7 @@ class Template {
   // Of two variables with one name, the later wins. Their strings must be valid UTF-8.
   Result<MarkedText> Render(const Entries& variables) const;
 
-  // The filters and tests that it names, and that are not implemented.
+  // The filters and tests that the template uses but Hearth does not implement.
   const std::set<std::string>& missing() const { return missing_; }
 
  private:

@@ -26,7 +26,7 @@ struct Undefined {
   std::string_view name;  // For error messages; a view of the template.
 };
 struct None {};
-// Owned by the interpreter, so that one which holds itself does not leak.
+// Owned by the interpreter, so that a namespace which contains itself does not leak.
 struct Namespace {
   Entries* entries;
 };
@@ -59,7 +59,7 @@ class Value {
   static Value Integer(int64_t number) { return Of(number); }
   static Value String(MarkedText text);
   static Value String(std::string_view text, bool marked = false);
-  // What the filter `safe` gives: Python's Markup, which escapes any HTML that is added to it.
+  // The result of the filter `safe`: Python's Markup, which escapes any HTML that is added to it.
   static Value Safe(MarkedText text);
   static Value List(Items items, ListKind kind = ListKind::kList);
   static Value Dict(Entries entries);
@@ -85,7 +85,8 @@ class Value {
   bool safe() const { return safe_; }
   std::string_view type_name() const;
 
-  // About the bytes it would take with nothing shared, which bounds the work of visiting it all.
+  // Roughly the value's size in bytes if nothing were shared, which bounds the work of visiting all
+  // of it.
   size_t weight() const { return weight_; }
   int depth() const { return depth_; }
 
@@ -111,7 +112,7 @@ class Value {
   bool safe_ = false;
 };
 
-// A string made from `source`, and safe if that is.
+// A string value that is safe if `source` is.
 Value StringLike(const Value& source, MarkedText text);
 
 // Null if there is no such key.

@@ -4,7 +4,8 @@
 //   const Rule digits = grammar.Repeat(grammar.Bytes("09"), 1, 3);
 //   if (!grammar.Finish(grammar.Sequence({digits, grammar.Literal("%")}))) ...
 //
-// A rule may start with itself only through choices, and what repeats must not match nothing.
+// A rule may be left-recursive only through choices, and a repeated rule must not match the empty
+// text.
 #pragma once
 
 #include <bitset>
@@ -24,7 +25,7 @@ class Grammar {
   static constexpr int kUnbounded = INT_MAX;
 
   enum class Kind : uint8_t { kBytes, kSequence, kChoice, kRepeat };
-  // A schema's bounds on numbers can make a hundred thousand of these, so it is kept small.
+  // A schema's numeric bounds can create a hundred thousand nodes, so the struct is kept small.
   struct Node {
     std::vector<Rule> parts;
     Kind kind;
@@ -34,7 +35,7 @@ class Grammar {
     int byte_set = 0;  // For kBytes.
   };
 
-  // One byte. Each two bytes of `ranges` are a first and a last.
+  // Matches one byte. `ranges` is a list of inclusive pairs: a first byte and a last.
   Rule Bytes(std::string_view ranges);
   Rule Literal(std::string_view text);
   Rule OneOf(std::vector<std::string> texts);
@@ -48,7 +49,7 @@ class Grammar {
   // Lets a choice be used before its parts exist.
   void Extend(Rule choice, Rule part) { nodes_[choice].parts.push_back(part); }
 
-  // False if no text matches.
+  // Returns false if no text matches `root`.
   bool Finish(Rule root);
 
   Rule root() const { return root_; }

@@ -1,4 +1,5 @@
-// Grammars of what a model may write. docs/structured-output.md lists the keywords of a schema.
+// Builds the grammars for structured output. docs/structured-output.md lists the supported schema
+// keywords.
 #pragma once
 
 #include <memory>
@@ -9,15 +10,15 @@
 
 namespace hearth {
 
-// Of a schema, a list of tools, or all choices.
+// The size limit for a schema, a list of tools, or all choices together.
 inline constexpr size_t kMaxConstraintBytes = 256 << 10;
 
 Status CheckConstraintSize(size_t bytes, std::string_view what);
 
-// Every text of the rule is valid under the schema.
+// Every text that the returned rule matches is valid under the schema.
 Result<Rule> AddSchema(Grammar& grammar, const nlohmann::ordered_json& schema);
 
-// Refuses a grammar that has no text.
+// Refuses a grammar that matches no text.
 Result<std::shared_ptr<const Grammar>> Finished(Grammar grammar, Rule root);
 
 Result<std::shared_ptr<const Grammar>> SchemaGrammar(std::string_view schema_json);

@@ -1,5 +1,5 @@
-// The pieces of JSON, as rules of a grammar. White space and numbers are bounded, so that a model
-// cannot go on with them for ever.
+// The pieces of JSON, as rules of a grammar. White space and numbers have a bounded length, so that
+// a model cannot extend them for ever.
 #pragma once
 
 #include <optional>
@@ -25,13 +25,13 @@ class JsonSyntax {
 
   // The bounds count characters.
   Rule String(int least, int most);
-  // Nothing for a format that is not implemented.
+  // Returns nullopt for a format that is not implemented.
   std::optional<Rule> Formatted(std::string_view format);
-  // Items after the `first` ones are like `rest`.
+  // The leading items match `first`, and any further items match `rest`.
   Rule Array(std::span<const Rule> first, Rule rest, int least, int most);
-  // With these keys only, in this order.
+  // An object with only these keys, in this order.
   Rule Object(std::span<const Member> members);
-  // With any keys.
+  // An object with any keys.
   Rule Map(Rule value);
 
  private:

@@ -9,7 +9,7 @@
 namespace hearth {
 namespace {
 
-// Of one state. An ambiguous grammar can have ever more.
+// The most ways in one state. In an ambiguous grammar their number can grow without bound.
 constexpr size_t kMaxWays = 8192;
 
 // What is kept between tokens: about a megabyte of each.

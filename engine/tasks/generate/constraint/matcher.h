@@ -1,7 +1,7 @@
-// Follows a text through a grammar, a token at a time, and says which tokens may come next.
+// Matches a text against a grammar, a token at a time, and says which tokens may come next.
 //
-// A state is the set of ways in which the text so far can go on. States and their transitions are
-// made when first met, so a byte then costs one look-up.
+// A state is the set of *ways*: the places in the grammar at which the text so far can continue.
+// States and their transitions are built on first use and cached, so a byte then costs one look-up.
 #pragma once
 
 #include <array>
@@ -19,16 +19,16 @@ class Tokenizer;
 
 class Matcher {
  public:
-  // The grammar is finished, and has some text. `tokenizer` must outlive the matcher.
+  // `grammar` must be finished and match some text. `tokenizer` must outlive the matcher.
   Matcher(std::shared_ptr<const Grammar> grammar, const Tokenizer& tokenizer);
 
-  // Never a token without text. Always one after which the text could go on in too many ways to
-  // follow, so that no valid text is silently out of reach: Accept then fails.
+  // False for a token without text. True for a token that leaves too many ways to track, so that no
+  // valid text is silently excluded; Accept then fails.
   bool Allows(TokenId token) { return After(token) != kDead; }
-  // For each token of the tokenizer. It lasts until the next call.
+  // Allows() for each token of the tokenizer. Valid until the next call.
   const std::vector<bool>& AllowedTokens();
 
-  // Of a token that it allows.
+  // Advances past `token`, which must be allowed.
   Status Accept(TokenId token);
 
   bool may_end() const { return state_ != kTooMany && ways_[state_].front() == kEnd; }
@@ -40,7 +40,8 @@ class Matcher {
   static constexpr State kTooMany = -2;
   static constexpr State kDead = 0;
 
-  // A rule, how far into it the text is, and the place that follows it.
+  // A place is an index into `frames_`. A frame is a rule, how far into the rule the text is, and
+  // the place that follows the rule.
   using Place = int;
   using Frame = std::tuple<Rule, int, Place>;
   static constexpr Place kEnd = 0;
@@ -57,9 +58,10 @@ class Matcher {
   const Tokenizer* tokenizer_;
   std::vector<Frame> frames_ = {{}};
   std::map<Frame, Place> places_;
-  std::vector<std::vector<Place>> ways_;  // Of each state, sorted. Each awaits a byte, or is kEnd.
+  // For each state, its ways, sorted. Each expects a byte, or is kEnd.
+  std::vector<std::vector<Place>> ways_;
   std::map<std::vector<Place>, State> states_;
-  size_t stored_ways_ = 0;  // Of all states.
+  size_t stored_ways_ = 0;  // The total over all states.
   std::vector<std::array<State, 256>> transitions_;
   std::map<State, std::vector<bool>> allowed_;
   State state_ = kDead;

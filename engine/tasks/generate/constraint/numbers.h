@@ -1,3 +1,4 @@
+// Grammar rules for the numbers in a range.
 #pragma once
 
 #include <limits>
@@ -19,8 +20,8 @@ struct NumberRange {
 // The integers from `low` to `high`, written with `digits` digits.
 Rule PaddedIntegers(Grammar& grammar, int low, int high, int digits);
 
-// JSON's numbers in the range, without an exponent. Integers have up to 18 digits. With a fraction
-// there are up to 15, which a double tells apart.
+// JSON numbers in the range, without an exponent. Integers have up to 18 digits. Numbers with a
+// fraction have up to 15, which a double can tell apart.
 Rule NumbersIn(Grammar& grammar, const NumberRange& range, bool only_integers);
 
 }  // namespace hearth
