@@ -61,8 +61,8 @@ struct ValueInfo {
   std::string name;
 };
 
-// What an input or an output is for. The roles after kLogits are for a decoder on the generic path,
-// except that a fused cross-attention graph also reads kEncoderOutput.
+// What an input or an output is for. A fused graph uses only kNamed, kTokens, kLogits and
+// kEncoderOutput.
 enum class Role : uint8_t {
   kNamed,
   kTokens,
