@@ -51,7 +51,8 @@ Result<Tensors> RunSpeechDecoder(const SpeechModel& model, const GenericProgram&
   }
   HEARTH_REQUIRE(ids != nullptr && states != nullptr && states->dim(0) == 1 &&
                      HeldAs(states->type()) == ElementType::kFloat32 && states->dim(1) > 0 &&
-                     states->dim(1) <= kWindowStates && states->dim(2) == model.info.state_width,
+                     states->dim(1) <= kEncoderPositions &&
+                     states->dim(2) == model.info.state_width,
                  "the sample is not one sequence of tokens, and its encoder's states");
   PagePool pages;
   HEARTH_ASSIGN(const auto decoder, CreateFusedWindowDecoder(model, *states, context, pages));

@@ -16,7 +16,7 @@ class KvRange {
   ValueObserver Observer();
 
   // Includes a margin, since other texts give more extreme values than the sample does.
-  bool FitsHalves() const { return fits_; }
+  bool FitsFloat16() const { return fits_; }
 
  private:
   std::set<int> cached_;  // The values that attention nodes store in the KV cache.

@@ -128,7 +128,7 @@ Result<bool> Measurement::Judge(Reference& reference, const std::shared_ptr<cons
     if (error > largest) worst = &sample;
     largest = std::max(largest, error);
   }
-  if (!range.FitsHalves()) return WidenKv(plan_);
+  if (!range.FitsFloat16()) return WidenKv(plan_);
   if (largest >= allowed_ && reference.widener->Widen(largest, reference.tolerance)) return true;
   verification.samples = static_cast<int>(reference.samples.size());
   verification.tolerance = std::max(verification.tolerance, reference.tolerance);

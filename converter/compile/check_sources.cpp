@@ -25,8 +25,8 @@ std::optional<Problem> CheckSource(const Value& value) {
                      .reason = fmt::format("input {}: {}", value.name, fits.error().message)};
     }
   }
-  if (!value.constant || !value.constant->absence) return std::nullopt;
-  const Error& error = *value.constant->absence;
+  if (!value.constant || !value.constant->load_error) return std::nullopt;
+  const Error& error = *value.constant->load_error;
   return Problem{
       .stage = error.code == ErrorCode::kUnsupported ? stage::kOperator : stage::kWeights,
       .reason = fmt::format("weight {}: {}", value.name, error.message)};
@@ -42,7 +42,8 @@ void CheckSources(const Graph& graph, bool needs_weights, Diagnostics& diagnosti
     const Value& value = graph.values[id];
     const std::optional<Problem> problem = CheckSource(value);
     if (!problem) return;
-    if (!needs_weights && value.constant && value.constant->absence->code == ErrorCode::kNotFound) {
+    if (!needs_weights && value.constant &&
+        value.constant->load_error->code == ErrorCode::kNotFound) {
       missing.push_back(id);
     } else {
       diagnostics.problems.push_back(reader.ProblemAt(problem->stage, problem->reason));

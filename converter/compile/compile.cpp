@@ -127,8 +127,9 @@ void ReportObstacles(const Graph& graph, bool generates, std::vector<Problem> ob
 Result<Compiled> FinishGeneric(Compilation unit, std::vector<Problem> obstacles,
                                Diagnostics& diagnostics) {
   diagnostics.Add(OfRemainingNodes(unit.graph, unit.evaluation.problems));
-  for (const Problem& doubt : OfRemainingNodes(unit.graph, unit.evaluation.doubts))
-    diagnostics.warnings.push_back("with sample sizes for the open dimensions, " + Describe(doubt));
+  for (const Problem& problem : OfRemainingNodes(unit.graph, unit.evaluation.possible_problems))
+    diagnostics.warnings.push_back("with sample sizes for the open dimensions, " +
+                                   Describe(problem));
 
   Compiled compiled{.kv_bytes_per_token = KvBytesPerToken(unit.graph)};
   const int context_length = unit.context_length.value_or(kDefaultContextLength);

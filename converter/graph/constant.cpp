@@ -39,7 +39,7 @@ Result<Constant> Constant::HeldLike(ElementType other) const {
 }
 
 Result<Tensor> Constant::ToTensor(const TensorMemory& memory) const {
-  if (absence) return Tensor::ShapeOnly(type, shape);
+  if (load_error) return Tensor::ShapeOnly(type, shape);
   if (!transposed) return FromStored(type, shape, bytes, memory, owner);
   HEARTH_ASSIGN(Tensor tensor, memory.Allocate(type, shape));
   ReadRows(0, shape[0], tensor.data<float>());
@@ -54,7 +54,7 @@ Constant Constant::Transpose() const {
 }
 
 int64_t Constant::StoredInt(int64_t index) const {
-  if (absence) return 0;
+  if (load_error) return 0;
   const auto nibble = [&] { return At<uint8_t>(bytes, index / 2) >> (index % 2 * 4) & 15; };
   switch (type) {
     case ElementType::kUint4: return nibble();
@@ -76,7 +76,7 @@ void Constant::ReadStored(int64_t first, int64_t count, float* out) const {
   const auto fill = [&](auto read) {
     for (int64_t i = 0; i < count; ++i) out[i] = static_cast<float>(read(first + i));
   };
-  if (absence) return fill([](int64_t /*index*/) { return 0; });
+  if (load_error) return fill([](int64_t /*index*/) { return 0; });
   switch (type) {
     case ElementType::kFloat32: return fill([&](int64_t i) { return At<float>(bytes, i); });
     case ElementType::kFloat64: return fill([&](int64_t i) { return At<double>(bytes, i); });

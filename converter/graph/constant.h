@@ -21,7 +21,7 @@ struct Constant {
   std::shared_ptr<const void> owner;  // Keeps `bytes` alive.
   bool transposed = false;            // A float matrix that is stored in column-major order.
   // Set if the bytes are missing, and says why. The constant then reads as zeros.
-  std::optional<Error> absence;
+  std::optional<Error> load_error;
 
   template <class T>
   static Constant Of(ElementType type, Shape shape, std::vector<T> elements) {

@@ -121,7 +121,7 @@ Matrix Matrix::SomeRows(int first, int count, int step) const {
 int Matrix::groups() const { return static_cast<int>(CeilDiv<int64_t>(columns_, blocks_->group)); }
 
 int Matrix::Unpack(const Constant& packed, int64_t index) const {
-  if (packed.absence) return 0;
+  if (packed.load_error) return 0;
   const int64_t bit = index * blocks_->bits;
   const int code = static_cast<int>(packed.bytes[bit / 8]) >> bit % 8 & ((1 << blocks_->bits) - 1);
   const bool is_signed = packed.type == ElementType::kInt4 || packed.type == ElementType::kInt8;

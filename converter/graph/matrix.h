@@ -39,7 +39,7 @@ class Matrix {
                                    bool transposed);
 
   const std::string& name() const { return elements_.name; }
-  bool absent() const { return elements_.absence.has_value(); }
+  bool absent() const { return elements_.load_error.has_value(); }
   int rows() const { return rows_; }
   int columns() const { return columns_; }
 

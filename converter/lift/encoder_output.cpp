@@ -27,13 +27,13 @@ Lifted<void> MarkCrossAttention(Graph& lifted, ValueId encoder_output, DeferredC
       of_encoder.insert(node.outputs.begin(), node.outputs.end());
       continue;
     }
-    const auto question = std::ranges::find(checks.windows, node.outputs[0],
-                                            &DeferredChecks::SlidingWindow::attended);
+    const auto check = std::ranges::find(checks.windows, node.outputs[0],
+                                         &DeferredChecks::SlidingWindow::attended);
     if (!of_tokens(node.inputs[0]) || !remembered(node.inputs[1]) || !remembered(node.inputs[2]) ||
-        node.Input(3) != kNone || !IsUnmasked(question->visibility)) {
+        node.Input(3) != kNone || !IsUnmasked(check->visibility)) {
       return Obstacle(node, "it is no plain attention of tokens to all of the encoder's states");
     }
-    checks.windows.erase(question);
+    checks.windows.erase(check);
     node.op = op::kCrossAttention;
     node.attributes.erase("window");
   }

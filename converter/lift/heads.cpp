@@ -69,7 +69,7 @@ Result<View> EmitAttention(Tracer& tracer, const Scores& scores, const View& val
        {"softcap", FloatAttribute(scores.cap.value_or(0))},
        // A placeholder that keeps two attentions apart, until the sliding window is known.
        {"window", IntAttribute(std::ssize(tracer.checks().windows))}});
-  tracer.Ask(scores.visibility, attended);
+  tracer.DeferMaskCheck(scores.visibility, attended);
   return View{ViewAlong(attended, scores.queries.shape(), 1).labels, values.factor};
 }
 

@@ -42,8 +42,8 @@ Result<Tensor> Prober::Source(ValueId id, Need need, ProbeStep step) {
   const Value& value = graph_.values[id];
   if (value.is_input) return inputs_.Feed(graph_, id, step, context_.memory);
   // Such a constant has no shape either.
-  if (value.constant && value.constant->absence && BitsOf(value.type) == 0)
-    return Failure(*value.constant->absence);
+  if (value.constant && value.constant->load_error && BitsOf(value.type) == 0)
+    return Failure(*value.constant->load_error);
   if (need == Need::kShape) {
     return value.matrix ? AsPackedTensor(*value.matrix, false, context_)
                         : Tensor::ShapeOnly(value.type, value.constant->shape);
@@ -54,8 +54,8 @@ Result<Tensor> Prober::Source(ValueId id, Need need, ProbeStep step) {
     HEARTH_ASSIGN(known, AsPackedTensor(*value.matrix, true, context_));
   } else {
     // A check goes on without the weights.
-    HEARTH_ASSIGN(known, value.constant->absence ? Zeros(value.type, value.constant->shape)
-                                                 : value.constant->ToTensor(context_.memory));
+    HEARTH_ASSIGN(known, value.constant->load_error ? Zeros(value.type, value.constant->shape)
+                                                    : value.constant->ToTensor(context_.memory));
     known = known.WithType(value.type);
   }
   return known;

@@ -132,9 +132,9 @@ Lifted<int> FindSlidingWindows(Prober& prober,
                                std::span<const DeferredChecks::SlidingWindow> checks, int context,
                                Graph& lifted) {
   std::vector<ValueId> masks, shapes;
-  for (const auto& question : checks) {
-    for (const Mask& mask : question.visibility.masks) masks.push_back(mask.value);
-    shapes.push_back(question.visibility.keys);
+  for (const auto& check : checks) {
+    for (const Mask& mask : check.visibility.masks) masks.push_back(mask.value);
+    shapes.push_back(check.visibility.keys);
   }
   const MaskHorizon horizon = FindMaskHorizon(prober, masks, context);
   if (horizon.positions > kMostChecked) context = kMostChecked;

@@ -63,16 +63,16 @@ void Tracer::Visit(size_t index) {
     return std::any_of(ids.begin(), ids.end(), [&](ValueId id) { return id != kNone && test(id); });
   };
   if (!any(node_->outputs, [&](ValueId id) { return prober_.IsData(id); })) return;
-  if (any(node_->inputs, [&](ValueId id) { return lost_[id]; })) return GoOnWithout();
+  if (any(node_->inputs, [&](ValueId id) { return lost_[id]; })) return SkipUnliftedNode();
   const bool on_scores = any(node_->inputs, [&](ValueId id) { return scores_.contains(id); });
   const Status lifted = (on_scores ? LiftScores : FindLift(node_->op))(*this);
   if (lifted) return;
   obstacles_.push_back(node_->ProblemAt(stage::kLift, lifted.error().message));
-  GoOnWithout();
+  SkipUnliftedNode();
 }
 
 // Makes up rows for the node's outputs where it can, so that later obstacles are found too.
-void Tracer::GoOnWithout() {
+void Tracer::SkipUnliftedNode() {
   for (const ValueId id : node_->outputs) {
     if (id == kNone) continue;
     const std::optional<int> axis = AxisOfTokens(id);
@@ -185,7 +185,7 @@ Status Tracer::TakeAsLength(size_t input, int less) {
   return {};
 }
 
-void Tracer::Ask(Visibility visibility, ValueId attended) {
+void Tracer::DeferMaskCheck(Visibility visibility, ValueId attended) {
   checks_.windows.push_back({node_, std::move(visibility), attended});
 }
 

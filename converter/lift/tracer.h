@@ -111,13 +111,13 @@ class Tracer {
   Status TakeAsLength(size_t input, int less = 0);
 
   // Adds a deferred check of an attention's masks and sliding window.
-  void Ask(Visibility visibility, ValueId attended);
+  void DeferMaskCheck(Visibility visibility, ValueId attended);
   Status Give(View view, size_t output = 0);
   Status Give(Scores scores);
 
  private:
   void Visit(size_t index);
-  void GoOnWithout();
+  void SkipUnliftedNode();
   Status Finish();
   std::optional<int> AxisOfTokens(ValueId id) const;
 

@@ -94,7 +94,7 @@ class Importer {
     for (const onnx::SparseTensorProto& tensor : source.sparse_initializer()) {
       HEARTH_TRY(SetConstant(
           Declare(tensor.values().name(), scope), ElementType::kUndefined,
-          {.absence = Error{ErrorCode::kUnsupported, "sparse tensors are not implemented"}}));
+          {.load_error = Error{ErrorCode::kUnsupported, "sparse tensors are not implemented"}}));
     }
     for (const onnx::TensorProto& tensor : source.initializer()) {
       HEARTH_TRY(SetConstant(Declare(tensor.name(), scope), tensor, true));
@@ -135,8 +135,8 @@ class Importer {
     if (const auto* ints = std::get_if<0>(&value)) return set(ElementType::kInt64, *ints);
     if (const auto* floats = std::get_if<1>(&value)) return set(ElementType::kFloat32, *floats);
     return SetConstant(id, ElementType::kUndefined,
-                       {.absence = Error{ErrorCode::kUnsupported,
-                                         "a Constant's " + name + " is not implemented"}});
+                       {.load_error = Error{ErrorCode::kUnsupported,
+                                            "a Constant's " + name + " is not implemented"}});
   }
 
   Status AddCall(const LocalFunction& function, const Node& call, SourceAttributes arguments,

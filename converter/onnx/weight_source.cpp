@@ -72,7 +72,7 @@ Result<Constant> LoadEmbedded(const onnx::TensorProto& tensor, Constant wanted) 
 
 Constant OrAbsent(Result<Constant> found, Constant wanted) {
   if (found) return std::move(*found);
-  wanted.absence = found.error();
+  wanted.load_error = found.error();
   return wanted;
 }
 
@@ -91,11 +91,11 @@ Constant WeightSource::Load(const onnx::TensorProto& tensor, std::shared_ptr<con
                   .shape = {tensor.dims().begin(), tensor.dims().end()},
                   .owner = std::move(owner)};
   if (const Status fits = CheckShape(wanted.shape); !fits)
-    return {.absence = Error{ErrorCode::kUnsupported, fits.error().message}};
+    return {.load_error = Error{ErrorCode::kUnsupported, fits.error().message}};
   if (BitsOf(wanted.type) == 0) {
-    return {.absence = Error{ErrorCode::kUnsupported,
-                             fmt::format("{} {} is not a tensor that Hearth takes",
-                                         Name(wanted.type), Describe(wanted.shape))}};
+    return {.load_error = Error{ErrorCode::kUnsupported,
+                                fmt::format("{} {} is not a tensor that Hearth takes",
+                                            Name(wanted.type), Describe(wanted.shape))}};
   }
   Result<Constant> found = Find(tensor, wanted, initializer);
   return OrAbsent(std::move(found), std::move(wanted));

@@ -22,7 +22,7 @@ Result<Tensor> ElementsOf(const Constant& constant, ElementType type) {
 // A weight whose bytes are missing is hashed by its name.
 Result<ContentHash> HashOf(const Value& value, const TensorInfo& tensor) {
   ContentHasher hasher;
-  if (value.matrix ? value.matrix->absent() : value.constant->absence.has_value()) {
+  if (value.matrix ? value.matrix->absent() : value.constant->load_error.has_value()) {
     const std::string& name = value.matrix ? value.matrix->name() : value.constant->name;
     hasher.Add(std::as_bytes(std::span(name)));
   } else if (value.matrix) {

@@ -83,7 +83,7 @@ class Evaluator {
     if (BitsOf(value.type) == 0 || value.constant->type == ElementType::kUndefined) return {};
     const Tensor shape_only = Tensor::ShapeOnly(value.type, value.constant->shape);
     return {shape_only.size() > kSmallElements ? shape_only : Read(id).value_or(shape_only), true,
-            !value.constant->absence};
+            !value.constant->load_error};
   }
 
   // Whether the node became constants.
@@ -119,7 +119,7 @@ class Evaluator {
     }
     if (!outputs) {
       const bool unsupported = outputs.error().code == ErrorCode::kUnsupported;
-      (unsupported || certain ? result_.problems : result_.doubts)
+      (unsupported || certain ? result_.problems : result_.possible_problems)
           .push_back(node.ProblemAt(unsupported ? stage::kOperator : stage::kShapes,
                                     outputs.error().message));
       return false;

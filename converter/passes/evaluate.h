@@ -13,7 +13,7 @@ namespace hearth {
 struct Evaluation {
   std::vector<Problem> problems;
   // Failures that occur only with the sizes assumed for open dimensions, or inside a branch.
-  std::vector<Problem> doubts;
+  std::vector<Problem> possible_problems;
 };
 
 Evaluation Evaluate(Graph& graph, const OperatorSet& operators, const OpContext& context);

@@ -54,7 +54,8 @@ Status FoldTranspose(Rewriter& rewriter) {
 Status FoldReshape(Rewriter& rewriter) {
   HEARTH_ASSIGN(Constant input, rewriter.ConstantAt(0));
   HEARTH_ASSIGN(const Constant target, rewriter.ConstantAt(1));
-  if (input.transposed || target.absence || target.type != ElementType::kInt64 || input.size() == 0)
+  if (input.transposed || target.load_error || target.type != ElementType::kInt64 ||
+      input.size() == 0)
     return Leave();
   HEARTH_ASSIGN(const Tensor shaped,
                 Reshape(Tensor::ShapeOnly(input.type, input.shape), target.Ints()));
@@ -64,7 +65,7 @@ Status FoldReshape(Rewriter& rewriter) {
 
 Result<bool> KnownCondition(const Rewriter& rewriter) {
   HEARTH_ASSIGN(const Constant condition, rewriter.ConstantAt(0));
-  if (condition.absence || condition.type != ElementType::kBool || condition.size() != 1)
+  if (condition.load_error || condition.type != ElementType::kBool || condition.size() != 1)
     return Leave();
   return condition.StoredInt(0) != 0;
 }

@@ -54,7 +54,8 @@ Result<Source> SourceOf(const Rewriter& rewriter, ValueId id, int depth = 0) {
     source.strides = *strides;
   } else {
     const auto& scalar = rewriter.value(node->inputs[1]).constant;
-    if (!scalar || scalar->absence || scalar->size() != 1 || source.shape != *shape) return itself;
+    if (!scalar || scalar->load_error || scalar->size() != 1 || source.shape != *shape)
+      return itself;
     const float number = scalar->Floats()[0];
     source.factor = node->op == "Mul" ? source.factor * number : source.factor / number;
   }

@@ -160,8 +160,8 @@ Result<std::optional<SpeechInfo>> ReadSpeechFiles(std::span<const Path> folders)
   info.suppressed = IdsOf(config["suppress_tokens"]);
   info.suppressed_at_start = IdsOf(config["begin_suppress_tokens"]);
   if (constexpr const char* kKey = "max_initial_timestamp_index"; config.values().contains(kKey)) {
-    HEARTH_ASSIGN(const int latest, config.Count(kKey, kWindowStates));
-    info.latest_first_timestamp = std::min(latest, kWindowStates);
+    HEARTH_ASSIGN(const int latest, config.Count(kKey, kEncoderPositions));
+    info.latest_first_timestamp = std::min(latest, kEncoderPositions);
   }
   HEARTH_ASSIGN(const bool is_multilingual,
                 config.Flag("is_multilingual", info.tokens.end >= kMultilingualEnd));

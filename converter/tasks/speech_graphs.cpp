@@ -111,8 +111,9 @@ class SpeechPlanner {
     HEARTH_ASSIGN(graph, CompilePart(std::move(graph), options_, report_, /*fixed_shapes=*/true));
     if (!report_.ok()) return {};
     const Shape states = graph.values[graph.outputs[0]].shape.value_or(Shape());
-    HEARTH_REQUIRE(states.size() == 3 && states[1] == kWindowStates && states[2] <= kMaxDimension,
-                   "the encoder gives {}, not {} states", Describe(states), kWindowStates);
+    HEARTH_REQUIRE(
+        states.size() == 3 && states[1] == kEncoderPositions && states[2] <= kMaxDimension,
+        "the encoder gives {}, not {} states", Describe(states), kEncoderPositions);
     info_.state_width = static_cast<int>(states[2]);
     RemoveDeadNodes(graph);
     HEARTH_ASSIGN(info_.encoder, Add(graph, GraphKind::kGeneric, "encoder"));

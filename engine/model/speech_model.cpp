@@ -19,7 +19,7 @@ bool HasSoundTokens(const SpeechInfo& info, int vocabulary) {
   const auto special = [&](TokenId id) { return id > ids.end && id < ids.no_timestamps; };
   const auto known = [&](TokenId id) { return id >= 0 && id < vocabulary; };
   return ids.end > 0 && vocabulary <= kMaxDimension &&
-         int64_t{ids.no_timestamps} + 1 + kWindowStates < vocabulary &&
+         int64_t{ids.no_timestamps} + 1 + kEncoderPositions < vocabulary &&
          std::ranges::all_of(
              std::array{ids.start, ids.translate, ids.transcribe, ids.previous, ids.no_speech},
              special) &&
@@ -28,8 +28,8 @@ bool HasSoundTokens(const SpeechInfo& info, int vocabulary) {
          std::ranges::all_of(info.suppressed_at_start, known);
 }
 
-bool FillsMemory(const FusedProgram& cross_kv, const PageLayout& layout, int state_width) {
-  bool fits = cross_kv.states && cross_kv.states->width == state_width &&
+bool FillsCrossKv(const FusedProgram& cross_kv, const PageLayout& layout, int state_width) {
+  bool fits = cross_kv.encoder_output && cross_kv.encoder_output->width == state_width &&
               cross_kv.floats_per_row[static_cast<int>(RowSet::kSampled)] == 0 &&
               cross_kv.pages.layers.empty() && cross_kv.cross_pages.layers.empty() &&
               cross_kv.outputs.size() == 2 * layout.layers.size();
@@ -76,7 +76,7 @@ Result<SpeechModel> SpeechModel::Build(const PackageDescription& description,
   HEARTH_ASSIGN(FusedProgram decoder,
                 FusedProgram::Build(description, description.graphs[info.step], package));
   HEARTH_TRY(decoder.CheckDecoder(/*has_cross_attention=*/true));
-  if (!FillsMemory(cross_kv, decoder.cross_pages, info.state_width) ||
+  if (!FillsCrossKv(cross_kv, decoder.cross_pages, info.state_width) ||
       decoder.logits().width != model.generation.vocabulary_size) {
     return Unsound("graphs");
   }

@@ -195,7 +195,7 @@ SpeechInfo DecodeSpeech(const schema::Speech& stored, Copier& copy) {
       .suppressed_at_start = copy.List(stored.suppressed_at_start()),
       .language = copy.Text(stored.language()),
       .translates = stored.translates(),
-      .latest_first_timestamp = std::clamp(stored.latest_first_timestamp(), 0, kWindowStates)};
+      .latest_first_timestamp = std::clamp(stored.latest_first_timestamp(), 0, kEncoderPositions)};
   for (const auto* language : *stored.languages()) {
     speech.languages.push_back({copy.Text(language->code()), language->token()});
   }

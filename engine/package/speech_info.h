@@ -12,7 +12,7 @@ namespace hearth {
 // An audio window is 30 seconds: this many feature frames, and half as many positions of encoder
 // output.
 inline constexpr int kWindowFrames = 3000;
-inline constexpr int kWindowStates = kWindowFrames / 2;
+inline constexpr int kEncoderPositions = kWindowFrames / 2;
 
 struct SpeechTokens {
   TokenId end = 0;  // Lower ids are text.

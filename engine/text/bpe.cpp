@@ -22,7 +22,7 @@ uint64_t LastAtMost(std::span<const uint64_t> sorted, uint64_t key) {
 
 }  // namespace
 
-bool BpeTables::IsSound(int vocabulary_size) const {
+bool BpeTables::IsValid(int vocabulary_size) const {
   const auto is_id = [&](TokenId id) { return id >= 0 && id < vocabulary_size; };
   const auto is_id_or_none = [&](TokenId id) { return id == kNoToken || is_id(id); };
   return characters.size() == character_ids.size() && std::ranges::all_of(character_ids, is_id) &&

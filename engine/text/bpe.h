@@ -30,10 +30,10 @@ struct BpeTables {
   std::span<const uint64_t> merges;
 
   // Whether every index stays inside its table, and every id below `vocabulary_size`.
-  bool IsSound(int vocabulary_size) const;
+  bool IsValid(int vocabulary_size) const;
 };
 
-// Holds the working memory, which is reused from word to word. `tables` must pass IsSound.
+// Holds the working memory, which is reused from word to word. `tables` must pass IsValid.
 class BpeEncoder {
  public:
   explicit BpeEncoder(const BpeTables& tables) : tables_(tables) {}

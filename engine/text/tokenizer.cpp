@@ -48,7 +48,7 @@ BpeTables ViewBpe(const text_format::Bpe& bpe) {
           .merges = View(bpe.merges())};
 }
 
-bool IsSound(const text_format::Text& text) {
+bool IsValid(const text_format::Text& text) {
   const std::span<const uint32_t> starts = View(text.token_starts());
   if (starts.empty() || starts.size() - 1 > kMaxTokens) return false;
   const int size = static_cast<int>(starts.size()) - 1;
@@ -63,7 +63,7 @@ bool IsSound(const text_format::Text& text) {
     return false;
   return (merges % alignof(uint64_t) == 0 || text.bpe()->merges()->size() == 0) &&
          std::ranges::is_sorted(starts) && starts.back() == text.token_bytes()->size() &&
-         ViewBpe(*text.bpe()).IsSound(size) &&
+         ViewBpe(*text.bpe()).IsValid(size) &&
          std::ranges::all_of(View(text.sequence_prefix()), is_id) &&
          std::ranges::all_of(View(text.sequence_suffix()), is_id) &&
          std::all_of(words.begin(), words.end(), [&](auto* word) { return is_id(word->id()); }) &&
@@ -85,7 +85,7 @@ Tokenizer::Tokenizer(std::unique_ptr<const Tables> tables) : tables_(std::move(t
 Tokenizer::~Tokenizer() = default;
 
 Result<std::unique_ptr<const Tokenizer>> Tokenizer::Open(const text_format::Text& text) {
-  if (!IsSound(text)) return Fail(ErrorCode::kBadFile, "the tokenizer's tables are damaged");
+  if (!IsValid(text)) return Fail(ErrorCode::kBadFile, "the tokenizer's tables are damaged");
   const int size = static_cast<int>(text.token_starts()->size()) - 1;
   auto tables = std::make_unique<Tables>();
   tables->text = &text;

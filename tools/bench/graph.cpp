@@ -14,9 +14,9 @@ namespace {
 
 int64_t OpenSize(const Model& model, const Port& port, size_t axis, size_t rank, int depth) {
   if (axis == 0) return 1;
-  if (port.role == Role::kEncoderOutput) return kWindowStates;
+  if (port.role == Role::kEncoderOutput) return kEncoderPositions;
   if (port.role == Role::kState && axis + 2 == rank)
-    return IsCrossState(port.name) ? kWindowStates : depth;
+    return IsCrossState(port.name) ? kEncoderPositions : depth;
   if (port.role == Role::kMask && axis + 1 == rank) return depth + 1;
   if (port.role != Role::kNamed || model.speech() == nullptr) return 1;
   return axis == 1 ? model.speech()->info.mel_bins : kWindowFrames;

@@ -45,8 +45,8 @@ Result<FusedProgram> FusedProgram::Build(const PackageDescription& description,
 }
 
 Status FusedProgram::CheckDecoder(bool has_cross_attention) const {
-  if (states || outputs.size() != 1 || logits().set != RowSet::kSampled || pages.layers.empty() ||
-      cross_pages.layers.empty() == has_cross_attention) {
+  if (encoder_output || outputs.size() != 1 || logits().set != RowSet::kSampled ||
+      pages.layers.empty() || cross_pages.layers.empty() == has_cross_attention) {
     return Fail(ErrorCode::kBadFile, "the graph is not a decoder's");
   }
   if (logits().width > embedded_tokens) {

@@ -33,7 +33,7 @@ struct FusedProgram {
   std::vector<Instruction> instructions;
   std::array<size_t, kRowSets> floats_per_row;
   // The program's input, if that is an encoder output instead of token ids.
-  std::optional<Rows> states;
+  std::optional<Rows> encoder_output;
   std::vector<Rows> outputs;
   int embedded_tokens;
   PageLayout pages;

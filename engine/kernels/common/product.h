@@ -46,7 +46,7 @@ class Product {
   // Where a panel is one register, a pass takes a pair, so that each broadcast serves two products.
   static constexpr int kPassPanels = kRegisters == 1 ? 2 : 1;
   // Rows that share one unpacking of the weights; their totals take 8 KiB of the L1 cache a panel.
-  static constexpr int kPassRows = 132 / kTile * kTile;
+  static constexpr int kUnpackedPassRows = 132 / kTile * kTile;
 
   // A block of one activation row. Blocks are laid out as [tile][block][row of the tile].
   struct Input {
@@ -265,7 +265,7 @@ class Product {
                    const Input* input, int rows, float* out, size_t stride) {
     const Panel panels[] = {{matrix, indices[0]}, {matrix, indices[1]}};
     const int all_blocks = panels[0].blocks;
-    Totals totals[kPassRows];
+    Totals totals[kUnpackedPassRows];
     std::memset(totals, 0, rows * sizeof(Totals));
     Unpacked chunk[kChunkBlocks];
     const int chunk_blocks = CeilDiv(all_blocks, CeilDiv(all_blocks, kChunkBlocks));
@@ -309,7 +309,7 @@ class Product {
         }
       });
     }
-    const int pass_rows = RoundUp(CeilDiv(rows, CeilDiv(rows, kPassRows)), kTile);
+    const int pass_rows = RoundUp(CeilDiv(rows, CeilDiv(rows, kUnpackedPassRows)), kTile);
     for (int row = 0; row < rows; row += pass_rows) {
       for (int half = 0; half < panels; half += kPassPanels * pairs) {
         for (int index = first + half; index < Min(end + half, panels); ++index) {

@@ -84,13 +84,13 @@ void Batcher::Add(Generation& generation, int rows) {
 }
 
 void Batcher::PlanDrafts() {
-  SpeculationPolicy economy(rows_);
+  SpeculationPolicy policy(rows_);
   for (size_t i = 0; i < entries_.size(); ++i) {
     Generation& generation = *owners_[i];
     const int limit = std::min(
         {generation.DraftLimit(), limits_.step_rows - rows_, limits_.logit_rows - logit_rows_});
     if (limit == 0) continue;
-    const std::span<const TokenId> tokens = generation.Draft(limit, economy);
+    const std::span<const TokenId> tokens = generation.Draft(limit, policy);
     const int count = static_cast<int>(tokens.size());
     if (!generation.cache_.Reserve(count)) continue;  // A guess is not worth failing for.
     entries_[i].tokens = tokens;

@@ -69,7 +69,7 @@ void Drafter::FindMatch(std::span<const TokenId> context) {
 
 float Drafter::HitRate(size_t match_length) const { return hit_rates_[LengthClass(match_length)]; }
 
-void Drafter::Draft(std::span<const TokenId> context, int limit, SpeculationPolicy& economy,
+void Drafter::Draft(std::span<const TokenId> context, int limit, SpeculationPolicy& policy,
                     std::vector<TokenId>& draft) const {
   if (length_ == 0) return;
   // A match that runs into the end of the context repeats with this period.
@@ -77,7 +77,7 @@ void Drafter::Draft(std::span<const TokenId> context, int limit, SpeculationPoli
   float chance = 1;
   for (int i = 0; i < limit; ++i) {
     chance *= HitRate(length_ + i);
-    if (!economy.AddIfWorthwhile(chance)) return;
+    if (!policy.AddIfWorthwhile(chance)) return;
     draft.push_back(context[source_ + i % period]);
   }
 }

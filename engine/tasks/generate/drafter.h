@@ -40,7 +40,7 @@ class Drafter {
   void Observe(std::span<const TokenId> context);
 
   // Appends at most `limit` guesses to `draft`, for as long as `economy` finds them worth a row.
-  void Draft(std::span<const TokenId> context, int limit, SpeculationPolicy& economy,
+  void Draft(std::span<const TokenId> context, int limit, SpeculationPolicy& policy,
              std::vector<TokenId>& draft) const;
 
  private:

@@ -102,9 +102,9 @@ int Generation::MostGuesses() const {
   return std::clamp(final_length_ - static_cast<int>(tokens_.size()) - 1, 0, kMaxDraftTokens);
 }
 
-std::span<const TokenId> Generation::Draft(int limit, SpeculationPolicy& economy) {
+std::span<const TokenId> Generation::Draft(int limit, SpeculationPolicy& policy) {
   draft_.assign(1, tokens_.back());
-  if (drafter_) drafter_->Draft(tokens_, limit, economy, draft_);
+  if (drafter_) drafter_->Draft(tokens_, limit, policy, draft_);
   return draft_;
 }
 

@@ -109,7 +109,7 @@ class Generation {
 
   // Returns the one pending token, followed by at most `limit` draft tokens. Valid until the next
   // call.
-  std::span<const TokenId> Draft(int limit, SpeculationPolicy& economy);
+  std::span<const TokenId> Draft(int limit, SpeculationPolicy& policy);
 
   // Samples from each row of `logits` for as long as the draft tokens in `rows` prove right.
   void Advance(std::span<const TokenId> rows, std::span<float> logits, Sampler& sampler);

@@ -16,10 +16,10 @@ size_t BytesOf(const PageLayout& layout, const SpeechModel& model) {
 
 class FusedWindowDecoder final : public WindowDecoder {
  public:
-  FusedWindowDecoder(const SpeechModel& model, Tensor states, const StepSetup& setup,
+  FusedWindowDecoder(const SpeechModel& model, Tensor encoder_output, const StepSetup& setup,
                      Workspace workspace, std::unique_ptr<Decoder> decoder, PagePool& pages)
       : programs_(*model.fused),
-        states_(std::move(states)),
+        encoder_output_(std::move(encoder_output)),
         setup_(setup),
         workspace_(std::move(workspace)),
         decoder_(std::move(decoder)),
@@ -27,22 +27,23 @@ class FusedWindowDecoder final : public WindowDecoder {
         sequence_(pages, decoder_->page_bytes()) {}
 
   Result<bool> Prepare() override {
-    const int count = std::min(kPassRows, static_cast<int>(states_.dim(1)) - cross_kv_.size());
+    const int count =
+        std::min(kPassRows, static_cast<int>(encoder_output_.dim(1)) - cross_kv_.size());
     HEARTH_TRY(cross_kv_.Reserve(count));
     // Rows of encoder output have no token ids, and the program reads none.
     const std::vector<int> zeros(count);
     const Step step{setup_, zeros, zeros, {}, {}, workspace_.arenas(), workspace_.scratch()};
-    const Rows input = *programs_.cross_kv.states;
+    const Rows input = *programs_.cross_kv.encoder_output;
     step.ForEachRow(input, [&](int row) {
-      std::copy_n(states_.data<float>() + int64_t{cross_kv_.size() + row} * input.width,
+      std::copy_n(encoder_output_.data<float>() + int64_t{cross_kv_.size() + row} * input.width,
                   input.width, step.Row(input, row));
     });
     for (const auto& instruction : programs_.cross_kv.instructions) instruction.op->Run(step);
     const auto layers = static_cast<int>(programs_.decoder.cross_pages.layers.size());
     setup_.threads->For(layers, [&](int layer, int /*thread*/) { Store(step, layer); });
     cross_kv_.Append(zeros);
-    if (cross_kv_.size() < states_.dim(1)) return false;
-    states_ = {};
+    if (cross_kv_.size() < encoder_output_.dim(1)) return false;
+    encoder_output_ = {};
     workspace_ = {};
     return true;
   }
@@ -72,7 +73,7 @@ class FusedWindowDecoder final : public WindowDecoder {
   }
 
   const SpeechModel::Fused& programs_;
-  Tensor states_;
+  Tensor encoder_output_;
   const StepSetup setup_;
   Workspace workspace_;
   const std::unique_ptr<Decoder> decoder_;
@@ -83,24 +84,24 @@ class FusedWindowDecoder final : public WindowDecoder {
 }  // namespace
 
 Result<std::unique_ptr<WindowDecoder>> CreateFusedWindowDecoder(const SpeechModel& model,
-                                                                Tensor states,
+                                                                Tensor encoder_output,
                                                                 const OpContext& context,
                                                                 PagePool& pages) {
   StepSetup setup{context.kernels,          context.threads,
                   model.generation.kv_type, model.generation.context_length,
-                  {kMostFedTokens, 1},      kWindowStates};
+                  {kMostFedTokens, 1},      kEncoderPositions};
   const std::shared_ptr<const FusedProgram> unowned(std::shared_ptr<void>(), &model.fused->decoder);
   HEARTH_ASSIGN(auto decoder, CreateFusedDecoder(unowned, setup));
   setup.most_rows = {kPassRows, 0};
   HEARTH_ASSIGN(Workspace workspace, Workspace::Allocate(model.fused->cross_kv, setup));
-  return std::make_unique<FusedWindowDecoder>(model, std::move(states), setup, std::move(workspace),
-                                              std::move(decoder), pages);
+  return std::make_unique<FusedWindowDecoder>(model, std::move(encoder_output), setup,
+                                              std::move(workspace), std::move(decoder), pages);
 }
 
 size_t WindowPageBytes(const SpeechModel& model) {
   if (!model.fused) return 0;
   const FusedProgram& decoder = model.fused->decoder;
-  return CeilDiv(kWindowStates, kPageTokens) * BytesOf(decoder.cross_pages, model) +
+  return CeilDiv(kEncoderPositions, kPageTokens) * BytesOf(decoder.cross_pages, model) +
          CeilDiv(model.generation.context_length, kPageTokens) * BytesOf(decoder.pages, model);
 }
 

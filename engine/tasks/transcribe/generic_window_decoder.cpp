@@ -24,9 +24,9 @@ Tensor Filled(Shape shape, const Element& element) {
 
 class GenericWindowDecoder final : public WindowDecoder {
  public:
-  GenericWindowDecoder(const SpeechModel& model, Tensor states, OpContext context)
+  GenericWindowDecoder(const SpeechModel& model, Tensor encoder_output, OpContext context)
       : model_(model),
-        states_(std::move(states)),
+        encoder_output_(std::move(encoder_output)),
         context_(std::move(context)),
         slots_(SlotsOf(model.step->inputs, model.step->values)) {}
 
@@ -102,7 +102,7 @@ class GenericWindowDecoder final : public WindowDecoder {
       case Role::kOnes:
         return TokenInput(position_ > 0 ? Role::kOnes : Role::kZeros, input, tokens, 1);
       case Role::kMask: return Mask(input, length);
-      case Role::kEncoderOutput: return states_;
+      case Role::kEncoderOutput: return encoder_output_;
       case Role::kState: return Past(port, input);
       default: return Fail(ErrorCode::kUnsupported, "nothing is known to give {}", port.name);
     }
@@ -162,7 +162,7 @@ class GenericWindowDecoder final : public WindowDecoder {
   }
 
   const SpeechModel& model_;
-  const Tensor states_;
+  const Tensor encoder_output_;
   const OpContext context_;
   const std::optional<int> slots_;
   std::map<std::string, Tensor, std::less<>> pasts_;
@@ -172,9 +172,10 @@ class GenericWindowDecoder final : public WindowDecoder {
 
 }  // namespace
 
-std::unique_ptr<WindowDecoder> CreateGenericWindowDecoder(const SpeechModel& model, Tensor states,
+std::unique_ptr<WindowDecoder> CreateGenericWindowDecoder(const SpeechModel& model,
+                                                          Tensor encoder_output,
                                                           const OpContext& context) {
-  return std::make_unique<GenericWindowDecoder>(model, std::move(states), context);
+  return std::make_unique<GenericWindowDecoder>(model, std::move(encoder_output), context);
 }
 
 }  // namespace hearth

@@ -48,7 +48,7 @@ Result<TokenChooser::Choice> TokenChooser::Choose(std::span<float> logits,
                                                   std::span<const TokenId> chosen, bool timestamps,
                                                   float temperature, double draw) {
   const TokenId end = info_.tokens.end, zero = info_.tokens.no_timestamps + 1;
-  logits = logits.first(timestamps ? zero + kWindowStates + 1 : zero);
+  logits = logits.first(timestamps ? zero + kEncoderPositions + 1 : zero);
   Forbid(logits.subspan(end + 1, zero - end - 1));
   for (const auto* list : {&info_.suppressed, &info_.suppressed_at_start}) {
     for (const TokenId id : *list) {

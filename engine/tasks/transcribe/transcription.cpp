@@ -18,7 +18,7 @@ constexpr size_t kMaxPromptBytes = 64 << 10;
 
 // The encoder's peak memory, in multiples of its output's size: the input and output of an
 // activation, each four times as wide, and a few more tensors.
-constexpr int kStatesAtOnce = 12;
+constexpr int kPositionsAtOnce = 12;
 
 double SecondsOf(int64_t samples) { return static_cast<double>(samples) / kSampleRate; }
 
@@ -159,7 +159,7 @@ std::string Transcription::language() const {
 
 uint64_t WindowBytes(const SpeechModel& model) {
   return WindowPageBytes(model) +
-         uint64_t{kStatesAtOnce} * kWindowStates * model.info.state_width * sizeof(float);
+         uint64_t{kPositionsAtOnce} * kEncoderPositions * model.info.state_width * sizeof(float);
 }
 
 }  // namespace hearth

@@ -2,14 +2,17 @@
 
 namespace hearth {
 
-Result<std::unique_ptr<WindowDecoder>> CreateWindowDecoder(const SpeechModel& model, Tensor states,
+Result<std::unique_ptr<WindowDecoder>> CreateWindowDecoder(const SpeechModel& model,
+                                                           Tensor encoder_output,
                                                            const OpContext& context,
                                                            PagePool& pages) {
-  HEARTH_REQUIRE(HeldAs(states.type()) == ElementType::kFloat32 &&
-                     states.shape() == Shape({1, kWindowStates, model.info.state_width}),
-                 "the encoder gave {}", Describe(states));
-  if (model.fused) return CreateFusedWindowDecoder(model, std::move(states), context, pages);
-  return CreateGenericWindowDecoder(model, std::move(states), context);
+  HEARTH_REQUIRE(
+      HeldAs(encoder_output.type()) == ElementType::kFloat32 &&
+          encoder_output.shape() == Shape({1, kEncoderPositions, model.info.state_width}),
+      "the encoder gave {}", Describe(encoder_output));
+  if (model.fused)
+    return CreateFusedWindowDecoder(model, std::move(encoder_output), context, pages);
+  return CreateGenericWindowDecoder(model, std::move(encoder_output), context);
 }
 
 }  // namespace hearth

@@ -30,18 +30,20 @@ class WindowDecoder {
   virtual size_t page_bytes() const = 0;
 };
 
-// `states` is the encoder output: [1, at most kWindowStates, the model's width]. The other
+// `states` is the encoder output: [1, at most kEncoderPositions, the model's width]. The other
 // arguments must outlive the result.
 Result<std::unique_ptr<WindowDecoder>> CreateFusedWindowDecoder(const SpeechModel& model,
-                                                                Tensor states,
+                                                                Tensor encoder_output,
                                                                 const OpContext& context,
                                                                 PagePool& pages);
-std::unique_ptr<WindowDecoder> CreateGenericWindowDecoder(const SpeechModel& model, Tensor states,
+std::unique_ptr<WindowDecoder> CreateGenericWindowDecoder(const SpeechModel& model,
+                                                          Tensor encoder_output,
                                                           const OpContext& context);
 
 // Creates the decoder for the model's path. Checks that `states` is the encoder output of a whole
 // audio window.
-Result<std::unique_ptr<WindowDecoder>> CreateWindowDecoder(const SpeechModel& model, Tensor states,
+Result<std::unique_ptr<WindowDecoder>> CreateWindowDecoder(const SpeechModel& model,
+                                                           Tensor encoder_output,
                                                            const OpContext& context,
                                                            PagePool& pages);
 
