@@ -39,7 +39,7 @@ class Drafter {
   // Call after each token is added to `context`.
   void Observe(std::span<const TokenId> context);
 
-  // Appends at most `limit` guesses to `draft`, for as long as `economy` finds them worth a row.
+  // Appends at most `limit` guesses to `draft`, for as long as `policy` finds them worth a row.
   void Draft(std::span<const TokenId> context, int limit, SpeculationPolicy& policy,
              std::vector<TokenId>& draft) const;
 

@@ -30,7 +30,7 @@ class WindowDecoder {
   virtual size_t page_bytes() const = 0;
 };
 
-// `states` is the encoder output: [1, at most kEncoderPositions, the model's width]. The other
+// `encoder_output` is [1, at most kEncoderPositions, the model's width]. The other
 // arguments must outlive the result.
 Result<std::unique_ptr<WindowDecoder>> CreateFusedWindowDecoder(const SpeechModel& model,
                                                                 Tensor encoder_output,
@@ -40,7 +40,7 @@ std::unique_ptr<WindowDecoder> CreateGenericWindowDecoder(const SpeechModel& mod
                                                           Tensor encoder_output,
                                                           const OpContext& context);
 
-// Creates the decoder for the model's path. Checks that `states` is the encoder output of a whole
+// Creates the decoder for the model's path. Checks that `encoder_output` is that of a whole
 // audio window.
 Result<std::unique_ptr<WindowDecoder>> CreateWindowDecoder(const SpeechModel& model,
                                                            Tensor encoder_output,
