@@ -1,3 +1,4 @@
+// The daemon's life cycle: starting, reloading, the systemd watchdog, and stopping.
 #pragma once
 
 #include <functional>

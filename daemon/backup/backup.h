@@ -1,6 +1,6 @@
-// Backing up and restoring, as docs/backup.md describes them. Both block their thread until they
-// are done. They hand each store's thread one piece of work at a time, so other requests go on
-// between.
+// Backing up and restoring, as docs/backup.md describes them. BackUp and Restore block their thread
+// until they are done. They give the registry thread and the conversations thread one small task at
+// a time, so other requests are served in between.
 #pragma once
 
 #include <functional>
@@ -37,19 +37,20 @@ class StoreOnThread {
   Post post_;
 };
 
-// What the two need of the daemon.
+// What BackUp and Restore need from the daemon.
 struct BackupContext {
   const Call& call;
   StoreOnThread<Registry> registry;
   StoreOnThread<ConversationStore> conversations;
   const PackageStore& packages;
 
-  // Waits for the conversation's earlier requests, and keeps later ones out until the result is
-  // gone.
+  // Locks a conversation: waits for its earlier requests, and blocks later ones until the returned
+  // lease is destroyed.
   std::function<Result<std::shared_ptr<const void>>(const ConversationKey&)> lock;
   std::function<Status(const ConversationKey&)> erase_kv;
-  // On the registry's thread: the name may mean another package from now on.
+  // Call on the registry thread, when the model's name may now refer to another package.
   std::function<void(const std::string& model)> retire;
+  // Evicts saved KV until the disk has `free_bytes` free.
   std::function<void(uint64_t free_bytes)> yield_disk;
 };
 
@@ -60,7 +61,7 @@ inline Status CheckNotCancelled(const Call& call) {
 
 Result<ipc::BackupContents> BackUp(const BackupContext& context, int file);
 
-// Sends the call an event for each model and conversation that it replaces.
+// Sends the client an event for each model and conversation that the restore replaces.
 Result<ipc::BackupContents> Restore(const BackupContext& context, int file);
 
 }  // namespace hearth

@@ -1,6 +1,6 @@
-// A backup file: a header, and then records that each carry a checksum of all before them.
-// docs/backup.md describes the format. Neither class owns its descriptor or moves its offset, which
-// the client shares.
+// A backup file: a header, and then records whose checksums also cover everything before them.
+// docs/backup.md describes the format. Neither class owns its descriptor or moves the file offset,
+// which the client shares.
 //
 //   HEARTH_ASSIGN(BackupReader reader, BackupReader::Open(file));
 //   for (stored::Record record; !record.has_end();) { HEARTH_ASSIGN(record, reader.Next()); }
@@ -23,12 +23,13 @@ class BackupWriter {
     std::string bytes;
   };
 
-  // Refuses all but an empty regular file that is open for writing.
+  // Fails unless `file` is an empty regular file that is open for writing.
   static Result<BackupWriter> Create(int file);
 
-  // Gathers the record in memory. It writes only once a few megabytes have not been taken.
+  // Buffers the record in memory. Writes to the file only if a few megabytes have built up without
+  // a call to Take.
   Status Add(const stored::Record& record);
-  // What was gathered, so that a thread that may wait for the disk can write it.
+  // Returns the buffered bytes, so that a thread that may wait for the disk can Write them.
   Piece Take();
   Status Write(const Piece& piece) const;
 
@@ -43,12 +44,12 @@ class BackupWriter {
   RecordRules rules_;
 };
 
-// A copy reads on from the same place.
+// Copying a reader saves its position: the copy continues from the same record.
 class BackupReader {
  public:
   static Result<BackupReader> Open(int file);
 
-  // Only a record that has passed its checksum and the rules. The last one has `end`.
+  // Returns the next record, once it has passed its checksum and RecordRules. The last has `end`.
   Result<stored::Record> Next();
 
   bool awaits_more() const { return rules_.awaits_more(); }

@@ -14,7 +14,7 @@ namespace hearth {
 
 class RecordRules {
  public:
-  // Takes the next record. After a failure, the object is of no further use.
+  // Checks the next record. After a failure, the object must not be used again.
   Status Check(const stored::Record& record);
 
   // Whether the latest conversation has more turns to come, or the latest package more pieces.

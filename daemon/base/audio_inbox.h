@@ -1,4 +1,4 @@
-// A request's audio, between the loop that receives it and the scheduler.
+// Buffers a transcription's audio between the event loop, which receives it, and the scheduler.
 #pragma once
 
 #include <mutex>
@@ -16,7 +16,7 @@ class AudioInbox {
     bool last;
   };
 
-  // False if that is too much, or too late.
+  // Returns false if the buffer would exceed kAudioAheadBytes, or the audio has already ended.
   bool Put(std::string_view pcm, bool last) {
     const std::lock_guard lock(mutex_);
     if (ended_ || pcm_.size() + pcm.size() > ipc::kAudioAheadBytes) return false;
@@ -25,7 +25,7 @@ class AudioInbox {
     return true;
   }
 
-  // Only whole frames. Part of one at the very end is dropped.
+  // Returns only whole audio frames. A partial frame at the very end of the audio is dropped.
   Piece Take(size_t most_frames, size_t frame_bytes) {
     const std::lock_guard lock(mutex_);
     std::string pcm =

@@ -1,5 +1,6 @@
-// A request as the threads that serve it see it: who asked, whether they still want an answer, and
-// the way back to them. Any thread may use a Call, even after its connection has gone.
+// A Call is an open request, as the threads that serve it see it: who sent it, whether it has been
+// cancelled, and how to send events back. Any thread may use a Call, even after its connection has
+// closed.
 #pragma once
 
 #include <sys/types.h>
@@ -28,14 +29,14 @@ inline double Seconds(Clock::duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
-// What the calls of one connection share.
+// The client of one connection. All of that connection's calls share it.
 struct Peer {
   uid_t uid = 0;
-  uid_t account = 0;             // See AccountOf. Nearly always the uid.
+  uid_t account = 0;  // See AccountOf in daemon/net/identity.h. Nearly always equal to `uid`.
   bool through_gateway = false;  // A trusted gateway has named the user.
   std::vector<gid_t> groups;
-  std::string app;                          // What it calls itself.
-  std::function<void(ipc::Event)> deliver;  // Queues the event for the loop.
+  std::string app;                          // The name that the client gave in its Hello.
+  std::function<void(ipc::Event)> deliver;  // Queues the event for the event loop.
   std::atomic<bool> stalled = false;
 };
 
@@ -47,16 +48,17 @@ class Call {
   Call(std::shared_ptr<const Peer> peer, uint64_t id, int priority, Clock::time_point received)
       : peer_(std::move(peer)), id_(id), priority_(priority), received_(received) {}
 
-  // For work of the daemon's own. Its events go nowhere.
+  // Creates a call for the daemon's own work. Its events are discarded.
   static std::shared_ptr<const Call> WithoutClient(int priority);
 
   const Peer& peer() const { return *peer_; }
-  // Whose conversations, caches and shares it uses. Permissions go by the peer.
+  // The account whose conversations, caches and fair shares the call uses. Permission checks use
+  // peer().uid instead.
   uid_t uid() const { return peer_->account; }
   Flow flow() const { return {priority_, uid()}; }
   Clock::time_point received() const { return received_; }
 
-  // The client is not reading, so nothing more should be produced for it yet.
+  // Backpressure: the client is not reading, so no more output should be produced for it yet.
   bool stalled() const { return peer_->stalled; }
 
   bool cancelled() const { return why_cancelled_ != ipc::Finish::STOP; }
@@ -65,21 +67,21 @@ class Call {
   }
   void Cancel(ipc::Finish::Reason why = ipc::Finish::CANCELLED) const { why_cancelled_ = why; }
 
-  // Keeps `ticket` until the call ends. Only before any other thread has the call.
+  // Keeps `ticket` alive until the call ends. Call it before sharing the call with another thread.
   void Hold(std::shared_ptr<const void> ticket) { tickets_.push_back(std::move(ticket)); }
 
   AudioInbox& audio() const { return audio_; }
 
   void Send(ipc::Event event) const;
 
-  // Exactly one of these ends a call.
+  // Every call must be ended by exactly one call to Finish, FinishCancelled, Refuse or Reply.
   void Finish(ipc::Event event) const;
   void FinishCancelled() const;
   void Refuse(const Error& error) const;
-  // Finish, for a function that gives a Status.
+  // Calls Finish and returns success, for use in a function that returns a Status.
   Status Reply(ipc::Event event) const;
 
-  // Runs `task`, and refuses the call if that fails or throws.
+  // Runs `task`, and refuses the call if the task fails or throws.
   void Attempt(FunctionRef<Status()> task) const;
 
  private:
@@ -88,20 +90,21 @@ class Call {
   const int priority_;
   const Clock::time_point received_;
   mutable std::atomic<ipc::Finish::Reason> why_cancelled_ =
-      ipc::Finish::STOP;  // STOP while it is not.
+      ipc::Finish::STOP;  // STOP means "not cancelled".
   mutable std::vector<std::shared_ptr<const void>> tickets_;
   mutable AudioInbox audio_;
 };
 
-// Serves requests. Its functions are called on the loop, and must return at once.
+// Serves requests. Its functions are called on the event loop, and must not block.
 class CallHandler {
  public:
   virtual ~CallHandler() = default;
 
-  // `file` is the descriptor that came with the request, if it takes one.
+  // `file` is the descriptor that came with the request, for the requests that take a file.
   virtual void Handle(std::shared_ptr<Call> call, ipc::Request request, UniqueFd file) = 0;
 
-  // Some call was cancelled, has more audio, or is stalled no longer, or the ledger has grown.
+  // Reports that some call was cancelled, received audio, or stalled or stopped stalling, or that
+  // the ledger has grown.
   virtual void CallsChanged() = 0;
 
   virtual Ledger& ledger() = 0;

@@ -19,7 +19,7 @@ std::vector<Flow> FairShare::Choose(const std::set<Flow>& ready) {
   std::erase_if(levels_, [&](const auto& level) {
     return std::ranges::count(ready, level.first, &Flow::priority) == 0;
   });
-  // One that is ahead keeps its debt over a short gap between requests.
+  // A flow that has had more than its share keeps that debt over a short gap between requests.
   std::erase_if(seconds_, [&](const auto& entry) {
     const auto level = levels_.find(entry.first.priority);
     return level == levels_.end() || entry.second <= level->second.floor;

@@ -1,5 +1,6 @@
-// Whose turn it is to compute. The most urgent priority goes first, its users get equal time, and
-// each less urgent priority gets a sixteenth of the time that it waits.
+// Chooses which flow gets the next slice of processor time. The most urgent priority goes first,
+// and its users get equal time. So that no priority starves, each less urgent one gets a sixteenth
+// of the time that it spends waiting.
 #pragma once
 
 #include <sys/types.h>
@@ -22,23 +23,24 @@ struct Flow {
 
 class FairShare {
  public:
-  // The most that a turn should be charged. One that seems longer was probably frozen or stalled,
-  // and its flow should not then wait as long again.
+  // The most time that callers should charge for one slice. A longer slice probably means that the
+  // process was frozen, and its flow should not then have to wait just as long.
   static constexpr double kLongestSliceSeconds = 1;
 
-  // Those of `ready` that may share the next turn, all of one priority, the most deserving first.
+  // Returns the flows of `ready` that may share the next slice. They all have one priority, and the
+  // flow that has had the least time comes first.
   std::vector<Flow> Choose(const std::set<Flow>& ready);
 
-  // For its part of the turn that was just chosen.
+  // Charges the flow for its part of the slice that was just chosen.
   void Charge(const Flow& flow, double seconds);
 
  private:
   struct Level {
-    double owed = 0;   // Seconds, for waiting.
-    double floor = 0;  // The least time that a ready flow has had. A newcomer starts there.
+    double owed = 0;   // Seconds that this priority has earned by waiting.
+    double floor = 0;  // The least time that any ready flow has had. A new flow starts from here.
   };
 
-  std::map<int, Level> levels_;  // Of the priorities that are ready.
+  std::map<int, Level> levels_;  // One for each priority that has a ready flow.
   std::map<Flow, double> seconds_;
 };
 

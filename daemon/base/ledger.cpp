@@ -91,7 +91,7 @@ uint64_t Ledger::FreeFor(const Account& account, uint64_t own_bytes) const {
   return capacity_ - std::min(capacity_, taken);
 }
 
-// Its user may get in soon, and so may those who wait only because others take the room.
+// Restarts the wait of this account, and of small accounts, which wait only because of others.
 void Ledger::NoteMoved(const Account& account) {
   for (auto& [uid, each] : accounts_) {
     if (&each == &account || each.bytes <= kLeastShare) each.stuck_since.reset();

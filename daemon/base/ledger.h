@@ -1,8 +1,9 @@
-// What each user's requests make the daemon hold outside the scheduler: frames, parsed requests,
-// audio, tokens, grammars and unsent answers. Any thread may use it.
+// Accounts, for each user, for the memory that open requests hold outside the scheduler: frames,
+// parsed requests, audio, tokens, grammars and unsent answers. Any thread may use the ledger.
 //
-// A user's share is as much as is still free, as in a switch's buffer. One user alone gets about
-// half, n users get 1/(n+1) each, and a newcomer finds room.
+// A user's share is the number of bytes that are still free, as in a network switch's shared
+// buffer. So one user alone gets about half of the capacity, n users get 1/(n+1) each, and a new
+// user finds room.
 #pragma once
 
 #include <sys/types.h>
@@ -20,16 +21,17 @@ class Ledger {
  public:
   using TimePoint = std::chrono::steady_clock::time_point;
 
-  // No more than this is ever refused or made to wait. The limits on counts bound those.
+  // A charge of up to this size is never refused or delayed. The limits on the number of
+  // connections and requests bound the total of such charges.
   static constexpr uint64_t kSmallBytes = 32 << 10;
-  // What a transcription is charged, which is more than any frame.
+  // The charge for a transcription, which is larger than any frame.
   static constexpr uint64_t kOrdinaryBytes = 5 << 20;
-  // A user who is past the share, and whose requests do not move for this long, is refused.
+  // A waiting request is refused once its user has made no progress for this long.
   static constexpr std::chrono::seconds kPatience{10};
 
   enum class Kind { kRequest, kUnreadAnswers };
 
-  // Some bytes of one user's, until it is destroyed. The ledger must outlive it.
+  // Counts some bytes against one user until it is destroyed. The ledger must outlive it.
   class Charge {
    public:
     Charge(Ledger& ledger, uid_t uid, uint64_t bytes = 0, Kind kind = Kind::kRequest);
@@ -37,14 +39,14 @@ class Ledger {
     ~Charge();
 
     uint64_t bytes() const { return bytes_; }
-    // For memory that is held already, whatever the share.
+    // Sets the charge even if that exceeds the user's share. For memory that is already allocated.
     void Set(uint64_t bytes);
-    // For memory that can wait. False means ask again later. An `urgent` one has three times the
-    // share.
+    // Sets the charge if the user's share has room. Returns false if the caller should ask again
+    // later, and fails if the caller should give up. An `urgent` charge has three times the share.
     Result<bool> Ask(uint64_t bytes, bool urgent, TimePoint now);
 
    private:
-    // With the ledger's lock.
+    // The caller must hold the ledger's lock.
     void Change(uint64_t bytes);
 
     Ledger& ledger_;
@@ -60,17 +62,17 @@ class Ledger {
   uint64_t total_bytes() const;
   uint64_t BytesOf(uid_t uid) const;
   bool IsPastShare(uid_t uid) const;
-  // The same, counting only unread answers.
+  // Like IsPastShare, but counts only unread answers.
   bool HasTooMuchUnread(uid_t uid) const;
 
-  // A request of the user is being served, and so will give its bytes back.
+  // Notes that one of the user's requests is being served, and so will release its bytes.
   void NoteProgress(uid_t uid);
 
  private:
   struct Account {
     int charges = 0;
     uint64_t bytes = 0;
-    uint64_t unread_bytes = 0;  // Of those.
+    uint64_t unread_bytes = 0;  // The part of `bytes` that is unread answers.
     std::optional<TimePoint> stuck_since;
   };
 

@@ -1,4 +1,5 @@
-// How other threads reach the scheduler's, which runs what they post between its steps.
+// A task queue through which other threads reach the scheduler thread. That thread runs the posted
+// tasks between slices.
 #pragma once
 
 #include <condition_variable>
@@ -21,14 +22,14 @@ class Mailbox {
     posted_.notify_one();
   }
 
-  // Until something is posted.
+  // Blocks until a task is posted, a stop is requested, or `until` has come.
   void Wait(const std::stop_token& stop, std::optional<Clock::time_point> until) {
     std::unique_lock lock(mutex_);
     const auto has_tasks = [this] { return !tasks_.empty(); };
     until ? posted_.wait_until(lock, stop, *until, has_tasks) : posted_.wait(lock, stop, has_tasks);
   }
 
-  // False if nothing was.
+  // Runs the posted tasks. Returns false if there were none.
   bool RunPosted() {
     std::unique_lock lock(mutex_);
     const std::vector<std::function<void()>> tasks = std::exchange(tasks_, {});

@@ -1,5 +1,5 @@
-// Threads that run posted tasks, and sleep when there are none. They share their time among flows
-// as the scheduler does, and one flow's tasks start in order.
+// Worker threads that run posted tasks, and sleep when there are none. They divide their time among
+// flows as the scheduler does, and the tasks of one flow start in order.
 #pragma once
 
 #include <condition_variable>
@@ -21,27 +21,28 @@ class Workers {
   Workers(const char* name, int threads);
   ~Workers() { Stop(); }
 
-  // The daemon's own task. Those start in order, and before any flow's.
+  // Posts a task of the daemon's own. Such tasks start in order, and before the tasks of any flow.
   void Post(std::function<void()> task) { Add(std::nullopt, {std::move(task)}); }
   void Post(const Flow& flow, std::function<void()> task) { Add(flow, {std::move(task)}); }
-  // If the call is cancelled before the task starts, it ends as cancelled instead.
+  // If the call is cancelled before the task starts, the task is skipped and the call is ended.
   void PostCancellable(const std::shared_ptr<const Call>& call, std::function<void()> task) {
     Add(call->flow(), {std::move(task), call});
   }
 
-  // Ends such calls now, rather than when their turn comes.
+  // Ends the cancelled calls of PostCancellable now, without waiting for their tasks to come up.
   void Sweep();
 
   // Waits until no task is left.
   void Drain();
 
-  // Waits for the tasks that have begun. Any other, now or later, is destroyed without being run.
+  // Waits for the running tasks. Tasks that are queued or posted later are destroyed without
+  // running.
   void Stop();
 
  private:
   struct Task {
     std::function<void()> run;
-    std::shared_ptr<const Call> call;  // Null if it runs in any case.
+    std::shared_ptr<const Call> call;  // Null for a task that cannot be cancelled.
 
     bool cancelled() const { return call && call->cancelled(); }
   };
@@ -55,7 +56,9 @@ class Workers {
   std::condition_variable_any posted_;
   std::condition_variable finished_;
   int unfinished_ = 0;
-  int free_for_background_;  // One of several threads is kept for what is more urgent.
+  // Threads that background tasks may still take. With several threads, one is reserved for more
+  // urgent tasks.
+  int free_for_background_;
   std::map<Owner, std::list<Task>> tasks_;
   FairShare fair_share_;
   bool stopped_ = false;

@@ -188,7 +188,8 @@ Status ReadSetting(std::string_view key, const toml::node& value, Config& config
 
 // RLIMIT_DATA and RLIMIT_AS count what is mapped, and the budget counts what is in use.
 Result<uint64_t> BudgetUnderResourceLimits(const Machine& machine, int computing_threads) {
-  // The Service's six workers, and the three that move KV. The loop's stack is counted already.
+  // The Service's six worker threads, the kv-writer and the two readers. The event loop's stack is
+  // already counted.
   constexpr int kOtherThreads = 9;
   constexpr uint64_t kLeastRoomBytes = 8 << 20;
   if (!machine.mappable_bytes) return UINT64_MAX;

@@ -37,17 +37,18 @@ struct Config {
   std::vector<Path> operator_libraries;
   uint64_t max_kv_per_uid = 0;  // 0 for no limit.
   uint64_t snapshot_quota = uint64_t{2} << 30;
-  // Ten years of this are 2 TB. A 16 GB eMMC of 1,000 erase cycles takes twice that, even if it
-  // erases four bytes for each that is written.
+  // Ten years at this rate write 2 TB. A 16 GB eMMC with 1,000 erase cycles survives twice that,
+  // even with a write amplification of four.
   uint64_t snapshot_daily_writes = 512 << 20;
   int snapshot_idle_seconds = 30;
 
-  // The rest may change while the daemon runs.
+  // The settings below can be reloaded while the daemon runs.
   Path model_dir;
   bool speculation = true;
   std::optional<gid_t> admin_group;
-  std::map<std::string, AccessList> access;  // By model. Anyone may use one that is not here.
-  std::vector<uid_t> trusted_gateways;       // Users who may say for whom they connect.
+  // By model name. Anyone may use a model that is not listed.
+  std::map<std::string, AccessList> access;
+  std::vector<uid_t> trusted_gateways;  // Users who may connect on behalf of other users.
   SettingsByModel models;
   int max_connections_per_uid = 128;
   int max_requests_per_uid = 256;
@@ -56,7 +57,7 @@ struct Config {
   LogLevel log_level = LogLevel::kInfo;
 };
 
-// "2GiB", "1.5 GB", "512M" (binary, as in systemd) or a number of bytes.
+// Parses "2GiB", "1.5 GB", "512M" (binary, as in systemd) or a number of bytes.
 Result<uint64_t> ParseByteSize(std::string_view text);
 
 // An error names the file and the line. Relative paths start from the file's folder.
@@ -68,8 +69,8 @@ Result<Config> LoadConfig(const Path& file);
 // Fills in what depends on the user and the machine.
 Status ApplyDefaults(const Machine& machine, Config& config);
 
-// Copies the settings that may change while the daemon runs. Gives the keys of the others
-// that differ.
+// Copies the reloadable settings from `fresh` to `config`. Returns the keys of the settings that
+// differ but need a restart.
 std::vector<std::string_view> TakeReloadable(Config fresh, Config& config);
 
 }  // namespace hearth

@@ -26,21 +26,23 @@ struct ModelSettings {
   std::optional<float> repetition_penalty;
 };
 
-// By the model's own name.
+// Keyed by the model's own name, never by an alias.
 using SettingsByModel = std::map<std::string, ModelSettings>;
 
-// The defaults for a model that has none.
+// Returns the default settings if the model has none configured.
 const ModelSettings& SettingsOf(const SettingsByModel& models, const std::string& name);
 
-// The model of which `name` is an alias, or else `name`.
+// Returns the model that `name` is an alias of, or `name` itself if it is not an alias.
 const std::string& ResolveAlias(const SettingsByModel& models, const std::string& name);
-// For each request that names a model, but for those that change the registry.
+// Replaces an alias in the request with the model's own name. Requests that change the registry are
+// left as they are.
 void ResolveAlias(const SettingsByModel& models, ipc::Request& request);
 
-// Only what is configured is present.
+// Returns a message in which only the configured fields are set.
 ipc::Sampling SamplingOf(const ModelSettings& settings);
 
-// For a chat with no history. One that has a system message stays as it is.
+// Prepends the configured system prompt, unless the chat has a system message. Call it only for a
+// chat that has no stored history.
 void AddSystemPrompt(const ModelSettings& settings, ipc::Chat& chat);
 
 }  // namespace hearth

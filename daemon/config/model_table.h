@@ -9,7 +9,8 @@ namespace hearth {
 
 Status ReadModels(const toml::node& value, Config& config);
 
-// Once every key is read: refuses a name that would mean two things.
+// Fails if an alias is used twice, or has settings or an access list of its own. Call it after
+// every key has been read.
 Status CheckAliases(const Config& config);
 
 }  // namespace hearth

@@ -8,7 +8,7 @@
 
 namespace hearth {
 
-// Also whether the caller sees other users' apps in the status.
+// Whether the peer is root or the daemon's user. Such a peer sees every user's apps in the status.
 bool OwnsTheDaemon(const Peer& peer);
 
 Status CheckMayChangeRegistry(const Config& config, const Peer& peer);

@@ -1,5 +1,5 @@
-// Lets the requests on one conversation run one after another, in the order in which they came.
-// Belongs to the thread of `owner`.
+// Runs the requests on one conversation one at a time, in order of arrival. Belongs to the thread
+// of `owner`.
 #pragma once
 
 #include <deque>
@@ -15,19 +15,19 @@ namespace hearth {
 
 class ConversationLocks {
  public:
-  // The conversation is held until the last copy is gone, on whichever thread.
+  // The conversation stays locked until the last copy of its lease is destroyed, on any thread.
   using Lease = std::shared_ptr<const void>;
-  // If it fails, that ends the call.
+  // Runs once the lock is granted. If the task fails, the call is refused.
   using Task = std::function<Status(Lease)>;
 
   explicit ConversationLocks(Workers& owner) : owner_(owner) {}
 
-  // False if the call has to wait. A Sweep should then follow.
+  // Returns false if the call has to wait for the lock. The caller should then arrange a Sweep.
   bool Acquire(const ConversationKey& key, std::shared_ptr<const Call> call, bool erases,
                Task task);
 
-  // Ends the calls that were cancelled while they waited. For one that `erases`, it cancels the
-  // earlier turns whose clients have stopped reading, and then gives true.
+  // Ends the calls that were cancelled while they waited. If a waiting call `erases`, Sweep also
+  // cancels the turns ahead of it whose clients are stalled. Returns whether it cancelled any turn.
   bool Sweep();
 
  private:

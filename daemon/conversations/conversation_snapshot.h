@@ -1,8 +1,8 @@
-// Reads all conversations as they were at one moment, in pieces, while they go on changing.
+// Reads all conversations as they were at one moment, a piece at a time, while they keep changing.
 //
 // The database has one connection, so no read transaction can stay open. Instead the store reports
-// each change, and the snapshot is copy-on-write: an append only needs the old count of turns to be
-// remembered, and a conversation that is about to lose turns is read out of turn.
+// each change, and the snapshot is copy-on-write. Before an append, it remembers the old number of
+// turns. Before turns are deleted, it reads that whole conversation ahead of the normal order.
 #pragma once
 
 #include <cstdint>
@@ -17,17 +17,18 @@ namespace hearth {
 
 class ConversationSnapshot {
  public:
-  // Gets each conversation's head, followed by its turns.
+  // Receives each conversation's head record, followed by its turns.
   using Sink = std::function<Status(const stored::Record&)>;
 
-  // `last_row` is the highest that the table of conversations has now.
+  // `last_row` is the highest row id that the `conversations` table has now.
   ConversationSnapshot(Database& database, int64_t last_row, Sink sink)
       : database_(database), last_row_(last_row), sink_(std::move(sink)) {}
 
-  // Gives the sink about `bytes` more. True once it has all.
+  // Passes about `bytes` more to the sink. Returns true once the sink has everything.
   Result<bool> Continue(int64_t bytes);
 
-  // A failure in these does not stop the change. Continue reports it.
+  // The store calls these around each change. A failure here does not stop the change; the next
+  // Continue reports it.
   void AfterCreating(int64_t row);
   void BeforeUpdating(int64_t row);
   void BeforeDeletingTurns(int64_t row);
@@ -36,7 +37,7 @@ class ConversationSnapshot {
   bool IsUnread(int64_t row) const;
   Result<stored::ConversationHead> HeadOf(int64_t row);
   Status Begin(int64_t row);
-  // Of the conversation that was begun, until it ends or `budget` is used up.
+  // Reads the current conversation's turns, until they end or `budget` bytes are used up.
   Status ReadTurns(int64_t& budget);
   Status ReadOutOfTurn(int64_t row);
 
@@ -44,11 +45,11 @@ class ConversationSnapshot {
   int64_t passed_row_ = 0;  // All rows up to this one have been begun.
   int64_t last_row_;
   Sink sink_;
-  // The later rows that have changed: each one's old head, or nothing if it is to be skipped.
+  // Unread rows that have changed, each with its old head, or with nothing if it must be skipped.
   std::map<int64_t, std::optional<stored::ConversationHead>> changed_;
   Status status_;
 
-  int64_t row_ = 0;  // The conversation that was begun last.
+  int64_t row_ = 0;  // The current conversation: the one passed to Begin last.
   stored::ConversationHead head_;
   int next_turn_ = 0;
 };

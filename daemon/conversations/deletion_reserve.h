@@ -1,4 +1,4 @@
-// Disk space that is held back in a file, since sqlite needs room for its log even to delete.
+// A file that reserves disk space, because sqlite needs room for its log even to delete rows.
 #pragma once
 
 #include <cstdint>
@@ -10,14 +10,14 @@ namespace hearth {
 
 class DeletionReserve {
  public:
-  // It is as large as it was before, but holds nothing until Hold is called.
+  // The reserve keeps the size that `file` already has. No space is allocated until Hold is called.
   explicit DeletionReserve(Path file) : file_(std::move(file)) {}
 
-  // What Hold would still have to take from the disk.
+  // Returns how many bytes Hold would still have to allocate.
   uint64_t Missing(uint64_t bytes) const;
-  // Takes the space, and grows to `bytes` if it is smaller.
+  // Allocates the reserve's disk space, first growing the reserve to `bytes` if it is smaller.
   Status Hold(uint64_t bytes) const;
-  // Gives the space back, and remembers its size.
+  // Frees the disk space. The file becomes sparse, and so still records the reserve's size.
   void Release() const;
 
  private:

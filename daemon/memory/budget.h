@@ -1,5 +1,5 @@
-// What the memory budget allows, whatever is in memory. Only its pins change, and any thread may
-// use it.
+// Answers whether a model or a request could fit the memory budget, regardless of what is in memory
+// now. Only the set of pinned models ever changes. Any thread may use it.
 #pragma once
 
 #include <algorithm>
@@ -20,11 +20,11 @@ struct Budget {
   static constexpr uint64_t kOwnBytes = 4 << 20;
 
   uint64_t total_bytes;
-  uint64_t kv_bytes_per_uid;  // 0 for no limit of its own.
+  uint64_t kv_bytes_per_uid;  // 0 for no limit per user.
   DecoderOptions options;
   std::shared_ptr<Pins> pins = std::make_shared<Pins>();
 
-  // For the models, KV and tensors of a job that runs alone.
+  // The memory for the models, KV and tensors of a job that runs alone.
   uint64_t LoneBytes() const { return SaturatingSub(total_bytes, kOwnBytes); }
 
   static uint64_t PackageBytes(const Model& model) {
@@ -38,7 +38,8 @@ struct Budget {
   }
   size_t PageBytes(const Model& model) const { return model.PageBytes(KvTypeOf(model)); }
 
-  // What is left beside the model and the pinned ones. Refuses a model that does not fit.
+  // Returns the bytes that are left beside this model and the pinned models. Fails if the model
+  // does not fit.
   Result<uint64_t> RoomBeside(const Model& model) const {
     return RoomAfter("the model", BytesToHold(model), &model);
   }
@@ -47,17 +48,18 @@ struct Budget {
     return {};
   }
 
-  // How many tokens a request may have, if it is the only one.
+  // Returns the longest context, in tokens, that a request could have if it ran alone.
   Result<int> ContextOf(const Model& model) const {
     HEARTH_ASSIGN(uint64_t room, RoomBeside(model));
-    // On the generic path, a step also has the past as its input and as its output.
+    // On the generic path, a step holds two more copies of the KV: an input and an output tensor.
     if (model.generic() != nullptr) room /= 3;
     if (kv_bytes_per_uid != 0) room = std::min(room, kv_bytes_per_uid);
     return static_cast<int>(
         std::min<uint64_t>(room / PageBytes(model) * kPageTokens, model.info().context_length));
   }
 
-  // `bytes` include the model `counted`, which may be null.
+  // Returns the bytes that are left beside `bytes` and the pinned models. `counted` is a model that
+  // `bytes` already includes, or null.
   Result<uint64_t> RoomAfter(std::string_view what, uint64_t bytes, const Model* counted) const {
     const uint64_t needed = kOwnBytes + bytes;
     uint64_t pinned = 0;

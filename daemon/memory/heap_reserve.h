@@ -1,6 +1,6 @@
-// Address space that is kept back for the moment when the heap cannot grow, as under an rlimit. The
-// allocation that failed, on whichever thread, gets it and goes on, and the owner then evicts.
-// A process has at most one.
+// Address space that is held in reserve for when the heap cannot grow, as under an rlimit. When an
+// allocation fails on any thread, the reserve is released so that the allocation can succeed, and
+// the memory manager then evicts. A process has at most one reserve.
 #pragma once
 
 namespace hearth {
@@ -11,7 +11,7 @@ class HeapReserve {
   HeapReserve(const HeapReserve&) = delete;
   ~HeapReserve();
 
-  // False if the reserve is spent, and the memory for another is lacking.
+  // Replaces a reserve that was used up. Returns false if there is not enough memory for that.
   static bool Refill();
 };
 

@@ -1,7 +1,8 @@
-// The folder of saved KV pages: which files it has, whose they are, and which go when room is
-// needed. A page is one file, with a hard link "UID-HASH.TAG" for each owner's tag.
+// An index of the folder of saved KV pages: which files exist, who owns them, and which to evict
+// when room is needed. Each page is one file, with one hard link "UID-HASH.TAG" for each owner. An
+// owner's tag is a hash of a conversation's label, or kPrefixTag.
 //
-// Any thread may use it. Only `bytes`, Has and PathOfAny never wait for the disk.
+// Any thread may use it. All functions except `bytes`, Has and PathOfAny may wait for the disk.
 #pragma once
 
 #include <atomic>
@@ -18,10 +19,12 @@ namespace hearth {
 
 class KvFiles {
  public:
-  // When a page was last used. It is kept as the file's time, but counts uses and follows no clock.
+  // A logical time that orders pages by their last use. It is stored as the file's modification
+  // time, but it advances with each use and not with the clock.
   using Stamp = std::filesystem::file_time_type;
 
-  // The tag of what came twice outside conversations. A page with no other tag is a cold prefix.
+  // The tag for a prompt prefix that was sent twice outside any conversation. A page that has no
+  // other tag is a cold prefix.
   static constexpr char kPrefixTag[] = "prefix";
 
   struct Link {
@@ -29,7 +32,7 @@ class KvFiles {
     std::string tag;
   };
 
-  // Which pages may go to make room. The default is none.
+  // Which pages may be evicted to make room. The default is none.
   struct Evictable {
     Stamp used_before = Stamp::min();
     bool conversations = false;
@@ -41,28 +44,31 @@ class KvFiles {
   uint64_t quota() const { return quota_; }
   uint64_t bytes() const { return bytes_; }
 
-  // Later than any before, by more than a nanosecond for each page of a sequence.
+  // Returns a stamp later than every earlier stamp. The gap leaves room for the pages of a sequence
+  // to differ by a nanosecond each.
   Stamp NextStamp();
 
   bool Has(const std::string& page) const;
   Path PathOf(const Link& link) const { return folder_ / (link.page + '.' + link.tag); }
   std::optional<Path> PathOfAny(const std::string& page) const;
 
-  // Evicts until one more file of that size fits the quota and the disk. False if it cannot.
+  // Evicts until one more file of that size fits the quota and the disk. Returns false if it
+  // cannot.
   bool MakeRoomFor(uint64_t bytes, const Evictable& evictable);
-  // Takes note of a file that was written.
+  // Adds a file that was just written to the index.
   void Add(const Link& link, uint64_t bytes, Stamp used);
-  // Marks a page as used, if it is there, and gives one more owner a link to it.
+  // If the page exists, marks it as used and creates `link`, so that the page has one more owner.
   void Share(const Link& link, Stamp used, const Evictable& evictable);
-  // Gives the files the stamps that Share kept in memory. Each such change is a write to the flash.
+  // Writes the stamps that Share changed to the files. Share only changes them in memory, because
+  // each one costs a write to the flash.
   void StoreStamps();
 
   Status Unlink(const Link& link);
   void Remove(const std::string& page);
-  // Durable when it returns.
+  // Deletes those of the user's links that are unwanted. The deletion is durable on return.
   Status EraseIf(uid_t uid, FunctionRef<bool(const Link&)> is_unwanted);
 
-  // Evicts until the disk has so many bytes free, unless it would not even with no page left.
+  // Evicts until the disk has `free_bytes` free. Evicts nothing if all pages would not be enough.
   void Yield(uint64_t free_bytes);
 
  private:
@@ -72,7 +78,7 @@ class KvFiles {
     std::set<std::string> tags;  // Never empty.
   };
   using Files = std::map<std::string, File>;  // By the page's name.
-  // One user's cold prefixes, or their conversations.
+  // A unit of eviction: the pages of one user's cold prefixes, or of one user's conversations.
   struct Group {
     uint64_t bytes = 0;
     std::set<std::pair<Stamp, const std::string*>> pages;
@@ -89,7 +95,7 @@ class KvFiles {
   mutable std::mutex mutex_;
   Files files_;
   std::map<GroupKey, Group> groups_;
-  std::set<std::string> restamped_;  // Pages whose files have an older stamp.
+  std::set<std::string> restamped_;  // Pages whose stamps StoreStamps has yet to write.
   size_t links_ = 0;
   Stamp last_stamp_ = Stamp::clock::now();
   std::atomic<uint64_t> bytes_ = 0;

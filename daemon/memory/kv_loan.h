@@ -1,6 +1,6 @@
-// Idle KV that is lent to the thread that saves it. While the loan lasts, its share of the pages
-// keeps them from being written to or freed. The writer only ever copies a page, so the scheduler
-// can take them back without waiting for the disk.
+// Idle KV that the scheduler lends to the kv-writer thread for saving. The loan holds a reference
+// to the pages, which keeps them from being modified or freed. The writer copies each page before
+// it writes, so the scheduler can take the pages back without waiting for the disk.
 #pragma once
 
 #include <cstring>
@@ -22,7 +22,8 @@ class KvLoan {
   std::span<const TokenId> tokens() const { return tokens_; }
   size_t page_bytes() const { return entry_.sequence.page_bytes(); }
 
-  // Of that page, only what belongs to the first `length` tokens. False once it is taken back.
+  // Copies page `index`, leaving out any token past the sequence's first `length`. Returns false
+  // once the pages have been taken back.
   bool CopyPage(int index, int length, std::span<std::byte> copy) const {
     const std::lock_guard lock(mutex_);
     if (entry_.sequence.size() == 0) return false;
@@ -34,7 +35,7 @@ class KvLoan {
     return true;
   }
 
-  // These are for the lender's thread.
+  // Only the scheduler thread may call the functions below.
   bool holds_pages() const { return entry_.sequence.size() > 0; }
   bool Holds(const KvSequence& other) const {
     return holds_pages() && entry_.sequence.page(0) == other.page(0);

@@ -1,3 +1,4 @@
+// The keys that decide which requests may share cached KV, and which conversation it belongs to.
 #pragma once
 
 #include <sys/types.h>
@@ -6,15 +7,15 @@
 
 namespace hearth {
 
-// Whose tokens some KV holds, within a user: a conversation's label, or kNoConversation.
+// The owner of some KV within one user: a conversation's label, or kNoConversation.
 using KvOwner = std::string;
 inline constexpr char kNoConversation[] = "";
 
-// KV is shared only within one scope. The KV type and the kernel set are the same for the whole
-// life of the process, so they need no place here.
+// KV is shared only within one scope. The KV type and the kernel set are not part of the scope,
+// because they never change while the process runs.
 struct KvScope {
   uid_t uid = 0;
-  std::string package;  // Its content hash.
+  std::string package;  // The package's content hash.
 
   bool operator==(const KvScope&) const = default;
 };

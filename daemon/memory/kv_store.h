@@ -1,5 +1,5 @@
-// The KV that no request holds, kept for later ones that start with the same tokens.
-// Belongs to the scheduler's thread.
+// The prefix cache: idle KV, kept for later requests whose prompts start with the same tokens.
+// Belongs to the scheduler thread.
 #pragma once
 
 #include <chrono>
@@ -16,10 +16,11 @@
 
 namespace hearth {
 
-// What one owner has of a sequence. Both counts are from the sequence's start.
+// One owner's part of a cached sequence. Both counts are lengths of a prefix of the sequence.
 struct KvShare {
-  int tokens = 0;  // That came from this owner's requests.
-  // That may be written to disk: a conversation's latest turn, or what came twice outside one.
+  int tokens = 0;  // The tokens that came from this owner's requests.
+  // The tokens whose KV may be written to disk: a conversation up to its latest turn, or a prefix
+  // that was sent twice outside any conversation.
   int lasting_tokens = 0;
   bool saved = false;
 
@@ -29,14 +30,14 @@ struct KvShare {
 struct IdleKv {
   KvScope scope;
   KvSequence sequence;
-  std::map<KvOwner, KvShare> shares;  // The longest covers the sequence.
+  std::map<KvOwner, KvShare> shares;  // The longest share covers the whole sequence.
   std::shared_ptr<const PageSlots> slots;
   std::chrono::steady_clock::time_point since = std::chrono::steady_clock::now();
 
-  // Whether it has a conversation's latest turn. Any other is a cold prefix.
+  // Whether the entry holds a conversation's latest turn. If not, it is a cold prefix.
   bool has_conversation() const;
   bool wants_saving() const;
-  // Keeps the first `count` tokens, of the sequence and of each share.
+  // Truncates the sequence, and each share, to the first `count` tokens.
   void Truncate(int count);
 };
 
@@ -44,32 +45,36 @@ class KvStore {
  public:
   using Entries = std::list<IdleKv>;
 
-  // A fork of the longest prefix of `prompt` that is held, if any is.
+  // Returns a copy-on-write fork of the longest cached prefix of `prompt`, or nothing on a cache
+  // miss.
   std::optional<KvSequence> Fork(const KvScope& scope, std::span<const TokenId> prompt);
 
-  // How many of the prompt's first tokens an earlier request outside any conversation had too.
+  // Returns the length of the longest prefix that `prompt` shares with an earlier request that was
+  // outside any conversation.
   int RepeatedTokens(const KvScope& scope, std::span<const TokenId> prompt) const;
 
-  // Of two sequences where one starts with the other, only the longer is kept. A conversation's
-  // earlier sequences, once a later one lasts, become cold prefixes.
+  // Adds the entry to the cache. If one sequence is a prefix of another, only the longer is kept.
+  // When a conversation's entry has lasting tokens, its earlier entries become cold prefixes.
   void Keep(IdleKv entry);
 
-  // Leaves the conversation the longest prefix of `tokens` that is held, and nothing else on any
-  // package. What no other owner has is dropped.
+  // Erases all of the conversation's KV, on every package, except the longest cached prefix of
+  // `tokens`. KV that another owner shares stays in the cache for that owner.
   void Retain(const KvScope& scope, const KvOwner& conversation, std::span<const TokenId> tokens);
 
-  // The next to go, of anyone's or of one user's: a cold prefix before a conversation, of the user
-  // who has the most of that kind, the one that was used longest ago. The end if there is none.
+  // Returns the entry to evict next, among all entries or those of `uid`, or end() if there is
+  // none. Cold prefixes go before conversations. Within either kind, the victim is the least
+  // recently used entry of the user who holds the most bytes of that kind.
   Entries::iterator Victim(std::optional<uid_t> uid = std::nullopt);
 
-  // Pages that two entries share count for each.
+  // A page that two entries share is counted twice.
   std::map<uid_t, uint64_t> BytesByUser() const;
 
-  // The most recently used comes first. Pages return to the pool unless a fork shares them.
+  // Most recently used first. Erasing an entry frees its pages, unless a fork shares them.
   Entries& entries() { return entries_; }
 
  private:
-  // With the length of the common prefix. The end if that is 0 for all.
+  // Returns the entry that shares the longest prefix with `tokens`, and the length of that prefix.
+  // Returns end() if no entry shares a token.
   std::pair<Entries::iterator, int> Closest(const KvScope& scope, std::span<const TokenId> tokens);
 
   Entries entries_;

@@ -11,10 +11,10 @@
 namespace hearth {
 namespace {
 
-// Bounds the time of a lookup, which looks at every one.
+// Bounds the time of a lookup, which scans every sequence.
 constexpr size_t kMaxIdleSequences = 256;
 
-// Of freed tensors, kept between runs: enough that a small model never waits for fresh pages.
+// Freed tensor memory that is kept between runs, so that a small model never waits for fresh pages.
 constexpr uint64_t kSpareTensorBytes = 32 << 20;
 
 // Well within the time that systemd gives a service to stop.
@@ -87,7 +87,7 @@ uint64_t MemoryManager::Shortfall(uint64_t more_bytes) {
   return SaturatingSub(bytes, Capacity());
 }
 
-// Whether a user's jobs wait for the disk.
+// Evicts down to max_kv_per_uid. Returns whether some user's jobs must wait for KV to be saved.
 bool MemoryManager::EnforceUserLimits() {
   if (budget_.kv_bytes_per_uid == 0) return false;
   bool waits = false;
@@ -147,7 +147,7 @@ MemoryManager::Eviction MemoryManager::EvictKv(std::optional<uid_t> uid, uint64_
   const auto victim = idle_.Victim(uid);
   if (victim == idle_.entries().end()) return Eviction::kNothingLeft;
   const bool is_being_saved = saving_ && saving_->Holds(victim->sequence);
-  // Only a conversation is worth waiting for the disk, and only while no person waits.
+  // Only a conversation's KV is worth waiting for the disk, and never for an interactive job.
   if (victim->has_conversation() && !claims_.interactive &&
       (is_being_saved || WantsSaving(*victim))) {
     if (!saving_) StartSaving(*victim);
@@ -240,7 +240,7 @@ void MemoryManager::StartSaving(IdleKv& entry) {
   });
 }
 
-// What is left of that KV is saved again later, when its first pages are on disk already.
+// Whatever remains of that KV is saved later. The pages already on disk are not written again.
 void MemoryManager::CutSaveShort() {
   if (!saving_ || !saving_->holds_pages()) return;
   for (IdleKv& entry : idle_.entries()) {

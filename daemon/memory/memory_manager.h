@@ -1,8 +1,8 @@
-// All that the memory budget counts: loaded models, KV pages and tensors. What no job claims is
-// evicted as room is needed: cold prefixes, then conversations, then models.
+// Owns the memory that the budget counts: loaded models, KV pages and tensors. When room is needed,
+// it evicts what no job claims: first cold prefixes, then conversations' KV, then models.
 //
-// Belongs to the scheduler's thread, but for budget, tensors, pages_moved, YieldDisk, pages and
-// EmptyCache.
+// Belongs to the scheduler thread, except that any thread may call budget, tensors, pages_moved,
+// YieldDisk, pages and EmptyCache.
 #pragma once
 
 #include <atomic>
@@ -25,24 +25,25 @@
 
 namespace hearth {
 
-// Of the jobs that hold memory, and of the pins.
+// What the admitted jobs and the pinned models need in memory.
 struct Claims {
   std::set<const Model*> models;
   uint64_t new_bytes = 0;
-  std::map<uid_t, uint64_t> kv_bytes;  // Held and new.
-  bool interactive = false;            // Whether one that needs memory may not wait for a write.
+  // By user: the KV that their jobs hold, plus what they need next.
+  std::map<uid_t, uint64_t> kv_bytes;
+  bool interactive = false;  // A job that needs memory is too urgent to wait for KV to be saved.
 };
 
 class MemoryManager {
  public:
-  // What it takes to step one model.
+  // What the scheduler needs to run steps of one loaded model.
   struct Runner {
     explicit Runner(std::unique_ptr<Decoder> created)
         : decoder(std::move(created)), batcher(*decoder) {}
 
     std::unique_ptr<Decoder> decoder;
     Batcher batcher;
-    int prompt_rows = 0;  // That are known to fit a short step.
+    int prompt_rows = 0;  // How many prefill rows fit a bounded step, as measured so far.
     bool favours_short = false;
   };
 
@@ -55,19 +56,21 @@ class MemoryManager {
   PagePool& pages() { return pages_; }
   KvSequence EmptyCache(const Model& model) { return {pages_, budget_.PageBytes(model)}; }
 
-  // Looks at the ledger and the pins. `with_heap`, it also reads how much of the process's private
-  // memory is none of the things that are counted.
+  // Reads the ledger's total and the pinned models again. If `with_heap`, it also measures the
+  // daemon's overhead: the process's private memory that is not models, KV or tensors.
   void Measure(bool with_heap);
   // What the budget leaves for models, KV and tensors.
   uint64_t Capacity() const { return SaturatingSub(budget_.total_bytes, overhead_bytes_); }
   std::set<const Model*> pinned() const;
 
-  // False while that waits for the disk. The mailbox hears when to try again.
+  // Evicts until the claims fit the budget. Returns false while eviction waits for KV to be saved;
+  // a task in the mailbox then wakes the scheduler to try again.
   bool MakeRoom(Claims claims);
-  // For the last claims and some more, where nothing can wait for the disk.
+  // Evicts until `more_bytes` fit beside what is in memory, and never waits for the disk. The
+  // models of the latest claims stay loaded.
   void ClearAtOnce(uint64_t more_bytes);
 
-  // The model must be among the claims.
+  // The model must be among the claims of the latest MakeRoom.
   Status Load(const std::shared_ptr<const ServedModel>& served, bool generates);
   Runner& RunnerOf(const Model& model) { return *Find(&model)->runner; }
 
@@ -77,45 +80,49 @@ class MemoryManager {
   int RepeatedTokens(const KvScope& scope, std::span<const TokenId> prompt) const {
     return idle_.RepeatedTokens(scope, prompt);
   }
-  // `sequence` is the model's, and has only tokens of `owner`.
+  // Adds a job's KV to the prefix cache. `sequence` was computed by `model`, and all of its tokens
+  // belong to `owner`.
   void Keep(const KvScope& scope, const Model& model, KvSequence sequence, const KvOwner& owner,
             int lasting_tokens);
 
-  // These erase KV in memory at once, and then on disk. `done` is
-  // called through the mailbox. A conversation retains what holds a prefix of `tokens`.
+  // Retain and EraseUser erase KV from memory at once and then from disk, and call `done` through
+  // the mailbox. Retain erases all of a conversation's KV except that of a prefix of `tokens`.
   using Erased = std::function<void(Status)>;
   void Retain(const KvScope& scope, const KvOwner& conversation, std::vector<TokenId> tokens,
               Erased done);
   void EraseUser(uid_t uid, Erased done);
 
-  // False if the disk has no more of `tokens` than `cache`. Otherwise it extends `cache`, and
-  // `done` is called through the mailbox. All the arguments must last until then.
+  // Starts extending `cache` with saved KV for `tokens`, and calls `done` through the mailbox when
+  // the pages have been read. All the arguments must stay alive until then. Returns false, and
+  // never calls `done`, if the disk has no longer prefix than `cache` has.
   bool Restore(const KvScope& scope, std::span<const TokenId> tokens, KvSequence& cache,
                const Call& call, std::function<void()> done);
 
-  // Runs `read` on a reader's thread, and then `done` through the mailbox.
+  // Runs `read` on a reader thread, and then calls `done` through the mailbox.
   void Read(const Flow& flow, std::function<void()> read, std::function<void()> done);
 
-  // Drops retired models, and saves KV that has been idle for long enough. NextSave says when.
+  // Unloads retired models, and saves KV that has been idle for long enough. NextSave returns when
+  // the next save is due.
   void DoHousekeeping();
   std::optional<Clock::time_point> NextSave();
 
-  // Returns to the system what the heap and the tensors keep of freed memory.
+  // Releases to the system the freed memory that the heap and the tensor allocator still hold.
   void GiveBackSpare() const;
 
-  // Evicts all of the first kind that there is anything of.
+  // Responds to memory pressure. Evicts every cold prefix; if there are none, all conversations'
+  // KV; and if there is none of that either, every model that no job claims.
   void Shrink();
 
   void Describe(ipc::DaemonStatus& status);
 
-  // For stopping, in this order.
+  // Call these two, in this order, when the daemon stops.
   void StopTransfers();
   void SaveAll();
 
  private:
   struct Resident {
     std::shared_ptr<const ServedModel> served;
-    std::unique_ptr<Runner> runner;  // Null until it generates.
+    std::unique_ptr<Runner> runner;  // Null until the model first generates.
   };
   enum class Eviction { kDone, kWaits, kNothingLeft };
 
@@ -139,22 +146,23 @@ class MemoryManager {
   ThreadPool& threads_;
   Mailbox& mailbox_;
   const Ledger& ledger_;
-  PagePool pages_;  // Before all that holds pages.
+  PagePool pages_;  // Declared before every member that holds pages, so that it outlives them.
   KvStore idle_;
   std::list<Resident> models_;  // The most recently used comes first.
   Claims claims_;
-  // By package, for as long as any of its KV is idle.
+  // By package hash. An entry lives as long as the package has any idle KV.
   std::map<std::string, std::weak_ptr<const PageSlots>> slots_;
   Pins::Models pins_;  // As of the last Measure.
   uint64_t heap_bytes_ = 0;
   uint64_t overhead_bytes_ = Budget::kOwnBytes;
-  bool shrinking_ = false;  // Conversations go as soon as they are saved.
+  bool shrinking_ = false;  // Under memory pressure: evict each conversation's KV once it is saved.
 
   Snapshots snapshots_;
   std::optional<KvLoan> saving_;
   std::atomic<bool> stopping_ = false;
   Workers writer_{"kv-writer", 1};
-  Workers readers_{"reader", 2};  // Faults and checksums take longer than a cached read.
+  // Two, because page faults and checksums take longer than a read from the page cache.
+  Workers readers_{"reader", 2};
 };
 
 }  // namespace hearth

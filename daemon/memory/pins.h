@@ -1,4 +1,4 @@
-// The models that are never unloaded. Any thread may use it.
+// The pinned models, which are never unloaded. Any thread may use this class.
 #pragma once
 
 #include <memory>
@@ -23,7 +23,7 @@ class Pins {
     models_.swap(models);
   }
 
-  // A pinned name is mapped anew when its file has changed.
+  // Moves a pin to `model` if it has the same name. A model is mapped again when its file changes.
   void Follow(const std::shared_ptr<const ServedModel>& model) {
     const std::lock_guard lock(mutex_);
     for (auto& pinned : models_) {

@@ -24,7 +24,7 @@ ContentHash HashOf(std::string_view text, Bytes bytes) {
   return hasher.Digest();
 }
 
-// The hash is no defence against a forged collision, so the uid stands beside it.
+// The hash does not resist forged collisions, so the name also starts with the uid.
 std::string NameAfter(const std::string& previous, std::span<const TokenId> tokens) {
   return fmt::format("{}-{:02x}", previous.substr(0, previous.find('-')),
                      fmt::join(HashOf(previous, std::as_bytes(tokens)), ""));
@@ -174,7 +174,7 @@ Status Snapshots::SaveShare(const KvLoan& kv, const KvOwner& owner, int length, 
     HEARTH_TRY(Write(link, copy));
     files_.Add(link, file_bytes, StampOf(now, page));
     ++pages_moved_;
-    // The same page as an earlier turn left it.
+    // Removes the partly filled versions of this page that earlier turns saved.
     const auto own = TokensOfPage(tokens, page);
     for (size_t count = 1; count < own.size(); ++count) {
       if (const std::string shorter = NameAfter(names[page], own.first(count)); files_.Has(shorter))

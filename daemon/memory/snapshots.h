@@ -1,12 +1,13 @@
-// KV pages on disk, a file for each. A page's name is its user's uid and a hash of all that decides
-// its contents, so a page that is there is never written again. Each owner of a page has a hard
-// link to the file, so forks share their pages, and a page goes with its last owner.
+// Saved KV: pages on disk, one file each. A page's name is its user's uid and a hash of everything
+// that determines its contents, so an existing page is never written again. Each owner of a page
+// has a hard link to the file, so forks share their pages, and a page is deleted with its last
+// owner.
 //
-// A file ends with a checksum of the page's name and contents. Only erasing is synced: what a crash
-// tears is found by that checksum.
+// Each file ends with a checksum of the page's name and contents. Writes are not synced, because
+// the checksum detects a page that a crash has torn. Erasing is synced.
 //
-// Any thread may use it, but only one at a time may save or erase. Only Find and the counters
-// never wait for the disk.
+// Any thread may use this class, but only one at a time may save or erase. All functions except
+// Find and the counters may wait for the disk.
 #pragma once
 
 #include <atomic>
@@ -29,31 +30,35 @@ class Snapshots {
   };
 
   struct Limits {
-    uint64_t quota;  // 0 keeps nothing.
+    uint64_t quota;  // 0 saves nothing.
     uint64_t daily_writes;
   };
 
-  // `numerics` names all else that decides a page's bits.
+  // `numerics` identifies everything apart from the package and the tokens that determines a page's
+  // contents, such as the KV type and the kernel set.
   Snapshots(const Path& state_dir, const Limits& limits, std::string numerics);
 
-  // The pages from `first` on that hold a prefix of `tokens`, as far as they go without a gap.
+  // Returns the consecutive saved pages, from page number `first` on, that match `tokens`.
   std::vector<Page> Find(const KvScope& scope, std::span<const TokenId> tokens, int first) const;
 
-  // False if the file is missing or damaged. It is then forgotten.
+  // Returns false if the file is missing or damaged, and then removes the page.
   bool Read(const std::string& name, std::span<std::byte> page);
 
-  // Writes the lasting tokens of each share that wants saving, and no byte of any other token, for
-  // as long as `goes_on` holds. With `may_evict`, pages that were used earlier make room.
+  // Writes the KV of the lasting tokens of each share that wants saving, and no byte of any other
+  // token's KV. Stops early when `goes_on` returns false. With `may_evict`, it evicts less recently
+  // used pages to make room.
   void Save(const KvLoan& kv, bool may_evict, const std::function<bool()>& goes_on);
 
-  // Leaves the conversation the pages that hold a prefix of `tokens`, and no others on any package.
+  // Erases all of the conversation's saved KV, on every package, except the pages that hold a
+  // prefix of `tokens`.
   Status Retain(const KvScope& scope, const KvOwner& conversation, std::span<const TokenId> tokens);
   Status EraseUser(uid_t uid);
 
-  // From any thread: evicts until the disk has so many bytes free, if that can be.
+  // Evicts until the disk has `free_bytes` free, if eviction can achieve that. Any thread may call
+  // it.
   void Yield(uint64_t free_bytes) { files_.Yield(free_bytes); }
 
-  // Writes what was not worth a write of its own.
+  // Writes the deferred bookkeeping: the pages' stamps and the write budget.
   void StoreAtStop();
 
   uint64_t quota() const { return files_.quota(); }
@@ -70,7 +75,8 @@ class Snapshots {
   const std::string numerics_;
   KvFiles files_;
   WriteBudget budget_;
-  std::chrono::steady_clock::time_point quiet_until_;  // The log is on the flash too.
+  // Limits warnings, since the log wears the flash too.
+  std::chrono::steady_clock::time_point quiet_until_;
   std::atomic<uint64_t> pages_moved_ = 0;
 };
 

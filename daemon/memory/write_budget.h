@@ -1,7 +1,8 @@
-// How much the KV cache may write, so that it does not wear out the flash.
+// Limits how much KV is written to disk, so that saving does not wear out the flash.
 //
-// An allowance fills evenly, up to one day's bytes. It outlasts a restart, and fills only while the
-// machine is up: the wall clock plays no part. Only one thread at a time may change it.
+// This is a token bucket: the allowance refills at a constant rate, up to one day's bytes. It
+// survives a restart, and refills only while the machine is up, so setting the wall clock has no
+// effect. Only one thread at a time may change it.
 #pragma once
 
 #include <atomic>
@@ -22,16 +23,16 @@ struct Uptime {
 
 class WriteBudget {
  public:
-  // The allowance is kept in `file`. Without that, it starts full.
+  // The allowance is stored in `file`. If that file is missing, the allowance starts full.
   WriteBudget(Path file, uint64_t bytes_per_day, std::function<Uptime()> clock = Uptime::Now);
 
-  // Half of the allowance is kept for conversations.
+  // The last half of the allowance is reserved for conversations.
   bool Allows(uint64_t bytes, bool for_conversation);
   void Spend(uint64_t bytes);
 
   // Writes the allowance to its file.
   void Store() const;
-  // With what it has gained since, which a reboot would lose.
+  // Like Store, but first adds the refill since the last write, which a reboot would lose.
   void StoreAtStop();
 
   uint64_t spent_bytes() const { return spent_bytes_; }  // Since this object was made.

@@ -107,7 +107,7 @@ void Connection::Advance() {
 bool Connection::TakeRequest() {
   RequestReader::Outcome outcome = reader_->Next(
       std::ranges::any_of(transcriptions_, [](const auto& each) { return each.second; }));
-  // What is idle in memory must make way for it.
+  // The scheduler must evict idle memory to make room for the new charge.
   if (reader_->TakeGrown()) handler_.CallsChanged();
   needs_room_ = std::holds_alternative<RequestReader::NeedsRoom>(outcome);
   if (needs_room_) room_timer_->Start(kRoomRetry);
@@ -159,7 +159,7 @@ void Connection::Greet(const ipc::Request& request) {
 }
 
 void Connection::DropIfSilent() {
-  // It may have been the daemon that was held up.
+  // The Hello may be waiting unread, if the daemon itself was delayed.
   if (state_ == State::kGreeting && !needs_room_) Receive();
   Advance();
   if (state_ != State::kGreeting) return;

@@ -1,7 +1,8 @@
-// One client's socket: frames in, calls out, events back. Belongs to the loop's thread.
+// One client's socket. It turns incoming frames into calls, and sends the calls' events back.
+// Belongs to the event loop's thread.
 //
-// It polls the socket itself rather than use a libuv stream, which can pass only sockets and pipes,
-// and which cannot see a disconnect while reading is paused.
+// It polls the socket itself instead of using a libuv stream. A libuv stream can pass only the
+// descriptors of sockets and pipes, and cannot see a disconnect while reading is paused.
 #pragma once
 
 #include <functional>
@@ -20,7 +21,7 @@ namespace hearth {
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   using ClosedCallback = std::function<void(const std::shared_ptr<Connection>&)>;
-  // Hears of a Hello that names another user. It changes the peer, or refuses.
+  // Called for a Hello that names another user. It changes the peer to that user, or fails.
   using ActForCallback = std::function<Status(const ipc::Hello&, Peer&)>;
 
   Connection(EventLoop& loop, CallHandler& handler, RefusalLog& refusals, UniqueFd socket,
@@ -28,11 +29,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   Status Start();
 
-  // Refuses any further request. `on_quiet` hears when it is no longer busy.
+  // Refuses further requests, and calls `on_quiet` when the connection is no longer busy.
   void Drain(std::function<void()> on_quiet) { on_quiet_ = std::move(on_quiet); }
   bool busy() const { return !calls_.empty() || !unsent_.empty(); }
 
-  // Tells the client why if its socket has room, and closes.
+  // Sends the client an error if its socket has room, and closes the connection.
   void Abort(ipc::Error::Code code, const std::string& reason);
 
   uid_t uid() const { return peer_->account; }
@@ -42,7 +43,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   template <class Action>
   void Guarded(const Action& action);
-  // For a timer: closing would destroy the timer that is calling.
+  // Wraps `action` for a timer, so that it is posted to the loop. Called directly, an action that
+  // closes the connection would destroy the timer that is calling it.
   std::function<void()> Later(void (Connection::*action)());
 
   void Receive();
@@ -66,19 +68,20 @@ class Connection : public std::enable_shared_from_this<Connection> {
   RefusalLog& refusals_;
   ActForCallback act_for_;
   ClosedCallback on_closed_;
-  std::function<void()> on_quiet_;  // Set while it drains.
+  std::function<void()> on_quiet_;  // Set while the connection drains.
   State state_ = State::kGreeting;
   UniqueFd socket_;
-  UvHandle<uv_poll_t> poll_;  // After the socket, so that it stops first.
+  UvHandle<uv_poll_t> poll_;  // Declared after the socket, so that polling stops before it closes.
   int watched_events_ = 0;
   std::shared_ptr<Peer> peer_;
   std::map<uint64_t, std::shared_ptr<Call>> calls_;
   std::map<uint64_t, Clock::time_point> deadlines_;
   std::optional<Timer> deadline_timer_;
-  // Of those calls, each with whether more of its audio is due.
+  // The open transcriptions by request id, each with whether more audio is expected.
   std::map<uint64_t, bool> transcriptions_;
   std::optional<RequestReader> reader_;
-  bool needs_room_ = false;  // The next request waits for the ledger, and nothing is read.
+  // The next request is waiting for room in the ledger, so reading is paused.
+  bool needs_room_ = false;
   std::optional<Timer> room_timer_;
   std::string unsent_;
   std::optional<Ledger::Charge> unsent_charge_;

@@ -30,7 +30,7 @@ class EventLoop {
  public:
   static Result<std::unique_ptr<EventLoop>> Create();
 
-  // Every handle must be gone, and no thread may post any more.
+  // Every handle must have been destroyed, and no thread may post any more tasks.
   ~EventLoop();
 
   // Calls `init`, one of libuv's uv_*_init functions. `owner` becomes the handle's `data`.
@@ -45,10 +45,10 @@ class EventLoop {
     return UvHandle<T>(handle.release());
   }
 
-  // From any thread. Tasks run on the loop, in order, and must not throw.
+  // Any thread may post. Tasks run on the loop, in order, and must not throw.
   void Post(std::function<void()> task);
 
-  // `action` runs on the loop, and only while Run does.
+  // `action` runs on the loop, and only during Run.
   Status OnSignal(int number, std::function<void()> action);
 
   // Blocks until Stop.
@@ -67,7 +67,7 @@ class EventLoop {
   std::vector<std::function<void()>> posted_;
 };
 
-// Calls a function on the loop, once for each Start that is not stopped or started again.
+// A one-shot timer that calls a function on the loop. Starting it again replaces the pending call.
 class Timer {
  public:
   Timer(EventLoop& loop, std::function<void()> action);

@@ -7,15 +7,16 @@
 
 namespace hearth {
 
-// The caller as the kernel saw it when it connected. Refuses one that could be any of several.
+// Fills in the uid and groups that the client had when it connected. Fails for a uid that the
+// daemon's user namespace does not map, since that uid could stand for several users.
 Status Identify(int socket, Peer& peer);
 
-// For a Hello that names a user: makes that user the peer, if the caller is a trusted gateway.
+// Makes the user that `hello` names the peer. Fails unless the client is a trusted gateway.
 Status ActFor(const ipc::Hello& hello, std::span<const uid_t> trusted_gateways, Peer& peer);
 
-// The number that a user's conversations, caches and shares go by. It is the uid, except for one
-// of systemd's dynamic users, whose uid passes to another service later: then it is made of the
-// user's name.
+// Returns the account number that keys a user's conversations, caches and fair shares. Normally
+// that is the uid. systemd reuses the uids of its dynamic users for other services, so their
+// account number is derived from the user's name instead.
 uid_t AccountOf(uid_t uid);
 
 }  // namespace hearth

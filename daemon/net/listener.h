@@ -14,8 +14,8 @@ class Listener {
   // socket there that nobody listens on. Call it before any thread starts.
   static Result<Listener> Open(const Path& path);
 
-  // For a daemon that cannot start: gives `reason` to the clients that wait at systemd's socket,
-  // who would otherwise wait for ever. It does nothing without such a socket, or after Open.
+  // For a daemon that cannot start: sends `reason` to the clients that are queued on systemd's
+  // socket, which would otherwise wait for ever. Does nothing without such a socket, or after Open.
   static void RefuseWaiting(const std::string& reason);
 
   Listener(Listener&& other) noexcept

@@ -1,4 +1,5 @@
-// Hears from the kernel when tasks stall for lack of memory. Belongs to the loop's thread.
+// Reports memory pressure: the kernel's signal (PSI) that tasks are stalling for lack of memory.
+// Belongs to the event loop's thread.
 #pragma once
 
 #include <functional>
@@ -11,11 +12,12 @@ namespace hearth {
 
 class PressureWatch {
  public:
-  // It watches what systemd's MEMORY_PRESSURE_WATCH names, with the threshold of its
-  // MEMORY_PRESSURE_WRITE, or else the whole machine.
+  // Watches the file that systemd's MEMORY_PRESSURE_WATCH names, with the threshold in
+  // MEMORY_PRESSURE_WRITE. Without that variable, it watches the whole machine.
   PressureWatch(EventLoop& loop, std::function<void()> on_pressure);
 
-  // Before Linux 6.5 only root may be woken for it. Any other daemon looks when this is called.
+  // Polls the pressure. Before Linux 6.5 only root can be woken by it, so any other daemon must
+  // call this regularly.
   void Look() const;
 
  private:
@@ -25,9 +27,9 @@ class PressureWatch {
   std::function<void()> on_pressure_;
   Path path_;
   UniqueFd file_;
-  bool is_stream_ = false;  // A pipe or a socket, rather than a file of the kernel's.
+  bool is_stream_ = false;  // A pipe or a socket, rather than one of the kernel's PSI files.
   bool has_own_threshold_ = true;
-  UvHandle<uv_poll_t> poll_;  // After the file, so that it stops first.
+  UvHandle<uv_poll_t> poll_;  // Declared after the file, so that polling stops before it closes.
 };
 
 }  // namespace hearth

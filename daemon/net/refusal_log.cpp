@@ -10,7 +10,7 @@ constexpr int kLinesPerUid = 20;
 constexpr std::chrono::minutes kPeriod(10);
 constexpr size_t kMessageBytes = 300;
 
-// The others' messages may quote what the user sent.
+// The messages of other error codes may quote what the user sent.
 bool HasPublicMessage(const ipc::Error& error) {
   switch (error.code()) {
     case ipc::Error::RESOURCE_EXHAUSTED:

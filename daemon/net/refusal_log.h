@@ -1,4 +1,5 @@
-// Tells the log why requests and connections were refused. Belongs to the loop's thread.
+// Logs why requests and connections were refused, with a rate limit for each user. Belongs to the
+// event loop's thread.
 #pragma once
 
 #include <map>

@@ -1,5 +1,6 @@
-// Makes requests of one connection's bytes and descriptors, and charges them to the ledger. A large
-// request is not read until its user's share has room for it. Belongs to the loop's thread.
+// Parses one connection's bytes and descriptors into requests, and charges them to the ledger. A
+// large request is not read until its user's share has room for it. Belongs to the event loop's
+// thread.
 #pragma once
 
 #include <functional>
@@ -18,42 +19,43 @@ class RequestReader {
  public:
   struct Arrival {
     ipc::Request request;
-    UniqueFd file;  // The descriptor that came with it, if it takes one.
+    UniqueFd file;  // The descriptor that came with the request, if it takes one.
     Clock::time_point received;
     std::shared_ptr<Ledger::Charge> charge;
   };
-  // There is no request yet.
+  // No request is ready: the reader needs more bytes from the socket, or room in the ledger.
   struct NeedsBytes {};
   struct NeedsRoom {};
-  // A request was dropped. `event` ends it, and is absent if it needs no answer.
+  // A request was dropped. `event` ends that request, and is absent if no answer is needed.
   struct Dropped {
     std::optional<ipc::Event> event;
   };
-  // The rest of the stream means nothing.
+  // The connection cannot continue, and must be closed with this error.
   struct Broken {
     ipc::Error::Code code;
     std::string reason;
   };
   using Outcome = std::variant<NeedsBytes, NeedsRoom, Arrival, Dropped, Broken>;
 
-  // `takes_audio` says whether the request of that id is an open transcription.
+  // `takes_audio` returns whether the request with that id is an open transcription.
   RequestReader(Ledger& ledger, const Peer& peer, std::function<bool(uint64_t id)> takes_audio)
       : ledger_(ledger), peer_(peer), takes_audio_(std::move(takes_audio)) {}
 
-  // Reads some of what the socket has. False if the client has gone.
+  // Reads some bytes from the socket. Returns false if the client has disconnected.
   bool Receive(int socket);
-  // `audio_is_due` says that an open transcription needs frames that come after the next one.
+  // `audio_is_due` means that an open transcription is waiting for audio that is behind the next
+  // frame, so that frame must not wait long for room.
   Outcome Next(bool audio_is_due);
 
-  // Whether the ledger has given room for something large since the last call.
+  // Whether the ledger has granted a large charge since the last call.
   bool TakeGrown() { return std::exchange(grown_, false); }
 
  private:
-  // What a request will take once it is parsed, and what decides its wait.
+  // What a trial parse found: a request's size once parsed, and the fields that affect its wait.
   struct Survey {
     uint64_t id = 0;
     uint64_t bytes = 0;
-    bool is_whole = true;  // Else it is too large, and only the id may be known.
+    bool is_whole = true;  // False if it was too large to parse. Then at most the id is known.
     bool urgent = false;
     bool takes_file = false;
     std::optional<std::chrono::milliseconds> deadline;
@@ -76,14 +78,14 @@ class RequestReader {
   bool grown_ = false;
   bool audio_is_due_ = false;
 
-  // Of the next frame.
+  // The state of the frame that is being read.
   std::shared_ptr<Ledger::Charge> charge_;
   bool admitted_ = false;
   std::optional<Survey> survey_;
   Clock::time_point received_;
 };
 
-// The default for a request that has none.
+// Returns normal priority for the kinds of request that have no priority field.
 int PriorityOf(const ipc::Request& request);
 
 }  // namespace hearth

@@ -15,8 +15,8 @@ namespace hearth {
 
 class Server {
  public:
-  // `loop` and `handler` must outlive the server. `on_activity` hears when a connection has come or
-  // gone, and while it drains, when one may have ceased to be busy.
+  // `loop` and `handler` must outlive the server. `on_activity` is called when a connection opens
+  // or closes and, while the server drains, when a connection may have stopped being busy.
   static Result<std::unique_ptr<Server>> Start(EventLoop& loop, Listener listener,
                                                CallHandler& handler,
                                                std::function<void()> on_activity);
@@ -27,7 +27,7 @@ class Server {
   void LimitConnectionsPerUid(int most) { most_per_uid_ = most; }
   void TrustGateways(std::vector<uid_t> users) { trusted_gateways_ = std::move(users); }
 
-  // Takes no new connection or request. The open requests go on.
+  // Stops accepting connections and requests. Open requests continue.
   void Drain();
 
   bool has_connections() const { return !connections_.empty(); }
@@ -55,7 +55,8 @@ class Server {
   int most_per_uid_ = 0;
   std::vector<uid_t> trusted_gateways_;
   bool warned_of_namespace_ = false;
-  UniqueFd spare_;  // Given up so that a client can be told that no other descriptor is left.
+  // Closed when descriptors run out, so that a client can be accepted and told why.
+  UniqueFd spare_;
   UvHandle<uv_poll_t> poll_;
   Timer retry_{loop_, [this] { Listen(); }};
   RefusalLog refusals_;

@@ -30,33 +30,36 @@ class Database {
   using Parameter = std::variant<int64_t, std::string_view, Blob>;
   using Row = std::vector<std::string>;
 
-  // `migrations[N]` is the SQL that takes the schema from version N to N + 1. Those that the file
-  // lacks are applied; a file of a later version is refused. `settings` run before all else.
+  // `migrations[N]` is the SQL that takes the schema from version N to N + 1. Open applies the
+  // migrations that the file lacks, and refuses a file of a later version. The statements in
+  // `settings` run first.
   static Result<Database> Open(const Path& path, std::span<const char* const> migrations,
                                std::initializer_list<const char*> settings = {});
 
   // Runs one statement. Outside a transaction, a change is durable when this returns.
   Result<std::vector<Row>> Query(const char* sql, std::initializer_list<Parameter> parameters = {});
 
-  // Either all that `changes` does is durable, or none of it happened.
+  // Runs `changes` atomically. On success they are durable, and on failure they are rolled back.
   Status Transaction(FunctionRef<Status()> changes);
 
-  // Overwrites every copy of the rows that were deleted: in the file, its log and the cache. Only
-  // for a database that is locked exclusively, and has secure_delete on.
+  // Overwrites every copy of deleted rows: in the file, in its write-ahead log and in sqlite's
+  // cache. The database must be locked exclusively, and have secure_delete on.
   Status Purge();
-  // The part of that which reads nothing else.
+  // The cheap part of Purge: checkpoints the write-ahead log and truncates it.
   Status EmptyLog();
 
-  // Reads all of it.
+  // Reads the whole database.
   Status CheckIntegrity();
 
-  // Of a cell. NULL is 0.
+  // Parses a cell of a Row as an integer. NULL is 0.
   static int64_t Integer(const std::string& cell);
 
-  // For a cell: the message and a checksum, since sqlite does not notice a changed byte in one.
+  // Seal serializes a message with a checksum, because sqlite does not detect a changed byte in a
+  // cell. Unseal verifies the checksum, and returns false if the cell is damaged.
   static std::string Seal(const google::protobuf::MessageLite& message);
   [[nodiscard]] static bool Unseal(std::string_view cell, google::protobuf::MessageLite& message);
-  // Likewise for a message that is serialized. Unseal gives nothing if the cell is damaged.
+  // The same for a message that is already serialized. Unseal returns nothing if the cell is
+  // damaged.
   static std::string Seal(std::string_view data);
   static std::optional<std::string_view> Unseal(std::string_view cell);
 
@@ -74,7 +77,7 @@ class Database {
 
   Path path_;
   std::unique_ptr<sqlite3, Close> handle_;
-  bool scrubbed_ = false;  // Whether all pages are known to be, whoever wrote them.
+  bool scrubbed_ = false;  // Whether every page is known to be scrubbed, whoever wrote it.
 };
 
 }  // namespace hearth

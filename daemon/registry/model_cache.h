@@ -1,6 +1,6 @@
-// The registered models that are mapped, for as long as a request or the scheduler holds them.
-// Belongs to the registry's thread, so that a package cannot be deleted between finding it and
-// mapping it.
+// Maps models on demand. A model stays mapped for as long as a request or the scheduler holds it.
+// Belongs to the registry thread, so that a package cannot be deleted between being looked up and
+// being mapped.
 #pragma once
 
 #include <sys/types.h>
@@ -16,14 +16,14 @@
 
 namespace hearth {
 
-// Requests hold one of these, and so finish on the weights that they began with.
+// A mapped model. Each request holds one, and so finishes on the weights that it started with.
 struct ServedModel {
   std::string name;
   std::shared_ptr<const Model> model;
   std::string text_hash;
   Path path;
   ino_t inode = 0;
-  // Its name was removed or now means another package, or its file is damaged.
+  // Set when the name is removed or now refers to another package, or the file is damaged.
   mutable std::atomic<bool> retired = false;
 
   const std::string& hash() const { return model->info().content_hash; }
@@ -36,7 +36,7 @@ class ModelCache {
 
   Result<std::shared_ptr<const ServedModel>> Load(const std::string& name);
 
-  // The next Load of `name` asks the registry again.
+  // Marks the mapped model as retired, so that the next Load of `name` asks the registry again.
   void Retire(const std::string& name);
 
  private:
@@ -48,18 +48,19 @@ class ModelCache {
   std::map<std::string, std::weak_ptr<ServedModel>> loaded_;
 };
 
-// Logs the cause, and tells the caller what to do about it.
+// Logs the cause, and returns an error that tells the client what to do about it.
 Failure CannotLoad(const std::string& name, const Error& cause);
 
-// Refuses a foreign file by its first bytes, to spare copying gigabytes of it. Other faults pass.
+// Rejects a file that does not start like a package, to avoid copying gigabytes of it. It detects
+// no other fault.
 Status CheckMagic(int file);
 
 // Validates the package, checks its hash, and describes it. Reads the whole file.
 Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std::string& name,
                                       const OperatorSet& operators);
 
-// The packages of a read-only folder, by their files' stems. It logs and leaves out a bad one, and
-// reads no weights.
+// Returns the packages in `model_dir`, named by their files' stems. A bad package is logged and
+// skipped. No weights are read.
 Registry::ModelDir ScanModelDir(const Path& folder, const OperatorSet& operators);
 
 }  // namespace hearth

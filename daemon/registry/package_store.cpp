@@ -21,7 +21,7 @@ constexpr char kIncomingPrefix[] = "incoming-";
 // A fraction of a second even on flash, so that a cancel is noticed soon.
 constexpr off_t kCopyPieceBytes = 16 << 20;
 
-// It reads, because a bad sector in a mapping would end the process.
+// Reads rather than maps, because a bad sector in a mapping would end the process.
 bool HaveSameBytes(const Path& first, const Path& second) {
   constexpr size_t kPieceBytes = 64 << 10;
   std::error_code error;

@@ -12,7 +12,8 @@
 
 namespace hearth {
 
-// A synced copy that has no place in the store yet. It is deleted unless it gets one.
+// A synced copy of a package that is not in the store yet. The destructor deletes the file, unless
+// PackageStore::Keep has taken it.
 class IncomingPackage {
  public:
   explicit IncomingPackage(Path path) : path_(std::move(path)) {}
@@ -33,23 +34,24 @@ class PackageStore {
  public:
   explicit PackageStore(Path folder) : folder_(std::move(folder)) {}
 
-  // Copies the regular file `source`, asking `cancelled` as it goes. From any thread.
+  // Copies the regular file `source`, polling `cancelled` as it goes. Any thread may call it.
   Result<IncomingPackage> Receive(int source, const std::function<bool()>& cancelled) const;
 
-  // Likewise for a package of `bytes` that `fill` writes to the descriptor that it is given.
+  // The same for a package of `bytes` bytes, which `fill` writes to the descriptor that it is
+  // given.
   Result<IncomingPackage> Receive(uint64_t bytes, FunctionRef<Status(int copy)> fill) const;
 
-  // Notes whether the store has the same bytes already. From any thread.
+  // Records in `package` whether the store already has an identical file. Any thread may call it.
   void Compare(IncomingPackage& package, const std::string& hash) const;
 
-  // Replaces any file of that hash that Compare did not find sound. So adding a package again mends
-  // a damaged copy, and leaves a sound one with its mapping and its KV.
+  // Moves the package into the store, unless Compare found an identical file there. So adding a
+  // package again repairs a damaged copy, while an intact copy keeps its mapping and its KV.
   Status Keep(IncomingPackage package, const std::string& hash);
 
-  // A mapping of the file stays valid.
+  // Existing mappings of the file stay valid.
   void Delete(const std::string& hash);
 
-  // Deletes what a crash left: incoming files, and packages other than `hashes`.
+  // Deletes what a crash left behind: incoming files, and packages that are not in `hashes`.
   void Sweep(const std::set<std::string>& hashes);
 
   Path PathOf(const std::string& hash) const;

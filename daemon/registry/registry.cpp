@@ -66,7 +66,7 @@ Result<Registry> Registry::Open(const Path& state_dir) {
   HEARTH_ASSIGN(const auto rows, database.Query("SELECT hash, info FROM versions"));
   std::set<std::string> hashes;
   for (const Database::Row& row : rows) {
-    // Either may be the damaged one.
+    // Keep both hashes, since either the column or the description may be damaged.
     hashes.insert(row[0]);
     if (ipc::ModelInfo model; Database::Unseal(row[1], model)) hashes.insert(model.content_hash());
   }
@@ -89,7 +89,7 @@ Status Registry::Add(const ipc::ModelInfo& model, IncomingPackage package) {
     DeleteIfUnused(hash);
     return Failure(written.error());
   }
-  // If this fails, the next version takes those away.
+  // If this fails, adding the next version deletes the old ones.
   static_cast<void>(
       DeleteVersions("DELETE FROM versions WHERE name = ? AND version <= ? RETURNING hash",
                      {model.name(), version - kKeptVersions}));

@@ -1,7 +1,8 @@
-// Which name means which package. It owns the state folder, and belongs to one thread.
+// Maps models' names to packages. The registry holds the lock on the state folder, and belongs to
+// one thread.
 //
-// A package is in the store before a row names it, and a row is gone before its package is, so a
-// crash at any point leaves at worst a file that the next start sweeps away.
+// A package is stored before a row refers to it, and a row is deleted before its package is. So a
+// crash at any point leaves at worst an unused file, which the next start deletes.
 #pragma once
 
 #include <map>
@@ -20,37 +21,39 @@ class Registry {
     ipc::ModelInfo info;
     Path path;
   };
-  // Packages that are served where they are. One that is added under the same name hides them.
+  // The packages in `model_dir`, which are served in place. A model that is added under the same
+  // name hides the one here.
   using ModelDir = std::map<std::string, Entry>;
 
-  // The current one and the one before. Disks are small.
+  // The current version and the one before it. No more, because devices have small disks.
   static constexpr int kKeptVersions = 2;
 
-  // Creates the folder if need be. Refuses one that another daemon is using.
+  // Creates the state folder if it is missing. Fails if another daemon is using it.
   static Result<Registry> Open(const Path& state_dir);
 
-  // Makes the package the name's newest version, unless it is. `model` describes it, and the caller
-  // has verified it.
+  // Makes the package the name's newest version, unless it already is. `model` describes the
+  // package, which the caller must have verified.
   Status Add(const ipc::ModelInfo& model, IncomingPackage package);
-  // Deletes the newest version, if there is an earlier one or one in the image.
+  // Deletes the newest version. Fails unless there is an earlier version, or one in `model_dir`.
   Status RollBack(const std::string& name);
   // Deletes every version.
   Status Remove(const std::string& name);
 
-  // Gives the names that were in the image and are now gone or different.
+  // Returns the names that were in the previous `model_dir` and are now gone or changed.
   std::vector<std::string> SetModelDir(ModelDir model_dir);
 
   Result<Entry> Find(const std::string& name);
   Result<std::vector<ipc::ModelInfo>> List();
 
-  // The database, and that the package of each version of the `wanted` names has its size.
+  // Checks the database's integrity, and that each version of the `wanted` names has a package file
+  // of the right size.
   Status Check(FunctionRef<bool(const std::string&)> wanted);
 
-  // Every version that was added, sorted by name and version. Refuses a damaged entry.
+  // Returns every added version, sorted by name and version. Fails on a damaged entry.
   Result<std::vector<ipc::ModelInfo>> Versions();
-  // Makes `versions`, which are in that order, the only ones of their names, all at once. Each
-  // one's package is in the store or among `packages`, by hash. Gives the names that had other
-  // versions.
+  // Atomically replaces all versions of each name in `versions`, which must be sorted by name and
+  // version. Each version's package must be in the store or in `packages`, which is keyed by hash.
+  // Returns the names whose previous versions were different.
   Result<std::vector<std::string>> Replace(std::span<const ipc::ModelInfo> versions,
                                            std::map<std::string, IncomingPackage> packages);
 
@@ -64,7 +67,7 @@ class Registry {
   Result<size_t> DeleteVersions(const char* sql,
                                 std::initializer_list<Database::Parameter> parameters);
   void DeleteIfUnused(const std::string& hash);
-  // Within a transaction. Gives the hashes of the name's old versions, if those were different.
+  // Call within a transaction. Returns the hashes of the name's old versions, if they differed.
   Result<std::vector<std::string>> ReplaceRows(std::span<const ipc::ModelInfo> versions);
 
   UniqueFd lock_;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kCancelPoll(50);
 
-// For an answer that may never come: a stopped scheduler gives none, and ends no turn.
+// For a result that may never come: a stopped scheduler answers nothing, and ends no turn.
 template <class Value>
 Result<Value> AwaitUnlessCancelled(const Call& call, std::future<Value> answer) {
   while (answer.wait_for(kCancelPoll) != std::future_status::ready)
@@ -34,7 +34,8 @@ Status Service::BackUpOrRestore(const CallPtr& call, bool restores, UniqueFd fil
     };
   };
   const auto lock = [this, call, post = poster(conversation_thread_)](const ConversationKey& key) {
-    // The locks end a waiting call that is cancelled, and a restore must end its own.
+    // ConversationLocks would end a cancelled call, but the restore must end its call itself. So a
+    // separate call waits for the lock.
     const CallPtr waiter = Call::WithoutClient(call->flow().priority);
     auto granted = std::make_shared<std::promise<Lease>>();
     std::future<Lease> answer = granted->get_future();

@@ -26,8 +26,9 @@ std::string ReplaceAll(const std::string& text, std::string_view from, std::stri
   return replaced.append(text, done);
 }
 
-// A template may trim, escape or split a text, so it is given a marker for each to look for. Many
-// write an assistant's calls in the place of its text, and the message is then there all the same.
+// Returns the index of the first message that the template leaves out. A template may trim, escape
+// or split text, so each message's text is replaced by a marker to search for. Messages with tool
+// calls are exempt, because many templates write the calls instead of the text.
 std::optional<size_t> FirstLeftOut(const RenderMessages& render,
                                    std::span<const ToolMessage> messages) {
   std::vector<ToolMessage> probe;
@@ -38,7 +39,7 @@ std::optional<size_t> FirstLeftOut(const RenderMessages& render,
                      message.call_id, message.reasoning.empty() ? "" : "Reasoning"});
     missing.push_back(!message.content.empty() && message.calls.empty());
   }
-  // A template that insists on some form of a text does read it.
+  // A template that rejects the markers must be reading the messages' text.
   const Result<MarkedText> rendered = render(probe);
   if (!rendered) return std::nullopt;
   const std::string& text = rendered->text();
@@ -70,8 +71,8 @@ std::optional<std::vector<ToolMessage>> WithSystemPromptInLastQuestion(
 
 }  // namespace
 
-// Many templates print whatever role they get, in a form that the model has never seen. One knows a
-// role only if it writes that otherwise than it would a made-up one.
+// Many templates print any role that they are given, in a form that the model has never seen. A
+// template knows a role only if it renders that role differently from a made-up one.
 Status CheckRole(const TextModel& text, const std::string& role,
                  const std::string& variables_json) {
   if (std::ranges::count(kCanonicalRoles, role) > 0) return {};

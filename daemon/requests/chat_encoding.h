@@ -1,4 +1,4 @@
-// A chat's messages as the model's template writes them, with none of them lost on the way.
+// Renders a chat with the model's template and tokenizes it, checking that no message is lost.
 #pragma once
 
 #include <optional>
@@ -11,11 +11,11 @@
 
 namespace hearth {
 
-// Refuses a role that is none of system, user, assistant and tool, unless the template has a case
-// of its own for it. `role` is as CanonicalRole gives it.
+// Fails for a role other than system, user, assistant and tool, unless the template handles that
+// role specially. `role` must come from CanonicalRole.
 Status CheckRole(const TextModel& text, const std::string& role, const std::string& variables_json);
 
-// Refuses a chat of which the template leaves out a message's text.
+// Fails if the template leaves out the text of any message.
 Result<std::vector<TokenId>> EncodeWholeChat(const TextModel& text,
                                              const std::optional<ToolSet>& tool_set,
                                              std::span<const ToolMessage> messages,

@@ -14,11 +14,11 @@
 namespace hearth {
 namespace {
 
-// For what a text to embed has beside its tokens.
+// The overhead of each text to embed, apart from its tokens.
 constexpr uint64_t kEmbeddedTextBytes = 64;
 
 Result<std::vector<TokenId>> TokensOf(const ServedModel& model, const ipc::Tokenize& request) {
-  // It reaches no step, which would verify the package.
+  // Tokenizing runs no step, so nothing else would verify the package.
   if (const Status sound = model.model->package().VerifyMetadata(); !sound)
     return CannotLoad(model.name, sound.error());
   if (!request.has_chat()) return TokenizeText(model, request.text(), /*starts_sequence=*/true);
@@ -37,7 +37,7 @@ Status Service::WithModel(const CallPtr& call, const std::string& name, const Ti
     scheduler_.budget().pins->Follow(model);
     return DeferCancellable(tokenizers_, call, [=] {
       Status prepared = task(model, ticket);
-      // Each thread's heap would keep what it took.
+      // Otherwise each tokenizer thread's heap would keep its peak size.
       if (ticket && ticket->is_large()) malloc_trim(0);
       return prepared;
     });
@@ -195,7 +195,7 @@ Status Service::Embed(const CallPtr& call, ipc::Embed request) {
       });
 }
 
-// It passes the queue by: all that it can hold was charged when it arrived.
+// A transcription bypasses the preparation queue: all of its memory was charged when it arrived.
 Status Service::Transcribe(const CallPtr& call, ipc::Transcribe request) {
   HEARTH_TRY(CheckModelName(*call, request.model()));
   const auto shared = std::make_shared<const ipc::Transcribe>(std::move(request));

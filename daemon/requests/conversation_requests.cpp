@@ -97,8 +97,8 @@ Status Service::RetainKv(const CallPtr& call, const ConversationKey& key, int tu
     scheduler_.RetainKv({key.uid}, key.Label(), {}, done);
     return Status();
   };
-  // Whatever keeps the tokens from being known, none of the KV is retained. That includes a full
-  // ledger, since erasing must not wait for memory.
+  // If the remaining tokens cannot be worked out for any reason, all of the KV is erased. A full
+  // ledger is one such reason, because erasing must not wait for memory.
   const uint64_t bytes = BytesToContinue(conversations_.BytesToLoad(key, turns).value_or(0));
   if (ledger_.total_bytes() + bytes > ledger_.capacity_bytes()) return retain_none();
   const auto charge = std::make_shared<Ledger::Charge>(ledger_, key.uid, bytes);
@@ -130,8 +130,8 @@ Status Service::ForkConversation(const CallPtr& call, const ipc::ForkConversatio
   return WithConversation(call, from.model, request.new_id(), /*erases=*/false, fork);
 }
 
-// In these three the KV goes first, so that a crash in between leaves turns to delete again, and
-// never KV that no conversation names.
+// Rewind, delete and forget erase the KV first. A crash in between then leaves turns that can be
+// deleted again, and never KV that belongs to no conversation.
 Status Service::RewindConversation(const CallPtr& call, const ipc::RewindConversation& request) {
   const auto rewind = [this, call, turns = request.turns()](const ConversationKey& key,
                                                             const Lease& lease) -> Status {
@@ -164,7 +164,8 @@ Status Service::Forget(const std::shared_ptr<Call>& call, const ipc::Forget& req
     Log(LogLevel::kInfo, "uid {} erased all that uid {} had", call->uid(), uid);
     return call->Reply({});
   };
-  // The last open call may end as the scheduler is destroyed, when only the scribe takes tasks.
+  // The last open call may end while the scheduler is being destroyed, when only the conversations
+  // thread can still be posted to.
   HEARTH_TRY(forget_gate_.Close(uid, *call, [=, this] {
     static_cast<void>(Defer(conversation_thread_, call, [=, this] {
       scheduler_.ForgetUser(uid, ThenOnConversationThread(call, delete_turns));

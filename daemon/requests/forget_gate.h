@@ -1,6 +1,6 @@
-// Stops a user's requests that could store text or KV while all of that user's is being erased.
-// Without it, a turn that had read its history before would write it back afterwards.
-// Belongs to the loop's thread.
+// While a user's data is being erased (`hearth forget`), blocks that user's requests that could
+// store text or KV. Otherwise a turn that had already loaded its history would write it back after
+// the erasure. Belongs to the event loop's thread.
 #pragma once
 
 #include <functional>
@@ -14,15 +14,15 @@ namespace hearth {
 
 class ForgetGate {
  public:
-  // Counts the call as open until it ends. Refuses it while its user is being forgotten.
+  // Counts the call as open until it ends. Fails while the call's user is being erased.
   Status Enter(const std::shared_ptr<Call>& call);
 
-  // Cancels the open calls of `uid`, and keeps new ones out until `forget` ends. `on_drained` runs
-  // on whichever thread ends the last of them, or at once.
+  // Cancels the open calls of `uid`, and refuses new calls until `forget` ends. `on_drained` runs
+  // on the thread that ends the last open call, or at once if there is none.
   Status Close(uid_t uid, Call& forget, std::function<void()> on_drained);
 
  private:
-  // Each open call holds it.
+  // Each open call holds a reference, so the destructor runs when the last call ends.
   struct OpenCalls {
     ~OpenCalls() {
       if (on_drained) on_drained();

@@ -57,7 +57,7 @@ std::string LastText(const Tokenizer& tokenizer, std::span<const TokenId> prompt
   return tokenizer.Decode({special.base(), end.end()});
 }
 
-// A required call goes before a schema, which is for the text that follows the tool's result.
+// A required tool call overrides a schema, which is meant for the text after the tool's result.
 Status ShapeReply(const Tokenizer& tokenizer, const ipc::Chat& chat, Prompt& prompt,
                   JobSpec& spec) {
   GenerationRequest& generation = spec.generation;

@@ -1,4 +1,5 @@
-// Checks a generate request's fields and makes a job of them. Any thread but the loop's may call.
+// Validates a generate request and turns it into a job. Any thread except the event loop's may call
+// this.
 #pragma once
 
 #include "daemon/memory/budget.h"
@@ -10,7 +11,7 @@ namespace hearth {
 struct PreparedJob {
   JobSpec spec;
   std::vector<stored::Turn> new_turns;
-  uint64_t heap_bytes = 0;  // About what the job will hold, beside its request and its KV.
+  uint64_t heap_bytes = 0;  // An estimate of the job's memory, apart from its request and its KV.
 };
 
 Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& request,

@@ -64,7 +64,7 @@ const stored::TemplateInputs& LatestInputs(std::span<const stored::Turn> turns) 
                                 : stored::TemplateInputs::default_instance();
 }
 
-// A chat needs one if it has tools, or calls in its history.
+// A chat needs a ToolSet if it has tools, or tool calls in its history.
 Result<std::optional<ToolSet>> ToolboxFor(const ServedModel& model,
                                           const stored::TemplateInputs& inputs,
                                           const Context& context, bool must_call) {

@@ -1,5 +1,5 @@
-// A request's input, after any earlier turns, as tokens that fit the context. Any thread but the
-// loop's may call.
+// Builds a prompt: the tokens of a conversation's earlier turns and of the request's input, fitted
+// to the context. Any thread except the event loop's may call these functions.
 #pragma once
 
 #include <string_view>
@@ -14,23 +14,24 @@ namespace hearth {
 
 struct Prompt {
   std::vector<TokenId> tokens;
-  std::vector<stored::Turn> new_turns;  // The last has no answer yet.
-  int dropped_turns = 0;                // By this request, as are the tokens.
+  std::vector<stored::Turn> new_turns;  // The last turn has no answer yet.
+  int dropped_turns = 0;  // This and dropped_tokens count only what this request dropped.
   int dropped_tokens = 0;
-  std::optional<ToolSet> tool_set;  // Of a chat that has tools, or calls in its history.
+  std::optional<ToolSet> tool_set;  // Set for a chat that has tools, or tool calls in its history.
 };
 
-// It may still be too long for `context_length`, if the request lets no turn be dropped or if the
-// last one is.
+// The prompt may still exceed `context_length`: if the request does not allow dropping turns, or if
+// the last turn is too long by itself.
 Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& request, History history,
                            int context_length);
 
 void AddAnswer(std::span<const TokenId> tokens, const ipc::ChatMessage& answer, stored::Turn& turn);
 
-// What the next turn's prompt will start with, as far as that can be told without the request.
+// Returns the tokens that the next turn's prompt will start with, as far as they can be predicted
+// without that turn's request.
 Result<std::vector<TokenId>> TokensInContext(const ServedModel& model, History history);
 
-// What the model sees of it.
+// Returns the messages that the model still sees: the system prompt and the turns not dropped.
 std::vector<ipc::ChatMessage> MessagesInContext(History history);
 
 Result<std::vector<TokenId>> TokenizeText(const ServedModel& model, std::string_view text,

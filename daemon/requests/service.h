@@ -1,26 +1,29 @@
-// What each request does, and on which thread.
+// Routes each request through the daemon's threads. In this table, the names are threads:
 //
-//   status    the loop
-//   add       copier (copy, verify) -> librarian (record)
-//   generate  queue -> librarian (find, map) -> tokenizers -> scheduler
-//   a turn    scribe (its lock) -> queue -> scribe (history) -> as generate -> scribe (store)
-//   run       queue -> librarian (find, map) -> tokenizers -> scheduler, reader (the inputs)
-//   speech    librarian (find, map) -> tokenizers (the prompt) -> scheduler
-//   embed     queue -> librarian (find, map) -> tokenizers -> scheduler
-//   check     librarian (find, map) -> copier (verify) -> scheduler
-//   tokenize  queue -> librarian (find, map) -> tokenizers
+//   status    the event loop
+//   add       packages (copy, verify) -> registry (record)
+//   generate  queue -> registry (find, map) -> tokenizer -> scheduler
+//   a turn    conversations (lock) -> queue -> conversations (load the history)
+//             -> as for generate -> conversations (store the turn)
+//   run       queue -> registry (find, map) -> tokenizer -> scheduler, reader (the inputs)
+//   speech    registry (find, map) -> tokenizer (the prompt) -> scheduler
+//   embed     queue -> registry (find, map) -> tokenizer -> scheduler
+//   check     registry (find, map) -> packages (verify) -> scheduler
+//   tokenize  queue -> registry (find, map) -> tokenizer
 //   fork, rewind, delete, forget
-//             scribe -> librarian, tokenizers (what remains) -> scheduler, kv-writer (erase KV)
-//             -> scribe (delete the turns)
+//             conversations -> registry, tokenizer (the tokens that remain)
+//             -> scheduler, kv-writer (erase KV) -> conversations (delete the turns)
 //   list and show conversations
-//             scribe, and for show the queue
+//             conversations; show also passes through the queue
 //   backup, restore
-//             archivist, which waits for the pieces that it gives the scribe and the librarian
-//   the rest  librarian
+//             backup, which posts small tasks to conversations and registry, and waits for each
+//   the rest  registry
 //
-// "queue" is the PreparationQueue, and then the scheduler if the request takes much memory.
+// "queue" is not a thread but the PreparationQueue. A request that needs much memory to prepare
+// also waits there for the scheduler to make room.
 //
-// The public functions belong to the loop's thread, but any thread may call CallsChanged.
+// The public functions belong to the event loop's thread, except that any thread may call
+// CallsChanged.
 #pragma once
 
 #include <atomic>
@@ -46,7 +49,7 @@ struct PreparedJob;
 
 class Service : public CallHandler {
  public:
-  // `config` has its defaults applied, and names its kernel set.
+  // `config` must have its defaults applied and its kernel set resolved.
   Service(const Config& config, const OperatorSet& operators, Registry registry,
           ConversationStore conversations);
   ~Service() override;
@@ -55,14 +58,16 @@ class Service : public CallHandler {
   void CallsChanged() override;
   Ledger& ledger() override { return ledger_; }
 
-  // Also reads the folder of read-only packages again.
+  // Also scans `model_dir` again.
   void Reconfigure(const Config& config);
-  // Computes no more, and stores the turns that have ended: their KV is about to be saved.
+  // Stops computing, and waits until the finished turns are stored, since their KV is about to be
+  // saved.
   void Stop();
   void Shrink() { scheduler_.Shrink(); }
   ipc::DaemonStatus status() const { return scheduler_.status(); }
 
-  // Whether the scheduler, the librarian and the scribe have all got on since the last call.
+  // For the watchdog: whether the scheduler, registry and conversations threads have all made
+  // progress since the last call.
   bool HasProgressed();
 
  private:
@@ -72,13 +77,14 @@ class Service : public CallHandler {
   using Ticket = PreparationQueue::TicketPtr;
   using ModelTask = std::function<Status(const ModelPtr&, const Ticket&)>;
 
-  // Runs `task` on one of `workers`. If it fails, that ends the call.
+  // Runs `task` on one of `workers`. If the task fails, the call is refused.
   static Status Defer(Workers& workers, const CallPtr& call, std::function<Status()> task);
-  // The same for a call that has changed nothing yet, and so may end where it waits.
+  // Like Defer, but a cancel ends the call while the task is queued. Only for a call that has
+  // changed nothing yet.
   static Status DeferCancellable(Workers& workers, const CallPtr& call,
                                  std::function<Status()> task);
 
-  // Each of these either fails, or sees to it that the call is ended.
+  // Each request handler below either returns an error, or makes sure that the call is ended.
   Status Route(const std::shared_ptr<Call>& call, ipc::Request request, UniqueFd file);
   Status GetStatus(const CallPtr& call) const;
 
@@ -90,7 +96,7 @@ class Service : public CallHandler {
   Status RollBackModel(const CallPtr& call, const std::string& name);
   Status CheckModel(const CallPtr& call, const std::string& name);
   Status CheckRegistry(const CallPtr& call);
-  // These three run on the librarian.
+  // These three run on the registry thread.
   void ApplyModelSettings(const std::shared_ptr<const Config>& config);
   void Retire(const std::string& name);
   void Preload(std::optional<std::string_view> only);
@@ -101,15 +107,15 @@ class Service : public CallHandler {
   Status ForkConversation(const CallPtr& call, const ipc::ForkConversation& request);
   Status RewindConversation(const CallPtr& call, const ipc::RewindConversation& request);
   Status DeleteConversation(const CallPtr& call, const ipc::ConversationName& name);
-  // Gives a dynamic user the conversations that were stored under its bare uid.
+  // Moves the conversations that are stored under a dynamic user's bare uid to its account.
   void MoveToAccount(uid_t uid, uid_t account);
   Status Forget(const std::shared_ptr<Call>& call, const ipc::Forget& request);
-  // On the scribe, with the lease: erases all of the conversation's KV but that of its first
-  // `turns`, and then runs `then` on the scribe.
+  // Erases all of the conversation's KV except that of its first `turns` turns, and then runs
+  // `then` on the conversations thread. Call it on that thread, with the conversation's lease.
   Status RetainKv(const CallPtr& call, const ConversationKey& key, int turns,
                   std::function<Status()> then);
   MemoryManager::Erased ThenOnConversationThread(const CallPtr& call, std::function<Status()> task);
-  // Runs `task` on the scribe, once the conversation's earlier requests have ended.
+  // Runs `task` on the conversations thread, once the conversation's earlier requests have ended.
   Status WithConversation(const CallPtr& call, const std::string& model, const std::string& id,
                           bool erases, std::function<Status(const ConversationKey&, Lease)> task);
   Status ReplyWithConversation(const Call& call, const ConversationKey& key);
@@ -123,16 +129,16 @@ class Service : public CallHandler {
   Status Run(const CallPtr& call, ipc::Run request, UniqueFd file);
   Status Transcribe(const CallPtr& call, ipc::Transcribe request);
   Status Embed(const CallPtr& call, ipc::Embed request);
-  // Maps the model on the librarian, and then runs `task` on a tokenizer thread.
+  // Maps the model on the registry thread, and then runs `task` on a tokenizer thread.
   Status WithModel(const CallPtr& call, const std::string& name, const Ticket& ticket,
                    ModelTask task);
-  // Runs `task` once the queue lets the call go, and there is room for its `working_bytes`.
+  // Runs `task` once the preparation queue releases the call and `working_bytes` are available.
   Status Enqueue(const CallPtr& call, bool uses_database, uint64_t working_bytes,
                  PreparationQueue::Task task);
   // Enqueue, and then WithModel.
   Status Prepare(const CallPtr& call, const std::string& name, uint64_t working_bytes,
                  ModelTask task);
-  // `bytes` is about what the job has on the heap.
+  // `bytes` is an estimate of the job's heap memory.
   Status Submit(std::unique_ptr<ModelJob> job, const Ticket& ticket, uint64_t bytes);
   Status SubmitGeneration(const CallPtr& call, const ModelPtr& model, const Ticket& ticket,
                           PreparedJob job);
@@ -142,29 +148,32 @@ class Service : public CallHandler {
 
   Status CheckModelName(const Call& call, const std::string& name) const;
 
-  Ledger ledger_;  // Before all that holds a call.
+  Ledger ledger_;  // Declared before every member that holds a call, so that it outlives them.
   std::shared_ptr<const Config> config_;
   std::shared_ptr<const Config> registry_config_;
   const OperatorSet& operators_;
-  // Each call holds its user's, so their use counts are the open requests.
+  // Each call holds a copy of its user's pointer, so the use count gives the user's open requests.
   std::map<uid_t, std::shared_ptr<const int>> tickets_;
   ForgetGate forget_gate_;
   uint64_t seen_progress_ = UINT64_MAX;
-  std::atomic<int> unanswered_ = 0;  // Of the two that HasProgressed has asked.
+  // How many of the two pings that HasProgressed posted have yet to run.
+  std::atomic<int> unanswered_ = 0;
   std::atomic<bool> deletion_progressed_ = false;
   std::atomic<bool> sweep_posted_ = false;
 
-  PreparationQueue queue_{ledger_};  // Before all that holds a ticket.
+  PreparationQueue queue_{ledger_};  // Declared before every member that holds a ticket.
 
-  // It has the conversations, so that no request outside one waits for a turn to be synced.
-  Workers conversation_thread_{"conversations", 1};  // Before all that holds a lease.
+  // Conversations have their own database thread, so that other requests never wait for a turn to
+  // be synced.
+  // It is declared before every member that holds a lease.
+  Workers conversation_thread_{"conversations", 1};
   Workers registry_thread_{"registry", 1};
   Workers package_thread_{"packages", 1};
   Workers backup_thread_{"backup", 1};
   Workers tokenizers_{"tokenizer", 2};  // Two, so that one long prompt does not hold up the rest.
-  Registry registry_;                   // This and the next are the librarian's.
+  Registry registry_;                   // This and models_ belong to the registry thread.
   ModelCache models_{registry_, operators_};
-  ConversationStore conversations_;  // This and the next are the scribe's.
+  ConversationStore conversations_;  // This and locks_ belong to the conversations thread.
   ConversationLocks locks_{conversation_thread_};
   Scheduler scheduler_;
 };

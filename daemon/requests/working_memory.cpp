@@ -5,7 +5,8 @@
 namespace hearth {
 namespace {
 
-// Prose takes about 12. One endless word takes this, and to some tokenizers any text is one word.
+// Bytes of memory per byte of text. Prose needs about 12. One very long word needs 32, and some
+// tokenizers treat any text as one word.
 constexpr uint64_t kPerTextByte = 32;
 
 // A history is held as rows, as turns, as messages and as the template's values.

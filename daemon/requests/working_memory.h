@@ -1,4 +1,4 @@
-// About the most that a request takes for a moment, while it is tokenized and its grammar is built.
+// Estimates the peak memory that a request needs while it is tokenized and its grammar is built.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,8 @@ uint64_t BytesToPrepare(const ipc::Generate& request);
 uint64_t BytesToPrepare(const ipc::Tokenize& request);
 uint64_t BytesToPrepare(const ipc::Embed& request);
 
-// For a conversation whose context has so many stored bytes: to read it, and also to tokenize it.
+// For a conversation whose context takes `stored_bytes` in the database. Showing it needs memory to
+// load it, and continuing it also needs memory to tokenize it.
 uint64_t BytesToShow(uint64_t stored_bytes);
 uint64_t BytesToContinue(uint64_t stored_bytes);
 

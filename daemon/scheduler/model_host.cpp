@@ -14,10 +14,10 @@ namespace {
 
 using State = Job::State;
 
-// A step that others may have to wait for reads about this much of prompts.
+// A bounded step, which other jobs may be waiting for, prefills for about this long.
 constexpr double kStepSeconds = 0.2;
 
-// Fewer rows take hardly less time.
+// A step with fewer rows than this is hardly any faster.
 constexpr int kFewestPromptRows = 8;
 
 GenerationJob* Generating(Job& job) { return ModelJob::Of(job).generating(); }
@@ -67,7 +67,7 @@ void ModelHost::Borrow(Job& job) {
   GenerationJob* generating = Generating(job);
   if (generating == nullptr) return;
   Generation& generation = generating->generation();
-  // Later on, it would find what it left itself when it paused.
+  // Only on first admission: after a pause, the job would match the KV that it left itself.
   if (!job.admitted && !generating->same_prompt())
     generating->repeated_tokens = memory_.RepeatedTokens(generating->scope(), generation.tokens());
   if (auto prefix = memory_.Fork(generating->scope(), generation.tokens())) {
@@ -86,7 +86,7 @@ void ModelHost::Release(Job& job) {
   if (generating == nullptr) return static_cast<SlicedJob&>(job).StartOver();
   if (job.state == State::kWaiting) return;
   const KvOwner& owner = generating->conversation();
-  // What may reach the disk: a turn that is stored, or else whole pages that came twice.
+  // KV may be saved only for a turn that is stored, or for whole pages that were sent twice.
   int lasting = 0;
   if (owner == kNoConversation) {
     lasting = generating->repeated_tokens / kPageTokens * kPageTokens;
@@ -159,7 +159,8 @@ std::vector<int> ModelHost::Step(JobSpan batch, std::span<const Flow> flows, boo
     rows.push_back(jobs.back()->pages().size());
   }
   MemoryManager::Runner& runner = memory_.RunnerOf(*jobs[0]->model());
-  // Of one flow's prompts, the oldest and the shortest take turns, so that neither waits long.
+  // Within a flow, steps alternate between the oldest prompt and the shortest, so that neither
+  // waits long.
   runner.favours_short = !runner.favours_short;
   std::vector<GenerationJob*> in_order = jobs;
   std::ranges::stable_sort(in_order, {}, [&](const GenerationJob* job) {

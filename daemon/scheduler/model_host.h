@@ -1,5 +1,5 @@
-// Runs the dispatcher's jobs on real models, in the memory that MemoryManager keeps. Belongs to the
-// scheduler's thread.
+// The real JobHost: runs the dispatcher's jobs on models, in the memory that MemoryManager
+// provides. Belongs to the scheduler thread.
 #pragma once
 
 #include "daemon/memory/memory_manager.h"
@@ -13,7 +13,7 @@ class ModelHost final : public JobHost {
   ModelHost(MemoryManager& residents, OpContext context)
       : memory_(residents), context_(std::move(context)) {}
 
-  // The turns that are released from now on will never be stored.
+  // Turns that are released after this call will never be stored, so their KV must not be saved.
   void NoteStopping() { stopping_ = true; }
 
   Clock::time_point Now() const override { return Clock::now(); }

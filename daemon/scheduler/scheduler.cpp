@@ -119,7 +119,7 @@ bool Scheduler::Cycle() {
   return worked;
 }
 
-// Whether every job is a generation that goes on within the pages that it has.
+// Whether every job is a running generation that needs no new KV page.
 bool Scheduler::IsSteady() const {
   return !dispatcher_.jobs().empty() && Clock::now() < reviewed_ + kReviewInterval &&
          std::ranges::all_of(dispatcher_.jobs(), [](const auto& job) {
@@ -137,7 +137,7 @@ void Scheduler::Review() {
   if (!await_room_.empty()) memory_.ClearAtOnce(0);
   for (const auto& done : std::exchange(await_room_, {})) done();
   memory_.DoHousekeeping();
-  // Before a client hears of the end, so that its next status does not count its job.
+  // Publish before the calls finish, so that a client's next status no longer counts its job.
   Publish();
   const bool falls_idle = dispatcher_.jobs().empty() && !ended_.empty();
   while (!ended_.empty()) {

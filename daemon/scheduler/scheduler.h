@@ -1,5 +1,5 @@
-// The thread that runs every job, one bounded turn at a time, on one pool of threads. The
-// Dispatcher chooses each turn.
+// The scheduler thread, which runs every job, one bounded slice at a time, on one thread pool. The
+// Dispatcher chooses each slice.
 //
 // With nothing to run, the thread sleeps. The public functions may be called from any thread.
 #pragma once
@@ -33,36 +33,37 @@ class Scheduler {
 
   void Submit(std::unique_ptr<ModelJob> job);
 
-  // Has the thread look again at calls that were cancelled or stalled, and at retired models.
+  // Makes the thread check again for cancelled or stalled calls, and for retired models.
   void Wake();
 
-  // Evicts for what the ledger holds now, without waiting for the disk, and then calls `done` on
-  // the scheduler's thread.
+  // Evicts to make room for the ledger's current total, without waiting for the disk, and then
+  // calls `done` on the scheduler thread.
   void MakeRoom(std::function<void()> done);
 
-  // Runs `task` on the scheduler's thread, once `bytes` fit beside the jobs.
+  // Runs `task` on the scheduler thread, once `bytes` fit beside the admitted jobs.
   void AskForRoom(std::shared_ptr<const Call> call, uint64_t bytes, RoomJob::Task task);
 
   // Ends the thread. No job that is still open will be finished.
   void Stop();
 
-  // Lets go of some of the memory that no job needs.
+  // Responds to memory pressure by evicting idle memory. See MemoryManager::Shrink.
   void Shrink();
 
-  // Erases a conversation's KV, in memory and on disk, but for what holds a prefix of `tokens`.
-  // None of its turns may be running. `done` is called on the scheduler's thread.
+  // Erases a conversation's KV, in memory and on disk, except the KV of a prefix of `tokens`. None
+  // of the conversation's turns may be running. `done` is called on the scheduler thread.
   void RetainKv(KvScope scope, KvOwner conversation, std::vector<TokenId> tokens,
                 MemoryManager::Erased done);
-  // Likewise for all of a user's KV, and their part of the status.
+  // Erases all of a user's KV in the same way, and the user's figures in the status.
   void ForgetUser(uid_t uid, MemoryManager::Erased done);
 
-  // Evicts saved KV until the disk has so many bytes free, if that can be. It blocks.
+  // Evicts saved KV until the disk has `free_bytes` free, if eviction can achieve that. Blocks.
   void YieldDisk(uint64_t free_bytes) { memory_.YieldDisk(free_bytes); }
 
-  // As of the last turn, with every user's apps.
+  // Returns the status that the thread last published. It includes every user's apps.
   ipc::DaemonStatus status() const;
 
-  // Grows with each turn, and with each Wake that finds nothing left undone.
+  // A counter for the watchdog. It grows with each slice, with each KV page that is read or
+  // written, and with each Wake that finds no work to do.
   uint64_t progress() const { return progress_ + memory_.pages_moved(); }
 
  private:
@@ -75,11 +76,12 @@ class Scheduler {
 
   Mailbox mailbox_;
   ThreadPool threads_;
-  MemoryManager memory_;  // Before all that holds pages.
+  // Declared before every member that holds pages, so that it outlives them.
+  MemoryManager memory_;
   ModelHost host_;
   Dispatcher dispatcher_;
   Usage usage_;
-  Jobs ended_;  // Whose calls have not been told yet.
+  Jobs ended_;  // Ended jobs whose calls have not been finished yet.
   std::vector<std::function<void()>> await_room_;
   Clock::time_point reviewed_;
   std::atomic<uint64_t> progress_ = 0;

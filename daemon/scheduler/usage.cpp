@@ -9,7 +9,7 @@ namespace {
 // Apps name themselves. Past this, a user's new names are counted as one.
 constexpr ptrdiff_t kMaxAppsPerUid = 32;
 
-// Its request is being prepared, or has a job of its own by now.
+// A started RoomJob is not counted: its request is being prepared, or has its own job by now.
 bool IsHidden(Job& job) {
   const RoomJob* room = ModelJob::Of(job).room();
   return room != nullptr && room->has_started();

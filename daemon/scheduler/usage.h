@@ -1,4 +1,4 @@
-// What each app has asked of the scheduler, for `hearth status`. Belongs to the scheduler's thread.
+// Usage statistics for each app, for `hearth status`. Belongs to the scheduler thread.
 #pragma once
 
 #include <map>
@@ -11,14 +11,14 @@ namespace hearth {
 
 class Usage {
  public:
-  // Of a job that ends.
+  // Adds a job that has ended to its app's totals.
   void Count(Job& job);
 
   void Forget(uid_t uid) {
     std::erase_if(apps_, [&](const auto& app) { return app.first.first == uid; });
   }
 
-  // Adds the apps, and the number of active requests.
+  // Adds the apps and the number of active requests to `status`.
   void Describe(const Jobs& jobs, ipc::DaemonStatus& status);
 
  private:

@@ -1,4 +1,4 @@
-// Computes a model's known answers again.
+// A job that recomputes a model's known answers, and compares them with those in its package.
 #pragma once
 
 #include "daemon/scheduler/jobs/sliced_job.h"

@@ -1,3 +1,4 @@
+// A job that embeds texts a batch at a time, and sends each vector as soon as it is ready.
 #pragma once
 
 #include "daemon/scheduler/jobs/sliced_job.h"

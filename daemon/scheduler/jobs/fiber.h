@@ -1,4 +1,5 @@
-// A function on a stack of its own, which can pause at any depth. It runs on its caller's thread.
+// Runs a function on its own stack, so that the function can be suspended at any call depth. The
+// function runs on the thread that calls Run or Resume.
 //
 //   HEARTH_ASSIGN(const auto fiber, Fiber::Create());
 //   if (!fiber->Run([&] { First(); fiber->Pause(); Second(); })) fiber->Resume();
@@ -17,14 +18,14 @@ namespace hearth {
 class Fiber {
  public:
   static Result<std::unique_ptr<Fiber>> Create(const Buffer::Relief& relief = nullptr);
-  // Unwinds a function that is paused.
+  // If the function is paused, unwinds its stack.
   ~Fiber();
 
-  // Each gives false if the function paused, and throws what the function throws.
+  // Run and Resume return false if the function paused, and rethrow any exception that it throws.
   bool Run(std::function<void()> function);
   bool Resume();
 
-  // From within the function, outside any catch block.
+  // Call only from within the function, and outside any catch block.
   void Pause();
   bool paused() const { return function_ != nullptr && !running_; }
 
@@ -37,7 +38,7 @@ class Fiber {
   Buffer stack_;
   ucontext_t inside_{};
   ucontext_t outside_{};
-  const void* outer_stack_ = nullptr;  // This and the next are for AddressSanitizer.
+  const void* outer_stack_ = nullptr;  // This and outer_bytes_ are for AddressSanitizer.
   size_t outer_bytes_ = 0;
   std::function<void()> function_;
   std::exception_ptr thrown_;

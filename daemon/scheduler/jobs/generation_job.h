@@ -1,4 +1,4 @@
-// A generate request in the scheduler: its generation, and the events that report it.
+// The job of a generate request: it holds the Generation, and streams its output as events.
 #pragma once
 
 #include <functional>
@@ -22,18 +22,18 @@ struct Answer {
 struct JobSpec {
   GenerationRequest generation;
   std::optional<ReplyForm> form;
-  int context_length = 0;    // The model's, or less if no more fits the memory budget.
-  bool same_prompt = false;  // As the request has it.
-  ipc::Finish finish;        // With what is known of it beforehand.
-  // These two are for a turn of a conversation. `record` ends the call. It is not called for a turn
-  // that fails, or is cancelled before its first token.
+  int context_length = 0;    // The model's context, or less if the memory budget allows no more.
+  bool same_prompt = false;  // Copied from Generate.same_prompt.
+  ipc::Finish finish;        // The fields that are known before the job runs.
+  // These two are set for a turn of a conversation. `record` stores the turn and ends the call. It
+  // is not called if the turn fails, or is cancelled before its first token.
   KvOwner conversation = kNoConversation;
   std::function<void(Answer)> record;
 };
 
 class GenerationJob final : public ModelJob {
  public:
-  // Refuses what Generation does. `empty` has no tokens.
+  // Fails for any request that Generation::Start rejects. `empty` is a KV sequence without tokens.
   static Result<std::unique_ptr<GenerationJob>> Create(std::shared_ptr<const Call> call,
                                                        std::shared_ptr<const ServedModel> model,
                                                        JobSpec spec, const KvSequence& empty);
@@ -47,7 +47,7 @@ class GenerationJob final : public ModelJob {
   Generation& generation() const { return *generation_; }
   KvScope scope() const { return {call().uid(), served()->hash()}; }
   const KvOwner& conversation() const { return spec_.conversation; }
-  // Whether it has ended as a turn that is to be stored.
+  // Whether the job has ended, and is a conversation's turn that must be stored.
   bool IsToBeRecorded() const;
   bool same_prompt() const { return spec_.same_prompt; }
 
@@ -55,16 +55,16 @@ class GenerationJob final : public ModelJob {
   size_t HeldBytes() const override { return pages().bytes(); }
   size_t BytesToGoOn() const override;
 
-  // After a step: sends what the step produced, now or with a later step's.
+  // Call after each step. Sends the new output, or holds it back to send with a later step's.
   void Stream(Clock::time_point now);
 
   double prefill_seconds() const { return prefill_seconds_; }
   double decode_seconds() const { return Seconds(last_step_ - first_token_); }
-  // Less those that came with the first.
+  // The generated tokens, less those of the step that produced the first token.
   int decoded_tokens() const { return generation_->generated_tokens() - first_step_tokens_; }
 
-  std::optional<KvSequence> incoming;  // While it is restoring.
-  int repeated_tokens = 0;             // Of its prompt, as KvStore counts them.
+  std::optional<KvSequence> incoming;  // Holds the KV while saved pages are being read from disk.
+  int repeated_tokens = 0;             // See KvStore::RepeatedTokens.
 
  private:
   GenerationJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model,
@@ -78,7 +78,7 @@ class GenerationJob final : public ModelJob {
   std::optional<Error> failure_;
   Reply reply_;
 
-  int first_step_tokens_ = 0;  // How many came at `first_token_`.
+  int first_step_tokens_ = 0;  // How many tokens the step that ended at `first_token_` produced.
   double prefill_seconds_ = 0;
   Clock::time_point first_token_;
   Clock::time_point last_step_;

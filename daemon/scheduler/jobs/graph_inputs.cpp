@@ -15,7 +15,7 @@ ElementType TypeOf(const ipc::Tensor& input) { return static_cast<ElementType>(i
 Shape ShapeOf(const ipc::Tensor& input) { return {input.shape().begin(), input.shape().end()}; }
 
 Failure InInput(const ipc::Tensor& input, const Error& error) {
-  // That kind of message is logged, and the name may be any text of the client's.
+  // Messages with this code are logged, and the input's name is arbitrary text from the client.
   if (error.code == ErrorCode::kResourceExhausted) return InContext("an input", error);
   return InContext("input " + input.name(), error);
 }

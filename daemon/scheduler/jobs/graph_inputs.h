@@ -1,5 +1,5 @@
-// The tensors of a Run request. They are read each time that its job starts, so a job that waits
-// holds only the request and its descriptor.
+// The input tensors of a Run request. They are read each time that the job starts or restarts, so a
+// waiting job holds only the request and its descriptor.
 #pragma once
 
 #include <memory>
@@ -15,12 +15,12 @@ namespace hearth {
 
 class GraphInputs {
  public:
-  // `file` may be none. It is read, never mapped: its owner could truncate it.
+  // `file` may be empty. It is read rather than mapped, because the client could truncate it.
   GraphInputs(std::shared_ptr<const ipc::Run> request, UniqueFd file)
       : request_(std::move(request)), file_(std::move(file)) {}
 
-  // In this order. Reserve gives false if nothing is in the file. Read may block, and any thread
-  // may call it.
+  // Call these in order. Reserve allocates the inputs that are in the file, and returns false if
+  // there are none. Read fills them; it may block, and any thread may call it.
   Result<bool> Reserve(const TensorMemory& memory);
   Status Read();
   Result<std::vector<NamedTensor>> Take(const TensorMemory& memory);
@@ -30,8 +30,9 @@ class GraphInputs {
  private:
   std::shared_ptr<const ipc::Run> request_;
   UniqueFd file_;
-  std::optional<uint64_t> checksum_;  // Of the first reading.
-  std::vector<Tensor> stored_;  // The bytes of each input. Not present for one in the request.
+  std::optional<uint64_t> checksum_;  // From the first Read, to detect a file that changes.
+  // Each input's bytes from the file. Empty for an input that is in the request itself.
+  std::vector<Tensor> stored_;
 };
 
 }  // namespace hearth

@@ -1,4 +1,4 @@
-// A request to run a graph, from its first node to the last piece of its outputs.
+// The job of a Run request: it runs a graph, and then sends the outputs in pieces.
 #pragma once
 
 #include <memory>
@@ -11,10 +11,10 @@
 
 namespace hearth {
 
-// Its tensors may be in the model's mapping, which Job holds.
+// The job's tensors may point into the model's mapping, which ModelJob keeps alive.
 class GraphJob final : public SlicedJob {
  public:
-  // The most that one piece of the outputs takes.
+  // The largest piece of output that one event carries.
   static constexpr uint64_t kPieceBytes = 1 << 20;
 
   GraphJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model,
@@ -24,7 +24,7 @@ class GraphJob final : public SlicedJob {
  private:
   // Runs a node, or sends a piece of the outputs.
   Status Step(const OpContext& context) override;
-  // When it has run again, it sends only what is left to send.
+  // After a restart, the job skips the output that it has already sent.
   void DropTensors() override;
   bool completed() const override { return computed_ && sent_outputs_ == outputs_.size(); }
   ipc::Event LastEvent() override { return completed() ? ipc::Event() : FinishEvent(); }
@@ -38,7 +38,7 @@ class GraphJob final : public SlicedJob {
   std::optional<GenericRun> run_;
   bool computed_ = false;
   size_t sent_outputs_ = 0;
-  int64_t sent_elements_ = 0;  // Of the next.
+  int64_t sent_elements_ = 0;  // Of the output that is being sent.
 };
 
 }  // namespace hearth

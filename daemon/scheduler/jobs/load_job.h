@@ -1,4 +1,4 @@
-// Has a model loaded, and computes nothing.
+// A job that computes nothing. Admitting it loads its model, which is how models are preloaded.
 #pragma once
 
 #include "daemon/scheduler/jobs/sliced_job.h"

@@ -1,4 +1,4 @@
-// A job of the real daemon.
+// The base of the daemon's real jobs. The scheduling policy sees only Job, so tests can script it.
 #pragma once
 
 #include <memory>
@@ -11,13 +11,13 @@ namespace hearth {
 class GenerationJob;
 class RoomJob;
 
-// A GenerationJob, a SlicedJob, or a RoomJob, which has no model.
+// Every ModelJob is a GenerationJob, a SlicedJob or a RoomJob. A RoomJob has no model.
 class ModelJob : public Job {
  public:
   ModelJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model)
       : Job(std::move(call)), model_(std::move(model)) {}
 
-  // The Scheduler takes no other kind of job.
+  // The cast is safe because the Scheduler accepts only ModelJobs.
   static ModelJob& Of(Job& job) { return static_cast<ModelJob&>(job); }
 
   const std::shared_ptr<const ServedModel>& served() const { return model_; }

@@ -1,4 +1,4 @@
-// From what a generation produces to the events that report it.
+// Converts a generation's output into Output events.
 #pragma once
 
 #include <optional>
@@ -9,10 +9,10 @@
 
 namespace hearth {
 
-// How a chat's answer is told apart. Raw text has none.
+// How to split a chat's answer into text, reasoning and tool calls. Raw text has no ReplyForm.
 struct ReplyForm {
   AnswerParser parser;
-  std::string lead;  // The text of the answer's start, which was put in the prompt.
+  std::string lead;  // The start of the answer, if it was forced by adding it to the prompt.
 };
 
 class Reply {
@@ -21,10 +21,10 @@ class Reply {
   Reply(const Tokenizer* tokenizer, std::optional<ReplyForm> form)
       : tokenizer_(tokenizer), form_(std::move(form)) {}
 
-  // Nothing if there is nothing to tell.
+  // Returns the next event's content, or nothing if there is nothing new to send.
   std::optional<ipc::Output> Add(GenerationOutput output, bool last);
 
-  // All of it so far, without its reasoning.
+  // The whole answer so far: its text, reasoning and tool calls.
   const ipc::ChatMessage& message() const { return message_; }
 
  private:

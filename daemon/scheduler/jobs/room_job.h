@@ -1,5 +1,5 @@
-// Memory for work on other threads that is too large for the ledger, such as tokenizing megabytes.
-// It is admitted as any job is, by its priority, and computes nothing itself.
+// Reserves memory for work on another thread that is too large for the ledger, such as tokenizing
+// megabytes of text. It is admitted by priority like any other job, but computes nothing itself.
 #pragma once
 
 #include <functional>
@@ -13,7 +13,8 @@ namespace hearth {
 
 class RoomJob final : public ModelJob {
  public:
-  // It must charge the bytes to the ledger, post the work, and keep `room` until the work is done.
+  // The task must charge the bytes to the ledger, post the work, and hold `room` until the work is
+  // done.
   using Task = std::function<Status(std::shared_ptr<void> room)>;
 
   RoomJob(std::shared_ptr<const Call> call, uint64_t bytes, Mailbox& mailbox, Task task)
@@ -25,7 +26,7 @@ class RoomJob final : public ModelJob {
   RoomJob* room() override { return this; }
   bool prepares() const override { return true; }
   uint64_t bytes() const { return bytes_; }
-  // From then on, the task sees to it that the call is ended.
+  // Once the job has started, its task is responsible for ending the call.
   bool has_started() const { return task_ == nullptr; }
   void Start();
 

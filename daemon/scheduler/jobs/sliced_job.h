@@ -1,4 +1,5 @@
-// A job that advances alone, in slices, and whose tensors may not fit beside others'.
+// The base of jobs that are not batched, such as graphs, embeddings and transcriptions. They run in
+// slices of time. Their tensors may not fit beside other jobs', so they can be told to start over.
 #pragma once
 
 #include <functional>
@@ -18,13 +19,13 @@ class SlicedJob : public ModelJob {
   void Fail(const Error& error) final { failure_ = error; }
   void Finish() final;
 
-  // Computes for some tens of milliseconds, and may stop in the middle of a node. After a failure,
-  // the job must start over or fail.
+  // Runs one slice of some tens of milliseconds, which may end in the middle of a node. After a
+  // failure, the caller must call StartOver or Fail.
   Status Advance(const OpContext& context);
-  // What the last slice wants read, on another thread, before the next. Null for nothing.
+  // Returns a read that must run on another thread before the next slice, or null if there is none.
   std::function<void()> TakeRead() { return std::exchange(read_, nullptr); }
 
-  // Frees what can be computed again.
+  // Frees the tensors. The job computes them again when it next runs.
   void StartOver();
 
  protected:
@@ -33,10 +34,11 @@ class SlicedJob : public ModelJob {
   virtual bool completed() const = 0;
   virtual ipc::Event LastEvent() = 0;
 
-  // Whether a Step has paused halfway.
+  // Whether a call to Step is suspended partway through.
   bool in_step() const { return fiber_ && fiber_->paused(); }
 
-  // These two end the slice. The first does, so that a client that does not read is noticed.
+  // SendLarge and ReadAside both end the slice. SendLarge does so that the scheduler notices a
+  // stalled client before more is sent.
   void SendLarge(ipc::Event event);
   void ReadAside(std::function<void()> read) { read_ = std::move(read); }
 

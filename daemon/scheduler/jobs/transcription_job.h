@@ -1,5 +1,5 @@
-// A transcribe request in the scheduler. It asks for memory anew for each window, so one that waits
-// for audio holds only that.
+// The job of a transcribe request. It is admitted again for each audio window, so while it waits
+// for audio it holds no memory except the audio itself.
 #pragma once
 
 #include <memory>

@@ -12,21 +12,22 @@ namespace {
 
 using State = Job::State;
 
-// For each such time without an answer, a flow's next job counts as one priority more urgent.
+// For each such period without being served, a flow's next job becomes one priority more urgent.
 constexpr std::chrono::seconds kAgingTime(15);
 
-// A job answers for at least this long before it makes way for an equal.
+// A job produces results for at least this long before an equally urgent job may pause it.
 constexpr std::chrono::seconds kShortestQuantum(2);
 
-// Before its first result, a job's turn is this long. It doubles each time that it is not enough,
-// so that any job ends, and none keeps the others out for ever.
+// The quantum of a job that has no result yet. It doubles each time that it is not enough, so that
+// every job can finish and no job keeps the others out for ever.
 constexpr std::chrono::seconds kFirstSilentQuantum(30);
 
-// Each large piece of output stalls even a prompt reader for a moment, and a pause would discard
-// the graph's results.
+// Each large piece of output stalls even a fast client for a moment, and pausing the job then would
+// discard the graph's results.
 constexpr std::chrono::milliseconds kStallGrace(500);
 
-// It may have to compute its KV again, so it first answers for as long as that took.
+// A paused job may have to prefill again, so it first gets to decode for as long as its prefill
+// took.
 bool HasUsedItsQuantum(const Job& job, Clock::time_point now) {
   if (!job.admitted) return false;
   if (!job.answering) return now - *job.admitted >= kFirstSilentQuantum * (1LL << job.overruns);
@@ -46,8 +47,8 @@ bool MayDisplace(const Job& job, const Job& holder, Clock::time_point now) {
          (holder.urgency == job.urgency && HasUsedItsQuantum(holder, now));
 }
 
-// One pause is worth one priority at most, or the job would at once displace its displacer. After a
-// whole turn, it is the others' time.
+// One pause raises a job by at most one priority, or it would at once pause the job that paused it.
+// A job that has used its whole quantum is not raised at all.
 void NoteLostWork(Job& job, Clock::time_point now) {
   if (HasUsedItsQuantum(job, now)) {
     ++job.overruns;
@@ -112,8 +113,8 @@ void Admission::Clear(JobList victims, std::optional<uid_t> uid) {
     std::map<uid_t, uint64_t> held;
     for (const Job* job : holders_) held[job->call().uid()] += job->HeldBytes() + job->tensor_bytes;
     const auto least_deserving = std::ranges::max_element(victims, {}, [&](const Job* job) {
-      // Of jobs that have lost much work, the first to be admitted keeps its memory. By size alone,
-      // two of them would take turns at being the larger one, and neither would end.
+      // Among jobs that have lost much work, the one admitted first keeps its memory. Judged by
+      // size alone, two such jobs would keep pausing each other, and neither would finish.
       const Clock::time_point since =
           job->lost >= kAgingTime ? job->admitted.value_or(now_) : Clock::time_point::max();
       return std::tuple(job->waits_for_client(), job->urgency, since, held[job->call().uid()],

@@ -84,7 +84,7 @@ void Dispatcher::Advance(Job& job) {
   job.runs_alone = true;
 }
 
-// Divides the turn's time among its jobs.
+// Divides the slice's time among its jobs.
 void Dispatcher::Settle(JobSpan jobs, std::span<const int> rows, Clock::time_point start) {
   const Clock::time_point now = host_.Now();
   const double seconds = std::min(Seconds(now - start), FairShare::kLongestSliceSeconds);

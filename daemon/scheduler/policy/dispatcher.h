@@ -1,6 +1,6 @@
-// The scheduler's policy, with no thread, clock or model of its own. Admission says who holds
-// memory, and FairShare who computes. A turn is a step of one model's generations, or a slice of
-// one other job.
+// The scheduling policy, without a thread, clock or model of its own. Admission decides which jobs
+// hold memory, and FairShare decides which flow computes next. A slice is either one step of a
+// model's batched generations, or some milliseconds of one other job.
 //
 //   dispatcher.Add(arrived);
 //   do dispatcher.Review(ended); while (dispatcher.RunSlice());
@@ -16,17 +16,17 @@ class Dispatcher {
  public:
   Dispatcher(JobHost& host, Ledger& ledger) : host_(host), ledger_(ledger) {}
 
-  // Takes all of `jobs`.
+  // Takes ownership of the jobs, and leaves `jobs` empty.
   void Add(Jobs& jobs);
   const Jobs& jobs() const { return jobs_; }
 
   // Moves the jobs that are done or cancelled to `ended`, and then admits and pauses the others.
   void Review(Jobs& ended);
 
-  // When to review again, even if nothing happens.
+  // Returns when Review must be called again, even if nothing happens.
   std::optional<Clock::time_point> NextReview() const { return admission_.NextUpdate(jobs_); }
 
-  // False if no job can compute.
+  // Runs one slice. Returns false if no job is ready to compute.
   bool RunSlice();
 
   // Abandons every job.
@@ -42,7 +42,7 @@ class Dispatcher {
   Admission admission_{host_};
   FairShare fair_share_;
   Jobs jobs_;
-  bool may_grow_ = true;  // False while clearing memory waits for the disk.
+  bool may_grow_ = true;  // False while eviction is waiting for KV to be saved.
   uint64_t arrivals_ = 0;
   uint64_t slice_ = 0;
 };

@@ -12,9 +12,9 @@ namespace hearth {
 class Job {
  public:
   enum class State {
-    kWaiting,   // It holds no KV, no tensors and no model.
-    kAdmitted,  // Its memory is promised, and is being cleared.
-    kReading,   // Another thread is using its memory, as to read its KV or its inputs.
+    kWaiting,   // Queued or paused. It holds no KV, no tensors and no model.
+    kAdmitted,  // Its memory is promised, and eviction is making room for it.
+    kReading,   // Another thread is using its memory, for example to read saved KV or inputs.
     kRunning,
   };
 
@@ -26,43 +26,45 @@ class Job {
   // Keeps `ticket` for as long as the job exists.
   void Hold(std::shared_ptr<const void> ticket) { ticket_ = std::move(ticket); }
 
-  // Generations of one model have the same key, and advance together. Any other job gives null, and
-  // advances alone.
+  // Generations of one model have the same key, and are batched into the same steps. Any other job
+  // returns null, and gets slices of its own.
   virtual const void* batch_key() const { return nullptr; }
 
-  // Takes in what its client has sent since the last call.
+  // Consumes the input that the client has sent since the last call, such as audio.
   virtual void TakeInput() {}
   virtual bool waits_for_client() const { return call_->stalled(); }
 
-  // The KV pages that it holds, and those that it needs to go on.
+  // The bytes of KV pages that the job holds, and the additional bytes that it needs to continue.
   virtual size_t HeldBytes() const { return 0; }
   virtual size_t BytesToGoOn() const { return 0; }
 
-  // Whether it has run to its end, or has failed.
-  // Whether it only prepares another job. It is admitted after its equals, so that what was
-  // prepared before is used and freed first.
+  // Whether the job only prepares another job. It is admitted after other jobs of the same urgency,
+  // so that jobs that are already prepared run and free their memory first.
   virtual bool prepares() const { return false; }
 
+  // Whether the job has run to its end, or has failed.
   virtual bool done() const = 0;
   virtual void Fail(const Error& error) = 0;
   // Ends the call. A job that is not done ends as cancelled.
   virtual void Finish() = 0;
 
-  // ---- The scheduler's notes.
+  // ---- The scheduler's bookkeeping.
 
   State state = State::kWaiting;
-  int urgency = 0;  // While it holds memory: its priority, or a lower number if it waited long.
+  // Set on admission: the priority, or a lower (more urgent) number after a long wait.
+  int urgency = 0;
   uint64_t tensor_bytes = 0;
-  bool runs_alone = false;  // Its tensors did not fit beside other jobs.
-  // Set by the job, when a turn gave a result that no later pause can take back.
+  bool runs_alone = false;  // Its tensors did not fit beside other jobs, so it must run alone.
+  // Set by the job when a slice produced a result that a later pause cannot discard.
   bool progressed = false;
-  Clock::duration lost{};  // Since it last progressed: the time of work that pauses discarded.
-  int overruns = 0;  // Since it last progressed: how often it used up its turn, and was paused.
-  std::optional<Clock::time_point> stalled;  // Since when it has waited for its client.
+  // The running time that pauses have discarded since the job last progressed.
+  Clock::duration lost{};
+  int overruns = 0;  // How often it was paused after a whole quantum, since it last progressed.
+  std::optional<Clock::time_point> stalled;  // When it began to wait for its client.
   uint64_t arrival = 0;
   uint64_t last_slice = 0;
-  std::optional<Clock::time_point> admitted;   // The latest time.
-  std::optional<Clock::time_point> answering;  // When it first progressed since then.
+  std::optional<Clock::time_point> admitted;   // When it was last admitted.
+  std::optional<Clock::time_point> answering;  // When it first progressed after being admitted.
 
  private:
   std::shared_ptr<const void> ticket_;

@@ -10,7 +10,7 @@ namespace {
 // Two, so that one long prompt does not hold up the rest of its line.
 constexpr int kMostPreparing = 2;
 
-// Past the share, a line still goes on while its own jobs are this small.
+// Even past its user's share, a line may prepare a request while its jobs hold less than this.
 constexpr uint64_t kLeastLineBytes = 1 << 20;
 
 }  // namespace
@@ -73,7 +73,7 @@ bool PreparationQueue::NeedsRoom(const Ticket& ticket) const {
          ledger_.total_bytes() + ticket.working_bytes_ > ledger_.capacity_bytes();
 }
 
-// The more urgent lines come first. Tasks run, and tickets go, without the lock.
+// The more urgent lines come first. Tasks run, and tickets are destroyed, without the lock.
 void PreparationQueue::StartWhatMay() {
   std::list<Waiter> starting;
   {

@@ -1,8 +1,8 @@
-// Holds requests back until their user's share of the ledger has room for what preparing them
-// makes: histories, tokens and grammars, which can be a thousand times the request's size.
+// Delays requests until their user's share of the ledger has room for the results of preparing
+// them: histories, tokens and grammars, which can be a thousand times the request's size.
 //
-// That cost is only estimated beforehand. So few of a flow's requests are prepared at once, and a
-// flow that has none may always prepare one. Any thread may use the queue.
+// That cost can only be estimated beforehand, so only a few of a flow's requests are prepared at
+// once. A flow that holds next to nothing may always prepare one. Any thread may use the queue.
 #pragma once
 
 #include <functional>
@@ -20,23 +20,23 @@ class PreparationQueue {
  public:
   class Ticket;
   using TicketPtr = std::shared_ptr<Ticket>;
-  // It runs on any thread, so it should only post the work. If it fails, that ends the call.
+  // May run on any thread, so it should only post the work. If it fails, the call is refused.
   using Task = std::function<Status(const TicketPtr&)>;
 
   explicit PreparationQueue(Ledger& ledger) : ledger_(ledger) {}
 
-  // Requests that `use_database` have a line of their own, since they may wait for a sync.
-  // `working_bytes` is about the most that preparing it takes.
+  // Requests with `uses_database` wait in a separate line, because they may have to wait for a
+  // sync. `working_bytes` estimates the peak memory of preparing the request.
   void Push(std::shared_ptr<const Call> call, bool uses_database, uint64_t working_bytes,
             Task task);
 
   // Ends the calls that were cancelled while they waited.
   void Sweep();
 
-  // How many wait, of one user's or of anyone's.
+  // Returns how many requests are waiting, for one user or for all.
   int CountWaiting(std::optional<uid_t> uid) const;
 
-  // Drops what waits, now and later.
+  // Drops the waiting requests, and any that are pushed later.
   void Stop();
 
  private:
@@ -63,22 +63,22 @@ class PreparationQueue {
   bool stopped_ = false;
 };
 
-// A request's place, and its bytes, from its preparation to the end of its job.
+// Holds a request's place in the queue and its ledger charge, from preparation until its job ends.
 class PreparationQueue::Ticket {
  public:
   Ticket(PreparationQueue& queue, Key key, uint64_t working_bytes);
   ~Ticket();
 
-  // Whether preparing it takes enough that memory should be cleared first.
+  // Whether preparing the request takes so much memory that the scheduler should evict first.
   bool is_large() const { return working_bytes_ > kLargeBytes; }
 
   uint64_t working_bytes() const { return working_bytes_; }
-  // The ledger could not hold those bytes. The task must get them from the scheduler, and hand over
-  // what stands for them.
+  // Whether the ledger has no room for the working bytes. If so, the task must get them from
+  // Scheduler::AskForRoom, and pass the resulting handle to TakeRoom.
   bool needs_room() const { return needs_room_; }
   void TakeRoom(std::shared_ptr<void> room);
 
-  // Says what the job takes, and lets the next request be prepared.
+  // Sets the charge to the `bytes` that the prepared job holds, and lets the next request start.
   void Prepared(uint64_t bytes);
 
  private:
