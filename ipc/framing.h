@@ -20,35 +20,35 @@ inline constexpr uint32_t kOldestProtocolVersion = 1;
 // About a million tokens of text. Anything larger travels as a descriptor.
 inline constexpr size_t kMaxRequestBytes = size_t{4} << 20;
 
-// Holds the ids of the largest request, even at one token a byte.
+// Large enough for the token ids of the largest request, even at one token for each byte.
 inline constexpr size_t kMaxEventBytes = size_t{32} << 20;
 
-// So much of a request's audio may wait in the daemon.
+// The most audio that one request may have buffered in the daemon.
 inline constexpr size_t kAudioAheadBytes = size_t{1} << 20;
 
-// False, with `frames` unchanged, if the message is larger than `limit`.
+// Returns false, and leaves `frames` unchanged, if the message is larger than `limit`.
 [[nodiscard]] bool AppendFrame(const google::protobuf::MessageLite& message, size_t limit,
                                std::string& frames);
 
 class FrameReader {
  public:
-  // After kTooLarge or kMalformed, the rest of the stream means nothing.
+  // After kTooLarge or kMalformed, the rest of the stream cannot be parsed.
   enum class Outcome { kMessage, kIncomplete, kTooLarge, kMalformed };
 
   explicit FrameReader(size_t limit) : limit_(limit) {}
 
   void Append(std::string_view bytes);
 
-  // A frame past the limit is refused by its length, before its bytes arrive.
+  // A frame over the limit is refused as soon as its length arrives.
   Outcome Next(google::protobuf::MessageLite& message);
 
   struct Frame {
     size_t length;
-    std::string_view bytes;  // Those that have come. They last until the next change.
+    std::string_view bytes;  // The bytes received so far. Valid until the reader next changes.
   };
-  // The next frame, once its length has come.
+  // Returns the next frame, which may be incomplete, once its length has arrived.
   std::optional<Frame> Peek() const;
-  // Drops that frame, and the rest of it as it comes.
+  // Discards the next frame, including any part of it that has yet to arrive.
   void Skip();
   bool is_skipping() const { return to_skip_ > 0; }
 

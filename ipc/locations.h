@@ -1,5 +1,5 @@
-// Where a daemon keeps its socket and files when nothing says otherwise. The daemon and its clients
-// must agree on these. An empty result means that this user has no such place.
+// The default locations of a daemon's socket and files, on which the daemon and its clients must
+// agree. An empty result means that this user has no such location.
 #pragma once
 
 #include <string>
@@ -12,11 +12,12 @@ inline constexpr char kSystemSocket[] = "/run/hearth/hearth.sock";
 std::string UserConfigFolder();
 std::string UserStateFolder();
 
-// In XDG_RUNTIME_DIR, or else in the state folder: a name in /tmp could be taken by another user.
+// The socket is in XDG_RUNTIME_DIR, or else in the state folder. It is never in /tmp, where another
+// user could take the name first.
 std::string UserSocket();
 
-// The sockets that a client tries, in order. One that is `requested`, or named by HEARTH_SOCKET,
-// is the only one.
+// Returns the sockets that a client tries, in order. If a socket is `requested`, or else named by
+// HEARTH_SOCKET, only that one is tried.
 std::vector<std::string> SocketCandidates(const std::string& requested);
 
 }  // namespace hearth::ipc

@@ -1,4 +1,5 @@
-// What stands behind the C API's handles, and the wall that keeps C++ errors from crossing it.
+// The structs behind the C API's handles, and the wrapper that keeps C++ exceptions from escaping
+// through that API.
 #pragma once
 
 #include <deque>
@@ -16,7 +17,7 @@ namespace hearth::ipc {
 
 using Tensors = google::protobuf::RepeatedPtrField<Tensor>;
 
-// C structs, and the array of pointers by which the API gives them.
+// Owns C structs, and the array of pointers through which the API returns them.
 template <class View>
 class Views {
  public:
@@ -37,7 +38,7 @@ class Views {
   std::vector<const View*> pointers_;
 };
 
-// They point into `tensors`.
+// The views point into `tensors`, which must outlive them.
 struct TensorViews : Views<hearth_tensor> {
   explicit TensorViews(const Tensors& tensors);
 };
@@ -75,7 +76,7 @@ struct hearth_request {
   std::map<std::string, hearth::ipc::Tensor> inputs;
   hearth::ipc::Transcribe transcribe;
   hearth::ipc::Embed embed;
-  hearth::ipc::Request envelope;  // Without its body.
+  hearth::ipc::Request envelope;  // The request's outer message, without its body.
 };
 
 struct hearth_stream {
@@ -94,15 +95,16 @@ struct hearth_stream {
 
 namespace hearth::ipc {
 
-// Makes one request, and keeps its reply in the client.
+// Sends one request, waits for its reply, and stores the reply in the client.
 Outcome<void> Ask(hearth_client& client, Request request, int descriptor = -1);
 
 Outcome<void> OpenStream(hearth_client& client, Request request, hearth_stream** stream);
 
-// Keeps `message` for hearth_last_error, and returns `code`.
+// Stores `message` for hearth_last_error, and returns `code`.
 hearth_code Report(hearth_code code, const char* message) noexcept;
 
-// Runs the body of a C function, which returns Outcome<void>, if its `required` pointers are set.
+// Runs the body of a C function, and turns its Outcome<void> or its exception into a hearth_code.
+// Fails without running the body if any `required` pointer is null.
 template <class Body>
 hearth_code Enter(std::initializer_list<const void*> required, const Body& body) {
   for (const void* pointer : required) {

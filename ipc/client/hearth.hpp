@@ -6,7 +6,8 @@
 //   request.input = hearth::client::Chat{{{"user", "Why is the sky blue?"}}};
 //   auto answer = client->Generate(request, [](std::string_view text) { std::cout << text; });
 //
-// hearth.h says what blocks, which threads may call, and how long a returned pointer lasts.
+// hearth.h documents each operation: what blocks, which threads may call it, and how long a
+// returned pointer is valid.
 #ifndef HEARTH_HPP_
 #define HEARTH_HPP_
 
@@ -29,10 +30,11 @@ struct Error {
   std::string message;
 };
 
+// Either a value or an Error. Test it as a bool before using `*`, `->` or error().
 template <class T = std::monostate>
 class [[nodiscard]] Result {
  public:
-  // NOLINTBEGIN(google-explicit-constructor): a function returns either one as it is.
+  // NOLINTBEGIN(google-explicit-constructor): so that a function can return either directly.
   Result(T value) : state_(std::move(value)) {}
   Result(Error error) : state_(std::move(error)) {}
   // NOLINTEND(google-explicit-constructor)
@@ -72,7 +74,7 @@ struct Chat {
   std::string required_tool = {};
 };
 
-// What is left unset takes the model's default; an unset seed is random.
+// An option that is not set takes the model's default. A seed that is not set is random.
 struct Request {
   std::string model;
   std::variant<std::string, Tokens, Chat> input = {};
@@ -123,15 +125,16 @@ struct Logprob {
   }
 };
 
+// Everything that a stream produced. Add appends one event.
 struct Answer {
   std::string text;
   Tokens tokens;
-  hearth_finish finish = {};  // Its pointers last only as long as the stream.
+  hearth_finish finish = {};  // Its pointers are valid only as long as the stream.
   std::string reasoning = {};
   std::vector<ToolCall> tool_calls = {};
   std::vector<Logprob> logprobs = {};
   std::vector<std::vector<float>> embeddings = {};  // In the order of the texts.
-  std::vector<uint32_t> dropped_tokens = {};        // Likewise: what was cut from each.
+  std::vector<uint32_t> dropped_tokens = {};        // For each text, how many tokens were cut.
 
   void Add(const hearth_event& event) {
     if (event.finish != nullptr) finish = *event.finish;
@@ -153,7 +156,7 @@ struct Answer {
   }
 };
 
-// What is left empty is detected, or not used.
+// An empty language takes the model's default, or is detected. An empty prompt is not used.
 struct SpeechRequest {
   std::string model;
   hearth_type sample_type = HEARTH_INT16;
@@ -167,6 +170,7 @@ struct SpeechRequest {
   hearth_priority priority = HEARTH_PRIORITY_NORMAL;
 };
 
+// An input tensor for Client::Run, which copies the data.
 struct Input {
   std::string name;
   hearth_type type = HEARTH_FLOAT32;
@@ -266,6 +270,7 @@ inline Result<> Checked(hearth_code code) {
 
 }  // namespace internal
 
+// The events of one request. Destroying the stream cancels the request if it is still running.
 class Stream {
  public:
   explicit Stream(hearth_stream* stream) : handle_(stream) {}
@@ -276,7 +281,7 @@ class Stream {
     return event;
   }
 
-  // Null if no event has arrived.
+  // Never blocks. Returns null if no event has arrived.
   Result<const hearth_event*> Poll() {
     const hearth_event* event = nullptr;
     if (const auto code = hearth_stream_poll(get(), &event)) return internal::LastError(code);
@@ -288,7 +293,8 @@ class Stream {
   }
   Result<> EndAudio() { return internal::Checked(hearth_stream_end_audio(get())); }
 
-  // Reads to the end, and hands on each piece of text and of reasoning as it arrives.
+  // Reads the stream to its end, and passes each piece of text and reasoning to the callbacks as it
+  // arrives.
   Result<Answer> Collect(const TextCallback& on_text = nullptr,
                          const TextCallback& on_reasoning = nullptr) {
     for (Answer answer;;) {
@@ -312,6 +318,8 @@ class Stream {
   internal::Handle<hearth_stream> handle_;
 };
 
+// A connection to the daemon. Start returns a Stream without waiting for the answer; Generate,
+// Embed and Run block until the request has ended.
 class Client {
  public:
   static Result<Client> Connect(const std::string& socket_path = "", uint32_t timeout_ms = 0) {
@@ -338,7 +346,7 @@ class Client {
   // Safe from any thread and from a signal handler.
   void Interrupt() const { hearth_client_interrupt(get()); }
 
-  // Gives whether it had known answers.
+  // Returns whether the package had known answers to check.
   Result<bool> CheckModel(const std::string& name) {
     bool had_answers = false;
     if (const auto code = hearth_check_model(get(), name.c_str(), &had_answers))
@@ -490,7 +498,7 @@ class Client {
     return Stream(stream);
   }
 
-  // These call a C function whose last parameters take its result.
+  // One and Many call a C function that returns its result through its last parameters.
   template <class T, class Function, class... Arguments>
   Result<const T*> One(Function function, Arguments... arguments) {
     const T* result = nullptr;

@@ -26,7 +26,7 @@ Problem ProblemOf(const Error& error) {
   return {static_cast<hearth_code>(error.code()), error.message()};
 }
 
-// An older daemon would ignore a field of it, and so give a wrong answer.
+// An older daemon would ignore one of the request's fields, and so give a wrong answer.
 uint32_t VersionNeededFor(const Request& request) {
   const Chat& chat = request.has_tokenize() ? request.tokenize().chat() : request.generate().chat();
   const bool reasons = std::ranges::any_of(chat.messages(), &ChatMessage::has_reasoning);
@@ -307,7 +307,7 @@ void Session::Route(Event event) {
 
 void Session::Break(hearth_code code, std::string message) {
   if (!broken_) broken_ = Problem{code, std::move(message)};
-  // Or an app's loop would wake for it for ever.
+  // Otherwise the closed socket would wake an app's event loop for ever.
   epoll_ctl(readiness_, EPOLL_CTL_DEL, socket_, nullptr);
 }
 

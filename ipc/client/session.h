@@ -1,4 +1,4 @@
-// One connection to the daemon, with each event routed to the request that it answers.
+// One connection to the daemon. It routes each event to the request that the event answers.
 #pragma once
 
 #include <atomic>
@@ -30,7 +30,7 @@ inline tl::unexpected<Problem> Fail(hearth_code code, std::string message) {
   return tl::unexpected(Problem{code, std::move(message)});
 }
 
-// One request's side of a session.
+// The state of one open request within a session.
 struct Exchange {
   uint64_t id = 0;
   std::deque<Event> events;
@@ -43,14 +43,14 @@ struct Exchange {
 // Belongs to one thread at a time, except for Cancel and Interrupt.
 class Session {
  public:
-  // `hello` may name a user to act for.
+  // `hello` may name a user on whose behalf to connect.
   explicit Session(std::string requested_socket, Hello hello = {})
       : requested_socket_(std::move(requested_socket)), hello_(std::move(hello)) {}
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
 
-  // Ends any earlier connection, and its requests.
+  // Closes any earlier connection first, which ends that connection's requests.
   Outcome<void> Connect();
   void SetTimeout(uint32_t milliseconds) { timeout_ = std::chrono::milliseconds(milliseconds); }
 
@@ -65,14 +65,14 @@ class Session {
     return exchange.events.empty() && !broken_ && open_.contains(exchange.id);
   }
 
-  // Readable when Process has something to do. That never blocks.
+  // The descriptor is readable when Process has something to do. Process never blocks.
   int descriptor() const { return readiness_; }
   Outcome<void> Process();
 
-  // Blocks while the daemon has all that it takes.
+  // Blocks while the client is kAudioAheadBytes ahead of what the daemon has consumed.
   Outcome<void> SendAudio(Exchange& exchange, std::string_view pcm, bool last);
 
-  // Begins a request and waits for its last event. `on_event` gets those before.
+  // Sends a request and waits for its last event. Earlier events are passed to `on_event`.
   Outcome<Event> Call(Request request, int descriptor = -1,
                       const std::function<void(const Event&)>& on_event = {});
 
@@ -80,7 +80,7 @@ class Session {
   void Cancel(Exchange& exchange) const { Signal(exchange.cancel_wanted); }
   void Interrupt() { Signal(interrupted_); }
 
-  // Cancels the request if it is open, and discards what still arrives for it. Never blocks.
+  // Cancels the request if it is open, and discards its remaining events. Never blocks.
   void Abandon(const Exchange& exchange);
 
  private:
@@ -93,13 +93,14 @@ class Session {
   void Signal(std::atomic<bool>& flag) const;
   void QueueCancel(uint64_t id);
 
-  // One Pump, unless the wait that began at `start` has timed out or is interrupted.
+  // Calls Pump once. Fails if the wait that began at `start` has timed out or been interrupted.
   Outcome<void> Wait(Clock::time_point start, int descriptor = -1);
-  // Sends all that is queued. Half a frame cannot be taken back, so a failure ends the connection.
+  // Sends everything that is queued. A half-sent frame cannot be withdrawn, so a failure closes the
+  // connection.
   Outcome<void> Flush(int descriptor = -1);
 
-  // Waits until something can be sent, received or cancelled, and does that. Sending and receiving
-  // go together because the daemon stops reading from a client that does not read.
+  // Waits until something can be sent, received or cancelled, and does it. Sending and receiving
+  // share one function because the daemon stops reading from a client that does not read.
   void Pump(int descriptor, int timeout_ms);
   void Send(int descriptor);
   void Receive();
@@ -108,12 +109,13 @@ class Session {
 
   const std::string requested_socket_;
   const Hello hello_;
-  uint32_t version_ = kProtocolVersion;  // Of the protocol, once the daemon has said.
+  // The protocol version, once the daemon has answered the Hello.
+  uint32_t version_ = kProtocolVersion;
   std::chrono::milliseconds timeout_{};
   std::atomic<bool> interrupted_ = false;
   int socket_ = -1;
   int cancel_signal_ = -1;  // An eventfd.
-  int readiness_ = -1;      // An epoll of those two.
+  int readiness_ = -1;      // An epoll descriptor that watches socket_ and cancel_signal_.
   std::string path_;
   uint64_t last_id_ = 0;
   std::map<uint64_t, std::shared_ptr<Exchange>> open_;
