@@ -6,8 +6,8 @@
 
 namespace hearth {
 
-// Times one of a package's graphs on tensors, and prints that. Open dimensions are those of one
-// token after `depth` others, and of a whole window of speech.
+// Times one of a package's graphs on the generic path, and prints the result. Open dimensions are
+// sized for one token after `depth` cached tokens, and for one whole audio window.
 Status TimeGraph(const BenchSetup& setup, const std::string& name, int depth, bool json);
 
 }  // namespace hearth

@@ -15,7 +15,7 @@ namespace hearth {
 struct Workload {
   int prompt_tokens = 512;  // 0 leaves prefill out.
   int new_tokens = 64;      // 0 leaves decode out.
-  int depth = 0;            // Tokens that each stream has cached before either is timed.
+  int depth = 0;            // Tokens that each stream has in its KV cache before the timing starts.
   int streams = 1;
 };
 
@@ -28,7 +28,7 @@ struct BenchSetup {
   bool profile = false;
 };
 
-// Of the repeated runs. All zero if there were none.
+// A summary of the repeated runs. All zero if there were none.
 struct Spread {
   static Spread Of(std::vector<double> samples);
 
@@ -46,7 +46,7 @@ struct Throughput {
   Workload workload;
   Spread prefill;  // Tokens a second, summed over the streams.
   Spread decode;
-  Spread private_mb;  // The process's, less the KV cache.
+  Spread private_mb;  // The process's private memory, less the KV cache.
   double kv_mb = 0;
   Profile prefill_profile;  // Seconds for each run.
   Profile decode_profile;

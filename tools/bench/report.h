@@ -1,4 +1,4 @@
-// A benchmark's results, as text, JSON and a page.
+// Formats a benchmark's results as text, JSON and HTML.
 #pragma once
 
 #include <string>
@@ -18,14 +18,14 @@ struct BenchReport {
   int runs;
   Startup startup;
   Throughput throughput;
-  std::vector<Throughput> by_depth;  // These two are measured only for the page.
+  std::vector<Throughput> by_depth;  // This and by_streams are measured only for the HTML report.
   std::vector<Throughput> by_streams;
 };
 
 // Operators and their seconds, longest first.
 std::vector<std::pair<std::string, double>> Ranked(const Profile& profile);
 
-// A line on what was measured, then one for each figure.
+// Returns one line that says what was measured, and then one line for each figure.
 std::string SummaryText(const BenchReport& report);
 std::string ProfileText(const BenchReport& report);
 std::string ReportJson(const BenchReport& report);

@@ -12,7 +12,7 @@
 namespace hearth::gateway {
 namespace {
 
-// Takes as long wherever they differ.
+// A constant-time comparison: the time does not reveal where the two differ.
 bool IsSecret(std::string_view given, std::string_view secret) {
   size_t difference = given.size() ^ secret.size();
   for (size_t at = 0; at < given.size(); ++at) {

@@ -1,5 +1,6 @@
-// Who may use the gateway. A web page can make a browser send requests to loopback, so without a
-// key the Host must be this machine's, and with or without one an Origin must be allowed.
+// Decides who may use the gateway. A web page can make a browser send requests to loopback. So
+// without an API key the Host header must name loopback, and any Origin header must be on the
+// allowed list whether there is a key or not.
 #pragma once
 
 #include <string>
@@ -14,17 +15,18 @@ struct Access {
   std::string key;
   std::vector<std::string> origins;
 
-  // These throw an ApiError.
+  // These throw an ApiError to refuse the request.
   void CheckPlace(const std::string& host, const std::string& origin) const;
   void CheckKey(const std::string& authorization) const;
 
-  // A connection to the daemon for the caller at `host`. It is that user's own if the daemon trusts
-  // this gateway and the caller is local. Otherwise it is the gateway's, which only a caller with
-  // the key, root and the gateway's own user get.
+  // Connects to the daemon for the HTTP caller at `host`. If the caller is local and the daemon
+  // trusts this gateway, the connection acts as the caller's uid. Otherwise it acts as the
+  // gateway's user, which is allowed only for callers with the key, root, and the gateway's own
+  // user.
   client::Client Connect(int http_socket, const std::string& host) const;
 };
 
-// Of "HOST", "HOST:PORT" or "[HOST]:PORT".
+// Returns the host part of "HOST", "HOST:PORT" or "[HOST]:PORT".
 std::string HostOf(const std::string& address);
 bool IsLoopback(const std::string& host);
 

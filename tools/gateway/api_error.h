@@ -1,4 +1,5 @@
-// A refusal, on its way to OpenAI's error shape. The HTTP library catches what a route throws.
+// The exception that a route throws to refuse a request, and helpers that throw it. The HTTP server
+// catches it and answers with an error in OpenAI's format.
 #pragma once
 
 #include <stdexcept>
@@ -52,14 +53,14 @@ T Unwrap(client::Result<T> result) {
   return std::move(*result);
 }
 
-// Of what the gateway itself reads, so a failure is the request's fault.
+// For results of the gateway's own parsing, where a failure is the request's fault.
 template <class T>
 T Unwrap(Result<T> result) {
   if (!result) throw ApiError(400, result.error().message);
   return std::move(*result);
 }
 
-// Nothing if the member is absent or null.
+// Returns nothing if the member is absent or null, and throws if it has the wrong type.
 template <class T>
 std::optional<T> Optional(const Json& object, const char* key) {
   const Json& value = Field(object, key);

@@ -10,10 +10,11 @@
 
 namespace hearth::gateway {
 
-// Asks the kernel who owns the other end of `connection`, which must be in this network namespace.
+// Asks the kernel which user owns the socket at the other end of `connection`. That socket must be
+// in this network namespace.
 Result<uid_t> CallerOf(int connection);
 
-// As the system's databases have them, since the kernel tells only the uid.
+// Looks the user's groups up in the system's databases, because the kernel reports only the uid.
 std::vector<uint32_t> GroupsOf(uid_t uid);
 
 }  // namespace hearth::gateway

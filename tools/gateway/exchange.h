@@ -1,4 +1,5 @@
-// One HTTP request's connection to the daemon. Destroying it cancels what is open.
+// One HTTP request's connection to the daemon, and helpers that read and answer HTTP requests.
+// Destroying an Exchange cancels its open daemon requests.
 #pragma once
 
 #include <httplib.h>
@@ -16,7 +17,7 @@ class Exchange {
 
   client::Client& daemon() { return daemon_; }
 
-  // These throw once the HTTP client has gone. Poll gives null if there is no event yet.
+  // These throw if the HTTP client has disconnected. Poll returns null if there is no event yet.
   const hearth_event& Next(client::Stream& stream);
   const hearth_event* Poll(client::Stream& stream);
   client::Answer Collect(client::Stream& stream);
@@ -31,7 +32,8 @@ class Exchange {
 Json JsonBody(const httplib::Request& request);
 void Reply(httplib::Response& response, const Json& body);
 
-// Server-sent events. `produce` runs after the route has returned, and a failure becomes an event.
+// Answers with server-sent events. `produce` runs after the route has returned, so an exception
+// from it is sent as an error event.
 using SendEvent = std::function<void(const Json&)>;
 void ReplyWithEvents(httplib::Response& response, std::function<void(const SendEvent&)> produce);
 

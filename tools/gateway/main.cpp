@@ -17,7 +17,7 @@ using Handled = httplib::Server::HandlerResponse;
 constexpr int kThreads = 32;
 // An hour of MP3. A body is held in memory.
 constexpr size_t kMaxBodyBytes = 64 << 20;
-// Its routes are regular expressions, whose matching recurses.
+// cpp-httplib matches routes with regular expressions, which recurse on a long path.
 constexpr size_t kMaxPathBytes = 512;
 
 void Refuse(Response& response, const ApiError& error) {
@@ -25,7 +25,7 @@ void Refuse(Response& response, const ApiError& error) {
   response.set_content(error.Body(), "application/json");
 }
 
-// Turns off what the library would do unasked. Its request is const only to handlers.
+// Turns off features that cpp-httplib applies by default. Its request is const only to handlers.
 void Simplify(Request& request) {
   // Brotli at its highest level takes longer than a batch of embeddings does.
   request.headers.erase("Accept-Encoding");

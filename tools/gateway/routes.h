@@ -1,4 +1,4 @@
-// Each throws an ApiError to refuse.
+// The gateway's HTTP routes. Each throws an ApiError to refuse the request.
 #pragma once
 
 #include "tools/gateway/exchange.h"

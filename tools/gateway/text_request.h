@@ -1,4 +1,4 @@
-// From the body of a completion, or of a chat's, to requests for the daemon.
+// Translates the JSON body of a completion or a chat completion into requests for the daemon.
 #pragma once
 
 #include "tools/gateway/api_error.h"
@@ -6,7 +6,7 @@
 namespace hearth::gateway {
 
 struct TextRequest {
-  client::Request common;  // Without its input.
+  client::Request common;  // The settings that all choices share. It has no input.
   std::vector<decltype(client::Request::input)> inputs;
   int choices_each = 1;
   bool is_chat = false;

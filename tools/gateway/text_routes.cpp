@@ -96,7 +96,7 @@ class Completion {
              {"object", request_.is_chat ? chat_kind : "text_completion"},
              {"created", std::time(nullptr)},
              {"model", request_.common.model}};
-    // A refusal then still gets a status of its own.
+    // Waiting before the response starts lets a refusal still get its own HTTP status.
     Start(0);
   }
 

@@ -27,7 +27,7 @@ Result<Path> FolderOfGraphs(const std::vector<HubFile>& all, const std::optional
               "pass --folder with one of those that hold ONNX files: {}", fmt::join(folders, ", "));
 }
 
-// The converter chooses by the names, so empty files do for asking it.
+// The converter chooses graphs by their file names, so empty files are enough to ask it.
 Result<std::vector<std::string>> GraphNames(const std::vector<HubFile>& all, const Path& folder,
                                             const std::string& variant, const Path& scratch) {
   std::filesystem::remove_all(scratch);

@@ -1,4 +1,4 @@
-// Which of a repository's files a conversion reads.
+// Chooses which of a repository's files to download: those that the converter will read.
 #pragma once
 
 #include <optional>
@@ -8,17 +8,17 @@
 namespace hearth {
 
 struct ChosenFiles {
-  Path folder;  // Of the graphs.
+  Path folder;  // The repository's folder that holds the graphs.
   std::vector<HubFile> files;
 };
 
-// There is at least one ONNX file. `scratch` is a folder that this may make and remove.
+// `all` must include an ONNX file. `scratch` is a folder that this function may create and remove.
 Result<ChosenFiles> ChooseFiles(const std::vector<HubFile>& all, const std::optional<Path>& folder,
                                 const std::string& variant, const Path& scratch);
 
 bool IsGraph(const HubFile& file);
 
-// Of a module of sentence-transformers, such as 1_Pooling.
+// Whether the folder is that of a sentence-transformers module, such as 1_Pooling.
 bool IsModuleFolder(const Path& folder);
 
 }  // namespace hearth

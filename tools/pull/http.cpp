@@ -150,7 +150,7 @@ HttpOutcome HubClient::Get(const std::string& url, uint64_t from, const Sink& si
   // The curl command and the hub's own client read these, but libcurl does not.
   const std::string authorities = Variable("CURL_CA_BUNDLE", Variable("SSL_CERT_FILE"));
   if (!authorities.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, authorities.c_str());
-  // libcurl does not send it on to another host.
+  // libcurl does not forward the token when it is redirected to another host.
   if (!token_.empty() && url.starts_with(endpoint_ + "/")) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token_.c_str());

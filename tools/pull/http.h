@@ -1,4 +1,5 @@
-// GET requests to the hub, set up by the variables that its own client reads.
+// GET requests to the Hugging Face hub, configured by the environment variables that the hub's own
+// client reads.
 #pragma once
 
 #include <chrono>
@@ -11,17 +12,17 @@
 namespace hearth {
 
 struct HttpOutcome {
-  // kIo may pass, kNotFound is any refusal of access, and kUnsupported means that the server cannot
-  // go on from the middle.
+  // kIo is a failure that may be temporary, kNotFound is any refusal of access, and kUnsupported
+  // means that the server cannot resume a download.
   Status status;
   bool is_busy = false;                             // 408, 429 or 5xx.
-  std::optional<std::chrono::seconds> retry_after;  // If a busy server said so.
+  std::optional<std::chrono::seconds> retry_after;  // Set if a busy server said how long to wait.
   std::string next_page;
 };
 
 class HubClient {
  public:
-  // False stops the transfer.
+  // Receives the body in pieces. Returning false stops the transfer.
   using Sink = std::function<bool(std::string_view)>;
 
   static Result<HubClient> FromEnvironment();
@@ -37,7 +38,7 @@ class HubClient {
 // Counts the failures of one transfer, and waits between its attempts.
 class Retries {
  public:
-  // Waits, unless it is time to give up: then it gives the error.
+  // Sleeps until the next attempt is due, or returns the error if it is time to give up.
   Status WaitAfter(const HttpOutcome& failed);
 
  private:

@@ -11,25 +11,26 @@
 namespace hearth {
 
 struct HubFile {
-  Path path;  // Relative, and within the repository.
+  Path path;  // Relative, and checked not to lead out of the repository.
   uint64_t bytes;
   std::string id;  // In hexadecimal: the SHA-256 of a large file, or else git's hash.
 };
 
 class Hub {
  public:
-  // `repository` is OWNER/MODEL. Resolves `revision` to its commit, so that a push changes nothing.
+  // `repository` is OWNER/MODEL. Resolves `revision` to a commit, so that a push during the
+  // download changes nothing.
   static Result<Hub> Open(const std::string& repository, const std::string& revision);
 
   const std::string& repository() const { return repository_; }
-  // The one base_model of the model's card, or empty. Not checked.
+  // The base_model in the model card if it names exactly one, or else empty. Not validated.
   const std::string& base_model() const { return base_model_; }
-  // Whether the hub says that this model was trained on from `other`, or merged from it.
+  // Whether the hub says that this model was fine-tuned or merged from `other`.
   bool IsTrainedFrom(const std::string& other) const;
 
   Result<std::vector<HubFile>> List() const;
 
-  // Goes on with what an earlier call left. `target` appears only whole and verified.
+  // Resumes any partial download. `target` appears only once it is complete and verified.
   Status Download(const HubFile& file, const Path& target,
                   const std::function<void(uint64_t bytes)>& progress) const;
 

@@ -63,7 +63,7 @@ Result<std::optional<std::string>> AddOriginalsSettings(const Hub& hub, const Ch
   std::vector<std::string> names = {exported.is_string() ? exported.get<std::string>() : ""};
   if (hub.base_model() != names[0]) names.push_back(hub.base_model());
   for (const std::string& name : names) {
-    // A model that was trained on may pool in another way than its base.
+    // A fine-tuned model may pool differently from its base model.
     if (name == hub.repository() || hub.IsTrainedFrom(name)) continue;
     // Only a repository's name passes, so nothing but the endpoint is asked.
     const Result<Hub> original = Hub::Open(name, "main");

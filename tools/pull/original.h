@@ -1,5 +1,5 @@
-// An export for transformers.js lacks the files in which sentence-transformers keeps a model's
-// pooling and length, but names the repository that has them.
+// An export for transformers.js lacks the sentence-transformers files that give a model's pooling
+// and maximum length. It does name the original repository, which has them.
 #pragma once
 
 #include <optional>
@@ -8,8 +8,9 @@
 
 namespace hearth {
 
-// Puts those files beside the graphs. `root` is where `chosen` are downloaded.
-// Gives the original's name, or nothing if no file is lacking or no original can be seen.
+// Downloads those files from the original, and puts them beside the graphs. `root` is the folder
+// that `chosen` was downloaded to. Returns the original's name, or nothing if no file is missing or
+// no original is accessible.
 Result<std::optional<std::string>> AddOriginalsSettings(const Hub& hub, const ChosenFiles& chosen,
                                                         const Path& root);
 

@@ -7,8 +7,9 @@
 
 namespace hearth {
 
-// Runs the hearth-convert beside this program, and gives its standard output. It reports its own
-// failures on standard error, and those are kUnsupported.
+// Runs the hearth-convert that is in this program's folder, and returns its standard output. If the
+// conversion fails, the converter prints the cause on standard error, and the result is
+// kUnsupported.
 Result<std::string> RunConverter(std::vector<std::string> arguments);
 
 }  // namespace hearth

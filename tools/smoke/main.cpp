@@ -1,4 +1,4 @@
-// The on-device test: a line for each check, and for a failure its mend.
+// The on-device test. It prints a line for each check, and for a failure, how to fix it.
 #include <sys/stat.h>
 
 #include "engine/base/command_line.h"

@@ -1,4 +1,5 @@
-// The decoders behind AudioFile. Each borrows its descriptor, and its errors leave out the name.
+// The decoders behind AudioFile. A decoder does not own its descriptor, and its error messages do
+// not include the file's name.
 #pragma once
 
 #include <cstdint>
@@ -21,11 +22,12 @@ class AudioDecoder {
  public:
   virtual ~AudioDecoder() = default;
 
-  // About a tenth of a second, interleaved. Empty at the end. Damage that it can get past is
-  // reported there.
+  // Returns about a tenth of a second of interleaved samples, or none at the end. Damage that the
+  // decoder can skip is reported only at the end.
   virtual Result<std::vector<float>> Read() = 0;
 
-  // Of the samples last read, or else of the first. Joined files may differ.
+  // The format of the samples that were read last, or before any Read, of the first samples. It can
+  // change where files were concatenated.
   virtual AudioFormat format() const = 0;
 
   virtual std::optional<double> seconds() const = 0;
@@ -34,13 +36,13 @@ class AudioDecoder {
 // WAV, FLAC and libsndfile's rarer formats, from a file or, without `seekable`, from a pipe.
 Result<std::unique_ptr<AudioDecoder>> OpenWithSndfile(int fd, bool seekable);
 
-// Every link of a chain.
+// Decodes every stream of a chained Ogg file.
 Result<std::unique_ptr<AudioDecoder>> OpenOgg(int fd);
 
 // Null if the file holds no MPEG audio.
 std::unique_ptr<AudioDecoder> OpenMp3(int fd, int64_t file_bytes);
 
-// Converts all that `decoder` gives to the format that it starts with.
+// Wraps `decoder` so that all of its samples are converted to the format that it starts with.
 std::unique_ptr<AudioDecoder> KeepFirstFormat(std::unique_ptr<AudioDecoder> decoder);
 
 }  // namespace hearth

@@ -14,20 +14,20 @@ namespace hearth {
 
 class AudioFile {
  public:
-  // "-" is standard input. No bytes at all are no samples.
+  // "-" is standard input. Empty input is not an error, and has no samples.
   static Result<AudioFile> Open(const std::string& path, PipeOptions options = {});
-  // `name` is for messages.
+  // `name` is used in error messages.
   static Result<AudioFile> Open(UniqueFd fd, const std::string& name, PipeOptions options = {});
 
   int rate() const { return format_.rate; }
   int channels() const { return format_.channels; }
-  // Unknown if it streams.
+  // The duration, which is unknown if the audio streams.
   std::optional<double> seconds() const { return decoder_ ? decoder_->seconds() : std::nullopt; }
-  // Whether it is read from a pipe as it comes.
+  // Whether the audio is decoded from a pipe as it arrives.
   bool streams() const { return streams_; }
 
-  // About a tenth of a second, interleaved. Empty at the end. Damage fails after all that can be
-  // decoded.
+  // Returns about a tenth of a second of interleaved samples, or none at the end. For a damaged
+  // file, it fails only after returning everything that can be decoded.
   Result<std::vector<float>> Read();
 
  private:

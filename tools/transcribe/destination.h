@@ -1,4 +1,4 @@
-// Where a transcript goes: standard output as it comes, or a file at the end.
+// Where a transcript is written: to standard output as it arrives, or to a file at the end.
 #pragma once
 
 #include <string>
@@ -9,13 +9,14 @@ namespace hearth {
 
 class Destination {
  public:
-  // An empty path is standard output. A file that cannot be written fails now, before the work.
+  // An empty path means standard output. An unwritable file fails here, before any work is done.
   static Result<Destination> Open(const std::string& path);
 
   Status Write(const std::string& text);
   Status Commit() const;
 
-  // Keeps an incomplete transcript, beside any file that is already there. Adds to `cause` where.
+  // After a failure, saves the incomplete transcript without overwriting an existing file. Returns
+  // `cause`, extended to say where the transcript was saved.
   Failure Salvage(const Error& cause) const;
 
  private:

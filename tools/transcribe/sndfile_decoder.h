@@ -1,4 +1,4 @@
-// One stream, as libsndfile decodes it.
+// Decodes one audio stream with libsndfile.
 #pragma once
 
 #include <sndfile.h>
@@ -9,8 +9,8 @@ namespace hearth {
 
 class SndfileDecoder final : public AudioDecoder {
  public:
-  // Takes what an sf_open function gave, which may be null. Fewer frames than `promised` are
-  // damage.
+  // Takes ownership of the result of an sf_open function, which may be null. A stream that has
+  // fewer frames than `promised` is reported as damaged.
   static Result<std::unique_ptr<AudioDecoder>> Adopt(SNDFILE* file, const SF_INFO& info,
                                                      sf_count_t promised = 0);
 

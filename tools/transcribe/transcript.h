@@ -1,4 +1,4 @@
-// A transcript's text, in each format, as its segments come.
+// Formats a transcript as text, JSON, SRT or VTT while its segments arrive.
 #pragma once
 
 #include <string>
@@ -14,7 +14,7 @@ class Transcript {
  public:
   explicit Transcript(TranscriptFormat format) : format_(format) {}
 
-  // Each gives what can be written now. JSON comes whole, at the end.
+  // Add and End return the text that can be written now. For JSON, End returns all of it.
   std::string Add(const hearth_event& event);
   std::string End(const hearth_finish& finish) const;
 
