@@ -1,9 +1,12 @@
-"""A client for hearthd.
+"""A client for hearthd, the on-device inference service.
 
-import hearth
+    import hearth
 
-for event in hearth.Client().stream("smollm", [{"role": "user", "content": "Hello"}]):
-    print(event.text, end="", flush=True)
+    for piece in hearth.Client().stream("smollm", [{"role": "user", "content": "Hello"}]):
+        print(piece.text, end="", flush=True)
+
+`Client` blocks, and `AsyncClient` has the same methods for asyncio. Both raise `HearthError` when a
+request fails. docs/python.md is the manual, and docs/tutorial.md builds a small app.
 """
 
 from .async_client import AsyncClient

@@ -24,6 +24,8 @@ from .values import (
 
 
 class _AudioSender:
+    """Sends audio from its own task, never further ahead of the daemon than the protocol allows."""
+
     def __init__(self, pcm: bytes | AsyncIterable[bytes]) -> None:
         self._pcm = pcm
         self._sent = self._taken = 0
@@ -60,13 +62,18 @@ class _AudioSender:
 
 
 class AsyncClient:
-    """As Client. Cancelling a task, or closing an iterator, cancels its request."""
+    """A client of the daemon for asyncio, with the arguments, methods and errors of `Client`.
+
+    Cancelling a task, or closing an iterator, cancels its request. The exceptions are the methods
+    that manage models and conversations: they run the blocking client on a thread, and finish even
+    if their task is cancelled.
+    """
 
     def __init__(
         self, socket_path: str | os.PathLike[str] | None = None, timeout: float | None = None
     ) -> None:
         self._socket_path, self._timeout = socket_path, timeout
-        # For what is rare and cannot be cancelled half way.
+        # For the requests that are rare and cannot be cancelled halfway.
         self._blocking = Client(socket_path, timeout)
 
     async def _read(self, source: asyncio.StreamReader, sender: _AudioSender | None) -> bytes:
@@ -108,22 +115,26 @@ class AsyncClient:
     async def stream(
         self, model: str, input: Input, **options: Unpack[Options]
     ) -> AsyncGenerator[Answer, None]:
+        """Yields an answer in pieces as they arrive. See `Client.stream`."""
         async with aclosing(self._events(translate.generate(model, input, options))) as events:
             async for event in events:
                 yield translate.piece(event)
 
     async def generate(self, model: str, input: Input, **options: Unpack[Options]) -> Answer:
+        """Returns a complete answer. See `Client.generate`."""
         answer = Answer()
         async for piece in self.stream(model, input, **options):
             answer.add(piece)
         return answer
 
     async def tokenize(self, model: str, input: Input, **options: Unpack[Options]) -> list[int]:
+        """Returns the token ids of raw text or a chat. See `Client.tokenize`."""
         return list((await self._ask(translate.tokenize(model, input, options)))[-1].output.tokens)
 
     async def embed(
         self, model: str, texts: Sequence[str], priority: Priority = "normal", truncate: bool = True
     ) -> Embeddings:
+        """Returns an embedding vector for each text. See `Client.embed`."""
         return translate.embeddings(
             await self._ask(translate.embed(model, texts, priority, truncate))
         )
@@ -131,6 +142,10 @@ class AsyncClient:
     async def stream_segments(
         self, model: str, pcm: bytes | AsyncIterable[bytes], **options: Unpack[SpeechOptions]
     ) -> AsyncGenerator[Segment, None]:
+        """Yields each segment of speech as soon as it is final. See `Client.stream_segments`.
+
+        A recorder that is passed as `pcm` must be an asynchronous iterable.
+        """
         sender = _AudioSender(pcm)
         async with aclosing(self._events(translate.transcribe(model, options), sender)) as events:
             async for event in events:
@@ -141,31 +156,41 @@ class AsyncClient:
     async def transcribe(
         self, model: str, pcm: bytes | AsyncIterable[bytes], **options: Unpack[SpeechOptions]
     ) -> Transcript:
+        """Transcribes all of the audio. See `Client.transcribe`."""
         return Transcript([each async for each in self.stream_segments(model, pcm, **options)])
 
     async def models(self) -> list[Model]:
+        """Returns the models that the caller may use. See `Client.models`."""
         return await asyncio.to_thread(self._blocking.models)
 
     async def add_model(self, name: str, path: str | os.PathLike[str]) -> Model:
+        """Adds a package as the newest version of `name`. See `Client.add_model`."""
         return await asyncio.to_thread(self._blocking.add_model, name, path)
 
     async def remove_model(self, name: str) -> None:
+        """Deletes every version of a model. See `Client.remove_model`."""
         await asyncio.to_thread(self._blocking.remove_model, name)
 
     async def conversations(self) -> list[Conversation]:
+        """Returns the caller's conversations. See `Client.conversations`."""
         return await asyncio.to_thread(self._blocking.conversations)
 
     async def messages(self, model: str, id: str) -> list[Message]:
+        """Returns the messages in a conversation's context. See `Client.messages`."""
         return await asyncio.to_thread(self._blocking.messages, model, id)
 
     async def fork_conversation(self, model: str, id: str, new_id: str) -> None:
+        """Copies a conversation's finished turns. See `Client.fork_conversation`."""
         await asyncio.to_thread(self._blocking.fork_conversation, model, id, new_id)
 
     async def rewind_conversation(self, model: str, id: str, turns: int = -1) -> None:
+        """Erases the latest turns of a conversation. See `Client.rewind_conversation`."""
         await asyncio.to_thread(self._blocking.rewind_conversation, model, id, turns)
 
     async def delete_conversation(self, model: str, id: str) -> None:
+        """Erases a conversation. See `Client.delete_conversation`."""
         await asyncio.to_thread(self._blocking.delete_conversation, model, id)
 
     async def forget(self, uid: int | None = None) -> None:
+        """Erases all of a user's conversations and cached prompts. See `Client.forget`."""
         await asyncio.to_thread(self._blocking.forget, uid)

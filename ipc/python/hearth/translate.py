@@ -1,4 +1,4 @@
-"""From arguments to requests, and from events to values. Both clients share it."""
+"""Converts the clients' arguments to protobuf requests, and the daemon's events to values."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,6 +28,7 @@ Value = TypeVar("Value")
 
 
 def request(**body: Any) -> Any:
+    """Builds a Request. Every request has its own connection, so all can use the same id."""
     return wire.Request(id=wire.REQUEST_ID, **body)
 
 
@@ -36,6 +37,7 @@ def _priority(name: str) -> str:
 
 
 def _checked(options: Any, known: Any) -> dict[str, Any]:
+    """Returns the options that are not None. Raises TypeError for any that `known` lacks."""
     if unknown := options.keys() - known.__annotations__.keys():
         raise TypeError(f"unknown options: {', '.join(sorted(unknown))}")
     given = {key: value for key, value in options.items() if value is not None}
@@ -61,7 +63,7 @@ def _message(message: Any) -> dict[str, Any]:
 
 
 def _input(given: Input, options: dict[str, Any]) -> dict[str, Any]:
-    """Takes a chat's options out of `options`."""
+    """Returns the request's input field, and moves the chat's options from `options` into it."""
     chat = {
         field: json.dumps(options.pop(key))
         for key, field in (("tools", "tools_json"), ("template_variables", "variables_json"))
@@ -81,6 +83,7 @@ def _input(given: Input, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def generate(model: str, given: Input, options: Options) -> Any:
+    """Builds a Generate request."""
     body = _checked(options, Options)
     deadline = body.pop("deadline_ms", None)
     body["sampling"] = {key: body.pop(key) for key in SAMPLING if key in body}
@@ -93,10 +96,12 @@ def generate(model: str, given: Input, options: Options) -> Any:
 
 
 def tokenize(model: str, given: Input, options: Options) -> Any:
+    """Builds a Tokenize request."""
     return request(tokenize={"model": model, **_input(given, _checked(options, Options))})
 
 
 def embed(model: str, texts: Sequence[str], priority: Priority, truncate: bool) -> Any:
+    """Builds an Embed request."""
     if isinstance(texts, str):
         raise TypeError("texts is a list of strings")
     body = {"model": model, "texts": texts, "priority": _priority(priority), "truncate": truncate}
@@ -104,13 +109,14 @@ def embed(model: str, texts: Sequence[str], priority: Priority, truncate: bool) 
 
 
 def transcribe(model: str, options: SpeechOptions) -> Any:
+    """Builds a Transcribe request. The audio follows in `audio_frames`."""
     body = _checked(options, SpeechOptions)
     body["sample_type"] = body.get("sample_type", "int16").upper()
     return request(transcribe={"model": model, **body})
 
 
 def audio_frames(pcm: bytes | memoryview) -> Iterator[tuple[bytes, int]]:
-    """Each frame, with how much audio it holds."""
+    """Splits audio into frames, and yields each with the number of audio bytes that it holds."""
     view = memoryview(pcm).cast("B")
     for start in range(0, len(view), AUDIO_PIECE_BYTES):
         piece = bytes(view[start : start + AUDIO_PIECE_BYTES])
@@ -118,11 +124,12 @@ def audio_frames(pcm: bytes | memoryview) -> Iterator[tuple[bytes, int]]:
 
 
 def end_of_audio() -> bytes:
+    """Returns the frame that tells the daemon that no more audio will come."""
     return wire.frame(request(audio={"last": True}))
 
 
 def as_value(kind: type[Value], message: Any, **others: Any) -> Value:
-    """The dataclass whose fields have the names of the message's."""
+    """Builds the dataclass `kind` from the fields of the same names in `message` or `others`."""
     names = (each.name for each in fields(kind))  # type: ignore[arg-type]
     return kind(**{name: getattr(message, name) for name in names} | others)
 
@@ -138,6 +145,7 @@ def _calls(holder: Any) -> list[ToolCall]:
 
 
 def messages(conversation: Any) -> list[Message]:
+    """Converts a Conversation's messages to the form that `generate` takes."""
     found = []
     for each in conversation.messages:
         message = Message(role=each.role, content=each.content)
@@ -152,13 +160,17 @@ def messages(conversation: Any) -> list[Message]:
 
 
 def whole(event: Any) -> Any:
-    """For results that have no `finish` to say that they were cut short."""
+    """Returns the event, or raises HearthError if it says that the request was cancelled.
+
+    This is for results that have no `finish` in which to report that they are incomplete.
+    """
     if wire.name_of(event.finish, "reason") == "cancelled":
         raise HearthError("unavailable", "the daemon ended the request early")
     return event
 
 
 def piece(event: Any) -> Answer:
+    """Converts an event of a Generate request to a piece of an answer."""
     if event.HasField("finish"):
         return Answer(
             finish=as_value(Finish, event.finish, reason=wire.name_of(event.finish, "reason"))
@@ -171,11 +183,13 @@ def piece(event: Any) -> Answer:
 
 
 def segment(event: Any) -> Segment:
+    """Converts an Output event of a Transcribe request to a segment."""
     times = event.output.segment
     return Segment(times.start_seconds, times.end_seconds, event.output.text, times.language)
 
 
 def embeddings(events: Iterable[Any]) -> Embeddings:
+    """Collects an Embed request's vectors, which arrive in any order, in the order of the texts."""
     found = sorted((e.embedding for e in events if e.HasField("embedding")), key=lambda e: e.index)
     vectors = Embeddings(list(each.values) for each in found)
     vectors.dropped_tokens = [each.dropped_tokens for each in found]

@@ -1,4 +1,4 @@
-"""What requests take and give."""
+"""The types that requests take and return."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,14 @@ Priority = Literal["interactive", "normal", "background"]
 
 
 class HearthError(Exception):
-    """`code` is the protocol's, such as "not_found", or "timeout"."""
+    """A request failed. `str(error)` is a message for a person.
+
+    Attributes:
+        code: The kind of failure. It is "timeout", or one of the protocol's codes: "internal",
+            "invalid_argument", "not_found", "already_exists", "permission_denied", "bad_file",
+            "unsupported", "context_overflow", "resource_exhausted", "numerical", "io", "protocol"
+            or "unavailable" (the daemon is not running, or stopped during the request).
+    """
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
@@ -20,12 +27,32 @@ class HearthError(Exception):
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A model's request to call a tool.
+
+    Attributes:
+        id: Identifies the call. Send the result in a "tool" message with this `tool_call_id`.
+        name: The tool's name.
+        arguments: The arguments, parsed from JSON. They are guaranteed to fit the tool's parameters
+            only if the request required a call.
+    """
+
     id: str
     name: str
     arguments: dict[str, Any]
 
 
 class Message(TypedDict):
+    """One message of a chat.
+
+    Attributes:
+        role: "system", "developer" (the same as "system"), "user", "assistant" or "tool".
+        content: The message's text.
+        tool_calls: For an assistant message: the calls that it made.
+        tool_call_id: For a tool message: the id of the call that it answers.
+        reasoning_content: For an assistant message: its reasoning. The chat template decides
+            whether the model sees it.
+    """
+
     role: str
     content: str
     tool_calls: NotRequired[Sequence[ToolCall]]
@@ -38,7 +65,39 @@ Input = str | Sequence[int] | Sequence[Message]
 
 
 class Options(TypedDict, total=False):
-    """What is left out takes the model's default."""
+    """The keyword options of `generate` and `stream`.
+
+    An option that is left out, or None, takes the model's default.
+
+    Attributes:
+        max_tokens: The most tokens to generate.
+        stop: A string, or several, before which the answer ends.
+        temperature: How random the sampling is. 0 always picks the likeliest token.
+        top_k: Sample only from this many of the likeliest tokens.
+        top_p: Sample only from the likeliest tokens that together have this probability.
+        min_p: Leave out tokens with less than this fraction of the likeliest token's probability.
+        repetition_penalty: Above 1, discourages tokens that have already appeared.
+        presence_penalty: Penalizes each token that is already in the answer, from -2 to 2.
+        frequency_penalty: Penalizes each token by how often it is in the answer, from -2 to 2.
+        logit_bias: For each token id, a value from -100 to 100 to add to its logit.
+        top_logprobs: Return each token's log probability, with this many (0 to 20) of the likeliest
+            tokens.
+        seed: The seed for sampling. By default it is random.
+        schema: A JSON Schema that the answer must fit. `{}` allows any JSON.
+        choices: The answer must be one of these strings. Cannot be combined with `schema`.
+        tools: The functions that the model may call, in OpenAI's format.
+        tool_choice: Whether the model may ("auto", the default), must not ("none") or must
+            ("required") call a tool.
+        required_tool: The name of the tool that the model must call.
+        template_variables: Additional variables for the chat template.
+        conversation: The id of a conversation, which is created if it does not exist. The daemon
+            appends the input and the answer to it.
+        drop_oldest_turns: When the context is full, drop the oldest turns instead of failing.
+        speculate: False turns speculative decoding off. The answer is the same either way.
+        priority: How urgent the request is. The default is "normal".
+        deadline_ms: End the answer this long after the daemon receives the request, keeping what
+            has been generated.
+    """
 
     max_tokens: int
     stop: str | Sequence[str]
@@ -52,9 +111,9 @@ class Options(TypedDict, total=False):
     logit_bias: Mapping[int, float]
     top_logprobs: int
     seed: int
-    schema: Mapping[str, Any]  # {} takes any JSON.
+    schema: Mapping[str, Any]
     choices: Sequence[str]
-    tools: Sequence[Mapping[str, Any]]  # In OpenAI's form.
+    tools: Sequence[Mapping[str, Any]]
     tool_choice: Literal["auto", "none", "required"]
     required_tool: str
     template_variables: Mapping[str, Any]
@@ -66,7 +125,23 @@ class Options(TypedDict, total=False):
 
 
 class SpeechOptions(TypedDict, total=False):
-    sample_rate: int  # 16,000 by default.
+    """The keyword options of `transcribe` and `stream_segments`.
+
+    Attributes:
+        sample_rate: Samples a second in each channel. The default is 16,000.
+        channels: The number of interleaved channels. The default is 1.
+        sample_type: "int16" (the default), or "float32" with values from -1 to 1.
+        language: A code such as "en", or "auto" to detect the language. The default is the model's
+            own default, or else "auto".
+        translate: Translate the speech into English.
+        prompt: Text that the model treats as preceding each 30 seconds of audio. Use it to show how
+            names and terms should be spelled.
+        timestamps: True by default. If false, a clip of up to 30 seconds is one segment.
+        live: Transcribe at each pause in the speech, instead of waiting for 30 seconds of audio.
+        priority: How urgent the request is. The default is "normal".
+    """
+
+    sample_rate: int
     channels: int
     sample_type: Literal["int16", "float32"]
     language: str
@@ -79,6 +154,15 @@ class SpeechOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Logprob:
+    """A token's log probability, before any bias, penalty, temperature or constraint.
+
+    Attributes:
+        token: The token's id.
+        text: The token's bytes, which may be only part of a UTF-8 character.
+        logprob: The natural logarithm of its probability.
+        top: The likeliest tokens at this position, as many as `top_logprobs` asked for.
+    """
+
     token: int
     text: bytes
     logprob: float
@@ -87,6 +171,21 @@ class Logprob:
 
 @dataclass(frozen=True)
 class Finish:
+    """Why an answer ended, and what it cost.
+
+    Attributes:
+        reason: "stop" for an end token or a stop string, "tool_calls" for the same after a tool
+            call, "length" for `max_tokens` or a full context, "deadline" or "cancelled".
+        prompt_tokens: The length of the whole prompt, including a conversation's earlier turns.
+        cached_tokens: The prompt tokens whose KV was cached, and so not computed again.
+        generated_tokens: The length of the answer.
+        first_token_ms: The time from the request's arrival to its first token, or 0 without one.
+        decode_tokens_per_second: The speed after the first token, or 0 without further tokens.
+        seed: The seed that was used. Passing it with the same request repeats the answer.
+        dropped_turns: The turns that `drop_oldest_turns` removed from this request's prompt.
+        dropped_tokens: The tokens of those turns.
+    """
+
     reason: Literal["stop", "length", "cancelled", "deadline", "tool_calls"]
     prompt_tokens: int
     cached_tokens: int
@@ -100,7 +199,16 @@ class Finish:
 
 @dataclass
 class Answer:
-    """A whole answer, or a piece of one. Only the last piece has a finish."""
+    """A whole answer from `generate`, or a piece of one from `stream`.
+
+    Attributes:
+        text: The answer's text, without reasoning or tool calls.
+        reasoning: The reasoning that the model wrote before it answered, if any.
+        tokens: The ids of the generated tokens, including any end token.
+        tool_calls: The tools that the model asks to call. A call is never split between pieces.
+        logprobs: One for each token, if `top_logprobs` was given.
+        finish: Set on a whole answer and on the last piece, and None on other pieces.
+    """
 
     text: str = ""
     reasoning: str = ""
@@ -110,6 +218,7 @@ class Answer:
     finish: Finish | None = None
 
     def add(self, piece: "Answer") -> None:
+        """Appends the next piece of a stream to this answer."""
         self.text += piece.text
         self.reasoning += piece.reasoning
         self.tokens += piece.tokens
@@ -118,7 +227,7 @@ class Answer:
         self.finish = piece.finish
 
     def message(self) -> Message:
-        """For the history of the next turn."""
+        """Returns the answer as an assistant message, to append to a chat's history."""
         message = Message(role="assistant", content=self.text, tool_calls=self.tool_calls)
         if self.reasoning:
             message["reasoning_content"] = self.reasoning
@@ -126,13 +235,26 @@ class Answer:
 
 
 class Embeddings(list[list[float]]):
-    """A vector for each text. `dropped_tokens` has, for each, how many were cut from it."""
+    """A list with one vector for each text.
+
+    Attributes:
+        dropped_tokens: For each text, how many tokens were cut because it was too long.
+    """
 
     dropped_tokens: list[int]
 
 
 @dataclass(frozen=True)
 class Segment:
+    """A stretch of transcribed speech.
+
+    Attributes:
+        start: Where it begins, in seconds from the start of the audio.
+        end: Where it ends, in seconds from the start of the audio.
+        text: What was said.
+        language: The code of the spoken language, such as "en".
+    """
+
     start: float
     end: float
     text: str
@@ -141,15 +263,37 @@ class Segment:
 
 @dataclass(frozen=True)
 class Transcript:
+    """A whole transcription.
+
+    Attributes:
+        segments: The segments, in the order in which they were spoken.
+    """
+
     segments: list[Segment]
 
     @property
     def text(self) -> str:
+        """The segments' text joined together, without white space at either end."""
         return "".join(segment.text for segment in self.segments).strip()
 
 
 @dataclass(frozen=True)
 class Model:
+    """A model that the daemon serves.
+
+    Attributes:
+        name: The name that requests use.
+        version: Counts from 1. It is 0 for a model in the daemon's read-only `model_dir`.
+        content_hash: Identifies the package's contents.
+        quantization: How the weights are stored, such as "q8".
+        file_bytes: The size of the package.
+        parameters: The number of weights.
+        context_length: The most tokens in a prompt with its answer, or in one text to embed.
+        has_chat_template: Whether the model accepts a list of messages.
+        transcribes: Whether it is a speech model.
+        embedding_width: The length of its vectors, or 0 unless it is an embedding model.
+    """
+
     name: str
     version: int
     content_hash: str
@@ -164,6 +308,16 @@ class Model:
 
 @dataclass(frozen=True)
 class Conversation:
+    """A summary of a stored conversation. `Client.messages` returns its text.
+
+    Attributes:
+        model: The name of its model.
+        id: The name that was given as the option `conversation`.
+        turns: How many turns it has, including those dropped from the context.
+        context_tokens: How many tokens are in its context.
+        updated_unix_seconds: When it last changed.
+    """
+
     model: str
     id: str
     turns: int

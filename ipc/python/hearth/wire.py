@@ -1,4 +1,4 @@
-"""The protocol's messages and frames, and where the daemon is."""
+"""The transport that both clients share: finding the daemon's socket, and framing messages."""
 
 import os
 import socket
@@ -27,6 +27,7 @@ Event: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName("hearth
 
 
 def candidates(requested: str | os.PathLike[str] | None) -> list[str]:
+    """Returns the sockets to try, in the same order as libhearth."""
     if named := requested or os.environ.get("HEARTH_SOCKET"):
         return [os.fspath(named)]
     state = os.environ.get("XDG_STATE_HOME", "")
@@ -36,6 +37,7 @@ def candidates(requested: str | os.PathLike[str] | None) -> list[str]:
 
 
 def connect(requested: str | os.PathLike[str] | None, timeout: float | None) -> socket.socket:
+    """Connects to the first socket that accepts. Raises HearthError if none does."""
     attempts, denied = [], False
     for path in candidates(requested):
         connection = socket.socket(socket.AF_UNIX)
@@ -54,6 +56,7 @@ def connect(requested: str | os.PathLike[str] | None, timeout: float | None) -> 
 
 
 def frame(request: Any) -> bytes:
+    """Serializes a request with its length. Raises HearthError if it is too large."""
     data: bytes = request.SerializeToString()
     if len(data) > MAX_REQUEST_BYTES:
         message = f"the request has {len(data)} bytes, and the limit is {MAX_REQUEST_BYTES}"
@@ -62,44 +65,51 @@ def frame(request: Any) -> bytes:
 
 
 def hello() -> bytes:
+    """Returns a connection's first frame, which names the app after the running script."""
     app = Path(sys.argv[0]).stem.encode(errors="replace").decode() if sys.argv else ""
     return frame(Request(id=HELLO_ID, hello={"version": PROTOCOL_VERSION, "app": app}))
 
 
 def name_of(message: Any, field: str) -> Any:
-    """Of an enum's value, in lower case."""
+    """Returns the name of an enum field's value, in lower case."""
     values = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number
     return values[getattr(message, field)].name.lower()
 
 
 def lost() -> HearthError:
+    """Returns the error for a connection that closed before the request ended."""
     return HearthError("unavailable", "the daemon closed the connection")
 
 
 def timed_out(seconds: float | None) -> HearthError:
+    """Returns the error for a wait that exceeded the client's timeout."""
     return HearthError("timeout", f"the daemon did not answer within {seconds} s")
 
 
 def _version_needed_for(request: Any) -> int:
-    """An older daemon would ignore a field of it, and so give a wrong answer."""
+    """Returns the oldest protocol version whose daemons ignore no field of this request."""
     messages = [*request.generate.chat.messages, *request.tokenize.chat.messages]
     return 2 if any(each.reasoning for each in messages) or not request.embed.truncate else 1
 
 
 class EventReader:
-    """Cuts what arrives into the events of the request."""
+    """Parses a connection's incoming bytes into the events of its one request."""
 
     def __init__(self, request: Any) -> None:
         self._needed_version = _version_needed_for(request)
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> None:
+        """Adds received bytes. Empty `data` means that the connection closed, and raises."""
         if not data:
             raise lost()
         self._buffer += data
 
     def next(self) -> Any:
-        """None until one is whole."""
+        """Returns the request's next event, or None if no whole event has arrived yet.
+
+        Raises HearthError for an Error event, and for a daemon that is too old for the request.
+        """
         while len(self._buffer) >= LENGTH.size:
             end = LENGTH.size + LENGTH.unpack_from(self._buffer)[0]
             if end > LENGTH.size + MAX_EVENT_BYTES:
