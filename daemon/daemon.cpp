@@ -76,7 +76,7 @@ class Lifecycle {
     if (service_.HasProgressed()) {
       sd_notifyf(0, "WATCHDOG=1\nSTATUS=%s", draining_ ? "stopping" : StatusLine().c_str());
     }
-    pressure_.Look();
+    pressure_.Poll();
     watchdog_.Start(check_interval_);
   }
 

@@ -83,7 +83,7 @@ Result<bool> Ledger::Charge::Ask(uint64_t bytes, bool urgent, TimePoint now) {
 uint64_t Ledger::FreeFor(const Account& account, uint64_t own_bytes) const {
   uint64_t taken = total_ - own_bytes;
   if (account.bytes - own_bytes <= kLeastShare) {
-    const uint64_t most_of_one = capacity_ - kOrdinaryBytes - kLeastShare;
+    const uint64_t most_of_one = capacity_ - kNewcomerBytes - kLeastShare;
     for (const auto& [uid, other] : accounts_) {
       if (&other != &account) taken -= other.bytes - std::min(other.bytes, most_of_one);
     }

@@ -25,7 +25,7 @@ class Ledger {
   // connections and requests bound the total of such charges.
   static constexpr uint64_t kSmallBytes = 32 << 10;
   // The charge for a transcription, which is larger than any frame.
-  static constexpr uint64_t kOrdinaryBytes = 5 << 20;
+  static constexpr uint64_t kNewcomerBytes = 5 << 20;
   // A waiting request is refused once its user has made no progress for this long.
   static constexpr std::chrono::seconds kPatience{10};
 

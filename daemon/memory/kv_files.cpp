@@ -203,7 +203,7 @@ bool KvFiles::MakeRoomFor(uint64_t bytes, const Evictable& evictable) {
   return MakeRoomInQuota(bytes, 1, evictable);
 }
 
-void KvFiles::Yield(uint64_t free_bytes) {
+void KvFiles::EvictUntilFree(uint64_t free_bytes) {
   for (uint64_t free = 0; (free = FreeSpace(folder_.parent_path())) < free_bytes;) {
     if (free + bytes_ < free_bytes || !EvictOne(kAnyPage)) return;
   }

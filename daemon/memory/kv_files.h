@@ -69,7 +69,7 @@ class KvFiles {
   Status EraseIf(uid_t uid, FunctionRef<bool(const Link&)> is_unwanted);
 
   // Evicts until the disk has `free_bytes` free. Evicts nothing if all pages would not be enough.
-  void Yield(uint64_t free_bytes);
+  void EvictUntilFree(uint64_t free_bytes);
 
  private:
   struct File {

@@ -42,7 +42,7 @@ MemoryManager::MemoryManager(const Config& config, ThreadPool& threads, Mailbox&
               OptionsOf(
                   config,
                   TensorMemory(SaturatingSub(config.memory_budget, Budget::kOwnBytes),
-                               std::bind_front(&MemoryManager::ClearAtOnce, this),
+                               std::bind_front(&MemoryManager::EvictAtOnce, this),
                                std::bind_front(&MemoryManager::EvictAfterFailedAllocation, this)))},
       save_after_(config.snapshot_idle_seconds),
       threads_(threads),
@@ -106,10 +106,10 @@ bool MemoryManager::MakeRoom(Claims claims) {
   claims_ = std::move(claims);
   const bool waits = EnforceUserLimits();
   if (Shortfall(claims_.new_bytes) > 0) tensors().Trim(0);
-  return Clear(claims_.new_bytes) && !waits;
+  return EvictUntilFits(claims_.new_bytes) && !waits;
 }
 
-bool MemoryManager::Clear(uint64_t more_bytes) {
+bool MemoryManager::EvictUntilFits(uint64_t more_bytes) {
   while (const uint64_t wanted = Shortfall(more_bytes)) {
     Eviction eviction = EvictKv(std::nullopt, wanted);
     if (eviction == Eviction::kNothingLeft && saving_ && saving_->holds_pages()) {
@@ -124,10 +124,10 @@ bool MemoryManager::Clear(uint64_t more_bytes) {
   return true;
 }
 
-void MemoryManager::ClearAtOnce(uint64_t more_bytes) {
+void MemoryManager::EvictAtOnce(uint64_t more_bytes) {
   const bool interactive = std::exchange(claims_.interactive, true);
   if (Shortfall(more_bytes) > 0) tensors().Trim(0);
-  Clear(more_bytes);
+  EvictUntilFits(more_bytes);
   claims_.interactive = interactive;
 }
 

@@ -2,7 +2,7 @@
 // it evicts what no job claims: first cold prefixes, then conversations' KV, then models.
 //
 // Belongs to the scheduler thread, except that any thread may call budget, tensors, pages_moved,
-// YieldDisk, pages and EmptyCache.
+// EvictFromDisk, pages and EmptyCache.
 #pragma once
 
 #include <atomic>
@@ -52,7 +52,7 @@ class MemoryManager {
   const Budget& budget() const { return budget_; }
   const TensorMemory& tensors() const { return budget_.options.memory; }
   uint64_t pages_moved() const { return snapshots_.pages_moved(); }
-  void YieldDisk(uint64_t free_bytes) { snapshots_.Yield(free_bytes); }
+  void EvictFromDisk(uint64_t free_bytes) { snapshots_.EvictUntilFree(free_bytes); }
   PagePool& pages() { return pages_; }
   KvSequence EmptyCache(const Model& model) { return {pages_, budget_.PageBytes(model)}; }
 
@@ -68,7 +68,7 @@ class MemoryManager {
   bool MakeRoom(Claims claims);
   // Evicts until `more_bytes` fit beside what is in memory, and never waits for the disk. The
   // models of the latest claims stay loaded.
-  void ClearAtOnce(uint64_t more_bytes);
+  void EvictAtOnce(uint64_t more_bytes);
 
   // The model must be among the claims of the latest MakeRoom.
   Status Load(const std::shared_ptr<const ServedModel>& served, bool generates);
@@ -129,7 +129,7 @@ class MemoryManager {
   std::list<Resident>::iterator Find(const Model* model);
   uint64_t Shortfall(uint64_t more_bytes);
   bool EnforceUserLimits();
-  bool Clear(uint64_t more_bytes);
+  bool EvictUntilFits(uint64_t more_bytes);
   Eviction EvictKv(std::optional<uid_t> uid, uint64_t wanted_bytes);
   bool EvictAfterFailedAllocation();
   Eviction EvictModel(std::string_view why);

@@ -56,7 +56,7 @@ class Snapshots {
 
   // Evicts until the disk has `free_bytes` free, if eviction can achieve that. Any thread may call
   // it.
-  void Yield(uint64_t free_bytes) { files_.Yield(free_bytes); }
+  void EvictUntilFree(uint64_t free_bytes) { files_.EvictUntilFree(free_bytes); }
 
   // Writes the deferred bookkeeping: the pages' stamps and the write budget.
   void StoreAtStop();

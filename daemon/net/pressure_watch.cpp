@@ -65,7 +65,7 @@ void PressureWatch::Notice(int status) {
   if (heard) on_pressure_();
 }
 
-void PressureWatch::Look() const {
+void PressureWatch::Poll() const {
   if (!poll_ && !is_stream_) CheckAverage();
 }
 

@@ -18,7 +18,7 @@ class PressureWatch {
 
   // Polls the pressure. Before Linux 6.5 only root can be woken by it, so any other daemon must
   // call this regularly.
-  void Look() const;
+  void Poll() const;
 
  private:
   void Notice(int status);

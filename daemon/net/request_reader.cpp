@@ -25,7 +25,7 @@ constexpr size_t kFrameHeadBytes = 16;
 
 // What may wait in its inbox, and two windows of 30 seconds as floats.
 constexpr uint64_t kTranscriptionBytes = 5 << 20;
-static_assert(kTranscriptionBytes <= Ledger::kOrdinaryBytes);
+static_assert(kTranscriptionBytes <= Ledger::kNewcomerBytes);
 
 // A request that waits keeps back the audio behind it, which may be all that could make room.
 constexpr std::chrono::seconds kLongestWaitBeforeAudio(1);

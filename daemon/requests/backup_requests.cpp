@@ -72,7 +72,7 @@ Status Service::BackUpOrRestore(const CallPtr& call, bool restores, UniqueFd fil
       .lock = lock,
       .erase_kv = erase_kv,
       .retire = [this](const std::string& name) { Retire(name); },
-      .yield_disk = [this](uint64_t bytes) { scheduler_.YieldDisk(bytes); }};
+      .yield_disk = [this](uint64_t bytes) { scheduler_.EvictFromDisk(bytes); }};
   const auto shared_file = std::make_shared<UniqueFd>(std::move(file));
   return Defer(backup_thread_, call, [call, context, restores, shared_file]() -> Status {
     ipc::Event event;

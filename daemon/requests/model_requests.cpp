@@ -61,7 +61,7 @@ Status Service::AddModel(const CallPtr& call, const std::string& name, UniqueFd 
   return Defer(package_thread_, call, [this, call, name, source]() -> Status {
     HEARTH_TRY(CheckMagic(source->get()));
     if (struct stat info{}; fstat(source->get(), &info) == 0)
-      scheduler_.YieldDisk(info.st_size + kRegistryChangeBytes);
+      scheduler_.EvictFromDisk(info.st_size + kRegistryChangeBytes);
     // The copy is what gets verified, since the client can still change the source.
     HEARTH_ASSIGN(IncomingPackage copy,
                   registry_.store().Receive(source->get(), [&] { return call->cancelled(); }));
@@ -102,7 +102,7 @@ Status Service::RemoveModel(const CallPtr& call, const std::string& name) {
   HEARTH_TRY(CheckMayChangeRegistry(*config_, call->peer()));
   HEARTH_TRY(CheckName("model name", name));
   return Defer(registry_thread_, call, [this, call, name]() -> Status {
-    scheduler_.YieldDisk(kRegistryChangeBytes);
+    scheduler_.EvictFromDisk(kRegistryChangeBytes);
     HEARTH_TRY(registry_.Remove(name));
     Retire(name);
     Log(LogLevel::kInfo, "uid {} removed model '{}'", call->uid(), name);
@@ -114,7 +114,7 @@ Status Service::RollBackModel(const CallPtr& call, const std::string& name) {
   HEARTH_TRY(CheckMayChangeRegistry(*config_, call->peer()));
   HEARTH_TRY(CheckName("model name", name));
   return Defer(registry_thread_, call, [this, call, name]() -> Status {
-    scheduler_.YieldDisk(kRegistryChangeBytes);
+    scheduler_.EvictFromDisk(kRegistryChangeBytes);
     HEARTH_TRY(registry_.RollBack(name));
     Retire(name);
     Log(LogLevel::kInfo, "uid {} rolled back model '{}'", call->uid(), name);

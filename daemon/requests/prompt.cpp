@@ -65,7 +65,7 @@ const stored::TemplateInputs& LatestInputs(std::span<const stored::Turn> turns) 
 }
 
 // A chat needs a ToolSet if it has tools, or tool calls in its history.
-Result<std::optional<ToolSet>> ToolboxFor(const ServedModel& model,
+Result<std::optional<ToolSet>> ToolSetFor(const ServedModel& model,
                                           const stored::TemplateInputs& inputs,
                                           const Context& context, bool must_call) {
   if (!inputs.has_tools_json() && !must_call && std::ranges::none_of(context.turns, HasCalls))
@@ -255,7 +255,7 @@ Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& reques
     inputs.set_tools_json(chat.tools_json());
   if (!chat.variables_json().empty()) inputs.set_variables_json(chat.variables_json());
   HEARTH_ASSIGN(prompt.tool_set,
-                ToolboxFor(model, inputs, context, chat.tool_choice() == ipc::Chat::REQUIRED));
+                ToolSetFor(model, inputs, context, chat.tool_choice() == ipc::Chat::REQUIRED));
   HEARTH_ASSIGN(prompt.tokens, Encode(model, request, context, prompt.tool_set, 0));
   if (request.drop_oldest_turns())
     HEARTH_TRY(DropOldestTurns(model, request, context, context_length, prompt));
@@ -287,7 +287,7 @@ Result<Tokens> TokensInContext(const ServedModel& model, History history) {
     HEARTH_TRY(TextOf(model));
     const stored::TemplateInputs& inputs = LatestInputs(context.turns);
     request.mutable_chat()->set_variables_json(inputs.variables_json());
-    HEARTH_ASSIGN(tool_set, ToolboxFor(model, inputs, context, /*must_call=*/false));
+    HEARTH_ASSIGN(tool_set, ToolSetFor(model, inputs, context, /*must_call=*/false));
     // How a template writes the turns may depend on the question that follows them.
     AddMessage(context.turns.emplace_back(), "user", "");
   }

@@ -17,7 +17,7 @@ Service::Service(const Config& config, const OperatorSet& operators, Registry re
       registry_(std::move(registry)),
       conversations_(std::move(conversations)),
       scheduler_(config, ledger_) {
-  conversations_.OnLowDisk([this](uint64_t free_bytes) { scheduler_.YieldDisk(free_bytes); });
+  conversations_.OnLowDisk([this](uint64_t free_bytes) { scheduler_.EvictFromDisk(free_bytes); });
   conversations_.OnProgress([this] { deletion_progressed_ = true; });
   Reconfigure(config);
 }

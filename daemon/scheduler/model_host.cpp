@@ -68,7 +68,7 @@ void ModelHost::Borrow(Job& job) {
   if (generating == nullptr) return;
   Generation& generation = generating->generation();
   // Only on first admission: after a pause, the job would match the KV that it left itself.
-  if (!job.admitted && !generating->same_prompt())
+  if (!job.admitted_at && !generating->same_prompt())
     generating->repeated_tokens = memory_.RepeatedTokens(generating->scope(), generation.tokens());
   if (auto prefix = memory_.Fork(generating->scope(), generation.tokens())) {
     generation.Resume(std::move(*prefix));

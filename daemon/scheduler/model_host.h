@@ -10,8 +10,8 @@ namespace hearth {
 
 class ModelHost final : public JobHost {
  public:
-  ModelHost(MemoryManager& residents, OpContext context)
-      : memory_(residents), context_(std::move(context)) {}
+  ModelHost(MemoryManager& memory, OpContext context)
+      : memory_(memory), context_(std::move(context)) {}
 
   // Turns that are released after this call will never be stored, so their KV must not be saved.
   void NoteStopping() { stopping_ = true; }

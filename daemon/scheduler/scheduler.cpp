@@ -134,7 +134,7 @@ void Scheduler::Review() {
   dispatcher_.Review(ended_);
   for (const auto& job : ended_) usage_.Count(*job);
   progress_ += ended_.size();
-  if (!await_room_.empty()) memory_.ClearAtOnce(0);
+  if (!await_room_.empty()) memory_.EvictAtOnce(0);
   for (const auto& done : std::exchange(await_room_, {})) done();
   memory_.DoHousekeeping();
   // Publish before the calls finish, so that a client's next status no longer counts its job.

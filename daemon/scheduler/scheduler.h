@@ -57,7 +57,7 @@ class Scheduler {
   void ForgetUser(uid_t uid, MemoryManager::Erased done);
 
   // Evicts saved KV until the disk has `free_bytes` free, if eviction can achieve that. Blocks.
-  void YieldDisk(uint64_t free_bytes) { memory_.YieldDisk(free_bytes); }
+  void EvictFromDisk(uint64_t free_bytes) { memory_.EvictFromDisk(free_bytes); }
 
   // Returns the status that the thread last published. It includes every user's apps.
   ipc::DaemonStatus status() const;

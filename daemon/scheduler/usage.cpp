@@ -53,7 +53,7 @@ void Usage::Describe(const Jobs& jobs, ipc::DaemonStatus& status) {
     if (IsHidden(*job)) continue;
     ipc::AppStatus& app = *listed[KeyOf(*job)];
     const bool waits = job->state == Job::State::kWaiting;
-    if (job->waits_for_client() || (waits && job->admitted)) {
+    if (job->waits_for_client() || (waits && job->admitted_at)) {
       app.set_paused_requests(app.paused_requests() + 1);
     } else if (waits) {
       app.set_queued_requests(app.queued_requests() + 1);

@@ -39,7 +39,7 @@ bool IsLoopback(const std::string& host) {
   return strcasecmp(host.c_str(), "localhost") == 0;
 }
 
-void Access::CheckPlace(const std::string& host, const std::string& origin) const {
+void Access::CheckHostAndOrigin(const std::string& host, const std::string& origin) const {
   if (key.empty() && !IsLoopback(HostOf(host))) {
     throw ApiError(403, "without a key, the Host must be localhost or a loopback address");
   }

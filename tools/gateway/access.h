@@ -16,7 +16,7 @@ struct Access {
   std::vector<std::string> origins;
 
   // These throw an ApiError to refuse the request.
-  void CheckPlace(const std::string& host, const std::string& origin) const;
+  void CheckHostAndOrigin(const std::string& host, const std::string& origin) const;
   void CheckKey(const std::string& authorization) const;
 
   // Connects to the daemon for the HTTP caller at `host`. If the caller is local and the daemon

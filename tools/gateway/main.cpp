@@ -38,7 +38,7 @@ void Simplify(Request& request) {
 Handled Screen(const Access& access, const Request& request, Response& response) {
   Simplify(const_cast<Request&>(request));
   const std::string origin = request.get_header_value("Origin");
-  access.CheckPlace(request.get_header_value("Host"), origin);
+  access.CheckHostAndOrigin(request.get_header_value("Host"), origin);
   if (!origin.empty()) response.set_header("Access-Control-Allow-Origin", origin);
   if (request.method == "OPTIONS") {
     response.status = 204;

@@ -49,7 +49,7 @@ void GenerationJob::Stream(Clock::time_point now) {
   if (first_step_tokens_ == 0) {
     first_step_tokens_ = generation_->generated_tokens();
     first_token_ = now;
-    prefill_seconds_ = Seconds(now - admitted.value_or(now));
+    prefill_seconds_ = Seconds(now - admitted_at.value_or(now));
   } else if (now - last_sent_ < kOutputInterval) {
     return;
   }

@@ -29,14 +29,15 @@ constexpr std::chrono::milliseconds kStallGrace(500);
 // A paused job may have to prefill again, so it first gets to decode for as long as its prefill
 // took.
 bool HasUsedItsQuantum(const Job& job, Clock::time_point now) {
-  if (!job.admitted) return false;
-  if (!job.answering) return now - *job.admitted >= kFirstSilentQuantum * (1LL << job.overruns);
-  return now - *job.answering >=
-         std::max<Clock::duration>(kShortestQuantum, *job.answering - *job.admitted);
+  if (!job.admitted_at) return false;
+  if (!job.answering_since)
+    return now - *job.admitted_at >= kFirstSilentQuantum * (1LL << job.overruns);
+  return now - *job.answering_since >=
+         std::max<Clock::duration>(kShortestQuantum, *job.answering_since - *job.admitted_at);
 }
 
 bool IsInGrace(const Job& job, Clock::time_point now) {
-  return job.tensor_bytes > 0 && job.stalled && now < *job.stalled + kStallGrace;
+  return job.tensor_bytes > 0 && job.stalled_since && now < *job.stalled_since + kStallGrace;
 }
 
 bool MayDisplace(const Job& job, const Job& holder, Clock::time_point now) {
@@ -54,7 +55,7 @@ void NoteLostWork(Job& job, Clock::time_point now) {
     ++job.overruns;
     job.lost = {};
   } else {
-    job.lost += std::min<Clock::duration>(now - job.admitted.value_or(now), kAgingTime);
+    job.lost += std::min<Clock::duration>(now - job.admitted_at.value_or(now), kAgingTime);
   }
 }
 
@@ -101,14 +102,14 @@ void Admission::Release(Job& job) {
 }
 
 void Admission::NoteProgress(Job& job, Clock::time_point now) {
-  if (!job.answering) job.answering = now;
+  if (!job.answering_since) job.answering_since = now;
   job.lost = {};
   job.overruns = 0;
   job.runs_alone = false;
   NoteServed(job.flow(), now);
 }
 
-void Admission::Clear(JobList victims, std::optional<uid_t> uid) {
+void Admission::PauseUntilFits(JobList victims, std::optional<uid_t> uid) {
   while (!victims.empty() && !Fits(holders_, uid)) {
     std::map<uid_t, uint64_t> held;
     for (const Job* job : holders_) held[job->call().uid()] += job->HeldBytes() + job->tensor_bytes;
@@ -116,13 +117,13 @@ void Admission::Clear(JobList victims, std::optional<uid_t> uid) {
       // Among jobs that have lost much work, the one admitted first keeps its memory. Judged by
       // size alone, two such jobs would keep pausing each other, and neither would finish.
       const Clock::time_point since =
-          job->lost >= kAgingTime ? job->admitted.value_or(now_) : Clock::time_point::max();
+          job->lost >= kAgingTime ? job->admitted_at.value_or(now_) : Clock::time_point::max();
       return std::tuple(job->waits_for_client(), job->urgency, since, held[job->call().uid()],
                         job->arrival);
     });
     Job& victim = **least_deserving;
     Log(LogLevel::kDebug, "a request of uid {} gives up its memory", victim.call().uid());
-    if (!victim.answering && !victim.waits_for_client()) NoteLostWork(victim, now_);
+    if (!victim.answering_since && !victim.waits_for_client()) NoteLostWork(victim, now_);
     Release(victim);
     std::erase(holders_, &victim);
     victims.erase(least_deserving);
@@ -132,7 +133,7 @@ void Admission::Clear(JobList victims, std::optional<uid_t> uid) {
 void Admission::Shed(std::optional<uid_t> uid) {
   JobList victims = OfUser(holders_, uid);
   std::erase_if(victims, [](const Job* job) { return job->state == State::kReading; });
-  Clear(std::move(victims), uid);
+  PauseUntilFits(std::move(victims), uid);
 }
 
 bool Admission::TryAdmit(Job& job) {
@@ -145,20 +146,20 @@ bool Admission::TryAdmit(Job& job) {
     return false;
   }
   holders_.push_back(&job);
-  Clear(OfUser(victims, uid), uid);
+  PauseUntilFits(OfUser(victims, uid), uid);
   std::erase_if(victims, [](const Job* victim) { return victim->state == State::kWaiting; });
-  Clear(std::move(victims), std::nullopt);
+  PauseUntilFits(std::move(victims), std::nullopt);
   job.state = State::kAdmitted;
-  job.admitted = now_;
-  job.answering.reset();
+  job.admitted_at = now_;
+  job.answering_since.reset();
   return true;
 }
 
 std::optional<Clock::time_point> Admission::NextUpdate(const Jobs& jobs) const {
   std::optional<Clock::time_point> next;
   for (const auto& job : jobs) {
-    if (!job->stalled || !IsInGrace(*job, now_)) continue;
-    next = std::min(*job->stalled + kStallGrace, next.value_or(Clock::time_point::max()));
+    if (!job->stalled_since || !IsInGrace(*job, now_)) continue;
+    next = std::min(*job->stalled_since + kStallGrace, next.value_or(Clock::time_point::max()));
   }
   return next;
 }
@@ -179,8 +180,8 @@ void Admission::Update(const Jobs& jobs, Clock::time_point now) {
   std::set<Flow> flows, holding;
   for (const auto& job : jobs) {
     const bool holds = job->state != State::kWaiting;
-    job->stalled =
-        job->waits_for_client() ? std::optional(job->stalled.value_or(now)) : std::nullopt;
+    job->stalled_since =
+        job->waits_for_client() ? std::optional(job->stalled_since.value_or(now)) : std::nullopt;
     if (holds || !job->waits_for_client()) flows.insert(job->flow());
     if (!holds) {
       if (!job->waits_for_client()) waiting.push_back(job.get());

@@ -39,7 +39,7 @@ class Admission {
   bool KvFits(JobSpan jobs, uint64_t room) const;
   // Pauses `victims` one at a time until the admitted jobs fit. Stalled jobs go first, and then the
   // least urgent.
-  void Clear(JobList victims, std::optional<uid_t> uid);
+  void PauseUntilFits(JobList victims, std::optional<uid_t> uid);
   void Shed(std::optional<uid_t> uid);
   bool TryAdmit(Job& job);
   int UrgencyOf(const Job& job);

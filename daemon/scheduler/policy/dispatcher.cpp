@@ -30,7 +30,7 @@ void Dispatcher::Review(Jobs& ended) {
     if (!job.waits_for_client()) ledger_.NoteProgress(job.call().uid());
     // A reader stops at its next page if the call is cancelled.
     if (job.state == State::kReading || (!job.done() && !job.call().cancelled())) continue;
-    if (job.admitted) admission_.NoteServed(job.flow(), now);
+    if (job.admitted_at) admission_.NoteServed(job.flow(), now);
     admission_.Release(job);
     ended.splice(ended.end(), jobs_, at);
   }
@@ -93,7 +93,7 @@ void Dispatcher::Settle(JobSpan jobs, std::span<const int> rows, Clock::time_poi
   for (size_t index = 0; index < jobs.size(); ++index) {
     Job& job = *jobs[index];
     job.last_slice = slice_;
-    job.stalled.reset();
+    job.stalled_since.reset();
     fair_share_.Charge(job.flow(), seconds * rows[index] / total);
     if (std::exchange(job.progressed, false)) admission_.NoteProgress(job, now);
   }

@@ -60,11 +60,12 @@ class Job {
   // The running time that pauses have discarded since the job last progressed.
   Clock::duration lost{};
   int overruns = 0;  // How often it was paused after a whole quantum, since it last progressed.
-  std::optional<Clock::time_point> stalled;  // When it began to wait for its client.
+  std::optional<Clock::time_point> stalled_since;  // When it began to wait for its client.
   uint64_t arrival = 0;
   uint64_t last_slice = 0;
-  std::optional<Clock::time_point> admitted;   // When it was last admitted.
-  std::optional<Clock::time_point> answering;  // When it first progressed after being admitted.
+  std::optional<Clock::time_point> admitted_at;  // When it was last admitted.
+  std::optional<Clock::time_point>
+      answering_since;  // When it first progressed after being admitted.
 
  private:
   std::shared_ptr<const void> ticket_;

@@ -62,8 +62,8 @@ TEST_F(LedgerTest, OnlyAUserWhoseRequestsDoNotMoveIsRefused) {
 
 TEST_F(LedgerTest, NoOneUserKeepsOutAnother) {
   const Ledger::Charge all(ledger_, 1, 64 * kMiB);
-  EXPECT_EQ(Fill(2, Ledger::kOrdinaryBytes), 1);
-  EXPECT_EQ(Fill(3, Ledger::kOrdinaryBytes), 0);
+  EXPECT_EQ(Fill(2, Ledger::kNewcomerBytes), 1);
+  EXPECT_EQ(Fill(3, Ledger::kNewcomerBytes), 0);
 }
 
 TEST_F(LedgerTest, AUserWhoHoldsLittleWaitsForAsLongAsTheOthersMove) {
