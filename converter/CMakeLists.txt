@@ -11,7 +11,7 @@ add_subdirectory(text)
 add_subdirectory(tasks)
 add_subdirectory(accuracy)
 
-hearth_library(hearth_converter
+hearth_library(hearth_converter COLD
   SOURCES convert.cpp
   PUBLIC hearth_convert_accuracy hearth_convert_onnx hearth_convert_tasks
   PRIVATE hearth_check)

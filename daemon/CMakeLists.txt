@@ -8,5 +8,5 @@ add_subdirectory(memory)
 add_subdirectory(scheduler)
 add_subdirectory(requests)
 
-hearth_library(hearth_daemon SOURCES daemon.cpp PUBLIC hearth_requests PRIVATE PkgConfig::systemd)
-hearth_program(hearthd SOURCES main.cpp PRIVATE hearth_daemon CLI11::CLI11)
+hearth_library(hearth_daemon COLD SOURCES daemon.cpp PUBLIC hearth_requests PRIVATE PkgConfig::systemd)
+hearth_program(hearthd COLD SOURCES main.cpp PRIVATE hearth_daemon CLI11::CLI11)

@@ -1,3 +1,3 @@
-hearth_library(hearth_convert_files
+hearth_library(hearth_convert_files COLD
   SOURCES json_file.cpp model_config.cpp model_files.cpp
   PUBLIC hearth_base hearth_json)

@@ -1,4 +1,4 @@
-hearth_library(hearth_convert_report
+hearth_library(hearth_convert_report COLD
   SOURCES report.cpp
   PUBLIC hearth_convert_graph
   PRIVATE hearth_json)

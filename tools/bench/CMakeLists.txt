@@ -1,3 +1,3 @@
-hearth_program(hearth-bench
+hearth_program(hearth-bench COLD
   SOURCES graph.cpp html_report.cpp logits.cpp main.cpp measure.cpp report.cpp
   PRIVATE hearth_generate hearth_model CLI11::CLI11 hearth_json)

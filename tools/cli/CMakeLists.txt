@@ -1,6 +1,6 @@
-hearth_library(hearth_terminal SOURCES terminal.cpp PUBLIC hearth_client fmt::fmt)
+hearth_library(hearth_terminal COLD SOURCES terminal.cpp PUBLIC hearth_client fmt::fmt)
 
-hearth_program(hearth
+hearth_program(hearth COLD
   SOURCES ask.cpp backup_commands.cpp chat_command.cpp chat_history.cpp conversation_commands.cpp
           external.cpp generate_commands.cpp json.cpp line_editor.cpp main.cpp model_commands.cpp
           paste.cpp status_command.cpp

@@ -8,6 +8,6 @@ hearth_library(hearth_audio
   PRIVATE hearth_downmix hearth_json PkgConfig::mpg123 PkgConfig::ogg
           PkgConfig::sndfile PkgConfig::soxr)
 
-hearth_program(hearth-transcribe
+hearth_program(hearth-transcribe COLD
   SOURCES destination.cpp main.cpp
   PRIVATE hearth_audio hearth_terminal CLI11::CLI11)
