@@ -5,8 +5,9 @@ import random
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 
 import pytest
 import wire
@@ -117,8 +118,13 @@ class Soak:
         return megabytes
 
 
-def descriptors(daemon):
-    return len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
+def descriptors(daemon, of_packages=False):
+    """Each loaded model keeps its package open, so those are counted apart."""
+    targets = []
+    for link in Path(f"/proc/{daemon.process.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            targets.append(os.readlink(link))
+    return sum((".hearth" in target) == of_packages for target in targets)
 
 
 @pytest.fixture
@@ -132,6 +138,7 @@ def soak(library, unstarted, tiny_cases, wide_package):
     for model in unstarted.json("list")["models"]:
         unstarted.run("remove", model["name"])
     wait_until(lambda: unstarted.status()["kv_bytes"] == 0)
+    wait_until(lambda: descriptors(unstarted, of_packages=True) == 0)
 
 
 def test_every_answer_is_right(soak):
