@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,15 +14,6 @@ PROGRAM = ROOT / "ipc/examples/notes.py"
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """A folder with the Python client, built without pip, which would take longer."""
-    ipc, folder = ROOT / "ipc", tmp_path_factory.mktemp("site")
-    package = shutil.copytree(ipc / "python/hearth", folder / "hearth")
-    subprocess.run(["protoc", f"-I{ipc}", f"-o{package}/protocol.pb", "hearth.proto"], check=True)
-    return folder
-
-
-@pytest.fixture(scope="module")
 def daemon(build_dir, smollm_package):
     with private_daemon(build_dir) as daemon:
         daemon.start().run("add", "smollm", smollm_package("q8"))
@@ -31,8 +21,9 @@ def daemon(build_dir, smollm_package):
 
 
 @pytest.fixture
-def notes(site, daemon):
+def notes(library, daemon):
     """Runs the program and checks its exit status. Returns its output, or on failure its errors."""
+    site = Path(library.__file__).parents[1]
 
     def run(*arguments, status=0, socket=daemon.socket):
         result = subprocess.run(
