@@ -1,4 +1,4 @@
-hearth_library(hearth_convert_text
+hearth_library(hearth_convert_text COLD
   SOURCES compile_text.cpp generation_config.cpp named_tokens.cpp patterns.cpp read_pipeline.cpp
           sentence_config.cpp settings.cpp tokenizer_choice.cpp tokenizer_class.cpp
           tokenizer_spec.cpp vocabulary.cpp whisper_languages.cpp

@@ -1,4 +1,4 @@
-hearth_library(hearth_requests
+hearth_library(hearth_requests COLD
   SOURCES backup_requests.cpp chat_encoding.cpp compute_requests.cpp conversation_requests.cpp
           forget_gate.cpp model_requests.cpp prepare.cpp prompt.cpp service.cpp working_memory.cpp
   PUBLIC hearth_backup hearth_net hearth_scheduler)

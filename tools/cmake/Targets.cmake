@@ -20,7 +20,7 @@ file(GENERATE OUTPUT ${werror_file} CONTENT "$<IF:$<BOOL:${HEARTH_WERROR}>,-Werr
 # Most of a source file's compile time goes to the headers and templates that its neighbours use
 # too, so a target's files are compiled in batches (a unity build). Larger batches would take more
 # than 1 GB of memory.
-set(unity_batch_size 12)
+set(unity_batch_size 16)
 
 # Divides TARGET's sources into batches, and sets UNITS to the files that the compiler is given.
 # A file that has compile options of its own, set before the target was declared, stays apart.
