@@ -72,6 +72,7 @@ void BindPasteKeys(EditLine* editor) {
   el_set(editor, EL_ADDFN, "hearth-paste", "Insert pasted text", OnPasteStart);
   el_set(editor, EL_ADDFN, "hearth-enter", "End the line, unless it is pasted", OnEnter);
   el_set(editor, EL_BIND, "\\e[200~", "hearth-paste", nullptr);
+  el_set(editor, EL_BIND, "^I", "ed-insert", nullptr);  // Or an unmarked paste loses its tabs.
   el_set(editor, EL_BIND, kAcceptBinding, "ed-newline", nullptr);
   for (const char* enter : {"^J", "^M"}) el_set(editor, EL_BIND, enter, "hearth-enter", nullptr);
 }
