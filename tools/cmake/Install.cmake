@@ -61,8 +61,8 @@ if(NOT CMAKE_CROSSCOMPILING)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/man)
   hearth_man_page(runtime hearth "talk to this device's inference service")
   hearth_man_page(runtime hearthd "the inference service")
-  foreach(command add backup bench chat conversation embed forget gateway generate list remove
-                  restore rollback run show smoke status tokenize transcribe)
+  foreach(command add backup bench chat conversation embed forget gateway generate help list
+                  remove restore rollback run show smoke status tokenize transcribe)
     hearth_man_page(runtime "hearth ${command}" "a command of hearth(1)")
   endforeach()
   if(HEARTH_BUILD_CONVERTER)
