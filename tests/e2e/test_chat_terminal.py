@@ -2,7 +2,9 @@
 
 import json
 import os
+import signal
 import termios
+from pathlib import Path
 
 import pytest
 from harness import PATIENCE_SECONDS, Typist, wait_until
@@ -63,6 +65,41 @@ def test_a_pasted_paragraph_is_one_message(daemon, form, line_break):
     typist = Typist(daemon, "--json")
     wait_until(lambda: not termios.tcgetattr(typist.terminal)[3] & termios.ECHO)
     os.write(typist.keyboard, form.format(PARAGRAPH.replace("\n", line_break)).encode())
-    typist.read_through(b"\033[?2004l")
     typist.read_through(b"\033[?2004h")
     assert questions_after(typist) == [PARAGRAPH]
+
+
+def test_a_paste_during_an_answer_is_one_message(daemon):
+    daemon.env["TERM"] = "xterm"
+    typist = Typist(daemon, "--json")
+    daemon.process.send_signal(signal.SIGSTOP)
+    os.write(typist.keyboard, b"one\r")
+    assert b"?2004l" not in typist.read_through(b"one\r\n")
+    wait_until(lambda: termios.tcgetattr(typist.terminal)[3] & termios.ICANON)
+    os.write(typist.keyboard, b"\033[200~two\r/bye\033[201~\r")
+    daemon.process.send_signal(signal.SIGCONT)
+    for _ in range(2):
+        typist.read_through(b"\033[?2004h")
+    assert questions_after(typist) == ["one", "two\n/bye"]
+
+
+def test_a_pasted_message_outlasts_ctrl_z(daemon):
+    typist = Typist(daemon, "--json", process_group=0)
+    os.write(typist.keyboard, b"\033[200~one\r\ttwo\033[201~")
+    typist.read_through(b"two")
+    wait_until(lambda: Path(f"/proc/{typist.process.pid}/stat").read_text().split()[2] == "S")
+    typist.process.send_signal(signal.SIGTSTP)
+    os.waitid(os.P_PID, typist.process.pid, os.WSTOPPED)
+    typist.process.send_signal(signal.SIGCONT)
+    typist.read_through(b"two")
+    typist.say(" more")
+    assert questions_after(typist) == ["one\n\ttwo more"]
+
+
+def test_ctrl_d_right_after_enter_ends_the_chat(daemon):
+    typist = Typist(daemon)
+    wait_until(lambda: not termios.tcgetattr(typist.terminal)[3] & termios.ECHO)
+    os.write(typist.keyboard, b"one\r\4")
+    assert typist.process.wait(PATIENCE_SECONDS) == 0
+    typist.leave()
+    assert daemon.status()["apps"][0]["generated_tokens"] == 1

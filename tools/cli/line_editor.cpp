@@ -104,6 +104,7 @@ LineEditor::LineEditor(bool saves_lines) : history_file_(saves_lines ? ChatHisto
 }
 
 LineEditor::~LineEditor() {
+  MarkPastes(false);
   el_end(editor_);
   history_end(history_);
 }
@@ -112,6 +113,7 @@ std::optional<std::string> LineEditor::Read() {
   const SignalHandlers handlers;
   const char* typed = nullptr;
   PrepareForPaste();
+  // It stays on during the answer, when a person may paste the next message already.
   MarkPastes(true);
   for (;;) {
     interrupted = 0;
@@ -121,10 +123,8 @@ std::optional<std::string> LineEditor::Read() {
     typed = el_gets(editor_, &count);
     if (typed != nullptr || resumed == 0) break;
     // After Ctrl-Z, the prompt comes again with what was typed so far.
-    const LineInfo& line = *el_line(editor_);
-    el_push(editor_, std::string(line.buffer, line.lastchar).c_str());
+    RestoreLine(editor_);
   }
-  MarkPastes(false);
   if (typed == nullptr) {
     std::fputs("\n", stderr);
     return interrupted != 0 ? std::optional<std::string>("") : std::nullopt;

@@ -13,6 +13,9 @@ void BindPasteKeys(editline* editor);
 // Call it before each line is read.
 void PrepareForPaste();
 
+// Makes the next el_gets start with the line that a signal interrupted.
+void RestoreLine(editline* editor);
+
 // Asks the terminal to mark pastes, or to stop. It is safe in a signal handler.
 void MarkPastes(bool on);
 
