@@ -38,6 +38,7 @@ Result<std::unique_ptr<Server>> Server::Start(EventLoop& loop, Listener listener
   return server;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): shared_from_this cannot fail for what we own.
 Server::~Server() {
   on_activity_ = [] {};
   for (const auto& connection : std::exchange(connections_, {})) {
