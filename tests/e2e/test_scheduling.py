@@ -10,7 +10,7 @@ import pytest
 import wire
 from graphs import floats, node, onnxruntime_outputs
 from harness import ENDLESS_PROMPT, answer_of, finish, ids, wait_until
-from loads import LONG_POOL, input_file, on_planes, send_run
+from loads import FLOATS_SCHEMA, LONG_POOL, input_file, on_planes, send_run
 
 LONG_PROMPT = [100 + token % 1000 for token in range(8000)]
 
@@ -118,6 +118,19 @@ def test_an_urgent_request_and_a_deadline_pass_their_users_backlog_of_tokenizing
         ends = connection.receive_ends(42)
     assert wire.FINISH in ends[2] and wire.FINISH in ends[3]
     assert list(ends)[-1] == 49
+
+
+def test_an_urgent_request_ends_before_most_of_a_backlog_that_was_read_already(daemon):
+    # Small requests are read at once, so these wait for their grammars and not in the socket.
+    slow = {1: "tiny", 2: "a", 7: 1, 10: wire.BACKGROUND, 13: FLOATS_SCHEMA}
+    with wire.Connection(daemon) as connection:
+        for number in range(12):
+            connection.send(10 + number, wire.GENERATE, slow)
+        connection.send(2, wire.GENERATE, slow, deadline_ms=1)
+        connection.send(3, wire.GENERATE, {1: "tiny", 2: "a", 7: 1, 10: wire.INTERACTIVE})
+        ends = connection.receive_ends(14)
+    assert all(wire.FINISH in event for event in ends.values())
+    assert {2, 3} < set(list(ends)[:8])
 
 
 def test_the_status_counts_by_app(daemon):
