@@ -15,7 +15,15 @@ endforeach()
 # The flag is in a file that the compiler reads, so that turning it on changes no command line, and
 # tools/test can reuse what tools/quickstart built. It applies to what is compiled from then on.
 set(werror_file ${PROJECT_BINARY_DIR}/werror.rsp)
-file(GENERATE OUTPUT ${werror_file} CONTENT "$<IF:$<BOOL:${HEARTH_WERROR}>,-Werror,-Wno-error>\n")
+set(werror -Wno-error)
+if(HEARTH_WERROR)
+  set(werror -Werror)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    # libstdc++ 12's stable_sort calls a deprecated function. GCC's build checks our own calls.
+    string(APPEND werror " -Wno-deprecated-declarations")
+  endif()
+endif()
+file(GENERATE OUTPUT ${werror_file} CONTENT "${werror}\n")
 
 # Most of a source file's compile time goes to the headers and templates that its neighbours use
 # too, so a target's files are compiled in batches (a unity build). Larger batches would take more
