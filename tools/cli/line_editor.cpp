@@ -32,6 +32,11 @@ void PassOn(int number) {
   }, own{};
   sigaction(number, &usual, &own);
   MarkPastes(false);
+  // The signal is blocked while its handler runs.
+  sigset_t only{};
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
   raise(number);
   MarkPastes(true);
   sigaction(number, &own, nullptr);
@@ -48,7 +53,6 @@ class SignalHandlers {
     for (size_t index = 0; index < kSignals.size(); ++index) {
       struct sigaction action {};
       action.sa_handler = kSignals[index] == SIGINT ? [](int) { interrupted = 1; } : PassOn;
-      action.sa_flags = SA_NODEFER;
       sigaction(kSignals[index], nullptr, &earlier_[index]);
       if (kSignals[index] == SIGINT || earlier_[index].sa_handler != SIG_IGN)
         sigaction(kSignals[index], &action, nullptr);
