@@ -5,12 +5,16 @@
 
 #include <utility>
 
-// AddressSanitizer must hear of each change of stack. Without it these are null.
+// The sanitizers must hear of each change of stack. Without them these are null.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" {
 [[gnu::weak]] void __sanitizer_start_switch_fiber(void** saved, const void* stack, size_t bytes);
 [[gnu::weak]] void __sanitizer_finish_switch_fiber(void* saved, const void** stack, size_t* bytes);
 [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* start, size_t bytes);
+[[gnu::weak]] void* __tsan_get_current_fiber();
+[[gnu::weak]] void* __tsan_create_fiber(unsigned flags);
+[[gnu::weak]] void __tsan_destroy_fiber(void* fiber);
+[[gnu::weak]] void __tsan_switch_to_fiber(void* fiber, unsigned flags);
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
@@ -27,6 +31,7 @@ struct Unwind {};
 thread_local Fiber* starting = nullptr;
 
 bool IsSanitized() { return __sanitizer_start_switch_fiber != nullptr; }
+bool IsRaceChecked() { return __tsan_switch_to_fiber != nullptr; }
 
 }  // namespace
 
@@ -41,15 +46,21 @@ Fiber::~Fiber() {
   unwinding_ = true;
   if (paused()) Enter();
   if (IsSanitized()) __asan_unpoison_memory_region(stack_.data(), stack_.size());
+  if (tsan_inside_ != nullptr) __tsan_destroy_fiber(tsan_inside_);
 }
 
 bool Fiber::Run(std::function<void()> function) {
   function_ = std::move(function);
   getcontext(&inside_);
   inside_.uc_stack = {.ss_sp = stack_.data(), .ss_size = stack_.size()};
-  inside_.uc_link = &outside_;
+  inside_.uc_link = nullptr;
   makecontext(&inside_, Main, 0);
   starting = this;
+  if (IsRaceChecked()) {
+    // A new one, since Main never returns and so leaves its frame behind.
+    if (tsan_inside_ != nullptr) __tsan_destroy_fiber(tsan_inside_);
+    tsan_inside_ = __tsan_create_fiber(0);
+  }
   return Resume();
 }
 
@@ -75,12 +86,18 @@ void Fiber::Main() {
   }
   self.function_ = nullptr;
   if (IsSanitized()) __sanitizer_start_switch_fiber(nullptr, self.outer_stack_, self.outer_bytes_);
+  if (IsRaceChecked()) __tsan_switch_to_fiber(self.tsan_outside_, 0);
+  setcontext(&self.outside_);
 }
 
 void Fiber::Enter() {
   void* saved = nullptr;
   if (IsSanitized()) __sanitizer_start_switch_fiber(&saved, stack_.data(), stack_.size());
   running_ = true;
+  if (IsRaceChecked()) {
+    tsan_outside_ = __tsan_get_current_fiber();
+    __tsan_switch_to_fiber(tsan_inside_, 0);
+  }
   swapcontext(&outside_, &inside_);
   running_ = false;
   if (IsSanitized()) __sanitizer_finish_switch_fiber(saved, nullptr, nullptr);
@@ -89,6 +106,7 @@ void Fiber::Enter() {
 void Fiber::Leave() {
   void* saved = nullptr;
   if (IsSanitized()) __sanitizer_start_switch_fiber(&saved, outer_stack_, outer_bytes_);
+  if (IsRaceChecked()) __tsan_switch_to_fiber(tsan_outside_, 0);
   swapcontext(&inside_, &outside_);
   if (IsSanitized()) __sanitizer_finish_switch_fiber(saved, &outer_stack_, &outer_bytes_);
 }

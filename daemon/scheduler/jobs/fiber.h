@@ -40,6 +40,9 @@ class Fiber {
   ucontext_t outside_{};
   const void* outer_stack_ = nullptr;  // This and outer_bytes_ are for AddressSanitizer.
   size_t outer_bytes_ = 0;
+  // ThreadSanitizer's handles of the two stacks.
+  void* tsan_inside_ = nullptr;
+  void* tsan_outside_ = nullptr;
   std::function<void()> function_;
   std::exception_ptr thrown_;
   bool running_ = false;
