@@ -40,8 +40,7 @@ std::vector<Problem> Without(std::vector<Problem> problems, std::span<const Prob
   return problems;
 }
 
-// A state of fixed size is stored once in each KV page, and a whole sliding window is too large for
-// that.
+// A cache that grows can be cut at any token, and one that is a buffer of fixed size cannot.
 Graph WithGrowingCaches(Graph graph) {
   for (const KvState& state : FindKvState(graph)) {
     const std::optional<Shape>& past = graph.values[state.past].shape;

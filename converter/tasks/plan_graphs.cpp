@@ -173,7 +173,8 @@ class Planner {
   }
 
   void NoteKvBytes(const FusedProgram& decoder, KvType type) {
-    report_.kv_bytes_per_token = decoder.pages.bytes[static_cast<int>(type)] / kPageTokens;
+    const SequenceLayout layout = decoder.Layout(type);
+    report_.kv_bytes_per_token = (layout.page_bytes + layout.window_page_bytes) / kPageTokens;
   }
 
   Status DescribeFusedDecoder(int vocabulary, int context_length) {
@@ -192,7 +193,7 @@ class Planner {
     SetRoles(decoder.inputs, description().graphs[0].inputs);
     SetRoles(decoder.outputs, description().graphs[0].outputs);
     HEARTH_ASSIGN(const StateLayout layout, StateLayout::Of(decoder.states));
-    report_.kv_bytes_per_token = layout.empty() ? 0 : layout.page_bytes() / kPageTokens;
+    report_.kv_bytes_per_token = layout.sequence().page_bytes / kPageTokens;
     return {};
   }
 

@@ -36,7 +36,7 @@ struct Budget {
   KvType KvTypeOf(const Model& model) const {
     return options.kv_type.value_or(model.info().kv_type);
   }
-  size_t PageBytes(const Model& model) const { return model.PageBytes(KvTypeOf(model)); }
+  SequenceLayout LayoutOf(const Model& model) const { return model.Layout(KvTypeOf(model)); }
 
   // Returns the bytes that are left beside this model and the pinned models. Fails if the model
   // does not fit.
@@ -54,8 +54,7 @@ struct Budget {
     // On the generic path, a step holds two more copies of the KV: an input and an output tensor.
     if (model.generic() != nullptr) room /= 3;
     if (kv_bytes_per_uid != 0) room = std::min(room, kv_bytes_per_uid);
-    return static_cast<int>(
-        std::min<uint64_t>(room / PageBytes(model) * kPageTokens, model.info().context_length));
+    return LayoutOf(model).TokensWithin(room, options.step_rows, model.info().context_length);
   }
 
   // Returns the bytes that are left beside `bytes` and the pinned models. `counted` is a model that

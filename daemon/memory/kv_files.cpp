@@ -86,6 +86,16 @@ bool KvFiles::Has(const std::string& page) const {
   return files_.contains(page);
 }
 
+std::set<std::string> KvFiles::PagesOf(uid_t uid, const std::string& tag) const {
+  const std::string prefix = fmt::format("{}-", uid);
+  std::set<std::string> pages;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [page, file] : files_) {
+    if (page.starts_with(prefix) && file.tags.contains(tag)) pages.insert(page);
+  }
+  return pages;
+}
+
 std::set<std::string> KvFiles::TagsOf(const std::string& page) const {
   const std::lock_guard lock(mutex_);
   const auto file = files_.find(page);

@@ -2,7 +2,8 @@
 // when room is needed. Each page is one file, with one hard link "UID-HASH.TAG" for each owner. An
 // owner's tag is a hash of a conversation's label, or kPrefixTag.
 //
-// Any thread may use it. All functions except `bytes`, Has and PathOfAny may wait for the disk.
+// Any thread may use it. All functions except `bytes`, Has, PagesOf and PathOfAny may wait for the
+// disk.
 #pragma once
 
 #include <atomic>
@@ -49,6 +50,7 @@ class KvFiles {
   Stamp NextStamp();
 
   bool Has(const std::string& page) const;
+  std::set<std::string> PagesOf(uid_t uid, const std::string& tag) const;
   Path PathOf(const Link& link) const { return folder_ / (link.page + '.' + link.tag); }
   std::optional<Path> PathOfAny(const std::string& page) const;
 

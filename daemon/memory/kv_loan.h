@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "daemon/memory/kv_store.h"
+#include "daemon/memory/saved_blocks.h"
 
 namespace hearth {
 
@@ -20,30 +21,47 @@ class KvLoan {
   const KvScope& scope() const { return entry_.scope; }
   const std::map<KvOwner, KvShare>& shares() const { return entry_.shares; }
   std::span<const TokenId> tokens() const { return tokens_; }
-  size_t page_bytes() const { return entry_.sequence.page_bytes(); }
+  const SequenceLayout& layout() const { return entry_.sequence.layout(); }
 
-  // Copies page `index`, leaving out any token past the sequence's first `length`. Returns false
-  // once the pages have been taken back.
-  bool CopyPage(int index, int length, std::span<std::byte> copy) const {
+  // The last `count` positions, up to `length`, that the sequence can go on from, the latest first.
+  // All but the first are checkpoints.
+  std::vector<int> Positions(int length, size_t count) const {
     const std::lock_guard lock(mutex_);
-    if (entry_.sequence.size() == 0) return false;
-    if (const int count = length - index * kPageTokens; count < kPageTokens) {
-      entry_.slots->CopyTokens(entry_.sequence.page(index), count, length, copy);
+    std::vector<int> positions = {entry_.sequence.Reach(length)};
+    const auto checkpoints = entry_.sequence.checkpoints();
+    for (auto each = checkpoints.rbegin(); each != checkpoints.rend(); ++each) {
+      if (each->position < positions.back() && positions.size() < count)
+        positions.push_back(each->position);
+    }
+    std::erase(positions, 0);
+    return positions;
+  }
+
+  // Copies a block, leaving out any token past its end. Returns false once the pages have been
+  // taken back.
+  bool Copy(const SavedBlock& block, std::span<std::byte> copy) const {
+    const std::lock_guard lock(mutex_);
+    const KvSequence& sequence = entry_.sequence;
+    if (sequence.size() == 0) return false;
+    if (copy.empty()) return true;
+    if (block.kind == BlockKind::kState) {
+      std::memcpy(copy.data(), sequence.StateAt(block.end), copy.size());
+    } else if (const std::byte* page = sequence.page(block.page(), block.kind);
+               block.tokens_in_page() < kPageTokens) {
+      entry_.slots->CopyTokens(block.kind, page, block.tokens_in_page(), copy);
     } else {
-      std::memcpy(copy.data(), entry_.sequence.page(index), copy.size());
+      std::memcpy(copy.data(), page, copy.size());
     }
     return true;
   }
 
   // Only the scheduler thread may call the functions below.
   bool holds_pages() const { return entry_.sequence.size() > 0; }
-  bool Holds(const KvSequence& other) const {
-    return holds_pages() && entry_.sequence.page(0) == other.page(0);
-  }
+  bool Holds(const KvSequence& other) const { return entry_.sequence.SharesBlockWith(other); }
   bool has_conversation() const { return entry_.has_conversation(); }
   void TakeBack() {
     const std::lock_guard lock(mutex_);
-    entry_.sequence.Truncate(0);
+    entry_.sequence.Rewind(0);
   }
 
  private:

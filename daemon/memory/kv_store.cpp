@@ -18,6 +18,16 @@ void MergeShares(const std::map<KvOwner, KvShare>& from, std::map<KvOwner, KvSha
   }
 }
 
+// Whether `later` is a later turn of the chat that `earlier` holds. It need not contain the earlier
+// answer, which a template may write differently as history.
+bool Supersedes(const KvSequence& later, const KvSequence& earlier) {
+  const auto is_in_later = [&](const KvSequence::Checkpoint& own) {
+    return own.position == earlier.LastTurnEnd() && own.position < later.LastTurnEnd();
+  };
+  return later.CommonPrefix(earlier.tokens()) >= earlier.LastTurnEnd() &&
+         std::ranges::any_of(later.checkpoints(), is_in_later);
+}
+
 }  // namespace
 
 bool IdleKv::has_conversation() const {
@@ -30,20 +40,25 @@ bool IdleKv::wants_saving() const {
   return std::ranges::any_of(shares, [](const auto& each) { return each.second.wants_saving(); });
 }
 
-void IdleKv::Truncate(int count) {
-  sequence.Truncate(count);
+void IdleKv::CutShares(int count) {
   for (auto& [owner, share] : shares) {
     share.tokens = std::min(share.tokens, count);
     share.lasting_tokens = std::min(share.lasting_tokens, count);
   }
 }
 
+void IdleKv::ShrinkTo(size_t most_bytes) {
+  sequence.ShrinkTo(most_bytes);
+  CutShares(sequence.size());
+}
+
 std::pair<KvStore::Entries::iterator, int> KvStore::Closest(const KvScope& scope,
                                                             std::span<const TokenId> tokens) {
   std::pair best(entries_.end(), 0);
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-    const int common = entry->scope == scope ? entry->sequence.CommonPrefix(tokens) : 0;
-    if (common > best.second) best = {entry, common};
+    if (entry->scope != scope) continue;
+    const int reached = entry->sequence.Reach(entry->sequence.CommonPrefix(tokens));
+    if (reached > best.second) best = {entry, reached};
   }
   return best;
 }
@@ -52,9 +67,28 @@ std::optional<KvSequence> KvStore::Fork(const KvScope& scope, std::span<const To
   const auto [best, common] = Closest(scope, prompt);
   if (common == 0) return std::nullopt;
   entries_.splice(entries_.begin(), entries_, best);
+  // The chat goes on, and its new turn will take a checkpoint and a live state of its own.
+  if (common >= best->sequence.LastTurnEnd() && std::ssize(prompt) > best->sequence.size())
+    best->sequence.DropEarlierTurnEnds();
   KvSequence fork = best->sequence;
-  fork.Truncate(common);
+  fork.Rewind(common);
   return fork;
+}
+
+int KvStore::ForkPoint(const KvScope& scope, std::span<const TokenId> prompt) const {
+  // Copying a state takes about as long as computing this many tokens.
+  constexpr int kFewestSparedTokens = 16;
+  int fork = 0, covered = 0;
+  for (const IdleKv& entry : entries_) {
+    const KvSequence& sequence = entry.sequence;
+    if (entry.scope != scope || !sequence.layout().needs_checkpoints()) continue;
+    const int common = sequence.CommonPrefix(prompt.first(prompt.size() - 1));
+    if (common < sequence.LastTurnEnd()) fork = std::max(fork, common);
+    for (const KvSequence::Checkpoint& checkpoint : sequence.checkpoints()) {
+      if (checkpoint.position <= common) covered = std::max(covered, checkpoint.position);
+    }
+  }
+  return fork - covered >= kFewestSparedTokens ? fork : 0;
 }
 
 int KvStore::RepeatedTokens(const KvScope& scope, std::span<const TokenId> prompt) const {
@@ -71,7 +105,7 @@ int KvStore::RepeatedTokens(const KvScope& scope, std::span<const TokenId> promp
 void KvStore::Keep(IdleKv entry) {
   KvSequence& sequence = entry.sequence;
   if (sequence.size() == 0) return;
-  entry.Truncate(sequence.size());  // Releases pages that were reserved and never filled.
+  entry.Rewind(sequence.size());  // Releases pages that were reserved and never filled.
   for (IdleKv& other : entries_) {
     if (other.scope.uid != entry.scope.uid) continue;
     for (const auto& [owner, share] : entry.shares) {
@@ -83,11 +117,21 @@ void KvStore::Keep(IdleKv entry) {
   for (auto other = entries_.begin(); other != entries_.end();) {
     const int common =
         other->scope == entry.scope ? other->sequence.CommonPrefix(sequence.tokens()) : 0;
-    if (common != sequence.size() && common != other->sequence.size()) {
+    // A conversation's latest turn must stay in reach.
+    const bool replaces =
+        common == other->sequence.size()
+            ? !other->has_conversation() || sequence.Reach(common) == common
+            : common > 0 && !other->has_conversation() && Supersedes(sequence, other->sequence);
+    const bool is_contained = common == sequence.size() && !sequence.layout().needs_checkpoints();
+    if (!replaces && !is_contained) {
       ++other;
       continue;
     }
-    if (common == sequence.size()) sequence = std::move(other->sequence);
+    if (is_contained) {
+      sequence = std::move(other->sequence);
+    } else {
+      other->CutShares(common);
+    }
     MergeShares(other->shares, entry.shares);
     other = entries_.erase(other);
   }
@@ -103,7 +147,7 @@ void KvStore::Retain(const KvScope& scope, const KvOwner& conversation,
     if (entry == best) entry->shares[conversation] = {common, common};
     int longest = 0;
     for (const auto& [owner, share] : entry->shares) longest = std::max(longest, share.tokens);
-    entry->Truncate(longest);
+    entry->Rewind(longest);
   }
   entries_.remove_if([](const IdleKv& entry) { return entry.sequence.size() == 0; });
 }

@@ -37,23 +37,29 @@ struct IdleKv {
   // Whether the entry holds a conversation's latest turn. If not, it is a cold prefix.
   bool has_conversation() const;
   bool wants_saving() const;
-  // Truncates the sequence, and each share, to the first `count` tokens.
-  void Truncate(int count);
+  // These rewind the sequence, and cut each share to what is left.
+  void Rewind(int count) { CutShares(sequence.Rewind(count)); }
+  void ShrinkTo(size_t most_bytes);
+  void CutShares(int count);
 };
 
 class KvStore {
  public:
   using Entries = std::list<IdleKv>;
 
-  // Returns a copy-on-write fork of the longest cached prefix of `prompt`, or nothing on a cache
-  // miss.
+  // Returns a copy-on-write fork of the longest cached prefix of `prompt` that a sequence can go on
+  // from, or nothing on a cache miss.
   std::optional<KvSequence> Fork(const KvScope& scope, std::span<const TokenId> prompt);
+
+  // Returns the position at which `prompt` parts from an earlier prompt, if a checkpoint there
+  // would spare a third one some work. Otherwise returns 0.
+  int ForkPoint(const KvScope& scope, std::span<const TokenId> prompt) const;
 
   // Returns the length of the longest prefix that `prompt` shares with an earlier request that was
   // outside any conversation.
   int RepeatedTokens(const KvScope& scope, std::span<const TokenId> prompt) const;
 
-  // Adds the entry to the cache. If one sequence is a prefix of another, only the longer is kept.
+  // Adds the entry to the cache. If one sequence makes another needless, only that one is kept.
   // When a conversation's entry has lasting tokens, its earlier entries become cold prefixes.
   void Keep(IdleKv entry);
 
@@ -73,8 +79,8 @@ class KvStore {
   Entries& entries() { return entries_; }
 
  private:
-  // Returns the entry that shares the longest prefix with `tokens`, and the length of that prefix.
-  // Returns end() if no entry shares a token.
+  // Returns the entry that can go on from the longest prefix of `tokens`, and the length of that
+  // prefix. Returns end() if no entry can.
   std::pair<Entries::iterator, int> Closest(const KvScope& scope, std::span<const TokenId> tokens);
 
   Entries entries_;

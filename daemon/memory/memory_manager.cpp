@@ -156,9 +156,7 @@ MemoryManager::Eviction MemoryManager::EvictKv(std::optional<uid_t> uid, uint64_
   // A cold prefix may start with the same pages as the conversation that is being saved.
   if (is_being_saved && (claims_.interactive || !saving_->has_conversation())) CutSaveShort();
   const KvSequence& sequence = victim->sequence;
-  victim->Truncate(
-      static_cast<int>(SaturatingSub(sequence.bytes(), wanted_bytes) / sequence.page_bytes()) *
-      kPageTokens);
+  victim->ShrinkTo(SaturatingSub(sequence.bytes(), wanted_bytes));
   if (sequence.size() == 0) idle_.entries().erase(victim);
   return Eviction::kDone;
 }
@@ -253,32 +251,45 @@ void MemoryManager::CutSaveShort() {
 bool MemoryManager::Restore(const KvScope& scope, std::span<const TokenId> tokens,
                             KvSequence& cache, const Call& call, std::function<void()> done) {
   struct Transfer {
-    std::vector<Snapshots::Page> pages;
+    std::vector<SavedBlock> blocks;
     std::vector<uint8_t> read;
     std::atomic<size_t> unfinished;
   };
   const int first = cache.size() / kPageTokens;
-  std::vector<Snapshots::Page> pages = snapshots_.Find(scope, tokens, first);
+  const bool needs_all = cache.layout().needs_checkpoints();
+  std::vector<SavedBlock> blocks =
+      needs_all ? snapshots_.FindCheckpoint(scope, tokens, cache.layout(), cache.size())
+                : snapshots_.Find(scope, tokens, first);
   // The last token is computed in any case.
-  if (pages.empty() || std::min<int64_t>(pages.back().end, std::ssize(tokens) - 1) <= cache.size())
+  if (blocks.empty() ||
+      std::min<int64_t>(blocks.back().end, std::ssize(tokens) - 1) <= cache.size())
     return false;
-  cache.Truncate(first * kPageTokens);
-  if (!cache.Reserve(pages.back().end - cache.size())) return false;
+  if (!needs_all) cache.Rewind(first * kPageTokens);
+  if (!cache.ReserveToRestore(blocks.back().end - cache.size())) return false;
 
-  const size_t count = pages.size();
+  const size_t count = blocks.size();
   const std::shared_ptr<Transfer> transfer(
-      new Transfer{std::move(pages), std::vector<uint8_t>(count), count});
-  const auto finish = [transfer, tokens, &cache, done = std::move(done)] {
-    for (size_t index = 0; index < transfer->read.size() && transfer->read[index] != 0; ++index) {
-      cache.Append(tokens.first(transfer->pages[index].end).subspan(cache.size()));
+      new Transfer{std::move(blocks), std::vector<uint8_t>(count), count});
+  const auto finish = [=, &cache, done = std::move(done)] {
+    const size_t sound = std::ranges::find(transfer->read, 0) - transfer->read.begin();
+    if (sound == count || (sound > 0 && !needs_all)) {
+      cache.Append(tokens.first(transfer->blocks[sound - 1].end).subspan(cache.size()));
+    } else {
+      cache.AbandonReserved();
+      cache.Rewind(first * kPageTokens);
     }
     done();
   };
   for (size_t index = 0; index < count; ++index) {
-    const std::span page(cache.page(first + static_cast<int>(index)), cache.page_bytes());
-    readers_.Post(call.flow(), [this, transfer, index, page, finish, &call] {
+    const SavedBlock& block = transfer->blocks[index];
+    const size_t bytes = cache.layout().BytesOf(block.kind);
+    const std::span into(bytes == 0                        ? nullptr
+                         : block.kind == BlockKind::kState ? cache.state()
+                                                           : cache.page(block.page(), block.kind),
+                         bytes);
+    readers_.Post(call.flow(), [this, transfer, index, into, finish, &call] {
       transfer->read[index] =
-          !call.cancelled() && snapshots_.Read(transfer->pages[index].name, page);
+          !call.cancelled() && snapshots_.Read(transfer->blocks[index].name, into);
       if (--transfer->unfinished == 0) mailbox_.Post(finish);
     });
   }

@@ -54,7 +54,7 @@ class MemoryManager {
   uint64_t pages_moved() const { return snapshots_.pages_moved(); }
   void EvictFromDisk(uint64_t free_bytes) { snapshots_.EvictUntilFree(free_bytes); }
   PagePool& pages() { return pages_; }
-  KvSequence EmptyCache(const Model& model) { return {pages_, budget_.PageBytes(model)}; }
+  KvSequence EmptyCache(const Model& model) { return {pages_, budget_.LayoutOf(model)}; }
 
   // Reads the ledger's total and the pinned models again. If `with_heap`, it also measures the
   // daemon's overhead: the process's private memory that is not models, KV or tensors.
@@ -76,6 +76,9 @@ class MemoryManager {
 
   std::optional<KvSequence> Fork(const KvScope& scope, std::span<const TokenId> tokens) {
     return idle_.Fork(scope, tokens);
+  }
+  int ForkPoint(const KvScope& scope, std::span<const TokenId> prompt) const {
+    return idle_.ForkPoint(scope, prompt);
   }
   int RepeatedTokens(const KvScope& scope, std::span<const TokenId> prompt) const {
     return idle_.RepeatedTokens(scope, prompt);

@@ -24,12 +24,6 @@ ContentHash HashOf(std::string_view text, Bytes bytes) {
   return hasher.Digest();
 }
 
-// The hash does not resist forged collisions, so the name also starts with the uid.
-std::string NameAfter(const std::string& previous, std::span<const TokenId> tokens) {
-  return fmt::format("{}-{:02x}", previous.substr(0, previous.find('-')),
-                     fmt::join(HashOf(previous, std::as_bytes(tokens)), ""));
-}
-
 // A conversation's name may be private too, and may have any character.
 std::string TagOf(const KvOwner& owner) {
   if (owner == kNoConversation) return KvFiles::kPrefixTag;
@@ -41,9 +35,18 @@ KvFiles::Stamp StampOf(KvFiles::Stamp sequence, size_t page) {
   return sequence - std::chrono::nanoseconds(page);
 }
 
-std::span<const TokenId> TokensOfPage(std::span<const TokenId> tokens, int page) {
-  const auto rest = tokens.subspan(static_cast<size_t>(page) * kPageTokens);
-  return rest.first(std::min<size_t>(rest.size(), kPageTokens));
+// A conversation's latest position serves its next turn. The checkpoint before it serves a turn for
+// which the template writes the last answer differently.
+std::vector<SavedBlock> BlocksToSave(const KvLoan& kv, const BlockNames& names, int length,
+                                     bool is_conversation) {
+  std::vector<SavedBlock> blocks;
+  std::set<std::string> seen;
+  for (const int position : kv.Positions(length, is_conversation ? 2 : 1)) {
+    for (SavedBlock& block : names.ToGoOnFrom(position, kv.layout())) {
+      if (seen.insert(block.name).second) blocks.push_back(std::move(block));
+    }
+  }
+  return blocks;
 }
 
 }  // namespace
@@ -53,8 +56,9 @@ Snapshots::Snapshots(const Path& state_dir, const Limits& limits, std::string nu
       files_(state_dir / "kv", limits.quota),
       budget_(state_dir / "kv-budget", limits.daily_writes) {}
 
-std::string Snapshots::FirstName(const KvScope& scope) const {
-  return fmt::format("{}-{} {}", scope.uid, scope.package, numerics_);
+BlockNames Snapshots::NamesOf(const KvScope& scope, std::span<const TokenId> tokens) const {
+  return {fmt::format("{}-{} {} {}", scope.uid, scope.package, scope.long_prompt, numerics_),
+          tokens};
 }
 
 Status Snapshots::Retain(const KvScope& scope, const KvOwner& conversation,
@@ -62,9 +66,14 @@ Status Snapshots::Retain(const KvScope& scope, const KvOwner& conversation,
   const std::string tag = TagOf(conversation);
   const KvFiles::Stamp now = files_.NextStamp();
   std::set<std::string> kept;
-  for (const Page& page : Find(scope, tokens, 0)) {
-    files_.Share({page.name, tag}, StampOf(now, kept.size()), {});
-    kept.insert(page.name);
+  const BlockNames names = NamesOf(scope, tokens);
+  for (int end = 1; bytes() > 0 && end <= std::ssize(tokens); ++end) {
+    for (const BlockKind kind : {BlockKind::kPage, BlockKind::kWindowPage, BlockKind::kState}) {
+      std::string name = names.At(kind, end).name;
+      if (!files_.Has(name)) continue;
+      files_.Share({name, tag}, StampOf(now, kept.size()), {});
+      kept.insert(std::move(name));
+    }
   }
   return files_.EraseIf(
       scope.uid, [&](const Link& link) { return link.tag == tag && !kept.contains(link.page); });
@@ -74,23 +83,34 @@ Status Snapshots::EraseUser(uid_t uid) {
   return files_.EraseIf(uid, [](const Link&) { return true; });
 }
 
-std::vector<Snapshots::Page> Snapshots::Find(const KvScope& scope, std::span<const TokenId> tokens,
-                                             int first) const {
-  std::vector<Page> found;
-  std::string previous = FirstName(scope);
-  for (int page = 0; bytes() > 0 && page * kPageTokens < std::ssize(tokens); ++page) {
-    const auto own = TokensOfPage(tokens, page);
-    int count = static_cast<int>(own.size());
-    std::string name = NameAfter(previous, own);
-    if (page >= first) {
-      // A sequence's last page has fewer tokens.
-      while (!files_.Has(name) && --count > 0) name = NameAfter(previous, own.first(count));
-      if (count > 0) found.push_back({name, page * kPageTokens + count});
-      if (count < kPageTokens) break;
-    }
-    previous = std::move(name);
+std::vector<SavedBlock> Snapshots::Find(const KvScope& scope, std::span<const TokenId> tokens,
+                                        int first) const {
+  std::vector<SavedBlock> found;
+  if (bytes() == 0) return found;
+  const BlockNames names = NamesOf(scope, tokens);
+  for (int start = first * kPageTokens; start < std::ssize(tokens); start += kPageTokens) {
+    // A sequence's last page has fewer tokens.
+    int end = std::min<int>(start + kPageTokens, std::ssize(tokens));
+    while (end > start && !files_.Has(names.At(BlockKind::kPage, end).name)) --end;
+    if (end > start) found.push_back(names.At(BlockKind::kPage, end));
+    if (end < start + kPageTokens) break;
   }
   return found;
+}
+
+// It hashes once for each token that it passes, which is far less than computing that token takes.
+std::vector<SavedBlock> Snapshots::FindCheckpoint(const KvScope& scope,
+                                                  std::span<const TokenId> tokens,
+                                                  const SequenceLayout& layout, int known) const {
+  if (bytes() == 0) return {};
+  const BlockNames names = NamesOf(scope, tokens);
+  const auto exists = [&](const SavedBlock& block) { return files_.Has(block.name); };
+  for (int position = static_cast<int>(tokens.size()) - 1; position > known; --position) {
+    if (!exists(names.At(BlockKind::kState, position))) continue;
+    std::vector<SavedBlock> blocks = names.ToGoOnFrom(position, layout, known / kPageTokens);
+    if (std::ranges::all_of(blocks, exists)) return blocks;
+  }
+  return {};
 }
 
 bool Snapshots::Read(const std::string& name, std::span<std::byte> page) {
@@ -147,24 +167,26 @@ Status Snapshots::SaveShare(const KvLoan& kv, const KvOwner& owner, int length, 
                             const std::function<bool()>& goes_on) {
   const std::string tag = TagOf(owner);
   const bool is_conversation = owner != kNoConversation;
-  const auto tokens = kv.tokens().first(length);
-  const int pages = CeilDiv(length, kPageTokens);
-  std::vector<std::string> names = {FirstName(kv.scope())};
-  for (int page = 0; page < pages; ++page)
-    names.push_back(NameAfter(names.back(), TokensOfPage(tokens, page)));
-
+  const BlockNames names = NamesOf(kv.scope(), kv.tokens());
+  const std::vector<SavedBlock> blocks = BlocksToSave(kv, names, length, is_conversation);
   const KvFiles::Stamp now = files_.NextStamp();
   KvFiles::Evictable evictable;
-  if (may_evict) evictable = {StampOf(now, pages), is_conversation};
-  for (int page = 0; page < pages; ++page)
-    files_.Share({names[page + 1], tag}, StampOf(now, page), evictable);
-  HEARTH_ASSIGN(const Buffer buffer, Buffer::Allocate(kv.page_bytes()));
-  const std::span copy(buffer.data(), buffer.size());
-  const uint64_t file_bytes = copy.size() + sizeof(ContentHash);
-  for (int page = 0; page < pages && goes_on(); ++page) {
-    const Link link{names[page + 1], tag};
+  if (may_evict) evictable = {StampOf(now, blocks.size()), is_conversation};
+  for (size_t index = 0; index < blocks.size(); ++index)
+    files_.Share({blocks[index].name, tag}, StampOf(now, index), evictable);
+
+  const SequenceLayout& layout = kv.layout();
+  HEARTH_ASSIGN(const Buffer buffer,
+                Buffer::Allocate(
+                    std::max({layout.page_bytes, layout.window_page_bytes, layout.state_bytes})));
+  for (size_t index = 0; index < blocks.size(); ++index) {
+    if (!goes_on()) return {};
+    const SavedBlock& block = blocks[index];
+    const Link link{block.name, tag};
     if (files_.Has(link.page)) continue;
-    if (!kv.CopyPage(page, length, copy)) break;
+    const std::span copy(buffer.data(), layout.BytesOf(block.kind));
+    if (!kv.Copy(block, copy)) return {};
+    const uint64_t file_bytes = copy.size() + sizeof(ContentHash);
     // Before making room, so that no page is evicted for one that is then not written.
     if (!budget_.Allows(file_bytes, is_conversation))
       return Fail(ErrorCode::kResourceExhausted, "snapshot_daily_writes is used up for now");
@@ -172,16 +194,26 @@ Status Snapshots::SaveShare(const KvLoan& kv, const KvOwner& owner, int length, 
       return Fail(ErrorCode::kResourceExhausted, "snapshot_quota or the disk is full");
     budget_.Spend(file_bytes);
     HEARTH_TRY(Write(link, copy));
-    files_.Add(link, file_bytes, StampOf(now, page));
+    files_.Add(link, file_bytes, StampOf(now, index));
     ++pages_moved_;
-    // Removes the partly filled versions of this page that earlier turns saved.
-    const auto own = TokensOfPage(tokens, page);
-    for (size_t count = 1; count < own.size(); ++count) {
-      if (const std::string shorter = NameAfter(names[page], own.first(count)); files_.Has(shorter))
-        static_cast<void>(files_.Unlink({shorter, tag}));
-    }
+    if (!layout.needs_checkpoints()) UnlinkShorterVersions(names, block, tag);
+  }
+  // The checkpoints of earlier turns are large, and of no more use.
+  if (layout.needs_checkpoints() && is_conversation && !blocks.empty()) {
+    std::set<std::string> stale = files_.PagesOf(kv.scope().uid, tag);
+    for (const SavedBlock& block : blocks) stale.erase(block.name);
+    for (const std::string& name : stale) static_cast<void>(files_.Unlink({name, tag}));
   }
   return {};
+}
+
+// Removes the partly filled versions of a page that earlier turns saved.
+void Snapshots::UnlinkShorterVersions(const BlockNames& names, const SavedBlock& page,
+                                      const std::string& tag) {
+  for (int end = page.page() * kPageTokens + 1; end < page.end; ++end) {
+    if (const std::string shorter = names.At(page.kind, end).name; files_.Has(shorter))
+      static_cast<void>(files_.Unlink({shorter, tag}));
+  }
 }
 
 }  // namespace hearth

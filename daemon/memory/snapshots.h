@@ -1,5 +1,5 @@
-// Saved KV: pages on disk, one file each. A page's name is its user's uid and a hash of everything
-// that determines its contents, so an existing page is never written again. Each owner of a page
+// Saved KV: the pages and states of sequences on disk, one file each. The name of a file determines
+// its contents (saved_blocks.h), so an existing one is never written again. Each owner of a page
 // has a hard link to the file, so forks share their pages, and a page is deleted with its last
 // owner.
 //
@@ -7,7 +7,7 @@
 // the checksum detects a page that a crash has torn. Erasing is synced.
 //
 // Any thread may use this class, but only one at a time may save or erase. All functions except
-// Find and the counters may wait for the disk.
+// Find, FindCheckpoint and the counters may wait for the disk.
 #pragma once
 
 #include <atomic>
@@ -24,11 +24,6 @@ namespace hearth {
 
 class Snapshots {
  public:
-  struct Page {
-    std::string name;
-    int end;  // How many tokens it and the pages before it hold.
-  };
-
   struct Limits {
     uint64_t quota;  // 0 saves nothing.
     uint64_t daily_writes;
@@ -39,7 +34,13 @@ class Snapshots {
   Snapshots(const Path& state_dir, const Limits& limits, std::string numerics);
 
   // Returns the consecutive saved pages, from page number `first` on, that match `tokens`.
-  std::vector<Page> Find(const KvScope& scope, std::span<const TokenId> tokens, int first) const;
+  std::vector<SavedBlock> Find(const KvScope& scope, std::span<const TokenId> tokens,
+                               int first) const;
+
+  // For a layout that needs checkpoints: finds the latest saved one that is past `known` tokens and
+  // before the last of `tokens`. Returns the blocks that a sequence of `known` tokens lacks for it.
+  std::vector<SavedBlock> FindCheckpoint(const KvScope& scope, std::span<const TokenId> tokens,
+                                         const SequenceLayout& layout, int known) const;
 
   // Returns false if the file is missing or damaged, and then removes the page.
   bool Read(const std::string& name, std::span<std::byte> page);
@@ -67,10 +68,13 @@ class Snapshots {
   uint64_t pages_moved() const { return pages_moved_; }
 
  private:
-  std::string FirstName(const KvScope& scope) const;
+  BlockNames NamesOf(const KvScope& scope, std::span<const TokenId> tokens) const;
   Status Write(const KvFiles::Link& link, Bytes page) const;
   Status SaveShare(const KvLoan& kv, const KvOwner& owner, int length, bool may_evict,
                    const std::function<bool()>& goes_on);
+
+  void UnlinkShorterVersions(const BlockNames& names, const SavedBlock& page,
+                             const std::string& tag);
 
   const std::string numerics_;
   KvFiles files_;

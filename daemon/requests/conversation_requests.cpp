@@ -109,9 +109,9 @@ Status Service::RetainKv(const CallPtr& call, const ConversationKey& key, int tu
     const ModelPtr model = models_.Load(key.model).value_or(nullptr);
     if (!model) return retain_none();
     return Defer(tokenizers_, call, [=, this] {
-      scheduler_.RetainKv(
-          {key.uid, model->hash()}, key.Label(),
-          TokensInContext(*model, std::move(*history)).value_or(std::vector<TokenId>()), done);
+      auto tokens = TokensInContext(*model, std::move(*history)).value_or(std::vector<TokenId>());
+      const KvScope scope = KvScope::Of(key.uid, *model, std::ssize(tokens));
+      scheduler_.RetainKv(scope, key.Label(), std::move(tokens), done);
       charge->Set(0);
       return Status();
     });

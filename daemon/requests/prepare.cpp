@@ -106,6 +106,7 @@ Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& re
   const ModelInfo& info = model.model->info();
   JobSpec spec;
   HEARTH_ASSIGN(spec.context_length, budget.ContextOf(*model.model));
+  spec.step_rows = budget.options.step_rows;
   GenerationRequest& generation = spec.generation;
   generation.sampling = Override(info.defaults.sampling, request.sampling());
   generation.end_tokens = info.defaults.end_tokens;

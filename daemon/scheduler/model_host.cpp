@@ -45,20 +45,17 @@ uint64_t ModelHost::ModelBytes(JobSpan jobs) const {
 }
 
 uint64_t ModelHost::KvBytes(JobSpan jobs) const {
-  std::vector<std::pair<const std::byte*, size_t>> pages;
+  std::vector<const Buffer*> blocks;
   uint64_t bytes = 0;
   for (Job* job : jobs) {
     const GenerationJob* generating = Generating(*job);
     bytes += job->BytesToGoOn() + (generating == nullptr ? job->HeldBytes() : 0);
     if (generating == nullptr) continue;
-    const KvSequence& held = generating->pages();
-    for (size_t page = 0; page < held.bytes() / held.page_bytes(); ++page) {
-      pages.emplace_back(held.page(static_cast<int>(page)), held.page_bytes());
-    }
+    std::ranges::copy(generating->pages().Blocks(), std::back_inserter(blocks));
   }
-  std::ranges::sort(pages);
-  pages.erase(std::unique(pages.begin(), pages.end()), pages.end());
-  for (const auto& [page, size] : pages) bytes += size;
+  std::ranges::sort(blocks);
+  blocks.erase(std::unique(blocks.begin(), blocks.end()), blocks.end());
+  for (const Buffer* block : blocks) bytes += block->size();
   return bytes;
 }
 
@@ -70,6 +67,8 @@ void ModelHost::Borrow(Job& job) {
   // Only on first admission: after a pause, the job would match the KV that it left itself.
   if (!job.admitted_at && !generating->same_prompt())
     generating->repeated_tokens = memory_.RepeatedTokens(generating->scope(), generation.tokens());
+  if (!job.admitted_at)
+    generation.ExpectFork(memory_.ForkPoint(generating->scope(), generation.tokens()));
   if (auto prefix = memory_.Fork(generating->scope(), generation.tokens())) {
     generation.Resume(std::move(*prefix));
   }
@@ -89,7 +88,9 @@ void ModelHost::Release(Job& job) {
   // KV may be saved only for a turn that is stored, or for whole pages that were sent twice.
   int lasting = 0;
   if (owner == kNoConversation) {
-    lasting = generating->repeated_tokens / kPageTokens * kPageTokens;
+    // A state exists only at its checkpoint, which need not be at the end of a page.
+    const int unit = generating->pages().layout().state_bytes > 0 ? 1 : kPageTokens;
+    lasting = generating->repeated_tokens / unit * unit;
   } else if (!stopping_ && generating->IsToBeRecorded()) {
     lasting = generating->generation().cache().size();
   }

@@ -8,39 +8,32 @@ namespace hearth {
 namespace {
 
 // Far above any real model's; it bounds what a package can ask for.
-constexpr size_t kMaxPageBytes = size_t{1} << 32;
-
-// A page starts with the number of tokens that its fixed states come after.
-int& StoredAfter(const KvSequence& sequence, int position) {
-  return *reinterpret_cast<int*>(sequence.page(position / kPageTokens));
-}
+constexpr size_t kMaxBlockBytes = size_t{1} << 32;
 
 }  // namespace
 
 float* StateLayout::State::At(const KvSequence& sequence, int64_t index, int position) const {
+  if (axis == kNone) return reinterpret_cast<float*>(sequence.state() + offset);
   auto* first = reinterpret_cast<float*>(sequence.page(position / kPageTokens) + offset);
-  return axis == kNone ? first : first + (index * kPageTokens + position % kPageTokens) * inner;
+  return first + (index * kPageTokens + position % kPageTokens) * inner;
 }
 
 Result<StateLayout> StateLayout::Of(std::span<const StateInfo> states) {
   StateLayout layout;
-  layout.page_bytes_ = kCacheLineBytes;
   for (const StateInfo& state : states) {
     const bool grows = state.axis != kNone;
     const auto size = static_cast<size_t>(ElementCount(state.shape).value_or(0));
     const size_t copies = grows ? kPageTokens : 1;
+    size_t& block_bytes = grows ? layout.sequence_.page_bytes : layout.sequence_.state_bytes;
     if (!CheckShape(state.shape) || size == 0 ||
-        size > (kMaxPageBytes - layout.page_bytes_) / sizeof(float) / copies ||
+        size > (kMaxBlockBytes - block_bytes) / sizeof(float) / copies ||
         (grows && (state.axis < 0 || state.axis >= std::ssize(state.shape) ||
                    state.shape[state.axis] != 1))) {
-      return Fail(ErrorCode::kBadFile, "a state of {} does not fit a KV page",
-                  Describe(state.shape));
+      return Fail(ErrorCode::kBadFile, "a state of {} cannot be kept", Describe(state.shape));
     }
     const int64_t inner = Extent(state.shape, state.axis + 1);
-    layout.states_.push_back(
-        {state, layout.page_bytes_, static_cast<int64_t>(size) / inner, inner});
-    layout.page_bytes_ += size * copies * sizeof(float);
-    layout.has_fixed_ |= !grows;
+    layout.states_.push_back({state, block_bytes, static_cast<int64_t>(size) / inner, inner});
+    block_bytes += size * copies * sizeof(float);
   }
   return layout;
 }
@@ -48,25 +41,11 @@ Result<StateLayout> StateLayout::Of(std::span<const StateInfo> states) {
 PageSlots StateLayout::slots() const {
   PageSlots slots;
   for (const State& state : states_) {
-    const size_t bytes = state.inner * sizeof(float);
-    if (state.axis == kNone) {
-      slots.summaries.push_back({state.offset, bytes});
-    } else {
-      slots.runs.push_back({state.offset, static_cast<size_t>(state.outer), bytes});
-    }
+    if (state.axis == kNone) continue;
+    slots.runs.push_back(
+        {state.offset, static_cast<size_t>(state.outer), state.inner * sizeof(float)});
   }
   return slots;
-}
-
-int StateLayout::Known(const KvSequence& sequence) const {
-  const int size = sequence.size();
-  if (empty() || size == 0) return 0;
-  if (!has_fixed_ || StoredAfter(sequence, size - 1) == size) return size;
-  return size / kPageTokens * kPageTokens;
-}
-
-int StateLayout::NextStop(int first) const {
-  return has_fixed_ ? RoundUp(first + 1, kPageTokens) : kMaxContextLength;
 }
 
 Result<std::vector<Tensor>> StateLayout::Load(const KvSequence& sequence, int count,
@@ -94,7 +73,6 @@ Result<std::vector<Tensor>> StateLayout::Load(const KvSequence& sequence, int co
 
 Status StateLayout::Store(const KvSequence& sequence, int first, int end,
                           std::span<const Tensor> states) const {
-  StoredAfter(sequence, end - 1) = 0;
   for (size_t number = 0; number < states_.size(); ++number) {
     const State& state = states_[number];
     const Tensor& tensor = states[number];
@@ -114,7 +92,6 @@ Status StateLayout::Store(const KvSequence& sequence, int first, int end,
       }
     }
   }
-  StoredAfter(sequence, end - 1) = end;
   return {};
 }
 

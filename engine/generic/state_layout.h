@@ -1,8 +1,6 @@
-// Stores the states of a decoder on the generic path in KV pages, so that they are shared,
-// truncated and accounted for as a fused decoder's KV cache is.
-//
-// A state that grows keeps each token's part in that token's page. A state of fixed size cannot be
-// truncated, so each page holds a copy from after the last token that was computed in the page.
+// Stores the states of a decoder on the generic path in a KvSequence, so that they are shared,
+// rewound and accounted for as a fused decoder's are. A state that grows keeps each token's part in
+// that token's page. The states of fixed size make up the sequence's live state.
 #pragma once
 
 #include <span>
@@ -19,18 +17,12 @@ class StateLayout {
  public:
   static Result<StateLayout> Of(std::span<const StateInfo> states);
 
-  size_t page_bytes() const { return page_bytes_; }
+  const SequenceLayout& sequence() const { return sequence_; }
   PageSlots slots() const;
   bool empty() const { return states_.empty(); }
 
-  // How many of the sequence's tokens the stored states cover. The rest must be run again.
-  int Known(const KvSequence& sequence) const;
-
-  // The position at which a run that starts at `first` must stop, so that its states are stored.
-  int NextStop(int first) const;
-
-  // Returns the states after `count` tokens, where `count` comes from Known or from the last Store.
-  // Returns no tensors if `count` is 0.
+  // Returns the states after `count` tokens, where `count` is the sequence's size or the `end` of
+  // the last Store. Returns no tensors if `count` is 0.
   Result<std::vector<Tensor>> Load(const KvSequence& sequence, int count,
                                    const TensorMemory& memory) const;
 
@@ -40,7 +32,7 @@ class StateLayout {
                std::span<const Tensor> states) const;
 
  private:
-  // Its layout in a page is [outer][kPageTokens, if the state grows][inner].
+  // One that grows is laid out in a page as [outer][kPageTokens][inner].
   struct State : StateInfo {
     size_t offset;
     int64_t outer;
@@ -50,8 +42,7 @@ class StateLayout {
   };
 
   std::vector<State> states_;
-  bool has_fixed_ = false;
-  size_t page_bytes_ = 0;
+  SequenceLayout sequence_;
 };
 
 }  // namespace hearth

@@ -73,6 +73,10 @@ struct AttentionTile {
     int begin, end;  // The positions of the span that the query sees: at least one.
     float* out;      // `layout.padded_size()` floats.
     PartialAttention* partial;
+    // ALiBi: a score loses `slope` for each position that its key is before `position`, which is
+    // the query's own, counted from the start of the span.
+    float slope = 0;
+    int position = 0;
   };
   std::array<Query, kTileQueries> queries;
 };

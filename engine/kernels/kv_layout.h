@@ -3,7 +3,7 @@
 // A page holds kPageTokens positions of every layer and KV head. Each head has one *slab*:
 //
 //   keys    [head_size][kPageTokens]     transposed, so that scores need no horizontal sums
-//   values  [kPageTokens][padded size]
+//   values  [kPageTokens][padded value size]
 //   scales  [2][kPageTokens] float32     8-bit pages only: the keys', then the values'
 #pragma once
 
@@ -38,12 +38,13 @@ constexpr std::optional<KvType> ParseKvType(std::string_view name) {
 
 struct SlabLayout {
   KvType type = KvType::kF16;
-  int head_size = 0;
+  int head_size = 0;  // Of a key.
+  int value_size = head_size;
 
   constexpr size_t element_bytes() const {
     return type == KvType::kF16 ? 2 : type == KvType::kF32 ? 4 : 1;
   }
-  constexpr int padded_size() const { return RoundUp(head_size, kValuePadding); }
+  constexpr int padded_size() const { return RoundUp(value_size, kValuePadding); }
   constexpr size_t values_offset() const { return element_bytes() * kPageTokens * head_size; }
   constexpr size_t scales_offset() const {
     return values_offset() + element_bytes() * kPageTokens * padded_size();

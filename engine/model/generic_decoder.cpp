@@ -22,30 +22,27 @@ class GenericDecoder final : public Decoder {
     return {model_->info().vocabulary_size, model_->info().context_length, step_rows_, 1};
   }
 
-  size_t page_bytes() const override { return layout_.page_bytes(); }
+  SequenceLayout layout() const override { return layout_.sequence(); }
 
-  Result<std::span<float>> Step(std::span<const StepEntry> entries) override {
-    HEARTH_TRY(CheckAndReserve(entries));
+ private:
+  Result<std::span<float>> Run(std::span<const StepEntry> entries) override {
     logits_.clear();
-    for (const StepEntry& entry : entries) HEARTH_TRY(Run(entry));
-    for (const StepEntry& entry : entries) entry.sequence->Append(entry.tokens);
+    for (const StepEntry& entry : entries) HEARTH_TRY(RunEntry(entry));
     context_.memory.Trim(kSpareBytes);
     return std::span(logits_);
   }
 
- private:
-  Status Run(const StepEntry& entry) {
+  Status RunEntry(const StepEntry& entry) {
     // Without states, a run is good only for its logits.
     if (layout_.empty() && entry.logit_rows == 0) return {};
     const KvSequence& sequence = *entry.sequence;
-    const int known = layout_.Known(sequence);
+    const int known = layout_.empty() ? 0 : sequence.size();
     std::vector<TokenId> tokens(sequence.tokens().begin() + known, sequence.tokens().end());
     tokens.insert(tokens.end(), entry.tokens.begin(), entry.tokens.end());
     const int total = known + static_cast<int>(tokens.size());
     GenericStep step;
     for (int first = known, end = 0; first < total; first = end) {
-      end =
-          TakesOneToken(*model_->generic()) ? first + 1 : std::min(total, layout_.NextStop(first));
+      end = TakesOneToken(*model_->generic()) ? first + 1 : total;
       HEARTH_ASSIGN(const auto states, layout_.Load(sequence, first, context_.memory));
       HEARTH_ASSIGN(step, RunGenericStep(*model_->generic(), context_,
                                          std::span(tokens).subspan(first - known, end - first),

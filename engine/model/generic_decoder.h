@@ -1,5 +1,5 @@
 // The Decoder for a language model that could not be lifted. It runs the graph for each sequence in
-// turn, and copies the states from and to KV pages.
+// turn, and copies the states from and to its KvSequence.
 #pragma once
 
 #include "engine/generic/ops/op_call.h"

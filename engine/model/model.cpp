@@ -89,7 +89,8 @@ ModelInfo Summarize(const Package& package, const FusedProgram* decoder) {
   }
   if (decoder != nullptr) {
     info.vocabulary_size = decoder->logits().width;
-    info.layers = static_cast<int>(decoder->pages.layers.size());
+    info.layers =
+        static_cast<int>(decoder->pages.layers.size() + decoder->window_pages.layers.size());
     info.tokens_input = description.graphs[0].inputs[0].name;
     info.logits_output = description.graphs[0].outputs[0].name;
   }
@@ -200,8 +201,8 @@ const KnownAnswers* Model::known_answers() const {
   return known ? &*known : nullptr;
 }
 
-size_t Model::PageBytes(KvType type) const {
-  return fused_ ? fused_->pages.bytes[static_cast<int>(type)] : state_layout_->page_bytes();
+SequenceLayout Model::Layout(KvType type) const {
+  return fused_ ? fused_->Layout(type) : state_layout_->sequence();
 }
 
 std::string Model::TextHash() const {
@@ -213,19 +214,7 @@ std::string Model::TextHash() const {
 
 PageSlots Model::SlotsOfPage(KvType type) const {
   if (!fused_) return state_layout_->slots();
-  PageSlots slots;
-  for (const PageLayout::Layer& layer : fused_->pages.layers) {
-    const SlabLayout slab{type, layer.head_size};
-    for (int head = 0; head < layer.heads; ++head) {
-      const size_t start = layer.SlabOffset(type, head);
-      slots.runs.push_back({start, static_cast<size_t>(slab.head_size), slab.element_bytes()});
-      slots.runs.push_back(
-          {start + slab.values_offset(), 1, slab.padded_size() * slab.element_bytes()});
-      if (type == KvType::kQ8)
-        slots.runs.push_back({start + slab.scales_offset(), 2, sizeof(float)});
-    }
-  }
-  return slots;
+  return {fused_->pages.Slots(type), fused_->window_pages.Slots(type)};
 }
 
 }  // namespace hearth

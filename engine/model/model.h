@@ -25,6 +25,7 @@
 #include "engine/package/generation_defaults.h"
 #include "engine/state/decoder.h"
 #include "engine/state/page_slots.h"
+#include "engine/state/sequence_layout.h"
 #include "engine/tensor/named_tensor.h"
 #include "engine/tensor/tensor_memory.h"
 
@@ -42,7 +43,7 @@ struct GenericProgram;
 class TextModel;
 
 // Raise this whenever the same tokens could produce KV pages with different bits or another layout.
-inline constexpr int kNumericsVersion = 1;
+inline constexpr int kNumericsVersion = 2;
 
 struct ModelInfo {
   std::string content_hash;  // 32 hexadecimal digits.
@@ -99,11 +100,11 @@ class Model {
   // Null unless the model is a fused decoder.
   const FusedProgram* fused() const { return fused_.get(); }
 
-  // Fails unless the package generates, on either path. state_layout, PageBytes and SlotsOfPage
+  // Fails unless the package generates, on either path. state_layout, Layout and SlotsOfPage
   // require a model that passes this check.
   Status CheckGenerates() const;
   const StateLayout& state_layout() const { return *state_layout_; }
-  size_t PageBytes(KvType type) const;
+  SequenceLayout Layout(KvType type) const;
   PageSlots SlotsOfPage(KvType type) const;
 
   // For verifying the package. Decoders and graph runs do that themselves, before and after they

@@ -25,7 +25,8 @@ Result<Tensor> Logits(const std::shared_ptr<const Model>& model, const OpContext
   HEARTH_ASSIGN(Tensor logits, context.memory.Allocate(ElementType::kFloat32, shape));
   PagePool pages;
   for (int64_t start = 0; start < ids.size(); start += length) {
-    KvSequence sequence(pages, decoder->page_bytes());
+    KvSequence sequence(pages, decoder->layout());
+    sequence.BeginPrompt(length);
     for (int64_t first = start; first < start + length; first += step_rows) {
       std::vector<TokenId> tokens;
       for (int64_t at = first; at < std::min(first + step_rows, start + length); ++at) {

@@ -1,3 +1,3 @@
 hearth_library(hearth_state
-  SOURCES decoder.cpp kv_sequence.cpp page_pool.cpp page_slots.cpp
+  SOURCES decoder.cpp kv_sequence.cpp page_pool.cpp page_slots.cpp sequence_layout.cpp
   PUBLIC hearth_base)

@@ -1,6 +1,28 @@
 #include "engine/state/decoder.h"
 
+#include <algorithm>
+
 namespace hearth {
+
+Result<std::span<float>> Decoder::Step(std::span<const StepEntry> entries) {
+  HEARTH_TRY(CheckAndReserve(entries));
+  if (entries.empty()) return {};
+  Result<std::span<float>> logits = Run(entries);
+  for (const StepEntry& entry : entries) {
+    if (logits) {
+      entry.sequence->Append(entry.tokens.first(entry.tokens.size() - entry.drafts));
+    } else {
+      entry.sequence->AbandonReserved();
+    }
+  }
+  return logits;
+}
+
+void Decoder::Accept(const StepEntry& entry, int count) {
+  if (count == 0) return;
+  Replay(entry, count);
+  entry.sequence->Append(entry.tokens.last(entry.drafts).first(count));
+}
 
 Status Decoder::CheckAndReserve(std::span<const StepEntry> entries) const {
   const DecoderLimits most = limits();
@@ -10,6 +32,7 @@ Status Decoder::CheckAndReserve(std::span<const StepEntry> entries) const {
     rows += count;
     logit_rows += entry.logit_rows;
     if (count == 0 || entry.logit_rows < 0 || static_cast<size_t>(entry.logit_rows) > count ||
+        entry.drafts < 0 || entry.drafts >= std::max(entry.logit_rows, 1) ||
         rows > static_cast<size_t>(most.step_rows) ||
         logit_rows > static_cast<size_t>(most.logit_rows)) {
       return Fail(ErrorCode::kInvalidArgument,
@@ -17,7 +40,7 @@ Status Decoder::CheckAndReserve(std::span<const StepEntry> entries) const {
                   "{} rows of logits",
                   most.step_rows, most.logit_rows);
     }
-    if (entry.sequence->page_bytes() != page_bytes()) {
+    if (entry.sequence->layout() != layout()) {
       return Fail(ErrorCode::kInvalidArgument, "the KV pages are another model's");
     }
     if (entry.sequence->size() + static_cast<int>(count) > most.context_length) {

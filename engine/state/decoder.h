@@ -1,6 +1,6 @@
 // A language model as generation sees it: tokens go in, logits come out.
 //
-//   KvSequence sequence(pages, decoder.page_bytes());
+//   KvSequence sequence(pages, decoder.layout());
 //   const StepEntry entry{&sequence, prompt, /*logit_rows=*/1};
 //   HEARTH_ASSIGN(const std::span<float> logits, decoder.Step({&entry, 1}));
 #pragma once
@@ -19,6 +19,9 @@ struct StepEntry {
   std::span<const TokenId> tokens;       // At least one; appended to `sequence`.
   int logit_rows = 0;                    // Logits are wanted after this many of the last tokens.
   const KvSequence* cross_kv = nullptr;  // Non-empty, for a decoder with cross-attention.
+  // This many of the last tokens are guesses, fewer than `logit_rows`. They are run, but they are
+  // appended only by Decoder::Accept.
+  int drafts = 0;
 };
 
 struct DecoderLimits {
@@ -33,15 +36,25 @@ class Decoder {
   virtual ~Decoder() = default;
 
   virtual DecoderLimits limits() const = 0;
-  virtual size_t page_bytes() const = 0;
+  virtual SequenceLayout layout() const = 0;
 
   // Runs every entry in one pass over the weights, and blocks until that is done. Returns the
   // requested rows of `vocabulary_size` logits, in order. The caller may change them, and they are
-  // valid until the next step. On failure, no sequence is extended.
-  virtual Result<std::span<float>> Step(std::span<const StepEntry> entries) = 0;
+  // valid until the next step. On failure, no sequence is extended, and one with a state may have
+  // been rewound.
+  Result<std::span<float>> Step(std::span<const StepEntry> entries);
 
- protected:
-  // Fails if the entries exceed the limits, and otherwise reserves their KV pages.
+  // Appends the first `count` drafts of an entry of the last step. Call it at most once for an
+  // entry, before anything else changes the entry's sequence.
+  void Accept(const StepEntry& entry, int count);
+
+ private:
+  // Writes the KV of every token, and brings each state up to the entry's drafts. The entries are
+  // within the limits, and their blocks are reserved.
+  virtual Result<std::span<float>> Run(std::span<const StepEntry> entries) = 0;
+  // Brings the entry's state past its first `count` drafts.
+  virtual void Replay(const StepEntry& /*entry*/, int /*count*/) {}
+
   Status CheckAndReserve(std::span<const StepEntry> entries) const;
 };
 

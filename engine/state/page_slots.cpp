@@ -7,19 +7,15 @@
 
 namespace hearth {
 
-void PageSlots::CopyTokens(const std::byte* page, int count, int length,
+void PageSlots::CopyTokens(BlockKind kind, const std::byte* page, int count,
                            std::span<std::byte> copy) const {
   std::ranges::fill(copy, std::byte{0});
-  const auto take = [&](size_t offset, size_t bytes) {
-    std::memcpy(copy.data() + offset, page + offset, bytes);
-  };
-  for (const auto& [offset, rows, slot_bytes] : runs) {
-    for (size_t row = 0; row < rows; ++row)
-      take(offset + row * kPageTokens * slot_bytes, count * slot_bytes);
+  for (const auto& [offset, rows, slot_bytes] : kind == BlockKind::kPage ? runs : window_runs) {
+    for (size_t row = 0; row < rows; ++row) {
+      const size_t start = offset + row * kPageTokens * slot_bytes;
+      std::memcpy(copy.data() + start, page + start, count * slot_bytes);
+    }
   }
-  if (summaries.empty() || std::memcmp(page, &length, sizeof length) != 0) return;
-  take(0, sizeof length);
-  for (const auto& [offset, bytes] : summaries) take(offset, bytes);
 }
 
 }  // namespace hearth

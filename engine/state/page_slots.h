@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "engine/state/sequence_layout.h"
+
 namespace hearth {
 
 struct PageSlots {
@@ -16,18 +18,12 @@ struct PageSlots {
     size_t slot_bytes;
   };
 
-  // Copies the bytes of the first `count` tokens of `page`, and zeroes the rest of `copy`. Those
-  // tokens end a sequence of `length` tokens.
-  void CopyTokens(const std::byte* page, int count, int length, std::span<std::byte> copy) const;
+  // Copies the bytes of the first `count` tokens of `page`, and zeroes the rest of `copy`.
+  void CopyTokens(BlockKind kind, const std::byte* page, int count,
+                  std::span<std::byte> copy) const;
 
   std::vector<Run> runs;
-  // A state of fixed size, which summarizes a whole sequence. A page with such states starts with
-  // an int: the length of that sequence.
-  struct Summary {
-    size_t offset;
-    size_t bytes;
-  };
-  std::vector<Summary> summaries;
+  std::vector<Run> window_runs;  // Of a window page.
 };
 
 }  // namespace hearth

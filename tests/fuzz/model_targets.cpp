@@ -28,7 +28,8 @@ void Package(std::string_view data) {
     text->tokenizer().Decode(text->EncodeChat({&question, 1}, {}).value_or(std::vector{1, 2}));
   }
   const bool generates = (*model)->CheckGenerates().has_value();
-  if (generates ? WorkingBytes(**model, {}) + (*model)->PageBytes(KvType::kF32) > kMemoryBytes
+  if (generates ? WorkingBytes(**model, {}) + (*model)->Layout(KvType::kF32).MostBytes(1, 1) >
+                      kMemoryBytes
                 : (*model)->known_answers() == nullptr) {
     return;
   }

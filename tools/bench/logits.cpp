@@ -10,7 +10,7 @@ namespace {
 Status WriteSequence(Decoder& decoder, std::span<const TokenId> tokens, size_t chunk, int streams,
                      std::FILE* out) {
   PagePool pages;
-  std::vector<KvSequence> sequences(streams, KvSequence(pages, decoder.page_bytes()));
+  std::vector<KvSequence> sequences(streams, KvSequence(pages, decoder.layout()));
   const std::vector<TokenId> reversed(tokens.rbegin(), tokens.rend());
   for (size_t done = 0; done < tokens.size(); done += chunk) {
     const size_t count = std::min(chunk, tokens.size() - done);

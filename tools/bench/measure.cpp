@@ -21,7 +21,7 @@ class Streams {
   Streams(Decoder& decoder, PagePool& pages, int count)
       : limits_(decoder.limits()),
         batcher_(decoder),
-        caches_(count, KvSequence(pages, decoder.page_bytes())) {}
+        caches_(count, KvSequence(pages, decoder.layout())) {}
 
   // Continues each stream's cache, and returns the seconds that took. Only Keep changes the caches.
   Result<double> Run(int prompt_tokens, int new_tokens) {

@@ -39,7 +39,7 @@ GenerationJob::GenerationJob(std::shared_ptr<const Call> call,
       reply_(TokenizerOf(*served()->model), std::move(spec_.form)) {}
 
 size_t GenerationJob::BytesToGoOn() const {
-  return pages().BytesToReserve(generation_->next_cache_size() - pages().size());
+  return generation_->BytesToGoOn(pages(), spec_.step_rows);
 }
 
 void GenerationJob::Stream(Clock::time_point now) {

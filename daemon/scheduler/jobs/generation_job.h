@@ -23,6 +23,7 @@ struct JobSpec {
   GenerationRequest generation;
   std::optional<ReplyForm> form;
   int context_length = 0;    // The model's context, or less if the memory budget allows no more.
+  int step_rows = 0;         // The most tokens in one step.
   bool same_prompt = false;  // Copied from Generate.same_prompt.
   ipc::Finish finish;        // The fields that are known before the job runs.
   // These two are set for a turn of a conversation. `record` stores the turn and ends the call. It
@@ -45,7 +46,9 @@ class GenerationJob final : public ModelJob {
   void Finish() override;
 
   Generation& generation() const { return *generation_; }
-  KvScope scope() const { return {call().uid(), served()->hash()}; }
+  KvScope scope() const {
+    return KvScope::Of(call().uid(), *served(), generation_->prompt_tokens());
+  }
   const KvOwner& conversation() const { return spec_.conversation; }
   // Whether the job has ended, and is a conversation's turn that must be stored.
   bool IsToBeRecorded() const;

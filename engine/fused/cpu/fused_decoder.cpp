@@ -29,13 +29,10 @@ class FusedDecoder final : public Decoder {
             setup_.most_rows[1]};
   }
 
-  size_t page_bytes() const override {
-    return program_->pages.bytes[static_cast<int>(setup_.kv_type)];
-  }
+  SequenceLayout layout() const override { return program_->Layout(setup_.kv_type); }
 
-  Result<std::span<float>> Step(std::span<const StepEntry> entries) override {
-    HEARTH_TRY(CheckAndReserve(entries));
-    if (entries.empty()) return {};
+ private:
+  Result<std::span<float>> Run(std::span<const StepEntry> entries) override {
     HEARTH_TRY(program_->package->VerifyWeights(*setup_.threads));
     StackRows(entries);
     const hearth::Step step{setup_,
@@ -46,15 +43,13 @@ class FusedDecoder final : public Decoder {
                             workspace_.arenas(),
                             workspace_.scratch()};
     for (const auto& instruction : program_->instructions) {
-      Run(instruction, step);
+      Execute(instruction, step);
       if (observer_) HEARTH_TRY(Show(instruction, step));
     }
     HEARTH_TRY(program_->package->CheckIntact());
-    for (const StepEntry& entry : entries) entry.sequence->Append(entry.tokens);
     return CloseUpLogits(step);
   }
 
- private:
   void StackRows(std::span<const StepEntry> entries) {
     tokens_.clear();
     positions_.clear();
@@ -72,7 +67,7 @@ class FusedDecoder final : public Decoder {
     }
   }
 
-  void Run(const FusedProgram::Instruction& instruction, const hearth::Step& step) {
+  void Execute(const FusedProgram::Instruction& instruction, const hearth::Step& step) {
     if (profile_ == nullptr) return instruction.op->Run(step);
     const auto start = std::chrono::steady_clock::now();
     instruction.op->Run(step);

@@ -24,6 +24,10 @@ Result<FusedProgram> FusedProgram::Build(const PackageDescription& description,
   HEARTH_ASSIGN(const MemoryPlan plan, PlanMemory(graph));
   GraphContext context{graph, description.tensors, package, plan.rows,
                        description.generation->context_length};
+  for (const NodeInfo& node : graph.nodes) {
+    if (node.op == op::kPagedAttention && node.Int("window", 0) == 0)
+      context.kv_layers[{node.Input(1), node.Input(2)}].slides = false;
+  }
   std::vector<Instruction> instructions;
   for (const NodeInfo& node : graph.nodes) {
     HEARTH_ASSIGN(auto op, BuildOperator(node, context));
@@ -38,15 +42,28 @@ Result<FusedProgram> FusedProgram::Build(const PackageDescription& description,
     if (!rows) return Fail(ErrorCode::kBadFile, "nothing makes an output of the graph");
     outputs.push_back(*rows);
   }
-  return FusedProgram{std::move(instructions),          plan.floats_per_row,
-                      plan.rows[graph.inputs[0].value], std::move(outputs),
-                      context.embedded_tokens,          std::move(context.pages),
-                      std::move(context.cross_pages),   package};
+  return FusedProgram{.instructions = std::move(instructions),
+                      .floats_per_row = plan.floats_per_row,
+                      .encoder_output = plan.rows[graph.inputs[0].value],
+                      .outputs = std::move(outputs),
+                      .embedded_tokens = context.embedded_tokens,
+                      .pages = std::move(context.pages),
+                      .window_pages = std::move(context.window_pages),
+                      .cross_pages = std::move(context.cross_pages),
+                      .window = context.window,
+                      .package = package};
+}
+
+SequenceLayout FusedProgram::Layout(KvType type) const {
+  return {.page_bytes = pages.bytes[static_cast<int>(type)],
+          .window_page_bytes = window_pages.bytes[static_cast<int>(type)],
+          .window = window};
 }
 
 Status FusedProgram::CheckDecoder(bool has_cross_attention) const {
   if (encoder_output || outputs.size() != 1 || logits().set != RowSet::kSampled ||
-      pages.layers.empty() || cross_pages.layers.empty() == has_cross_attention) {
+      Layout(KvType::kF32).MostBytes(1, 1) == 0 ||
+      cross_pages.layers.empty() == has_cross_attention) {
     return Fail(ErrorCode::kBadFile, "the graph is not a decoder's");
   }
   if (logits().width > embedded_tokens) {

@@ -28,6 +28,8 @@ struct FusedProgram {
   // Refuses a program that does not map tokens to logits, or whose use of cross-attention does not
   // match `has_cross_attention`.
   Status CheckDecoder(bool has_cross_attention) const;
+  SequenceLayout Layout(KvType type) const;
+
   const Rows& logits() const { return outputs[0]; }
 
   std::vector<Instruction> instructions;
@@ -37,7 +39,9 @@ struct FusedProgram {
   std::vector<Rows> outputs;
   int embedded_tokens;
   PageLayout pages;
+  PageLayout window_pages;
   PageLayout cross_pages;
+  int window;
   const Package* package;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -10,6 +11,7 @@
 
 #include "engine/base/result.h"
 #include "engine/fused/cpu/operator.h"
+#include "engine/fused/plan/page_layout.h"
 #include "engine/kernels/weights.h"
 #include "engine/package/description.h"
 
@@ -23,33 +25,6 @@ struct Table {
   const float* plain;
 };
 
-// The size of a KV page, or an offset in it, for each KvType.
-using PageBytes = std::array<size_t, kKvTypes>;
-
-// Where each attention layer's keys and values lie in a KV page.
-struct PageLayout {
-  struct Layer {
-    int heads;
-    int head_size;
-    PageBytes offset;
-
-    size_t SlabOffset(KvType type, int head) const {
-      return offset[static_cast<int>(type)] + head * SlabLayout{type, head_size}.bytes();
-    }
-  };
-
-  Layer Add(int heads, int head_size) {
-    const Layer layer = layers.emplace_back(Layer{heads, head_size, bytes});
-    for (int type = 0; type < kKvTypes; ++type) {
-      bytes[type] = layer.SlabOffset(static_cast<KvType>(type), heads);
-    }
-    return layer;
-  }
-
-  std::vector<Layer> layers;
-  PageBytes bytes{};
-};
-
 // The state that the builders of one graph's operators share.
 struct GraphContext {
   const GraphInfo& graph;
@@ -61,7 +36,15 @@ struct GraphContext {
   // Filled in by the operators.
   int embedded_tokens = 0;  // The row count of the smallest table that token ids index.
   PageLayout pages;
+  PageLayout window_pages;
   PageLayout cross_pages;
+  int window = 0;  // The longest sliding window of the layers in `window_pages`.
+  // By the ids of an attention's keys and values. Attentions that have the same share one layer.
+  struct KvLayer {
+    bool slides = true;  // Every attention that reads it has a sliding window.
+    std::optional<PageLayout::Layer> placed;
+  };
+  std::map<std::pair<int, int>, KvLayer> kv_layers;
 };
 
 class NodeReader {
@@ -69,6 +52,7 @@ class NodeReader {
   NodeReader(const NodeInfo& node, GraphContext& context) : node_(node), context_(context) {}
 
   GraphContext& context() { return context_; }
+  const NodeInfo& info() const { return node_; }
   int inputs() const { return static_cast<int>(node_.inputs.size()); }
   int outputs() const { return static_cast<int>(node_.outputs.size()); }
   bool HasInput(int index) const { return index < inputs() && node_.inputs[index] != kNone; }

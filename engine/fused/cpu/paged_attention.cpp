@@ -22,11 +22,15 @@ struct Settings {
   int kv_heads = 0;
   int group = 0;  // Query heads for each KV head.
   int head_size = 0;
+  int value_size = 0;
   int window = 0;  // The sliding window, counting the query's own position; 0 for none.
   float scale = 0;
   float softcap = 0;
-  std::span<const float> sinks;  // If any: for each head, a score whose weight goes to no value.
+  std::span<const float> sinks;   // If any: for each head, a score whose weight goes to no value.
+  std::span<const float> slopes;  // If any: for each head, ALiBi's.
   PageLayout::Layer layer{};
+  BlockKind page_kind = BlockKind::kPage;
+  bool stores = false;  // Otherwise an earlier attention, or the encoder, has stored its layer.
 };
 
 // Some rows of one sequence.
@@ -61,7 +65,7 @@ class PagedAttention final : public Operator, private Settings {
         blocks[block_count++] = block;
       }
     }
-    if (!cross) StoreRows(step);
+    if (stores) StoreRows(step);
 
     // A job is a block and a KV head. Later blocks see more positions, so they go first.
     const int jobs = block_count * kv_heads;
@@ -70,7 +74,7 @@ class PagedAttention final : public Operator, private Settings {
     const auto partials = [&](size_t slot) {
       return Partials{
           step.scratch + BlockListBytes(step) + slot * most_rows * group * PartialBytes(),
-          head_size};
+          value_size};
     };
     const int threads = step.threads->threads();
     const bool spread = threads > 1 && most_spans > 1 && jobs < threads * kTasksPerThread;
@@ -98,7 +102,7 @@ class PagedAttention final : public Operator, private Settings {
   }
 
  private:
-  size_t PartialBytes() const { return Partials::QueryBytes(head_size); }
+  size_t PartialBytes() const { return Partials::QueryBytes(value_size); }
 
   static size_t BlockListBytes(const StepSetup& setup) {
     return RoundUp(setup.most_rows[0] * sizeof(Block), kCacheLineBytes);
@@ -118,7 +122,7 @@ class PagedAttention final : public Operator, private Settings {
   }
 
   std::byte* Slab(const Step& step, const KvSequence& sequence, int page, int head) const {
-    return sequence.page(page) + layer.SlabOffset(step.kv_type, head);
+    return sequence.page(page, page_kind) + layer.SlabOffset(step.kv_type, head);
   }
 
   void StoreRows(const Step& step) const {
@@ -126,8 +130,8 @@ class PagedAttention final : public Operator, private Settings {
       for (const SequenceRows& rows : step.sequences) {
         for (int row = rows.first_row; row < rows.first_row + rows.count; ++row) {
           const int position = step.positions[row];
-          step.kernels->store_kv({step.kv_type, head_size}, step.Row(key, row) + head * head_size,
-                                 step.Row(value, row) + head * head_size, position % kPageTokens,
+          step.kernels->store_kv(layer.Slab(step.kv_type), step.Row(key, row) + head * head_size,
+                                 step.Row(value, row) + head * value_size, position % kPageTokens,
                                  Slab(step, *rows.sequence, position / kPageTokens, head));
         }
       }
@@ -138,18 +142,23 @@ class PagedAttention final : public Operator, private Settings {
   void AttendSpan(const Step& step, const Block& block, int head, int span,
                   const Partials& partials) const {
     const int start = span * kSpanTokens;
-    AttentionTile tile{.layout = {step.kv_type, head_size}, .scale = scale, .softcap = softcap};
+    AttentionTile tile{.layout = layer.Slab(step.kv_type), .scale = scale, .softcap = softcap};
     const int pages = std::min(kSpanPages, CeilDiv(EndPosition(step, block) - start, kPageTokens));
-    for (int page = 0; page < pages; ++page) {
+    const int behind = std::max(0, FirstVisible(step.positions[block.first_row]) - start);
+    for (int page = behind / kPageTokens; page < pages; ++page) {
       tile.slabs[page] = Slab(step, *block.sequence, span * kSpanPages + page, head);
     }
     for (int index = 0; index < block.rows * group; ++index) {
       const int row = block.first_row + index / group;
       const int position = cross ? block.sequence->size() - 1 : step.positions[row];
-      const AttentionTile::Query one{
-          step.Row(query, row) + (head * group + index % group) * head_size,
-          std::max(0, FirstVisible(position) - start), std::min(kSpanTokens, position + 1 - start),
-          partials.Output(index), &partials.Totals(index)};
+      const int query_head = head * group + index % group;
+      const AttentionTile::Query one{step.Row(query, row) + query_head * head_size,
+                                     std::max(0, FirstVisible(position) - start),
+                                     std::min(kSpanTokens, position + 1 - start),
+                                     partials.Output(index),
+                                     &partials.Totals(index),
+                                     slopes.empty() ? 0 : slopes[query_head],
+                                     position - start};
       if (one.begin >= one.end) {
         one.partial->sum = 0;
         continue;
@@ -166,7 +175,7 @@ class PagedAttention final : public Operator, private Settings {
     for (int index = 0; index < block.rows * group; ++index) {
       const int query_head = head * group + index % group;
       results.Finish(index, sinks.empty() ? nullptr : &sinks[query_head],
-                     step.Row(out, block.first_row + index / group) + query_head * head_size);
+                     step.Row(out, block.first_row + index / group) + query_head * value_size);
     }
   }
 };
@@ -174,7 +183,6 @@ class PagedAttention final : public Operator, private Settings {
 Result<Settings> ReadQueries(NodeReader& node) {
   Settings settings;
   HEARTH_ASSIGN(settings.query, node.Input(0));
-  HEARTH_ASSIGN(settings.out, node.Output(0, settings.query, settings.query.width));
   HEARTH_ASSIGN(const int heads, node.Int("heads", 1, kMaxHeads));
   HEARTH_ASSIGN(settings.kv_heads, node.Int("kv_heads", 1, heads));
   HEARTH_ASSIGN(settings.scale, node.Float("scale"));
@@ -188,6 +196,30 @@ Result<Settings> ReadQueries(NodeReader& node) {
   return settings;
 }
 
+// An optional constant with a value for each query head.
+Result<std::span<const float>> ReadPerHead(NodeReader& node, int input, const Settings& settings) {
+  if (!node.HasInput(input)) return {};
+  HEARTH_ASSIGN(const auto values, node.Floats(input));
+  if (std::ssize(values) == int64_t{settings.kv_heads} * settings.group) return values;
+  return Misshapen("its sinks or slopes do not fit its heads");
+}
+
+// The first attention over some keys and values gets a layer for them, and later ones share it.
+Status PlaceInPages(NodeReader& node, Settings& settings) {
+  GraphContext& context = node.context();
+  auto& [slides, placed] = context.kv_layers[{node.info().inputs[1], node.info().inputs[2]}];
+  settings.stores = !placed;
+  if (!placed) {
+    placed = (slides ? context.window_pages : context.pages)
+                 .Add(settings.kv_heads, settings.head_size, settings.value_size);
+  }
+  if (placed->heads != settings.kv_heads) return Misshapen("its heads do not fit the KV it shares");
+  settings.layer = *placed;
+  settings.page_kind = slides ? BlockKind::kWindowPage : BlockKind::kPage;
+  if (slides) context.window = std::max(context.window, settings.window);
+  return {};
+}
+
 }  // namespace
 
 BuiltOperator BuildPagedAttention(NodeReader& node) {
@@ -195,24 +227,27 @@ BuiltOperator BuildPagedAttention(NodeReader& node) {
   HEARTH_ASSIGN(settings.key, node.Input(1));
   HEARTH_ASSIGN(settings.value, node.Input(2));
   HEARTH_ASSIGN(settings.window, node.Int("window", 0, kMaxContextLength));
-  const Rows kv_shape{RowSet::kAll, settings.kv_heads * settings.head_size};
-  if (!settings.key.SameShape(kv_shape) || !settings.value.SameShape(kv_shape)) {
+  settings.value_size = settings.value.width / settings.kv_heads;
+  if (!settings.key.SameShape({RowSet::kAll, settings.kv_heads * settings.head_size}) ||
+      !settings.value.SameShape({RowSet::kAll, settings.kv_heads * settings.value_size}) ||
+      settings.value_size > kMaxHeadSize) {
     return Misshapen("its inputs do not fit its heads");
   }
-  if (node.HasInput(3)) {
-    HEARTH_ASSIGN(settings.sinks, node.Floats(3));
-    if (std::ssize(settings.sinks) != int64_t{settings.kv_heads} * settings.group) {
-      return Misshapen("its sinks do not fit its heads");
-    }
-  }
-  settings.layer = node.context().pages.Add(settings.kv_heads, settings.head_size);
+  HEARTH_ASSIGN(settings.out,
+                node.Output(0, settings.query, settings.value.width * settings.group));
+  HEARTH_ASSIGN(settings.sinks, ReadPerHead(node, 3, settings));
+  HEARTH_ASSIGN(settings.slopes, ReadPerHead(node, 4, settings));
+  HEARTH_TRY(PlaceInPages(node, settings));
   return std::make_unique<PagedAttention>(settings);
 }
 
 BuiltOperator BuildCrossAttention(NodeReader& node) {
   HEARTH_ASSIGN(Settings settings, ReadQueries(node));
   settings.cross = true;
-  settings.layer = node.context().cross_pages.Add(settings.kv_heads, settings.head_size);
+  settings.value_size = settings.head_size;
+  HEARTH_ASSIGN(settings.out, node.Output(0, settings.query, settings.query.width));
+  settings.layer =
+      node.context().cross_pages.Add(settings.kv_heads, settings.head_size, settings.value_size);
   return std::make_unique<PagedAttention>(settings);
 }
 

@@ -28,7 +28,7 @@ class Attention {
     if constexpr (kScaled) {
       auto* scales = reinterpret_cast<float*>(slab + layout.scales_offset());
       key_inverse = ChooseScale(key, layout.head_size, scales[slot]);
-      value_inverse = ChooseScale(value, layout.head_size, scales[kPageTokens + slot]);
+      value_inverse = ChooseScale(value, layout.value_size, scales[kPageTokens + slot]);
     }
     for (int at = 0; at < layout.head_size; at += kLanes) {
       const int left = layout.head_size - at;
@@ -37,12 +37,14 @@ class Attention {
       for (int lane = 0; lane < Min(kLanes, left); ++lane) {
         keys[(at + lane) * kPageTokens] = narrowed[lane];
       }
-      Narrow(LoadSome<Float>(value + at, left) * value_inverse, values + at);
+    }
+    for (int at = 0; at < layout.value_size; at += kLanes) {
+      Narrow(LoadSome<Float>(value + at, layout.value_size - at) * value_inverse, values + at);
     }
     if constexpr (std::is_same_v<Element, Half>) {
       // A NaN key fails the queries that see this position, and no others.
       const float largest =
-          Max(LargestMagnitude(key, layout.head_size), LargestMagnitude(value, layout.head_size));
+          Max(LargestMagnitude(key, layout.head_size), LargestMagnitude(value, layout.value_size));
       if (largest > kLargestHalf) keys[0] = kHalfNan;
     }
   }
@@ -173,6 +175,10 @@ class Attention {
       for (int at = begin; at < end; at += kLanes) {
         Store(Tanh<Simd>(Load<Float>(scores + at) / tile.softcap) * tile.softcap, scores + at);
       }
+    }
+    if (query.slope != 0) {
+      for (int at = query.begin; at < query.end; ++at)
+        scores[at] += query.slope * static_cast<float>(at - query.position);
     }
     for (int at = begin; at < query.begin; ++at) scores[at] = kHidden;
     for (int at = query.end; at < end; ++at) scores[at] = kHidden;

@@ -31,7 +31,7 @@ Status AnswerRun::Generate(const OpContext& context) {
   std::vector<TokenId> tokens(std::min({kTokens, limits.step_rows, limits.context_length}));
   for (int at = 0; at < std::ssize(tokens); ++at)
     tokens[at] = (300 + 37 * at) % limits.vocabulary_size;
-  KvSequence sequence(pages_, decoder->page_bytes());
+  KvSequence sequence(pages_, decoder->layout());
   const StepEntry entry{&sequence, tokens, 1};
   HEARTH_ASSIGN(const std::span<const float> logits, decoder->Step({&entry, 1}));
   return Keep({&logits, 1});

@@ -17,16 +17,20 @@ void Batcher::Step(std::span<Generation* const> generations, int prompt_rows) {
 
   const Result<std::span<float>> logits = decoder_.Step(entries_);
   if (!logits) {
-    for (Generation* owner : owners_) owner->Finish(Failure(logits.error()));
+    for (Generation* owner : owners_) owner->Stop(Failure(logits.error()));
     return;
   }
   const auto width = static_cast<size_t>(limits_.vocabulary_size);
   size_t first_row = 0;
   for (size_t i = 0; i < entries_.size(); ++i) {
     const size_t rows = entries_[i].logit_rows;
-    if (rows == 0) continue;
-    owners_[i]->Advance(entries_[i].tokens.last(rows),
-                        logits->subspan(first_row * width, rows * width), sampler_);
+    if (rows > 0) {
+      const int accepted =
+          owners_[i]->Advance(entries_[i].tokens.last(rows),
+                              logits->subspan(first_row * width, rows * width), sampler_);
+      decoder_.Accept(entries_[i], accepted);
+    }
+    owners_[i]->TidyCache();
     first_row += rows;
   }
 }
@@ -63,7 +67,7 @@ void Batcher::PlanPrompts(std::span<Generation* const> generations, int most_row
     // Without a logit row, a prompt stops short of its last token, and then waits its turn.
     const int wanted =
         static_cast<int>(generation->Pending().size()) - (logit_rows_ == limits_.logit_rows);
-    const int rows = std::min(wanted, most_rows - rows_);
+    const int rows = std::min({wanted, generation->RowsToNextStop(), most_rows - rows_});
     if (rows > 0) Add(*generation, rows);
   }
 }
@@ -71,7 +75,7 @@ void Batcher::PlanPrompts(std::span<Generation* const> generations, int most_row
 // Pages are reserved here, so that the lack of one fails a generation and not the whole step.
 void Batcher::Add(Generation& generation, int rows) {
   if (Status reserved = generation.cache_.Reserve(rows); !reserved) {
-    generation.Finish(Failure(std::move(reserved.error())));
+    generation.Stop(Failure(std::move(reserved.error())));
     return;
   }
   const std::span<const TokenId> pending = generation.Pending();
@@ -95,6 +99,7 @@ void Batcher::PlanDrafts() {
     if (!generation.cache_.Reserve(count)) continue;  // A guess is not worth failing for.
     entries_[i].tokens = tokens;
     entries_[i].logit_rows = count;
+    entries_[i].drafts = count - 1;
     rows_ += count - 1;
     logit_rows_ += count - 1;
   }

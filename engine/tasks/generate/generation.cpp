@@ -35,6 +35,18 @@ Status CheckRequest(const DecoderLimits& limits, const GenerationRequest& reques
   return CheckSamplingOptions(request.sampling);
 }
 
+// Where the next prompt of a chat is sure to agree with this one. A template may write an answer's
+// opening differently once the answer is history, so that is after the last message's end token.
+// Without such a token nearby, it is before the last token, which a repeated prompt runs again.
+int FindTurnEnd(std::span<const TokenId> prompt, std::span<const TokenId> end_tokens) {
+  constexpr int kLongestOpening = 16;
+  const int last = static_cast<int>(prompt.size()) - 1;
+  for (int end = last; end > std::max(0, last - kLongestOpening); --end) {
+    if (std::ranges::count(end_tokens, prompt[end - 1]) != 0) return end;
+  }
+  return last;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Generation>> Generation::Start(const DecoderLimits& limits,
@@ -58,6 +70,7 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
       prompt_tokens_(static_cast<int>(tokens_.size())),
       final_length_(prompt_tokens_ + std::min(limits.context_length - prompt_tokens_,
                                               request.max_tokens.value_or(limits.context_length))),
+      turn_end_(FindTurnEnd(tokens_, end_tokens_)),
       guided_(std::move(request.guided), tokenizer, end_tokens_,
               LogitProcessor(std::move(request.rules), sampling_.repetition_penalty, end_tokens_,
                              {prompt_tokens_, final_length_})),
@@ -81,19 +94,41 @@ GenerationOutput Generation::TakeOutput() {
   return {{fresh.begin(), fresh.end()}, std::exchange(text_, {}), guided_.TakeLogprobs()};
 }
 
-void Generation::Cancel() { Finish(FinishReason::kCancelled); }
+void Generation::Cancel() { Stop(FinishReason::kCancelled); }
 
 KvSequence Generation::Suspend() {
   KvSequence taken = cache_;
-  cache_.Truncate(0);
+  cache_.Rewind(0);
   return taken;
 }
 
 void Generation::Resume(KvSequence cache) {
   cache_ = std::move(cache);
+  cache_.BeginPrompt(prompt_tokens_);
   // The last token is run again even if it is cached, since its logits were not kept.
-  cache_.Truncate(std::min(cache_.CommonPrefix(tokens_), static_cast<int>(tokens_.size()) - 1));
+  cache_.Rewind(std::min(cache_.CommonPrefix(tokens_), static_cast<int>(tokens_.size()) - 1));
+  TidyCache();
   if (!stepped_) cached_tokens_ = cache_.size();
+}
+
+size_t Generation::BytesToGoOn(const KvSequence& cache, int step_rows) const {
+  const int checkpoints = (turn_end_ > cache.size() ? 1 : 0) + (fork_ > cache.size() ? 1 : 0);
+  return cache.BytesToGrow(next_cache_size() - cache.size(), step_rows, checkpoints);
+}
+
+int Generation::RowsToNextStop() const {
+  int stop = static_cast<int>(tokens_.size());
+  for (const int position : {turn_end_, fork_}) {
+    if (cache_.layout().state_bytes > 0 && position > cache_.size())
+      stop = std::min(stop, position);
+  }
+  return stop - cache_.size();
+}
+
+void Generation::TidyCache() {
+  cache_.AddCheckpoint(fork_, KvSequence::Reason::kFork);
+  cache_.AddCheckpoint(turn_end_, KvSequence::Reason::kTurnEnd);
+  cache_.Trim();
 }
 
 int Generation::MostGuesses() const {
@@ -108,7 +143,7 @@ std::span<const TokenId> Generation::Draft(int limit, SpeculationPolicy& policy)
   return draft_;
 }
 
-void Generation::Advance(std::span<const TokenId> rows, std::span<float> logits, Sampler& sampler) {
+int Generation::Advance(std::span<const TokenId> rows, std::span<float> logits, Sampler& sampler) {
   const size_t width = logits.size() / rows.size();
   drafted_tokens_ += static_cast<int>(rows.size()) - 1;
   for (size_t row = 0; row < rows.size() && !done_; ++row) {
@@ -127,7 +162,7 @@ void Generation::Advance(std::span<const TokenId> rows, std::span<float> logits,
     if (!guessed) break;
     ++accepted_tokens_;
   }
-  cache_.Truncate(static_cast<int>(tokens_.size()) - 1);
+  return std::max(0, static_cast<int>(tokens_.size()) - 1 - cache_.size());
 }
 
 void Generation::Emit(TokenId token) {
@@ -147,7 +182,11 @@ void Generation::Finish(Result<FinishReason> outcome) {
   if (std::exchange(done_, true)) return;
   const bool stopped = stream_ && stream_->Finish(text_);
   outcome_ = stopped && outcome == FinishReason::kLength ? FinishReason::kStop : std::move(outcome);
-  cache_.Truncate(cache_.size());  // Gives back pages that were reserved and not filled.
+}
+
+void Generation::Stop(Result<FinishReason> outcome) {
+  Finish(std::move(outcome));
+  cache_.Trim();
 }
 
 }  // namespace hearth

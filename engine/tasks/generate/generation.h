@@ -73,6 +73,12 @@ class Generation {
   KvSequence Suspend();
   void Resume(KvSequence cache);
 
+  // Asks for a checkpoint at a position where the prompt parts from another one.
+  void ExpectFork(int position) { fork_ = position; }
+
+  // The most that `cache`, which holds a prefix of tokens(), must grow until the next token is out.
+  size_t BytesToGoOn(const KvSequence& cache, int step_rows) const;
+
   bool done() const { return done_; }
   // Valid only once done() is true.
   const Result<FinishReason>& outcome() const { return outcome_; }
@@ -104,6 +110,12 @@ class Generation {
 
   // The tokens that have no KV yet: the rest of the prompt, or the last one generated.
   std::span<const TokenId> Pending() const { return tokens().subspan(cache_.size()); }
+  // How many of the pending tokens the next step may take: a state can be copied only between
+  // steps.
+  int RowsToNextStop() const;
+  // Adds the checkpoints that the cache has reached, and releases what it does not need.
+  void TidyCache();
+
   int MostGuesses() const;
   int DraftLimit() const { return prefilling() ? 0 : MostGuesses(); }
 
@@ -112,9 +124,12 @@ class Generation {
   std::span<const TokenId> Draft(int limit, SpeculationPolicy& policy);
 
   // Samples from each row of `logits` for as long as the draft tokens in `rows` prove right.
-  void Advance(std::span<const TokenId> rows, std::span<float> logits, Sampler& sampler);
+  // Returns how many of the drafts now belong in the cache.
+  int Advance(std::span<const TokenId> rows, std::span<float> logits, Sampler& sampler);
   void Emit(TokenId token);
   void Finish(Result<FinishReason> outcome);
+  // Finishes between steps.
+  void Stop(Result<FinishReason> outcome);
 
   std::vector<TokenId> tokens_;
   KvSequence cache_;
@@ -124,6 +139,9 @@ class Generation {
   const bool forces_end_;
   const int prompt_tokens_;
   const int final_length_;  // The length of `tokens_` at which the generation ends with kLength.
+  // The positions of this request's checkpoints, or 0.
+  const int turn_end_;
+  int fork_ = 0;
   GuidedDecoding guided_;
   int cached_tokens_ = 0;
   bool stepped_ = false;

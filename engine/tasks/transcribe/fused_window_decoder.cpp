@@ -23,8 +23,8 @@ class FusedWindowDecoder final : public WindowDecoder {
         setup_(setup),
         workspace_(std::move(workspace)),
         decoder_(std::move(decoder)),
-        cross_kv_(pages, BytesOf(programs_.decoder.cross_pages, model)),
-        sequence_(pages, decoder_->page_bytes()) {}
+        cross_kv_(pages, {BytesOf(programs_.decoder.cross_pages, model)}),
+        sequence_(pages, decoder_->layout()) {}
 
   Result<bool> Prepare() override {
     const int count =
@@ -53,7 +53,7 @@ class FusedWindowDecoder final : public WindowDecoder {
     return decoder_->Step({&entry, 1});
   }
 
-  void Restart() override { sequence_.Truncate(0); }
+  void Restart() override { sequence_.Rewind(0); }
   size_t page_bytes() const override { return cross_kv_.bytes() + sequence_.bytes(); }
 
  private:
@@ -102,7 +102,8 @@ size_t WindowPageBytes(const SpeechModel& model) {
   if (!model.fused) return 0;
   const FusedProgram& decoder = model.fused->decoder;
   return CeilDiv(kEncoderPositions, kPageTokens) * BytesOf(decoder.cross_pages, model) +
-         CeilDiv(model.generation.context_length, kPageTokens) * BytesOf(decoder.pages, model);
+         decoder.Layout(model.generation.kv_type)
+             .MostBytes(model.generation.context_length, kMostFedTokens);
 }
 
 }  // namespace hearth

@@ -27,7 +27,7 @@ class KvStoreTest : public testing::Test {
  protected:
   // Each page is filled with its number.
   KvSequence Computed(const Tokens& tokens) {
-    KvSequence sequence(pool_, kPageBytes);
+    KvSequence sequence(pool_, {kPageBytes});
     Must(sequence.Reserve(static_cast<int>(tokens.size())));
     sequence.Append(tokens);
     for (int page = 0; page * kPageTokens < sequence.size(); ++page) {
@@ -58,7 +58,7 @@ class KvStoreTest : public testing::Test {
   }
 
   KvSequence Fork(const Tokens& prompt) {
-    return store_.Fork(scope_, prompt).value_or(KvSequence(pool_, kPageBytes));
+    return store_.Fork(scope_, prompt).value_or(KvSequence(pool_, {kPageBytes}));
   }
 
   PagePool pool_;
@@ -141,7 +141,7 @@ TEST_F(KvStoreTest, AForkSharesPagesAndOutlivesEviction) {
 
 TEST_F(KvStoreTest, APromptThatGoesOnFromAConversationDoesNotBecomeItsOwn) {
   Keep(Count(0, 100), "talk");
-  store_.entries().front().Truncate(64);
+  store_.entries().front().Rewind(64);
   Keep(Count(0, 90));
   ASSERT_EQ(store_.entries().size(), 1);
   EXPECT_EQ(store_.entries().front().shares.at("talk").lasting_tokens, 64);

@@ -43,7 +43,7 @@ class ExecutorTest : public testing::Test {
   PagePool pages_;
   std::unique_ptr<Decoder> decoder_ = Must(
       CreateDecoder(Must(Model::Load(ConvertTinyModel(dir_, Quantization::kQ4))), threads_, {}));
-  KvSequence sequence_{pages_, decoder_->page_bytes()};
+  KvSequence sequence_{pages_, decoder_->layout()};
   std::vector<TokenId> tokens_ = std::vector<TokenId>(320);
 };
 
@@ -59,7 +59,7 @@ TEST_F(ExecutorTest, AForkThatWasRewoundEqualsAColdRun) {
   const std::vector<float> cold = Copy(Must(Step(sequence_, 50)));
   Must(Step(sequence_, 20, 0));
   KvSequence fork = sequence_;
-  fork.Truncate(41);
+  fork.Rewind(41);
   EXPECT_EQ(Copy(Must(Step(fork, 9))), cold);
 }
 
@@ -74,7 +74,7 @@ TEST_F(ExecutorTest, RefusesWhatDoesNotFit) {
   Must(Step(sequence_, 128));
   Must(Step(sequence_, 128));
   EXPECT_EQ(MessageOf(Step(sequence_, 1)), "257 tokens do not fit the model's context of 256");
-  KvSequence foreign(pages_, 64);
+  KvSequence foreign(pages_, {64});
   EXPECT_EQ(MessageOf(Step(foreign, 1)), "the KV pages are another model's");
 }
 

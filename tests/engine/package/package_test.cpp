@@ -33,7 +33,7 @@ class PackageTest : public testing::Test {
 
   Result<std::vector<float>> Logits(const std::shared_ptr<const Model>& model) {
     HEARTH_ASSIGN(const auto decoder, CreateDecoder(model, threads_, {.step_rows = 8}));
-    KvSequence sequence(pages_, decoder->page_bytes());
+    KvSequence sequence(pages_, decoder->layout());
     const std::vector<TokenId> tokens = {5, 6, 7};
     const StepEntry entry{&sequence, tokens, 1};
     HEARTH_ASSIGN(const std::span<float> logits, decoder->Step({&entry, 1}));
@@ -140,7 +140,7 @@ TEST_F(PackageTest, DamagedMetadataIsRefusedOrRunsWithinBounds) {
       continue;
     }
     const auto decoder = Must(CreateDecoder(*model, threads_, {.step_rows = 8}));
-    KvSequence sequence(pages_, decoder->page_bytes());
+    KvSequence sequence(pages_, decoder->layout());
     const std::vector<TokenId> tokens(std::min(6, decoder->limits().context_length), 5);
     const StepEntry entry{&sequence, tokens, 1};
     EXPECT_EQ(Must(decoder->Step({&entry, 1})).size(), decoder->limits().vocabulary_size);

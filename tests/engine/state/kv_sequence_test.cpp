@@ -19,13 +19,13 @@ TokenId& Slot(const KvSequence& sequence, int position) {
 TEST(KvSequence, ForksNeverSeeEachOthersWrites) {
   std::mt19937 random(1);
   PagePool pool;
-  std::vector<KvSequence> sequences(4, KvSequence(pool, kPageBytes));
+  std::vector<KvSequence> sequences(4, KvSequence(pool, {kPageBytes}));
   for (TokenId next = 0; next < 20000;) {
     KvSequence& sequence = sequences[random() % 4];
     if (random() % 4 == 0) sequence = KvSequence(sequences[random() % 4]);
-    if (random() % 3 == 0) sequence.Truncate(static_cast<int>(random() % (sequence.size() + 1)));
+    if (random() % 3 == 0) sequence.Rewind(static_cast<int>(random() % (sequence.size() + 1)));
     const int count = static_cast<int>(random() % 70);
-    const uint64_t expected = pool.used_bytes() + sequence.BytesToReserve(count);
+    const uint64_t expected = pool.used_bytes() + sequence.BytesToGrow(count, count, 0);
     Must(sequence.Reserve(count));
     ASSERT_EQ(pool.used_bytes(), expected);
     for (int i = 0; i < count; ++i, ++next) {
@@ -42,7 +42,7 @@ TEST(KvSequence, ForksNeverSeeEachOthersWrites) {
 
 TEST(KvSequence, StopsAtThePoolsLimit) {
   PagePool pool(2 * kPageBytes);
-  KvSequence sequence(pool, kPageBytes);
+  KvSequence sequence(pool, {kPageBytes});
   Must(sequence.Reserve(2 * kPageTokens));
   EXPECT_EQ(sequence.Reserve(2 * kPageTokens + 1).error().code, ErrorCode::kResourceExhausted);
   EXPECT_EQ(pool.used_bytes(), 2 * kPageBytes);
@@ -50,7 +50,7 @@ TEST(KvSequence, StopsAtThePoolsLimit) {
 
 TEST(KvSequence, FindsTheCommonPrefix) {
   PagePool pool;
-  KvSequence sequence(pool, kPageBytes);
+  KvSequence sequence(pool, {kPageBytes});
   Must(sequence.Reserve(3));
   sequence.Append(std::vector{1, 2, 3});
   EXPECT_EQ(sequence.CommonPrefix(std::vector{1, 2, 4, 3}), 2);

@@ -62,7 +62,7 @@ struct Rig {
   void Step() {
     uint64_t bound = pool.used_bytes();
     for (const Generation* each : all) {
-      bound += each->cache().BytesToReserve(each->next_cache_size() - each->cache().size());
+      bound += each->BytesToGoOn(each->cache(), decoder.limits().step_rows);
     }
     batcher.Step(all);
     EXPECT_LE(pool.used_bytes(), bound);
@@ -96,7 +96,7 @@ struct Rig {
   PagePool pool;
   ScriptedDecoder decoder;
   Batcher batcher{decoder};
-  KvSequence cache{pool, ScriptedDecoder::kPageBytes};
+  KvSequence cache{pool, {ScriptedDecoder::kPageBytes}};
   const Tokenizer* tokenizer = nullptr;
   std::vector<std::unique_ptr<Generation>> owned;
   std::vector<Generation*> all;

@@ -25,24 +25,28 @@ class ScriptedDecoder final : public Decoder {
       : limits_(limits), script_(std::move(script)) {}
 
   DecoderLimits limits() const override { return limits_; }
-  size_t page_bytes() const override { return kPageBytes; }
+  SequenceLayout layout() const override { return {kPageBytes}; }
 
-  Result<std::span<float>> Step(std::span<const StepEntry> entries) override {
+  std::optional<Error> failure;
+  std::vector<int> rows_by_step;
+
+ private:
+  Result<std::span<float>> Run(std::span<const StepEntry> entries) override {
     if (failure) return Failure(*failure);
     const size_t width = limits_.vocabulary_size;
     std::set<const KvSequence*> sequences;
     int rows = 0;
     logits_.clear();
-    for (const auto& [sequence, tokens, logit_rows, memory] : entries) {
+    for (const auto& [sequence, tokens, logit_rows, cross_kv, drafts] : entries) {
       const int count = static_cast<int>(tokens.size());
       EXPECT_TRUE(sequences.insert(sequence).second && count > 0 && logit_rows <= count);
-      HEARTH_TRY(sequence->Reserve(count));
-      sequence->Append(tokens);
-      EXPECT_LE(sequence->size(), limits_.context_length);
+      std::vector<TokenId> context(sequence->tokens().begin(), sequence->tokens().end());
+      context.insert(context.end(), tokens.begin(), tokens.end());
+      EXPECT_LE(context.size(), limits_.context_length);
       rows += count;
       for (int later = logit_rows - 1; later >= 0; --later) {
         logits_.resize(logits_.size() + width);
-        script_(sequence->tokens().first(sequence->size() - later), std::span(logits_).last(width));
+        script_(std::span(context).first(context.size() - later), std::span(logits_).last(width));
       }
     }
     EXPECT_LE(rows, limits_.step_rows);
@@ -51,10 +55,6 @@ class ScriptedDecoder final : public Decoder {
     return logits_;
   }
 
-  std::optional<Error> failure;
-  std::vector<int> rows_by_step;
-
- private:
   DecoderLimits limits_;
   Script script_;
   std::vector<float> logits_;
