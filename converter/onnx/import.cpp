@@ -31,6 +31,11 @@ struct Scope {
   Node gate;
 };
 
+// Exporters give these operators a body, for runtimes that lack them. The body hides the state.
+bool IsPreferredToItsBody(std::string_view op) {
+  return op == "com.microsoft.CausalConvWithState" || op == "com.microsoft.LinearAttention";
+}
+
 class Importer {
  public:
   Importer(std::shared_ptr<const ModelFile> file, WeightSource weights)
@@ -245,7 +250,9 @@ class Importer {
       }
     }
     if (const LocalFunction* function = file_->FunctionOf(source)) {
-      return AddCall(*function, node, std::move(attributes), scope.depth);
+      if (!IsPreferredToItsBody(node.op))
+        return AddCall(*function, node, std::move(attributes), scope.depth);
+      for (const auto& [name, value] : function->defaults) attributes.try_emplace(name, &value);
     }
     if (node.op.starts_with("hearth.")) {
       return Fail(ErrorCode::kUnsupported, "node {} is in the domain hearth, which is reserved",

@@ -1,4 +1,4 @@
-set(sources kernel_set.cpp panel_layout.cpp detect_${CMAKE_SYSTEM_PROCESSOR}.cpp)
+set(sources kernel_set.cpp linear_attention.cpp panel_layout.cpp detect_${CMAKE_SYSTEM_PROCESSOR}.cpp)
 
 # Kernels are optimized in every build: only then is all that they share with other code inlined.
 macro(instruction_set source)

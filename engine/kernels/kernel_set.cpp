@@ -28,9 +28,17 @@ Result<const KernelSet*> FindKernelSet(std::string_view name) {
 
 Result<Activation> ParseActivation(std::string_view name) {
   constexpr std::pair<std::string_view, Activation> kNames[] = {
-      {"silu", Activation::kSilu},          {"gelu", Activation::kGelu},
-      {"gelu_tanh", Activation::kGeluTanh}, {"relu", Activation::kRelu},
-      {"sigmoid", Activation::kSigmoid},    {"tanh", Activation::kTanh},
+      {"silu", Activation::kSilu},
+      {"gelu", Activation::kGelu},
+      {"gelu_tanh", Activation::kGeluTanh},
+      {"relu", Activation::kRelu},
+      {"sigmoid", Activation::kSigmoid},
+      {"tanh", Activation::kTanh},
+      {"exp", Activation::kExp},
+      {"softplus", Activation::kSoftplus},
+      {"abs", Activation::kAbs},
+      {"sqrt", Activation::kSqrt},
+      {"reciprocal", Activation::kReciprocal},
   };
   for (const auto& [known, activation] : kNames) {
     if (known == name) return activation;

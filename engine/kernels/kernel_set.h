@@ -81,7 +81,20 @@ struct AttentionTile {
   std::array<Query, kTileQueries> queries;
 };
 
-enum class Activation { kSilu, kGelu, kGeluTanh, kRelu, kSigmoid, kTanh };
+// A function of one element. Those before kSqrt are defined for every number.
+enum class Activation {
+  kSilu,
+  kGelu,
+  kGeluTanh,
+  kRelu,
+  kSigmoid,
+  kTanh,
+  kExp,
+  kSoftplus,
+  kAbs,
+  kSqrt,
+  kReciprocal,
+};
 
 struct Normalization {
   const float* weight;
@@ -89,6 +102,35 @@ struct Normalization {
   int size;
   float epsilon;
   bool centered;  // True for a layer norm, false for an RMS norm.
+};
+
+// A row of floats for each token.
+struct TokenFloats {
+  const float* data = nullptr;
+  size_t stride = 0;
+};
+
+// The columns of a linear attention's state do not affect each other. They are kept in blocks of
+// this many, each of which stays in the L1 cache while it takes a step's tokens.
+inline constexpr int kRecurrenceColumns = 32;
+
+// Linear attention of consecutive tokens, over one block of one head's state. For each token:
+//
+//   state *= decay
+//   state += key (outer product) update      update = value, or beta * (value - key * state)
+//   out = scale * query * state
+struct RecurrenceTile {
+  float* state;  // [key_size][kRecurrenceColumns]
+  int key_size;
+  int columns;  // Of the values and of `out`: from 1 to kRecurrenceColumns.
+  int tokens;
+  TokenFloats query, key, value;
+  TokenFloats decay;  // Null for none. One factor, or with `decays_by_key` one for each row.
+  TokenFloats beta;   // Null unless the update follows the delta rule.
+  bool decays_by_key;
+  float scale;
+  float* out;  // May be null.
+  size_t out_stride;
 };
 
 struct KernelSet {
@@ -103,6 +145,12 @@ struct KernelSet {
   void (*activate)(Activation activation, const float* input, const float* factor, int count,
                    float* out);
   void (*softmax)(const float* input, int count, float* out);
+
+  // out = bias + the sum of rows[j] * weights[j], for `count` channels. The weights are
+  // [rows.size()][count], and `bias` may be null.
+  void (*convolve)(std::span<const float* const> rows, const float* weights, const float* bias,
+                   int count, float* out);
+  void (*recur)(const RecurrenceTile& tile);
 };
 
 // The sets that this CPU supports, best first. The last is "portable".

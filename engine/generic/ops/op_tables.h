@@ -39,6 +39,7 @@ std::span<const OpSpec> ConvOps();
 std::span<const OpSpec> EinsumOps();
 std::span<const OpSpec> GatherOps();
 std::span<const OpSpec> GenerateOps();
+std::span<const OpSpec> HybridOps();
 std::span<const OpSpec> MatMulOps();
 std::span<const OpSpec> NormOps();
 std::span<const OpSpec> PackedOps();

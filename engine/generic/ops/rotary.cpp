@@ -1,4 +1,6 @@
 // Rotary position embeddings.
+#include <algorithm>
+
 #include "engine/generic/ops/attention.h"
 #include "engine/generic/ops/op_tables.h"
 
@@ -26,7 +28,8 @@ Status Standard(OpCall& call) {
   return GiveLikeInput(call, y);
 }
 
-Status Contrib(OpCall& call) {
+// Checks a contrib operator's tables, and splits its input into heads.
+Result<Tensor> ContribHeads(const OpCall& call) {
   const Tensor& cos = call.in(2);
   HEARTH_REQUIRE(cos.rank() == 2 && cos.size() > 0 && call.in(0).rank() > 2, "its table is {}",
                  Describe(cos.shape()));
@@ -40,22 +43,59 @@ Status Contrib(OpCall& call) {
                 "a rotary_embedding_dim of {} with tables of {} is not implemented", turned,
                 Describe(cos.shape()));
   }
-  HEARTH_ASSIGN(
-      const Tensor x,
-      SplitHeads(call, call.in(0), heads != 0 ? heads : call.in(0).dim(2) / (2 * cos.dim(1))));
+  return SplitHeads(call, call.in(0), heads != 0 ? heads : call.in(0).dim(2) / (2 * cos.dim(1)));
+}
+
+Status Contrib(OpCall& call) {
+  HEARTH_ASSIGN(const Tensor x, ContribHeads(call));
   Tensor positions = call.in(1);
   if (positions.size() == 1) {
     // It is where the sequence starts.
     HEARTH_ASSIGN(const Tensor steps, Iota(call, x.dim(2)));
     HEARTH_ASSIGN(positions, Add(call, steps, positions.WithShape({1, 1})));
   }
-  HEARTH_ASSIGN(const Tensor y, RotateTo(call, x, positions, cos, call.in(3),
+  HEARTH_ASSIGN(const Tensor y, RotateTo(call, x, positions, call.in(2), call.in(3),
                                          call.node().Int("interleaved", 0) != 0));
+  return GiveLikeInput(call, y);
+}
+
+// A token has three positions: in time, height and width. Each turns some of the pairs.
+Status Multimodal(OpCall& call) {
+  HEARTH_ASSIGN(const Tensor x, ContribHeads(call));
+  const int64_t pairs = call.in(2).dim(1);
+  const auto sections = call.node().Ints("mrope_section");
+  const auto fits = [&](int64_t section) { return section >= 0 && section <= pairs; };
+  HEARTH_REQUIRE(sections.size() == 3 && std::ranges::all_of(sections, fits) &&
+                     sections[0] + sections[1] + sections[2] == pairs,
+                 "its mrope_section is not three parts of {}", pairs);
+  HEARTH_REQUIRE(
+      call.in(1).rank() == 3 && call.in(1).dim(0) == 3 && call.in(3).shape() == call.in(2).shape(),
+      "its positions are {}, or its tables differ", Describe(call.in(1).shape()));
+  std::vector<int64_t> picks(pairs);
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    int64_t axis = (pair >= sections[0] ? 1 : 0) + (pair >= sections[0] + sections[1] ? 1 : 0);
+    if (call.node().Int("mrope_layout", 0) == 1)
+      axis = pair < 3 * sections[pair % 3] ? pair % 3 : 0;
+    picks[pair] = axis * pairs + pair;
+  }
+  const auto rows_of = [&](const Tensor& table) -> Result<Tensor> {
+    HEARTH_ASSIGN(Tensor rows, Gather(call, table, call.in(1), 0));
+    HEARTH_ASSIGN(rows, Transpose(call, rows, {1, 2, 0, 3}));
+    return Gather(call, rows.WithShape({rows.dim(0), rows.dim(1), 3 * pairs}),
+                  Tensor::Of({pairs}, picks), 2);
+  };
+  HEARTH_ASSIGN(const Tensor cos, rows_of(call.in(2)));
+  HEARTH_ASSIGN(const Tensor sin, rows_of(call.in(3)));
+  HEARTH_ASSIGN(const Tensor y, Rotate(call, x, cos, sin, call.node().Int("interleaved", 0) != 0));
   return GiveLikeInput(call, y);
 }
 
 constexpr OpSpec kRotaryOps[] = {
     {"RotaryEmbedding", 23, "F F F I?", 1, "interleaved num_heads rotary_embedding_dim", Standard},
+    {"com.microsoft.MRotaryEmbedding", 1, "F I F F", 1,
+     "interleaved is_packed_batching=0 mrope_layout=0|1 mrope_section! num_heads "
+     "rotary_embedding_dim scale=1",
+     Multimodal},
     {"com.microsoft.RotaryEmbedding", 1, "F I F F", 1,
      "interleaved is_packed_batching=0 num_heads rotary_embedding_dim scale=1", Contrib},
 };

@@ -97,6 +97,11 @@ double ActivateExactly(Activation function, double x) {
       return x * Logistic(std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x));
     case Activation::kRelu: return std::max(x, 0.0);
     case Activation::kSigmoid: return Logistic(x);
+    case Activation::kExp: return std::exp(x);
+    case Activation::kSoftplus: return Softplus(x);
+    case Activation::kAbs: return std::abs(x);
+    case Activation::kSqrt: return std::sqrt(x);
+    case Activation::kReciprocal: return 1 / x;
     case Activation::kTanh: break;
   }
   return std::tanh(x);

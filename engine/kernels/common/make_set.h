@@ -6,6 +6,7 @@
 #include "engine/kernels/common/attention.h"
 #include "engine/kernels/common/float_product.h"
 #include "engine/kernels/common/product.h"
+#include "engine/kernels/common/recurrence.h"
 #include "engine/kernels/common/rowwise.h"
 #include "engine/kernels/kernel_set.h"
 
@@ -20,7 +21,9 @@ KernelSet MakeSet(std::string_view name) {
           .attend = Attend<Simd>,
           .normalize = Normalize<Simd>,
           .activate = Activate<Simd>,
-          .softmax = Softmax<Simd>};
+          .softmax = Softmax<Simd>,
+          .convolve = Convolve<Simd>,
+          .recur = Recurrence<Simd>::Run};
 }
 
 }  // namespace hearth::kernels

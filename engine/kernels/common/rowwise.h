@@ -51,6 +51,20 @@ HEARTH_INLINE typename Simd::Float NormalCdf(typename Simd::Float x) {
   return x < 0.0f ? tail : 1.0f - tail;
 }
 
+// log(1 + e) is 2 atanh(e / (2 + e)), whose series converges quickly for e up to 1.
+template <class Simd>
+HEARTH_INLINE typename Simd::Float Softplus(typename Simd::Float x) {
+  using Float = typename Simd::Float;
+  const Float e = Exp<Simd>(-As<Float>(MagnitudeBits<Simd>(x)));
+  const Float s = e / (2.0f + e);
+  Float series{};
+  HEARTH_UNROLL
+  for (int power = 15; power > 0; power -= 2) {
+    series = Simd::Fma(series, s * s, Splat<Float>(2.0f / static_cast<float>(power)));
+  }
+  return Max(x, Float{}) + series * s;
+}
+
 template <class Simd>
 void Activate(Activation activation, const float* input, const float* factor, int count,
               float* out) {
@@ -73,6 +87,15 @@ void Activate(Activation activation, const float* input, const float* factor, in
     case Activation::kRelu: return map([](Float x) { return Max(x, Float{}); });
     case Activation::kSigmoid: return map([](Float x) { return 1.0f / (1.0f + Exp<Simd>(-x)); });
     case Activation::kTanh: return map([](Float x) { return Tanh<Simd>(x); });
+    case Activation::kExp: return map([](Float x) { return Exp<Simd>(x); });
+    case Activation::kSoftplus: return map([](Float x) { return Softplus<Simd>(x); });
+    case Activation::kAbs: return map([](Float x) { return As<Float>(MagnitudeBits<Simd>(x)); });
+    case Activation::kSqrt:
+      return map([](Float x) {
+        for (int lane = 0; lane < Simd::kLanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
+        return x;
+      });
+    case Activation::kReciprocal: return map([](Float x) { return 1.0f / x; });
   }
 }
 

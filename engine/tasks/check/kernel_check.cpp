@@ -93,7 +93,7 @@ Floats MapRows(const KernelSet& kernels) {
   for (const bool centered : {false, true}) {
     kernels.normalize({weight.data(), nullptr, kSize, 1e-5f, centered}, input.data(), next());
   }
-  for (int activation = 0; activation <= static_cast<int>(Activation::kTanh); ++activation) {
+  for (int activation = 0; activation < static_cast<int>(Activation::kSqrt); ++activation) {
     kernels.activate(static_cast<Activation>(activation), input.data(), nullptr, kSize, next());
   }
   kernels.softmax(input.data(), kSize, next());

@@ -18,6 +18,11 @@ double Reference(Activation activation, double x) {
     case Activation::kRelu: return std::max(x, 0.0);
     case Activation::kSigmoid: return 1 / (1 + std::exp(-x));
     case Activation::kTanh: return std::tanh(x);
+    case Activation::kExp: return std::exp(x);
+    case Activation::kSoftplus: return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
+    case Activation::kAbs: return std::abs(x);
+    case Activation::kSqrt: return std::sqrt(x);
+    case Activation::kReciprocal: return 1 / x;
   }
   return 0;
 }

@@ -1,0 +1,23 @@
+// What the converter shares with the operators of hybrid decoders.
+#pragma once
+
+#include <span>
+
+#include "engine/kernels/linear_attention.h"
+#include "engine/package/node_info.h"
+#include "engine/tensor/tensor.h"
+
+namespace hearth {
+
+namespace linear_attention_input {
+inline constexpr size_t kQuery = 0, kKey = 1, kValue = 2, kState = 3, kDecay = 4, kBeta = 5;
+}  // namespace linear_attention_input
+
+// The default of GatedRMSNorm.
+inline constexpr float kGatedNormEpsilon = 1e-5f;
+
+// Checks the shapes of a LinearAttention node's inputs, apart from its state.
+Result<LinearAttention> DescribeLinearAttention(const NodeInfo& node,
+                                                std::span<const Tensor> inputs);
+
+}  // namespace hearth
