@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 
+#include "engine/base/function_ref.h"
 #include "engine/fused/cpu/fused_program.h"
 #include "engine/generic/generic_program.h"
 #include "engine/generic/state_layout.h"
@@ -19,14 +21,15 @@
 namespace hearth {
 namespace {
 
-// The tensors of the nodes whose operator passes `test`.
-std::set<int> TensorsOf(std::span<const GraphInfo> graphs, bool (*test)(std::string_view)) {
+// The tensors that a node reads through an input for which `test` holds.
+std::set<int> TensorsOf(std::span<const GraphInfo> graphs,
+                        FunctionRef<bool(const NodeInfo&, int input)> test) {
   std::set<int> tensors;
   for (const GraphInfo& graph : graphs) {
     for (const NodeInfo& node : graph.nodes) {
-      if (!test(node.op)) continue;
-      for (const int id : node.inputs) {
-        if (id != kNone) tensors.insert(graph.values[id].tensor);
+      for (int input = 0; input < std::ssize(node.inputs); ++input) {
+        if (node.inputs[input] != kNone && test(node, input))
+          tensors.insert(graph.values[node.inputs[input]].tensor);
       }
     }
   }
@@ -35,24 +38,19 @@ std::set<int> TensorsOf(std::span<const GraphInfo> graphs, bool (*test)(std::str
 }
 
 // Tables of positions are mostly computed.
-bool IsLearned(std::string_view op) { return op != op::kRotary && op != op::kPositionRows; }
-bool IsRouted(std::string_view op) { return op == op::kExperts; }
+bool IsLearned(const NodeInfo& node, int /*input*/) {
+  return node.op != op::kRotary && node.op != op::kPositionRows;
+}
 
-// A token reads few experts, so a matrix that only experts use is verified when one first does.
-void LeaveExpertsUnread(Package& package) {
-  std::set<int> routed, others;
-  for (const GraphInfo& graph : package.description().graphs) {
-    for (const NodeInfo& node : graph.nodes) {
-      for (int input = 0; input < std::ssize(node.inputs); ++input) {
-        if (node.inputs[input] == kNone) continue;
-        (IsRouted(node.op) && input >= expert_input::kMatrices ? routed : others)
-            .insert(graph.values[node.inputs[input]].tensor);
-      }
-    }
-  }
-  for (const int tensor : routed) {
-    if (tensor != kNone && !others.contains(tensor)) package.VerifyOnFirstUse(tensor);
-  }
+// The matrices of which a token reads only a few: experts, and the parts of a table.
+std::set<int> RoutedTensors(std::span<const GraphInfo> graphs) {
+  const auto is_routed = [](const NodeInfo& node, int input) {
+    return (node.op == op::kExperts && input >= expert_input::kMatrices) ||
+           (node.op == op::kEmbed && node.inputs.size() > 2);
+  };
+  std::set<int> routed = TensorsOf(graphs, is_routed);
+  for (const int other : TensorsOf(graphs, std::not_fn(is_routed))) routed.erase(other);
+  return routed;
 }
 
 Result<StateLayout> LayOutStates(const GraphInfo& graph, const GenerationInfo& generation) {
@@ -75,10 +73,10 @@ ModelInfo Summarize(const Package& package, const FusedProgram* decoder) {
                  .file_bytes = package.header().file_bytes,
                  .metadata_bytes = package.header().weights_offset,
                  .format_version = package.header().version};
-  for (const int tensor : TensorsOf(description.graphs, IsLearned)) {
+  for (const int tensor : TensorsOf(description.graphs, &IsLearned)) {
     info.parameters += *ElementCount(description.tensors[tensor].shape);
   }
-  for (const int tensor : TensorsOf(description.graphs, IsRouted)) {
+  for (const int tensor : RoutedTensors(description.graphs)) {
     info.routed_bytes += description.tensors[tensor].bytes();
   }
   if (const auto& generation = description.generation) {
@@ -112,7 +110,8 @@ Model::~Model() = default;
 Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const OperatorSet* operators) {
   std::shared_ptr<Model> model(new Model);
   HEARTH_ASSIGN(std::unique_ptr<Package> opened, Package::Open(path));
-  LeaveExpertsUnread(*opened);
+  for (const int tensor : RoutedTensors(opened->description().graphs))
+    opened->VerifyOnFirstUse(tensor);
   model->package_ = std::move(opened);
   const Package& package = *model->package_;
   const PackageDescription& description = package.description();

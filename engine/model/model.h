@@ -52,7 +52,7 @@ struct ModelInfo {
   uint32_t format_version = 0;
   std::string quantization;  // "f32", "q8" or "q4": what most weights are stored as.
   uint64_t parameters = 0;
-  // The bytes of all experts' weights, of which a token reads only a few.
+  // The bytes of all experts, and of the tables that are in parts. A token reads only a few.
   uint64_t routed_bytes = 0;
   // The rest is for decoders.
   int vocabulary_size = 0;

@@ -7,12 +7,20 @@ namespace hearth::op {
 
 inline constexpr std::string_view kActivation = "hearth.Activation";
 inline constexpr std::string_view kAdd = "Add";
+inline constexpr std::string_view kCausalConv = "hearth.CausalConv";
 inline constexpr std::string_view kColumns = "hearth.Columns";
 inline constexpr std::string_view kCrossAttention = "hearth.CrossAttention";
 inline constexpr std::string_view kDiv = "Div";
 inline constexpr std::string_view kEmbed = "hearth.Embed";
+inline constexpr std::string_view kEqual = "Equal";
 inline constexpr std::string_view kExperts = "hearth.Experts";  // On the generic path too.
+inline constexpr std::string_view kKeep = "hearth.Keep";
+inline constexpr std::string_view kLess = "Less";
 inline constexpr std::string_view kLinear = "hearth.Linear";
+inline constexpr std::string_view kLinearAttention = "hearth.LinearAttention";
+inline constexpr std::string_view kMark = "hearth.Mark";
+inline constexpr std::string_view kMax = "Max";
+inline constexpr std::string_view kMin = "Min";
 inline constexpr std::string_view kMul = "Mul";
 inline constexpr std::string_view kNorm = "hearth.Norm";
 inline constexpr std::string_view kPagedAttention = "hearth.PagedAttention";

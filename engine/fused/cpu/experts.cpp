@@ -1,6 +1,4 @@
-// A mixture of experts, and what its routers are made of. Rows hold indices as floats.
-#include <cmath>
-#include <numeric>
+// A mixture of experts.
 
 #include "engine/fused/cpu/operators.h"
 #include "engine/matmul/expert_bank.h"
@@ -48,19 +46,6 @@ Result<ExpertBank> ReadBank(NodeReader& node) {
   return ExpertBank::Create(function, std::move(matrices), biases);
 }
 
-// From the largest down; of equal values, the first comes first.
-void FindLargest(std::span<const float> values, std::span<float> indices) {
-  size_t found = 0;
-  for (size_t at = 0; at < values.size(); ++at) {
-    size_t place = found;
-    for (; place > 0 && values[static_cast<size_t>(indices[place - 1])] < values[at]; --place) {
-      if (place < indices.size()) indices[place] = indices[place - 1];
-    }
-    if (place < indices.size()) indices[place] = static_cast<float>(at);
-    found = std::min(found + 1, indices.size());
-  }
-}
-
 }  // namespace
 
 BuiltOperator BuildExperts(NodeReader& node) {
@@ -73,52 +58,6 @@ BuiltOperator BuildExperts(NodeReader& node) {
     return Misshapen("its inputs do not fit its experts");
   }
   return std::make_unique<Experts>(std::move(bank), std::array{x, shares, choices, out});
-}
-
-BuiltOperator BuildSoftmax(NodeReader& node) {
-  HEARTH_ASSIGN(const Rows x, node.Input(0));
-  HEARTH_ASSIGN(const Rows out, node.Output(0, x, x.width));
-  return MakeOperator([=](const Step& step) {
-    step.ForEachRow(
-        x, [&](int row) { step.kernels->softmax(step.Row(x, row), x.width, step.Row(out, row)); });
-  });
-}
-
-BuiltOperator BuildSum(NodeReader& node) {
-  HEARTH_ASSIGN(const Rows x, node.Input(0));
-  HEARTH_ASSIGN(const Rows out, node.Output(0, x, 1));
-  return MakeOperator([=](const Step& step) {
-    step.ForEachRow(x, [&](int row) {
-      *step.Row(out, row) = std::accumulate(step.Row(x, row), step.Row(x, row) + x.width, 0.0f);
-    });
-  });
-}
-
-BuiltOperator BuildTopK(NodeReader& node) {
-  HEARTH_ASSIGN(const Rows x, node.Input(0));
-  HEARTH_ASSIGN(const int k, node.Int("k", 1, x.width));
-  HEARTH_ASSIGN(const Rows out, node.Output(0, x, k));
-  return MakeOperator([=](const Step& step) {
-    step.ForEachRow(x, [&](int row) {
-      FindLargest(std::span(step.Row(x, row), x.width), std::span(step.Row(out, row), out.width));
-    });
-  });
-}
-
-BuiltOperator BuildTake(NodeReader& node) {
-  HEARTH_ASSIGN(const Rows x, node.Input(0));
-  HEARTH_ASSIGN(const Rows indices, node.Input(1));
-  HEARTH_ASSIGN(const Rows out, node.Output(0, x, indices.width));
-  if (indices.set != x.set) return Misshapen("its inputs differ in shape");
-  return MakeOperator([=](const Step& step) {
-    step.ForEachRow(out, [&](int row) {
-      for (int at = 0; at < out.width; ++at) {
-        const float index = step.Row(indices, row)[at];
-        const bool within = index >= 0 && index < static_cast<float>(x.width);
-        step.Row(out, row)[at] = within ? step.Row(x, row)[static_cast<int>(index)] : NAN;
-      }
-    });
-  });
 }
 
 }  // namespace hearth

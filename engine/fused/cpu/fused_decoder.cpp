@@ -50,15 +50,24 @@ class FusedDecoder final : public Decoder {
     return CloseUpLogits(step);
   }
 
+  void Replay(const StepEntry& entry, int count) override {
+    const auto rows = std::ranges::find(sequences_, entry.sequence, &SequenceRows::sequence);
+    for (const auto& instruction : program_->instructions)
+      instruction.op->Replay(setup_, *rows, count);
+  }
+
   void StackRows(std::span<const StepEntry> entries) {
     tokens_.clear();
     positions_.clear();
     sampled_rows_.clear();
     sequences_.clear();
+    float* draft_inputs = workspace_.draft_inputs();
     for (const StepEntry& entry : entries) {
       const int first_row = static_cast<int>(tokens_.size());
       const int count = static_cast<int>(entry.tokens.size());
-      sequences_.push_back({entry.sequence, entry.cross_kv, first_row, count});
+      sequences_.push_back({entry.sequence, entry.cross_kv, first_row, count, entry.drafts,
+                            draft_inputs, program_->draft_floats});
+      draft_inputs += entry.drafts * program_->draft_floats;
       for (int index = 0; index < count; ++index) {
         tokens_.push_back(entry.tokens[index]);
         positions_.push_back(entry.sequence->size() + index);
@@ -118,6 +127,8 @@ Result<Workspace> Workspace::Allocate(const FusedProgram& program, const StepSet
     scratch_bytes = std::max(scratch_bytes, instruction.op->ScratchBytes(setup));
   }
   HEARTH_ASSIGN(workspace.scratch_, Buffer::Allocate(scratch_bytes));
+  HEARTH_ASSIGN(workspace.draft_inputs_,
+                Buffer::Allocate(program.draft_floats * sizeof(float) * setup.most_rows[1]));
   for (int set = 0; set < kRowSets; ++set) {
     HEARTH_ASSIGN(workspace.arenas_[set], Buffer::Allocate(program.floats_per_row[set] *
                                                            sizeof(float) * setup.most_rows[set]));

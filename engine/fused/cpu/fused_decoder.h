@@ -10,7 +10,8 @@
 
 namespace hearth {
 
-// The memory that a program's steps use: the arenas and the operators' scratch memory.
+// The memory that a program's steps use: the arenas, the operators' scratch memory, and the
+// inputs of drafts.
 class Workspace {
  public:
   static Result<Workspace> Allocate(const FusedProgram& program, const StepSetup& setup);
@@ -20,9 +21,11 @@ class Workspace {
             reinterpret_cast<float*>(arenas_[1].data())};
   }
   std::byte* scratch() const { return scratch_.data(); }
+  float* draft_inputs() const { return reinterpret_cast<float*>(draft_inputs_.data()); }
 
  private:
   Buffer scratch_;
+  Buffer draft_inputs_;
   std::array<Buffer, kRowSets> arenas_;
 };
 

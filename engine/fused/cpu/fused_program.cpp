@@ -51,13 +51,18 @@ Result<FusedProgram> FusedProgram::Build(const PackageDescription& description,
                       .window_pages = std::move(context.window_pages),
                       .cross_pages = std::move(context.cross_pages),
                       .window = context.window,
+                      .short_context = context.short_context,
+                      .state_floats = context.state_floats,
+                      .draft_floats = context.draft_floats,
                       .package = package};
 }
 
 SequenceLayout FusedProgram::Layout(KvType type) const {
   return {.page_bytes = pages.bytes[static_cast<int>(type)],
           .window_page_bytes = window_pages.bytes[static_cast<int>(type)],
-          .window = window};
+          .window = window,
+          .state_bytes = state_floats * sizeof(float),
+          .short_context = short_context};
 }
 
 Status FusedProgram::CheckDecoder(bool has_cross_attention) const {

@@ -42,6 +42,9 @@ struct FusedProgram {
   PageLayout window_pages;
   PageLayout cross_pages;
   int window;
+  int short_context;
+  size_t state_floats;
+  size_t draft_floats;  // For each draft of a step: the inputs that Operator::Replay reads.
   const Package* package;
 };
 

@@ -3,17 +3,6 @@
 
 namespace hearth {
 
-BuiltOperator BuildEmbed(NodeReader& node) {
-  HEARTH_TRY(node.Tokens(0));
-  HEARTH_ASSIGN(const Weights table, ReadMatrix(node, 1));
-  HEARTH_ASSIGN(const Rows out, node.Output(0, {RowSet::kAll}, table.columns));
-  int& embedded = node.context().embedded_tokens;
-  embedded = embedded == 0 ? table.rows : std::min(embedded, table.rows);
-  return MakeOperator([=](const Step& step) {
-    step.ForEachRow(out, [&](int row) { table.ReadRow(step.tokens[row], step.Row(out, row)); });
-  });
-}
-
 BuiltOperator BuildSampledRows(NodeReader& node) {
   HEARTH_ASSIGN(const Rows input, node.Input(0));
   if (input.set != RowSet::kAll) return Misshapen("its input is sampled already");
@@ -74,12 +63,12 @@ BuiltOperator BuildPick(NodeReader& node) {
 BuiltOperator BuildPositionRows(NodeReader& node) {
   HEARTH_ASSIGN(const Table table, node.PlainMatrix(0));
   HEARTH_ASSIGN(const Rows out, node.Output(0));
-  if (table.columns != out.width || table.rows < node.context().context_length) {
-    return Misshapen("its table does not fit its output, or is shorter than the context");
-  }
+  if (table.columns != out.width) return Misshapen("its table does not fit its output");
+  HEARTH_ASSIGN(const int short_rows, ReadShortRows(node, table.rows));
   return MakeOperator([=](const Step& step) {
     step.ForEachRow(out, [&](int row) {
-      std::copy_n(table.plain + step.Position(out, row) * out.width, out.width, step.Row(out, row));
+      const size_t position = step.TableRow(out, row, table.rows, short_rows);
+      std::copy_n(table.plain + position * out.width, out.width, step.Row(out, row));
     });
   });
 }

@@ -90,6 +90,10 @@ Result<int> NodeReader::Int(std::string_view name, int lowest, int highest) {
   return static_cast<int>(list->front());
 }
 
+Result<int> NodeReader::OptionalInt(std::string_view name, int lowest, int highest) {
+  return node_.Has(name) ? Int(name, lowest, highest) : lowest;
+}
+
 Result<std::span<const int64_t>> NodeReader::Ints(std::string_view name) {
   const auto* list = Find<std::vector<int64_t>>(name);
   if (list == nullptr) return Fail(ErrorCode::kBadFile, "attribute {} is not integers", name);
@@ -125,6 +129,17 @@ Status NodeReader::CheckAllRead() const {
     return Fail(ErrorCode::kUnsupported, "its {} outputs need a newer Hearth", outputs());
   }
   return {};
+}
+
+Result<int> ReadShortRows(NodeReader& node, int table_rows) {
+  GraphContext& context = node.context();
+  HEARTH_ASSIGN(const int short_rows, node.OptionalInt("short_rows", 0, context.context_length));
+  if (table_rows - short_rows < context.context_length)
+    return Misshapen("its table is shorter than the context");
+  if (short_rows == 0) return 0;
+  if (context.short_context != 0 && context.short_context != short_rows)
+    return Misshapen("its short_rows differ from another node's");
+  return context.short_context = short_rows;
 }
 
 Result<Weights> ReadMatrix(NodeReader& node, int input) {

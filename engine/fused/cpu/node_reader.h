@@ -8,6 +8,7 @@
 #include <set>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "engine/base/result.h"
 #include "engine/fused/cpu/operator.h"
@@ -39,12 +40,23 @@ struct GraphContext {
   PageLayout window_pages;
   PageLayout cross_pages;
   int window = 0;  // The longest sliding window of the layers in `window_pages`.
+  int short_context = 0;
+  size_t state_floats = 0;
+  size_t draft_floats = 0;  // What the operators with a state keep of each draft row.
   // By the ids of an attention's keys and values. Attentions that have the same share one layer.
   struct KvLayer {
     bool slides = true;  // Every attention that reads it has a sliding window.
     std::optional<PageLayout::Layer> placed;
   };
   std::map<std::pair<int, int>, KvLayer> kv_layers;
+
+  // Each returns the offset of the new part, in floats: in a sequence's state, or in a draft's row.
+  size_t TakeState(size_t floats) {
+    return std::exchange(state_floats, state_floats + RoundUp(floats, kPanelRows));
+  }
+  size_t TakeDraftInput(const Rows& input) {
+    return std::exchange(draft_floats, draft_floats + input.stride());
+  }
 };
 
 class NodeReader {
@@ -69,6 +81,8 @@ class NodeReader {
   Result<Rows> Output(int index, const Rows& like, int width);
 
   Result<int> Int(std::string_view name, int lowest, int highest);
+  // For an attribute that may be absent, and is then `lowest`.
+  Result<int> OptionalInt(std::string_view name, int lowest, int highest);
   Result<std::span<const int64_t>> Ints(std::string_view name);
   Result<float> Float(std::string_view name);
   Result<std::string_view> Text(std::string_view name);
@@ -91,6 +105,9 @@ class NodeReader {
 
 // A matrix of a fused operator, with the node's MatrixAttributes applied.
 Result<Weights> ReadMatrix(NodeReader& node, int input);
+
+// Checks that a table of positions covers the context, and returns the node's `short_rows`.
+Result<int> ReadShortRows(NodeReader& node, int table_rows);
 
 // The error that a builder returns when its operands do not fit together.
 Failure Misshapen(std::string_view what);

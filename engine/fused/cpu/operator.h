@@ -1,7 +1,7 @@
 // An operator of the fused path: it maps rows, one for each token of a step, to rows.
 //
 // An operator is built once for a model, after its operands are checked, so running it cannot fail.
-// It keeps no state, and allocates nothing in a step.
+// What it keeps between steps is in the sequences. It allocates nothing in a step.
 #pragma once
 
 #include <algorithm>
@@ -25,6 +25,13 @@ struct SequenceRows {
   const KvSequence* cross_kv;  // What cross-attention reads.
   int first_row;
   int count;
+  // The last `drafts` rows must leave the state unchanged. An operator with a state copies its
+  // inputs for them to its place in `draft_inputs`, for Replay.
+  int drafts = 0;
+  float* draft_inputs = nullptr;
+  size_t draft_stride = 0;
+
+  int sure_rows() const { return count - drafts; }
 };
 
 // A decoder's fixed configuration, which sizes the operators' scratch memory.
@@ -53,8 +60,27 @@ struct Step : StepSetup {
     return arenas[static_cast<int>(rows.set)] + rows.offset * Count(rows) + row * rows.stride();
   }
 
-  size_t Position(const Rows& rows, int row) const {
-    return positions[rows.set == RowSet::kAll ? row : sampled_rows[row]];
+  // `row` is an index among all rows.
+  const SequenceRows& SequenceOf(int row) const {
+    return std::ranges::upper_bound(sequences, row, {}, &SequenceRows::first_row)[-1];
+  }
+
+  // `offset` is from GraphContext::TakeDraftInput.
+  void KeepDraftInputs(const SequenceRows& rows, const Rows& input, size_t offset) const {
+    for (int draft = 0; draft < rows.drafts; ++draft) {
+      std::copy_n(Row(input, rows.first_row + rows.sure_rows() + draft), input.width,
+                  rows.draft_inputs + draft * rows.draft_stride + offset);
+    }
+  }
+
+  // The row of a table of positions. The last `short_rows` of its `table_rows` stand for its first
+  // ones, unless the sequence has a long prompt (see SequenceLayout::short_context).
+  size_t TableRow(const Rows& rows, int row, int table_rows, int short_rows) const {
+    if (rows.set == RowSet::kSampled) row = sampled_rows[row];
+    const int position = positions[row];
+    if (position >= short_rows) return position;
+    const bool is_long = !sequences.empty() && SequenceOf(row).sequence->has_long_prompt();
+    return is_long ? position : table_rows - short_rows + position;
   }
 
   // Calls `body(row)` for each row, on several threads if there is enough work to pay for them.
@@ -76,6 +102,9 @@ class Operator {
 
   virtual size_t ScratchBytes(const StepSetup& /*setup*/) const { return 0; }
   virtual void Run(const Step& step) const = 0;
+  // Brings the sequence's state past the first `count` of the last step's drafts.
+  virtual void Replay(const StepSetup& /*setup*/, const SequenceRows& /*rows*/,
+                      int /*count*/) const {}
 };
 
 }  // namespace hearth

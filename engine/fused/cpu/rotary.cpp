@@ -29,12 +29,11 @@ BuiltOperator BuildRotary(NodeReader& node) {
   if (sin.columns != pairs || 2 * pairs > head_size || input.width % head_size != 0) {
     return Misshapen("its tables do not fit its heads");
   }
-  if (std::min(cos.rows, sin.rows) < node.context().context_length) {
-    return Misshapen("its tables are shorter than the context");
-  }
+  const int table_rows = std::min(cos.rows, sin.rows);
+  HEARTH_ASSIGN(const int short_rows, ReadShortRows(node, table_rows));
   return MakeOperator([=](const Step& step) {
     step.ForEachRow(out, [&](int row) {
-      const size_t position = step.Position(out, row);
+      const size_t position = step.TableRow(out, row, table_rows, short_rows);
       const float* cos_row = cos.plain + position * pairs;
       const float* sin_row = sin.plain + position * pairs;
       for (int at = 0; at < out.width; at += head_size) {
