@@ -24,8 +24,12 @@ std::vector<Problem> OfRemainingNodes(const Graph& graph, std::vector<Problem> p
 
 // A node that shows that the graph is a decoder, and so that lifting it should succeed.
 const Node* FirstCache(const Graph& graph) {
+  const bool has_tokens = TakesTokens(graph);
   for (const Node& node : graph.nodes) {
     if (node.op == "com.microsoft.GroupQueryAttention") return &node;
+    const bool has_state =
+        node.op.ends_with("LinearAttention") || node.op.ends_with("CausalConvWithState");
+    if (has_state && has_tokens && node.Input(3) != kNone) return &node;
   }
   const std::vector<KvState> state = FindKvState(graph);
   return state.empty() ? nullptr : state[0].node;
@@ -167,12 +171,10 @@ Result<Compiled> TakeBestPath(Compilation unit, Diagnostics& diagnostics) {
 // this is a trial, which gives nothing and reports nothing if it does not.
 Result<std::optional<Compiled>> TryQuantizedDecoder(Compilation unit, Diagnostics& diagnostics) {
   const Graph& graph = unit.graph;
-  const auto embeds = [&](ValueId id) { return UsesOf(graph, id).table_rows > 0; };
   const auto quantizes = [](const Node& node) {
     return node.op == "DequantizeLinear" || node.op == "MatMulInteger";
   };
-  if (std::ranges::none_of(graph.nodes, quantizes) || std::ranges::none_of(graph.inputs, embeds))
-    return std::nullopt;
+  if (std::ranges::none_of(graph.nodes, quantizes) || !TakesTokens(graph)) return std::nullopt;
   HEARTH_TRY(RunPhase(Phase::kIntegerWeights, unit));
   const bool unrounded = unit.unrounded_activations;
   if (!unrounded && !unit.kept_integer_weights) return std::nullopt;

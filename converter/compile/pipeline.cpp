@@ -100,6 +100,7 @@ struct PassInPhase {
 
 // In the order in which they run. Each is described where it is declared, in passes/ or lift/.
 constexpr PassInPhase kPasses[] = {
+    {Phase::kLower, run::Plain<TidyStates>},
     {Phase::kLower, run::LowerMixtures},
 
     {Phase::kIntegerWeights, run::Plain<FoldViews>},
@@ -128,6 +129,7 @@ constexpr PassInPhase kPasses[] = {
     {Phase::kFinishFused, run::Plain<ShareMatrices>},
     {Phase::kFinishFused, run::ChooseFormats},
     {Phase::kFinishFused, run::Plain<MergeProducts>},
+    {Phase::kFinishFused, run::Plain<SplitTables>},
 
     {Phase::kFinishGeneric, run::FuseFixedAttention},
     {Phase::kFinishGeneric, run::PackWeights},

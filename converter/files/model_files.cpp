@@ -77,6 +77,9 @@ Result<std::vector<Path>> ChooseGraphs(std::vector<Path> files, const std::strin
   if (files.size() == 1) return files;
   const auto plain = std::ranges::find(files, "model.onnx", &Path::filename);
   if (plain != files.end()) return std::vector{*plain};
+  // The graph that takes a past reads a prompt too, so the other one is not needed.
+  const auto decode = std::ranges::find(files, "decode.onnx", &Path::filename);
+  if (decode != files.end() && files.size() == 2 && any_has("prefill")) return std::vector{*decode};
   return Fail(ErrorCode::kInvalidArgument, "{} holds several ONNX files; name one of {}", folder,
               fmt::join(names, ", "));
 }

@@ -12,6 +12,7 @@ namespace {
 constexpr std::pair<std::string_view, size_t> kPositionInputs[] = {
     {"RotaryEmbedding", 3},
     {"com.microsoft.GroupQueryAttention", 9},
+    {"com.microsoft.MRotaryEmbedding", 1},
     {"com.microsoft.RotaryEmbedding", 1},
 };
 
@@ -55,6 +56,12 @@ InputUses UsesOf(const Graph& graph, ValueId input) {
     uses.table_rows = uses.table_rows == 0 ? rows : std::min(uses.table_rows, rows);
   }
   return uses;
+}
+
+bool TakesTokens(const Graph& graph) {
+  return std::ranges::any_of(graph.inputs, [&](ValueId id) {
+    return !IsFloat(graph.values[id].type) && UsesOf(graph, id).table_rows > 0;
+  });
 }
 
 Role RoleOf(const Graph& graph, ValueId input) {

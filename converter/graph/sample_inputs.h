@@ -20,6 +20,9 @@ struct InputUses {
 
 InputUses UsesOf(const Graph& graph, ValueId input);
 
+// Whether an input indexes a table.
+bool TakesTokens(const Graph& graph);
+
 // The input's role in a decoder, or kNamed if that is unknown.
 Role RoleOf(const Graph& graph, ValueId input);
 

@@ -20,7 +20,12 @@ Result<DecoderInputs> DecoderInputs::Find(const Graph& graph, ValueId encoder_ou
     Role role = id == encoder_output ? Role::kEncoderOutput : RoleOf(graph, id);
     const bool grows =
         input.shape && input.shape->size() > 2 && input.shape->end()[-2] == kOpenDimension;
-    const bool is_past = role == Role::kState && (grows || found.unread_pasts_.contains(id));
+    const bool is_cache = grows || found.unread_pasts_.contains(id);
+    if (role == Role::kState && !is_cache && input.shape && input.shape->size() > 2 &&
+        std::count(input.shape->begin() + 1, input.shape->end(), kOpenDimension) == 0) {
+      found.fixed_states_.insert(id);
+    }
+    const bool is_past = role == Role::kState && (is_cache || found.IsFixedState(id));
     if ((IsFloat(input.type) && !is_past && id != encoder_output) ||
         (role == Role::kTokens && found.tokens_ != kNone)) {
       role = Role::kNamed;
@@ -46,9 +51,10 @@ Result<Tensor> DecoderInputs::Feed(const Graph& graph, ValueId id, ProbeStep ste
   const Role role = roles_.at(id);
   if (unread_pasts_.contains(id)) return Tensor::ShapeOnly(input.type, {1, 1, 0, 1});
   Shape shape = input.shape.value_or(Shape(2, kOpenDimension));
-  HEARTH_REQUIRE(role != Role::kNamed && (IsFloat(input.type) || shape.size() <= 2),
+  HEARTH_REQUIRE(role != Role::kNamed &&
+                     (IsFloat(input.type) || shape.size() <= (role == Role::kPositions ? 3 : 2)),
                  "input {} is not the tokens, a padding mask, positions or a past", input.name);
-  if (role != Role::kZeros) {
+  if (role != Role::kZeros && !IsFixedState(id)) {
     HEARTH_REQUIRE(!shape.empty(), "input {} is a scalar", input.name);
     int64_t& length = shape.end()[IsFloat(input.type) ? -2 : -1];
     HEARTH_REQUIRE(length == kOpenDimension, "input {} has a fixed length", input.name);
@@ -60,7 +66,7 @@ Result<Tensor> DecoderInputs::Feed(const Graph& graph, ValueId id, ProbeStep ste
   HEARTH_ASSIGN(Tensor tensor, memory.Allocate(input.type, shape));
   VisitHeld(input.type, [&]<class T>(T) {
     for (int64_t at = 0; at < tensor.size(); ++at) {
-      tensor.data<T>()[at] = static_cast<T>(role == Role::kPositions ? step.past + at
+      tensor.data<T>()[at] = static_cast<T>(role == Role::kPositions ? step.past + at % step.tokens
                                             : role == Role::kMask    ? 1
                                                                      : 0);
     }

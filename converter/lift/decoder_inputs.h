@@ -23,6 +23,8 @@ class DecoderInputs {
 
   ValueId tokens() const { return tokens_; }
   bool has_past() const { return has_past_; }
+  // Whether the input is a state that keeps its size from step to step, unlike a KV cache.
+  bool IsFixedState(ValueId id) const { return fixed_states_.contains(id); }
   // A step of up to `tokens` tokens that ends at position `end`. For a decoder without a KV cache,
   // the step starts at position 0.
   ProbeStep StepEndingAt(int64_t end, int64_t tokens) const {
@@ -40,6 +42,7 @@ class DecoderInputs {
  private:
   std::map<ValueId, Role> roles_;
   std::set<ValueId> unread_pasts_;
+  std::set<ValueId> fixed_states_;
   ValueId tokens_ = kNone;
   bool has_past_ = false;
 };

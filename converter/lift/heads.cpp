@@ -53,7 +53,9 @@ Result<Tensor> AsHeads(const Tracer& tracer, const Tensor& labels, const Shape& 
 Result<View> EmitAttention(Tracer& tracer, const Scores& scores, const View& values,
                            bool keeps_past) {
   const Tensor& keys = scores.keys;
-  HEARTH_REQUIRE(values.labels.shape() == keys.shape(), "its keys and values differ in size");
+  HEARTH_REQUIRE(Dimensions(values.labels.shape(), 0, 2) == Dimensions(keys.shape(), 0, 2),
+                 "its keys and values differ in number");
+  const Shape shape = {scores.queries.dim(0), scores.queries.dim(1), values.labels.dim(2)};
   int64_t group = keys.dim(0);
   while (!Repeats(keys, group) || !Repeats(values.labels, group)) --group;
   const int64_t past = keeps_past ? 0 : tracer.step().past;
@@ -62,15 +64,15 @@ Result<View> EmitAttention(Tracer& tracer, const Scores& scores, const View& val
   HEARTH_ASSIGN(const ValueId v, ReadFresh(tracer, values.labels, group, past));
   HEARTH_REQUIRE(scores.cap.value_or(1) > 0, "its soft cap is not positive");
   const ValueId attended = tracer.rows().Emit(
-      op::kPagedAttention, {q, k, v, scores.sinks}, tracer.rows().Width(q),
+      op::kPagedAttention, {q, k, v, scores.sinks}, static_cast<int>(shape[0] * shape[2]),
       {{"heads", IntAttribute(scores.queries.dim(0))},
        {"kv_heads", IntAttribute(keys.dim(0) / group)},
        {"scale", FloatAttribute(scores.scale * scores.cap.value_or(1))},
        {"softcap", FloatAttribute(scores.cap.value_or(0))},
        // A placeholder that keeps two attentions apart, until the sliding window is known.
        {"window", IntAttribute(std::ssize(tracer.checks().windows))}});
-  tracer.DeferMaskCheck(scores.visibility, attended);
-  return View{ViewAlong(attended, scores.queries.shape(), 1).labels, values.factor};
+  tracer.DeferMaskCheck(scores.visibility, attended, shape[0]);
+  return View{ViewAlong(attended, shape, 1).labels, values.factor};
 }
 
 }  // namespace hearth

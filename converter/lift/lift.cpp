@@ -48,11 +48,11 @@ Status CheckGenerates(const Graph& graph) {
   const int width = graph.values[graph.outputs[0]].rows->width;
   bool attends = false, embeds_output = false;
   for (const Node& node : graph.nodes) {
-    attends |= node.op == op::kPagedAttention;
+    attends |= op::MixesTokens(node.op);
     if (node.op != op::kEmbed) continue;
     embeds_output |= FitsVocabulary(width, graph.values[node.inputs[1]].matrix->rows());
   }
-  HEARTH_REQUIRE(attends, "the graph has no attention");
+  HEARTH_REQUIRE(attends, "the graph has no attention, convolution or recurrence over its tokens");
   HEARTH_REQUIRE(embeds_output, "its output has {} values for a token, which is not its vocabulary",
                  width);
   return {};

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "converter/lift/elementwise.h"
 #include "converter/lift/heads.h"
 #include "converter/lift/sliding_windows.h"
 #include "engine/generic/ops/attention.h"
@@ -13,10 +14,44 @@ namespace {
 // Queries, keys and values, as [1, head, position, size].
 using Heads = std::array<View, 3>;
 
+// A product of two small matrices of the same token, as a sum of scaled vectors. The longer axis
+// goes last, where the fused operators work on consecutive elements.
+Status MultiplyWithinTokens(Tracer& tracer, const View& a, const View& b) {
+  constexpr int64_t kMostTerms = 16;
+  const Shape& shape = tracer.OutputShape();
+  HEARTH_REQUIRE(a.labels.dim(-1) <= kMostTerms, "it multiplies large matrices of one token");
+  View scales = a, vectors = b;
+  HEARTH_ASSIGN(scales.labels, AsHeads(tracer, a.labels, shape));
+  HEARTH_ASSIGN(vectors.labels, AsHeads(tracer, b.labels, shape));
+  const bool transposed = scales.labels.dim(1) > vectors.labels.dim(2);
+  if (transposed) {
+    std::swap(scales, vectors);
+    HEARTH_ASSIGN(scales.labels, SwapAxes(tracer.call(), scales.labels, 1, 2));
+    HEARTH_ASSIGN(vectors.labels, SwapAxes(tracer.call(), vectors.labels, 1, 2));
+  }
+  const Shape each = {scales.labels.dim(0), scales.labels.dim(1), vectors.labels.dim(2)};
+  View sum;
+  for (int64_t index = 0; index < a.labels.dim(-1); ++index) {
+    View term = vectors, scale = scales;
+    HEARTH_ASSIGN(term.labels, Narrow(tracer.call(), vectors.labels, 1, index, 1));
+    HEARTH_ASSIGN(term.labels, Expand(tracer.call(), term.labels, each));
+    HEARTH_ASSIGN(scale.labels, Narrow(tracer.call(), scales.labels, 2, index, 1));
+    HEARTH_ASSIGN(term, CombineViews(tracer, op::kMul, term, scale));
+    HEARTH_ASSIGN(sum, index == 0 ? term : CombineViews(tracer, op::kAdd, sum, term));
+  }
+  HEARTH_ASSIGN(sum.labels, transposed ? SwapAxes(tracer.call(), sum.labels, 1, 2) : sum.labels);
+  return tracer.Give(View{sum.labels.WithShape(shape)});
+}
+
 Status StartScores(Tracer& tracer) {
   HEARTH_REQUIRE(tracer.IsData(0) && tracer.IsData(1), "its weights are not a constant matrix");
   HEARTH_ASSIGN(const View q, tracer.ViewAt(0));
   HEARTH_ASSIGN(const View k, tracer.ViewAt(1));
+  // In attention, each matrix of keys has several tokens.
+  if (k.labels.rank() > 2 && k.labels.size() > 0 && q.labels.rank() > 2 &&
+      TokensOfStretches(k, Extent(k.labels.shape(), k.labels.rank() - 2))) {
+    return MultiplyWithinTokens(tracer, q, k);
+  }
   Scores scores{.scale = q.factor * k.factor};
   HEARTH_ASSIGN(scores.queries, AsHeads(tracer, q.labels, tracer.OutputShape()));
   HEARTH_ASSIGN(const Tensor transposed, AsHeads(tracer, k.labels, tracer.OutputShape()));
@@ -57,14 +92,38 @@ Status RefuseInputs(const Tracer& tracer, std::initializer_list<size_t> inputs) 
   return {};
 }
 
-// `past` is the input with the past keys; the values' follows it.
-Status GiveAttended(Tracer& tracer, const Heads& heads, size_t past, Visibility visibility,
-                    ValueId sinks = kNone) {
-  const Node& node = tracer.node();
-  for (const size_t input : {past, past + 1}) {
-    HEARTH_REQUIRE(!tracer.Has(input) || tracer.graph().values[node.inputs[input]].is_input,
-                   "its past keys and values are not inputs of the graph");
+// Gives the node's outputs 1 and 2, its past and the step's keys and values, to any later layer
+// that shares them.
+Status GivePresents(Tracer& tracer, const Heads& heads, size_t past) {
+  for (const size_t part : {1, 2}) {
+    const ValueId present = tracer.node().Output(part);
+    const auto reads_it = [&](const Node& other) {
+      return std::ranges::count(other.inputs, present) > 0;
+    };
+    if (present == kNone || std::ranges::none_of(tracer.prober().graph().nodes, reads_it)) continue;
+    HEARTH_ASSIGN(const View fresh, Settled(tracer, heads[part]));
+    Shape shape = fresh.labels.shape();
+    shape[2] = tracer.step().past;
+    const View earlier = ViewAlong(tracer.node().Input(past + part - 1), shape, 2);
+    HEARTH_ASSIGN(Tensor all,
+                  Concatenate(tracer.call(), std::array{earlier.labels, fresh.labels}, 2));
+    HEARTH_TRY(tracer.Give(View{std::move(all)}, part));
   }
+  return {};
+}
+
+// `past` is the input with the past keys; the values' follows it. With `shares`, that past is
+// another layer's present, and `heads` has it.
+Status GiveAttended(Tracer& tracer, const Heads& heads, size_t past, Visibility visibility,
+                    ValueId sinks = kNone, bool shares = false) {
+  const Node& node = tracer.node();
+  const bool keeps_past = tracer.Has(past) && !shares;
+  for (const size_t input : {past, past + 1}) {
+    HEARTH_REQUIRE(
+        !keeps_past || (tracer.Has(input) && tracer.graph().values[node.inputs[input]].is_input),
+        "its past keys and values are not inputs of the graph");
+  }
+  if (keeps_past) HEARTH_TRY(GivePresents(tracer, heads, past));
   for (const Mask& mask : visibility.masks)
     HEARTH_REQUIRE(!tracer.prober().IsData(mask.value), "its mask depends on the text");
   const auto flat = [](const View& x) {
@@ -85,8 +144,9 @@ Status GiveAttended(Tracer& tracer, const Heads& heads, size_t past, Visibility 
   scores.visibility = std::move(visibility);
   scores.sinks = sinks;
   HEARTH_ASSIGN(const View out,
-                EmitAttention(tracer, scores, {flat(heads[2]), heads[2].factor}, tracer.Has(past)));
-  return GiveHeads(tracer, {out.labels.WithShape(heads[0].labels.shape()), out.factor});
+                EmitAttention(tracer, scores, {flat(heads[2]), heads[2].factor}, keeps_past));
+  const Shape shape = Join(Dimensions(heads[0].labels.shape(), 0, 3), {heads[2].labels.dim(3)});
+  return GiveHeads(tracer, {out.labels.WithShape(shape), out.factor});
 }
 
 // The tables are at `input` and after it: with a row for each position if `whole`, else for each
@@ -128,9 +188,17 @@ Status GroupQueryAttention(Tracer& tracer) {
   const Node& node = tracer.node();
   HEARTH_TRY(tracer.TakeAsLength(kLengths, /*less=*/1));
   if (tracer.Has(kPositions)) HEARTH_TRY(tracer.TakeAsPositions(kPositions));
-  HEARTH_ASSIGN(Heads heads,
-                AllHeads(tracer, node.Int("num_heads", 0), node.Int("kv_num_heads", 0)));
-  for (const size_t part : {0, 1}) {
+  // With empty keys and values, it reads only its past.
+  const bool shares = tracer.Has(1) && tracer.Probed(1).size() == 0;
+  Heads heads;
+  if (shares) {
+    HEARTH_ASSIGN(heads[0], HeadsAt(tracer, 0, node.Int("num_heads", 0)));
+    HEARTH_ASSIGN(heads[1], tracer.ViewAt(kPast));
+    HEARTH_ASSIGN(heads[2], tracer.ViewAt(kPast + 1));
+  } else {
+    HEARTH_ASSIGN(heads, AllHeads(tracer, node.Int("num_heads", 0), node.Int("kv_num_heads", 0)));
+  }
+  for (size_t part = 0; part < (shares ? 1 : 2); ++part) {
     View& x = heads[part];
     if (tracer.Has(kNorms + part)) {
       const float epsilon = node.Float(part == 0 ? "q_norm_epsilon" : "k_norm_epsilon",
@@ -152,7 +220,7 @@ Status GroupQueryAttention(Tracer& tracer) {
   } else if (node.Int("smooth_softmax", 0) == 1) {
     sinks = tracer.rows().Vector(std::vector<float>(heads[0].labels.dim(1)));
   }
-  return GiveAttended(tracer, heads, kPast, std::move(visibility), sinks);
+  return GiveAttended(tracer, heads, kPast, std::move(visibility), sinks, shares);
 }
 
 Status MultiHeadAttention(Tracer& tracer) {
@@ -201,6 +269,7 @@ constexpr std::pair<std::string_view, LiftFunction> kAttentionLifts[] = {
     {"MatMul", StartScores},
     {"RotaryEmbedding", Rotary<1, 3>},
     {"com.microsoft.GroupQueryAttention", GroupQueryAttention},
+    {"com.microsoft.MRotaryEmbedding", Rotary<2, 1>},
     {"com.microsoft.MultiHeadAttention", MultiHeadAttention},
     {"com.microsoft.RotaryEmbedding", Rotary<2, 1>},
 };

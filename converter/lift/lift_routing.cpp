@@ -1,99 +1,177 @@
-// A mixture of experts, and the operators of its router. Each works on a token's whole row.
+// Operators along the last axis, which routers are made of, and a mixture of experts.
+#include <cmath>
+
+#include "converter/lift/elementwise.h"
 #include "converter/lift/tracer.h"
+#include "engine/generic/ops/tensor_math.h"
 #include "engine/matmul/expert_bank.h"
 #include "engine/package/fused_op_names.h"
 
 namespace hearth {
 namespace {
 
-struct WholeRows {
+// A tensor whose last axis is within one token. A token may have several such groups.
+struct Groups {
   ValueId rows;
-  std::vector<int> tokens;  // In the order in which the tensor has them.
+  std::vector<int> tokens;  // Of each group, in the order in which the tensor has them.
+  int size;
+  int count;  // For each token.
 };
 
-// Of an input whose last axis is all that it has of a token.
-Result<WholeRows> RowsAt(Tracer& tracer, size_t input) {
-  HEARTH_ASSIGN(const View x, tracer.ViewAt(input));
-  HEARTH_REQUIRE(x.labels.rank() > 0 && x.labels.size() > 0, "its input {} is empty", input);
-  HEARTH_ASSIGN(std::vector<int> tokens, TokensOfStretches(x, x.labels.dim(-1)));
+Result<Groups> GroupsOf(Tracer& tracer, const View& x) {
+  HEARTH_REQUIRE(x.labels.rank() > 0 && x.labels.size() > 0, "an input is empty");
+  const int size = static_cast<int>(x.labels.dim(-1));
+  HEARTH_ASSIGN(std::vector<int> tokens, TokensOfStretches(x, size));
   HEARTH_ASSIGN(const ValueId rows, tracer.rows().Read(x));
-  HEARTH_REQUIRE(tracer.rows().Width(rows) == x.labels.dim(-1),
-                 "it works on several rows of each token");
-  return WholeRows{rows, std::move(tokens)};
+  return Groups{rows, std::move(tokens), size, tracer.rows().Width(rows) / size};
 }
 
-Result<WholeRows> RowsAlong(Tracer& tracer, int64_t axis) {
-  HEARTH_REQUIRE(axis == -1 || axis == tracer.Probed(0).rank() - 1,
+Result<Groups> GroupsAlong(Tracer& tracer, size_t input, int64_t axis) {
+  HEARTH_REQUIRE(axis == -1 || axis == tracer.Probed(input).rank() - 1,
                  "it works along an axis other than the last");
-  return RowsAt(tracer, 0);
+  HEARTH_ASSIGN(const View x, tracer.ViewAt(input));
+  return GroupsOf(tracer, x);
 }
 
-Status GiveRows(Tracer& tracer, ValueId rows, const Shape& shape, const WholeRows& like,
-                size_t output = 0) {
-  return tracer.Give(ViewOfRows(rows, shape, like.tokens, tracer.rows().Width(rows)), output);
+// Emits an operator that gives `size` elements for each group.
+ValueId EmitOnGroups(Tracer& tracer, std::string_view op, const Groups& x, int size,
+                     ValueId indices = kNone, Attributes attributes = {}) {
+  if (x.count > 1) attributes["groups"] = IntAttribute(x.count);
+  std::vector<ValueId> inputs = {x.rows};
+  if (indices != kNone) inputs.push_back(indices);
+  return tracer.rows().Emit(op, std::move(inputs), x.count * size, std::move(attributes));
+}
+
+View ViewOfGroups(Tracer& tracer, ValueId rows, const Shape& shape, const Groups& like) {
+  return ViewOfRows(rows, shape, like.tokens, tracer.rows().Width(rows) / like.count);
 }
 
 Status Softmax(Tracer& tracer) {
   const Node& node = tracer.node();
-  HEARTH_ASSIGN(const WholeRows x, RowsAlong(tracer, node.Int("axis", node.opset < 13 ? 1 : -1)));
-  return GiveRows(tracer, tracer.rows().Emit(op::kSoftmax, {x.rows}, tracer.rows().Width(x.rows)),
-                  tracer.OutputShape(), x);
+  HEARTH_ASSIGN(const Groups x, GroupsAlong(tracer, 0, node.Int("axis", node.opset < 13 ? 1 : -1)));
+  return tracer.Give(
+      ViewOfGroups(tracer, EmitOnGroups(tracer, op::kSoftmax, x, x.size), tracer.OutputShape(), x));
 }
 
-Status ReduceSum(Tracer& tracer) {
+ValueId EmitTopK(Tracer& tracer, const Groups& x, int k) {
+  return EmitOnGroups(tracer, op::kTopK, x, k, kNone, {{"k", IntAttribute(k)}});
+}
+
+Status Reduce(Tracer& tracer) {
+  const std::string& op = tracer.node().op;
   const auto listed = tracer.node().Ints("axes");
   std::vector<int64_t> axes(listed.begin(), listed.end());
   if (tracer.Has(1)) {
     HEARTH_ASSIGN(const Tensor given, tracer.ConstantAt(1));
     axes = given.Ints();
   }
-  HEARTH_REQUIRE(axes.size() == 1, "it does not sum along one axis");
-  HEARTH_ASSIGN(const WholeRows x, RowsAlong(tracer, axes[0]));
-  return GiveRows(tracer, tracer.rows().Emit(op::kSum, {x.rows}, 1), tracer.OutputShape(), x);
+  HEARTH_REQUIRE(axes.size() == 1, "it does not reduce one axis");
+  HEARTH_REQUIRE(op != "ReduceMean" || IsFloat(tracer.Probed(0).type()), "it divides integers");
+  HEARTH_ASSIGN(View x, tracer.ViewAt(0));
+  if (op == "ReduceSumSquare" || op == "ReduceL2") {
+    HEARTH_ASSIGN(x, CombineViews(tracer, op::kMul, x, x));
+  }
+  HEARTH_ASSIGN(const int axis, CheckAxis(axes[0], x.labels.rank()));
+  const Shape& shape = x.labels.shape();
+  HEARTH_ASSIGN(
+      x.labels,
+      SwapAxes(tracer.call(),
+               x.labels.WithShape({Extent(shape, 0, axis), shape[axis], Extent(shape, axis + 1)}),
+               1, 2));
+  HEARTH_ASSIGN(const Groups groups, GroupsOf(tracer, x));
+  const ValueId rows = op == "ReduceMax"
+                           ? EmitOnGroups(tracer, op::kTake, groups, 1, EmitTopK(tracer, groups, 1))
+                           : EmitOnGroups(tracer, op::kSum, groups, 1);
+  View y = ViewOfGroups(tracer, rows, tracer.OutputShape(), groups);
+  if (op == "ReduceMean") y.factor = 1 / static_cast<float>(groups.size);
+  HEARTH_ASSIGN(y, op == "ReduceL2" ? Activated(tracer, y, "sqrt") : y);
+  return tracer.Give(y);
 }
 
 Status TopK(Tracer& tracer) {
   const Node& node = tracer.node();
-  HEARTH_ASSIGN(const WholeRows x, RowsAlong(tracer, node.Int("axis", -1)));
+  HEARTH_ASSIGN(const Groups x, GroupsAlong(tracer, 0, node.Int("axis", -1)));
   HEARTH_ASSIGN(const Tensor given,
                 tracer.Has(1) ? tracer.ConstantAt(1) : Tensor::Of<int64_t>({}, {node.Int("k", 0)}));
   const int k = static_cast<int>(given.Int());
   HEARTH_REQUIRE(node.Int("largest", 1) != 0 && k > 0, "it does not pick the largest values");
   Shape shape = tracer.Probed(0).shape();
   shape.back() = k;
-  const ValueId indices = tracer.rows().Emit(op::kTopK, {x.rows}, k, {{"k", IntAttribute(k)}});
-  HEARTH_TRY(GiveRows(tracer, indices, shape, x, 1));
-  return GiveRows(tracer, tracer.rows().Emit(op::kTake, {x.rows, indices}, k), shape, x);
+  const ValueId indices = EmitTopK(tracer, x, k);
+  HEARTH_TRY(tracer.Give(ViewOfGroups(tracer, indices, shape, x), 1));
+  return tracer.Give(
+      ViewOfGroups(tracer, EmitOnGroups(tracer, op::kTake, x, k, indices), shape, x));
 }
 
 Status GatherElements(Tracer& tracer) {
-  HEARTH_ASSIGN(const WholeRows x, RowsAlong(tracer, tracer.node().Int("axis", 0)));
-  HEARTH_ASSIGN(const WholeRows indices, RowsAt(tracer, 1));
+  HEARTH_ASSIGN(const Groups x, GroupsAlong(tracer, 0, tracer.node().Int("axis", 0)));
+  HEARTH_ASSIGN(const Groups indices, GroupsAlong(tracer, 1, -1));
   HEARTH_REQUIRE(x.tokens == indices.tokens, "it mixes the values of several tokens");
-  return GiveRows(
-      tracer,
-      tracer.rows().Emit(op::kTake, {x.rows, indices.rows}, tracer.rows().Width(indices.rows)),
-      tracer.OutputShape(), x);
+  const ValueId taken = EmitOnGroups(tracer, op::kTake, x, indices.size, indices.rows);
+  return tracer.Give(ViewOfGroups(tracer, taken, tracer.OutputShape(), x));
+}
+
+// `size` elements for each group of indices: `on` where an index points, and `off` elsewhere.
+Status GiveMarks(Tracer& tracer, const Groups& indices, int64_t size, double off, double on) {
+  HEARTH_REQUIRE(size <= kMaxDimension / indices.count && std::isfinite(on - off),
+                 "the fused path cannot mark these indices");
+  const ValueId marks = EmitOnGroups(tracer, op::kMark, indices, static_cast<int>(size), kNone,
+                                     {{"size", IntAttribute(size)}});
+  View y = ViewOfGroups(tracer, marks, tracer.OutputShape(), indices);
+  y.factor = static_cast<float>(on - off);
+  HEARTH_ASSIGN(y, off != 0 ? CombineWithNumber(tracer, op::kAdd, y, static_cast<float>(off)) : y);
+  return tracer.Give(y);
+}
+
+// As it marks the chosen groups of experts.
+Status ScatterElements(Tracer& tracer) {
+  const std::optional<double> off = tracer.UniformAt(0), on = tracer.UniformAt(2);
+  HEARTH_REQUIRE(off && on && tracer.node().Text("reduction", "none") == "none",
+                 "the fused path only scatters one number into another");
+  HEARTH_ASSIGN(const Groups indices, GroupsAlong(tracer, 1, tracer.node().Int("axis", 0)));
+  const int64_t size = tracer.OutputShape().back();
+  HEARTH_REQUIRE(std::ssize(indices.tokens) * size == Extent(tracer.OutputShape(), 0),
+                 "its indices do not cover its data");
+  return GiveMarks(tracer, indices, size, *off, *on);
+}
+
+Status OneHot(Tracer& tracer) {
+  HEARTH_ASSIGN(View x, tracer.ViewAt(0));
+  const int64_t axis = tracer.node().Int("axis", -1);
+  HEARTH_REQUIRE(axis == -1 || axis == x.labels.rank(),
+                 "it works along an axis other than the last");
+  HEARTH_TRY(tracer.ConstantAt(1));
+  HEARTH_ASSIGN(const Tensor values, tracer.ConstantAt(2));
+  x.labels = x.labels.WithShape({x.labels.size(), 1});
+  HEARTH_ASSIGN(const Groups indices, GroupsOf(tracer, x));
+  return GiveMarks(tracer, indices, tracer.OutputShape().back(), values.Number(0),
+                   values.Number(1));
 }
 
 Status Experts(Tracer& tracer) {
   std::vector<ValueId> inputs = tracer.node().inputs;
-  HEARTH_ASSIGN(const WholeRows x, RowsAt(tracer, expert_input::kX));
+  HEARTH_ASSIGN(const Groups x, GroupsAlong(tracer, expert_input::kX, -1));
+  HEARTH_REQUIRE(x.count == 1, "it works on several rows of each token");
   inputs[expert_input::kX] = x.rows;
   for (const int input : {expert_input::kShares, expert_input::kChoices}) {
-    HEARTH_ASSIGN(const WholeRows routing, RowsAt(tracer, input));
+    HEARTH_ASSIGN(const Groups routing, GroupsAlong(tracer, input, -1));
     HEARTH_REQUIRE(routing.tokens == x.tokens, "it mixes the values of several tokens");
     inputs[input] = routing.rows;
   }
-  return GiveRows(tracer,
-                  tracer.rows().Emit(op::kExperts, std::move(inputs), tracer.rows().Width(x.rows),
-                                     tracer.node().attributes),
-                  tracer.OutputShape(), x);
+  const ValueId y =
+      tracer.rows().Emit(op::kExperts, std::move(inputs), x.size, tracer.node().attributes);
+  return tracer.Give(ViewOfGroups(tracer, y, tracer.OutputShape(), x));
 }
 
 constexpr std::pair<std::string_view, LiftFunction> kRoutingLifts[] = {
     {"GatherElements", GatherElements},
-    {"ReduceSum", ReduceSum},
+    {"OneHot", OneHot},
+    {"ReduceL2", Reduce},
+    {"ReduceMax", Reduce},
+    {"ReduceMean", Reduce},
+    {"ReduceSum", Reduce},
+    {"ReduceSumSquare", Reduce},
+    {"ScatterElements", ScatterElements},
     {"Softmax", Softmax},
     {"TopK", TopK},
     {op::kExperts, Experts},

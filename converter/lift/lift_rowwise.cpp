@@ -1,7 +1,11 @@
-// Operators that treat each token alone.
+// Operators that move elements, and products and norms, which treat each token alone.
 #include <algorithm>
+#include <cmath>
 
+#include "converter/lift/elementwise.h"
+#include "converter/lift/token_ids.h"
 #include "converter/lift/tracer.h"
+#include "engine/generic/ops/hybrid.h"
 #include "engine/generic/ops/op_tables.h"
 #include "engine/generic/ops/tensor_math.h"
 #include "engine/package/fused_op_names.h"
@@ -37,156 +41,32 @@ Status Move(Tracer& tracer) {
       continue;
     }
     HEARTH_ASSIGN(View view, tracer.ViewAt(input));
-    if (node.op == "Concat" && view.factor != 1) {
-      HEARTH_ASSIGN(const ValueId scaled, tracer.rows().Read(view));
-      view = ViewOf(scaled, view.labels.shape(), view.Tokens());
+    if (node.op == "Concat") {
+      HEARTH_ASSIGN(view, Settled(tracer, view));
     }
     factor = view.factor;
     operands.push_back(view.labels);
   }
   HEARTH_ASSIGN(const auto outputs, tracer.checked().Call(tracer.prober().context(), operands));
   for (size_t output = 0; output < outputs.size(); ++output) {
-    HEARTH_TRY(tracer.Give({outputs[output], factor.value_or(1)}, output));
+    HEARTH_TRY(tracer.Give(View{outputs[output], factor.value_or(1)}, output));
   }
   return {};
 }
 
-Status Forward(Tracer& tracer) {
-  HEARTH_ASSIGN(const View x, tracer.ViewAt(0));
-  const ElementType from = tracer.Probed(0).type();
-  const auto to = static_cast<ElementType>(tracer.node().Int(
-      "to", static_cast<int>(tracer.node().op == "CastLike" ? tracer.Probed(1).type() : from)));
-  HEARTH_REQUIRE(IsFloat(from) == IsFloat(to) && BitsOf(to) >= (IsFloat(to) ? 16 : 32),
-                 "it casts {} to {}", Name(from), Name(to));
-  return tracer.Give(x);
-}
-
-Result<View> Negated(const Tracer& tracer, const View& x) {
-  HEARTH_ASSIGN(Tensor labels, Multiply(tracer.call(), x.labels, Tensor::Of<int64_t>({}, {-1})));
-  return View{std::move(labels), x.factor};
-}
-
-Status Neg(Tracer& tracer) {
-  HEARTH_ASSIGN(const View x, tracer.ViewAt(0));
-  HEARTH_ASSIGN(const View y, Negated(tracer, x));
-  return tracer.Give(y);
-}
-
-// The shortest vector that, repeated, is what `constant` gives each token of `x`.
-Result<ValueId> RepeatingVector(Tracer& tracer, const View& x, const Tensor& constant) {
-  HEARTH_ASSIGN(const Tensor spread, Expand(tracer.call(), constant, x.labels.shape()));
-  std::map<int, std::vector<float>> rows;
-  const std::vector<int> tokens = x.Tokens();
-  for (size_t at = 0; at < tokens.size(); ++at)
-    rows[tokens[at]].push_back(spread.data<float>()[at]);
-  std::vector<float> row = rows.begin()->second;
-  for (const auto& [token, other] : rows)
-    HEARTH_REQUIRE(other == row, "its constant differs between tokens");
-  size_t period = 1;
-  while (row.size() % period != 0 || !std::equal(row.begin() + period, row.end(), row.begin()))
-    ++period;
-  row.resize(period);
-  return tracer.rows().Vector(row);
-}
-
-Result<View> Broadcasted(const Tracer& tracer, const View& x) {
-  HEARTH_ASSIGN(Tensor labels, Expand(tracer.call(), x.labels, tracer.OutputShape()));
-  return View{std::move(labels), x.factor};
-}
-
-// `x`, which has the output's shape, combined with the node's input of that index.
-Result<View> Combine(Tracer& tracer, std::string_view op, const View& x, size_t input) {
-  RowGraph& rows = tracer.rows();
-  HEARTH_ASSIGN(const ValueId left, rows.Read(x));
-  ValueId right = kNone;
-  if (tracer.IsData(input) || tracer.TokenAxis(input)) {
-    View y;
-    if (tracer.IsData(input)) {
-      HEARTH_ASSIGN(y, tracer.ViewAt(input));
-    } else {
-      HEARTH_ASSIGN(const ValueId table, tracer.TableAt(input));
-      const Tensor& probed = tracer.Probed(input);
-      const int width = static_cast<int>(probed.size() / tracer.step().tokens);
-      y = ViewAlong(rows.Emit(op::kPositionRows, {table}, width), probed.shape(),
-                    *tracer.TokenAxis(input));
-    }
-    HEARTH_ASSIGN(y, Broadcasted(tracer, y));
-    HEARTH_REQUIRE(x.Tokens() == y.Tokens(), "it mixes the values of several tokens");
-    HEARTH_ASSIGN(right, rows.Read(y, /*may_repeat=*/true));
-  } else {
-    HEARTH_ASSIGN(const Tensor constant, tracer.ConstantAt(input));
-    HEARTH_ASSIGN(right, RepeatingVector(tracer, x, constant));
-  }
-  return ViewOf(rows.Emit(op, {left, right}, rows.Width(left)), x.labels.shape(), x.Tokens());
-}
-
-Status Arithmetic(Tracer& tracer) {
-  std::string_view op = tracer.node().op;
-  const size_t other = tracer.IsData(0) ? 1 : 0;
-  HEARTH_ASSIGN(View x, tracer.ViewAt(1 - other));
-  HEARTH_ASSIGN(x, Broadcasted(tracer, x));
-  HEARTH_REQUIRE(other == 1 || op != op::kDiv,
-                 "the fused path does not divide by a token's values");
-  if (!tracer.IsData(other) && tracer.Probed(other).size() == 1 &&
-      (op == op::kMul || op == op::kDiv)) {
-    HEARTH_ASSIGN(const Tensor scalar, tracer.ConstantAt(other));
-    x.factor = op == op::kMul ? x.factor * *scalar.data<float>() : x.factor / *scalar.data<float>();
-    return tracer.Give(x);
-  }
-  if (other == 0 && op == op::kSub) {
-    HEARTH_ASSIGN(x, Negated(tracer, x));
-    op = op::kAdd;
-  }
-  HEARTH_ASSIGN(const View y, Combine(tracer, op, x, other));
-  return tracer.Give(y);
-}
-
-Status Pow(Tracer& tracer) {
-  HEARTH_ASSIGN(const View x, tracer.ViewAt(0));
-  HEARTH_ASSIGN(const Tensor exponent, tracer.ConstantAt(1));
-  HEARTH_REQUIRE(exponent.size() == 1 && (exponent.Number() == 2 || exponent.Number() == 3),
-                 "the fused path has only squares and cubes");
-  HEARTH_ASSIGN(View y, Broadcasted(tracer, x));
-  for (int64_t power = 1; power < exponent.Int(); ++power) {
-    HEARTH_ASSIGN(y, Combine(tracer, op::kMul, y, 0));
-  }
-  return tracer.Give(y);
-}
-
-Result<View> AddBias(Tracer& tracer, const View& x, size_t input) {
-  return tracer.Has(input) ? Combine(tracer, op::kAdd, x, input) : x;
-}
-
-Result<View> Activated(Tracer& tracer, const View& x, const char* function) {
-  HEARTH_ASSIGN(const ValueId input, tracer.rows().Read(x));
-  return ViewOf(tracer.rows().Emit(op::kActivation, {input}, tracer.rows().Width(input),
-                                   {{"function", function}}),
-                x.labels.shape(), x.Tokens());
-}
-
-// The contrib operators take a bias as their second input.
-Status Activate(Tracer& tracer) {
-  const Node& node = tracer.node();
-  const bool curved = node.op.ends_with("FastGelu") || node.Text("approximate", "none") == "tanh";
-  HEARTH_ASSIGN(View x, tracer.ViewAt(0));
-  HEARTH_ASSIGN(x, AddBias(tracer, x, 1));
-  HEARTH_ASSIGN(x, Activated(tracer, x,
-                             node.op == "Sigmoid" ? "sigmoid"
-                             : node.op == "Tanh"  ? "tanh"
-                             : node.op == "Relu"  ? "relu"
-                             : curved             ? "gelu_tanh"
-                                                  : "gelu"));
-  return tracer.Give(x);
-}
-
-// x * sigmoid(alpha * x)
-Status Swish(Tracer& tracer) {
-  const float alpha = tracer.node().Float("alpha", tracer.node().op == "Swish" ? 1 : 1.702f);
-  HEARTH_ASSIGN(View x, tracer.ViewAt(0));
-  x.factor *= alpha;
-  HEARTH_ASSIGN(x, Activated(tracer, x, alpha == 1 ? "silu" : "sigmoid"));
-  HEARTH_ASSIGN(x, alpha == 1 ? x : Combine(tracer, op::kMul, x, 0));
-  return tracer.Give(x);
+// With indices that do not depend on the text, it only moves elements.
+Status ScatterNd(Tracer& tracer) {
+  HEARTH_REQUIRE(tracer.node().Text("reduction", "none") == "none",
+                 "the fused path lacks its reduction");
+  HEARTH_TRY(tracer.ConstantAt(1));
+  HEARTH_ASSIGN(View data, tracer.ViewAt(0));
+  HEARTH_ASSIGN(data, Settled(tracer, data));
+  HEARTH_ASSIGN(View updates, tracer.ViewAt(2));
+  HEARTH_ASSIGN(updates, Settled(tracer, updates));
+  HEARTH_ASSIGN(const auto outputs,
+                tracer.checked().Call(tracer.prober().context(),
+                                      std::array{data.labels, tracer.Probed(1), updates.labels}));
+  return tracer.Give(View{outputs[0]});
 }
 
 Status Dense(Tracer& tracer) {
@@ -198,21 +78,40 @@ Status Dense(Tracer& tracer) {
   const int width = static_cast<int>(tracer.OutputShape().back());
   const ValueId product = tracer.rows().Emit(op::kLinear, {input, tracer.node().inputs[1]}, width);
   HEARTH_ASSIGN(const View y,
-                AddBias(tracer, ViewOfRows(product, tracer.OutputShape(), tokens, width), 2));
+                WithBias(tracer, ViewOfRows(product, tracer.OutputShape(), tokens, width), 2));
   return tracer.Give(y);
 }
 
-Status Lookup(Tracer& tracer) {
-  const ValueId ids = tracer.prober().inputs().tokens();
+// An RMS norm with a weight of 1 / sqrt(size). Its epsilon only keeps zeros from becoming NaN.
+Status L2Norm(Tracer& tracer) {
   HEARTH_ASSIGN(const View x, tracer.ViewAt(0));
-  HEARTH_REQUIRE(
-      x.factor == 1 && x.labels.size() == tracer.step().tokens &&
-          std::all_of(x.codes().begin(), x.codes().end(),
-                      [&](int64_t code) { return code > 0 && Label::Of(code).source == ids; }),
-      "its indices are not the token ids");
-  const int width = static_cast<int>(tracer.OutputShape().back());
-  const ValueId rows = tracer.rows().Emit(op::kEmbed, {ids, tracer.node().inputs[1]}, width);
-  return tracer.Give(ViewOfRows(rows, tracer.OutputShape(), x.Tokens(), width));
+  HEARTH_ASSIGN(const int axis, CheckAxis(tracer.node().Int("axis", -1), x.labels.rank()));
+  HEARTH_REQUIRE(axis == x.labels.rank() - 1 && tracer.node().Int("p", 2) == 2,
+                 "the fused path has only the L2 norm of the last axis");
+  const int64_t size = x.labels.dim(-1);
+  HEARTH_TRY(TokensOfStretches(x, size));
+  RowGraph& rows = tracer.rows();
+  HEARTH_ASSIGN(const ValueId input, rows.Read(x));
+  const ValueId weight = rows.Vector(std::vector(size, 1 / std::sqrt(static_cast<float>(size))));
+  const ValueId y = rows.Emit(op::kNorm, {input, weight}, rows.Width(input),
+                              {{"epsilon", FloatAttribute(1e-36f)}, {"centered", IntAttribute(0)}});
+  return tracer.Give(ViewOf(y, x.labels.shape(), x.Tokens()));
+}
+
+// Inputs: x, weight, gate.
+Status GatedNorm(Tracer& tracer) {
+  const Node& node = tracer.node();
+  HEARTH_ASSIGN(View x, tracer.ViewAt(0));
+  const Shape shape = x.labels.shape();
+  const int64_t size = tracer.Probed(1).size();
+  x.labels = x.labels.WithShape({x.labels.size() / size, size});
+  HEARTH_ASSIGN(x, NormalizeView(tracer, x, size, 1, SIZE_MAX,
+                                 node.Float("epsilon", kGatedNormEpsilon), false));
+  HEARTH_ASSIGN(View gate, tracer.ViewAt(2));
+  HEARTH_ASSIGN(
+      gate, Activated(tracer, gate, node.Text("activation", "") == "sigmoid" ? "sigmoid" : "silu"));
+  HEARTH_ASSIGN(const View y, CombineViews(tracer, op::kMul, gate, {x.labels.WithShape(shape)}));
+  return tracer.Give(y);
 }
 
 template <bool kCentered>
@@ -228,8 +127,8 @@ Status Norm(Tracer& tracer) {
 template <bool kCentered>
 Status SkipNorm(Tracer& tracer) {
   HEARTH_ASSIGN(View sum, tracer.ViewAt(0));
-  HEARTH_ASSIGN(sum, Combine(tracer, op::kAdd, sum, 1));
-  HEARTH_ASSIGN(sum, AddBias(tracer, sum, kCentered ? 4 : 3));
+  HEARTH_ASSIGN(sum, CombineWithInput(tracer, op::kAdd, sum, 1));
+  HEARTH_ASSIGN(sum, WithBias(tracer, sum, kCentered ? 4 : 3));
   HEARTH_TRY(tracer.Give(sum, 3));
   HEARTH_ASSIGN(const View y,
                 NormalizeView(tracer, sum, sum.labels.dim(-1), 2, kCentered ? 3 : SIZE_MAX,
@@ -238,44 +137,28 @@ Status SkipNorm(Tracer& tracer) {
 }
 
 constexpr std::pair<std::string_view, LiftFunction> kRowwiseLifts[] = {
-    {"Add", Arithmetic},
-    {"Cast", Forward},
-    {"CastLike", Forward},
     {"Concat", Move},
-    {"Div", Arithmetic},
-    {"Dropout", Forward},
     {"Expand", Move},
     {"Flatten", Move},
     {"Gather", Move},
     {"GatherND", Move},
-    {"Gelu", Activate},
-    {"Identity", Forward},
     {"LayerNormalization", Norm<true>},
-    {"Mul", Arithmetic},
-    {"Neg", Neg},
-    {"Pow", Pow},
+    {"LpNormalization", L2Norm},
     {"RMSNormalization", Norm<false>},
-    {"Relu", Activate},
     {"Reshape", Move},
-    {"Sigmoid", Activate},
+    {"ScatterND", ScatterNd},
     {"SimplifiedLayerNormalization", Norm<false>},
     {"Slice", Move},
     {"Split", Move},
     {"Squeeze", Move},
-    {"Sub", Arithmetic},
-    {"Swish", Swish},
-    {"Tanh", Activate},
     {"Tile", Move},
     {"Transpose", Move},
     {"Unsqueeze", Move},
-    {"com.microsoft.BiasGelu", Activate},
-    {"com.microsoft.FastGelu", Activate},
-    {"com.microsoft.Gelu", Activate},
-    {"com.microsoft.QuickGelu", Swish},
+    {"com.microsoft.GatedRMSNorm", GatedNorm},
     {"com.microsoft.SkipLayerNormalization", SkipNorm<true>},
     {"com.microsoft.SkipSimplifiedLayerNormalization", SkipNorm<false>},
     {op::kDense, Dense},
-    {op::kLookup, Lookup},
+    {op::kLookup, LiftLookup},
 };
 
 }  // namespace

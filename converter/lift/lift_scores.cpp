@@ -60,7 +60,7 @@ Status Weigh(Tracer& tracer, const Scores& scores) {
   HEARTH_ASSIGN(View values, tracer.ViewAt(1));
   HEARTH_ASSIGN(values.labels, AsHeads(tracer, values.labels, tracer.OutputShape()));
   HEARTH_ASSIGN(const View out, EmitAttention(tracer, scores, values, /*keeps_past=*/false));
-  return tracer.Give({out.labels.WithShape(tracer.OutputShape()), out.factor});
+  return tracer.Give(View{out.labels.WithShape(tracer.OutputShape()), out.factor});
 }
 
 }  // namespace

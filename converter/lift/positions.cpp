@@ -47,7 +47,7 @@ class Tables {
     }
     std::vector<Tensor> parts;
     for (const auto& table : checks_.tables) {
-      const Result<Tensor> rows = RowsOf((*probe)[table.source], table.token_axis, step.tokens);
+      const Result<Tensor> rows = RowsOf((*probe)[table.source], table.token_axis, step);
       if (!rows || !Agrees(parts.size(), *rows, step.past)) return false;
       parts.push_back(*rows);
     }
@@ -56,29 +56,63 @@ class Tables {
     return true;
   }
 
-  void Give(Graph& lifted) {
-    std::map<const std::vector<float>*, ValueId> stored;
+  // Extends the tables as far as they go, up to `wanted`. The step size doubles until a step fails,
+  // and then halves to find the position of the failure.
+  void Grow(int64_t wanted) {
+    bool growing = true;
+    for (int64_t rows = 2; rows > 0 && length_ < wanted;) {
+      if (!Extend(std::min(length_ + rows, wanted))) growing = false;
+      rows = growing ? std::min(2 * rows, kTableRows) : rows / 2;
+    }
+  }
+
+  // The rows of `shorter`, if that is not null, follow each table's own.
+  void Give(Graph& lifted, const Tables* shorter) {
+    const int64_t short_rows = shorter != nullptr ? shorter->length_ : 0;
+    std::map<std::pair<Rows, Rows>, ValueId> stored;
     std::map<ValueId, ValueId> shared;
     for (size_t index = 0; index < rows_.size(); ++index) {
       const ValueId id = checks_.tables[index].constant;
-      shared[id] = stored.try_emplace(rows_[index].get(), id).first->second;
+      const Rows more = shorter != nullptr ? shorter->rows_[index] : nullptr;
+      shared[id] = stored.try_emplace({rows_[index], more}, id).first->second;
+      if (shared[id] != id) continue;
+      Rows all = rows_[index];
+      if (more) {
+        all = std::make_shared<std::vector<float>>(*all);
+        all->insert(all->end(), more->begin(), more->end());
+      }
+      const Shape shape = {length_ + short_rows, std::ssize(*rows_[index]) / length_};
       lifted.values[id].constant =
-          std::make_shared<const Constant>(Constant{lifted.values[id].name,
-                                                    ElementType::kFloat32,
-                                                    {length_, std::ssize(*rows_[index]) / length_},
-                                                    std::as_bytes(std::span(*rows_[index])),
-                                                    rows_[index]});
+          std::make_shared<const Constant>(Constant{lifted.values[id].name, ElementType::kFloat32,
+                                                    shape, std::as_bytes(std::span(*all)), all});
     }
     for (Node& node : lifted.nodes) {
-      for (ValueId& id : node.inputs) id = shared.contains(id) ? shared[id] : id;
+      for (ValueId& id : node.inputs) {
+        if (!shared.contains(id)) continue;
+        id = shared[id];
+        if (short_rows > 0) node.attributes["short_rows"] = IntAttribute(short_rows);
+      }
     }
+  }
+
+  // Whether `other` has as many columns in each table.
+  bool HasWidthsOf(const Tables& other) const {
+    return std::ranges::equal(rows_, other.rows_, [&](const Rows& own, const Rows& theirs) {
+      return std::ssize(*own) / length_ == std::ssize(*theirs) / other.length_;
+    });
   }
 
  private:
   using Rows = std::shared_ptr<std::vector<float>>;
 
-  Result<Tensor> RowsOf(const Tensor& x, int axis, int64_t tokens) const {
+  Result<Tensor> RowsOf(const Tensor& x, int axis, ProbeStep step) const {
     const OpCall call(no_node_, prober_.context(), {}, false);
+    const int64_t tokens = step.tokens;
+    if (axis == kNone) {
+      HEARTH_REQUIRE(x.rank() == 2 && x.dim(0) >= step.total(), "");
+      HEARTH_ASSIGN(const Tensor own, Narrow(call, x, 0, step.past, tokens));
+      return RowsOf(own, 0, step);
+    }
     HEARTH_REQUIRE(axis < x.rank() && x.dim(axis) == tokens && x.size() > 0, "");
     HEARTH_ASSIGN(const Tensor floats, Convert(call, x, ElementType::kFloat32));
     HEARTH_ASSIGN(const Tensor moved, SwapAxes(call,
@@ -134,18 +168,24 @@ Lifted<int> RunDeferredChecks(Prober& prober, const DeferredChecks& checks, int 
                               Graph& lifted) {
   if (!prober.inputs().has_past()) wanted = std::min(wanted, kLongestWithoutPast);
   Tables tables(prober, checks);
-  // The step size doubles until a step fails, and then halves to find the position of the failure.
-  bool growing = true;
-  for (int64_t rows = 2; rows > 0 && tables.length() < wanted;) {
-    if (!tables.Extend(std::min<int64_t>(tables.length() + rows, wanted))) growing = false;
-    rows = growing ? std::min(2 * rows, kTableRows) : rows / 2;
-  }
+  tables.Grow(wanted);
   if (tables.length() < std::min(wanted, 8)) {
-    return Obstacle(checks.tables.empty() ? *checks.windows[0].reader : *checks.tables[0].reader,
+    return Obstacle(!checks.tables.empty()    ? *checks.tables[0].reader
+                    : !checks.windows.empty() ? *checks.windows[0].reader
+                                              : lifted.nodes[0],
                     "what it makes of a position depends on the length of the step");
   }
-  tables.Give(lifted);
-  return FindSlidingWindows(prober, checks.windows, static_cast<int>(tables.length()), lifted);
+  // Past some length, all positions may have other rows, as with LongRoPE. Tables that change again
+  // soon after that depend on the length itself.
+  Tables longer(prober, checks);
+  if (tables.length() < wanted && !checks.tables.empty() && longer.Extend(tables.length() + 1))
+    longer.Grow(wanted);
+  const bool switches = longer.length() > tables.length() &&
+                        longer.length() >= std::min<int64_t>(wanted, 2 * tables.length()) &&
+                        longer.HasWidthsOf(tables);
+  Tables& longest = switches ? longer : tables;
+  longest.Give(lifted, switches ? &tables : nullptr);
+  return FindSlidingWindows(prober, checks, static_cast<int>(longest.length()), lifted);
 }
 
 }  // namespace hearth

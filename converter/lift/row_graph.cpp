@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "engine/generic/ops/op_call.h"
 #include "engine/generic/ops/strides.h"
@@ -20,7 +21,11 @@ View ViewOf(ValueId source, const Shape& shape, std::span<const int> tokens) {
   std::array<int, 256> columns{};
   std::vector<int64_t> codes;
   codes.reserve(tokens.size());
-  for (const int token : tokens) codes.push_back(Label{source, token, columns[token]++}.Encode());
+  for (const int token : tokens) {
+    codes.push_back(
+        (token == Label::kNoToken ? Label{kNone, token, 0} : Label{source, token, columns[token]++})
+            .Encode());
+  }
   return {Tensor::Of(shape, std::move(codes))};
 }
 
@@ -79,12 +84,21 @@ ValueId RowGraph::Vector(const std::vector<float>& elements) {
   return id;
 }
 
+ValueId RowGraph::Table(const Tensor& floats) {
+  return graph_.Add(
+      {.name = origin_->name,
+       .type = ElementType::kFloat32,
+       .shape = floats.shape(),
+       .constant = std::make_shared<const Constant>(Constant::Of(origin_->name, floats))});
+}
+
 // The labels of one token's elements, with the token index cleared. They must be the same for every
 // token.
 Result<std::vector<int64_t>> RowGraph::RowOf(const View& view) const {
   std::vector<std::vector<int64_t>> rows(tokens_);
   for (const int64_t code : view.codes()) {
     const Label label = Label::Of(code);
+    if (label.token == Label::kNoToken) continue;
     HEARTH_REQUIRE(graph_.values[label.source].rows, "it computes on {} itself",
                    graph_.values[label.source].name);
     rows[label.token].push_back(Label{label.source, 0, label.column}.Encode() *
@@ -124,10 +138,28 @@ ValueId RowGraph::Pick(std::span<const int64_t> row, bool may_repeat) {
               {{"first", IntAttribute(runs[1])}, {"count", IntAttribute(runs[2])}});
 }
 
-Result<ValueId> RowGraph::Read(const View& view, bool may_repeat) {
+ValueId RowGraph::Scaled(ValueId rows, float factor) {
+  return factor == 1 ? rows : Emit(op::kMul, {rows, Vector({factor})}, Width(rows));
+}
+
+Result<ValueId> RowGraph::Read(const View& view) {
   HEARTH_ASSIGN(const std::vector<int64_t> row, RowOf(view));
-  const ValueId picked = Pick(row, may_repeat);
-  return view.factor == 1 ? picked : Emit(op::kMul, {picked, Vector({view.factor})}, Width(picked));
+  return Scaled(Pick(row, /*may_repeat=*/false), view.factor);
+}
+
+Result<ValueId> RowGraph::EmitBinary(std::string_view op, ValueId left, const View& right) {
+  HEARTH_ASSIGN(const std::vector<int64_t> row, RowOf(right));
+  // The longest stretches of one element each that tile the row.
+  size_t spread = row.size();
+  for (size_t at = 1; at < row.size(); ++at) {
+    if (row[at] != row[at - 1]) spread = std::gcd(spread, at);
+  }
+  std::vector<int64_t> narrow;
+  for (size_t at = 0; at < row.size(); at += spread) narrow.push_back(row[at]);
+  Attributes attributes;
+  if (spread > 1) attributes["spread"] = IntAttribute(static_cast<int64_t>(spread));
+  return Emit(op, {left, Scaled(Pick(narrow, /*may_repeat=*/true), right.factor)}, Width(left),
+              std::move(attributes));
 }
 
 }  // namespace hearth

@@ -15,6 +15,10 @@
 namespace hearth {
 
 struct Label {
+  // The token of an element that belongs to none, such as a convolution's result for the padding.
+  // It may be moved and computed on alone, and must be cut off before anything needs it.
+  static constexpr int kNoToken = 255;
+
   ValueId source;  // A value of the fused graph, or an input.
   int token;       // The index within the step; for a KV cache input, the position.
   int column;
@@ -67,13 +71,18 @@ class RowGraph {
                Attributes attributes = {});
   ValueId Vector(const std::vector<float>& elements);
 
-  // Returns a value whose row for each token holds that token's elements of `view`, in order. With
-  // `may_repeat`, the row may be narrower, if repeating it yields those elements.
-  Result<ValueId> Read(const View& view, bool may_repeat = false);
+  ValueId Table(const Tensor& floats);
+
+  // Returns a value whose row for each token holds that token's elements of `view`, in order.
+  Result<ValueId> Read(const View& view);
+
+  // Emits a binary operator. The rows of `right` stay narrow where the operator can repeat them.
+  Result<ValueId> EmitBinary(std::string_view op, ValueId left, const View& right);
 
  private:
   Result<std::vector<int64_t>> RowOf(const View& view) const;
   ValueId Pick(std::span<const int64_t> row, bool may_repeat);
+  ValueId Scaled(ValueId rows, float factor);
 
   Graph graph_;
   int tokens_;

@@ -1,6 +1,7 @@
 #include "converter/lift/sliding_windows.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "converter/lift/mask_horizon.h"
 #include "engine/generic/ops/tensor_math.h"
@@ -19,34 +20,45 @@ constexpr int64_t kFewRows = 3;
 // A probe visits every node. Each of the first lengths gets a probe, up to so many visits in all.
 constexpr int64_t kNodeVisits = 1 << 15;
 
-// Marks in `hidden`, which is [query, key], what the mask hides.
+// Marks in `hidden`, which is [query, key], what the mask hides. Adds it to `biases` if it also
+// changes the scores that it shows.
 template <class T>
 Status ApplyMask(const Tensor& x, Mask::Kind kind, const Shape& plane, int64_t keys,
-                 std::span<uint8_t> hidden) {
+                 std::span<uint8_t> hidden, std::vector<Tensor>& biases) {
   const T* numbers = x.data<T>();
   const int64_t size = Extent(plane, 0);
-  HEARTH_REQUIRE(std::equal(numbers + size, numbers + x.size(), numbers),
+  const auto is_set = [&](double number) {
+    return kind == Mask::kAdded ? number <= kHiddenScore : number != 0;
+  };
+  const auto is_bias = [&](double number) { return number != 0 && !is_set(number); };
+  HEARTH_REQUIRE(std::equal(numbers + size, numbers + x.size(), numbers,
+                            [&](double a, double b) { return is_set(a) == is_set(b); }),
                  "its mask differs between heads");
-  const auto is_bias = [](double number) { return number != 0 && !(number <= kHiddenScore); };
-  HEARTH_REQUIRE(kind != Mask::kAdded || std::none_of(numbers, numbers + size, is_bias),
-                 "it adds a bias to its scores");
+  if (kind == Mask::kAdded && std::any_of(numbers, numbers + x.size(), is_bias))
+    biases.push_back(x.WithShape(Join({x.size() / size}, plane)));
   const Strides strides = BroadcastStrides(plane, plane);
   const bool shows = kind == Mask::kTrueShows;
   for (int64_t at = 0; at < std::ssize(hidden); at += keys, numbers += strides[0]) {
     for (int64_t key = 0, step = strides[1]; key < keys; ++key) {
-      hidden[at + key] |= (numbers[key * step] != 0) != shows ? 1 : 0;
+      hidden[at + key] |= is_set(numbers[key * step]) != shows ? 1 : 0;
     }
   }
   return {};
 }
 
-// How many keys each query of a step sees, which must be its own and those just before it.
-Result<std::vector<int64_t>> CountVisible(const Visibility& visibility, const Probe& probe,
-                                          ProbeStep step) {
+struct Seen {
+  std::vector<int64_t> counts;  // For each query: how many keys it sees.
+  int64_t keys;
+  std::vector<Tensor> biases;  // Each is [head, query, key], where an axis of 1 repeats.
+};
+
+// The keys that a query sees must be its own and those just before it.
+Result<Seen> CountVisible(const Visibility& visibility, const Probe& probe, ProbeStep step) {
   const int64_t keys =
       visibility.keys == kNone ? step.total() : probe[visibility.keys].dim(visibility.keys_axis);
   const int64_t first = step.total() - keys;
   std::vector<uint8_t> hidden(step.tokens * keys);
+  std::vector<Tensor> biases;
   for (const Mask& mask : visibility.masks) {
     const Tensor& x = probe[mask.value];
     const Shape shape = Join(Shape(std::max(2 - x.rank(), 0), 1), x.shape());
@@ -54,8 +66,9 @@ Result<std::vector<int64_t>> CountVisible(const Visibility& visibility, const Pr
     HEARTH_REQUIRE(x.size() > 0 && Broadcast(plane, {step.tokens, keys}).value_or(Shape()) ==
                                        Shape({step.tokens, keys}),
                    "its mask {} does not fit its scores", Describe(x.shape()));
-    HEARTH_TRY(VisitHeld(
-        x.type(), [&]<class T>(T) { return ApplyMask<T>(x, mask.kind, plane, keys, hidden); }));
+    HEARTH_TRY(VisitHeld(x.type(), [&]<class T>(T) {
+      return ApplyMask<T>(x, mask.kind, plane, keys, hidden, biases);
+    }));
   }
   std::vector<int64_t> counts(step.tokens);
   for (int64_t query = 0; query < step.tokens; ++query) {
@@ -72,7 +85,44 @@ Result<std::vector<int64_t>> CountVisible(const Visibility& visibility, const Pr
     }
     counts[query] = count;
   }
-  return counts;
+  return Seen{std::move(counts), keys, std::move(biases)};
+}
+
+// The only bias that the fused path has is ALiBi's: a score loses its head's slope for each
+// position that the key is behind. What all of a query's scores gain alike does not matter. Sets
+// `slopes` if it is empty.
+Status CheckSlopes(const Seen& seen, int64_t heads, std::vector<double>& slopes) {
+  const auto queries = std::ssize(seen.counts);
+  for (const Tensor& bias : seen.biases)
+    HEARTH_REQUIRE(bias.dim(0) == 1 || bias.dim(0) == heads, "its bias does not fit its heads");
+  const auto bias_of = [&](int64_t head, int64_t query, int64_t behind) {
+    const int64_t key = seen.keys - queries + query - behind;
+    double sum = 0;
+    for (const Tensor& x : seen.biases)
+      sum += x.Number((head % x.dim(0) * x.dim(1) + query % x.dim(1)) * x.dim(2) + key % x.dim(2));
+    return sum;
+  };
+  for (int64_t head = std::ssize(slopes); head < heads; ++head) {
+    const int64_t farthest = seen.counts.back() - 1;
+    slopes.push_back(farthest > 0
+                         ? (bias_of(head, queries - 1, 0) - bias_of(head, queries - 1, farthest)) /
+                               static_cast<double>(farthest)
+                         : 0);
+  }
+  if (seen.biases.empty() && std::ranges::count(slopes, 0) == heads) return {};
+  constexpr double kRounding = 1e-6;  // A few units in the last place of a float.
+  for (int64_t head = 0; head < heads; ++head) {
+    for (int64_t query = 0; query < queries; ++query) {
+      const double own = bias_of(head, query, 0);
+      for (int64_t behind = 1; behind < seen.counts[query]; ++behind) {
+        const double bias = bias_of(head, query, behind);
+        HEARTH_REQUIRE(std::abs(own - bias - slopes[head] * static_cast<double>(behind)) <=
+                           kRounding * (std::abs(own) + std::abs(bias)),
+                       "it adds a bias to its scores, and not one that falls evenly with distance");
+      }
+    }
+  }
+  return {};
 }
 
 // The first step ends at the end of the context, and so reveals the sliding window.
@@ -98,12 +148,22 @@ std::vector<ProbeStep> StepsToCheck(const Prober& prober, const MaskHorizon& hor
   return steps;
 }
 
-// The first step that is checked sets `windows`, by each attention's output.
-Lifted<void> CheckStep(std::span<const DeferredChecks::SlidingWindow> checks, const Probe& probe,
-                       ProbeStep step, std::map<ValueId, int64_t>& windows) {
+struct Sight {
+  int64_t window;
+  std::vector<double> slopes;
+};
+
+// The first step that is checked sets `sights`, by each attention's output.
+Lifted<void> CheckStep(const DeferredChecks& checks, const Probe& probe, ProbeStep step,
+                       std::map<ValueId, Sight>& sights) {
+  for (const auto& [id, uniform] : checks.uniform) {
+    if (UniformValue(probe[id]) != uniform.number)
+      return Obstacle(*uniform.reader, "one of its inputs changes with the length of the text");
+  }
   // Layers mostly share their masks.
-  std::map<std::vector<int64_t>, std::vector<int64_t>> counted;
-  for (const auto& [reader, visibility, attended] : checks) {
+  std::map<std::vector<int64_t>, Seen> counted;
+  std::set<std::pair<const Seen*, std::vector<double>>> checked_slopes;
+  for (const auto& [reader, visibility, attended, heads] : checks.windows) {
     std::vector<int64_t> key = {
         visibility.causal ? 1 : 0, visibility.window,
         visibility.keys == kNone ? 0 : probe[visibility.keys].dim(visibility.keys_axis)};
@@ -112,46 +172,57 @@ Lifted<void> CheckStep(std::span<const DeferredChecks::SlidingWindow> checks, co
       key.insert(key.end(), {mask.kind, reinterpret_cast<intptr_t>(x.data()), x.size()});
     }
     if (!counted.contains(key)) {
-      const auto counts = CountVisible(visibility, probe, step);
-      if (!counts) return Obstacle(*reader, counts.error().message);
-      counted[key] = *counts;
+      Result<Seen> seen = CountVisible(visibility, probe, step);
+      if (!seen) return Obstacle(*reader, seen.error().message);
+      counted[key] = std::move(*seen);
     }
-    const std::vector<int64_t>& counts = counted[key];
-    const int64_t window = windows.try_emplace(attended, counts.back()).first->second;
+    const Seen& seen = counted[key];
+    auto& [window, slopes] = sights.try_emplace(attended, Sight{seen.counts.back()}).first->second;
     for (int64_t query = 0; query < step.tokens; ++query) {
-      if (window > 0 && counts[query] == std::min(window, step.past + query + 1)) continue;
+      if (window > 0 && seen.counts[query] == std::min(window, step.past + query + 1)) continue;
       return Obstacle(*reader, "the keys that it sees are not a window that slides");
     }
+    if (!slopes.empty() && !checked_slopes.emplace(&seen, slopes).second) continue;
+    if (const Status even = CheckSlopes(seen, heads, slopes); !even)
+      return Obstacle(*reader, even.error().message);
   }
   return {};
 }
 
 }  // namespace
 
-Lifted<int> FindSlidingWindows(Prober& prober,
-                               std::span<const DeferredChecks::SlidingWindow> checks, int context,
+Lifted<int> FindSlidingWindows(Prober& prober, const DeferredChecks& checks, int context,
                                Graph& lifted) {
   std::vector<ValueId> masks, shapes;
-  for (const auto& check : checks) {
+  for (const auto& check : checks.windows) {
     for (const Mask& mask : check.visibility.masks) masks.push_back(mask.value);
     shapes.push_back(check.visibility.keys);
   }
   const MaskHorizon horizon = FindMaskHorizon(prober, masks, context);
   if (horizon.positions > kMostChecked) context = kMostChecked;
   std::vector<ProbeStep> steps = StepsToCheck(prober, horizon, context);
+  for (const auto& [id, uniform] : checks.uniform) masks.push_back(id);
   // Without masks, the attributes alone define the sliding window, so one step is enough.
   if (masks.empty() && std::ranges::count(shapes, kNone) == std::ssize(shapes)) steps.resize(1);
-  std::map<ValueId, int64_t> windows;
+  std::map<ValueId, Sight> sights;
   for (const ProbeStep step : steps) {
     const Lifted<void> checked = prober.Run(step, masks, shapes).and_then([&](const Probe& probe) {
-      return CheckStep(checks, probe, step, windows);
+      return CheckStep(checks, probe, step, sights);
     });
     if (!checked) return tl::unexpected(checked.error());
   }
   for (Node& node : lifted.nodes) {
     if (node.op != op::kPagedAttention) continue;
-    const int64_t window = windows.at(node.outputs[0]);
+    const auto& [window, slopes] = sights.at(node.outputs[0]);
     node.attributes["window"] = IntAttribute(window < context ? window : 0);
+    if (std::ranges::count(slopes, 0) == std::ssize(slopes)) continue;
+    const Shape shape = {std::ssize(slopes)};
+    const Constant floats = Constant::Of(ElementType::kFloat32, shape,
+                                         std::vector<float>(slopes.begin(), slopes.end()));
+    node.inputs.push_back(lifted.Add({.name = node.name,
+                                      .type = floats.type,
+                                      .shape = shape,
+                                      .constant = std::make_shared<const Constant>(floats)}));
   }
   return context;
 }

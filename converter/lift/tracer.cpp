@@ -2,14 +2,18 @@
 
 #include <algorithm>
 
+#include "converter/lift/token_ids.h"
+#include "engine/generic/ops/op_tables.h"
 #include "engine/generic/ops/tensor_math.h"
+#include "engine/package/fused_op_names.h"
 #include "engine/tensor/difference.h"
 
 namespace hearth {
 namespace {
 
 LiftFunction FindLift(std::string_view op) {
-  for (const LiftTable table : {RowwiseLifts(), AttentionLifts(), RoutingLifts()}) {
+  for (const LiftTable table :
+       {RowwiseLifts(), AttentionLifts(), RoutingLifts(), ElementwiseLifts(), StateLifts()}) {
     for (const auto& [name, lift] : table) {
       if (name == op) return lift;
     }
@@ -34,8 +38,12 @@ std::vector<Problem> Tracer::Run() {
   const Graph& source = prober_.graph();
   for (const ValueId id : source.inputs) {
     if (!prober_.IsData(id) || !probe_[id].present()) continue;
-    views_[id] = ViewAlong(id, probe_[id].shape(),
-                           probe_[id].rank() - (id == prober_.inputs().tokens() ? 1 : 2));
+    const Shape& shape = probe_[id].shape();
+    // Of the fixed states, only a convolution's is ever moved about, as earlier positions.
+    const bool is_fixed = prober_.inputs().IsFixedState(id);
+    if (is_fixed && (shape.size() != 3 || shape[2] >= Label::kNoToken)) continue;
+    views_[id] = ViewAlong(
+        id, shape, probe_[id].rank() - (is_fixed || id == prober_.inputs().tokens() ? 1 : 2));
   }
   std::vector<size_t> last_reader(probe_.size());
   for (size_t index = 0; index < source.nodes.size(); ++index) {
@@ -65,7 +73,9 @@ void Tracer::Visit(size_t index) {
   if (!any(node_->outputs, [&](ValueId id) { return prober_.IsData(id); })) return;
   if (any(node_->inputs, [&](ValueId id) { return lost_[id]; })) return SkipUnliftedNode();
   const bool on_scores = any(node_->inputs, [&](ValueId id) { return scores_.contains(id); });
-  const Status lifted = (on_scores ? LiftScores : FindLift(node_->op))(*this);
+  const Status lifted = (on_scores              ? LiftScores
+                         : ComputesOnIds(*this) ? LiftOnIds
+                                                : FindLift(node_->op))(*this);
   if (lifted) return;
   obstacles_.push_back(node_->ProblemAt(stage::kLift, lifted.error().message));
   SkipUnliftedNode();
@@ -89,7 +99,7 @@ Status Tracer::Finish() {
   const auto logits = views_.find(source.outputs[0]);
   HEARTH_REQUIRE(logits != views_.end(), "the output does not come from an embedding of token ids");
   const std::vector<int> tokens = logits->second.Tokens();
-  HEARTH_REQUIRE(std::is_sorted(tokens.begin(), tokens.end()),
+  HEARTH_REQUIRE(std::ranges::is_sorted(tokens) && std::ranges::count(tokens, Label::kNoToken) == 0,
                  "the output is not a row for each token, in order");
   HEARTH_ASSIGN(const ValueId output, rows_.Read(logits->second));
   graph().inputs = {prober_.inputs().tokens()};
@@ -111,6 +121,14 @@ Result<View> Tracer::ViewAt(size_t input) const {
   HEARTH_REQUIRE(found != views_.end(), "its input {} is not a row of values for each token",
                  input);
   return found->second;
+}
+
+Result<View> Tracer::ViewOrTableAt(size_t input) {
+  if (IsData(input) || !TokenAxis(input)) return ViewAt(input);
+  HEARTH_ASSIGN(const ValueId table, TableAt(input));
+  const int width = static_cast<int>(Probed(input).size() / step_.tokens);
+  return ViewAlong(rows_.Emit(op::kPositionRows, {table}, width), Probed(input).shape(),
+                   *TokenAxis(input));
 }
 
 const Scores* Tracer::ScoresAt(size_t input) const {
@@ -144,6 +162,23 @@ Result<Tensor> Tracer::ConstantAt(size_t input) {
   return Convert(call_, probe_[id], ElementType::kFloat32);
 }
 
+std::optional<double> UniformValue(const Tensor& x) {
+  if (!x.present() || x.shape_only() || x.size() == 0) return std::nullopt;
+  for (int64_t at = 1; at < x.size(); ++at) {
+    if (x.Number(at) != x.Number(0)) return std::nullopt;
+  }
+  return x.Number(0);
+}
+
+std::optional<double> Tracer::UniformAt(size_t input) {
+  if (!Has(input) || IsData(input)) return std::nullopt;
+  const ValueId id = node().inputs[input];
+  const std::optional<double> number = UniformValue(probe_[id]);
+  if (!number || number != UniformValue(other_[id])) return std::nullopt;
+  if (!prober_.graph().values[id].constant) checks_.uniform[id] = {node_, *number};
+  return number;
+}
+
 Result<ValueId> Tracer::TableAt(size_t input) {
   const std::optional<int> axis = TokenAxis(input);
   HEARTH_REQUIRE(axis && !IsData(input), "its input {} does not have a row for each position",
@@ -156,6 +191,15 @@ Result<ValueId> Tracer::TableAt(size_t input) {
 }
 
 Result<ValueId> Tracer::WholeTableAt(size_t input) {
+  // A table that an If chooses may change with the length.
+  const auto chooses_it = [&](const Node& other) {
+    return other.op == op::kMerge && other.Output(0) == node().inputs[input];
+  };
+  if (!IsData(input) && std::ranges::any_of(prober_.graph().nodes, chooses_it)) {
+    const ValueId constant = graph().Add({.name = node().name, .type = ElementType::kFloat32});
+    checks_.tables.push_back({node_, node().inputs[input], kNone, constant});
+    return constant;
+  }
   HEARTH_ASSIGN(const Tensor table, ConstantAt(input));
   HEARTH_REQUIRE(table.rank() == 2 && table.size() > 0, "its input {} is not a table", input);
   const ValueId id = node().inputs[input];
@@ -166,8 +210,10 @@ Result<ValueId> Tracer::WholeTableAt(size_t input) {
 }
 
 bool HoldsPositions(const Tensor& x, ProbeStep step) {
-  bool in_order = x.size() == 1 || x.size() == step.tokens;
-  for (int64_t at = 0; in_order && at < x.size(); ++at) in_order = x.Int(at) == step.past + at;
+  bool in_order =
+      x.size() == 1 || (x.size() > 0 && x.dim(-1) == step.tokens) || x.size() == step.tokens;
+  for (int64_t at = 0; in_order && at < x.size(); ++at)
+    in_order = x.Int(at) == step.past + at % step.tokens;
   return in_order;
 }
 
@@ -185,8 +231,8 @@ Status Tracer::TakeAsLength(size_t input, int less) {
   return {};
 }
 
-void Tracer::DeferMaskCheck(Visibility visibility, ValueId attended) {
-  checks_.windows.push_back({node_, std::move(visibility), attended});
+void Tracer::DeferMaskCheck(Visibility visibility, ValueId attended, int64_t heads) {
+  checks_.windows.push_back({node_, std::move(visibility), attended, heads});
 }
 
 Status Tracer::Give(View view, size_t output) {
@@ -195,7 +241,7 @@ Status Tracer::Give(View view, size_t output) {
   // Rows take the source's name, for --verify and --dump, if they hold its elements in its order.
   const auto codes = view.codes();
   if (!codes.empty() && view.factor == 1 && std::is_sorted(codes.begin(), codes.end()) &&
-      codes[0] > 0) {
+      codes[0] > 0 && Label::Of(codes[0]).source != kNone) {
     Value& rows = graph().values[Label::Of(codes[0]).source];
     if (rows.name.empty() && rows.rows && rows.rows->width * step_.tokens == view.labels.size()) {
       rows.name = prober_.graph().values[id].name;

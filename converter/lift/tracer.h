@@ -45,23 +45,34 @@ struct DeferredChecks {
   struct Table {
     const Node* reader;
     ValueId source;
-    int token_axis;
+    int token_axis;    // kNone if `source` has a row for each position already.
     ValueId constant;  // The constant that will get a row for each position.
   };
   struct SlidingWindow {
     const Node* reader;
     Visibility visibility;
     ValueId attended;
+    int64_t heads;
+  };
+  // A value whose elements are all `number` in every step, whatever its shape.
+  struct Uniform {
+    const Node* reader;
+    double number;
   };
   std::vector<Table> tables;
   std::vector<SlidingWindow> windows;
   std::map<ValueId, Tensor> assumed;  // Values assumed to be constant.
-  std::set<ValueId> positions;        // Values assumed to be the tokens' positions.
+  std::map<ValueId, Uniform> uniform;
+  std::set<ValueId> positions;  // Values assumed to be the tokens' positions.
   // Values assumed to be the sequence length minus the given number.
   std::map<ValueId, int> lengths;
 };
 
-// Whether `x` holds the position of each token of the step, or only that of the first.
+// The number that every element of `x` is, if there is one.
+std::optional<double> UniformValue(const Tensor& x);
+
+// Whether `x` holds the position of each token of the step, perhaps for several axes, or only that
+// of the first token.
 bool HoldsPositions(const Tensor& x, ProbeStep step);
 inline bool HoldsLength(const Tensor& x, ProbeStep step, int less) {
   return x.size() == 1 && x.Int() == step.total() - less;
@@ -84,6 +95,8 @@ class Tracer {
   const Prober& prober() const { return prober_; }
   ProbeStep step() const { return step_; }
   RowGraph& rows() { return rows_; }
+  // For each value that is computed from a token's id alone: its element for each id.
+  std::map<ValueId, Tensor>& id_maps() { return id_maps_; }
   // For running tensor operations on labels.
   const OpCall& call() const { return call_; }
 
@@ -94,12 +107,17 @@ class Tracer {
   const Shape& OutputShape() const;
 
   Result<View> ViewAt(size_t input) const;
+  // As ViewAt, but an input with a token axis that does not depend on the text is read from a
+  // table.
+  Result<View> ViewOrTableAt(size_t input);
   const Scores* ScoresAt(size_t input) const;
 
   // For an input that does not depend on the text: the axis that counts the step's tokens, if any.
   std::optional<int> TokenAxis(size_t input) const;
   // Treats an input that has no token axis as a constant.
   Result<Tensor> ConstantAt(size_t input);
+  // For an input that does not depend on the text: the number that all its elements are, if any.
+  std::optional<double> UniformAt(size_t input);
   // Turns an input that has a token axis into a constant table with a row for each position.
   Result<ValueId> TableAt(size_t input);
   // For an input that is already a table with a row for each position.
@@ -111,7 +129,7 @@ class Tracer {
   Status TakeAsLength(size_t input, int less = 0);
 
   // Adds a deferred check of an attention's masks and sliding window.
-  void DeferMaskCheck(Visibility visibility, ValueId attended);
+  void DeferMaskCheck(Visibility visibility, ValueId attended, int64_t heads);
   Status Give(View view, size_t output = 0);
   Status Give(Scores scores);
 
@@ -132,6 +150,7 @@ class Tracer {
   const CheckedNode* checked_ = nullptr;
   std::map<ValueId, View> views_;
   std::map<ValueId, Scores> scores_;
+  std::map<ValueId, Tensor> id_maps_;
   std::vector<bool> lost_;  // Values that cannot be traced, because they depend on an obstacle.
   DeferredChecks checks_;
   std::vector<Problem> obstacles_;
@@ -143,6 +162,8 @@ using LiftTable = std::span<const std::pair<std::string_view, LiftFunction>>;
 LiftTable RowwiseLifts();
 LiftTable AttentionLifts();
 LiftTable RoutingLifts();
+LiftTable ElementwiseLifts();
+LiftTable StateLifts();
 // Lifts a node that reads attention scores.
 Status LiftScores(Tracer& tracer);
 

@@ -41,7 +41,11 @@ Status Fuse(Rewriter& rewriter, Halves& halves) {
   for (int64_t head = first; head < first + rows->width; head += size) {
     runs.insert(runs.end(), {0, head + size / 2, size / 2, -1, 0, head, size / 2, 1});
   }
-  if (pick.inputs != std::vector{part ? columns->inputs[0] : x} ||
+  const auto spreads = [&](std::string_view label) {
+    return rewriter.Producer(rewriter.Captured(label))->Has("spread");
+  };
+  if (spreads("kept") || spreads("moved") ||
+      pick.inputs != std::vector{part ? columns->inputs[0] : x} ||
       pick.attributes.at("runs") != Attribute(runs) ||
       rewriter.value(rewriter.Captured("sin")).constant->shape != shape) {
     return Leave();
@@ -49,9 +53,9 @@ Status Fuse(Rewriter& rewriter, Halves& halves) {
   const ValueId cos = HalfOf(rewriter, rewriter.Captured("cos"), halves);
   const ValueId sin = HalfOf(rewriter, rewriter.Captured("sin"), halves);
   if (cos == kNone || sin == kNone) return Leave();
-  rewriter.Replace(
-      0, rewriter.Emit(op::kRotary, {x, cos, sin}, rows,
-                       {{"head_size", IntAttribute(size)}, {"interleaved", IntAttribute(0)}}));
+  Attributes attributes = rewriter.Producer(rewriter.Captured("cos rows"))->attributes;
+  attributes.insert({{"head_size", IntAttribute(size)}, {"interleaved", IntAttribute(0)}});
+  rewriter.Replace(0, rewriter.Emit(op::kRotary, {x, cos, sin}, rows, std::move(attributes)));
   return {};
 }
 
@@ -61,8 +65,9 @@ Status FuseRotary(Graph& graph) {
   Halves halves;
   const Rule rules[] = {
       {Op(op::kAdd,
-          {Op(op::kMul, {Row("x"), Op(op::kPositionRows, {Const("cos")})}),
-           Op(op::kMul, {Op(op::kPick, {}, "turned"), Op(op::kPositionRows, {Const("sin")})})}),
+          {Op(op::kMul, {Row("x"), Op(op::kPositionRows, {Const("cos")}, "cos rows")}, "kept"),
+           Op(op::kMul, {Op(op::kPick, {}, "turned"), Op(op::kPositionRows, {Const("sin")})},
+              "moved")}),
        [&](Rewriter& rewriter) { return Fuse(rewriter, halves); }}};
   return Rewrite(graph, rules);
 }

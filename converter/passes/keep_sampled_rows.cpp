@@ -7,13 +7,14 @@
 namespace hearth {
 namespace {
 
-// For each node, whether it must run on every row: it embeds, attends, or feeds an attention.
+// For each node, whether it must run on every row: it embeds, mixes tokens, or feeds a node that
+// does.
 std::vector<bool> NeedsAllRows(const Graph& graph) {
   std::vector<bool> nodes(graph.nodes.size());
   std::vector<bool> values(graph.values.size());
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     const Node& node = graph.nodes[index];
-    nodes[index] = node.op == op::kPagedAttention || node.op == op::kCrossAttention ||
+    nodes[index] = op::MixesTokens(node.op) || node.op == op::kCrossAttention ||
                    node.op == op::kEmbed ||
                    std::any_of(node.outputs.begin(), node.outputs.end(),
                                [&](ValueId id) { return values[id]; });

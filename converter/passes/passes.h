@@ -13,6 +13,10 @@ Status FoldBranches(Graph& graph);
 // Evaluate (evaluate.h) folds the rest.
 Status FoldViews(Graph& graph);
 
+// In a decoder: fixes the sizes of states that are written as names, such as "16", and removes the
+// scalar counters that only feed themselves.
+Status TidyStates(Graph& graph);
+
 // ---- Only for language models. Each returns whether it changed the graph.
 
 // Turns a product that quantizes its input to 8 bits into a float product. That quantization uses
@@ -38,7 +42,7 @@ Status SplitProducts(Graph& graph);
 // Fuses SiLU from its parts, and an activation with the multiplication that gates it.
 Status FuseActivations(Graph& graph);
 
-// After the last attention, computes only the rows that are sampled.
+// After the last operator that mixes tokens, computes only the rows that are sampled.
 Status KeepSampledRows(Graph& graph);
 
 // Merges equal matrices, such as a tied head and embedding, into one value. The generic path uses
@@ -47,6 +51,10 @@ Status ShareMatrices(Graph& graph);
 
 // Joins the products that have the same input and format. Runs once formats are chosen.
 Status MergeProducts(Graph& graph);
+
+// Cuts a large table that is only looked up, such as per-layer embeddings, into parts. The engine
+// reads a part only when a token needs it.
+Status SplitTables(Graph& graph);
 
 // ---- The generic path, and before lifting
 

@@ -104,6 +104,10 @@ struct Normalization {
   bool centered;  // True for a layer norm, false for an RMS norm.
 };
 
+// Of a causal convolution. Real models have 3 or 4 taps, and a dilation of 1.
+inline constexpr int kMostTaps = 64;
+inline constexpr int kMostDilation = 64;
+
 // A row of floats for each token.
 struct TokenFloats {
   const float* data = nullptr;

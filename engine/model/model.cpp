@@ -37,11 +37,6 @@ std::set<int> TensorsOf(std::span<const GraphInfo> graphs,
   return tensors;
 }
 
-// Tables of positions are mostly computed.
-bool IsLearned(const NodeInfo& node, int /*input*/) {
-  return node.op != op::kRotary && node.op != op::kPositionRows;
-}
-
 // The matrices of which a token reads only a few: experts, and the parts of a table.
 std::set<int> RoutedTensors(std::span<const GraphInfo> graphs) {
   const auto is_routed = [](const NodeInfo& node, int input) {
@@ -73,7 +68,11 @@ ModelInfo Summarize(const Package& package, const FusedProgram* decoder) {
                  .file_bytes = package.header().file_bytes,
                  .metadata_bytes = package.header().weights_offset,
                  .format_version = package.header().version};
-  for (const int tensor : TensorsOf(description.graphs, &IsLearned)) {
+  // Tables of positions are mostly computed.
+  const auto is_learned = [](const NodeInfo& node, int /*input*/) {
+    return node.op != op::kRotary && node.op != op::kPositionRows;
+  };
+  for (const int tensor : TensorsOf(description.graphs, is_learned)) {
     info.parameters += *ElementCount(description.tensors[tensor].shape);
   }
   for (const int tensor : RoutedTensors(description.graphs)) {

@@ -34,4 +34,9 @@ inline constexpr std::string_view kSum = "hearth.Sum";
 inline constexpr std::string_view kTake = "hearth.Take";
 inline constexpr std::string_view kTopK = "hearth.TopK";
 
+// Whether a token's result depends on the earlier tokens of its sequence.
+constexpr bool MixesTokens(std::string_view name) {
+  return name == kPagedAttention || name == kCausalConv || name == kLinearAttention;
+}
+
 }  // namespace hearth::op

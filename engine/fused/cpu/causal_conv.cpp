@@ -8,10 +8,6 @@
 namespace hearth {
 namespace {
 
-// Real models have 3 or 4 taps, and a dilation of 1.
-constexpr int kMostTaps = 64;
-constexpr int kMostDilation = 64;
-
 struct ConvSettings {
   Rows input, out;
   Table weights;  // A row for each tap, the oldest first.

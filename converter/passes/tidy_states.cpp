@@ -1,0 +1,58 @@
+// Two habits of exporters that trace a decoder together with its cache object.
+#include <algorithm>
+#include <charconv>
+
+#include "converter/graph/sample_inputs.h"
+#include "converter/passes/passes.h"
+
+namespace hearth {
+namespace {
+
+void FixSizesWrittenAsNames(Value& input) {
+  for (size_t axis = 0; axis < input.axis_names.size(); ++axis) {
+    const std::string& name = input.axis_names[axis];
+    int size = 0;
+    const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), size);
+    if (error == std::errc() && end == name.data() + name.size() && size > 0)
+      (*input.shape)[axis] = size;
+  }
+}
+
+// Removes an integer scalar that goes in and comes out, and that no other output depends on.
+void DropIfIdle(Graph& graph, ValueId counter) {
+  std::vector<bool> depends(graph.values.size());
+  depends[counter] = true;
+  for (const Node& node : graph.nodes) {
+    if (std::ranges::none_of(node.inputs, [&](ValueId id) { return id != kNone && depends[id]; }))
+      continue;
+    if (node.op != "Identity" && node.op != "Add") return;
+    if (node.Output(0) != kNone) depends[node.outputs[0]] = true;
+  }
+  const auto is_dependent = [&](ValueId id) { return depends[id]; };
+  if (std::ranges::count_if(graph.outputs, is_dependent) != 1 || graph.outputs.size() == 1) return;
+  const auto output = std::ranges::find_if(graph.outputs, is_dependent);
+  graph.output_names.erase(graph.output_names.begin() + (output - graph.outputs.begin()));
+  graph.outputs.erase(output);
+  std::erase(graph.inputs, counter);
+  RemoveDeadNodes(graph);
+}
+
+}  // namespace
+
+Status TidyStates(Graph& graph) {
+  const auto is_state = [&](ValueId id) {
+    const Value& input = graph.values[id];
+    return IsFloat(input.type) && input.shape && input.shape->size() > 2 &&
+           (input.name.find("cache") != std::string::npos ||
+            input.name.find("past") != std::string::npos);
+  };
+  if (std::ranges::none_of(graph.inputs, is_state) || !TakesTokens(graph)) return {};
+  for (const ValueId id : std::vector(graph.inputs)) {
+    Value& input = graph.values[id];
+    if (is_state(id)) FixSizesWrittenAsNames(input);
+    if (input.type == ElementType::kInt64 && input.shape == Shape()) DropIfIdle(graph, id);
+  }
+  return Verify(graph);
+}
+
+}  // namespace hearth
