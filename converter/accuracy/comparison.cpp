@@ -134,11 +134,4 @@ Problem Comparison::FirstDivergence(const Tensors& inputs, double tolerance) con
       Problem{.stage = stage::kVerify, .reason = "the outputs diverge from the original's"});
 }
 
-int64_t SampleLength(const PackageDescription& description) {
-  const int64_t limit = description.generation  ? description.generation->context_length
-                        : description.embedding ? description.embedding->max_tokens
-                                                : kSampleLength;
-  return std::min(kSampleLength, limit);
-}
-
 }  // namespace hearth

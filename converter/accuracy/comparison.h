@@ -41,7 +41,4 @@ class Comparison {
   std::set<std::string> unjudged_;
 };
 
-// The length of the open axes in a generated sample. It fits the package's context length.
-int64_t SampleLength(const PackageDescription& description);
-
 }  // namespace hearth

@@ -89,8 +89,7 @@ Status Measurement::RunSource(Reference& reference, const std::optional<Path>& s
   folders.resize(std::min(folders.size(), kMostSamples));
   for (const std::optional<Path>& folder : folders) {
     Sample& sample = reference.samples.emplace_back();
-    HEARTH_ASSIGN(sample.inputs,
-                  ReadSample(graph, folder, SampleLength(plan_.description()), context_.memory));
+    HEARTH_ASSIGN(sample.inputs, ReadSample(graph, folder, plan_.description(), context_.memory));
     HEARTH_ASSIGN(sample.expected, RunWithinBudget(reference.program, sample.inputs));
     if (repeatable) continue;
     HEARTH_ASSIGN(const Tensors again, RunWithinBudget(reference.program, sample.inputs));

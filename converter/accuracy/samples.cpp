@@ -1,5 +1,6 @@
 #include "converter/accuracy/samples.h"
 
+#include <algorithm>
 #include <set>
 
 #include "converter/graph/sample_inputs.h"
@@ -9,6 +10,20 @@
 namespace hearth {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+int64_t SampleLength(const PackageDescription& package) {
+  int64_t length = kSampleLength;
+  if (package.embedding) length = std::min<int64_t>(length, package.embedding->max_tokens);
+  if (const auto& generation = package.generation) {
+    length = std::min<int64_t>(length, generation->context_length);
+    if (generation->step_tokens > 0) length = std::min<int64_t>(length, generation->step_tokens);
+  }
+  return length;
+}
+
+}  // namespace
 
 Result<std::vector<std::optional<Path>>> SampleFolders(const std::optional<Path>& samples) {
   if (!samples) return std::vector<std::optional<Path>>(1);
@@ -26,8 +41,9 @@ Result<std::vector<std::optional<Path>>> SampleFolders(const std::optional<Path>
   return std::vector<std::optional<Path>>(inner.begin(), inner.end());
 }
 
-Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder, int64_t length,
-                           const TensorMemory& memory) {
+Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder,
+                           const PackageDescription& package, const TensorMemory& memory) {
+  int64_t length = SampleLength(package);
   std::map<ValueId, Tensor> given;
   for (const ValueId id : graph.inputs) {
     std::error_code ignored;
@@ -48,8 +64,11 @@ Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder
     if (!given.contains(id)) {
       HEARTH_REQUIRE(shapes.contains(id), "input {} has no shape; give --input-shape or --samples",
                      name);
-      HEARTH_ASSIGN(given[id], MakeSample(graph.values[id].type,
-                                          SampleRuleFor(graph, id, shapes.at(id)), id, memory));
+      SampleRule rule = SampleRuleFor(graph, id, shapes.at(id));
+      // A language model's sequence starts from states of zeros.
+      if (package.generation && !package.speech && RoleOf(graph, id) == Role::kState)
+        rule.fill = SampleRule::Fill::kZeros;
+      HEARTH_ASSIGN(given[id], MakeSample(graph.values[id].type, rule, id, memory));
     }
     inputs.push_back({name, given[id]});
   }

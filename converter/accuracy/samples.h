@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "converter/graph/graph.h"
+#include "engine/package/description.h"
 #include "engine/tensor/named_tensor.h"
 
 namespace hearth {
@@ -15,9 +16,10 @@ using Tensors = std::vector<NamedTensor>;
 // folder.
 Result<std::vector<std::optional<Path>>> SampleFolders(const std::optional<Path>& samples);
 
-// Inputs that the folder lacks are generated from a seed, with open axes of `length`. `graph` must
-// have been through FoldViews, so that the size of a table behind a transpose or cast is known.
-Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder, int64_t length,
-                           const TensorMemory& memory);
+// Inputs that the folder lacks are generated from a seed, in sizes that suit the package. `graph`
+// must have been through FoldViews, so that the size of a table behind a transpose or cast is
+// known.
+Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder,
+                           const PackageDescription& package, const TensorMemory& memory);
 
 }  // namespace hearth

@@ -20,9 +20,8 @@ Status VerifyPackage(const NamedGraph& reference, const Path& package, const Ope
   HEARTH_ASSIGN(const auto folders, SampleFolders(samples));
   Verification own{.tolerance = tolerance};
   for (const std::optional<Path>& folder : folders) {
-    HEARTH_ASSIGN(
-        const Tensors inputs,
-        ReadSample(viewed, folder, SampleLength(model->package().description()), context.memory));
+    HEARTH_ASSIGN(const Tensors inputs,
+                  ReadSample(viewed, folder, model->package().description(), context.memory));
     const Result<Tensors> expected = RunGenericProgram(program, context, inputs);
     if (!expected) {
       return InContext(

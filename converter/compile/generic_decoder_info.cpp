@@ -157,16 +157,30 @@ Result<GenericDecoderInfo> FindGenericDecoder(Graph graph, int context_length,
   for (size_t index = 0; index < program.inputs.size(); ++index) {
     program.inputs[index].role = inputs.roles[index];
   }
-  for (size_t index = 0; index < program.outputs.size(); ++index) {
-    program.outputs[index].role = index == logits ? Role::kLogits : Role::kState;
+  const auto try_steps_of = [&](int64_t step_tokens) {
+    for (size_t index = 0; index < program.outputs.size(); ++index)
+      program.outputs[index].role = index == logits ? Role::kLogits : Role::kState;
+    std::vector<TokenId> tokens(std::min<int64_t>(kFirstTokens + step_tokens, context_length));
+    for (size_t at = 0; at < tokens.size(); ++at)
+      tokens[at] = static_cast<TokenId>((7 + 13 * at) % inputs.table_rows);
+    return Trial(program, context, tokens,
+                 RoundsValues(graph) ? kRoundedTolerance : kExactTolerance)
+        .Run(inputs.table_rows);
+  };
+
+  // The engine takes no longer step than this.
+  const Result<GenericDecoderInfo> unlimited = try_steps_of(kPageTokens);
+  if ((unlimited && !unlimited->states.empty()) ||
+      std::ranges::count(inputs.roles, Role::kState) == 0)
+    return unlimited;
+  // A recurrence that was traced in chunks may take only one chunk in a step.
+  for (int step_tokens = kPageTokens / 2; step_tokens > 0; step_tokens /= 2) {
+    Result<GenericDecoderInfo> limited = try_steps_of(step_tokens);
+    if (!limited || limited->states.empty()) continue;
+    limited->step_tokens = step_tokens;
+    return limited;
   }
-  // The second step is as long as any that the engine takes.
-  std::vector<TokenId> tokens(std::min<int64_t>(kFirstTokens + kPageTokens, context_length));
-  for (size_t at = 0; at < tokens.size(); ++at) {
-    tokens[at] = static_cast<TokenId>((7 + 13 * at) % inputs.table_rows);
-  }
-  return Trial(program, context, tokens, RoundsValues(graph) ? kRoundedTolerance : kExactTolerance)
-      .Run(inputs.table_rows);
+  return unlimited;
 }
 
 }  // namespace hearth

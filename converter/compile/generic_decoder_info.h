@@ -12,6 +12,7 @@ struct GenericDecoderInfo {
   std::vector<Role> outputs;
   int vocabulary_size = 0;
   std::vector<StateInfo> states;  // If empty, each step runs the whole sequence again.
+  int step_tokens = 0;            // As in GenerationInfo.
 };
 
 // On failure, the error says why the graph cannot generate.

@@ -82,9 +82,11 @@ std::map<ValueId, Shape> SampleShapes(const Graph& graph, int64_t length) {
   for (const ValueId id : graph.inputs) {
     if (!graph.values[id].shape) continue;
     Shape& shape = shapes[id] = *graph.values[id].shape;
+    // Positions on several axes have those axes first.
+    const size_t batch = shape.size() == 3 && shape[0] > 1 && UsesOf(graph, id).positions ? 1 : 0;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] == kOpenDimension)
-        shape[axis] = axis == 0 ? 1 : past[id] && axis == 2 ? 0 : length;
+        shape[axis] = axis == batch ? 1 : past[id] && axis == 2 ? 0 : length;
     }
   }
   return shapes;

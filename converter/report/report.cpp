@@ -115,6 +115,7 @@ std::string SummaryText(const Report& report) {
   line("Package", SizeText(report.package_bytes));
   if (report.kv_bytes_per_token > 0)
     line("KV cache", SizeText(report.kv_bytes_per_token) + " a token");
+  if (report.state_bytes > 0) line("State", SizeText(report.state_bytes) + " a sequence");
   std::map<std::string, std::vector<std::string_view>> widened;
   for (const auto& [name, from, to] : report.widened) {
     widened[fmt::format("from {} to {}", from, to)].push_back(name);
@@ -153,6 +154,7 @@ std::string ReportJson(const Report& report) {
                {"inputs", Json::object()},
                {"package_bytes", report.package_bytes},
                {"kv_bytes_per_token", report.kv_bytes_per_token},
+               {"state_bytes", report.state_bytes},
                {"crossing_bytes", CrossingBytes(report)},
                {"parts", Json::array()},
                {"widened", Json::array()}};

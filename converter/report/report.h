@@ -56,6 +56,7 @@ struct Report : Diagnostics {
   std::vector<Part> parts;
   uint64_t package_bytes = 0;
   uint64_t kv_bytes_per_token = 0;
+  uint64_t state_bytes = 0;  // Of one sequence's state of fixed size.
   int context_length = 0;
   std::optional<Verification> verification;
   std::vector<Widened> widened;

@@ -175,6 +175,7 @@ class Planner {
   void NoteKvBytes(const FusedProgram& decoder, KvType type) {
     const SequenceLayout layout = decoder.Layout(type);
     report_.kv_bytes_per_token = (layout.page_bytes + layout.window_page_bytes) / kPageTokens;
+    report_.state_bytes = layout.state_bytes;
   }
 
   Status DescribeFusedDecoder(int vocabulary, int context_length) {
@@ -194,6 +195,8 @@ class Planner {
     SetRoles(decoder.outputs, description().graphs[0].outputs);
     HEARTH_ASSIGN(const StateLayout layout, StateLayout::Of(decoder.states));
     report_.kv_bytes_per_token = layout.sequence().page_bytes / kPageTokens;
+    report_.state_bytes = layout.sequence().state_bytes;
+    description().generation->step_tokens = decoder.step_tokens;
     return {};
   }
 

@@ -2,6 +2,7 @@
 
 #include "engine/generic/generic_step.h"
 #include "engine/generic/state_layout.h"
+#include "engine/package/package.h"
 
 namespace hearth {
 namespace {
@@ -40,9 +41,12 @@ class GenericDecoder final : public Decoder {
     std::vector<TokenId> tokens(sequence.tokens().begin() + known, sequence.tokens().end());
     tokens.insert(tokens.end(), entry.tokens.begin(), entry.tokens.end());
     const int total = known + static_cast<int>(tokens.size());
+    const int most = TakesOneToken(*model_->generic())
+                         ? 1
+                         : model_->package().description().generation->step_tokens;
     GenericStep step;
     for (int first = known, end = 0; first < total; first = end) {
-      end = TakesOneToken(*model_->generic()) ? first + 1 : total;
+      end = most > 0 && most < total - first ? first + most : total;
       HEARTH_ASSIGN(const auto states, layout_.Load(sequence, first, context_.memory));
       HEARTH_ASSIGN(step, RunGenericStep(*model_->generic(), context_,
                                          std::span(tokens).subspan(first - known, end - first),

@@ -178,8 +178,12 @@ Result<GenerationInfo> DecodeGeneration(const schema::Generation& stored, Copier
     const schema::State& state = *stored.states()->Get(index);
     states.push_back({copy.List(state.shape()), state.axis()});
   }
-  return GenerationInfo{stored.context_length(), static_cast<KvType>(stored.kv_type()),
-                        DecodeDefaults(stored, copy), stored.vocabulary_size(), std::move(states)};
+  return GenerationInfo{stored.context_length(),
+                        static_cast<KvType>(stored.kv_type()),
+                        DecodeDefaults(stored, copy),
+                        stored.vocabulary_size(),
+                        std::move(states),
+                        std::max(stored.step_tokens(), 0)};
 }
 
 SpeechInfo DecodeSpeech(const schema::Speech& stored, Copier& copy) {

@@ -116,6 +116,7 @@ struct GenerationInfo {
   // The rest is for the generic path.
   int vocabulary_size = 0;
   std::vector<StateInfo> states;
+  int step_tokens = 0;  // The most tokens that the graph takes after a past, or 0 for any number.
 };
 
 enum class Pooling : uint8_t { kMean, kFirst, kLast, kMax, kInGraph, kMeanSqrt, kWeightedMean };

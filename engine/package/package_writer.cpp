@@ -31,7 +31,7 @@ uint32_t VersionFor(const PackageDescription& description) {
                                 sampling.min_p, sampling.repetition_penalty};
     needs_second |= sampling != known || defaults.rules != LogitRules() ||
                     !defaults.stop_strings.empty() || defaults.max_new_tokens > 0 ||
-                    defaults.max_length > 0;
+                    defaults.max_length > 0 || generation->step_tokens > 0;
   }
   if (const auto& embedding = description.embedding)
     needs_second |= embedding->cut_width > 0 || !embedding->prompt.empty() || embedding->cuts_start;

@@ -11,6 +11,7 @@ Status WriteSequence(Decoder& decoder, std::span<const TokenId> tokens, size_t c
                      std::FILE* out) {
   PagePool pages;
   std::vector<KvSequence> sequences(streams, KvSequence(pages, decoder.layout()));
+  for (KvSequence& sequence : sequences) sequence.BeginPrompt(std::ssize(tokens));
   const std::vector<TokenId> reversed(tokens.rbegin(), tokens.rend());
   for (size_t done = 0; done < tokens.size(); done += chunk) {
     const size_t count = std::min(chunk, tokens.size() - done);

@@ -204,6 +204,11 @@ Result<Tensor> Evict(const OpCall& call, const WindowedCache& cache, const Tenso
 // each of the step's tokens among those keys.
 Result<Tensor> ExtendCaches(OpCall& call, QueryKeyValue& heads, const Tensor& positions,
                             int64_t total) {
+  if (SharesPast(call)) {
+    HEARTH_REQUIRE(heads[1].dim(2) >= total || call.dry(), "its past lacks the step's tokens");
+    for (const size_t part : {1, 2}) HEARTH_TRY(call.Give(heads[part], part));
+    return positions;
+  }
   std::optional<WindowedCache> windowed;
   Tensor rows = positions;
   const Tensor& past = call.in(kPast);
@@ -223,12 +228,23 @@ Result<Tensor> ExtendCaches(OpCall& call, QueryKeyValue& heads, const Tensor& po
   return rows;
 }
 
+// With empty keys and values, the past is another layer's present, and has the step's tokens too.
+bool SharesPast(const OpCall& call) {
+  return call.in(1).rank() == 3 && call.in(1).dim(1) == 0 && call.in(0).size() > 0;
+}
+
 Result<QueryKeyValue> GroupedHeads(const OpCall& call) {
   const int64_t kv_heads = call.node().Int("kv_num_heads", 0);
   const std::array counts = {call.node().Int("num_heads", 0), kv_heads, kv_heads};
   if (!call.has(1)) return SplitPacked(call, call.in(0), counts);
   QueryKeyValue heads;
   for (size_t part = 0; part < heads.size(); ++part) {
+    if (part > 0 && SharesPast(call)) {
+      heads[part] = call.in(kPast + part - 1);
+      HEARTH_REQUIRE(heads[part].rank() == 4 && heads[part].dim(1) == kv_heads,
+                     "it has no keys, and its past does not fit its heads");
+      continue;
+    }
     HEARTH_ASSIGN(heads[part], SplitHeads(call, call.in(part), counts[part]));
     HEARTH_REQUIRE(heads[part].dim(0) == heads[0].dim(0) && heads[part].dim(2) == heads[0].dim(2),
                    "its queries, keys and values differ in length");
@@ -250,7 +266,7 @@ Status GroupQueryAttention(OpCall& call) {
   HEARTH_TRY(Reshape(call.in(kTotal), {}));
   const int64_t total = call.in(kTotal).shape_only() ? tokens : call.in(kTotal).Int();
   HEARTH_ASSIGN(const Tensor positions, PositionsOf(call, heads[0].dim(0), tokens, total));
-  for (const size_t part : {0, 1}) {
+  for (size_t part = 0; part < (SharesPast(call) ? 1 : 2); ++part) {
     if (call.has(kNorms + part)) {
       const float epsilon = node.Float(part == 0 ? "q_norm_epsilon" : "k_norm_epsilon",
                                        node.Float("qk_norm_epsilon", 1e-6f));
