@@ -15,4 +15,5 @@ hearth_library(hearth_converter COLD
   SOURCES convert.cpp
   PUBLIC hearth_convert_accuracy hearth_convert_onnx hearth_convert_tasks
   PRIVATE hearth_check)
+add_subdirectory(adapter)
 add_subdirectory(cli)

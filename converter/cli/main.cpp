@@ -4,6 +4,8 @@
 #include <sstream>
 #include <string>
 
+#include "converter/adapter/convert_adapter.h"
+#include "converter/adapter/peft_folder.h"
 #include "converter/cli/operator_list.h"
 #include "converter/cli/out_of_memory.h"
 #include "converter/cli/progress_bar.h"
@@ -43,13 +45,15 @@ Status WriteReport(const Path& path, const Report& report) {
   return file.Commit();
 }
 
-Result<int> Run(ConvertOptions options, const std::string& report_file, bool json) {
+// `base` is empty unless the source is an adapter.
+Result<int> Run(ConvertOptions options, const std::string& base, const std::string& report_file,
+                bool json) {
   ExitWhenOutOfMemory(std::vector<Path>{options.output.value_or(""), report_file});
   Report report;
   {
     ProgressBar bar;
     options.progress = [&](double fraction) { bar.Show(fraction); };
-    report = Convert(options);
+    report = base.empty() ? Convert(options) : ConvertAdapter(options.source, base, options.output);
   }
   for (const std::string& warning : report.warnings) {
     fmt::print(stderr, "hearth-convert: warning: {}\n", Printable(warning));
@@ -82,15 +86,17 @@ Result<int> Main(int argc, char** argv) {
       {"mean_sqrt_len_tokens", Pooling::kMeanSqrt},
       {"weightedmean", Pooling::kWeightedMean},
       {"none", std::nullopt}};
-  std::string source, output, report, samples, pooling, quantization = "auto";
+  std::string source, output, base, report, samples, pooling, quantization = "auto";
   std::vector<std::string> weights, libraries;
   Pairs bindings, shapes;
   VerifyOptions verify_options;
   bool check = false, lists_files = false, verify = false, json = false;
   ConvertOptions options;
-  CLI::App app("Converts an ONNX model into a Hearth package, or says why it cannot.",
+  CLI::App app("Converts a model or an adapter into a Hearth package, or says why it cannot.",
                "hearth-convert");
-  app.add_option("source", source, "An .onnx file, or an export's folder")->required();
+  app.add_option("source", source,
+                 "An .onnx file, or the folder of an export, a checkpoint or an adapter")
+      ->required();
   app.add_option("-o,--output", output, "The package to write");
   auto* checks =
       app.add_flag("--check", check, "Only report; write no package, and need no weights");
@@ -127,6 +133,12 @@ Result<int> Main(int argc, char** argv) {
   app.add_option("--tolerance", verify_options.tolerance, "Verify to this relative error")
       ->check(CLI::NonNegativeNumber)
       ->excludes(checks);
+  auto* adapts =
+      app.add_option("--base", base, "For a LoRA adapter: the package of its base model");
+  for (const char* flag :
+       {"--list-files", "--quant", "--variant", "--weights", "--bind", "--input-shape", "--pooling",
+        "--max-tokens", "--normalize", "--ops", "--verify", "--samples", "--tolerance"})
+    adapts->excludes(flag);
   app.add_option("--report", report, "Write the report to this JSON file");
   app.add_flag("--json", json, "Print the report as JSON");
   app.add_flag_callback(
@@ -160,6 +172,11 @@ Result<int> Main(int argc, char** argv) {
     for (const Path& graph : files.graphs) fmt::print("{}\n", graph.string());
     return 0;
   }
+  if (std::error_code ignored;
+      base.empty() && IsPeftFolder(source) && !exists(Path(source) / "config.json", ignored)) {
+    return Fail(ErrorCode::kInvalidArgument,
+                "{} holds an adapter; name its base model's package with --base", source);
+  }
   options.source = source;
   if (!check) options.output = output;
   options.weights = {{weights.begin(), weights.end()}, {bindings.begin(), bindings.end()}};
@@ -172,7 +189,7 @@ Result<int> Main(int argc, char** argv) {
   options.operator_libraries.assign(libraries.begin(), libraries.end());
   if (!samples.empty()) verify_options.samples = samples;
   if (verify || verify_options.samples || verify_options.tolerance) options.verify = verify_options;
-  return Run(std::move(options), report, json);
+  return Run(std::move(options), base, report, json);
 }
 
 }  // namespace

@@ -22,6 +22,7 @@ DescribedGraph DescribeGraph(const Graph& graph, GraphKind kind) {
         value.matrix ? Shape{value.matrix->rows(), value.matrix->columns()} : value.constant->shape;
     const ElementType type = rows || value.matrix ? ElementType::kFloat32 : value.type;
     tensors.push_back({value.name, HeldAs(type), shape, value.matrix != nullptr, value.format});
+    if (value.matrix) tensors.back().first_row = value.matrix->first_row();
     described.sources.push_back(id);
     return {type, shape, static_cast<int>(tensors.size()) - 1};
   };

@@ -42,6 +42,8 @@ class Matrix {
   bool absent() const { return elements_.load_error.has_value(); }
   int rows() const { return rows_; }
   int columns() const { return columns_; }
+  // Where this view starts in the source's tensor.
+  int first_row() const { return first_row_; }
 
   // Whether the source forbids rounding this product's activations to 8 bits.
   bool float_activations() const { return float_activations_; }
@@ -88,7 +90,7 @@ class Matrix {
   int Unpack(const Constant& packed, int64_t index) const;
 
   Constant elements_;
-  int first_row_ = 0;  // Where this view starts in the underlying tensors.
+  int first_row_ = 0;
   int row_step_ = 1;
   int rows_;
   int columns_;

@@ -37,8 +37,8 @@ ValueId Rewriter::AddConstant(Constant constant, std::optional<ElementType> type
   return graph_.Add(std::move(added));
 }
 
-ValueId Rewriter::AddMatrix(Matrix matrix) {
-  Value added{.name = matrix.name()};
+ValueId Rewriter::AddMatrix(Matrix matrix, const std::string& name) {
+  Value added{.name = name.empty() ? matrix.name() : name};
   added.matrix = std::make_shared<const Matrix>(std::move(matrix));
   return graph_.Add(std::move(added));
 }

@@ -78,7 +78,8 @@ class Rewriter {
 
   // `type` is the value's type in the graph, if that differs from the constant's stored type.
   ValueId AddConstant(Constant constant, std::optional<ElementType> type = std::nullopt);
-  ValueId AddMatrix(Matrix matrix);
+  // The value has the matrix's name unless `name` is given.
+  ValueId AddMatrix(Matrix matrix, const std::string& name = "");
 
   // Adds a node with one output. It takes the name of the node that is being replaced.
   ValueId Emit(std::string_view op, std::vector<ValueId> inputs,

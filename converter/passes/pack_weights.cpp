@@ -15,10 +15,12 @@ Status Emit(Rewriter& rewriter, std::string_view op, Matrix weights, size_t bias
             Attributes attributes = {}) {
   const Node& node = rewriter.node();
   if (HoldsDoubles(rewriter, 1)) return Leave();
+  // TorchScript only numbers a weight that it has transposed. Adapters need the layer's name.
+  const std::string name = weights.name().starts_with("onnx::MatMul") ? node.name : "";
   rewriter.Replace(
-      0,
-      rewriter.Emit(op, {node.inputs[0], rewriter.AddMatrix(std::move(weights)), node.Input(bias)},
-                    std::nullopt, std::move(attributes)));
+      0, rewriter.Emit(
+             op, {node.inputs[0], rewriter.AddMatrix(std::move(weights), name), node.Input(bias)},
+             std::nullopt, std::move(attributes)));
   return {};
 }
 

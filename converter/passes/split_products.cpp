@@ -20,8 +20,8 @@ Status SplitProduct(Rewriter& rewriter, bool biased) {
   const int first = static_cast<int>(rewriter.node().Int("first", 0));
   const int count = static_cast<int>(rewriter.node().Int("count", 0));
   const auto rows = rewriter.value(rewriter.node().outputs[0]).rows;
-  const ValueId part = rewriter.AddMatrix(
-      rewriter.value(rewriter.Captured("weights")).matrix->SomeRows(first, count));
+  const Value weights = rewriter.value(rewriter.Captured("weights"));
+  const ValueId part = rewriter.AddMatrix(weights.matrix->SomeRows(first, count), weights.name);
   ValueId out = rewriter.Emit(op::kLinear, {rewriter.Captured("x"), part}, rows);
   if (biased) {
     const std::vector<float> whole = rewriter.value(rewriter.Captured("bias")).constant->Floats();

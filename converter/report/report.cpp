@@ -96,6 +96,12 @@ std::string SummaryText(const Report& report) {
   const auto line = [&](std::string_view label, const std::string& value) {
     text += fmt::format("{:<11}{}\n", label, Printable(value));
   };
+  if (!report.base_hash.empty()) {
+    line("Adapter", fmt::format("of {} linear layers", report.adapted_layers));
+    line("Base", report.base_hash);
+    line("Package", SizeText(report.package_bytes));
+    return text;
+  }
   line("Supported", fmt::format("{}% of {} nodes", report.supported_percent(), report.nodes));
   for (const auto& [name, type] : report.inputs) line("Input", fmt::format("{}: {}", name, type));
   if (report.package_bytes == 0) return text;
@@ -145,6 +151,7 @@ std::string ReportJson(const Report& report) {
                {"generates", report.generates},
                {"transcribes", report.transcribes},
                {"embedding_width", report.embedding_width},
+               {"base_hash", report.base_hash},
                {"graphs", report.graphs},
                {"context_length", report.context_length},
                {"supported_percent", report.supported_percent()},

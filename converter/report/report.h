@@ -50,6 +50,9 @@ struct Report : Diagnostics {
   bool generates = false;
   bool transcribes = false;
   int embedding_width = 0;
+  // For an adapter: its base's content hash, and how many linear layers it changes.
+  std::string base_hash;
+  int adapted_layers = 0;
   std::vector<std::string> graphs;  // The graphs' names, if there are several.
   int nodes = 0;
   std::vector<std::pair<std::string, std::string>> inputs;  // Names, and types with shapes.

@@ -41,10 +41,10 @@ struct Budget {
   // Returns the bytes that are left beside this model and the pinned models. Fails if the model
   // does not fit.
   Result<uint64_t> RoomBeside(const Model& model) const {
-    return RoomAfter("the model", BytesToHold(model), &model);
+    return RoomAfter("the model", 0, {&model, &model.base()});
   }
   Status CheckFitsAlone(std::string_view what, uint64_t bytes) const {
-    if (bytes > kOwnBytes) HEARTH_TRY(RoomAfter(what, bytes, nullptr));
+    if (bytes > kOwnBytes) HEARTH_TRY(RoomAfter(what, bytes, {}));
     return {};
   }
 
@@ -57,14 +57,15 @@ struct Budget {
     return LayoutOf(model).TokensWithin(room, options.step_rows, model.info().context_length);
   }
 
-  // Returns the bytes that are left beside `bytes` and the pinned models. `counted` is a model that
-  // `bytes` already includes, or null.
-  Result<uint64_t> RoomAfter(std::string_view what, uint64_t bytes, const Model* counted) const {
-    const uint64_t needed = kOwnBytes + bytes;
-    uint64_t pinned = 0;
-    std::set<const Model*> seen = {counted};
+  // Returns the bytes that are left beside `bytes`, `models` and the pinned models.
+  Result<uint64_t> RoomAfter(std::string_view what, uint64_t bytes,
+                             std::set<const Model*> models) const {
+    uint64_t needed = kOwnBytes + bytes, pinned = 0;
+    for (const Model* model : models) needed += BytesToHold(*model);
     for (const auto& other : pins->Get()) {
-      if (seen.insert(other->model.get()).second) pinned += BytesToHold(*other->model);
+      for (const Model* model : {other->model.get(), &other->model->base()}) {
+        if (models.insert(model).second) pinned += BytesToHold(*model);
+      }
     }
     if (needed + pinned < total_bytes) return total_bytes - needed - pinned;
     return Fail(ErrorCode::kResourceExhausted, "{} needs {} bytes, and the memory budget is {}{}",

@@ -75,7 +75,7 @@ void MemoryManager::Measure(bool with_heap) {
 
 std::set<const Model*> MemoryManager::pinned() const {
   std::set<const Model*> models;
-  for (const auto& served : pins_) models.insert(served->model.get());
+  for (const auto& served : pins_) models.insert({served->model.get(), &served->model->base()});
   return models;
 }
 
@@ -189,6 +189,7 @@ Status MemoryManager::Load(const std::shared_ptr<const ServedModel>& served, boo
     served->retired = true;
     return CannotLoad(served->name, sound.error());
   }
+  if (served->base) return Load(served->base, generates);
   if (!generates || resident->runner) return {};
   Result<std::unique_ptr<Decoder>> decoder;
   do {
@@ -315,7 +316,7 @@ std::optional<Clock::time_point> MemoryManager::NextSave() {
 void MemoryManager::DoHousekeeping() {
   for (auto next = models_.begin(); next != models_.end();) {
     const auto resident = next++;
-    if (!resident->served->retired || claims_.models.contains(resident->served->model.get()))
+    if (!resident->served->is_retired() || claims_.models.contains(resident->served->model.get()))
       continue;
     const std::string hash = resident->served->hash();
     Unload(resident, "it was replaced or removed, or its file changed");

@@ -33,14 +33,22 @@ void DescribePorts(const GenericProgram& graph, std::span<const Port> ports,
   }
 }
 
-ipc::ModelInfo Describe(const Model& model, const std::string& name) {
-  const ModelInfo& info = model.info();
+// An adapter has no more of its own; the registry fills in the rest from its base.
+ipc::ModelInfo DescribePackage(const Package& package, const std::string& name) {
   ipc::ModelInfo described;
   described.set_name(name);
-  described.set_content_hash(info.content_hash);
+  described.set_content_hash(package.ContentHashText());
   described.set_added_unix_seconds(std::time(nullptr));
-  described.set_file_bytes(info.file_bytes);
-  described.set_format_version(info.format_version);
+  described.set_file_bytes(package.header().file_bytes);
+  described.set_format_version(package.header().version);
+  if (const auto& adapter = package.description().adapter)
+    described.set_base_hash(adapter->base_hash);
+  return described;
+}
+
+ipc::ModelInfo Describe(const Model& model, const std::string& name) {
+  const ModelInfo& info = model.info();
+  ipc::ModelInfo described = DescribePackage(model.package(), name);
   described.set_quantization(info.quantization);
   described.set_parameters(info.parameters);
   if (const GenericProgram* graph = model.generic()) {
@@ -73,18 +81,31 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
   return described;
 }
 
+Result<ipc::ModelInfo> Inspect(const Path& path, const std::string& name,
+                               const OperatorSet& operators, bool verifies) {
+  HEARTH_ASSIGN(std::unique_ptr<const Package> package, Package::Open(path));
+  if (package->description().adapter) {
+    if (verifies) HEARTH_TRY(package->VerifyContent());
+    return DescribePackage(*package, name);
+  }
+  package.reset();
+  HEARTH_ASSIGN(const auto model, Model::Load(path, &operators));
+  if (verifies) HEARTH_TRY(model->package().VerifyContent());
+  return Describe(*model, name);
+}
+
 }  // namespace
 
 // Deleting a file does a mapping no harm, and one that is renamed over it is another inode.
 bool ModelCache::IsCurrent(const ServedModel& served) {
   const ino_t now = InodeOf(served.path);
-  return (now == 0 || now == served.inode) && served.model->package().CheckIntact();
+  return (now == 0 || now == served.inode) && served.model->package().CheckIntact() &&
+         (!served.base || (!served.base->retired && IsCurrent(*served.base)));
 }
 
-Result<std::shared_ptr<ServedModel>> ModelCache::Map(const std::string& name,
-                                                     const Registry::Entry& entry) {
+Result<std::shared_ptr<ServedModel>> ModelCache::Map(const Registry::Entry& entry) {
   auto served = std::make_shared<ServedModel>();
-  served->name = name;
+  served->name = entry.info.name();
   served->path = entry.path;
   served->inode = InodeOf(entry.path);
   for (auto& [other_name, weak] : loaded_) {
@@ -94,12 +115,16 @@ Result<std::shared_ptr<ServedModel>> ModelCache::Map(const std::string& name,
     if (IsCurrent(*other)) {
       served->model = other->model;
       served->inode = other->inode;
+      served->base = other->base;
     } else {
       other->retired = true;
       weak.reset();
     }
   }
-  if (!served->model) {
+  if (!served->model && entry.info.has_base_hash()) {
+    HEARTH_ASSIGN(served->base, LoadBase(entry.info.base_hash()));
+    HEARTH_ASSIGN(served->model, Model::LoadAdapter(entry.path, served->base->model));
+  } else if (!served->model) {
     HEARTH_ASSIGN(served->model, Model::Load(entry.path, &operators_));
   }
   if (!entry.info.read_only() && served->hash() != entry.info.content_hash())
@@ -108,11 +133,20 @@ Result<std::shared_ptr<ServedModel>> ModelCache::Map(const std::string& name,
   return served;
 }
 
+Result<std::shared_ptr<const ServedModel>> ModelCache::LoadBase(const std::string& hash) {
+  const std::string key = '@' + hash;
+  if (auto found = loaded_[key].lock(); found && IsCurrent(*found)) return found;
+  HEARTH_ASSIGN(const Registry::Entry entry, registry_.FindBase(hash));
+  HEARTH_ASSIGN(const auto served, Map(entry));
+  loaded_[key] = served;
+  return served;
+}
+
 Result<std::shared_ptr<const ServedModel>> ModelCache::Load(const std::string& name) {
   std::erase_if(loaded_, [](const auto& entry) { return entry.second.expired(); });
   if (auto found = loaded_[name].lock(); found && IsCurrent(*found)) return found;
   HEARTH_ASSIGN(const Registry::Entry entry, registry_.Find(name));
-  const auto served = Map(name, entry);
+  const auto served = Map(entry);
   if (!served) return CannotLoad(name, served.error());
   loaded_[name] = *served;
   return *served;
@@ -124,8 +158,12 @@ Failure CannotLoad(const std::string& name, const Error& cause) {
 }
 
 void ModelCache::Retire(const std::string& name) {
-  if (const auto served = loaded_[name].lock()) served->retired = true;
-  loaded_.erase(name);
+  std::erase_if(loaded_, [&](const auto& entry) {
+    const auto served = entry.second.lock();
+    if (!served || served->name != name) return false;
+    served->retired = true;
+    return true;
+  });
 }
 
 Status CheckMagic(int file) {
@@ -137,9 +175,7 @@ Status CheckMagic(int file) {
 
 Result<ipc::ModelInfo> InspectPackage(const IncomingPackage& package, const std::string& name,
                                       const OperatorSet& operators) {
-  HEARTH_ASSIGN(const auto model, Model::Load(package.path(), &operators));
-  HEARTH_TRY(model->package().VerifyContent());
-  return Describe(*model, name);
+  return Inspect(package.path(), name, operators, /*verifies=*/true);
 }
 
 Registry::ModelDir ScanModelDir(const Path& folder, const OperatorSet& operators) {
@@ -151,13 +187,14 @@ Registry::ModelDir ScanModelDir(const Path& folder, const OperatorSet& operators
     const Path& path = entry->path();
     if (!HasExtension(path, ".hearth")) continue;
     const std::string name = path.stem();
-    const auto model =
-        CheckName("model name", name).and_then([&] { return Model::Load(path, &operators); });
+    const auto model = CheckName("model name", name).and_then([&] {
+      return Inspect(path, name, operators, /*verifies=*/false);
+    });
     if (!model) {
       Log(LogLevel::kError, "cannot serve {}: {}", path.string(), model.error().message);
       continue;
     }
-    ipc::ModelInfo& info = (model_dir[name] = {Describe(**model, name), path}).info;
+    ipc::ModelInfo& info = (model_dir[name] = {*model, path}).info;
     info.clear_added_unix_seconds();
     info.set_read_only(true);
   }

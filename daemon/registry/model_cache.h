@@ -23,9 +23,11 @@ struct ServedModel {
   std::string text_hash;
   Path path;
   ino_t inode = 0;
+  std::shared_ptr<const ServedModel> base;  // Null unless the model is an adapter.
   // Set when the name is removed or now refers to another package, or the file is damaged.
   mutable std::atomic<bool> retired = false;
 
+  bool is_retired() const { return retired || (base && base->retired); }
   const std::string& hash() const { return model->info().content_hash; }
 };
 
@@ -41,10 +43,12 @@ class ModelCache {
 
  private:
   static bool IsCurrent(const ServedModel& served);
-  Result<std::shared_ptr<ServedModel>> Map(const std::string& name, const Registry::Entry& entry);
+  Result<std::shared_ptr<ServedModel>> Map(const Registry::Entry& entry);
+  Result<std::shared_ptr<const ServedModel>> LoadBase(const std::string& hash);
 
   Registry& registry_;
   const OperatorSet& operators_;
+  // By name. A base is also here by "@" and its hash, since it may be an earlier version.
   std::map<std::string, std::weak_ptr<ServedModel>> loaded_;
 };
 

@@ -77,6 +77,13 @@ Result<Registry> Registry::Open(const Path& state_dir) {
 
 Status Registry::Add(const ipc::ModelInfo& model, IncomingPackage package) {
   const std::string& hash = model.content_hash();
+  if (model.has_base_hash()) {
+    HEARTH_ASSIGN(const Entry base, FindBase(model.base_hash()));
+    if (base.info.name() == model.name()) {
+      return Fail(ErrorCode::kAlreadyExists,
+                  "'{}' is this adapter's base; give the adapter a name of its own", model.name());
+    }
+  }
   HEARTH_ASSIGN(
       const auto newest,
       database_.Query("SELECT max(version), hash FROM versions WHERE name = ?", {model.name()}));
@@ -90,9 +97,15 @@ Status Registry::Add(const ipc::ModelInfo& model, IncomingPackage package) {
     return Failure(written.error());
   }
   // If this fails, adding the next version deletes the old ones.
-  static_cast<void>(
-      DeleteVersions("DELETE FROM versions WHERE name = ? AND version <= ? RETURNING hash",
-                     {model.name(), version - kKeptVersions}));
+  const auto old = database_.Query("SELECT version FROM versions WHERE name = ? AND version <= ?",
+                                   {model.name(), version - kKeptVersions});
+  for (const Database::Row& row : old.value_or(std::vector<Database::Row>())) {
+    const int64_t each = Database::Integer(row[0]);
+    if (!CheckNoBase(model.name(), each, each)) continue;
+    static_cast<void>(
+        DeleteVersions("DELETE FROM versions WHERE name = ? AND version = ? RETURNING hash",
+                       {model.name(), each}));
+  }
   return {};
 }
 
@@ -103,12 +116,15 @@ Status Registry::RollBack(const std::string& name) {
   const int64_t versions = Database::Integer(found[0][0]) + (model_dir_.contains(name) ? 1 : 0);
   if (versions == 0) return UnknownModel(name);
   if (versions == 1) return Fail(ErrorCode::kNotFound, "model '{}' has no earlier version", name);
+  const int64_t newest = Database::Integer(found[0][1]);
+  HEARTH_TRY(CheckNoBase(name, newest, newest));
   HEARTH_TRY(DeleteVersions("DELETE FROM versions WHERE name = ? AND version = ? RETURNING hash",
-                            {name, Database::Integer(found[0][1])}));
+                            {name, newest}));
   return {};
 }
 
 Status Registry::Remove(const std::string& name) {
+  HEARTH_TRY(CheckNoBase(name, 0, INT64_MAX));
   HEARTH_ASSIGN(const size_t removed,
                 DeleteVersions("DELETE FROM versions WHERE name = ? RETURNING hash", {name}));
   if (removed > 0) return {};
@@ -133,11 +149,62 @@ Result<Registry::Entry> Registry::Find(const std::string& name) {
           "SELECT name, info, version FROM versions WHERE name = ? ORDER BY version DESC", {name}));
   if (rows.empty()) {
     if (const auto in_model_dir = model_dir_.find(name); in_model_dir != model_dir_.end())
-      return in_model_dir->second;
+      return Entry{WithBase(in_model_dir->second.info), in_model_dir->second.path};
     return UnknownModel(name);
   }
   HEARTH_ASSIGN(const ipc::ModelInfo info, ParseModel(rows[0]));
-  return Entry{info, store_.PathOf(info.content_hash())};
+  return Entry{WithBase(info), store_.PathOf(info.content_hash())};
+}
+
+Result<Registry::Entry> Registry::FindBase(const std::string& hash) {
+  HEARTH_ASSIGN(
+      const auto rows,
+      database_.Query("SELECT name, info, version FROM versions WHERE hash = ? ORDER BY name",
+                      {hash}));
+  for (const Database::Row& row : rows) {
+    if (const auto info = ParseModel(row); info && !info->has_base_hash())
+      return Entry{*info, store_.PathOf(hash)};
+  }
+  for (const auto& [name, entry] : model_dir_) {
+    if (entry.info.content_hash() == hash && !entry.info.has_base_hash()) return entry;
+  }
+  return Fail(ErrorCode::kNotFound,
+              "the adapter's base is the package {}, which the daemon does not have; add that "
+              "package, or convert the adapter again with another --base",
+              hash);
+}
+
+ipc::ModelInfo Registry::WithBase(ipc::ModelInfo model) {
+  if (!model.has_base_hash()) return model;
+  Result<Entry> base = FindBase(model.base_hash());
+  if (!base) return model;
+  ipc::ModelInfo& whole = base->info;
+  whole.set_base(whole.name());
+  whole.clear_added_unix_seconds();
+  whole.clear_version();
+  whole.clear_read_only();
+  whole.MergeFrom(model);
+  return whole;
+}
+
+Status Registry::CheckNoBase(const std::string& name, int64_t first, int64_t last) {
+  HEARTH_ASSIGN(const auto only_here,
+                database_.Query("SELECT hash FROM versions GROUP BY hash "
+                                "HAVING min(name = ? AND version BETWEEN ? AND ?)",
+                                {name, first, last}));
+  HEARTH_ASSIGN(const auto models, List());
+  for (const ipc::ModelInfo& model : models) {
+    const auto is_base = [&](const Database::Row& row) { return row[0] == model.base_hash(); };
+    const auto has_base = [&](const auto& entry) {
+      return entry.second.info.content_hash() == model.base_hash();
+    };
+    if (model.name() == name || std::ranges::none_of(only_here, is_base) ||
+        std::ranges::any_of(model_dir_, has_base))
+      continue;
+    return Fail(ErrorCode::kInvalidArgument,
+                "'{}' is the base of the adapter '{}'; remove that first", name, model.name());
+  }
+  return {};
 }
 
 Result<std::vector<ipc::ModelInfo>> Registry::List() {
@@ -152,7 +219,7 @@ Result<std::vector<ipc::ModelInfo>> Registry::List() {
   }
   std::vector<ipc::ModelInfo> models;
   models.reserve(by_name.size());
-  for (auto& [name, info] : by_name) models.push_back(std::move(info));
+  for (auto& [name, info] : by_name) models.push_back(WithBase(std::move(info)));
   return models;
 }
 

@@ -25,15 +25,18 @@ class Registry {
   // name hides the one here.
   using ModelDir = std::map<std::string, Entry>;
 
-  // The current version and the one before it. No more, because devices have small disks.
+  // The current version and the one before it. No more, because devices have small disks, apart
+  // from those that are the base of an adapter.
   static constexpr int kKeptVersions = 2;
 
   // Creates the state folder if it is missing. Fails if another daemon is using it.
   static Result<Registry> Open(const Path& state_dir);
 
   // Makes the package the name's newest version, unless it already is. `model` describes the
-  // package, which the caller must have verified.
+  // package, which the caller must have verified. An adapter's base must be here already.
   Status Add(const ipc::ModelInfo& model, IncomingPackage package);
+  // RollBack and Remove refuse to delete the only copy of an adapter's base.
+  //
   // Deletes the newest version. Fails unless there is an earlier version, or one in `model_dir`.
   Status RollBack(const std::string& name);
   // Deletes every version.
@@ -43,6 +46,8 @@ class Registry {
   std::vector<std::string> SetModelDir(ModelDir model_dir);
 
   Result<Entry> Find(const std::string& name);
+  // Finds a package that is no adapter by its content hash, among all versions and `model_dir`.
+  Result<Entry> FindBase(const std::string& hash);
   Result<std::vector<ipc::ModelInfo>> List();
 
   // Checks the database's integrity, and that each version of the `wanted` names has a package file
@@ -67,6 +72,9 @@ class Registry {
   Result<size_t> DeleteVersions(const char* sql,
                                 std::initializer_list<Database::Parameter> parameters);
   void DeleteIfUnused(const std::string& hash);
+  // Fails if the versions of `name` from `first` to `last` have the only copy of an adapter's base.
+  Status CheckNoBase(const std::string& name, int64_t first, int64_t last);
+  ipc::ModelInfo WithBase(ipc::ModelInfo model);
   // Call within a transaction. Returns the hashes of the name's old versions, if they differed.
   Result<std::vector<std::string>> ReplaceRows(std::span<const ipc::ModelInfo> versions);
 

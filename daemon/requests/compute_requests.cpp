@@ -19,7 +19,7 @@ constexpr uint64_t kEmbeddedTextBytes = 64;
 
 Result<std::vector<TokenId>> TokensOf(const ServedModel& model, const ipc::Tokenize& request) {
   // Tokenizing runs no step, so nothing else would verify the package.
-  if (const Status sound = model.model->package().VerifyMetadata(); !sound)
+  if (const Status sound = model.model->base().package().VerifyMetadata(); !sound)
     return CannotLoad(model.name, sound.error());
   if (!request.has_chat()) return TokenizeText(model, request.text(), /*starts_sequence=*/true);
   ipc::Generate generate;

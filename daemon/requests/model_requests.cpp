@@ -127,6 +127,7 @@ Status Service::CheckModel(const CallPtr& call, const std::string& name) {
   return Defer(registry_thread_, call, [this, call, name]() -> Status {
     HEARTH_ASSIGN(const ModelPtr model, models_.Load(name));
     return Defer(package_thread_, call, [this, call, model]() -> Status {
+      if (model->base) HEARTH_TRY(model->base->model->package().VerifyContent());
       HEARTH_TRY(model->model->package().VerifyContent());
       if (!HasAnswers(*model->model)) return ReplyChecked(*call);
       HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));

@@ -8,6 +8,7 @@
 #include "daemon/scheduler/jobs/generation_job.h"
 #include "daemon/scheduler/jobs/room_job.h"
 #include "daemon/scheduler/jobs/sliced_job.h"
+#include "engine/package/package.h"
 
 namespace hearth {
 namespace {
@@ -33,7 +34,9 @@ JobHost::Limits ModelHost::limits() const {
 std::set<const Model*> ModelHost::ModelsOf(JobSpan jobs) const {
   std::set<const Model*> models = memory_.pinned();
   for (Job* job : jobs) {
-    if (Room(*job) == nullptr) models.insert(ModelJob::Of(*job).model());
+    if (Room(*job) != nullptr) continue;
+    const Model* model = ModelJob::Of(*job).model();
+    models.insert({model, &model->base()});
   }
   return models;
 }
@@ -159,7 +162,7 @@ std::vector<int> ModelHost::Step(JobSpan batch, std::span<const Flow> flows, boo
     jobs.push_back(Generating(*job));
     rows.push_back(jobs.back()->pages().size());
   }
-  MemoryManager::Runner& runner = memory_.RunnerOf(*jobs[0]->model());
+  MemoryManager::Runner& runner = memory_.RunnerOf(jobs[0]->model()->base());
   // Within a flow, steps alternate between the oldest prompt and the shortest, so that neither
   // waits long.
   runner.favours_short = !runner.favours_short;
@@ -180,6 +183,13 @@ std::vector<int> ModelHost::Step(JobSpan batch, std::span<const Flow> flows, boo
 
   for (size_t index = 0; index < jobs.size(); ++index) {
     rows[index] = jobs[index]->pages().size() - rows[index];
+    // The decoder checks only the base's package.
+    const Model& model = *jobs[index]->model();
+    if (const Status intact = model.adapter() != nullptr ? model.package().CheckIntact() : Status();
+        !intact) {
+      jobs[index]->Fail(intact.error());
+      continue;
+    }
     jobs[index]->Stream(now);
   }
   if (const int total = std::reduce(rows.begin(), rows.end());

@@ -30,7 +30,7 @@ Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> mode
 }
 
 uint64_t WorkingBytes(const Model& model, const DecoderOptions& options) {
-  if (model.fused() == nullptr) return 0;
+  if (model.fused() == nullptr || model.adapter() != nullptr) return 0;
   const auto [all, sampled] = model.fused()->floats_per_row;
   return (all * options.step_rows + (sampled + model.fused()->draft_floats) *
                                         std::min(options.logit_rows, options.step_rows)) *

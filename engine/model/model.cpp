@@ -8,6 +8,7 @@
 #include <set>
 
 #include "engine/base/function_ref.h"
+#include "engine/fused/cpu/adapter.h"
 #include "engine/fused/cpu/fused_program.h"
 #include "engine/generic/generic_program.h"
 #include "engine/generic/state_layout.h"
@@ -109,6 +110,11 @@ Model::~Model() = default;
 Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const OperatorSet* operators) {
   std::shared_ptr<Model> model(new Model);
   HEARTH_ASSIGN(std::unique_ptr<Package> opened, Package::Open(path));
+  if (opened->description().adapter) {
+    return Fail(
+        ErrorCode::kUnsupported,
+        "the package is an adapter, which only the daemon runs: add its base, and then add it");
+  }
   for (const int tensor : RoutedTensors(opened->description().graphs))
     opened->VerifyOnFirstUse(tensor);
   model->package_ = std::move(opened);
@@ -127,6 +133,25 @@ Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const Operato
     return Fail(ErrorCode::kBadFile, "the package's embedding does not fit its graph");
   }
   model->info_ = Summarize(package, model->fused_.get());
+  return model;
+}
+
+Result<std::shared_ptr<const Model>> Model::LoadAdapter(const Path& path,
+                                                        std::shared_ptr<const Model> base) {
+  std::shared_ptr<Model> model(new Model);
+  HEARTH_ASSIGN(model->package_, Package::Open(path));
+  const Package& package = *model->package_;
+  const std::optional<AdapterInfo>& adapter = package.description().adapter;
+  if (!adapter || adapter->base_hash != base->info().content_hash || !base->fused_)
+    return Fail(ErrorCode::kBadFile, "the package is not an adapter of this base");
+  HEARTH_ASSIGN(Adapter built, Adapter::Build(package, base->package()));
+  model->adapter_ = std::make_unique<Adapter>(std::move(built));
+  ModelInfo& info = model->info_ = base->info();
+  info.content_hash = package.ContentHashText();
+  info.file_bytes = package.header().file_bytes;
+  info.metadata_bytes = package.header().weights_offset;
+  info.routed_bytes = 0;
+  model->base_ = std::move(base);
   return model;
 }
 
@@ -178,7 +203,7 @@ Result<const GenericProgram*> Model::FindGraph(std::string_view name) const {
 }
 
 Status Model::CheckGenerates() const {
-  if (fused_ || state_layout_) return {};
+  if (fused() != nullptr || state_layout_) return {};
   if (speech_) {
     return Fail(
         ErrorCode::kUnsupported,
@@ -190,7 +215,7 @@ Status Model::CheckGenerates() const {
 }
 
 const EmbeddingInfo* Model::embedding() const {
-  const auto& embedding = package_->description().embedding;
+  const auto& embedding = base().package_->description().embedding;
   return embedding ? &*embedding : nullptr;
 }
 
@@ -200,19 +225,19 @@ const KnownAnswers* Model::known_answers() const {
 }
 
 SequenceLayout Model::Layout(KvType type) const {
-  return fused_ ? fused_->Layout(type) : state_layout_->sequence();
+  return fused() != nullptr ? fused()->Layout(type) : state_layout_->sequence();
 }
 
 std::string Model::TextHash() const {
-  if (!text_) return "";
+  if (text() == nullptr) return "";
   ContentHasher hasher;
-  hasher.Add(package_->description().text);
+  hasher.Add(base().package_->description().text);
   return fmt::format("{:02x}", fmt::join(hasher.Digest(), ""));
 }
 
 PageSlots Model::SlotsOfPage(KvType type) const {
-  if (!fused_) return state_layout_->slots();
-  return {fused_->pages.Slots(type), fused_->window_pages.Slots(type)};
+  if (fused() == nullptr) return state_layout_->slots();
+  return {fused()->pages.Slots(type), fused()->window_pages.Slots(type)};
 }
 
 }  // namespace hearth

@@ -31,6 +31,7 @@
 
 namespace hearth {
 
+class Adapter;
 struct EmbeddingInfo;
 struct KnownAnswers;
 class OperatorSet;
@@ -70,13 +71,21 @@ class Model {
   // If `operators` is null, only the built-in operators are available.
   static Result<std::shared_ptr<const Model>> Load(const Path& path,
                                                    const OperatorSet* operators = nullptr);
+  // Loads an adapter's package. The result is `base` in all but its adapter() and its package().
+  static Result<std::shared_ptr<const Model>> LoadAdapter(const Path& path,
+                                                          std::shared_ptr<const Model> base);
   ~Model();
 
   const ModelInfo& info() const { return info_; }
 
+  // Null unless the model is an adapter. Its steps run on any decoder of its base.
+  const Adapter* adapter() const { return adapter_.get(); }
+  // The model itself, unless it is an adapter.
+  const Model& base() const { return base_ ? *base_ : *this; }
+
   // The tokenizer and chat template. Null if the package has none; the model then takes and returns
   // only token ids.
-  const TextModel* text() const { return text_.get(); }
+  const TextModel* text() const { return base().text_.get(); }
 
   // The package's only graph, if that is generic. Null for a fused decoder, or for several graphs.
   const GenericProgram* generic() const { return generic_; }
@@ -98,7 +107,7 @@ class Model {
   std::string TextHash() const;
 
   // Null unless the model is a fused decoder.
-  const FusedProgram* fused() const { return fused_.get(); }
+  const FusedProgram* fused() const { return base().fused_.get(); }
 
   // Fails unless the package generates, on either path. state_layout, Layout and SlotsOfPage
   // require a model that passes this check.
@@ -116,7 +125,9 @@ class Model {
 
   Status BuildPrograms(const OperatorSet& operators);
 
+  std::shared_ptr<const Model> base_;
   std::unique_ptr<const Package> package_;
+  std::unique_ptr<const Adapter> adapter_;
   std::unique_ptr<const FusedProgram> fused_;
   std::map<std::string, std::unique_ptr<const GenericProgram>, std::less<>> graphs_;
   const GenericProgram* generic_ = nullptr;
@@ -140,7 +151,8 @@ struct DecoderOptions {
 Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> model,
                                                ThreadPool& threads, const DecoderOptions& options);
 
-// The arena memory that a fused decoder's steps use, not counting KV pages. 0 on the generic path.
+// The arena memory that a fused decoder's steps use, not counting KV pages. 0 on the generic path,
+// and for an adapter, whose steps are its base's.
 uint64_t WorkingBytes(const Model& model, const DecoderOptions& options);
 
 // The name of the kernel set that `DecoderOptions::kernel_set` selects, or why it cannot run here.

@@ -56,7 +56,8 @@ Result<TensorInfo> DecodeTensor(const schema::Tensor& stored, uint64_t weights_b
                     .type = static_cast<ElementType>(stored.type()),
                     .shape = copy.List(stored.shape()),
                     .panels = stored.layout() != schema::Layout::Plain,
-                    .offset = stored.offset()};
+                    .offset = stored.offset(),
+                    .first_row = stored.first_row()};
   bool sound = StorageBytes(tensor.type, tensor.shape).has_value();
   if (tensor.panels) {
     sound = sound && tensor.shape.size() == 2 && std::min(tensor.shape[0], tensor.shape[1]) > 0 &&
@@ -236,6 +237,23 @@ Result<KnownAnswers> DecodeAnswers(const schema::KnownAnswers& stored, Copier& c
   return known;
 }
 
+Result<AdapterInfo> DecodeAdapter(const schema::Adapter& stored, int tensors, Copier& copy) {
+  AdapterInfo adapter{copy.Text(stored.base_hash())};
+  if (adapter.base_hash.size() != 2 * sizeof(ContentHash) ||
+      adapter.base_hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    return Damaged("its base has no hash");
+  }
+  for (const auto* update : *stored.updates()) {
+    if (std::min(update->down(), update->up()) < 0 ||
+        std::max(update->down(), update->up()) >= tensors) {
+      return Damaged("an update has no tensor");
+    }
+    adapter.updates.push_back(
+        {update->value(), update->first_output(), update->down(), update->up()});
+  }
+  return adapter;
+}
+
 }  // namespace
 
 Result<PackageDescription> DecodeMetadata(Bytes metadata, uint64_t weights_bytes) {
@@ -266,7 +284,13 @@ Result<PackageDescription> DecodeMetadata(Bytes metadata, uint64_t weights_bytes
   if (stored.known_answers() != nullptr) {
     HEARTH_ASSIGN(description.known_answers, DecodeAnswers(*stored.known_answers(), copy));
   }
-  if (description.graphs.empty()) return Damaged("it has no graph");
+  if (stored.adapter() != nullptr) {
+    HEARTH_ASSIGN(
+        description.adapter,
+        DecodeAdapter(*stored.adapter(), static_cast<int>(description.tensors.size()), copy));
+  }
+  if (description.graphs.empty() != description.adapter.has_value())
+    return Damaged("it has no graph, or is an adapter and has one");
   if (copy.overspent()) return Damaged("its metadata repeats itself beyond reason");
   if (stored.text() != nullptr) {
     description.text = std::as_bytes(std::span(stored.text()->data(), stored.text()->size()));

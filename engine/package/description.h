@@ -35,6 +35,7 @@ struct TensorInfo {
   bool panels = false;                       // A matrix in one of the kernels' layouts.
   std::optional<QuantizedFormat> quantized;  // Only in panels.
   uint64_t offset = 0;
+  int first_row = 0;  // For a part of the source's matrix `name`: the row at which the part starts.
 
   // For a matrix in panels, whose bytes are at `data`.
   Weights AsWeights(const std::byte* data) const {
@@ -146,6 +147,20 @@ struct KnownAnswers {
   std::vector<float> values;  // kKnownAnswers values; NaN if the converter computed none.
 };
 
+// Adds up * down * x to the outputs of a product of x, from `first_output` on.
+struct LowRankInfo {
+  int value;  // The product, among the values of the base's fused graph.
+  int first_output;
+  int down;  // Both are tensors of the adapter, in float panels.
+  int up;
+};
+
+// A package that only changes another one, its base.
+struct AdapterInfo {
+  std::string base_hash;  // The base's content hash, as text.
+  std::vector<LowRankInfo> updates;
+};
+
 struct PackageDescription {
   std::vector<GraphInfo> graphs;
   std::vector<TensorInfo> tensors;
@@ -154,6 +169,7 @@ struct PackageDescription {
   std::optional<SpeechInfo> speech;
   std::optional<EmbeddingInfo> embedding;
   std::optional<KnownAnswers> known_answers;
+  std::optional<AdapterInfo> adapter;  // If set, there are no graphs.
 };
 
 }  // namespace hearth

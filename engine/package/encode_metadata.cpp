@@ -29,7 +29,7 @@ auto EncodeTensor(Builder& builder, const TensorInfo& tensor) {
                                        : schema::Layout::Plain;
   return schema::CreateTensor(builder, name, static_cast<int>(tensor.type), shape, layout,
                               format.bits, format.group, format.zero_points, format.residuals,
-                              tensor.offset, tensor.bytes());
+                              tensor.offset, tensor.bytes(), tensor.first_row);
 }
 
 auto EncodeValue(Builder& builder, const ValueInfo& value) {
@@ -151,6 +151,17 @@ auto EncodeAnswers(Builder& builder, const KnownAnswers& known) {
   return schema::CreateKnownAnswers(builder, graph, inputs, known.tolerance, values);
 }
 
+auto EncodeUpdate(Builder& builder, const LowRankInfo& update) {
+  return schema::CreateLowRankUpdate(builder, update.value, update.first_output, update.down,
+                                     update.up);
+}
+
+auto EncodeAdapter(Builder& builder, const AdapterInfo& adapter) {
+  const auto base_hash = EncodeName(builder, adapter.base_hash);
+  const auto updates = EncodeAll(builder, adapter.updates, EncodeUpdate);
+  return schema::CreateAdapter(builder, base_hash, updates);
+}
+
 }  // namespace
 
 std::vector<std::byte> EncodeMetadata(const PackageDescription& description) {
@@ -170,10 +181,13 @@ std::vector<std::byte> EncodeMetadata(const PackageDescription& description) {
   if (description.embedding) embedding = EncodeEmbedding(builder, *description.embedding);
   flatbuffers::Offset<schema::KnownAnswers> answers;
   if (description.known_answers) answers = EncodeAnswers(builder, *description.known_answers);
+  flatbuffers::Offset<schema::Adapter> adapter;
+  if (description.adapter) adapter = EncodeAdapter(builder, *description.adapter);
   const auto tensors = EncodeAll(builder, description.tensors, EncodeTensor);
   const auto graphs = EncodeAll(builder, description.graphs, EncodeGraph);
-  schema::FinishPackageBuffer(builder, schema::CreatePackage(builder, graphs, tensors, generation,
-                                                             text, speech, embedding, answers));
+  schema::FinishPackageBuffer(
+      builder, schema::CreatePackage(builder, graphs, tensors, generation, text, speech, embedding,
+                                     answers, adapter));
   const auto* bytes = reinterpret_cast<const std::byte*>(builder.GetBufferPointer());
   return {bytes, bytes + builder.GetSize()};
 }

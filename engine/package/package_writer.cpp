@@ -23,7 +23,7 @@ struct Layout {
 
 // Chosen so that an older Hearth refuses exactly the packages that it would run wrongly.
 uint32_t VersionFor(const PackageDescription& description) {
-  bool needs_second = false;
+  bool needs_second = description.adapter.has_value();
   if (const auto& generation = description.generation) {
     const GenerationDefaults& defaults = generation->defaults;
     const SamplingOptions& sampling = defaults.sampling;

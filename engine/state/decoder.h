@@ -14,6 +14,8 @@
 
 namespace hearth {
 
+class Adapter;
+
 struct StepEntry {
   KvSequence* sequence = nullptr;        // A sequence may appear only once in a step.
   std::span<const TokenId> tokens;       // At least one; appended to `sequence`.
@@ -22,6 +24,9 @@ struct StepEntry {
   // This many of the last tokens are guesses, fewer than `logit_rows`. They are run, but they are
   // appended only by Decoder::Accept.
   int drafts = 0;
+  // One of this decoder's model, and the same in all of a sequence's steps. Its package is the
+  // caller's to verify, so that a damaged one does not fail the other entries.
+  const Adapter* adapter = nullptr;
 };
 
 struct DecoderLimits {

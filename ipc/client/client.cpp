@@ -50,7 +50,8 @@ hearth_model_info ViewOf(const ModelInfo& model, hearth_client& client) {
           .transcribes = model.transcribes(),
           .languages = languages.data(),
           .language_count = languages.size(),
-          .embedding_width = model.embedding_width()};
+          .embedding_width = model.embedding_width(),
+          .base = model.base().c_str()};
 }
 
 const hearth_model_info* RepliedModel(hearth_client& client) {

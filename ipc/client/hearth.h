@@ -208,6 +208,7 @@ typedef struct hearth_model_info {
   const char* const* languages;  // Language codes, if the model transcribes.
   size_t language_count;
   uint32_t embedding_width;  // 0 unless the model embeds text.
+  const char* base;          // For an adapter, the name of its base. Otherwise empty.
 } hearth_model_info;
 
 // Adds the package at `path` as the newest version of `name`. The daemon copies and verifies it.

@@ -61,6 +61,7 @@ Json Describe(const hearth_model_info& model) {
       {"languages",
        std::vector<std::string>(model.languages, model.languages + model.language_count)},
       {"embedding_width", model.embedding_width},
+      {"base", model.base},
       {"inputs", Describe({model.inputs, model.input_count})},
       {"outputs", Describe({model.outputs, model.output_count})}};
 }

@@ -69,6 +69,7 @@ int Show(client::Client& daemon, const Options& options) {
   PrintField("name", model.name);
   PrintField("hash", model.content_hash);
   PrintField("version", FormatVersion(model));
+  if (*model.base != '\0') PrintField("adapter of", model.base);
   if (!model.read_only) PrintField("added", FormatTime(model.added_unix_seconds));
   PrintField("size", FormatBytes(model.file_bytes));
   PrintField("format version", model.format_version);

@@ -22,6 +22,7 @@ Result<std::unique_ptr<GenerationJob>> GenerationJob::Create(
     std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model, JobSpec spec,
     const KvSequence& empty) {
   spec.finish.set_seed(spec.generation.seed);
+  spec.generation.adapter = model->model->adapter();
   HEARTH_ASSIGN(
       auto generation,
       Generation::Start({model->model->info().vocabulary_size, spec.context_length},

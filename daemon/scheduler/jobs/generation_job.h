@@ -40,7 +40,7 @@ class GenerationJob final : public ModelJob {
                                                        JobSpec spec, const KvSequence& empty);
 
   GenerationJob* generating() override { return this; }
-  const void* batch_key() const override { return model(); }
+  const void* batch_key() const override { return &model()->base(); }
   bool done() const override { return failure_ || generation_->done(); }
   void Fail(const Error& error) override { failure_ = error; }
   void Finish() override;

@@ -2,6 +2,7 @@
 // once, and the threads share the panels of all of them.
 #include <vector>
 
+#include "engine/fused/cpu/adapter.h"
 #include "engine/fused/cpu/operators.h"
 #include "engine/fused/cpu/refine_largest.h"
 #include "engine/matmul/float_product.h"
@@ -14,7 +15,8 @@ class Linear final : public Operator {
  public:
   explicit Linear(const Rows& input) : input_(input) {}
 
-  void AddPart(const Weights& weights, const Rows& out) {
+  void AddPart(const Weights& weights, int value, const Rows& out) {
+    outputs_.push_back({value, out});
     const int units = weights.quantized ? weights.quantized->layout.pairs() : 0;
     task_units_ = PairsPerTask(weights);
     parts_.push_back({weights, out, units, tasks_});
@@ -41,6 +43,7 @@ class Linear final : public Operator {
       product.multiply(*part.weights.quantized, first, end, step.scratch, rows,
                        step.Row(part.out, 0), part.out.stride());
     });
+    ApplyAdapters(step, input_, outputs_);
     for (const Part& part : parts_) {
       if (part.weights.quantized->layout.format.residuals) {
         RefineLargest(step, *part.weights.quantized, input_, part.out);
@@ -64,6 +67,7 @@ class Linear final : public Operator {
       step.threads->For(static_cast<int>(product.tasks()),
                         [&](int task, int /*thread*/) { product.RunTask(*step.kernels, task); });
     }
+    ApplyAdapters(step, input_, outputs_);
   }
 
   // Calls `body(part, first, end)` with ranges of units.
@@ -79,6 +83,7 @@ class Linear final : public Operator {
 
   Rows input_;
   std::vector<Part> parts_;
+  std::vector<ProductOutput> outputs_;
   int task_units_ = 0;
   int tasks_ = 0;
 };
@@ -98,7 +103,7 @@ BuiltOperator BuildLinear(NodeReader& node) {
     if (weights.columns != input.width) return Misshapen("a matrix does not fit the input");
     if (FormatOf(weights) != FormatOf(first)) return Misshapen("its matrices differ in format");
     HEARTH_ASSIGN(const Rows out, node.Output(index - 1, input, weights.rows));
-    linear->AddPart(weights, out);
+    linear->AddPart(weights, node.info().outputs[index - 1], out);
   }
   return linear;
 }

@@ -19,6 +19,8 @@
 
 namespace hearth {
 
+class Adapter;
+
 // The consecutive rows of a step that extend one sequence.
 struct SequenceRows {
   const KvSequence* sequence;
@@ -30,6 +32,7 @@ struct SequenceRows {
   int drafts = 0;
   float* draft_inputs = nullptr;
   size_t draft_stride = 0;
+  const Adapter* adapter = nullptr;
 
   int sure_rows() const { return count - drafts; }
 };

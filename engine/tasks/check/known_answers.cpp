@@ -32,7 +32,8 @@ Status AnswerRun::Generate(const OpContext& context) {
   for (int at = 0; at < std::ssize(tokens); ++at)
     tokens[at] = (300 + 37 * at) % limits.vocabulary_size;
   KvSequence sequence(pages_, decoder->layout());
-  const StepEntry entry{&sequence, tokens, 1};
+  const StepEntry entry{
+      .sequence = &sequence, .tokens = tokens, .logit_rows = 1, .adapter = model_->adapter()};
   HEARTH_ASSIGN(const std::span<const float> logits, decoder->Step({&entry, 1}));
   return Keep({&logits, 1});
 }

@@ -80,7 +80,10 @@ void Batcher::Add(Generation& generation, int rows) {
   }
   const std::span<const TokenId> pending = generation.Pending();
   const int logit_rows = rows == std::ssize(pending) ? 1 : 0;
-  entries_.push_back({&generation.cache_, pending.first(rows), logit_rows});
+  entries_.push_back({.sequence = &generation.cache_,
+                      .tokens = pending.first(rows),
+                      .logit_rows = logit_rows,
+                      .adapter = generation.adapter_});
   owners_.push_back(&generation);
   generation.stepped_ = true;
   rows_ += rows;

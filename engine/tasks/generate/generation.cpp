@@ -63,6 +63,7 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
                        GenerationRequest request, KvSequence cache)
     : tokens_(std::move(request.prompt)),
       cache_(std::move(cache)),
+      adapter_(request.adapter),
       sampling_(request.sampling),
       seed_(request.seed),
       end_tokens_(std::move(request.end_tokens)),

@@ -44,6 +44,7 @@ struct GenerationRequest {
   // From the model's configuration. Its stop strings do not count towards the request's limit.
   LogitRules rules;
   std::vector<std::string> model_stop_strings;
+  const Adapter* adapter = nullptr;  // See StepEntry. It must outlive the generation.
 };
 
 enum class FinishReason { kStop, kLength, kCancelled };
@@ -133,6 +134,7 @@ class Generation {
 
   std::vector<TokenId> tokens_;
   KvSequence cache_;
+  const Adapter* const adapter_;
   const SamplingOptions sampling_;
   const uint64_t seed_;
   const std::vector<TokenId> end_tokens_;

@@ -292,6 +292,7 @@ class Model:
         has_chat_template: Whether the model accepts a list of messages.
         transcribes: Whether it is a speech model.
         embedding_width: The length of its vectors, or 0 unless it is an embedding model.
+        base: For an adapter, the name of its base. Otherwise empty.
     """
 
     name: str
@@ -304,6 +305,7 @@ class Model:
     has_chat_template: bool
     transcribes: bool
     embedding_width: int
+    base: str = ""
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class ScriptedDecoder final : public Decoder {
     std::set<const KvSequence*> sequences;
     int rows = 0;
     logits_.clear();
-    for (const auto& [sequence, tokens, logit_rows, cross_kv, drafts] : entries) {
+    for (const auto& [sequence, tokens, logit_rows, cross_kv, drafts, adapter] : entries) {
       const int count = static_cast<int>(tokens.size());
       EXPECT_TRUE(sequences.insert(sequence).second && count > 0 && logit_rows <= count);
       std::vector<TokenId> context(sequence->tokens().begin(), sequence->tokens().end());
