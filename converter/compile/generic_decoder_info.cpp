@@ -75,15 +75,15 @@ class Trial {
         double tolerance)
       : program_(program), context_(context), tokens_(tokens), tolerance_(tolerance) {}
 
-  Result<GenericDecoderInfo> Run(int64_t table_rows) {
-    const int64_t split = TakesOneToken(program_) ? 1 : kFirstTokens;
+  Result<GenericDecoderInfo> Run(int64_t table_rows, bool takes_one_token) {
+    const int64_t split = takes_one_token ? 1 : kFirstTokens;
     HEARTH_ASSIGN(GenericStep first,
                   RunGenericStep(program_, context_, tokens_.first(split), 0, {}));
     HEARTH_REQUIRE(FitsVocabulary(first.logits.dim(1), table_rows),
                    "its output has {} values for a token, which is not its vocabulary",
                    first.logits.dim(1));
     HEARTH_TRY(PairStates(program_, first));
-    if (!TakesOneToken(program_)) {
+    if (!takes_one_token) {
       HEARTH_ASSIGN(whole_, RunGenericStep(program_, context_, tokens_, 0, {}));
     }
     Result<std::vector<StateInfo>> states = Continue(first, split);
@@ -157,7 +157,7 @@ Result<GenericDecoderInfo> FindGenericDecoder(Graph graph, int context_length,
   for (size_t index = 0; index < program.inputs.size(); ++index) {
     program.inputs[index].role = inputs.roles[index];
   }
-  const auto try_steps_of = [&](int64_t step_tokens) {
+  const auto try_steps_of = [&](int64_t step_tokens, bool takes_one_token) {
     for (size_t index = 0; index < program.outputs.size(); ++index)
       program.outputs[index].role = index == logits ? Role::kLogits : Role::kState;
     std::vector<TokenId> tokens(std::min<int64_t>(kFirstTokens + step_tokens, context_length));
@@ -165,22 +165,27 @@ Result<GenericDecoderInfo> FindGenericDecoder(Graph graph, int context_length,
       tokens[at] = static_cast<TokenId>((7 + 13 * at) % inputs.table_rows);
     return Trial(program, context, tokens,
                  RoundsValues(graph) ? kRoundedTolerance : kExactTolerance)
-        .Run(inputs.table_rows);
+        .Run(inputs.table_rows, takes_one_token);
   };
 
   // The engine takes no longer step than this.
-  const Result<GenericDecoderInfo> unlimited = try_steps_of(kPageTokens);
+  const Result<GenericDecoderInfo> unlimited = try_steps_of(kPageTokens, TakesOneToken(program));
   if ((unlimited && !unlimited->states.empty()) ||
       std::ranges::count(inputs.roles, Role::kState) == 0)
     return unlimited;
   // A recurrence that was traced in chunks may take only one chunk in a step.
   for (int step_tokens = kPageTokens / 2; step_tokens > 0; step_tokens /= 2) {
-    Result<GenericDecoderInfo> limited = try_steps_of(step_tokens);
+    Result<GenericDecoderInfo> limited = try_steps_of(step_tokens, false);
     if (!limited || limited->states.empty()) continue;
     limited->step_tokens = step_tokens;
     return limited;
   }
-  return unlimited;
+  // One that was written for a single token may leave its input's length open all the same.
+  if (unlimited || try_steps_of(1, false)) return unlimited;
+  Result<GenericDecoderInfo> single = try_steps_of(1, true);
+  if (!single) return unlimited;
+  single->step_tokens = 1;
+  return single;
 }
 
 }  // namespace hearth

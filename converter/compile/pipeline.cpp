@@ -20,6 +20,10 @@ Status LowerMixtures(Compilation& unit) {
   return {};
 }
 
+Status FixHeadSizes(Compilation& unit) {
+  return FixHeadSizes(unit.graph, unit.options.operators, unit.options.context);
+}
+
 Status UnroundActivations(Compilation& unit) {
   HEARTH_ASSIGN(unit.unrounded_activations, UnroundActivations(unit.graph));
   return {};
@@ -102,6 +106,7 @@ struct PassInPhase {
 constexpr PassInPhase kPasses[] = {
     {Phase::kLower, run::Plain<TidyStates>},
     {Phase::kLower, run::LowerMixtures},
+    {Phase::kLower, run::FixHeadSizes},
 
     {Phase::kIntegerWeights, run::Plain<FoldViews>},
     {Phase::kIntegerWeights, run::UnroundActivations},

@@ -10,6 +10,7 @@ namespace hearth {
 
 Result<DecoderInputs> DecoderInputs::Find(const Graph& graph, ValueId encoder_output) {
   DecoderInputs found;
+  found.outputs_ = {graph.outputs.begin(), graph.outputs.end()};
   for (const KvState& state : FindKvState(graph)) {
     // The cache's head size may be symbolic, and no probed shape depends on it.
     if (state.node->op == "com.microsoft.GroupQueryAttention")

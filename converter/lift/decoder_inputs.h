@@ -25,11 +25,21 @@ class DecoderInputs {
   bool has_past() const { return has_past_; }
   // Whether the input is a state that keeps its size from step to step, unlike a KV cache.
   bool IsFixedState(ValueId id) const { return fixed_states_.contains(id); }
+  // Whether the value was an output of the graph when this was found, as a next state is.
+  bool IsOutput(ValueId id) const { return outputs_.contains(id); }
+
   // A step of up to `tokens` tokens that ends at position `end`. For a decoder without a KV cache,
   // the step starts at position 0.
   ProbeStep StepEndingAt(int64_t end, int64_t tokens) const {
     const int64_t past = has_past_ && tokens < end ? end - tokens : 0;
     return {past, end - past};
+  }
+
+  // Some graphs' masks fit a prompt, and single tokens after it, but not several after a past.
+  void set_masks_one_token() { masks_one_token_ = true; }
+  // As StepEndingAt, for a step whose masks are probed.
+  ProbeStep MaskedStepEndingAt(int64_t end, int64_t tokens) const {
+    return StepEndingAt(end, masks_one_token_ && tokens < end ? 1 : tokens);
   }
 
   // Whether the input's elements depend on the text, as the token ids and the KV cache do.
@@ -43,8 +53,10 @@ class DecoderInputs {
   std::map<ValueId, Role> roles_;
   std::set<ValueId> unread_pasts_;
   std::set<ValueId> fixed_states_;
+  std::set<ValueId> outputs_;
   ValueId tokens_ = kNone;
   bool has_past_ = false;
+  bool masks_one_token_ = false;
 };
 
 // A merged decoder chooses between its two branches by a bool input. This makes that input a

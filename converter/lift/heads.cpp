@@ -24,15 +24,15 @@ bool Repeats(const Tensor& heads, int64_t group) {
 Result<ValueId> ReadFresh(Tracer& tracer, const Tensor& heads, int64_t group, int64_t past) {
   HEARTH_REQUIRE(heads.dim(1) == past + tracer.step().tokens,
                  "it does not attend to each earlier token once");
-  const ValueId first_source = Label::Of(heads.Int(0)).source;
   std::vector<int64_t> fresh;
   for (int64_t at = 0; at < heads.size(); ++at) {
     const int64_t code = heads.data<int64_t>()[at], position = at / heads.dim(2) % heads.dim(1);
     const Label label = Label::Of(code);
-    const bool in_place = position < past ? code > 0 && label.source == first_source &&
-                                                label.token == position &&
-                                                tracer.graph().values[first_source].is_input
-                                          : label.token == position - past;
+    const bool in_place =
+        position < past ? code > 0 && label.token == position && label.source != kNone &&
+                              label.source == Label::Of(heads.Int(at % heads.dim(2))).source &&
+                              tracer.graph().values[label.source].is_input
+                        : label.token == position - past;
     HEARTH_REQUIRE(in_place, "its keys or values are not a past followed by the step's tokens");
     if (position >= past && at / Extent(heads.shape(), 1) % group == 0) fresh.push_back(code);
   }

@@ -12,8 +12,12 @@ namespace {
 
 using Obstacles = tl::unexpected<std::vector<Problem>>;
 
+using StepPair = std::array<ProbeStep, 2>;
+
 // Small, and with no two of their lengths equal.
-constexpr ProbeStep kSteps[] = {{4, 3}, {6, 2}};
+constexpr StepPair kStepsAfterPast = {{{4, 3}, {6, 2}}};
+constexpr StepPair kStepsWithoutPast = {{{0, 3}, {0, 2}}};
+constexpr StepPair kPromptAndToken = {{{0, 3}, {6, 1}}};
 
 Obstacles Because(Problem problem) { return Obstacles({std::move(problem)}); }
 Obstacles Because(const Error& error) {
@@ -32,6 +36,14 @@ Lifted<Probe> ProbeAll(Prober& prober, ProbeStep step) {
     }
   }
   return prober.Run(step, operands, graph.outputs);
+}
+
+Lifted<std::array<Probe, 2>> ProbeBoth(Prober& prober, const StepPair& steps) {
+  return ProbeAll(prober, steps[0]).and_then([&](const Probe& first) {
+    return ProbeAll(prober, steps[1]).map([&](const Probe& second) {
+      return std::array{first, second};
+    });
+  });
 }
 
 // A step's size may show in what a graph does with a token, and not only in its shapes.
@@ -77,9 +89,11 @@ Status KeepOnlyLogits(Graph& graph) {
   return {};
 }
 
-tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(
-    Graph graph, const DecoderInputs& inputs, std::optional<int> stated_context,
-    const OperatorSet& operators, const OpContext& context, ValueId encoder_output) {
+tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph, DecoderInputs inputs,
+                                                              std::optional<int> stated_context,
+                                                              const OperatorSet& operators,
+                                                              const OpContext& context,
+                                                              ValueId encoder_output) {
   RemoveDeadNodes(graph);
   if (encoder_output != kNone) {
     Value& encoded = graph.values[encoder_output];
@@ -88,14 +102,18 @@ tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(
   Lifted<Prober> prober = Prober::Create(graph, inputs, operators, context);
   if (!prober) return Because(prober.error());
 
-  std::array<ProbeStep, 2> steps;
-  std::array<Probe, 2> probes;
-  for (const size_t index : {0, 1}) {
-    steps[index] = {inputs.has_past() ? kSteps[index].past : 0, kSteps[index].tokens};
-    Lifted<Probe> probe = ProbeAll(*prober, steps[index]);
-    if (!probe) return Because(probe.error());
-    probes[index] = std::move(*probe);
+  StepPair steps = inputs.has_past() ? kStepsAfterPast : kStepsWithoutPast;
+  Lifted<std::array<Probe, 2>> probed = ProbeBoth(*prober, steps);
+  if (!probed && inputs.has_past()) {
+    if (auto again = ProbeBoth(*prober, kPromptAndToken)) {
+      inputs.set_masks_one_token();
+      steps = kPromptAndToken;
+      probed = std::move(again);
+    }
   }
+  if (!probed) return Because(probed.error());
+  const std::array<Probe, 2>& probes = *probed;
+
   Tracer tracer(*prober, steps[0], probes[0], probes[1]),
       second(*prober, steps[1], probes[1], probes[0]);
   for (Tracer* each : {&tracer, &second}) {

@@ -28,8 +28,10 @@ Status KeepOnlyLogits(Graph& graph);
 // `stated_context` is the context length that the model's files give, if any. `encoder_output` is
 // the input that cross-attention reads, with its width declared, or kNone. A failure lists the
 // nodes that stand in the way.
-tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(
-    Graph graph, const DecoderInputs& inputs, std::optional<int> stated_context,
-    const OperatorSet& operators, const OpContext& context, ValueId encoder_output);
+tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph, DecoderInputs inputs,
+                                                              std::optional<int> stated_context,
+                                                              const OperatorSet& operators,
+                                                              const OpContext& context,
+                                                              ValueId encoder_output);
 
 }  // namespace hearth

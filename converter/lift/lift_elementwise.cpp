@@ -140,9 +140,11 @@ Status Pow(Tracer& tracer) {
 }
 
 constexpr std::pair<std::string_view, const char*> kFunctionOfOp[] = {
-    {"Abs", "abs"},   {"Exp", "exp"},         {"Reciprocal", "reciprocal"},
-    {"Relu", "relu"}, {"Sigmoid", "sigmoid"}, {"Softplus", "softplus"},
-    {"Sqrt", "sqrt"}, {"Tanh", "tanh"}};
+    {"Abs", "abs"},           {"Exp", "exp"},
+    {"Log", "log"},           {"Reciprocal", "reciprocal"},
+    {"Relu", "relu"},         {"Sigmoid", "sigmoid"},
+    {"Softplus", "softplus"}, {"Sqrt", "sqrt"},
+    {"Tanh", "tanh"}};
 
 Status Function(Tracer& tracer) {
   const auto* entry = std::ranges::find_if(
@@ -193,6 +195,7 @@ constexpr std::pair<std::string_view, LiftFunction> kElementwiseLifts[] = {
     {"Identity", Forward},
     {"Less", Comparison<0, false>},
     {"LessOrEqual", Comparison<1, true>},
+    {"Log", Function},
     {"Max", Commuting<op::kMax>},
     {"Min", Commuting<op::kMin>},
     {"Mul", Arithmetic},

@@ -35,10 +35,10 @@ Result<Groups> GroupsAlong(Tracer& tracer, size_t input, int64_t axis) {
 
 // Emits an operator that gives `size` elements for each group.
 ValueId EmitOnGroups(Tracer& tracer, std::string_view op, const Groups& x, int size,
-                     ValueId indices = kNone, Attributes attributes = {}) {
+                     ValueId second = kNone, Attributes attributes = {}) {
   if (x.count > 1) attributes["groups"] = IntAttribute(x.count);
   std::vector<ValueId> inputs = {x.rows};
-  if (indices != kNone) inputs.push_back(indices);
+  if (second != kNone) inputs.push_back(second);
   return tracer.rows().Emit(op, std::move(inputs), x.count * size, std::move(attributes));
 }
 
@@ -111,28 +111,40 @@ Status GatherElements(Tracer& tracer) {
   return tracer.Give(ViewOfGroups(tracer, taken, tracer.OutputShape(), x));
 }
 
-// `size` elements for each group of indices: `on` where an index points, and `off` elsewhere.
-Status GiveMarks(Tracer& tracer, const Groups& indices, int64_t size, double off, double on) {
-  HEARTH_REQUIRE(size <= kMaxDimension / indices.count && std::isfinite(on - off),
-                 "the fused path cannot mark these indices");
-  const ValueId marks = EmitOnGroups(tracer, op::kMark, indices, static_cast<int>(size), kNone,
-                                     {{"size", IntAttribute(size)}});
-  View y = ViewOfGroups(tracer, marks, tracer.OutputShape(), indices);
-  y.factor = static_cast<float>(on - off);
-  HEARTH_ASSIGN(y, off != 0 ? CombineWithNumber(tracer, op::kAdd, y, static_cast<float>(off)) : y);
+// `size` elements for each group of indices: `off`, except where an index points. There it is the
+// index's element of `marks`, or `on` if that is kNone.
+Status GiveMarks(Tracer& tracer, const Groups& indices, int64_t size, double off, double on,
+                 ValueId marks = kNone) {
+  HEARTH_REQUIRE(size <= kMaxDimension / indices.count, "the fused path cannot mark these indices");
+  const auto marked = [&](ValueId with) {
+    const ValueId rows = EmitOnGroups(tracer, op::kMark, indices, static_cast<int>(size), with,
+                                      {{"size", IntAttribute(size)}});
+    return ViewOfGroups(tracer, rows, tracer.OutputShape(), indices);
+  };
+  View y = marked(marks);
+  if (marks == kNone && on != 1) {
+    HEARTH_ASSIGN(y, CombineWithNumber(tracer, op::kKeep, y, static_cast<float>(on)));
+  }
+  if (off == 0) return tracer.Give(y);
+  HEARTH_ASSIGN(View rest, CombineWithNumber(tracer, op::kEqual, marked(kNone), 0));
+  HEARTH_ASSIGN(rest, CombineWithNumber(tracer, op::kKeep, rest, static_cast<float>(off)));
+  HEARTH_ASSIGN(y, CombineViews(tracer, op::kAdd, y, rest));
   return tracer.Give(y);
 }
 
-// As it marks the chosen groups of experts.
+// As it marks the chosen experts, or their groups.
 Status ScatterElements(Tracer& tracer) {
   const std::optional<double> off = tracer.UniformAt(0), on = tracer.UniformAt(2);
-  HEARTH_REQUIRE(off && on && tracer.node().Text("reduction", "none") == "none",
-                 "the fused path only scatters one number into another");
+  HEARTH_REQUIRE(off && tracer.node().Text("reduction", "none") == "none",
+                 "the fused path only scatters into a tensor of one number");
   HEARTH_ASSIGN(const Groups indices, GroupsAlong(tracer, 1, tracer.node().Int("axis", 0)));
   const int64_t size = tracer.OutputShape().back();
   HEARTH_REQUIRE(std::ssize(indices.tokens) * size == Extent(tracer.OutputShape(), 0),
                  "its indices do not cover its data");
-  return GiveMarks(tracer, indices, size, *off, *on);
+  if (on) return GiveMarks(tracer, indices, size, *off, *on);
+  HEARTH_ASSIGN(const Groups updates, GroupsAlong(tracer, 2, -1));
+  HEARTH_REQUIRE(updates.tokens == indices.tokens, "it mixes the values of several tokens");
+  return GiveMarks(tracer, indices, size, *off, 0, updates.rows);
 }
 
 Status OneHot(Tracer& tracer) {

@@ -59,7 +59,11 @@ Status ScatterNd(Tracer& tracer) {
   HEARTH_REQUIRE(tracer.node().Text("reduction", "none") == "none",
                  "the fused path lacks its reduction");
   HEARTH_TRY(tracer.ConstantAt(1));
-  HEARTH_ASSIGN(View data, tracer.ViewAt(0));
+  // A tensor that is filled in part by part starts as elements of no token.
+  const Tensor& given = tracer.Probed(0);
+  HEARTH_ASSIGN(View data, tracer.IsData(0) ? tracer.ViewAt(0)
+                                            : ViewOf(kNone, given.shape(),
+                                                     std::vector(given.size(), Label::kNoToken)));
   HEARTH_ASSIGN(data, Settled(tracer, data));
   HEARTH_ASSIGN(View updates, tracer.ViewAt(2));
   HEARTH_ASSIGN(updates, Settled(tracer, updates));
@@ -69,17 +73,40 @@ Status ScatterNd(Tracer& tracer) {
   return tracer.Give(View{outputs[0]});
 }
 
+// Latent attention may cache a product's input, and multiply all of it again in each step. The
+// fused path caches the results. So if `x` is a whole past followed by the step's tokens, this
+// removes the past's rows from it and returns them.
+Result<Tensor> TakePast(const Tracer& tracer, View& x) {
+  if (!HoldsPast(tracer, x.labels)) return Tensor();
+  const ProbeStep step = tracer.step();
+  const Tensor rows = x.labels.WithShape({x.labels.size() / x.labels.dim(-1), x.labels.dim(-1)});
+  if (rows.dim(0) != step.total() || step.past == 0) return Tensor();
+  HEARTH_ASSIGN(const Tensor past, Narrow(tracer.call(), rows, 0, 0, step.past));
+  const ValueId cache = Label::Of(past.Int(0)).source;
+  if (tracer.prober().inputs().IsFixedState(cache) ||
+      !std::ranges::equal(View{past}.codes(), ViewAlong(cache, past.shape(), 0).codes())) {
+    return Tensor();
+  }
+  HEARTH_ASSIGN(x.labels, Narrow(tracer.call(), rows, 0, step.past, step.tokens));
+  return past;
+}
+
 Status Dense(Tracer& tracer) {
-  HEARTH_ASSIGN(const View x, tracer.ViewAt(0));
+  HEARTH_ASSIGN(View x, tracer.ViewAt(0));
+  HEARTH_ASSIGN(const Tensor past, TakePast(tracer, x));
   HEARTH_ASSIGN(const auto tokens, TokensOfStretches(x, x.labels.dim(-1)));
   HEARTH_ASSIGN(const ValueId input, tracer.rows().Read(x));
   HEARTH_REQUIRE(tracer.rows().Width(input) == x.labels.dim(-1),
                  "it multiplies several rows of each token");
   const int width = static_cast<int>(tracer.OutputShape().back());
   const ValueId product = tracer.rows().Emit(op::kLinear, {input, tracer.node().inputs[1]}, width);
-  HEARTH_ASSIGN(const View y,
-                WithBias(tracer, ViewOfRows(product, tracer.OutputShape(), tokens, width), 2));
-  return tracer.Give(y);
+  const Shape shape = past.present() ? Shape{std::ssize(tokens), width} : tracer.OutputShape();
+  HEARTH_ASSIGN(View y, WithBias(tracer, ViewOfRows(product, shape, tokens, width), 2));
+  if (past.present()) {
+    const View earlier = ViewAlong(Label::Of(past.Int(0)).source, {past.dim(0), width}, 0);
+    HEARTH_ASSIGN(y.labels, Concatenate(tracer.call(), std::array{earlier.labels, y.labels}, 0));
+  }
+  return tracer.Give(View{y.labels.WithShape(tracer.OutputShape())});
 }
 
 // An RMS norm with a weight of 1 / sqrt(size). Its epsilon only keeps zeros from becoming NaN.
@@ -173,16 +200,20 @@ Result<View> NormalizeView(Tracer& tracer, const View& x, int64_t size, size_t w
   for (const size_t index : {weight, bias}) {
     if (!tracer.Has(index)) break;
     HEARTH_ASSIGN(const Tensor given, tracer.ConstantAt(index));
-    HEARTH_REQUIRE(given.size() == 1 || (given.size() == size && given.dim(-1) == x.labels.dim(-1)),
-                   "its input {} does not have {} values", index, size);
+    if (given.size() != 1 && (given.size() != size || given.dim(-1) != x.labels.dim(-1))) break;
     HEARTH_ASSIGN(const Tensor vector,
                   Expand(tracer.call(), given.WithShape({given.size()}), {size}));
     inputs.push_back(tracer.rows().Vector(FloatsOf(vector)));
   }
-  const ValueId y = tracer.rows().Emit(
+  // A weight or a bias that differs between the normalized groups is applied afterwards.
+  const size_t applied = inputs.size() - 1;
+  if (applied == 0) inputs.push_back(tracer.rows().Vector(std::vector<float>(size, 1)));
+  const ValueId rows = tracer.rows().Emit(
       op::kNorm, inputs, tracer.rows().Width(input),
       {{"epsilon", FloatAttribute(epsilon)}, {"centered", IntAttribute(centered ? 1 : 0)}});
-  return ViewOf(y, x.labels.shape(), x.Tokens());
+  View y = ViewOf(rows, x.labels.shape(), x.Tokens());
+  HEARTH_ASSIGN(y, applied == 0 ? CombineWithInput(tracer, op::kMul, y, weight) : y);
+  return applied < 2 ? WithBias(tracer, y, bias) : y;
 }
 
 }  // namespace hearth

@@ -16,6 +16,8 @@ Status CheckStateInput(const Tracer& tracer, size_t input) {
   HEARTH_REQUIRE(
       tracer.Has(input) ? inputs.IsFixedState(tracer.node().inputs[input]) : !inputs.has_past(),
       "its state is not an input of the graph, of a fixed size");
+  HEARTH_REQUIRE(!tracer.Has(input) || inputs.IsOutput(tracer.node().Output(1)),
+                 "its next state is not an output of the graph");
   return {};
 }
 

@@ -134,7 +134,7 @@ MaskHorizon FindMaskHorizon(Prober& prober, std::span<const ValueId> masks, int6
   for (const int64_t end : {context, context / 3 + 1}) {
     // Without a past, one probe has every position anyway.
     if (factors.empty() || !prober.inputs().has_past()) break;
-    Lifted<Probe> probe = prober.Run(prober.inputs().StepEndingAt(end, 2), factors, {});
+    Lifted<Probe> probe = prober.Run(prober.inputs().MaskedStepEndingAt(end, 2), factors, {});
     if (!probe) return {context};
     probes.push_back(std::move(*probe));
   }

@@ -131,11 +131,11 @@ std::vector<ProbeStep> StepsToCheck(const Prober& prober, const MaskHorizon& hor
   const DecoderInputs& inputs = prober.inputs();
   std::vector<ProbeStep> steps;
   for (const int64_t end : {context, context * 5 / 7 + 1, context / 3 + 1, kFewRows}) {
-    steps.push_back(inputs.StepEndingAt(std::min(end, context), kFewRows));
+    steps.push_back(inputs.MaskedStepEndingAt(std::min(end, context), kFewRows));
   }
   const int64_t checked = std::min(context, std::max(horizon.positions, kAlwaysChecked));
   for (int64_t end = inputs.has_past() ? checked : 0; end > 0; end = steps.back().past) {
-    steps.push_back(inputs.StepEndingAt(end, kProbeElements / end));
+    steps.push_back(inputs.MaskedStepEndingAt(end, kProbeElements / end));
   }
   // A mask may also depend on the total length.
   std::set<int64_t> ends = horizon.lengths;
@@ -143,7 +143,7 @@ std::vector<ProbeStep> StepsToCheck(const Prober& prober, const MaskHorizon& hor
     ends.insert(end);
   }
   for (const int64_t end : ends) {
-    if (end > 0 && end < context) steps.push_back(inputs.StepEndingAt(end, 1));
+    if (end > 0 && end < context) steps.push_back(inputs.MaskedStepEndingAt(end, 1));
   }
   return steps;
 }

@@ -63,6 +63,38 @@ Status FoldReshape(Rewriter& rewriter) {
   return GiveConstant(rewriter, std::move(input));
 }
 
+// Such as the weights of all experts, into those of each.
+Status FoldUnstacking(Rewriter& rewriter) {
+  const Node& node = rewriter.node();
+  HEARTH_ASSIGN(const Constant all, rewriter.ConstantAt(0));
+  const int64_t parts = std::ssize(node.outputs);
+  if (all.shape.size() != 3 || all.shape[0] != parts || !IsFloat(all.type) ||
+      node.Input(1) != kNone || node.Int("axis", 0) != 0 ||
+      node.Int("num_outputs", parts) != parts) {
+    return Leave();
+  }
+  const ElementType type = rewriter.value(node.inputs[0]).type;
+  const size_t bytes = all.bytes.size() / parts;
+  for (int64_t index = 0; index < parts; ++index) {
+    Constant part = all;
+    part.name += fmt::format("[{}]", index);
+    part.shape[0] = 1;
+    part.bytes = all.bytes.subspan(index * bytes, bytes);
+    rewriter.Replace(index, rewriter.AddConstant(std::move(part), type));
+  }
+  return {};
+}
+
+Status FoldFirstAxis(Rewriter& rewriter) {
+  HEARTH_ASSIGN(Constant input, rewriter.ConstantAt(0));
+  HEARTH_ASSIGN(const Constant axes, rewriter.ConstantAt(1));
+  if (axes.load_error || axes.type != ElementType::kInt64 || axes.Ints() != Shape{0} ||
+      input.shape.size() != 3 || input.shape[0] != 1)
+    return Leave();
+  input.shape.erase(input.shape.begin());
+  return GiveConstant(rewriter, std::move(input));
+}
+
 Result<bool> KnownCondition(const Rewriter& rewriter) {
   HEARTH_ASSIGN(const Constant condition, rewriter.ConstantAt(0));
   if (condition.load_error || condition.type != ElementType::kBool || condition.size() != 1)
@@ -98,6 +130,8 @@ Status FoldViews(Graph& graph) {
       {Op("CastLike", {Any(), Any()}), NameCastType, {"saturate"}},
       {Op("Transpose", {Const()}), FoldTranspose, {"perm"}},
       {Op("Reshape", {Const(), Const()}), FoldReshape, {"allowzero"}},
+      {Op("Split", {Const()}), FoldUnstacking, {"axis", "num_outputs"}},
+      {Op("Squeeze", {Const(), Const()}), FoldFirstAxis},
       {Op(op::kGate, {Any(), Const()}), Forward<1>, {"when"}},
   };
   HEARTH_TRY(FoldBranches(graph));

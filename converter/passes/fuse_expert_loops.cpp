@@ -21,8 +21,17 @@ constexpr int kMostStepsToSum = 16;
 struct Expert {
   ValueId picked;  // The rows that it is given.
   ValueId out;
-  std::array<ValueId, 3> matrices;
+  std::array<Matrix, 3> matrices;
   std::string function;
+  // If the exporter joins all experts' rows for the activation: this expert's product with its gate
+  // and up, all those products joined, the activation's result, and this expert's rows of that.
+  ValueId widened = kNone, joined = kNone, activated = kNone, own_activated = kNone;
+};
+
+// A node's output is replaced by `factor` times the value `from`.
+struct StandIn {
+  ValueId from;
+  float factor;
 };
 
 struct Loop {
@@ -48,6 +57,22 @@ std::optional<std::string> FunctionOf(const Node& node) {
 
 float StandInFactor(size_t expert) { return static_cast<float>(expert + 2); }
 
+std::map<ValueId, StandIn> StandInsOf(const Loop& loop) {
+  std::map<ValueId, StandIn> stand_ins;
+  for (size_t number = 0; number < loop.experts.size(); ++number) {
+    const Expert& expert = loop.experts[number];
+    const bool is_joined = expert.joined != kNone;
+    stand_ins[is_joined ? expert.widened : expert.out] = {expert.picked, StandInFactor(number)};
+    if (!is_joined) continue;
+    stand_ins[expert.activated] = {expert.joined, 1};
+    stand_ins[expert.out] = {expert.own_activated, 1};
+  }
+  return stand_ins;
+}
+
+// It sorts the choices by expert, and is not the router.
+bool Sorts(const Node& node) { return node.op == "TopK" && node.Int("largest", 1) == 0; }
+
 class LoopFinder {
  public:
   LoopFinder(const Graph& graph, const OperatorSet& operators, const OpContext& context)
@@ -66,7 +91,8 @@ class LoopFinder {
   std::vector<Loop> Run() const {
     std::map<ValueId, Loop> by_input;
     for (const Node& node : graph_.nodes) {
-      const std::optional<Expert> expert = ExpertEndingAt(node);
+      std::optional<Expert> expert = ExpertEndingAt(node);
+      if (!expert) expert = JoinedExpertEndingAt(node);
       const ValueId x = expert ? PickedFrom(expert->picked) : kNone;
       if (x != kNone) by_input[x].experts.push_back(*expert);
     }
@@ -89,27 +115,73 @@ class LoopFinder {
     return node != nullptr && node->Input(2) == kNone ? node : nullptr;
   }
 
-  // down(activation(gate(x)) * up(x))
-  std::optional<Expert> ExpertEndingAt(const Node& down) const {
-    const Node* gated = Product(down.Output(0)) != nullptr ? Made(down.inputs[0], "Mul") : nullptr;
+  const Matrix& MatrixOf(const Node& product) const {
+    return *graph_.values[product.inputs[1]].matrix;
+  }
+
+  struct Gating {
+    ValueId gate, up;
+    std::string function;
+  };
+
+  // activation(gate) * up
+  std::optional<Gating> GatingOf(ValueId id) const {
+    const Node* gated = Made(id, "Mul");
     for (size_t side = 0; gated != nullptr && gated->inputs.size() == 2 && side < 2; ++side) {
       const Node* activation =
           gated->inputs[side] != kNone ? producers_[gated->inputs[side]] : nullptr;
-      const auto function = activation != nullptr ? FunctionOf(*activation) : std::nullopt;
-      const Node* gate = function ? Product(activation->Input(0)) : nullptr;
-      const Node* up = Product(gated->inputs[1 - side]);
-      if (gate == nullptr || up == nullptr || gate->inputs[0] != up->inputs[0]) continue;
-      return Expert{up->inputs[0],
-                    down.outputs[0],
-                    {gate->inputs[1], up->inputs[1], down.inputs[1]},
-                    *function};
+      if (const auto function = activation != nullptr ? FunctionOf(*activation) : std::nullopt)
+        return Gating{activation->Input(0), gated->inputs[1 - side], *function};
     }
     return std::nullopt;
   }
 
-  // The value that `id` holds gathered elements of, or kNone.
-  ValueId PickedFrom(ValueId id) const {
-    bool gathers = false;
+  // down(activation(gate(x)) * up(x))
+  std::optional<Expert> ExpertEndingAt(const Node& down) const {
+    const auto gating =
+        Product(down.Output(0)) != nullptr ? GatingOf(down.inputs[0]) : std::nullopt;
+    const Node* gate = gating ? Product(gating->gate) : nullptr;
+    const Node* up = gating ? Product(gating->up) : nullptr;
+    if (gate == nullptr || up == nullptr || gate->inputs[0] != up->inputs[0]) return std::nullopt;
+    return Expert{up->inputs[0],
+                  down.outputs[0],
+                  {MatrixOf(*gate), MatrixOf(*up), MatrixOf(down)},
+                  gating->function};
+  }
+
+  // The same where the rows are sorted by expert, and one matrix has an expert's gate and its up.
+  // The two products of an expert are those that gather the same rows.
+  std::optional<Expert> JoinedExpertEndingAt(const Node& down) const {
+    const Node* own = Product(down.Output(0)) != nullptr ? Made(down.inputs[0], "Gather") : nullptr;
+    const auto gating = own != nullptr ? GatingOf(own->Input(0)) : std::nullopt;
+    const Node* halves = gating ? Made(gating->gate, "Split") : nullptr;
+    if (halves == nullptr || halves->outputs != std::vector{gating->gate, gating->up} ||
+        std::abs(halves->Int("axis", 0)) != 1)
+      return std::nullopt;
+    const Node* joined = Made(halves->Input(0), "Concat");
+    for (const ValueId id : joined != nullptr ? joined->inputs : std::vector<ValueId>()) {
+      const Node* both = Product(id);
+      const Node* picked = both != nullptr ? Made(both->inputs[0], "Gather") : nullptr;
+      const int inner = MatrixOf(down).columns();
+      if (picked == nullptr || picked->Input(1) != own->Input(1) ||
+          MatrixOf(*both).rows() != 2 * inner)
+        continue;
+      return Expert{both->inputs[0],
+                    down.outputs[0],
+                    {MatrixOf(*both).SomeRows(0, inner), MatrixOf(*both).SomeRows(inner, inner),
+                     MatrixOf(down)},
+                    gating->function,
+                    id,
+                    joined->outputs[0],
+                    own->inputs[0],
+                    down.inputs[0]};
+    }
+    return std::nullopt;
+  }
+
+  // The value that `id` holds gathered elements of, or kNone. With `gathers`, they need only
+  // be moved.
+  ValueId PickedFrom(ValueId id, bool gathers = false) const {
     for (; id != kNone && producers_[id] != nullptr && OnlyMoves(*producers_[id]);
          id = producers_[id]->Input(0)) {
       // A router may gather its weights too.
@@ -121,14 +193,21 @@ class LoopFinder {
 
   bool Complete(Loop& loop) const {
     const Expert& last = loop.experts.back();
-    const Node* next = readers_[last.out];
-    if (next == nullptr || next->op != "Mul" || next->inputs.size() != 2 ||
-        std::ranges::count(loop.experts, last.function, &Expert::function) !=
-            std::ssize(loop.experts)) {
+    if (std::ranges::count(loop.experts, last.function, &Expert::function) !=
+        std::ssize(loop.experts))
       return false;
-    }
-    loop.shares = PickedFrom(next->inputs[next->inputs[0] == last.out ? 1 : 0]);
+    // Rows that were sorted are put back in order before they are weighted.
+    ValueId unweighted = last.out;
+    const Node* next = readers_[unweighted];
     bool scattered = false;
+    while (last.joined != kNone && next != nullptr && next->op != "Mul" &&
+           next->Output(0) != kNone) {
+      scattered |= next->op.starts_with("Scatter");
+      unweighted = next->outputs[0];
+      next = readers_[unweighted];
+    }
+    if (next == nullptr || next->op != "Mul" || next->inputs.size() != 2) return false;
+    loop.shares = PickedFrom(next->inputs[next->inputs[0] == unweighted ? 1 : 0], scattered);
     for (int step = 0; loop.shares != kNone && next != nullptr && step < kMostStepsToSum; ++step) {
       loop.sum = next->Output(0);
       if (loop.sum == kNone) break;
@@ -141,8 +220,7 @@ class LoopFinder {
 
   // The nodes between the loop's inputs and its sum, in order. Also finds its TopK.
   Result<std::set<const Node*>> NodesOf(Loop& loop) const {
-    std::map<ValueId, ValueId> stand_ins;
-    for (const Expert& expert : loop.experts) stand_ins[expert.out] = expert.picked;
+    std::map<ValueId, StandIn> stand_ins = StandInsOf(loop);
     std::set<const Node*> nodes;
     for (std::vector<ValueId> open = {loop.sum}; !open.empty();) {
       const ValueId id = open.back();
@@ -150,13 +228,14 @@ class LoopFinder {
       if (id == kNone || id == loop.x || id == loop.shares || graph_.values[id].constant) continue;
       const Node* node = producers_[id];
       HEARTH_REQUIRE(node != nullptr, "it reads something else");
-      if (node->op == "TopK") {
+      if (node->op == "TopK" && !Sorts(*node)) {
         HEARTH_REQUIRE(id == node->Output(1) && (loop.top_k == nullptr || loop.top_k == node),
                        "it has two routers");
         loop.top_k = node;
       } else if (nodes.insert(node).second) {
         const std::span<const ValueId> inputs =
-            stand_ins.contains(id) ? std::span<const ValueId>(&stand_ins[id], 1) : node->inputs;
+            stand_ins.contains(id) ? std::span<const ValueId>(&stand_ins[id].from, 1)
+                                   : node->inputs;
         open.insert(open.end(), inputs.begin(), inputs.end());
       }
     }
@@ -166,13 +245,12 @@ class LoopFinder {
 
   Result<Tensor> RunWithStandIns(const Loop& loop, const std::set<const Node*>& nodes,
                                  std::map<ValueId, Tensor> values) const {
-    std::map<ValueId, size_t> numbers;
-    for (const Expert& expert : loop.experts) numbers.emplace(expert.out, numbers.size());
+    const std::map<ValueId, StandIn> stand_ins = StandInsOf(loop);
     for (const Node* node : nodes) {
-      if (const auto number = numbers.find(node->Output(0)); number != numbers.end()) {
-        HEARTH_ASSIGN(values[number->first], Scale(OpCall(*node, context_, {}, false),
-                                                   values[loop.experts[number->second].picked],
-                                                   StandInFactor(number->second)));
+      if (const auto found = stand_ins.find(node->Output(0)); found != stand_ins.end()) {
+        const auto [from, factor] = found->second;
+        HEARTH_ASSIGN(values[found->first],
+                      Scale(OpCall(*node, context_, {}, false), values[from], factor));
         continue;
       }
       std::vector<Tensor> operands;
@@ -200,7 +278,7 @@ class LoopFinder {
 
     // Each expert is chosen, some by two tokens. The numbers are exact as half floats.
     const int64_t tokens = experts / k + 2;
-    const int64_t width = graph_.values[loop.experts[0].matrices[0]].matrix->columns();
+    const int64_t width = loop.experts[0].matrices[0].columns();
     std::vector<int64_t> choices;
     std::vector<float> shares, x, expected;
     for (int64_t token = 0; token < tokens; ++token) {
@@ -251,15 +329,17 @@ void EmitExperts(Graph& graph, const Loop& loop, const Node& last) {
                            last.origin});
   };
   const Expert& first = loop.experts[0];
-  const Constant rows = Constant::Of<int64_t>(
-      ElementType::kInt64, {2}, {-1, graph.values[first.matrices[0]].matrix->columns()});
+  const Constant rows =
+      Constant::Of<int64_t>(ElementType::kInt64, {2}, {-1, first.matrices[0].columns()});
   const ValueId shape = graph.Add(
       {.type = rows.type, .shape = rows.shape, .constant = std::make_shared<const Constant>(rows)});
   std::vector<ValueId> inputs = {graph.Add({}), loop.shares, loop.top_k->outputs[1],
                                  kNone,         kNone,       kNone};
   emit("Reshape", {loop.x, shape}, inputs[0], {});
   for (const Expert& expert : loop.experts) {
-    inputs.insert(inputs.end(), expert.matrices.begin(), expert.matrices.end());
+    for (const Matrix& matrix : expert.matrices)
+      inputs.push_back(
+          graph.Add({.name = matrix.name(), .matrix = std::make_shared<const Matrix>(matrix)}));
   }
   emit(op::kExperts, std::move(inputs), loop.sum,
        {{"function", first.function},
@@ -272,7 +352,9 @@ void EmitExperts(Graph& graph, const Loop& loop, const Node& last) {
 }  // namespace
 
 Result<bool> FuseExpertLoops(Graph& graph, const OperatorSet& operators, const OpContext& context) {
-  if (std::ranges::count(graph.nodes, "NonZero", &Node::op) == 0) return false;
+  if (std::ranges::count(graph.nodes, "NonZero", &Node::op) == 0 &&
+      std::ranges::none_of(graph.nodes, Sorts))
+    return false;
   Graph packed = graph;
   HEARTH_TRY(PackWeights(packed, /*all_tables=*/false));
   HEARTH_TRY(FusePatterns(packed));

@@ -6,6 +6,9 @@
 
 namespace hearth {
 
+class OperatorSet;
+struct OpContext;
+
 // Replaces an If whose condition is constant with the branch that it takes.
 Status FoldBranches(Graph& graph);
 
@@ -16,6 +19,9 @@ Status FoldViews(Graph& graph);
 // In a decoder: fixes the sizes of states that are written as names, such as "16", and removes the
 // scalar counters that only feed themselves.
 Status TidyStates(Graph& graph);
+
+// Gives a KV cache whose head size is left open that of the keys that are joined to it.
+Status FixHeadSizes(Graph& graph, const OperatorSet& operators, const OpContext& context);
 
 // ---- Only for language models. Each returns whether it changed the graph.
 

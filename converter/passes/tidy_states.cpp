@@ -1,8 +1,10 @@
-// Two habits of exporters that trace a decoder together with its cache object.
+// Exporters' habits in declaring a decoder's states.
 #include <algorithm>
 #include <charconv>
 
+#include "converter/graph/kv_state.h"
 #include "converter/graph/sample_inputs.h"
+#include "converter/passes/evaluate.h"
 #include "converter/passes/passes.h"
 
 namespace hearth {
@@ -38,6 +40,31 @@ void DropIfIdle(Graph& graph, ValueId counter) {
 }
 
 }  // namespace
+
+Status FixHeadSizes(Graph& graph, const OperatorSet& operators, const OpContext& context) {
+  const auto is_open = [&](const KvState& state) {
+    return state.node->op == "Concat" && state.node->inputs.size() == 2 &&
+           graph.values[state.past].shape->back() == kOpenDimension;
+  };
+  if (!TakesTokens(graph)) return {};
+  // A layer's shapes are unknown until the caches before it fit.
+  for (std::vector<KvState> states = FindKvState(graph); std::ranges::any_of(states, is_open);) {
+    const KvState& state = *std::ranges::find_if(states, is_open);
+    Graph evaluated = graph;
+    HEARTH_TRY(FoldViews(evaluated));
+    Evaluate(evaluated, operators, context);
+    const std::optional<Shape>& fresh = evaluated.values[state.node->inputs[1]].shape;
+    const std::vector<std::string> names = graph.values[state.past].axis_names;
+    if (!fresh || fresh->size() != 4 || fresh->back() <= 0 || names.size() != 4 || names[3].empty())
+      break;
+    for (const KvState& other : states) {
+      Value& past = graph.values[other.past];
+      if (is_open(other) && past.axis_names.size() == 4 && past.axis_names[3] == names[3])
+        past.shape->back() = fresh->back();
+    }
+  }
+  return {};
+}
 
 Status TidyStates(Graph& graph) {
   const auto is_state = [&](ValueId id) {

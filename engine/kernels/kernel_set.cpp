@@ -39,6 +39,7 @@ Result<Activation> ParseActivation(std::string_view name) {
       {"abs", Activation::kAbs},
       {"sqrt", Activation::kSqrt},
       {"reciprocal", Activation::kReciprocal},
+      {"log", Activation::kLog},
   };
   for (const auto& [known, activation] : kNames) {
     if (known == name) return activation;

@@ -94,6 +94,7 @@ enum class Activation {
   kAbs,
   kSqrt,
   kReciprocal,
+  kLog,
 };
 
 struct Normalization {

@@ -13,7 +13,7 @@ namespace {
 struct Group {
   const KernelSet& kernels;
   std::span<const float> x;
-  std::span<const float> indices;  // Empty unless the node has a second input.
+  std::span<const float> second;  // Empty unless the node has a second input.
   std::span<float> out;
 };
 
@@ -32,8 +32,8 @@ Result<GroupedInput> ReadGrouped(NodeReader& node, int input) {
 
 template <class Body>
 BuiltOperator ForEachGroup(NodeReader& node, const GroupedInput& x,
-                           const std::optional<GroupedInput>& indices, int out_size, Body body) {
-  if (out_size > kMaxDimension / x.groups || (indices && indices->rows.set != x.rows.set))
+                           const std::optional<GroupedInput>& second, int out_size, Body body) {
+  if (out_size > kMaxDimension / x.groups || (second && second->rows.set != x.rows.set))
     return Misshapen("its operands differ in shape");
   HEARTH_ASSIGN(const Rows out, node.Output(0, x.rows, x.groups * out_size));
   return MakeOperator([=](const Step& step) {
@@ -43,7 +43,7 @@ BuiltOperator ForEachGroup(NodeReader& node, const GroupedInput& x,
           const int size = rows.width / x.groups;
           return std::span(step.Row(rows, row) + group * size, size);
         };
-        body(Group{*step.kernels, part(x.rows), indices ? part(indices->rows) : std::span<float>(),
+        body(Group{*step.kernels, part(x.rows), second ? part(second->rows) : std::span<float>(),
                    part(out)});
       }
     });
@@ -91,7 +91,7 @@ BuiltOperator BuildTake(NodeReader& node) {
   HEARTH_ASSIGN(const GroupedInput x, ReadGrouped(node, 0));
   HEARTH_ASSIGN(const GroupedInput indices, ReadGrouped(node, 1));
   return ForEachGroup(node, x, indices, indices.size(), [](const Group& group) {
-    std::ranges::transform(group.indices, group.out.begin(), [&](float index) {
+    std::ranges::transform(group.second, group.out.begin(), [&](float index) {
       return IsWithin(index, group.x.size()) ? group.x[static_cast<size_t>(index)] : NAN;
     });
   });
@@ -101,10 +101,16 @@ BuiltOperator BuildTake(NodeReader& node) {
 BuiltOperator BuildMark(NodeReader& node) {
   HEARTH_ASSIGN(const GroupedInput x, ReadGrouped(node, 0));
   HEARTH_ASSIGN(const int size, node.Int("size", 1, kMaxDimension));
-  return ForEachGroup(node, x, {}, size, [](const Group& group) {
+  std::optional<GroupedInput> marks;
+  if (node.HasInput(1)) {
+    HEARTH_ASSIGN(marks, ReadGrouped(node, 1));
+    if (marks->size() != x.size()) return Misshapen("its inputs differ in shape");
+  }
+  return ForEachGroup(node, x, marks, size, [](const Group& group) {
     std::ranges::fill(group.out, 0.0f);
-    for (const float index : group.x) {
-      if (IsWithin(index, group.out.size())) group.out[static_cast<size_t>(index)] = 1;
+    for (size_t at = 0; at < group.x.size(); ++at) {
+      if (!IsWithin(group.x[at], group.out.size())) continue;
+      group.out[static_cast<size_t>(group.x[at])] = group.second.empty() ? 1 : group.second[at];
     }
   });
 }

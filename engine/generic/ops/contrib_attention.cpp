@@ -200,6 +200,11 @@ Result<Tensor> Evict(const OpCall& call, const WindowedCache& cache, const Tenso
   return kept;
 }
 
+// With empty keys and values, the past is another layer's present, and has the step's tokens too.
+bool SharesPast(const OpCall& call) {
+  return call.in(1).rank() == 3 && call.in(1).dim(1) == 0 && call.in(0).size() > 0;
+}
+
 // Puts the past before the step's keys and values, and gives the new caches. Returns the row of
 // each of the step's tokens among those keys.
 Result<Tensor> ExtendCaches(OpCall& call, QueryKeyValue& heads, const Tensor& positions,
@@ -226,11 +231,6 @@ Result<Tensor> ExtendCaches(OpCall& call, QueryKeyValue& heads, const Tensor& po
     HEARTH_TRY(call.Give(windowed ? Evict(call, *windowed, all, positions) : all, part));
   }
   return rows;
-}
-
-// With empty keys and values, the past is another layer's present, and has the step's tokens too.
-bool SharesPast(const OpCall& call) {
-  return call.in(1).rank() == 3 && call.in(1).dim(1) == 0 && call.in(0).size() > 0;
 }
 
 Result<QueryKeyValue> GroupedHeads(const OpCall& call) {

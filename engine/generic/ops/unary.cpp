@@ -102,6 +102,7 @@ double ActivateExactly(Activation function, double x) {
     case Activation::kAbs: return std::abs(x);
     case Activation::kSqrt: return std::sqrt(x);
     case Activation::kReciprocal: return 1 / x;
+    case Activation::kLog: return std::log(x);
     case Activation::kTanh: break;
   }
   return std::tanh(x);

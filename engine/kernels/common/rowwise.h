@@ -96,6 +96,11 @@ void Activate(Activation activation, const float* input, const float* factor, in
         return x;
       });
     case Activation::kReciprocal: return map([](Float x) { return 1.0f / x; });
+    case Activation::kLog:  // Only routers take it, of a few scores.
+      return map([](Float x) {
+        for (int lane = 0; lane < Simd::kLanes; ++lane) x[lane] = __builtin_logf(x[lane]);
+        return x;
+      });
   }
 }
 

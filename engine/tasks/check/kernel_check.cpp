@@ -100,6 +100,18 @@ Floats MapRows(const KernelSet& kernels) {
   return out;
 }
 
+Floats Recur(const KernelSet& kernels) {
+  constexpr int kTokens = 3, kSize = kRecurrenceColumns;
+  const Floats input = Random(size_t{kTokens} * kSize, 1), gates(kTokens, 0.02f);
+  Floats state = Random(size_t{kSize} * kSize, 2), out(input.size() + kSize);
+  const TokenFloats rows{input.data(), kSize}, gate{gates.data(), 1};
+  kernels.recur({state.data(), kSize, kSize, kTokens, rows, rows, rows, gate, gate, false, 1,
+                 out.data(), kSize});
+  kernels.convolve(std::array{input.data(), input.data() + kSize}, state.data(), nullptr, kSize,
+                   &out[input.size()]);
+  return out;
+}
+
 }  // namespace
 
 Status CheckKernels(const KernelSet& kernels) {
@@ -130,6 +142,7 @@ Status CheckKernels(const KernelSet& kernels) {
                      [&](const KernelSet& set) { return Attend(set, type); }));
   }
   HEARTH_TRY(check("float product", MultiplyFloats));
+  HEARTH_TRY(check("recurrence", Recur));
   return check("norm or activation", MapRows);
 }
 
