@@ -242,16 +242,51 @@ def widened(model):
         if port.type.tensor_type.elem_type == TensorProto.FLOAT16:
             port.type.tensor_type.elem_type = TensorProto.FLOAT
     for node in wide.graph.node:
+        for tensor in (
+            each.t for each in node.attribute if each.t.data_type == TensorProto.FLOAT16
+        ):
+            tensor.CopyFrom(
+                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32))
+            )
         if node.op_type == "Cast" and node.attribute[0].i == TensorProto.FLOAT16:
             node.attribute[0].i = TensorProto.FLOAT
     return wide
 
 
-def onnxruntime_logits(model, tokens, head_size=None):
+def onnxruntime_session(model):
     options = onnxruntime.SessionOptions()
     # Its rewrites would round the activations of a product with quantized weights.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(widened(model).SerializeToString(), options)
+    return onnxruntime.InferenceSession(widened(model).SerializeToString(), options)
+
+
+def stepwise_logits(model, tokens, head_size=16):
+    """ONNX Runtime's, a token at a time, from states of zeros."""
+    session, rows = onnxruntime_session(model), []
+    ports = {port.name: port for port in session.get_inputs()}
+    names = [name for name in ports if "past" in name or "cache" in name]
+
+    def size_of(dimension, axis):
+        return int(dimension) if str(dimension).isdigit() else {0: 1, 3: head_size}.get(axis, 0)
+
+    states = [
+        np.zeros(
+            [size_of(dimension, axis) for axis, dimension in enumerate(ports[name].shape)],
+            np.float32 if "float" in ports[name].type else np.int64,
+        )
+        for name in names
+    ]
+    for position, token in enumerate(tokens):
+        feed = {"input_ids": [[token]], "attention_mask": [[1] * (position + 1)]}
+        feed = {name: np.array(x) for name, x in (feed | {"position_ids": [[position]]}).items()}
+        feed = {name: x for name, x in feed.items() if name in ports}
+        logits, *states = session.run(None, feed | dict(zip(names, states, strict=True)))
+        rows.append(logits[0, -1])
+    return np.array(rows)
+
+
+def onnxruntime_logits(model, tokens, head_size=None):
+    session = onnxruntime_session(model)
     known = {
         "input_ids": np.array([tokens]),
         "attention_mask": np.ones((1, len(tokens)), np.int64),

@@ -1,4 +1,4 @@
-"""The decoders that make_exports.py wrote, and ways to change and convert them."""
+"""The decoders that make_exports.py and make_hybrids.py wrote, and ways to change and convert them."""
 
 import lzma
 from pathlib import Path
@@ -8,12 +8,13 @@ import onnx
 from onnx import numpy_helper
 
 FOLDER = Path(__file__).parents[1] / "data/exports"
+HYBRIDS = FOLDER.with_name("hybrids")
 # Past the sliding windows, and across three KV pages.
 TOKENS = np.random.default_rng(4).integers(0, 96, 90).tolist()
 
 
-def exported(name):
-    return onnx.ModelProto.FromString(lzma.decompress((FOLDER / f"{name}.onnx.xz").read_bytes()))
+def exported(name, folder=FOLDER):
+    return onnx.ModelProto.FromString(lzma.decompress((folder / f"{name}.onnx.xz").read_bytes()))
 
 
 def lift(hearth, source, context=128, quant="f32"):

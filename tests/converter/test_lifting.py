@@ -7,8 +7,7 @@ from exports import FOLDER, TOKENS, exported, insert_after, lift
 from graphs import ints, node, subgraph
 from onnx import TensorProto, helper, numpy_helper
 
-# BLOOM adds ALiBi to its scores, so it stays generic.
-NAMES = sorted({path.name.removesuffix(".onnx.xz") for path in FOLDER.iterdir()} - {"bloom"})
+NAMES = sorted({path.name.removesuffix(".onnx.xz") for path in FOLDER.iterdir()})
 
 
 @pytest.mark.parametrize("name", NAMES)

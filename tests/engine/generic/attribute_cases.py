@@ -83,6 +83,33 @@ def reduction():
     )
 
 
+def causal_conv(opset, **more):
+    return case(
+        X,
+        floats(4, 1, 3),
+        base={"opset": opset, "outputs": "y state"},
+        activation="silu",
+        bias=floats(4),
+        past_state=floats(3, 4, 2),
+        **more,
+    )
+
+
+def linear_attention(opset):
+    gates = {"decay": -np.abs(floats(1, 4, 2)), "beta": np.abs(floats(1, 4, 2, seed=1)) / 4}
+    return case(
+        *(x / 4 for x in HEADS),
+        base={"opset": opset, "outputs": "y state", "q_num_heads": 2, "kv_num_heads": 2} | gates,
+        q_num_heads=Misfit(3),
+        kv_num_heads=Misfit(3),
+        scale=0.7,
+        update_rule=Given("gated", beta=None),
+        past_state=floats(1, 2, 16, 16),
+        decay=-np.abs(floats(1, 4, 32)),
+        beta=np.abs(floats(1, 4, 1)) / 4,
+    )
+
+
 REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
 AFTER_PAST = {"past_key": PAST, "past_value": PAST, "seqlens_k": np.int32([6])}
 AFTER_PAST |= {"total_sequence_length": np.int32(7)}
@@ -402,6 +429,28 @@ CASES = {
         fc1_zero_points=small(3, 32),
         fc2_zero_points=small(3, 16),
         router_weights=Given(np.abs(floats(4, 3, seed=1)), k=2),
+    ),
+    "CausalConvWithState": causal_conv(27),
+    "LinearAttention": linear_attention(27),
+    "com.microsoft.CausalConvWithState": causal_conv(
+        20, dilation=2, channels_last=Given(1, weight=floats(4, 1, 3), input=floats(3, 4, 4))
+    ),
+    "com.microsoft.LinearAttention": linear_attention(20),
+    "com.microsoft.LinearAttentionGate": case(
+        X, floats(5), floats(5, seed=1), base={"b": X, "outputs": "y beta"}, b=X * X
+    ),
+    "com.microsoft.GatedRMSNorm": case(X, floats(5), X * X, epsilon=0.5, activation="sigmoid"),
+    "com.microsoft.MRotaryEmbedding": case(
+        HEADS[0],
+        np.stack([ORDER, ORDER + 1, ORDER + 2]),
+        COS,
+        SIN,
+        base={"num_heads": 2, "mrope_section": [4, 2, 2]},
+        interleaved=1,
+        mrope_layout=1,
+        mrope_section=[2, 3, 3],
+        num_heads=Misfit(3),
+        rotary_embedding_dim=Misfit(8),
     ),
     "com.microsoft.RotaryEmbedding": case(
         HEADS[0],

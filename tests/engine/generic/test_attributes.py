@@ -24,6 +24,8 @@ NO_EFFECT = {
     "Cast": "saturate round_mode",  # Only to 8-bit floats.
     "CastLike": "saturate round_mode",
     "QuantizeLinear": "saturate",
+    "LinearAttention": "chunk_size",  # A hint for speed.
+    "com.microsoft.LinearAttention": "chunk_size",
     "TopK": "sorted",  # Unsorted results may have any order.
 }
 # A change in one setting alone does not show these, or no other runtime computes the same.

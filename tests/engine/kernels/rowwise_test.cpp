@@ -23,6 +23,7 @@ double Reference(Activation activation, double x) {
     case Activation::kAbs: return std::abs(x);
     case Activation::kSqrt: return std::sqrt(x);
     case Activation::kReciprocal: return 1 / x;
+    case Activation::kLog: return std::log(x);
   }
   return 0;
 }
@@ -45,6 +46,24 @@ TEST_P(RowwiseTest, ActivationsMatchTheirDefinitions) {
       ASSERT_NEAR(plain[i], Reference(activation, x[i]), size * 10 * kRoundoff)
           << "activation " << static_cast<int>(activation) << " of " << x[i];
       ASSERT_EQ(gated[i], plain[i] * factor[i]);
+    }
+  }
+}
+
+TEST_P(RowwiseTest, GatesAndRootsMatchTheirDefinitions) {
+  std::vector<float> x = RandomFloats(1001, 30);
+  x.insert(x.end(), {1e-20f, -1e-4f, 80, -80});
+  for (const Activation function : {Activation::kExp, Activation::kSoftplus, Activation::kAbs,
+                                    Activation::kSqrt, Activation::kReciprocal, Activation::kLog}) {
+    std::vector<float> y(x.size());
+    GetParam().activate(function, x.data(), nullptr, static_cast<int>(x.size()), y.data());
+    for (size_t i = 0; i < x.size(); ++i) {
+      const double expected = Reference(function, x[i]);
+      ASSERT_EQ(std::isnan(y[i]), std::isnan(expected));
+      if (std::isnan(expected)) continue;
+      // Each takes up to about twenty operations.
+      ASSERT_NEAR(y[i], expected, std::abs(expected) * 20 * kRoundoff)
+          << "function " << static_cast<int>(function) << " of " << x[i];
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <numeric>
 #include <random>
 
 #include "tests/support/results.h"
@@ -38,6 +39,67 @@ TEST(KvSequence, ForksNeverSeeEachOthersWrites) {
   }
   sequences.clear();
   EXPECT_EQ(pool.used_bytes(), 0);
+}
+
+// The state is a hash of all tokens so far.
+uint64_t Hashed(std::span<const TokenId> tokens) {
+  return std::accumulate(tokens.begin(), tokens.end(), uint64_t{0},
+                         [](uint64_t hash, TokenId id) { return hash * 31 + id; });
+}
+
+// Checks what a step would read, and then writes what it would.
+void Extend(KvSequence& sequence, TokenId token) {
+  const SequenceLayout& layout = sequence.layout();
+  const auto window_slot = [&](int at) {
+    return reinterpret_cast<TokenId*>(sequence.page(at / kPageTokens, BlockKind::kWindowPage)) +
+           at % kPageTokens;
+  };
+  for (int at = std::max(0, sequence.size() + 1 - layout.window); at < sequence.size(); ++at)
+    ASSERT_EQ(*window_slot(at), sequence.tokens()[at]);
+  if (layout.window > 0) *window_slot(sequence.size()) = token;
+  if (layout.state_bytes > 0) {
+    auto& state = *reinterpret_cast<uint64_t*>(sequence.state());
+    ASSERT_EQ(state, Hashed(sequence.tokens()));
+    state = state * 31 + token;
+  }
+  sequence.Append({&token, 1});
+}
+
+TEST(KvSequence, GoesOnFromWhereverItSaysThatItCan) {
+  constexpr int kStepRows = 50;
+  for (const SequenceLayout& layout : {SequenceLayout{kPageBytes, kPageBytes, 40, 0},
+                                       {0, kPageBytes, 1, 0},
+                                       {0, 0, 0, 8},
+                                       {kPageBytes, kPageBytes, 70, 8}}) {
+    std::mt19937 random(1);
+    PagePool pool;
+    std::vector<KvSequence> sequences(3, KvSequence(pool, layout));
+    for (TokenId next = 1; next < 30000;) {
+      KvSequence& sequence = sequences[random() % 3];
+      if (random() % 9 == 0) sequence = KvSequence(sequences[random() % 3]);
+      if (random() % 30 == 0) sequence.ShrinkTo(random() % (sequence.bytes() + 1));
+      if (random() % 7 == 0) {
+        const int wanted = static_cast<int>(random() % (sequence.size() + 1));
+        int surely = 0;
+        for (const auto& checkpoint : sequence.checkpoints())
+          surely = checkpoint.position <= wanted ? checkpoint.position : surely;
+        const int reached = sequence.Rewind(wanted);
+        ASSERT_TRUE(surely <= reached && reached <= wanted && reached == sequence.size());
+      }
+      const int count = 1 + static_cast<int>(random() % kStepRows);
+      const uint64_t most = pool.used_bytes() + sequence.BytesToGrow(count, kStepRows, 0);
+      Must(sequence.Reserve(count));
+      ASSERT_LE(pool.used_bytes(), most);
+      ASSERT_LE(sequence.bytes(), layout.MostBytes(sequence.size() + count, kStepRows));
+      for (int i = 0; i < count; ++i) ASSERT_NO_FATAL_FAILURE(Extend(sequence, next++));
+      if (random() % 3 == 0)
+        sequence.AddCheckpoint(sequence.size(), random() % 2 == 0 ? KvSequence::Reason::kFork
+                                                                  : KvSequence::Reason::kTurnEnd);
+      sequence.Trim();
+    }
+    sequences.clear();
+    EXPECT_EQ(pool.used_bytes(), 0);
+  }
 }
 
 TEST(KvSequence, StopsAtThePoolsLimit) {
