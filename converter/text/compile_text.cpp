@@ -51,8 +51,13 @@ auto WriteSteps(FlatBufferBuilder& builder, std::span<const TextStep> steps) {
   for (const TextStep& step : steps) {
     const auto pattern = builder.CreateString(step.pattern);
     const auto text = builder.CreateString(step.text);
+    Offset<flatbuffers::Vector<uint8_t>> map;
+    if (step.kind == format::StepKind::MapCharacters) {
+      map = builder.CreateVector(reinterpret_cast<const uint8_t*>(step.character_map.data()),
+                                 step.character_map.size());
+    }
     written.push_back(
-        format::CreateStep(builder, step.kind, pattern, text, step.behavior, step.invert));
+        format::CreateStep(builder, step.kind, pattern, text, step.behavior, step.invert, map));
   }
   return builder.CreateVector(written);
 }
@@ -84,6 +89,25 @@ auto WriteBpe(FlatBufferBuilder& builder, const BpeSpec& bpe, const Vocabulary& 
                                  &vocabulary.merges, &words);
 }
 
+Offset<format::Unigram> WriteUnigram(FlatBufferBuilder& builder, const BpeSpec& bpe,
+                                     const Vocabulary& vocabulary) {
+  // SentencePiece scores an unknown character this much below the rarest piece.
+  constexpr double kUnknownPenalty = 10;
+  if (bpe.scores.empty()) return 0;
+  std::vector<double> scores;
+  scores.reserve(vocabulary.whole_words.size());
+  for (const auto& [spelling, id] : vocabulary.whole_words) scores.push_back(bpe.scores[id]);
+  return format::CreateUnigramDirect(builder, &scores,
+                                     std::ranges::min(bpe.scores) - kUnknownPenalty);
+}
+
+// The oldest version whose readers understand all of the tokenizer.
+uint32_t FormatVersion(const TokenizerSpec& spec) {
+  const bool maps_characters =
+      std::ranges::count(spec.normalizers, format::StepKind::MapCharacters, &TextStep::kind) > 0;
+  return maps_characters || !spec.bpe.scores.empty() ? kTextFormatVersion : kFirstTextFormatVersion;
+}
+
 Offset<flatbuffers::String> WriteTemplate(FlatBufferBuilder& builder,
                                           const std::optional<std::string>& source) {
   return source ? builder.CreateString(WithUnixLineEndings(*source)) : 0;
@@ -108,16 +132,17 @@ std::vector<std::byte> Serialize(const TokenizerSpec& spec, const Vocabulary& vo
     word_piece = format::CreateWordPieceDirect(builder, spec.bpe.piece_prefix->c_str(),
                                                spec.bpe.longest_word);
   }
+  const auto unigram = WriteUnigram(builder, spec.bpe, vocabulary);
   auto leading_space = format::LeadingSpace::Keep;
   if (spec.decoder.drops_leading_space) leading_space = format::LeadingSpace::DropOne;
   if (spec.decoder.drops_spaces_of_first_token) {
     leading_space = format::LeadingSpace::DropInFirstToken;
   }
   format::FinishTextBuffer(
-      builder, format::CreateText(builder, kTextFormatVersion, normalizers, pre_tokenizers,
+      builder, format::CreateText(builder, FormatVersion(spec), normalizers, pre_tokenizers,
                                   raw_tokens, normalized_tokens, bpe, prefix, suffix, token_starts,
                                   token_bytes, spec.decoder.byte_fallback, leading_space,
-                                  chat_template, tool_template, variables, word_piece));
+                                  chat_template, tool_template, variables, word_piece, unigram));
   const auto* bytes = reinterpret_cast<const std::byte*>(builder.GetBufferPointer());
   return {bytes, bytes + builder.GetSize()};
 }

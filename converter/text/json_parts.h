@@ -18,6 +18,13 @@ inline bool Flag(const TokenizerJson& object, const std::string& name, bool othe
   return value.is_null() ? otherwise : value.get<bool>();
 }
 
+// Which kind of model has these fields. Old files leave the type out.
+inline std::string KindOfModel(const TokenizerJson& model) {
+  if (model.contains("merges")) return "BPE";
+  if (model.contains("max_input_chars_per_word")) return "WordPiece";
+  return Field(model, "vocab").is_array() ? "Unigram" : "WordLevel";
+}
+
 Result<TokenId> ReadTokenId(const TokenizerJson& value);
 
 // Reads the normalizer, pre-tokenizer, post-processor and decoder of tokenizer.json.

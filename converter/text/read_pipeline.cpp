@@ -94,6 +94,25 @@ Status ReadBertNormalizer(const TokenizerJson& part, std::vector<TextStep>& step
   return {};
 }
 
+Result<std::string> DecodeBase64(std::string_view text) {
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string bytes;
+  uint32_t pending = 0;
+  int bits = 0;
+  for (const char letter : text.substr(0, text.find_last_not_of('=') + 1)) {
+    const size_t digit = kDigits.find(letter);
+    if (digit == kDigits.npos)
+      return Fail(ErrorCode::kBadFile, "the precompiled_charsmap is not base64");
+    pending = pending << 6 | digit;
+    bits += 6;
+    if (bits < 8) continue;
+    bits -= 8;
+    bytes += static_cast<char>(pending >> bits);
+  }
+  return bytes;
+}
+
 Status ReadNormalizer(const std::string& type, const TokenizerJson& part, TokenizerSpec& spec) {
   if (type == "BertNormalizer") return ReadBertNormalizer(part, spec.normalizers);
   if (type == "Strip") return ReadStripNormalizer(part, spec.normalizers);
@@ -104,6 +123,9 @@ Status ReadNormalizer(const std::string& type, const TokenizerJson& part, Tokeni
     step.kind = type == "NFKC" ? StepKind::Nfkc : StepKind::Nfkd;
   } else if (type == "Lowercase") {
     step.kind = StepKind::Lowercase;
+  } else if (type == "Precompiled") {
+    step.kind = StepKind::MapCharacters;
+    HEARTH_ASSIGN(step.character_map, DecodeBase64(Text(part, "precompiled_charsmap")));
   } else if (type == "Prepend") {
     step = {.kind = StepKind::Prepend, .text = Text(part, "prepend")};
   } else if (type == "Replace") {
@@ -270,6 +292,9 @@ class DecoderReader {
 Status ReadPipeline(const TokenizerJson& root, TokenizerSpec& spec) {
   HEARTH_TRY(ForEachPart(Field(root, "normalizer"), "normalizers", spec, ReadNormalizer));
   HEARTH_TRY(ForEachPart(Field(root, "pre_tokenizer"), "pretokenizers", spec, ReadPreTokenizer));
+  // A Unigram model reads characters, never bytes.
+  if (!spec.bpe.scores.empty() && std::exchange(spec.bpe.byte_level, false))
+    spec.pre_tokenizers.push_back({StepKind::SpellBytes});
   HEARTH_TRY(ForEachPart(Field(root, "post_processor"), "processors", spec, ReadPostProcessor));
   const TokenizerJson& decoder = Field(root, "decoder");
   if (decoder.is_null()) return NotImplemented("decoder", "null, which joins tokens with spaces,");

@@ -40,6 +40,7 @@ constexpr Registered kRegistered[] = {
     {"Roberta",
      "bart bridgetower clap data2vec-text ibert lilt longformer mega mra roberta "
      "roberta-prelayernorm"},
+    {"XLMRoberta", "gte jina_embeddings_v3 metaclip_2 trocr xlm-roberta xmod"},
     {"Bart", "florence2"},
     {"LED", "led"},
     {"Mvp", "mvp"},

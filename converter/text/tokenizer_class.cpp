@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "converter/text/json_parts.h"
 #include "converter/text/tokenizer_choice.h"
 
 namespace hearth {
@@ -37,6 +38,15 @@ json Isolate(const std::string& pattern) {
 
 json ByteLevel(bool add_prefix_space, bool use_regex) {
   return {{"type", "ByteLevel"}, {"add_prefix_space", add_prefix_space}, {"use_regex", use_regex}};
+}
+
+// Null if the normalizer has none.
+json PrecompiledPart(const json& normalizer) {
+  if (Field(normalizer, "type") == "Precompiled") return normalizer;
+  for (const json& part : Field(normalizer, "normalizers")) {
+    if (Field(part, "type") == "Precompiled") return part;
+  }
+  return nullptr;
 }
 
 // From "bos=<s> eos=</s>".
@@ -78,6 +88,19 @@ class Builder {
   Status Roberta() {
     class_.around = {"cls_token", "sep_token"};
     return Bytes("bos=<s> eos=</s> unk=<unk> sep=</s> pad=<pad> cls=<s> mask=<mask>");
+  }
+
+  Status XlmRoberta() {
+    HEARTH_ASSIGN(const bool adds_space, config_.Flag("add_prefix_space", true));
+    tokenizer_["model"].update({{"type", "Unigram"}, {"unk_id", 3U}, {"byte_fallback", false}});
+    tokenizer_["normalizer"] = PrecompiledPart(tokenizer_["normalizer"]);
+    const json spaces = {
+        {"type", "Metaspace"}, {"replacement", "▁"}, {"add_prefix_space", adds_space}};
+    tokenizer_["pre_tokenizer"] = Sequence("pretokenizers", {Stage("WhitespaceSplit"), spaces});
+    tokenizer_["decoder"] = spaces;
+    class_ = {ParseTokens("bos=<s> eos=</s> unk=<unk> sep=</s> pad=<pad> cls=<s> mask=<mask>"),
+              std::pair("bos_token", "eos_token")};
+    return {};
   }
 
   Status Deberta() {
@@ -204,13 +227,14 @@ class Builder {
 struct Recipe {
   std::string_view names;  // Of the classes, without "Tokenizer".
   Status (Builder::*build)();
-  bool has_merges = true;
+  std::string_view model = "BPE";
 };
 
 constexpr Recipe kRecipes[] = {{"Bert ConvBert DistilBert DPRContextEncoder DPRQuestionEncoder "
                                 "Electra LayoutLM Lxmert MobileBert SqueezeBert",
-                                &Builder::Bert, false},
-                               {"MPNet", &Builder::MpNet, false},
+                                &Builder::Bert, "WordPiece"},
+                               {"MPNet", &Builder::MpNet, "WordPiece"},
+                               {"XLMRoberta", &Builder::XlmRoberta, "Unigram"},
                                {"GPT2 CodeGen Whisper", &Builder::Gpt2},
                                {"Roberta Bart LED Longformer Mvp", &Builder::Roberta},
                                {"Deberta", &Builder::Deberta},
@@ -250,15 +274,14 @@ void FixMistralPattern(const Settings& config, const Settings& model, json& toke
 
 Result<TokenizerClass> ApplyTokenizerClass(const Settings& config, const Settings& model,
                                            json& tokenizer) {
-  const json& stored = tokenizer.at("model");
-  const bool has_merges = stored.contains("merges");
+  const std::string kind = KindOfModel(tokenizer.at("model"));
   // Another kind of model is refused under its own name.
-  if (!has_merges && !stored.contains("max_input_chars_per_word")) return TokenizerClass();
+  if (kind == "WordLevel") return TokenizerClass();
   HEARTH_ASSIGN(const std::string name, ChooseTokenizerClass(config, model, tokenizer));
   const Recipe* recipe =
       std::ranges::find_if(kRecipes, [&](const Recipe& each) { return HasWord(each.names, name); });
   Builder builder(config, tokenizer);
-  if (recipe != std::end(kRecipes) && recipe->has_merges == has_merges) {
+  if (recipe != std::end(kRecipes) && recipe->model == kind) {
     HEARTH_TRY((builder.*recipe->build)());
   } else if (!name.empty() && config["auto_map"].is_null()) {
     // With auto_map, the class is the repository's own code. Without running that, transformers
@@ -267,7 +290,7 @@ Result<TokenizerClass> ApplyTokenizerClass(const Settings& config, const Setting
                 "the tokenizer_class {}Tokenizer is not implemented for a {} model; to take "
                 "tokenizer.json as it "
                 "is, set it to PreTrainedTokenizerFast in tokenizer_config.json",
-                name, has_merges ? "BPE" : "WordPiece");
+                name, kind);
   }
   FixMistralPattern(config, model, tokenizer);
   return builder.Take();

@@ -46,13 +46,35 @@ Status ReadWordPiece(const TokenizerJson& model, BpeSpec& bpe) {
   return ReadVocabulary(model, bpe);
 }
 
+Status ReadUnigram(const TokenizerJson& model, BpeSpec& bpe) {
+  const auto& pieces = model.at("vocab").get_ref<const TokenizerJson::array_t&>();
+  if (pieces.size() > kMaxTokens) {
+    return Fail(ErrorCode::kResourceExhausted, "there are {} pieces; the limit is {}",
+                pieces.size(), kMaxTokens);
+  }
+  for (const TokenizerJson& piece : pieces) {
+    const auto& spelling = piece.at(0).get_ref<const std::string&>();
+    if (spelling.size() > kMaxUnigramPieceBytes) {
+      return Fail(ErrorCode::kResourceExhausted, "piece {} is longer than the limit of {} bytes",
+                  bpe.scores.size(), kMaxUnigramPieceBytes);
+    }
+    bpe.vocabulary[spelling] = static_cast<TokenId>(bpe.scores.size());
+    bpe.scores.push_back(piece.at(1).get<double>());
+  }
+  if (Field(model, "unk_id").is_null())
+    return Fail(ErrorCode::kUnsupported, "a Unigram model without an unk_id is not implemented");
+  HEARTH_ASSIGN(const TokenId unknown, ReadTokenId(model.at("unk_id")));
+  if (unknown >= std::ssize(pieces))
+    return Fail(ErrorCode::kBadFile, "the unk_id {} is not in the vocabulary", unknown);
+  bpe.unknown_token = pieces[unknown].at(0).get<std::string>();
+  bpe.byte_fallback = Flag(model, "byte_fallback");
+  return {};
+}
+
 Status ReadModel(const TokenizerJson& model, BpeSpec& bpe) {
-  // Old files leave the type out.
-  const std::string type =
-      model.value("type", model.contains("merges")                     ? "BPE"
-                          : model.contains("max_input_chars_per_word") ? "WordPiece"
-                                                                       : "without merges");
+  const std::string type = model.value("type", KindOfModel(model));
   if (type == "WordPiece") return ReadWordPiece(model, bpe);
+  if (type == "Unigram") return ReadUnigram(model, bpe);
   if (type != "BPE") {
     return Fail(ErrorCode::kUnsupported, "the tokenizer model {} is not implemented", type);
   }

@@ -38,6 +38,8 @@ struct BpeSpec {
   // Set for a WordPiece model, which has no merges.
   std::optional<std::string> piece_prefix;
   uint16_t longest_word = 0;
+  // By id. Not empty for a Unigram model, which has no merges either.
+  std::vector<double> scores;
 };
 
 // Applied to each token in this order.

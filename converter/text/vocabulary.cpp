@@ -49,8 +49,9 @@ class VocabularyBuilder {
     HEARTH_TRY(BuildAlphabet());
     HEARTH_TRY(BuildMerges());
     if (bpe_.ignore_merges) FindWholeWords();
+    const bool has_pieces = bpe_.piece_prefix || !bpe_.scores.empty();
     for (const auto& [token, id] : bpe_.vocabulary) {
-      if (bpe_.piece_prefix && !is_special_[id]) out_.whole_words[token] = id;
+      if (has_pieces && !token.empty() && !is_special_[id]) out_.whole_words[token] = id;
     }
     HEARTH_TRY(BuildTexts());
     return std::move(out_);

@@ -5,6 +5,7 @@
 
 #include "engine/text/bpe.h"
 #include "engine/text/limits.h"
+#include "engine/text/prefix_search.h"
 #include "engine/text/unicode.h"
 
 namespace hearth {
@@ -57,29 +58,13 @@ Result<AddedTokens> AddedTokens::Open(const Table& table, int vocabulary_size) {
 
 const AddedToken* AddedTokens::LongestAt(const MarkedText& text, size_t offset) const {
   const AddedToken* longest = nullptr;
-  // The tokens from `low` to `high` are longer than `depth`, and equal the text up to there.
-  uint32_t low = 0;
-  uint32_t high = table_->size();
-  for (size_t depth = 0; low < high && offset + depth < text.size(); ++depth) {
-    const auto first_from = [&](int byte) {
-      uint32_t left = low;
-      for (uint32_t right = high; left < right;) {
-        const uint32_t middle = (left + right) / 2;
-        if (static_cast<unsigned char>(Content(table_->Get(middle))[depth]) < byte) {
-          left = middle + 1;
-        } else {
-          right = middle;
-        }
-      }
-      return left;
-    };
-    const int byte = static_cast<unsigned char>(text.text()[offset + depth]);
-    low = first_from(byte);
-    high = first_from(byte + 1);
-    if (low == high || Content(table_->Get(low)).size() > depth + 1) continue;
-    const AddedToken* token = table_->Get(low++);
-    if (!token->special() || !text.AnyMarked(offset, offset + depth + 1)) longest = token;
-  }
+  ForEachPrefix(
+      std::string_view(text.text()).substr(offset), table_->size(),
+      [&](uint32_t index) { return Content(table_->Get(index)); },
+      [&](uint32_t index, size_t length) {
+        const AddedToken* token = table_->Get(index);
+        if (!token->special() || !text.AnyMarked(offset, offset + length)) longest = token;
+      });
   return longest;
 }
 

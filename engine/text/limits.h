@@ -9,7 +9,9 @@
 
 namespace hearth {
 
-inline constexpr uint32_t kTextFormatVersion = 1;
+// Version 2 adds Unigram and MapCharacters. A tokenizer without them is still written as version 1.
+inline constexpr uint32_t kFirstTextFormatVersion = 1;
+inline constexpr uint32_t kTextFormatVersion = 2;
 
 // About two million tokens, which is past any context that a device can hold.
 inline constexpr size_t kMaxTextBytes = size_t{8} << 20;
@@ -30,6 +32,9 @@ inline constexpr size_t kMaxTextSteps = 32;
 
 // WordPiece takes time quadratic in a word's length. Models allow 100 or 200 characters.
 inline constexpr int kMaxWordPieceLength = 512;
+
+// Unigram tries every piece that starts at each position. XLM-R's longest has 48 bytes.
+inline constexpr size_t kMaxUnigramPieceBytes = 256;
 
 // Bounds the work at each position of a text, so that finding added tokens stays linear.
 inline constexpr size_t kMaxAddedTokenBytes = 1024;

@@ -25,7 +25,8 @@ Result<const text_format::Text*> Verify(Bytes bytes) {
     return Fail(ErrorCode::kBadFile, "the tokenizer's tables are damaged");
   }
   const text_format::Text* text = text_format::GetText(data);
-  if (text->version() == kTextFormatVersion) return text;
+  if (text->version() >= kFirstTextFormatVersion && text->version() <= kTextFormatVersion)
+    return text;
   return Fail(ErrorCode::kUnsupported, "the tokenizer has format {}, but this Hearth reads {}; {}",
               text->version(), kTextFormatVersion,
               text->version() > kTextFormatVersion ? "update Hearth" : "convert the model again");

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/text/byte_alphabet.h"
+#include "engine/text/character_map.h"
 #include "engine/text/limits.h"
 #include "engine/text/text_generated.h"
 #include "engine/text/unicode.h"
@@ -60,6 +61,31 @@ MarkedText Lowercase(const MarkedText& input) {
   return output;
 }
 
+// As in `tokenizers`, a short grapheme is looked up whole, and all of it is replaced even if the
+// key is only its start. The characters of any other grapheme are looked up one by one.
+Result<MarkedText> MapCharacters(const MarkedText& input, const CharacterMap& map) {
+  constexpr size_t kLongestWholeGrapheme = 5;
+  const std::string_view text = input.text();
+  MarkedText output;
+  const auto replace = [&](size_t begin, size_t end) {
+    const std::optional<std::string_view> found = map.Find(text.substr(begin, end - begin));
+    if (found) output.Append(*found, input.AnyMarked(begin, end));
+    return found.has_value();
+  };
+  for (size_t begin = 0; begin < text.size();) {
+    const size_t end = EndOfGrapheme(text, begin);
+    if (end - begin <= kLongestWholeGrapheme && replace(begin, end)) begin = end;
+    while (begin < end) {
+      const size_t next = begin + CharacterAt(text, begin).size;
+      if (!replace(begin, next)) output.Append(input, begin, next);
+      HEARTH_TRY(CheckGrowth(output));
+      begin = next;
+    }
+    HEARTH_TRY(CheckGrowth(output));
+  }
+  return output;
+}
+
 // Only pre-tokenizers do this, and they have no marks to keep.
 Result<MarkedText> SpellBytes(std::string_view bytes) {
   MarkedText output;
@@ -109,6 +135,7 @@ Result<TextSteps> TextSteps::Create(std::span<const TextStep> steps) {
         !IsValidUtf8(step.text)) {
       return Fail(ErrorCode::kBadFile, "a step of the tokenizer is damaged");
     }
+    if (step.kind == StepKind::MapCharacters) HEARTH_TRY(CharacterMap::Check(step.character_map));
     result.steps_.push_back({step, {}});
     if (step.kind == StepKind::Replace || step.kind == StepKind::Split) {
       HEARTH_ASSIGN(result.steps_.back().regex, Regex::Compile(step.pattern));
@@ -134,6 +161,7 @@ Result<MarkedText> TextSteps::Rewrite(const Step& step, MarkedText text, bool& i
     case StepKind::Lowercase: return Lowercase(text);
     case StepKind::Replace: return Replace(text, step.regex, step.text, is_first);
     case StepKind::SpellBytes: return SpellBytes(text.text());
+    case StepKind::MapCharacters: return MapCharacters(text, CharacterMap(step.character_map));
     case StepKind::EnsureFirstPrefix:
       if (!is_first) return text;
       [[fallthrough]];

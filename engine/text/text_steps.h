@@ -25,6 +25,7 @@ struct TextStep {
   std::string text;
   text_format::SplitBehavior behavior{};
   bool invert = false;
+  std::string character_map;
 };
 
 class TextSteps {

@@ -11,6 +11,7 @@
 #include "engine/text/text_generated.h"
 #include "engine/text/text_steps.h"
 #include "engine/text/unicode.h"
+#include "engine/text/unigram.h"
 #include "engine/text/word_pieces.h"
 
 namespace hearth {
@@ -31,6 +32,8 @@ Result<TextSteps> OpenSteps(
   for (const text_format::Step* step : stored) {
     steps.push_back({step->kind(), step->pattern()->str(), step->text()->str(), step->behavior(),
                      step->invert()});
+    if (const auto* map = step->character_map())
+      steps.back().character_map.assign(map->begin(), map->end());
     if (steps.size() > kMaxTextSteps) break;  // Enough for Create to refuse.
   }
   return TextSteps::Create(steps);
@@ -61,6 +64,7 @@ bool IsValid(const text_format::Text& text) {
       (pieces->longest_word() > kMaxWordPieceLength || !is_id(text.bpe()->unknown_id()) ||
        !IsValidUtf8(pieces->prefix()->string_view())))
     return false;
+  if (text.unigram() != nullptr && !IsValidUnigram(*text.bpe(), *text.unigram())) return false;
   return (merges % alignof(uint64_t) == 0 || text.bpe()->merges()->size() == 0) &&
          std::ranges::is_sorted(starts) && starts.back() == text.token_bytes()->size() &&
          ViewBpe(*text.bpe()).IsValid(size) &&
@@ -109,6 +113,8 @@ Result<std::vector<TokenId>> Tokenizer::Encode(const MarkedText& text) const {
   const TextSteps::WordSink encode_word = [&](std::string_view word) {
     if (const text_format::WordPiece* pieces = tables_->text->word_piece()) {
       EncodeWordPieces(*tables_->text->bpe(), *pieces, word, ids);
+    } else if (const text_format::Unigram* unigram = tables_->text->unigram()) {
+      EncodeUnigram(*tables_->text->bpe(), *unigram, word, ids);
     } else if (const TokenId id = FindWholeWord(*tables_->text->bpe(), word); id != kNoToken) {
       ids.push_back(id);
     } else {

@@ -54,6 +54,18 @@ size_t PreviousCharacter(std::string_view text, size_t offset) {
   return offset;
 }
 
+size_t EndOfGrapheme(std::string_view text, size_t offset) {
+  utf8proc_int32_t state = 0;
+  Utf8Character current = CharacterAt(text, offset);
+  for (offset += current.size; offset < text.size(); offset += current.size) {
+    const auto previous = static_cast<utf8proc_int32_t>(current.code);
+    current = CharacterAt(text, offset);
+    const auto code = static_cast<utf8proc_int32_t>(current.code);
+    if (utf8proc_grapheme_break_stateful(previous, code, &state)) break;
+  }
+  return offset;
+}
+
 size_t CountCharacters(std::string_view text) {
   return text.size() - std::count_if(text.begin(), text.end(), IsContinuationByte);
 }

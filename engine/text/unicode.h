@@ -27,6 +27,9 @@ constexpr bool IsContinuationByte(char byte) { return (byte & 0xC0) == 0x80; }
 // Where the character before `offset`, which must not be 0, starts.
 size_t PreviousCharacter(std::string_view text, size_t offset);
 
+// Where the extended grapheme cluster that starts at `offset` of valid text ends.
+size_t EndOfGrapheme(std::string_view text, size_t offset);
+
 size_t CountCharacters(std::string_view text);
 std::string ToUtf8(char32_t code);
 

@@ -1,4 +1,5 @@
-// The spellings that are looked up whole: all of a WordPiece model's, and a few of a BPE model's.
+// The spellings that are looked up whole: all of a WordPiece or Unigram model's, and a few of a BPE
+// model's.
 #pragma once
 
 #include <string_view>

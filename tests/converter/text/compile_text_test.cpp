@@ -77,8 +77,10 @@ TEST_F(CompileTextTest, GivesTheSameBytesForEverySpellingOfTheFiles) {
 
 TEST_F(CompileTextTest, NamesWhatItRefuses) {
   const std::array<std::string, 3> cases[] = {
-      {R"("BPE")", R"("Unigram")", "model Unigram is not implemented"},
-      {R"("NFC")", R"("Precompiled")", "normalizer Precompiled is not implemented"},
+      {R"("BPE")", R"("WordLevel")", "model WordLevel is not implemented"},
+      {R"("NFC")", R"("Nmt")", "normalizer Nmt is not implemented"},
+      {R"("NFC")", R"("Precompiled", "precompiled_charsmap": "?")", "is not base64"},
+      {R"("NFC")", R"("Precompiled", "precompiled_charsmap": "CAAAAAAA")", "charsmap is damaged"},
       {R"("Metaspace")", R"("UnicodeScripts")", "pre-tokenizer UnicodeScripts is not"},
       {R"("TemplateProcessing")", R"("Novel")", "post-processor Novel is not implemented"},
       {R"("Fuse")", R"("CTC")", "decoder CTC is not implemented"},

@@ -12,7 +12,7 @@ from tokenizers import Regex, Tokenizer, normalizers
 
 # The others decode as Qwen does, and add no tokens around a sequence.
 DISTINCT_ENDS = ["smollm", "qwen", "llama3", "falcon", "phi3", "mistral", "gemma", "metaspace"]
-DISTINCT_ENDS += ["split_behaviors", "missing_bytes"]
+DISTINCT_ENDS += ["split_behaviors", "missing_bytes", "unigram", "unigram_fallback"]
 
 
 PUBLISHED = {
@@ -20,6 +20,7 @@ PUBLISHED = {
     "bert-uncased": "google-bert/bert-base-uncased",
     "bert-multilingual": "google-bert/bert-base-multilingual-cased",
     "mpnet": "sentence-transformers/all-mpnet-base-v2",
+    "xlm-roberta": "FacebookAI/xlm-roberta-base",
 }
 
 
@@ -79,6 +80,13 @@ def test_decoding(build_dir, family):
     for ids, answer in zip(cases, answers, strict=True):
         kept = [i for i in ids if i not in respelled]
         assert answer == {"text": reference.decode(kept, skip_special_tokens=True)}, ids
+
+
+@pytest.mark.parametrize("family", ["xlm-roberta"], indirect=True)
+def test_text_that_is_normalized_to_a_special_token_stays_text(build_dir, family):
+    [answer] = ask(build_dir, family[0], [encode("a＜/s＞")])
+    assert family[1].token_to_id("</s>") not in answer["ids"]
+    assert family[1].decode(answer["ids"]) == "a</s>"
 
 
 def test_bos_is_never_doubled(build_dir, tmp_path):

@@ -14,6 +14,12 @@ from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES
 
 @functools.cache
 def tokenizer_json(family):
+    if family == "xlm-roberta":
+        # The class takes the fourth piece for the unknown token.
+        spec = json.loads(tokenizer_json("unigram"))
+        first = [[token, 0.0] for token in ("<s>", "<pad>", "</s>", "<unk>")]
+        spec["model"].update(vocab=first + spec["model"]["vocab"][2:], unk_id=3)
+        return json.dumps(spec | {"added_tokens": [], "post_processor": None})
     if family != "cased":
         return FAMILIES[family]().to_str()
     tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
@@ -74,6 +80,9 @@ CASES = [
         },
     ),
     ("qwen", {"additional_special_tokens": ["<a>", "<b>"], "image_token": "<image>"}),
+    ("unigram", named("PreTrainedTokenizerFast")),
+    ("xlm-roberta", named("XLMRobertaTokenizer")),
+    ("xlm-roberta", named("XLMRobertaTokenizerFast", add_prefix_space=False)),
     ("cased", named("BertTokenizer", do_lower_case=True)),
     ("cased", named("BertTokenizer")),
     ("cased", named("DistilBertTokenizerFast", do_lower_case=False, strip_accents=True)),
@@ -118,6 +127,8 @@ def test_code_llama(build_dir, tmp_path):
         ("llama3", "granite", named("GPT2Tokenizer")),
         ("llama3", "gpt2", {}),
         ("cased", "bert", {"do_lower_case": True}),
+        ("xlm-roberta", "xlm-roberta", {}),
+        ("xlm-roberta", "bert", named("XLMRobertaTokenizer")),
     ],
 )
 def test_the_models_type_has_a_say(build_dir, tmp_path, family, model_type, config):

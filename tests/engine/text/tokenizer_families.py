@@ -1,9 +1,11 @@
 """Small tokenizers of each family, trained by `tokenizers` on seeded text in many scripts."""
 
+import base64
 import functools
 import json
 import random
 
+from huggingface_hub import hf_hub_download
 from tokenizers import AddedToken, Regex, Tokenizer, models, trainers
 from tokenizers import decoders as dec
 from tokenizers import normalizers as norm
@@ -146,6 +148,34 @@ def byte_fallback(normalizer, splitter, strip=True):
     return train(normalizer, splitter, decoder, bos=True, **options)
 
 
+def unigram(normalizer, splitter, decoder, byte_fallback=False):
+    """Its pieces are a BPE model's. Their scores are whole numbers, so that many cuts tie."""
+    tokenizer = train(normalizer, splitter, decoder, bos=True)
+    vocabulary = tokenizer.get_vocab(with_added_tokens=False)
+    pieces = sorted(vocabulary, key=vocabulary.get)
+    if byte_fallback:
+        pieces += [f"<0x{byte:02X}>" for byte in range(256) if byte != 0xAA]
+    rng = random.Random(0)
+    scored = [(piece, -float(rng.randint(2, 9))) for piece in pieces]
+    spec = json.loads(tokenizer.to_str())
+    spec["model"] = {
+        "type": "Unigram",
+        "vocab": scored,
+        "unk_id": 0,
+        "byte_fallback": byte_fallback,
+    }
+    spec["added_tokens"] = spec["added_tokens"][:2]
+    tokenizer = Tokenizer.from_str(json.dumps(spec))
+    tokenizer.add_tokens(ADDED)
+    return tokenizer
+
+
+def sentencepiece_normalizer():
+    with open(hf_hub_download("FacebookAI/xlm-roberta-base", "tokenizer.json")) as file:
+        table = json.load(file)["normalizer"]["precompiled_charsmap"]
+    return norm.Precompiled(base64.b64decode(table))
+
+
 def isolate(pattern):
     return pre.Split(Regex(pattern), "isolated")
 
@@ -199,6 +229,18 @@ FAMILIES = {
     "stripped": lambda: byte_level(
         pre.CharDelimiterSplit("e"), pre.Whitespace(), normalizer=norm.Strip(), prefix=True
     ),
+    "unigram": lambda: unigram(
+        norm.Sequence([sentencepiece_normalizer(), norm.Replace(Regex(" {2,}"), " ")]),
+        pre.Metaspace(),
+        dec.Metaspace(),
+    ),
+    "unigram_fallback": lambda: unigram(
+        norm.Replace(" ", "▁"),
+        None,
+        dec.Sequence([dec.Replace("▁", " "), dec.ByteFallback(), dec.Fuse()]),
+        byte_fallback=True,
+    ),
+    "unigram_bytes": lambda: unigram(None, pre.ByteLevel(), dec.ByteLevel()),
     "missing_bytes": lambda: byte_level(
         pre.WhitespaceSplit(), normalizer=norm.NFKD(), alphabet=(), unk_token="<unk>", fuse_unk=True
     ),
