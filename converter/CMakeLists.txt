@@ -8,12 +8,13 @@ add_subdirectory(report)
 add_subdirectory(compile)
 add_subdirectory(package)
 add_subdirectory(text)
+add_subdirectory(checkpoint)
 add_subdirectory(tasks)
 add_subdirectory(accuracy)
 
 hearth_library(hearth_converter COLD
   SOURCES convert.cpp
   PUBLIC hearth_convert_accuracy hearth_convert_onnx hearth_convert_tasks
-  PRIVATE hearth_check)
+  PRIVATE hearth_check hearth_convert_checkpoint)
 add_subdirectory(adapter)
 add_subdirectory(cli)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "converter/accuracy/measurement.h"
+#include "converter/checkpoint/import_checkpoint.h"
 #include "converter/files/model_files.h"
 #include "converter/onnx/import.h"
 #include "converter/passes/passes.h"
@@ -88,15 +89,13 @@ class Conversion {
     HEARTH_ASSIGN(files_,
                   FindModelFiles(options_.source, options_.variant, options_.weights.paths));
     report_.files = files_.graphs;
+    // A broken configuration matters only if the graph turns out to be a decoder.
+    config_ = ReadModelConfig(files_.folders).value_or(ModelConfig());
     HEARTH_ASSIGN(weights_, GivenWeights::Open({files_.weights, options_.weights.bindings}));
+    if (files_.checkpoint && !AddCheckpoint(*files_.checkpoint)) return {};
     for (const Path& file : files_.graphs) {
       HEARTH_ASSIGN(Graph graph, ImportOnnx(file, weights_));
-      // Nodes are told apart, across the graphs too, by their origins.
-      for (Node& node : graph.nodes) node.origin += node.origin == kNone ? 0 : report_.nodes;
-      report_.nodes += graph.source_nodes;
-      report_.files.insert(report_.files.end(), graph.files.begin(), graph.files.end());
-      HEARTH_TRY(FoldBranches(graph));
-      sources_.push_back({file.stem(), std::move(graph)});
+      HEARTH_TRY(FoldBranches(AddSource(file.stem(), std::move(graph))));
     }
     HEARTH_TRY(weights_.CheckBindings());
     for (const auto& [name, shape] : options_.input_shapes) {
@@ -110,14 +109,33 @@ class Conversion {
     return {};
   }
 
+  Graph& AddSource(std::string name, Graph graph) {
+    // Nodes are told apart, across the graphs too, by their origins.
+    for (Node& node : graph.nodes) node.origin += node.origin == kNone ? 0 : report_.nodes;
+    report_.nodes += graph.source_nodes;
+    report_.files.insert(report_.files.end(), graph.files.begin(), graph.files.end());
+    sources_.push_back({std::move(name), std::move(graph)});
+    return sources_.back().graph;
+  }
+
+  // False if the report has the reason why not.
+  bool AddCheckpoint(const Path& folder) {
+    std::optional<ImportedCheckpoint> imported =
+        ImportCheckpoint(folder,
+                         {.needs_weights = options_.output.has_value(),
+                          .embeds = options_.embedding.asks_to_embed()},
+                         report_);
+    if (!imported) return false;
+    config_.context_length = imported->context_length;
+    config_.context_is_certain = true;
+    AddSource("model", std::move(imported->graph));
+    return true;
+  }
+
   Status Plan() {
-    // A broken configuration matters only if the graph turns out to be a decoder.
-    const CompileOptions options{operators_,
-                                 context_,
-                                 options_.quantization,
-                                 options_.output.has_value(),
-                                 ReadModelConfig(files_.folders).value_or(ModelConfig()),
-                                 options_.embedding};
+    const CompileOptions options{
+        operators_, context_,          options_.quantization, options_.output.has_value(),
+        config_,    options_.embedding};
     const auto spare = weights_.CheckUsed(ReadWeights(sources_));
     HEARTH_ASSIGN(planned_, PlanGraphs(std::move(sources_), files_.folders, options, report_));
     // After planning, so that the weights that are missing are named too.
@@ -215,6 +233,7 @@ class Conversion {
   const OpContext context_{&SupportedKernelSets().back(), &threads_, TensorMemory()};
   OperatorSet operators_;
   ModelFiles files_;
+  ModelConfig config_;
   GivenWeights weights_;
   std::vector<NamedGraph> sources_;
   Planned planned_{PackagePlan(false)};

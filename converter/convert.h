@@ -1,4 +1,4 @@
-// Converts an ONNX model to a package.
+// Converts an ONNX model, or a checkpoint, to a package.
 //
 //   const Report report = Convert({.source = "model.onnx", .output = "m.hearth"});
 //   if (!report.ok()) { ... report.problems ... }
@@ -21,7 +21,7 @@
 namespace hearth {
 
 struct ConvertOptions {
-  Path source;                 // An ONNX file or an export's folder.
+  Path source;                 // An ONNX file, or the folder of an export or a checkpoint.
   std::string variant;         // Chooses among a folder's files, such as "q4".
   std::optional<Path> output;  // If unset, the model is only checked, and needs no weights.
   WeightOptions weights;

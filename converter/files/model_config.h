@@ -12,6 +12,7 @@ namespace hearth {
 struct ModelConfig {
   std::optional<int> context_length;
   bool for_cuda = false;
+  bool context_is_certain = false;  // Whether the graph has no positions past `context_length`.
 };
 
 // Reads each file from the first of `folders` that has it. Every file is optional.

@@ -94,7 +94,18 @@ Result<std::vector<Path>> FindGraphs(const Path& folder, const std::string& vari
     }
     if (!files.empty()) return ChooseGraphs(std::move(files), variant);
   }
-  return Fail(ErrorCode::kNotFound, "{} holds no .onnx file", folder.string());
+  return std::vector<Path>();
+}
+
+Result<ModelFiles> FindCheckpoint(const Path& folder, bool has_onnx_flags) {
+  std::error_code ignored;
+  if (!fs::exists(fs::symlink_status(folder / "config.json", ignored))) {
+    return Fail(ErrorCode::kNotFound, "{} holds no .onnx file, and no config.json of a checkpoint",
+                folder.string());
+  }
+  HEARTH_REQUIRE(!has_onnx_flags, "--variant and --weights are for ONNX, but {} is a checkpoint",
+                 folder.string());
+  return ModelFiles{.folders = {folder}, .checkpoint = folder};
 }
 
 // Without following links: a hub's cache keeps the real files elsewhere, under other names.
@@ -109,9 +120,15 @@ Result<ModelFiles> FindModelFiles(const Path& source, const std::string& variant
                                   const std::vector<Path>& weights) {
   ModelFiles files{{source}};
   std::error_code error;
+  const bool has_onnx_flags = !variant.empty() || !weights.empty();
   if (fs::is_directory(source, error)) {
     HEARTH_ASSIGN(files.graphs, FindGraphs(source, variant));
+    if (files.graphs.empty()) return FindCheckpoint(source, has_onnx_flags);
+  } else if (source.filename() == "config.json") {
+    return FindCheckpoint(FolderOf(source), has_onnx_flags);
   }
+  HEARTH_REQUIRE(!HasExtension(source, ".safetensors"),
+                 "{} has only weights; name the checkpoint's folder", source.string());
   const Path beside = FolderOf(files.graphs[0]);
   files.folders.push_back(beside);
   for (Path path : weights) {

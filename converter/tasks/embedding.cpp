@@ -139,6 +139,12 @@ Result<std::optional<FoundEmbedding>> FindEmbedding(const Graph& graph,
     if (is_meant || !given.may_be_graph) return Failure(applied.error());
     return only_a_graph(applied.error().message);
   }
+  if (const int most = options.config.context_length.value_or(0);
+      options.config.context_is_certain) {
+    HEARTH_REQUIRE(given.max_tokens.value_or(0) <= most,
+                   "--max-tokens is more than the model's {} positions", most);
+    info->max_tokens = std::min(info->max_tokens, most);
+  }
   FoundEmbedding found{std::move(*info), std::move(*roles), std::move(**text)};
   found.info.cuts_start = found.text.truncates_left;
   found.info.runs_alone =

@@ -28,6 +28,7 @@ class Settings {
   static Result<Settings> Read(std::span<const Path> folders, const std::string& name);
 
   bool exist() const { return !values_.is_null(); }
+  const std::string& source() const { return source_; }
   const nlohmann::json& values() const { return values_; }
   const nlohmann::json& operator[](std::string_view key) const { return Field(values_, key); }
   Settings Section(std::string_view key) const;

@@ -19,6 +19,7 @@ namespace {
 
 auto ChosenTarget() {
   const std::map<std::string, void (*)(std::string_view)> targets = {{"backup", Backup},
+                                                                     {"checkpoint", Checkpoint},
                                                                      {"npy", Npy},
                                                                      {"onnx", Onnx},
                                                                      {"package", Package},

@@ -1,6 +1,7 @@
 // Packages, and the files that they are made of.
 #include <tuple>
 
+#include "converter/checkpoint/import_checkpoint.h"
 #include "converter/convert.h"
 #include "converter/onnx/safetensors.h"
 #include "engine/kernels/kernel_set.h"
@@ -16,6 +17,15 @@ namespace {
 
 // As a daemon's budget would.
 constexpr uint64_t kMemoryBytes = 16 << 20;
+
+void ConvertAndLoad(const Path& source) {
+  const Path package = "converted.hearth";
+  const ConvertOptions options{
+      .source = source, .output = package, .answer_tensor_bytes = kMemoryBytes};
+  if (!Convert(options).ok()) return;
+  const auto model = Model::Load(package);
+  Require(model.has_value(), model ? "" : model.error().message);
+}
 
 }  // namespace
 
@@ -41,14 +51,22 @@ void Package(std::string_view data) {
   }
 }
 
-void Onnx(std::string_view data) {
-  const Path package = "converted.hearth";
-  const ConvertOptions options{.source = WriteInput("model.onnx", data),
-                               .output = package,
-                               .answer_tensor_bytes = kMemoryBytes};
-  if (!Convert(options).ok()) return;
-  const auto model = Model::Load(package);
-  Require(model.has_value(), model ? "" : model.error().message);
+void Onnx(std::string_view data) { ConvertAndLoad(WriteInput("model.onnx", data)); }
+
+// config.json, and after a NUL the safetensors. Without those, the graph is only built.
+void Checkpoint(std::string_view data) {
+  // The rotary tables of a longer context take long to compute, and hold nothing new.
+  constexpr int kLongestContext = 2048;
+  const size_t cut = data.find('\0');
+  const bool has_weights = cut != data.npos;
+  const Path folder = WriteInput("config.json", data.substr(0, cut)).parent_path();
+  const Path weights = WriteInput("model.safetensors", has_weights ? data.substr(cut + 1) : "");
+  if (!has_weights) std::filesystem::remove(weights);
+  Diagnostics diagnostics;
+  const auto imported = ImportCheckpoint(folder, {.needs_weights = false}, diagnostics);
+  Require(imported.has_value() == diagnostics.ok(), "a refusal has no reason");
+  if (imported && has_weights && imported->context_length <= kLongestContext)
+    ConvertAndLoad(folder);
 }
 
 void Npy(std::string_view data) {

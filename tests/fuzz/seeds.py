@@ -1,5 +1,6 @@
 """What each fuzz target starts from."""
 
+import base64
 import io
 import json
 import re
@@ -7,6 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import checkpoint_cases
 import numpy as np
 import safetensors.numpy
 import tiny_models
@@ -79,15 +81,44 @@ def packages(bin_dir):
         for file in ("tokenizer.json", "chat_template.jinja"):
             (folder / file).symlink_to(TESTS / "data/qwen3-genai-fp32" / file)
         yield from convert(decoder(**SMALL | {"vocabulary": 512}).SerializeToString())
+        unigram = next(seed for seed in tokenizers(bin_dir) if b"Unigram" in seed)
+        (folder / "tokenizer.json").unlink()
+        (folder / "tokenizer.json").write_bytes(unigram.partition(b"\0")[0])
+        [package] = convert(decoder(**SMALL | {"vocabulary": 1024}).SerializeToString())
+        yield package
+
+
+def checkpoints(_):
+    """config.json, and after a NUL the safetensors, if there are any."""
+    for case, config in checkpoint_cases.CASES.items():
+        text = json.dumps(config).encode()
+        yield text + b"\0" + safetensors.numpy.save(checkpoint_cases.weights_of(case))
+        yield json.dumps(checkpoint_cases.recorded()[case]["saved_config"]).encode()
+
+
+def character_map():
+    """It replaces "a" with "é": a root, the node for that byte, and the node's leaf."""
+    units = np.zeros(4, "<u4")
+    units[0] = (ord("a") ^ 1) << 10
+    units[1] = (1 ^ 2) << 10 | 1 << 8 | ord("a")
+    units[2] = 1 << 31
+    table = units.nbytes.to_bytes(4, "little") + units.tobytes() + "é\0".encode()
+    return {"type": "Precompiled", "precompiled_charsmap": base64.b64encode(table).decode()}
 
 
 def tokenizers(_):
     for family in FAMILIES.values():
         spec = json.loads(family().to_str())
         model = spec["model"]
-        model["merges"] = model["merges"][:4]
-        kept = {"<unk>", "<s>", "a", "b"} | {t for a, b in model["merges"] for t in (a, b, a + b)}
-        model["vocab"] = {token: id for token, id in model["vocab"].items() if token in kept}
+        if model["type"] == "Unigram":
+            model["vocab"] = model["vocab"][:2] + [
+                [piece, -1.5] for piece in ("t", "th", "he", "é")
+            ]
+            spec["normalizer"] = character_map()
+        else:
+            merges = model["merges"] = model["merges"][:4]
+            kept = {"<unk>", "<s>", "a", "b"} | {t for a, b in merges for t in (a, b, a + b)}
+            model["vocab"] = {token: id for token, id in model["vocab"].items() if token in kept}
         spec["added_tokens"] = spec["added_tokens"][:4]
         yield f"{json.dumps(spec, separators=(',', ':'))}\0{SAMPLE}".encode()
     pieces = ["[UNK]", "[CLS]", "[SEP]", "the", "cafe", "##s", "x"]
@@ -153,6 +184,7 @@ def backups(_):
 
 SEEDS = {
     "backup": backups,
+    "checkpoint": checkpoints,
     "npy": npy_files,
     "onnx": graphs,
     "package": packages,

@@ -21,7 +21,7 @@ foreach(file conffiles postinst prerm triggers)
 endforeach()
 
 set(CPACK_DEBIAN_CONVERTER_PACKAGE_NAME hearth-convert)
-set(CPACK_DEBIAN_CONVERTER_DESCRIPTION "The converter of ONNX models, and hearth pull.")
+set(CPACK_DEBIAN_CONVERTER_DESCRIPTION "The converter of checkpoints and ONNX models, and hearth pull.")
 set(CPACK_DEBIAN_CONVERTER_PACKAGE_DEPENDS "hearth (= ${PROJECT_VERSION}), ca-certificates")
 
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME libhearth-dev)

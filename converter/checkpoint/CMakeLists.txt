@@ -1,0 +1,5 @@
+hearth_library(hearth_convert_checkpoint COLD
+  SOURCES config.cpp decoder_graph.cpp encoder_graph.cpp export_command.cpp families.cpp
+          graph_builder.cpp import_checkpoint.cpp rotary.cpp tensors.cpp unread_keys.cpp
+  PUBLIC hearth_convert_graph
+  PRIVATE hearth_convert_onnx hearth_convert_text)

@@ -1,0 +1,87 @@
+#include "converter/checkpoint/import_checkpoint.h"
+
+#include <fmt/format.h>
+
+#include "converter/checkpoint/export_command.h"
+#include "converter/checkpoint/families.h"
+#include "converter/checkpoint/graphs.h"
+
+namespace hearth::checkpoint {
+namespace {
+
+// A head that classifies or answers is what its model is for, so it cannot be left out.
+bool HasTaskHead(std::string_view saved_class) {
+  return saved_class.ends_with("Classification") || saved_class.ends_with("QuestionAnswering") ||
+         saved_class.ends_with("MultipleChoice");
+}
+
+Result<Architecture> ReadArchitecture(const Path& folder, std::vector<std::string>& warnings) {
+  HEARTH_ASSIGN(const Settings settings, Settings::Read({&folder, 1}, "config.json"));
+  HEARTH_ASSIGN(const std::string type, settings.Text("model_type", ""));
+  // MLX writes the second key.
+  for (const char* key : {"quantization_config", "quantization"}) {
+    if (!settings[key].is_null())
+      return settings.NotImplemented(key, "convert the original checkpoint, with --quant");
+  }
+  const std::string saved_class = SavedClass(settings);
+  const auto needs_export = [&](const std::string& cause) {
+    return Fail(ErrorCode::kUnsupported, "{}; {}", cause, ExportAdvice(type, settings, folder));
+  };
+  Config config(settings);
+  std::optional<Architecture> architecture = DescribeFamily(type, config);
+  if (type.empty()) return needs_export("config.json has no model_type");
+  if (!architecture)
+    return needs_export(fmt::format("checkpoints of model_type {:.60} are not implemented", type));
+  if (HasTaskHead(saved_class))
+    return needs_export(fmt::format("the head of {:.60} is not implemented", saved_class));
+  HEARTH_TRY(config.Finish(!settings["auto_map"].is_null(), warnings));
+  return std::move(*architecture);
+}
+
+Result<Graph> ReadGraph(const Path& folder, const Architecture& architecture,
+                        const CheckpointOptions& options, std::vector<std::string>& warnings) {
+  Result<Tensors> tensors = Tensors::Open(folder);
+  if (!tensors && tensors.error().code == ErrorCode::kNotFound && !options.needs_weights)
+    tensors = Tensors::Absent(tensors.error());
+  if (!tensors) return Failure(tensors.error());
+  std::error_code ignored;
+  const bool embeds = options.embeds || exists(folder / "modules.json", ignored);
+  const Decoder* decoder = std::get_if<Decoder>(&architecture);
+  Graph graph = decoder != nullptr ? DecoderGraph(*decoder, embeds, *tensors)
+                                   : EncoderGraph(std::get<Encoder>(architecture), *tensors);
+  // A draft head only guesses what the model will say.
+  tensors->Leave("mtp.");
+  bool sees = false;
+  for (const char* part : {"multi_modal_projector.", "vision_tower.", "visual."})
+    sees = tensors->Leave(part) || sees;
+  if (sees) warnings.emplace_back("the vision encoder is left out, so the package takes only text");
+  HEARTH_TRY(tensors->Finish());
+  HEARTH_TRY(Verify(graph));
+  graph.files = tensors->Files();
+  graph.files.push_back(folder / "config.json");
+  return graph;
+}
+
+}  // namespace
+}  // namespace hearth::checkpoint
+
+namespace hearth {
+
+std::optional<ImportedCheckpoint> ImportCheckpoint(const Path& folder,
+                                                   const CheckpointOptions& options,
+                                                   Diagnostics& diagnostics) {
+  const auto refuse = [&](std::string_view stage, const Error& error) {
+    diagnostics.problems.push_back({.stage = stage, .reason = error.message});
+    return std::nullopt;
+  };
+  const auto architecture = checkpoint::ReadArchitecture(folder, diagnostics.warnings);
+  if (!architecture) return refuse(stage::kImport, architecture.error());
+  Result<Graph> graph = checkpoint::ReadGraph(folder, *architecture, options, diagnostics.warnings);
+  if (!graph) return refuse(stage::kWeights, graph.error());
+  const auto* encoder = std::get_if<checkpoint::Encoder>(&*architecture);
+  return ImportedCheckpoint{
+      std::move(*graph), encoder != nullptr ? encoder->most_tokens()
+                                            : std::get<checkpoint::Decoder>(*architecture).context};
+}
+
+}  // namespace hearth
