@@ -8,7 +8,9 @@ import subprocess
 from itertools import chain, repeat
 from pathlib import Path
 
+import checkpoint_cases
 import pytest
+import safetensors.numpy
 import sentence_cases
 from harness import finish, private_daemon
 from mock_hub import BUSY, REPOSITORY, mock_hub
@@ -149,9 +151,83 @@ def test_what_is_no_repository_is_not_asked_for(pull, hub, name):
     assert not hub.seen
 
 
-def test_without_onnx_it_prints_the_export_command(pull, hub):
-    hub.files = {"config.json": b"{}", "model.safetensors": b"unwanted"}
+def checkpoint_files(folder=""):
+    weights = safetensors.numpy.save(checkpoint_cases.weights_of("granite"))
+    config = json.dumps(checkpoint_cases.CASES["granite"]).encode()
+    return {f"{folder}config.json": config, f"{folder}model.safetensors": weights}
+
+
+def assert_serves_the_checkpoint(daemon):
+    expected = checkpoint_cases.recorded()["granite"]["tokens"]
+    answer = daemon.generate("tiny", checkpoint_cases.PROMPT, len(expected), "--temperature", "0")
+    assert answer["tokens"] == expected
+
+
+def test_takes_a_checkpoint_and_no_second_copy_of_its_weights(pull, hub, daemon, tmp_path):
+    others = ["consolidated.safetensors", "pytorch_model.bin", "original/params.json"]
+    hub.files = checkpoint_files() | dict.fromkeys(others, b"unwanted")
+    pull()
+    assert hub.downloads() == checkpoint_files().keys()
+    assert_serves_the_checkpoint(daemon)
+    assert not left_in(tmp_path)
+
+
+def test_a_pull_of_shards_resumes(pull, hub, daemon):
+    weights = checkpoint_cases.weights_of("granite")
+    shards = {name: f"model-{at % 2}-of-2.safetensors" for at, name in enumerate(weights)}
+    hub.files = {"v2/config.json": checkpoint_files()["config.json"]}
+    hub.files["v2/model.safetensors.index.json"] = json.dumps({"weight_map": shards}).encode()
+    for shard in sorted(set(shards.values())):
+        part = {name: weights[name] for name in weights if shards[name] == shard}
+        hub.files[f"v2/{shard}"] = safetensors.numpy.save(part)
+    hub.faults["v2/model-1-of-2.safetensors"] = repeat(BUSY)
+    assert "status 503" in pull("--folder", "v2", status=1)[1]
+    hub.faults.clear()
+    hub.seen.clear()
+    pull("--folder", "v2")
+    assert hub.downloads() == {"v2/model-1-of-2.safetensors"}
+    assert_serves_the_checkpoint(daemon)
+
+
+def test_onnx_that_fits_comes_first(pull, hub, daemon):
+    hub.files = files_in("onnx/") | checkpoint_files()
+    pull()
+    assert "model.safetensors" not in hub.downloads()
+    hub.seen.clear()
+    hub.files = {"onnx/model.onnx": b"unwanted"} | checkpoint_files()
+    pull("--safetensors")
+    assert hub.downloads() == checkpoint_files().keys()
+    assert_serves_the_checkpoint(daemon)
+
+
+@pytest.mark.parametrize("graphs", [["model.onnx", "model.onnx_data"], ["a.onnx", "b.onnx"]])
+def test_onnx_that_does_not_fit_gives_way(pull, hub, daemon, graphs):
+    hub.files = dict.fromkeys(graphs, b"no graph") | checkpoint_files()
+    assert "the ONNX files do not fit" in pull()[1]
+    assert graphs[1] not in hub.downloads()
+    assert_serves_the_checkpoint(daemon)
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"model_type": "olmo2"}, f"optimum-cli export onnx -m {REPOSITORY} "),
+        ({"model_type": "mamba2"}, f"mobius build --model {REPOSITORY} "),
+        ({"quantization_config": {"bits": 4}}, "quantization_config"),
+    ],
+)
+def test_a_checkpoint_is_refused_before_its_weights_are_downloaded(pull, hub, keys, cause):
+    config = json.dumps(checkpoint_cases.CASES["granite"] | keys).encode()
+    hub.files = {"config.json": config, "model.safetensors": b"unwanted"}
+    assert cause in pull(status=1)[1]
+    assert hub.downloads() == {"config.json"}
+
+
+def test_without_onnx_or_safetensors_it_prints_the_export_command(pull, hub):
+    hub.files = {"config.json": b"{}", "pytorch_model.bin": b"unwanted"}
     assert f"optimum-cli export onnx -m {REPOSITORY} " in pull(status=1)[1]
+    hub.files = checkpoint_files()
+    assert "--variant chooses among ONNX files" in pull("--variant", "q4", status=1)[1]
     assert not hub.downloads()
 
 

@@ -13,14 +13,16 @@
 namespace hearth {
 namespace {
 
+// As it is in the paths of the repository's files.
+Path NormalFolder(const Path& folder) { return (folder / "x").lexically_normal().parent_path(); }
+
 Result<Path> FolderOfGraphs(const std::vector<HubFile>& all, const std::optional<Path>& wanted) {
   std::set<std::string> folders;
   for (const HubFile& file : all) {
     if (IsGraph(file)) folders.insert(file.path.parent_path());
   }
   const std::vector<Path> usual = {"", "onnx", folders.size() == 1 ? *folders.begin() : ""};
-  for (const Path& folder :
-       wanted ? std::vector{(*wanted / "x").lexically_normal().parent_path()} : usual) {
+  for (const Path& folder : wanted ? std::vector{NormalFolder(*wanted)} : usual) {
     if (folders.contains(folder)) return folder;
   }
   return Fail(ErrorCode::kInvalidArgument,
@@ -29,14 +31,16 @@ Result<Path> FolderOfGraphs(const std::vector<HubFile>& all, const std::optional
 
 // The converter chooses graphs by their file names, so empty files are enough to ask it.
 Result<std::vector<std::string>> GraphNames(const std::vector<HubFile>& all, const Path& folder,
-                                            const std::string& variant, const Path& scratch) {
+                                            const std::string& variant, const Path& scratch,
+                                            bool quiet) {
   std::filesystem::remove_all(scratch);
   std::filesystem::create_directories(scratch);
   for (const HubFile& file : all) {
     if (IsGraph(file) && file.path.parent_path() == folder)
       std::ofstream(scratch / file.path.filename()).flush();
   }
-  const Result<std::string> listed = RunConverter({scratch, "--list-files", "--variant", variant});
+  const Result<std::string> listed =
+      RunConverter({scratch, "--list-files", "--variant", variant}, quiet);
   std::filesystem::remove_all(scratch);
   if (!listed && listed.error().code != ErrorCode::kUnsupported) return Failure(listed.error());
   if (!listed)
@@ -66,20 +70,45 @@ bool IsModuleFolder(const Path& folder) {
 bool IsGraph(const HubFile& file) { return HasExtension(file.path, ".onnx"); }
 
 Result<ChosenFiles> ChooseFiles(const std::vector<HubFile>& all, const std::optional<Path>& folder,
-                                const std::string& variant, const Path& scratch) {
+                                const std::string& variant, const Path& scratch, bool quiet) {
   ChosenFiles chosen;
   HEARTH_ASSIGN(chosen.folder, FolderOfGraphs(all, folder));
-  HEARTH_ASSIGN(const auto names, GraphNames(all, chosen.folder, variant, scratch));
+  HEARTH_ASSIGN(const auto names, GraphNames(all, chosen.folder, variant, scratch, quiet));
   for (const HubFile& file : all) {
     // External data is named after its graph: model.onnx_data, model.onnx.data, model.data.
     const auto belongs = [&](const std::string& graph) {
       return file.path.filename().string().starts_with(graph) ||
              file.path.filename() == Path(graph).replace_extension(".data");
     };
-    if (IsSetting(file.path, chosen.folder) ||
-        (file.path.parent_path() == chosen.folder && std::ranges::any_of(names, belongs))) {
+    if (IsSetting(file.path, chosen.folder)) {
       chosen.files.push_back(file);
+    } else if (file.path.parent_path() == chosen.folder && std::ranges::any_of(names, belongs)) {
+      (IsGraph(file) ? chosen.files : chosen.weights).push_back(file);
     }
+  }
+  return chosen;
+}
+
+std::optional<ChosenFiles> ChooseCheckpoint(const std::vector<HubFile>& all,
+                                            const std::optional<Path>& folder) {
+  ChosenFiles chosen{NormalFolder(folder.value_or(""))};
+  // The same weights may be there twice: whole and in shards, or under another tool's names.
+  for (const std::string_view start : {"model.safetensors", "model", ""}) {
+    for (const HubFile& file : all) {
+      const std::string name = file.path.filename();
+      if (file.path.parent_path() == chosen.folder && HasExtension(file.path, ".safetensors") &&
+          (start.ends_with(".safetensors") ? name == start : name.starts_with(start))) {
+        chosen.weights.push_back(file);
+      }
+    }
+    if (!chosen.weights.empty()) break;
+  }
+  for (const HubFile& file : all) {
+    if (IsSetting(file.path.lexically_relative(chosen.folder), "")) chosen.files.push_back(file);
+  }
+  if (chosen.weights.empty() ||
+      std::ranges::count(all, chosen.folder / "config.json", &HubFile::path) == 0) {
+    return std::nullopt;
   }
   return chosen;
 }

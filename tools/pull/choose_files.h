@@ -8,13 +8,19 @@
 namespace hearth {
 
 struct ChosenFiles {
-  Path folder;  // The repository's folder that holds the graphs.
+  Path folder;  // The repository's folder that holds the graphs, or the checkpoint.
   std::vector<HubFile> files;
+  std::vector<HubFile> weights;  // These are not among `files`, and a check does not need them.
 };
 
 // `all` must include an ONNX file. `scratch` is a folder that this function may create and remove.
+// With `quiet`, the converter does not print why it cannot choose.
 Result<ChosenFiles> ChooseFiles(const std::vector<HubFile>& all, const std::optional<Path>& folder,
-                                const std::string& variant, const Path& scratch);
+                                const std::string& variant, const Path& scratch, bool quiet);
+
+// Returns nullopt unless `folder`, by default the top one, has a config.json and safetensors.
+std::optional<ChosenFiles> ChooseCheckpoint(const std::vector<HubFile>& all,
+                                            const std::optional<Path>& folder);
 
 bool IsGraph(const HubFile& file);
 

@@ -9,7 +9,7 @@
 
 namespace hearth {
 
-Result<std::string> RunConverter(std::vector<std::string> arguments) {
+Result<std::string> RunConverter(std::vector<std::string> arguments, bool quiet) {
   const Path program =
       std::filesystem::read_symlink("/proc/self/exe").parent_path() / "hearth-convert";
   arguments.insert(arguments.begin(), program);
@@ -21,6 +21,7 @@ Result<std::string> RunConverter(std::vector<std::string> arguments) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  if (quiet) posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
   pid_t child = 0;
   const int error =
       posix_spawn(&child, program.c_str(), &actions, nullptr, pointers.data(), environ);
