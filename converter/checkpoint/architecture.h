@@ -15,6 +15,8 @@ namespace hearth::checkpoint {
 // Llama 3.1 405B has 126 layers, and feed-forward blocks 53,248 wide.
 inline constexpr int kMaxLayers = 256;
 inline constexpr int kMaxWidth = 1 << 17;
+// Of a table with a row for each position. A million positions of 64 rotary pairs fit.
+inline constexpr int64_t kMaxTableElements = int64_t{1} << 26;
 
 enum class ActivationKind { kSilu, kGelu, kTanhGelu, kQuickGelu, kRelu, kSquaredRelu };
 

@@ -383,8 +383,11 @@ Encoder ReadLikeBert(Config& config, int vocabulary, std::string_view prefix) {
   model.heads = config.Count("num_attention_heads", 12, kMaxHeads);
   if (model.hidden % model.heads != 0)
     config.RefuseValue("num_attention_heads", "a divisor of hidden_size");
-  model.positions = config.Count("max_position_embeddings", 512, kMaxContextLength);
-  model.token_types = config.Count("type_vocab_size", 2, kMaxVocabulary);
+  // The converter reads these two tables whole, even in a check.
+  const int most_rows = static_cast<int>(kMaxTableElements / model.hidden);
+  model.positions =
+      config.Count("max_position_embeddings", 512, std::min(most_rows, kMaxContextLength));
+  model.token_types = config.Count("type_vocab_size", 2, std::min(most_rows, kMaxVocabulary));
   model.epsilon = config.Positive("layer_norm_eps", 1e-12);
   model.activation = ReadActivation(config, "hidden_act", "gelu");
   config.Require("position_embedding_type", "absolute");

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "converter/checkpoint/architecture.h"
 #include "converter/checkpoint/config.h"
 #include "engine/package/description.h"
 
@@ -13,9 +14,6 @@ namespace hearth::checkpoint {
 namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
-
-// The package has a table of sines and one of cosines. A million positions of 64 pairs fit.
-constexpr int64_t kMaxTableElements = int64_t{1} << 26;
 
 double YarnAmplitude(double factor, double weight) {
   return factor <= 1 ? 1 : 0.1 * weight * std::log(factor) + 1;

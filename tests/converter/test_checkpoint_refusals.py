@@ -50,6 +50,7 @@ UP = "model.layers.1.mlp.up_proj.weight"
         ("phi3", {"rope_scaling": longrope(8, type="su", long_mscale=1.2)}, "long_mscale"),
         ("lfm2", {"block_ffn_dim_multiplier": 1e20}, "the limit is"),
         ("bert", {"position_embedding_type": "relative_key"}, "position_embedding_type"),
+        ("bert", {"type_vocab_size": 2**24}, "type_vocab_size is not a whole number"),
         ("bert", {"is_decoder": True}, "is_decoder true"),
         ("bert", {"architectures": ["BertForSequenceClassification"]}, "optimum-cli export onnx"),
         ("xlm-roberta", {"pad_token_id": 127}, "max_position_embeddings"),
