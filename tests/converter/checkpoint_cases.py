@@ -190,6 +190,7 @@ DECODERS = {
         "model_type": "qwen3_5",
         "text_config": QWEN35
         | {"layer_types": ["linear_attention", "linear_attention", "full_attention"]}
+        | {"rms_norm_eps": 0.001}
         | {"linear_conv_kernel_dim": 3, "linear_num_key_heads": 4, "attn_output_gate": True}
         | {"mlp_only_layers": [], "mtp_num_hidden_layers": 1, "mamba_ssm_dtype": "float32"}
         | {
