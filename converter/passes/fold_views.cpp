@@ -63,26 +63,40 @@ Status FoldReshape(Rewriter& rewriter) {
   return GiveConstant(rewriter, std::move(input));
 }
 
-// Such as the weights of all experts, into those of each.
+// One of a stack of matrices, such as the weights of all experts, as a stack of one.
+Constant OneOfStack(Constant stack, int64_t index) {
+  const size_t bytes = stack.bytes.size() / std::exchange(stack.shape[0], 1);
+  stack.name += fmt::format("[{}]", index);
+  stack.bytes = stack.bytes.subspan(index * bytes, bytes);
+  return stack;
+}
+
+Result<Constant> StackAt(const Rewriter& rewriter) {
+  HEARTH_ASSIGN(Constant stack, rewriter.ConstantAt(0));
+  if (stack.shape.size() != 3 || !IsFloat(stack.type) || rewriter.node().Int("axis", 0) != 0)
+    return Leave();
+  return stack;
+}
+
 Status FoldUnstacking(Rewriter& rewriter) {
   const Node& node = rewriter.node();
-  HEARTH_ASSIGN(const Constant all, rewriter.ConstantAt(0));
+  HEARTH_ASSIGN(const Constant stack, StackAt(rewriter));
   const int64_t parts = std::ssize(node.outputs);
-  if (all.shape.size() != 3 || all.shape[0] != parts || !IsFloat(all.type) ||
-      node.Input(1) != kNone || node.Int("axis", 0) != 0 ||
-      node.Int("num_outputs", parts) != parts) {
+  if (stack.shape[0] != parts || node.Input(1) != kNone || node.Int("num_outputs", parts) != parts)
     return Leave();
-  }
   const ElementType type = rewriter.value(node.inputs[0]).type;
-  const size_t bytes = all.bytes.size() / parts;
-  for (int64_t index = 0; index < parts; ++index) {
-    Constant part = all;
-    part.name += fmt::format("[{}]", index);
-    part.shape[0] = 1;
-    part.bytes = all.bytes.subspan(index * bytes, bytes);
-    rewriter.Replace(index, rewriter.AddConstant(std::move(part), type));
-  }
+  for (int64_t index = 0; index < parts; ++index)
+    rewriter.Replace(index, rewriter.AddConstant(OneOfStack(stack, index), type));
   return {};
+}
+
+Status FoldPickFromStack(Rewriter& rewriter) {
+  HEARTH_ASSIGN(const Constant stack, StackAt(rewriter));
+  HEARTH_ASSIGN(const Constant index, rewriter.ConstantAt(1));
+  if (index.load_error || index.type != ElementType::kInt64 || index.shape != Shape{1} ||
+      index.StoredInt(0) < 0 || index.StoredInt(0) >= stack.shape[0])
+    return Leave();
+  return GiveConstant(rewriter, OneOfStack(stack, index.StoredInt(0)));
 }
 
 Status FoldFirstAxis(Rewriter& rewriter) {
@@ -131,6 +145,7 @@ Status FoldViews(Graph& graph) {
       {Op("Transpose", {Const()}), FoldTranspose, {"perm"}},
       {Op("Reshape", {Const(), Const()}), FoldReshape, {"allowzero"}},
       {Op("Split", {Const()}), FoldUnstacking, {"axis", "num_outputs"}},
+      {Op("Gather", {Const(), Const()}), FoldPickFromStack, {"axis"}},
       {Op("Squeeze", {Const(), Const()}), FoldFirstAxis},
       {Op(op::kGate, {Any(), Const()}), Forward<1>, {"when"}},
   };

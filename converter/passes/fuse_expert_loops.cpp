@@ -1,6 +1,7 @@
-// A traced mixture picks each expert's tokens, runs its network on them, and scatters the results
-// back. The networks are found by pattern. The picking and scattering, which each exporter spells
-// in its own way, are run with stand-ins for them, and must give the weighted sum.
+// An exported mixture picks or sorts each expert's tokens, runs its network on them, and scatters
+// the results back. Or it runs every expert on every token, and weighs most by zero. The networks
+// are found by pattern. What is around them, which each exporter spells in its own way, is run with
+// stand-ins for them, and must give the weighted sum.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -40,6 +41,7 @@ struct Loop {
   ValueId shares = kNone;
   const Node* top_k = nullptr;
   ValueId sum = kNone;
+  bool is_dense = false;  // Every expert takes all of x.
 };
 
 bool IsGather(const Node& node) { return node.op.starts_with("Gather"); }
@@ -93,8 +95,12 @@ class LoopFinder {
     for (const Node& node : graph_.nodes) {
       std::optional<Expert> expert = ExpertEndingAt(node);
       if (!expert) expert = JoinedExpertEndingAt(node);
-      const ValueId x = expert ? PickedFrom(expert->picked) : kNone;
-      if (x != kNone) by_input[x].experts.push_back(*expert);
+      if (!expert) continue;
+      const bool is_dense = DenseSharesOf(*expert) != kNone;
+      const ValueId x = is_dense ? expert->picked : PickedFrom(expert->picked);
+      if (x == kNone) continue;
+      by_input[x].experts.push_back(*expert);
+      by_input[x].is_dense = is_dense;
     }
     std::vector<Loop> loops;
     for (auto& [x, loop] : by_input) {
@@ -124,24 +130,47 @@ class LoopFinder {
     std::string function;
   };
 
-  // activation(gate) * up
+  // activation(gate) * up. The square of a ReLU is that too, with its gate as its up.
   std::optional<Gating> GatingOf(ValueId id) const {
     const Node* gated = Made(id, "Mul");
     for (size_t side = 0; gated != nullptr && gated->inputs.size() == 2 && side < 2; ++side) {
       const Node* activation =
           gated->inputs[side] != kNone ? producers_[gated->inputs[side]] : nullptr;
-      if (const auto function = activation != nullptr ? FunctionOf(*activation) : std::nullopt)
-        return Gating{activation->Input(0), gated->inputs[1 - side], *function};
+      const auto function = activation != nullptr ? FunctionOf(*activation) : std::nullopt;
+      if (!function) continue;
+      const bool squares = *function == "relu" && gated->inputs[0] == gated->inputs[1];
+      return Gating{activation->Input(0), squares ? activation->Input(0) : gated->inputs[1 - side],
+                    *function};
     }
     return std::nullopt;
+  }
+
+  // The value whose two halves are the gate and the up, or kNone.
+  ValueId HalvedFrom(const std::optional<Gating>& gating) const {
+    const Node* halves = gating ? Made(gating->gate, "Split") : nullptr;
+    if (halves == nullptr || halves->outputs != std::vector{gating->gate, gating->up}) return kNone;
+    // With any other axis or sizes, the down matrix would not fit.
+    return halves->Input(0);
+  }
+
+  // The gate, up and down matrices, if the product `both` has the first two.
+  std::optional<std::array<Matrix, 3>> MatricesOf(const Node* both, const Node& down) const {
+    const int inner = MatrixOf(down).columns();
+    if (both == nullptr || MatrixOf(*both).rows() != 2 * inner) return std::nullopt;
+    return std::array{MatrixOf(*both).SomeRows(0, inner), MatrixOf(*both).SomeRows(inner, inner),
+                      MatrixOf(down)};
   }
 
   // down(activation(gate(x)) * up(x))
   std::optional<Expert> ExpertEndingAt(const Node& down) const {
     const auto gating =
         Product(down.Output(0)) != nullptr ? GatingOf(down.inputs[0]) : std::nullopt;
-    const Node* gate = gating ? Product(gating->gate) : nullptr;
-    const Node* up = gating ? Product(gating->up) : nullptr;
+    if (!gating) return std::nullopt;
+    const Node* both = Product(HalvedFrom(gating));
+    if (const auto matrices = MatricesOf(both, down))
+      return Expert{both->inputs[0], down.outputs[0], *matrices, gating->function};
+    const Node* gate = Product(gating->gate);
+    const Node* up = Product(gating->up);
     if (gate == nullptr || up == nullptr || gate->inputs[0] != up->inputs[0]) return std::nullopt;
     return Expert{up->inputs[0],
                   down.outputs[0],
@@ -154,29 +183,28 @@ class LoopFinder {
   std::optional<Expert> JoinedExpertEndingAt(const Node& down) const {
     const Node* own = Product(down.Output(0)) != nullptr ? Made(down.inputs[0], "Gather") : nullptr;
     const auto gating = own != nullptr ? GatingOf(own->Input(0)) : std::nullopt;
-    const Node* halves = gating ? Made(gating->gate, "Split") : nullptr;
-    if (halves == nullptr || halves->outputs != std::vector{gating->gate, gating->up} ||
-        std::abs(halves->Int("axis", 0)) != 1)
-      return std::nullopt;
-    const Node* joined = Made(halves->Input(0), "Concat");
+    const Node* joined = Made(HalvedFrom(gating), "Concat");
     for (const ValueId id : joined != nullptr ? joined->inputs : std::vector<ValueId>()) {
       const Node* both = Product(id);
-      const Node* picked = both != nullptr ? Made(both->inputs[0], "Gather") : nullptr;
-      const int inner = MatrixOf(down).columns();
-      if (picked == nullptr || picked->Input(1) != own->Input(1) ||
-          MatrixOf(*both).rows() != 2 * inner)
-        continue;
-      return Expert{both->inputs[0],
-                    down.outputs[0],
-                    {MatrixOf(*both).SomeRows(0, inner), MatrixOf(*both).SomeRows(inner, inner),
-                     MatrixOf(down)},
-                    gating->function,
-                    id,
-                    joined->outputs[0],
-                    own->inputs[0],
-                    down.inputs[0]};
+      const auto matrices = MatricesOf(both, down);
+      const Node* picked = matrices ? Made(both->inputs[0], "Gather") : nullptr;
+      if (picked == nullptr || picked->Input(1) != own->Input(1)) continue;
+      return Expert{both->inputs[0],    down.outputs[0], *matrices,     gating->function, id,
+                    joined->outputs[0], own->inputs[0],  down.inputs[0]};
     }
     return std::nullopt;
+  }
+
+  // The shares in `out * ReduceSum(shares * Cast(choices == expert))`, or kNone.
+  ValueId DenseSharesOf(const Expert& expert) const {
+    const Node* weighted = readers_[expert.out];
+    if (weighted == nullptr || weighted->op != "Mul") return kNone;
+    const ValueId factor = weighted->Input(weighted->inputs[0] == expert.out ? 1 : 0);
+    const Node* unsqueezed = Made(factor, "Unsqueeze");
+    const Node* share = Made(unsqueezed != nullptr ? unsqueezed->Input(0) : factor, "ReduceSum");
+    const Node* masked = share != nullptr ? Made(share->Input(0), "Mul") : nullptr;
+    if (masked == nullptr) return kNone;
+    return masked->Input(Made(masked->Input(0), "Cast") != nullptr ? 1 : 0);
   }
 
   // The value that `id` holds gathered elements of, or kNone. With `gathers`, they need only
@@ -207,12 +235,14 @@ class LoopFinder {
       next = readers_[unweighted];
     }
     if (next == nullptr || next->op != "Mul" || next->inputs.size() != 2) return false;
-    loop.shares = PickedFrom(next->inputs[next->inputs[0] == unweighted ? 1 : 0], scattered);
+    loop.shares = loop.is_dense
+                      ? DenseSharesOf(last)
+                      : PickedFrom(next->inputs[next->inputs[0] == unweighted ? 1 : 0], scattered);
     for (int step = 0; loop.shares != kNone && next != nullptr && step < kMostStepsToSum; ++step) {
       loop.sum = next->Output(0);
       if (loop.sum == kNone) break;
       scattered |= next->op.starts_with("Scatter");
-      if (scattered && CheckSum(loop)) return true;
+      if ((scattered || loop.is_dense) && CheckSum(loop)) return true;
       next = readers_[loop.sum];
     }
     return false;
@@ -295,13 +325,17 @@ class LoopFinder {
     }
     constexpr Tolerance kHalfFloats{.relative = 4e-3};
     for (const Shape& shape : {Shape{1, tokens, width}, Shape{tokens, width}}) {
+      // A dense loop keeps the axes of x throughout, and any other works on rows.
+      const Shape routing =
+          loop.is_dense && shape.size() == 3 ? Shape{1, tokens, k} : Shape{tokens, k};
+      const Shape wanted = loop.is_dense ? shape : Shape{tokens, width};
       const Result<Tensor> sum =
           RunWithStandIns(loop, nodes,
                           {{loop.x, Tensor::Of(shape, x)},
-                           {loop.shares, Tensor::Of({tokens, k}, shares)},
-                           {loop.top_k->outputs[1], Tensor::Of({tokens, k}, choices)}});
-      if (sum && !sum->shape_only() && sum->shape() == Shape{tokens, width} &&
-          Compare(*sum, Tensor::Of({tokens, width}, expected), kHalfFloats).mismatches == 0) {
+                           {loop.shares, Tensor::Of(routing, shares)},
+                           {loop.top_k->outputs[1], Tensor::Of(routing, choices)}});
+      if (sum && !sum->shape_only() && sum->shape() == wanted &&
+          Compare(*sum, Tensor::Of(wanted, expected), kHalfFloats).mismatches == 0) {
         return {};
       }
     }
@@ -333,9 +367,13 @@ void EmitExperts(Graph& graph, const Loop& loop, const Node& last) {
       Constant::Of<int64_t>(ElementType::kInt64, {2}, {-1, first.matrices[0].columns()});
   const ValueId shape = graph.Add(
       {.type = rows.type, .shape = rows.shape, .constant = std::make_shared<const Constant>(rows)});
-  std::vector<ValueId> inputs = {graph.Add({}), loop.shares, loop.top_k->outputs[1],
-                                 kNone,         kNone,       kNone};
-  emit("Reshape", {loop.x, shape}, inputs[0], {});
+  std::vector<ValueId> inputs = {loop.is_dense ? loop.x : graph.Add({}),
+                                 loop.shares,
+                                 loop.top_k->outputs[1],
+                                 kNone,
+                                 kNone,
+                                 kNone};
+  if (!loop.is_dense) emit("Reshape", {loop.x, shape}, inputs[0], {});
   for (const Expert& expert : loop.experts) {
     for (const Matrix& matrix : expert.matrices)
       inputs.push_back(
@@ -352,8 +390,11 @@ void EmitExperts(Graph& graph, const Loop& loop, const Node& last) {
 }  // namespace
 
 Result<bool> FuseExpertLoops(Graph& graph, const OperatorSet& operators, const OpContext& context) {
-  if (std::ranges::count(graph.nodes, "NonZero", &Node::op) == 0 &&
-      std::ranges::none_of(graph.nodes, Sorts))
+  const auto has = [&](std::string_view op) {
+    return std::ranges::count(graph.nodes, op, &Node::op) > 0;
+  };
+  if (!has("TopK") ||
+      (!has("NonZero") && !has("Equal") && std::ranges::none_of(graph.nodes, Sorts)))
     return false;
   Graph packed = graph;
   HEARTH_TRY(PackWeights(packed, /*all_tables=*/false));

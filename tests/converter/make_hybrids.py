@@ -86,6 +86,16 @@ NEMOTRON = {
     "chunk_size": 16,
 }
 LFM2 = {"layer_types": ["conv", "full_attention", "conv"], "block_auto_adjust_ff_dim": False}
+GEMMA4 = {
+    "sliding_window": 20,
+    "num_hidden_layers": 4,
+    "layer_types": ["sliding_attention", "full_attention"] * 2,
+    "num_kv_shared_layers": 2,
+    "global_head_dim": 32,
+    "hidden_size_per_layer_input": 8,
+    "vocab_size_per_layer_input": 320,
+    "tie_word_embeddings": True,
+}
 JAMBA = {
     "attn_layer_period": 3,
     "attn_layer_offset": 1,
@@ -140,6 +150,7 @@ EXPORTS = {
     ),
     "lfm2moe-hf": ("lfm2_moe", LFM2 | EXPERTS | {"num_dense_layers": 2}, traced),
     "deepseek3-hf": ("deepseek_v3", GROUPED | LATENT | {"num_hidden_layers": 2}, traced),
+    "gemma4-hf": ("gemma4_text", GEMMA4, traced),
     "qwen35-hf": (
         "qwen3_5_text",
         DELTA | {"num_hidden_layers": 2, "layer_types": DELTA["layer_types"][:2]},

@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 NAMES = sorted(path.name.removesuffix(".onnx.xz") for path in HYBRIDS.iterdir())
 # Their recurrences are spelled out: in chunks by a tracer, or for a single token.
 UNROLLED = {"falconh1-hf", "jamba-mobius", "qwen35-hf"}
-WITHOUT_STATE = {"deepseek3-hf", "deepseek3-mobius", "qwen3-genaifp16"}
+WITHOUT_STATE = {"deepseek3-hf", "deepseek3-mobius", "gemma4-hf", "qwen3-genaifp16"}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -22,6 +22,17 @@ def test_an_export_matches_onnxruntime(name, hearth, logits_of):
     assert (report["state_bytes"] == 0) == (name in WITHOUT_STATE)
     actual = logits_of(package, TOKENS, "--step-rows", 1 if name in UNROLLED else 37)
     np.testing.assert_allclose(actual, stepwise_logits(source, TOKENS), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["deepseek3-hf", "deepseek3-mobius", "granite4h-mobius", "lfm2moe-genai", "qwen3next-mobius"],
+)
+def test_only_the_chosen_experts_are_computed(name, hearth):
+    summary = hearth.command(
+        "hearth-convert", hearth.save(exported(name, HYBRIDS)), "--check"
+    ).stdout
+    assert " Experts" in summary
 
 
 @pytest.mark.parametrize("kernels", ["", "portable"])
@@ -100,9 +111,8 @@ def test_each_update_rule_is_lifted(rule, prefix, heads, by_key, hearth, logits_
         expected = onnxruntime_outputs(source, feed)["logits"]
     else:
         expected = ReferenceEvaluator(source).run(["logits"], feed)[0]
-    np.testing.assert_allclose(
-        logits_of(package, TOKENS, "--step-rows", 7), expected[0], atol=1e-4, rtol=1e-4
-    )
+    actual = logits_of(package, TOKENS, "--step-rows", 7)
+    np.testing.assert_allclose(actual, expected[0], atol=1e-4, rtol=1e-4)
 
 
 def test_a_state_that_the_graph_changes_on_its_way_is_not_lifted(hearth):
