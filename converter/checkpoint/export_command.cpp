@@ -16,10 +16,13 @@ constexpr std::string_view kGenai =
     "exclude_embeds=false";
 constexpr std::string_view kMobius =
     "pip install mobius-onnx torch {1} && mobius build --model {0} export";
+// Of a model that also reads images, this exports only the text model.
 constexpr std::string_view kTransformers =
     "pip install onnxruntime onnxscript torch {1} && python -c 'import sys, transformers as t, "
     "transformers.exporters as e; k = t.AutoTokenizer.from_pretrained(sys.argv[1]); "
-    "m = t.AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype=\"float32\"); "
+    "m = t.AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype=\"float32\", "
+    "config=t.AutoConfig.from_pretrained(sys.argv[1]).get_text_config(), "
+    "key_mapping={{\"^model.language_model\": \"model\"}}); "
     "e.OnnxExporter().export_for_generation(m, dict(k(\"One two three\", return_tensors=\"pt\")), "
     "e.OnnxConfig(dynamic=True), multi_token_decode=True).save_pretrained(\"export\"); "
     "k.save_pretrained(\"export\")' {0}";
@@ -33,11 +36,9 @@ struct Exporter {
 // Every other type goes to optimum, which needs transformers 4 and has no hybrids.
 constexpr Exporter kExporters[] = {
     {"gpt_oss lfm2_moe qwen3_5_moe qwen3_vl", kGenai},
-    {"gemma4", kGenai, "'transformers==5.12.*'"},
-    {"gemma4_text", kMobius, "'transformers==5.12.*'"},
-    {"bamba falcon_h1 granitemoehybrid jamba mamba2 ministral3 nemotron_h olmo3 qwen3_next zamba2",
-     kMobius},
-    {"gemma3n gemma3n_text", kTransformers}};
+    {"bamba granitemoehybrid nemotron_h zamba2", kMobius, "'transformers==5.12.*'"},
+    {"jamba mamba2 ministral3 qwen3_next", kMobius},
+    {"falcon_h1 gemma3n gemma3n_text gemma4 gemma4_text olmo3", kTransformers}};
 
 // By the end of the saved class's name. optimum finds the task itself only for a model on the hub.
 constexpr std::pair<std::string_view, std::string_view> kOptimumTasks[] = {

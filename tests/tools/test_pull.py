@@ -226,6 +226,8 @@ def test_a_checkpoint_is_refused_before_its_weights_are_downloaded(pull, hub, ke
 def test_without_onnx_or_safetensors_it_prints_the_export_command(pull, hub):
     hub.files = {"config.json": b"{}", "pytorch_model.bin": b"unwanted"}
     assert f"optimum-cli export onnx -m {REPOSITORY} " in pull(status=1)[1]
+    hub.files = {"adapter_config.json": b"{}", "adapter_model.safetensors": b"unwanted"}
+    assert "--base" in pull(status=1)[1]
     hub.files = checkpoint_files()
     assert "--variant chooses among ONNX files" in pull("--variant", "q4", status=1)[1]
     assert not hub.downloads()

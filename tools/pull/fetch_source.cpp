@@ -158,6 +158,10 @@ Status CheckHasSource(const Hub& hub, const std::vector<HubFile>& all,
   HEARTH_REQUIRE(options.variant.empty(), "--variant chooses among ONNX files, but {} has none",
                  hub.repository());
   if (ChooseCheckpoint(all, options.folder)) return {};
+  HEARTH_REQUIRE(std::ranges::count(all, Path("adapter_config.json"), &HubFile::path) == 0,
+                 "{0} is an adapter. Get it with: hf download {0} --local-dir adapter && "
+                 "hearth-convert adapter --base BASE.hearth -o adapter.hearth",
+                 hub.repository());
   return Fail(ErrorCode::kUnsupported,
               "{0} has {1}no config.json with safetensors. Export it with: pip install "
               "'optimum-onnx[onnxruntime]' && optimum-cli export onnx -m {0} export && "
