@@ -18,7 +18,8 @@ Path WriteInput(std::string_view name, std::string_view data) {
 namespace {
 
 auto ChosenTarget() {
-  const std::map<std::string, void (*)(std::string_view)> targets = {{"backup", Backup},
+  const std::map<std::string, void (*)(std::string_view)> targets = {{"adapter", AdapterFolder},
+                                                                     {"backup", Backup},
                                                                      {"checkpoint", Checkpoint},
                                                                      {"npy", Npy},
                                                                      {"onnx", Onnx},

@@ -1,10 +1,13 @@
 // Packages, and the files that they are made of.
 #include <tuple>
 
+#include "converter/adapter/convert_adapter.h"
 #include "converter/checkpoint/import_checkpoint.h"
 #include "converter/convert.h"
 #include "converter/onnx/safetensors.h"
+#include "engine/fused/cpu/adapter.h"
 #include "engine/kernels/kernel_set.h"
+#include "engine/package/package.h"
 #include "engine/tasks/check/known_answers.h"
 #include "engine/tensor/npy.h"
 #include "engine/text/text_model.h"
@@ -31,7 +34,12 @@ void ConvertAndLoad(const Path& source) {
 
 void Package(std::string_view data) {
   std::ignore = Model::Load(WriteInput("model.hearth", data));
-  const auto model = Model::Load(WriteInput("model.hearth", Resealed(std::string(data))));
+  const Path resealed = WriteInput("model.hearth", Resealed(std::string(data)));
+  if (const auto own = hearth::Package::Open(resealed); own && (*own)->description().adapter) {
+    static const auto base = Model::Load(Path(kModels) / "tiny.hearth").value();
+    std::ignore = Adapter::Build(**own, base->package());
+  }
+  const auto model = Model::Load(resealed);
   if (!model) return;
   if (const TextModel* text = (*model)->text()) {
     const ChatMessage question{"user", "Où est la 42e rue ? 你好"};
@@ -67,6 +75,15 @@ void Checkpoint(std::string_view data) {
   Require(imported.has_value() == diagnostics.ok(), "a refusal has no reason");
   if (imported && has_weights && imported->context_length <= kLongestContext)
     ConvertAndLoad(folder);
+}
+
+// adapter_config.json, and after a NUL the safetensors.
+void AdapterFolder(std::string_view data) {
+  const size_t cut = std::min(data.find('\0'), data.size());
+  WriteInput("adapter_config.json", data.substr(0, cut));
+  const Path weights =
+      WriteInput("adapter_model.safetensors", data.substr(std::min(cut + 1, data.size())));
+  ConvertAdapter(weights.parent_path(), Path(kModels) / "tiny.hearth", "converted.hearth");
 }
 
 void Npy(std::string_view data) {

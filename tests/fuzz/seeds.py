@@ -16,6 +16,7 @@ import wire
 from decoders import decoder
 from onnx import TensorProto, defs, helper
 from schemas import SCHEMAS
+from test_hybrids import one_recurrence
 from test_jinja import EXPRESSIONS, STATEMENTS, VARIABLES
 from tokenizer_families import FAMILIES, SAMPLE
 from tokenizers import BertWordPieceTokenizer
@@ -57,14 +58,15 @@ def graphs(bin_dir, variants=(False, True)):
     yield from (one_node(name, v).SerializeToString() for name in names for v in variants)
     for options in ({}, {"bits": 4, "zeros": "packed"}, {"experts": 2, "window": 4, "half": True}):
         yield decoder(**SMALL, **options).SerializeToString()
+    yield one_recurrence("com.microsoft.", "gated_delta", (1, 1), False)[0].SerializeToString()
 
 
 def packages(bin_dir):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
 
-        def convert_folder(source):
-            command = [bin_dir / "hearth-convert", source, "-o", folder / "out"]
+        def convert_folder(source, *flags):
+            command = [bin_dir / "hearth-convert", source, "-o", folder / "out", *flags]
             if subprocess.run(command, capture_output=True).returncode == 0:
                 yield (folder / "out").read_bytes()
 
@@ -76,6 +78,14 @@ def packages(bin_dir):
             with tempfile.TemporaryDirectory() as source:
                 [package] = convert_folder(make(Path(source)))
                 yield package
+        with tempfile.TemporaryDirectory() as source:
+            config, _, tensors = next(adapters(bin_dir)).partition(b"\0")
+            Path(source, "adapter_config.json").write_bytes(config)
+            Path(source, "adapter_model.safetensors").write_bytes(tensors)
+            [base] = convert_folder(TESTS / "data/qwen3-genai-fp32")
+            Path(source, "base").write_bytes(base)
+            [package] = convert_folder(source, "--base", Path(source, "base"))
+            yield package
         for graph in graphs(bin_dir, [False]):
             yield from convert(graph)
         for file in ("tokenizer.json", "chat_template.jinja"):
@@ -94,6 +104,15 @@ def checkpoints(_):
         text = json.dumps(config).encode()
         yield text + b"\0" + safetensors.numpy.save(checkpoint_cases.weights_of(case))
         yield json.dumps(checkpoint_cases.recorded()[case]["saved_config"]).encode()
+
+
+def adapters(_):
+    """adapter_config.json, and after a NUL the safetensors."""
+    name = "base_model.model.model.layers.0.self_attn.o_proj.lora_{}.weight"
+    tensors = {name.format("A"): np.ones((1, 128), "f2"), name.format("B"): np.ones((64, 1), "f2")}
+    for options in ({}, {"use_rslora": True, "alpha_pattern": {"[qo]_proj": 2}}):
+        config = json.dumps({"peft_type": "LORA", "r": 1, "target_modules": ".*"} | options)
+        yield config.encode() + b"\0" + safetensors.numpy.save(tensors)
 
 
 def character_map():
@@ -183,6 +202,7 @@ def backups(_):
 
 
 SEEDS = {
+    "adapter": adapters,
     "backup": backups,
     "checkpoint": checkpoints,
     "npy": npy_files,

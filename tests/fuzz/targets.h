@@ -14,6 +14,7 @@ namespace hearth::fuzz {
 void Package(std::string_view data);
 void Onnx(std::string_view data);
 void Checkpoint(std::string_view data);
+void AdapterFolder(std::string_view data);
 void Npy(std::string_view data);
 void Safetensors(std::string_view data);
 void TokenizerFile(std::string_view data);
