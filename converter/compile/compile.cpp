@@ -130,9 +130,6 @@ void ReportObstacles(const Graph& graph, bool generates, std::vector<Problem> ob
 Result<Compiled> FinishGeneric(Compilation unit, std::vector<Problem> obstacles,
                                Diagnostics& diagnostics) {
   diagnostics.Add(OfRemainingNodes(unit.graph, unit.evaluation.problems));
-  for (const Problem& problem : OfRemainingNodes(unit.graph, unit.evaluation.possible_problems))
-    diagnostics.warnings.push_back("with sample sizes for the open dimensions, " +
-                                   Describe(problem));
 
   Compiled compiled{.kv_bytes_per_token = KvBytesPerToken(unit.graph)};
   const int context_length = unit.context_length.value_or(kDefaultContextLength);
@@ -143,6 +140,12 @@ Result<Compiled> FinishGeneric(Compilation unit, std::vector<Problem> obstacles,
   } else if (diagnostics.ok()) {
     // A check cannot run the graph, so it assumes that any graph with a KV cache generates.
     compiled.generates = FirstCache(unit.graph) != nullptr;
+  }
+  // A decoder that has generated has shown which sizes it takes.
+  for (const Problem& problem : OfRemainingNodes(unit.graph, unit.evaluation.possible_problems)) {
+    if (compiled.generic_decoder) break;
+    diagnostics.warnings.push_back("with sample sizes for the open dimensions, " +
+                                   Describe(problem));
   }
   if (compiled.generates) {
     compiled.context_length = context_length;

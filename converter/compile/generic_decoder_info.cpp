@@ -85,6 +85,10 @@ class Trial {
     HEARTH_TRY(PairStates(program_, first));
     if (!takes_one_token) {
       HEARTH_ASSIGN(whole_, RunGenericStep(program_, context_, tokens_, 0, {}));
+    } else if (auto two = RunGenericStep(program_, context_, tokens_.first(2), 0, {})) {
+      // A graph that was traced for two tokens may run on one, by broadcasting it.
+      tokens_ = tokens_.first(2);
+      whole_ = std::move(*two);
     }
     Result<std::vector<StateInfo>> states = Continue(first, split);
     if (!states) {
@@ -133,7 +137,7 @@ class Trial {
 
   GenericProgram& program_;
   const OpContext& context_;
-  const std::span<const TokenId> tokens_;
+  std::span<const TokenId> tokens_;
   const double tolerance_;
   std::optional<GenericStep> whole_;  // Of all the tokens at once, if the graph takes that.
 };
@@ -183,7 +187,7 @@ Result<GenericDecoderInfo> FindGenericDecoder(Graph graph, int context_length,
   // One that was written for a single token may leave its input's length open all the same.
   if (unlimited || try_steps_of(1, false)) return unlimited;
   Result<GenericDecoderInfo> single = try_steps_of(1, true);
-  if (!single) return unlimited;
+  if (!single || single->states.empty()) return unlimited;
   single->step_tokens = 1;
   return single;
 }

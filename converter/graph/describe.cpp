@@ -1,5 +1,7 @@
 #include "converter/graph/describe.h"
 
+#include "engine/package/fused_op_names.h"
+
 namespace hearth {
 
 DescribedGraph DescribeGraph(const Graph& graph, GraphKind kind) {
@@ -22,7 +24,6 @@ DescribedGraph DescribeGraph(const Graph& graph, GraphKind kind) {
         value.matrix ? Shape{value.matrix->rows(), value.matrix->columns()} : value.constant->shape;
     const ElementType type = rows || value.matrix ? ElementType::kFloat32 : value.type;
     tensors.push_back({value.name, HeldAs(type), shape, value.matrix != nullptr, value.format});
-    if (value.matrix) tensors.back().first_row = value.matrix->first_row();
     described.sources.push_back(id);
     return {type, shape, static_cast<int>(tensors.size()) - 1};
   };
@@ -45,6 +46,10 @@ DescribedGraph DescribeGraph(const Graph& graph, GraphKind kind) {
   for (const NodeInfo& node : graph.nodes) {
     NodeInfo& info = out.nodes.emplace_back(node);
     for (ValueId& id : info.inputs) id = number(id);
+    // Only an adapter needs this, and only of a product.
+    for (size_t input = 1; node.op == op::kLinear && input < node.inputs.size(); ++input)
+      tensors[out.values[info.inputs[input]].tensor].first_row =
+          graph.values[node.inputs[input]].matrix->first_row();
     for (ValueId& id : info.outputs) id = number(id);
   }
   for (size_t index = 0; index < graph.outputs.size(); ++index) {

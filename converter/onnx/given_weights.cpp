@@ -65,10 +65,11 @@ bool IsOfAdapter(std::string name) {
 }
 
 Failure RefuseAdapter(const Path& file, std::string_view evidence) {
-  return Fail(ErrorCode::kUnsupported,
-              "{} holds an adapter{}, which would not be applied; merge it into the base model's "
-              "weights first",
-              file.string(), evidence);
+  return Fail(
+      ErrorCode::kUnsupported,
+      "{} holds an adapter{}, which would not be applied; convert it by itself with --base, "
+      "or merge it into the base model's weights first",
+      file.string(), evidence);
 }
 
 }  // namespace

@@ -38,10 +38,11 @@ std::set<int> TensorsOf(std::span<const GraphInfo> graphs,
   return tensors;
 }
 
-// The matrices of which a token reads only a few: experts, and the parts of a table.
-std::set<int> RoutedTensors(std::span<const GraphInfo> graphs) {
-  const auto is_routed = [](const NodeInfo& node, int input) {
-    return (node.op == op::kExperts && input >= expert_input::kMatrices) ||
+// The tensors of which a token reads only a few: the parts of a table, and the inputs of a mixture
+// of experts from `first_expert_input` on.
+std::set<int> RoutedTensors(std::span<const GraphInfo> graphs, int first_expert_input) {
+  const auto is_routed = [&](const NodeInfo& node, int input) {
+    return (node.op == op::kExperts && input >= first_expert_input) ||
            (node.op == op::kEmbed && node.inputs.size() > 2);
   };
   std::set<int> routed = TensorsOf(graphs, is_routed);
@@ -76,7 +77,7 @@ ModelInfo Summarize(const Package& package, const FusedProgram* decoder) {
   for (const int tensor : TensorsOf(description.graphs, is_learned)) {
     info.parameters += *ElementCount(description.tensors[tensor].shape);
   }
-  for (const int tensor : RoutedTensors(description.graphs)) {
+  for (const int tensor : RoutedTensors(description.graphs, expert_input::kBiases)) {
     info.routed_bytes += description.tensors[tensor].bytes();
   }
   if (const auto& generation = description.generation) {
@@ -115,7 +116,7 @@ Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const Operato
         ErrorCode::kUnsupported,
         "the package is an adapter, which only the daemon runs: add its base, and then add it");
   }
-  for (const int tensor : RoutedTensors(opened->description().graphs))
+  for (const int tensor : RoutedTensors(opened->description().graphs, expert_input::kMatrices))
     opened->VerifyOnFirstUse(tensor);
   model->package_ = std::move(opened);
   const Package& package = *model->package_;

@@ -31,6 +31,7 @@ SHAPE = {
 EXPORTS = [
     ("llama", {"tie_word_embeddings": True}, "int4", "cpu"),
     ("llama", {}, "fp16", "cuda"),
+    ("llama", {}, "fp16", "cpu"),
     ("mistral", {"sliding_window": 20}, "fp32", "cpu"),
     ("qwen2", {}, "int4", "cpu"),
     ("qwen3", {}, "fp32", "cpu"),
@@ -106,14 +107,15 @@ def test_an_export_matches_onnxruntime(
     )
 
 
-def test_the_context_ends_where_longrope_changes_its_tables(tmp_path, hearth, logits_of):
+def test_longrope_has_its_tables_on_both_sides_of_the_switch(tmp_path, hearth, logits_of):
     factors = {"type": "longrope", "short_factor": [1.5] * 16, "long_factor": [4.0] * 16}
     options = {"original_max_position_embeddings": 100, "rope_scaling": factors}
     export, package = build("phi3", options, "fp32", "cpu", tmp_path), tmp_path / "phi3.hearth"
     report = hearth.report(export, "-o", package, "--quant", "f32")
-    assert (report["path"], report["context_length"]) == ("fused", 100)
-    expected = onnxruntime_logits(onnx.load(export / "model.onnx"), TOKENS, SHAPE["head_dim"])
-    np.testing.assert_allclose(logits_of(package, TOKENS), expected, atol=1e-4, rtol=1e-4)
+    assert (report["path"], report["context_length"]) == ("fused", 256)
+    for tokens in (TOKENS, TOKENS * 2):
+        expected = onnxruntime_logits(onnx.load(export / "model.onnx"), tokens, SHAPE["head_dim"])
+        np.testing.assert_allclose(logits_of(package, tokens), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_the_weightless_graph_is_what_the_exporter_writes(

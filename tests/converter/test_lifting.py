@@ -62,14 +62,29 @@ def test_the_context_ends_with_the_table_of_positions(hearth):
     assert "the context is 128 tokens, not the 1000" in report["warnings"][0]
 
 
-def test_the_context_ends_where_positions_depend_on_the_total_length(hearth):
+def test_positions_may_change_once_with_the_total_length(hearth, logits_of):
     switch = [
         node("Shape", "attention_mask", "total", start=1),
         node("Greater", "total limit", "long"),
         node("Neg", "before", "other"),
         node("Where", "long other before", "after"),
     ]
-    _, report = lift(hearth, insert_after(exported("llama"), "Cos", switch, limit=ints(77)))
+    source = insert_after(exported("llama"), "Cos", switch, limit=ints(77))
+    package, report = lift(hearth, source)
+    assert report["context_length"] == 128
+    for tokens in (TOKENS[:77], TOKENS[:78]):
+        expected = onnxruntime_logits(source, tokens)
+        np.testing.assert_allclose(logits_of(package, tokens), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_the_context_ends_where_positions_depend_on_the_total_length(hearth):
+    stretch = [
+        node("Shape", "attention_mask", "total", start=1),
+        node("Max", "total limit", "longest"),
+        node("Cast", "longest", "divisor", to=TensorProto.FLOAT),
+        node("Div", "before divisor", "after"),
+    ]
+    _, report = lift(hearth, insert_after(exported("llama"), "Cos", stretch, limit=ints(77)))
     assert "the context is 77 tokens" in report["warnings"][0]
 
 
@@ -198,14 +213,13 @@ def test_the_context_ends_where_attention_is_given_another_length(hearth):
 def test_a_decoder_with_a_sliding_window_cache_generates(path, hearth, logits_of):
     source = decoder(window=5)
     if path == "generic":
-        insert_after(source, "Sigmoid", [node("Sqrt", "before", "after")])
+        insert_after(source, "Sigmoid", [node("Softsign", "before", "after")])
     expected = onnxruntime_logits(source, TOKENS)
     first = next(each for each in source.graph.node if each.op_type == "GroupQueryAttention")
     first.attribute.append(helper.make_attribute("sliding_window_cache", 1))
     package, report = lift(hearth, source)
     assert report["path"] == path
-    # Each page of the generic path also has a header.
-    assert report["kv_bytes_per_token"] == pytest.approx(2 * 2 * 2 * 16 * 4, abs=2)
+    assert report["kv_bytes_per_token"] == 2 * 2 * 2 * 16 * 4
     actual = logits_of(package, TOKENS, "--step-rows", 1)
     np.testing.assert_allclose(actual, expected, atol=1e-4, rtol=1e-4)
 

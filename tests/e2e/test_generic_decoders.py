@@ -41,7 +41,7 @@ def recurrent(with_state):
 
 # The graph, that for ONNX Runtime if it differs, and whether the package keeps a past.
 CASES = {
-    "alibi": (lambda: exported("bloom"), None, True),
+    "alibi": (lambda: insert_after(exported("bloom"), "Tanh", SOFTSIGN), None, True),
     "contrib attention": (
         lambda: insert_after(decoder(sinks="learned"), "Sigmoid", SOFTSIGN),
         None,
@@ -66,13 +66,17 @@ def test_it_generates_and_reuses_its_pages(case, hearth, unstarted):
     package, report = lift(hearth, source)
     assert (report["path"], report["generates"]) == ("generic", True)
     assert report["problems"][0]["stage"] == "lift"
-    assert (report["kv_bytes_per_token"] > 0) == keeps_past
+    assert (report["kv_bytes_per_token"] + report["state_bytes"] > 0) == keeps_past
     daemon = unstarted.start()
     assert daemon.json("add", "m", package)["context_length"] == 128
 
     # The later prompts leave the first within a page, and at a page's end.
     prompts = [TOKENS[:70], TOKENS[:45] + TOKENS[:9], TOKENS[:32] + TOKENS[:9]]
-    for prompt, cached in zip(prompts, (0, 45, 32), strict=True):
+    expected = (0, 45, 32)
+    if report["state_bytes"] > 0:
+        # A state goes back only to a checkpoint, which the first prompt that forks leaves.
+        prompts, expected = [*prompts, TOKENS[:45] + TOKENS[1:9]], (0, 0, 0, 45)
+    for prompt, cached in zip(prompts, expected, strict=True):
         answer = daemon.generate("m", prompt, 12)
         assert (answer["cached_tokens"], len(answer["tokens"])) == (cached, 12)
         assert_greedy(reference, prompt, answer)

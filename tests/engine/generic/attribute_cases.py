@@ -95,7 +95,7 @@ def causal_conv(opset, **more):
     )
 
 
-def linear_attention(opset):
+def linear_attention(opset, **more):
     gates = {"decay": -np.abs(floats(1, 4, 2)), "beta": np.abs(floats(1, 4, 2, seed=1)) / 4}
     return case(
         *(x / 4 for x in HEADS),
@@ -103,10 +103,10 @@ def linear_attention(opset):
         q_num_heads=Misfit(3),
         kv_num_heads=Misfit(3),
         scale=0.7,
-        update_rule=Given("gated", beta=None),
         past_state=floats(1, 2, 16, 16),
         decay=-np.abs(floats(1, 4, 32)),
         beta=np.abs(floats(1, 4, 1)) / 4,
+        **more,
     )
 
 
@@ -430,8 +430,10 @@ CASES = {
         fc2_zero_points=small(3, 16),
         router_weights=Given(np.abs(floats(4, 3, seed=1)), k=2),
     ),
-    "CausalConvWithState": causal_conv(27),
-    "LinearAttention": linear_attention(27),
+    "CausalConvWithState": causal_conv(27, dilation=Given(2, opset=29)),
+    "LinearAttention": linear_attention(
+        27, v_num_heads=Given(4, opset=29, update_rule="linear", decay=None, beta=None)
+    ),
     "com.microsoft.CausalConvWithState": causal_conv(
         20, dilation=2, channels_last=Given(1, weight=floats(4, 1, 3), input=floats(3, 4, 4))
     ),
@@ -439,6 +441,7 @@ CASES = {
     "com.microsoft.LinearAttentionGate": case(
         X, floats(5), floats(5, seed=1), base={"b": X, "outputs": "y beta"}, b=X * X
     ),
+    "com.microsoft.GatedAdd": case(X, X * X, floats(3, 4, 1)),
     "com.microsoft.GatedRMSNorm": case(X, floats(5), X * X, epsilon=0.5, activation="sigmoid"),
     "com.microsoft.MRotaryEmbedding": case(
         HEADS[0],

@@ -48,7 +48,9 @@ TESTED_APART = {
     "Constant": "value value_float value_floats value_int value_ints",
     "ConstantOfShape": "value",
     "If": "then_branch else_branch",
-    # test_accuracy.py and test_experts.py, in tests/converter.
+    # test_accuracy.py, test_experts.py and test_hybrids.py, in tests/converter.
+    "LinearAttention": "update_rule",
+    "com.microsoft.LinearAttention": "update_rule",
     "com.microsoft.MatMulNBits": "accuracy_level",
     "com.microsoft.MoE": "swiglu_fusion fc3_experts_weights fc3_experts_bias",
     "com.microsoft.QMoE": "accuracy_level activation_type block_size normalize_routing_weights "
