@@ -127,7 +127,7 @@ class Conversion {
                          report_);
     if (!imported) return false;
     config_.context_length = imported->context_length;
-    config_.context_is_certain = true;
+    config_.is_checkpoint = true;
     AddSource("model", std::move(imported->graph));
     return true;
   }

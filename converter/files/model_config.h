@@ -12,7 +12,9 @@ namespace hearth {
 struct ModelConfig {
   std::optional<int> context_length;
   bool for_cuda = false;
-  bool context_is_certain = false;  // Whether the graph has no positions past `context_length`.
+  // Whether the graph was built from a checkpoint. It then has no positions past `context_length`,
+  // and must generate as transformers does.
+  bool is_checkpoint = false;
 };
 
 // Reads each file from the first of `folders` that has it. Every file is optional.

@@ -139,8 +139,7 @@ Result<std::optional<FoundEmbedding>> FindEmbedding(const Graph& graph,
     if (is_meant || !given.may_be_graph) return Failure(applied.error());
     return only_a_graph(applied.error().message);
   }
-  if (const int most = options.config.context_length.value_or(0);
-      options.config.context_is_certain) {
+  if (const int most = options.config.context_length.value_or(0); options.config.is_checkpoint) {
     HEARTH_REQUIRE(given.max_tokens.value_or(0) <= most,
                    "--max-tokens is more than the model's {} positions", most);
     info->max_tokens = std::min(info->max_tokens, most);

@@ -183,6 +183,8 @@ class Planner {
     HEARTH_TRY(DescribeGeneration(vocabulary, context_length, kv_type));
     HEARTH_ASSIGN(const FusedProgram program,
                   FusedProgram::Build(description(), description().graphs[0], nullptr));
+    description().generation->recomputes_at_switch =
+        options_.config.is_checkpoint && program.short_context > 0;
     NoteKvBytes(program, kv_type);
     return program.CheckDecoder(/*has_cross_attention=*/false);
   }

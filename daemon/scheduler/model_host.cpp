@@ -182,7 +182,8 @@ std::vector<int> ModelHost::Step(JobSpan batch, std::span<const Flow> flows, boo
   const Clock::time_point now = Clock::now();
 
   for (size_t index = 0; index < jobs.size(); ++index) {
-    rows[index] = jobs[index]->pages().size() - rows[index];
+    // A step may leave a sequence to be computed again.
+    rows[index] = std::max(0, jobs[index]->pages().size() - rows[index]);
     // The decoder checks only the base's package.
     const Model& model = *jobs[index]->model();
     if (const Status intact = model.adapter() != nullptr ? model.package().CheckIntact() : Status();

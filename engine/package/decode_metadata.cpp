@@ -184,7 +184,8 @@ Result<GenerationInfo> DecodeGeneration(const schema::Generation& stored, Copier
                         DecodeDefaults(stored, copy),
                         stored.vocabulary_size(),
                         std::move(states),
-                        std::max(stored.step_tokens(), 0)};
+                        std::max(stored.step_tokens(), 0),
+                        stored.recomputes_at_switch()};
 }
 
 SpeechInfo DecodeSpeech(const schema::Speech& stored, Copier& copy) {

@@ -118,6 +118,7 @@ struct GenerationInfo {
   int vocabulary_size = 0;
   std::vector<StateInfo> states;
   int step_tokens = 0;  // The most tokens that the graph takes after a past, or 0 for any number.
+  bool recomputes_at_switch = false;  // For the fused path: see SequenceLayout.
 };
 
 enum class Pooling : uint8_t { kMean, kFirst, kLast, kMax, kInGraph, kMeanSqrt, kWeightedMean };

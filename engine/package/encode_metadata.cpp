@@ -110,7 +110,8 @@ auto EncodeGeneration(Builder& builder, const GenerationInfo& generation) {
       end_tokens, sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p,
       sampling.repetition_penalty, generation.vocabulary_size, states, sampling.top_h,
       sampling.typical_p, sampling.epsilon_cutoff, sampling.eta_cutoff, rules, stops,
-      defaults.max_new_tokens, defaults.max_length, generation.step_tokens);
+      defaults.max_new_tokens, defaults.max_length, generation.step_tokens,
+      generation.recomputes_at_switch);
 }
 
 auto EncodeLanguage(Builder& builder, const Language& language) {

@@ -25,6 +25,9 @@ struct SequenceLayout {
   // If not 0, a prompt of more tokens than this has other position tables from its first token on,
   // as with LongRoPE.
   int short_context = 0;
+  // Whether an answer that grows past `short_context` has its whole sequence computed again with
+  // those tables, as in transformers. If not, the earlier keys stay, as in ONNX Runtime.
+  bool recomputes_at_switch = false;
 
   bool operator==(const SequenceLayout&) const = default;
 

@@ -66,6 +66,24 @@ def test_decoders(case, hearth, daemon, logits_of, tmp_path):
     np.testing.assert_array_equal(logits_of(resaved, PROMPT), logits)
 
 
+@pytest.mark.parametrize("flags", [[], ["--no-speculation"]], ids=str)
+def test_an_answer_that_crosses_longropes_switch_is_computed_again(
+    flags, hearth, daemon, logits_of
+):
+    """Each token then has the logits of its whole text as a prompt, as in transformers."""
+    case, prompt = "phi3 with longrope", PROMPT[:13] * 2
+    package = precise(hearth, CASES[case], weights_of(case))
+    daemon.run("add", "tiny", package)
+    answer = daemon.generate("tiny", prompt, 12, "--temperature=0", "--logprobs=0", *flags)
+    assert len(answer["tokens"]) == 12
+    for count, chosen in enumerate(answer["logprobs"]):
+        logits = logits_of(package, prompt + answer["tokens"][:count])[-1]
+        assert chosen["logprob"] == pytest.approx(
+            logits.max() - np.logaddexp.reduce(logits), abs=1e-4
+        )
+    assert daemon.generate("tiny", [*prompt, *answer["tokens"], 5], 1)["cached_tokens"] == 37
+
+
 @pytest.mark.parametrize("case", ENCODERS)
 def test_encoders(case, hearth):
     expected, inputs = recorded()[case], encoder_inputs(case)

@@ -47,7 +47,7 @@ class GenerationJob final : public ModelJob {
 
   Generation& generation() const { return *generation_; }
   KvScope scope() const {
-    return KvScope::Of(call().uid(), *served(), generation_->prompt_tokens());
+    return KvScope::Of(call().uid(), *served(), generation_->tables_length());
   }
   const KvOwner& conversation() const { return spec_.conversation; }
   // Whether the job has ended, and is a conversation's turn that must be stored.

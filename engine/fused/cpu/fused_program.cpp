@@ -52,6 +52,7 @@ Result<FusedProgram> FusedProgram::Build(const PackageDescription& description,
                       .cross_pages = std::move(context.cross_pages),
                       .window = context.window,
                       .short_context = context.short_context,
+                      .recomputes_at_switch = description.generation->recomputes_at_switch,
                       .state_floats = context.state_floats,
                       .draft_floats = context.draft_floats,
                       .package = package};
@@ -62,7 +63,8 @@ SequenceLayout FusedProgram::Layout(KvType type) const {
           .window_page_bytes = window_pages.bytes[static_cast<int>(type)],
           .window = window,
           .state_bytes = state_floats * sizeof(float),
-          .short_context = short_context};
+          .short_context = short_context,
+          .recomputes_at_switch = recomputes_at_switch};
 }
 
 Status FusedProgram::CheckDecoder(bool has_cross_attention) const {

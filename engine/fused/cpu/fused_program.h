@@ -43,6 +43,7 @@ struct FusedProgram {
   PageLayout cross_pages;
   int window;
   int short_context;
+  bool recomputes_at_switch;
   size_t state_floats;
   size_t draft_floats;  // For each draft of a step: the inputs that Operator::Replay reads.
   const Package* package;

@@ -69,6 +69,7 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
       end_tokens_(std::move(request.end_tokens)),
       forces_end_(!request.rules.forced_eos_tokens.empty()),
       prompt_tokens_(static_cast<int>(tokens_.size())),
+      tables_length_(prompt_tokens_),
       final_length_(prompt_tokens_ + std::min(limits.context_length - prompt_tokens_,
                                               request.max_tokens.value_or(limits.context_length))),
       turn_end_(FindTurnEnd(tokens_, end_tokens_)),
@@ -105,7 +106,7 @@ KvSequence Generation::Suspend() {
 
 void Generation::Resume(KvSequence cache) {
   cache_ = std::move(cache);
-  cache_.BeginPrompt(prompt_tokens_);
+  cache_.BeginPrompt(tables_length_);
   // The last token is run again even if it is cached, since its logits were not kept.
   cache_.Rewind(std::min(cache_.CommonPrefix(tokens_), static_cast<int>(tokens_.size()) - 1));
   TidyCache();
@@ -127,6 +128,10 @@ int Generation::RowsToNextStop() const {
 }
 
 void Generation::TidyCache() {
+  if (!done_ && cache_.layout().recomputes_at_switch) {
+    tables_length_ = static_cast<int>(tokens_.size());
+    cache_.BeginPrompt(tables_length_);
+  }
   cache_.AddCheckpoint(fork_, KvSequence::Reason::kFork);
   cache_.AddCheckpoint(turn_end_, KvSequence::Reason::kTurnEnd);
   cache_.Trim();
@@ -135,7 +140,12 @@ void Generation::TidyCache() {
 int Generation::MostGuesses() const {
   if (!drafter_) return 0;
   // The row after the last guess yields a token too.
-  return std::clamp(final_length_ - static_cast<int>(tokens_.size()) - 1, 0, kMaxDraftTokens);
+  int end = final_length_ - 1;
+  // A guess past the switch would be checked with the wrong tables.
+  const SequenceLayout& layout = cache_.layout();
+  if (layout.recomputes_at_switch && !layout.IsLongPrompt(tables_length_))
+    end = std::min(end, layout.short_context);
+  return std::clamp(end - static_cast<int>(tokens_.size()), 0, kMaxDraftTokens);
 }
 
 std::span<const TokenId> Generation::Draft(int limit, SpeculationPolicy& policy) {

@@ -90,6 +90,9 @@ class Generation {
   // The most tokens that the cache may hold once the next token is out.
   int next_cache_size() const { return static_cast<int>(tokens_.size()) + MostGuesses(); }
   int prompt_tokens() const { return prompt_tokens_; }
+  // The length that decides the position tables: the prompt's, until the sequence is computed again
+  // (see SequenceLayout::recomputes_at_switch).
+  int tables_length() const { return tables_length_; }
   int cached_tokens() const { return cached_tokens_; }
   int generated_tokens() const { return static_cast<int>(tokens_.size()) - prompt_tokens_; }
 
@@ -140,6 +143,7 @@ class Generation {
   const std::vector<TokenId> end_tokens_;
   const bool forces_end_;
   const int prompt_tokens_;
+  int tables_length_;
   const int final_length_;  // The length of `tokens_` at which the generation ends with kLength.
   // The positions of this request's checkpoints, or 0.
   const int turn_end_;
