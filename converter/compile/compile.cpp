@@ -27,9 +27,7 @@ const Node* FirstCache(const Graph& graph) {
   const bool has_tokens = TakesTokens(graph);
   for (const Node& node : graph.nodes) {
     if (node.op == "com.microsoft.GroupQueryAttention") return &node;
-    const bool has_state =
-        node.op.ends_with("LinearAttention") || node.op.ends_with("CausalConvWithState");
-    if (has_state && has_tokens && node.Input(3) != kNone) return &node;
+    if (KeepsState(node) && has_tokens && node.Input(3) != kNone) return &node;
   }
   const std::vector<KvState> state = FindKvState(graph);
   return state.empty() ? nullptr : state[0].node;

@@ -29,4 +29,9 @@ inline bool FitsVocabulary(int64_t width, int64_t table_rows) {
 // Whether `input` is the bool that makes a merged decoder take its branch with a KV cache.
 bool ChoosesCachedBranch(const Value& input);
 
+// Whether the node is a convolution or a linear attention that may take a state and give the next.
+inline bool KeepsState(const Node& node) {
+  return node.op.ends_with("LinearAttention") || node.op.ends_with("CausalConvWithState");
+}
+
 }  // namespace hearth

@@ -7,10 +7,27 @@
 #include "engine/generic/ops/op_call.h"
 
 namespace hearth {
+namespace {
+
+// The state that `output` is the next value of, or kNone.
+ValueId StateBehind(std::span<const Node* const> producers, ValueId output) {
+  constexpr size_t kStateInput = 3;
+  const Node* node = producers[output];
+  if (node == nullptr) return kNone;
+  if (KeepsState(*node)) return node->Output(1) == output ? node->Input(kStateInput) : kNone;
+  // A convolution that is spelled out joins its state to the tokens, and cuts the next one from
+  // that.
+  const bool cuts = node->op == "Slice" || node->op == "Gather" || node->op == "Split";
+  const Node* joined = cuts && node->Input(0) != kNone ? producers[node->inputs[0]] : nullptr;
+  return joined != nullptr && joined->op == "Concat" ? joined->Input(0) : kNone;
+}
+
+}  // namespace
 
 Result<DecoderInputs> DecoderInputs::Find(const Graph& graph, ValueId encoder_output) {
   DecoderInputs found;
-  found.outputs_ = {graph.outputs.begin(), graph.outputs.end()};
+  const std::vector<const Node*> producers = Producers(graph);
+  for (const ValueId id : graph.outputs) found.passed_on_.insert(StateBehind(producers, id));
   for (const KvState& state : FindKvState(graph)) {
     // The cache's head size may be symbolic, and no probed shape depends on it.
     if (state.node->op == "com.microsoft.GroupQueryAttention")

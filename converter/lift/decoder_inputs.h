@@ -25,8 +25,9 @@ class DecoderInputs {
   bool has_past() const { return has_past_; }
   // Whether the input is a state that keeps its size from step to step, unlike a KV cache.
   bool IsFixedState(ValueId id) const { return fixed_states_.contains(id); }
-  // Whether the value was an output of the graph when this was found, as a next state is.
-  bool IsOutput(ValueId id) const { return outputs_.contains(id); }
+  // Whether some output of the graph is the fixed state `id`, updated by a convolution or a linear
+  // attention and by nothing else.
+  bool IsPassedOn(ValueId id) const { return passed_on_.contains(id); }
 
   // A step of up to `tokens` tokens that ends at position `end`. For a decoder without a KV cache,
   // the step starts at position 0.
@@ -53,7 +54,7 @@ class DecoderInputs {
   std::map<ValueId, Role> roles_;
   std::set<ValueId> unread_pasts_;
   std::set<ValueId> fixed_states_;
-  std::set<ValueId> outputs_;
+  std::set<ValueId> passed_on_;
   ValueId tokens_ = kNone;
   bool has_past_ = false;
   bool masks_one_token_ = false;

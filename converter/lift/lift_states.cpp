@@ -16,7 +16,7 @@ Status CheckStateInput(const Tracer& tracer, size_t input) {
   HEARTH_REQUIRE(
       tracer.Has(input) ? inputs.IsFixedState(tracer.node().inputs[input]) : !inputs.has_past(),
       "its state is not an input of the graph, of a fixed size");
-  HEARTH_REQUIRE(!tracer.Has(input) || inputs.IsOutput(tracer.node().Output(1)),
+  HEARTH_REQUIRE(!tracer.Has(input) || inputs.IsPassedOn(tracer.node().inputs[input]),
                  "its next state is not an output of the graph");
   return {};
 }
@@ -84,6 +84,8 @@ Status SpelledOutConv(Tracer& tracer) {
             tracer.graph().values[state].shape->back() == kept &&
             std::ranges::equal(View{earlier}.codes(), ViewAlong(state, earlier.shape(), 2).codes()),
         "what comes before the tokens is not a state that covers its taps");
+    HEARTH_REQUIRE(tracer.prober().inputs().IsPassedOn(state),
+                   "its next state is not an output of the graph");
   }
   View fresh = all;
   HEARTH_ASSIGN(fresh.labels, Narrow(tracer.call(), all.labels, 2, kept, tokens));

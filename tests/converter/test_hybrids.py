@@ -115,6 +115,14 @@ def test_each_update_rule_is_lifted(rule, prefix, heads, by_key, hearth, logits_
     np.testing.assert_allclose(actual, expected[0], atol=1e-4, rtol=1e-4)
 
 
+def test_a_spelled_out_state_that_the_graph_changes_is_not_lifted(hearth):
+    source = exported("lfm2moe-hf", HYBRIDS)
+    name = next(port.name for port in source.graph.output if "conv_states" in port.name)
+    next(each for each in source.graph.node if name in each.output).output[0] = "own"
+    source.graph.node.append(node("Tanh", "own", name))
+    assert "its next state" in lift(hearth, source)[1]["problems"][0]["reason"]
+
+
 def test_a_state_that_the_graph_changes_on_its_way_is_not_lifted(hearth):
     source, _ = one_recurrence("com.microsoft.", "gated", (2, 2), False)
     next(each for each in source.graph.node if each.op_type == "LinearAttention").output[1] = "own"
