@@ -37,15 +37,15 @@ class KvLoan {
     return positions;
   }
 
-  // Copies a block, leaving out any token past its end. Returns false once the pages have been
-  // taken back.
-  bool Copy(const SavedBlock& block, std::span<std::byte> copy) const {
+  // Copies a page, leaving out any token past the block's end, or a state's bytes from `offset` on.
+  // Returns false once the pages have been taken back.
+  bool Copy(const SavedBlock& block, size_t offset, std::span<std::byte> copy) const {
     const std::lock_guard lock(mutex_);
     const KvSequence& sequence = entry_.sequence;
     if (sequence.size() == 0) return false;
     if (copy.empty()) return true;
     if (block.kind == BlockKind::kState) {
-      std::memcpy(copy.data(), sequence.StateAt(block.end), copy.size());
+      std::memcpy(copy.data(), sequence.StateAt(block.end) + offset, copy.size());
     } else if (const std::byte* page = sequence.page(block.page(), block.kind);
                block.tokens_in_page() < kPageTokens) {
       entry_.slots->CopyTokens(block.kind, page, block.tokens_in_page(), copy);

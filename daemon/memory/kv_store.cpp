@@ -15,14 +15,15 @@ void MergeShares(const std::map<KvOwner, KvShare>& from, std::map<KvOwner, KvSha
     if (other.lasting_tokens < share.lasting_tokens) continue;
     share.lasting_tokens = other.lasting_tokens;
     share.saved = other.saved;
+    share.lost_its_end = other.lost_its_end;
   }
 }
 
-// Whether `later` is a later turn of the chat that `earlier` holds. It need not contain the earlier
-// answer, which a template may write differently as history.
+// Whether `later` is a later turn of the chat that `earlier` holds, or its last turn once more. It
+// need not contain the earlier answer, which a template may write differently as history.
 bool Supersedes(const KvSequence& later, const KvSequence& earlier) {
   const auto is_in_later = [&](const KvSequence::Checkpoint& own) {
-    return own.position == earlier.LastTurnEnd() && own.position < later.LastTurnEnd();
+    return own.position == earlier.LastTurnEnd();
   };
   return later.CommonPrefix(earlier.tokens()) >= earlier.LastTurnEnd() &&
          std::ranges::any_of(later.checkpoints(), is_in_later);
@@ -49,6 +50,7 @@ void IdleKv::CutShares(int count) {
 
 void IdleKv::ShrinkTo(size_t most_bytes) {
   sequence.ShrinkTo(most_bytes);
+  for (auto& [owner, share] : shares) share.lost_its_end |= share.lasting_tokens > sequence.size();
   CutShares(sequence.size());
 }
 
@@ -68,8 +70,7 @@ std::optional<KvSequence> KvStore::Fork(const KvScope& scope, std::span<const To
   if (common == 0) return std::nullopt;
   entries_.splice(entries_.begin(), entries_, best);
   // The chat goes on, and its new turn will take a checkpoint and a live state of its own.
-  if (common >= best->sequence.LastTurnEnd() && std::ssize(prompt) > best->sequence.size())
-    best->sequence.DropEarlierTurnEnds();
+  if (common >= best->sequence.LastTurnEnd()) best->sequence.DropEarlierTurnEnds();
   KvSequence fork = best->sequence;
   fork.Rewind(common);
   return fork;

@@ -23,6 +23,7 @@ struct KvShare {
   // that was sent twice outside any conversation.
   int lasting_tokens = 0;
   bool saved = false;
+  bool lost_its_end = false;  // To eviction. The disk may then have more than this.
 
   bool wants_saving() const { return lasting_tokens > 0 && !saved; }
 };

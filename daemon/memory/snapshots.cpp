@@ -129,16 +129,32 @@ bool Snapshots::Read(const std::string& name, std::span<std::byte> page) {
   return false;
 }
 
-Status Snapshots::Write(const Link& link, Bytes page) const {
+Result<bool> Snapshots::Write(const Link& link, const KvLoan& kv, const SavedBlock& block,
+                              std::span<std::byte> buffer) const {
   HEARTH_TRY(CreatePrivateFolder(files_.folder()));
   const Path path = files_.PathOf(link);
   const UniqueFd file(
       open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, S_IRUSR | S_IWUSR));
-  ContentHash checksum = HashOf(link.page, page);
-  const iovec parts[] = {{const_cast<std::byte*>(page.data()), page.size()},
-                         {checksum.data(), checksum.size()}};
-  errno = ENOSPC;  // What a short write means.
-  if (file && writev(file.get(), parts, 2) == std::ssize(page) + std::ssize(checksum)) return {};
+  if (!file) return ErrnoFailure("write", path);
+  ContentHasher hasher;
+  hasher.Add(std::as_bytes(std::span(link.page)));
+  const size_t bytes = kv.layout().BytesOf(block.kind);
+  for (size_t offset = 0;; offset += buffer.size()) {
+    const std::span piece = buffer.first(std::min(buffer.size(), bytes - offset));
+    if (!kv.Copy(block, offset, piece)) {
+      unlink(path.c_str());
+      return false;
+    }
+    hasher.Add(piece);
+    const bool is_last = offset + piece.size() == bytes;
+    ContentHash checksum = hasher.Digest();
+    const iovec parts[] = {{piece.data(), piece.size()},
+                           {checksum.data(), is_last ? checksum.size() : 0}};
+    errno = ENOSPC;  // What a short write means.
+    if (writev(file.get(), parts, 2) != static_cast<ssize_t>(parts[0].iov_len + parts[1].iov_len))
+      break;
+    if (is_last) return true;
+  }
   const Failure failure = ErrnoFailure("write", path);
   unlink(path.c_str());
   return failure;
@@ -148,7 +164,7 @@ void Snapshots::Save(const KvLoan& kv, bool may_evict, const std::function<bool(
   const uint64_t written_before = written_bytes();
   for (const auto& [owner, share] : kv.shares()) {
     if (!share.wants_saving()) continue;
-    const Status saved = SaveShare(kv, owner, share.lasting_tokens, may_evict, goes_on);
+    const Status saved = SaveShare(kv, owner, share, may_evict, goes_on);
     if (saved || std::chrono::steady_clock::now() < quiet_until_) continue;
     Log(LogLevel::kWarning, "a KV cache is not saved: {}", saved.error().message);
     quiet_until_ = std::chrono::steady_clock::now() + std::chrono::hours(1);
@@ -163,43 +179,46 @@ void Snapshots::StoreAtStop() {
   budget_.StoreAtStop();
 }
 
-Status Snapshots::SaveShare(const KvLoan& kv, const KvOwner& owner, int length, bool may_evict,
-                            const std::function<bool()>& goes_on) {
+Status Snapshots::SaveShare(const KvLoan& kv, const KvOwner& owner, const KvShare& share,
+                            bool may_evict, const std::function<bool()>& goes_on) {
   const std::string tag = TagOf(owner);
   const bool is_conversation = owner != kNoConversation;
   const BlockNames names = NamesOf(kv.scope(), kv.tokens());
-  const std::vector<SavedBlock> blocks = BlocksToSave(kv, names, length, is_conversation);
+  const std::vector<SavedBlock> blocks =
+      BlocksToSave(kv, names, share.lasting_tokens, is_conversation);
   const KvFiles::Stamp now = files_.NextStamp();
   KvFiles::Evictable evictable;
   if (may_evict) evictable = {StampOf(now, blocks.size()), is_conversation};
   for (size_t index = 0; index < blocks.size(); ++index)
     files_.Share({blocks[index].name, tag}, StampOf(now, index), evictable);
 
+  // A state may have tens of megabytes, and is often saved because memory is short.
+  constexpr size_t kStatePieceBytes = 256 << 10;
   const SequenceLayout& layout = kv.layout();
   HEARTH_ASSIGN(const Buffer buffer,
-                Buffer::Allocate(
-                    std::max({layout.page_bytes, layout.window_page_bytes, layout.state_bytes})));
+                Buffer::Allocate(std::max({layout.page_bytes, layout.window_page_bytes,
+                                           std::min(layout.state_bytes, kStatePieceBytes)})));
   for (size_t index = 0; index < blocks.size(); ++index) {
     if (!goes_on()) return {};
     const SavedBlock& block = blocks[index];
     const Link link{block.name, tag};
     if (files_.Has(link.page)) continue;
-    const std::span copy(buffer.data(), layout.BytesOf(block.kind));
-    if (!kv.Copy(block, copy)) return {};
-    const uint64_t file_bytes = copy.size() + sizeof(ContentHash);
+    if (!kv.Copy(block, 0, {})) return {};  // Nothing is evicted for a block that is gone.
+    const uint64_t file_bytes = layout.BytesOf(block.kind) + sizeof(ContentHash);
     // Before making room, so that no page is evicted for one that is then not written.
     if (!budget_.Allows(file_bytes, is_conversation))
       return Fail(ErrorCode::kResourceExhausted, "snapshot_daily_writes is used up for now");
     if (!files_.MakeRoomFor(file_bytes, evictable))
       return Fail(ErrorCode::kResourceExhausted, "snapshot_quota or the disk is full");
     budget_.Spend(file_bytes);
-    HEARTH_TRY(Write(link, copy));
+    HEARTH_ASSIGN(const bool written, Write(link, kv, block, {buffer.data(), buffer.size()}));
+    if (!written) return {};
     files_.Add(link, file_bytes, StampOf(now, index));
     ++pages_moved_;
     if (!layout.needs_checkpoints()) UnlinkShorterVersions(names, block, tag);
   }
   // The checkpoints of earlier turns are large, and of no more use.
-  if (layout.needs_checkpoints() && is_conversation && !blocks.empty()) {
+  if (layout.needs_checkpoints() && is_conversation && !blocks.empty() && !share.lost_its_end) {
     std::set<std::string> stale = files_.PagesOf(kv.scope().uid, tag);
     for (const SavedBlock& block : blocks) stale.erase(block.name);
     for (const std::string& name : stale) static_cast<void>(files_.Unlink({name, tag}));

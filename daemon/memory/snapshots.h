@@ -69,8 +69,11 @@ class Snapshots {
 
  private:
   BlockNames NamesOf(const KvScope& scope, std::span<const TokenId> tokens) const;
-  Status Write(const KvFiles::Link& link, Bytes page) const;
-  Status SaveShare(const KvLoan& kv, const KvOwner& owner, int length, bool may_evict,
+  // Returns false, and leaves no file, if the pages are taken back meanwhile. `buffer` holds a
+  // page.
+  Result<bool> Write(const KvFiles::Link& link, const KvLoan& kv, const SavedBlock& block,
+                     std::span<std::byte> buffer) const;
+  Status SaveShare(const KvLoan& kv, const KvOwner& owner, const KvShare& share, bool may_evict,
                    const std::function<bool()>& goes_on);
 
   void UnlinkShorterVersions(const BlockNames& names, const SavedBlock& page,

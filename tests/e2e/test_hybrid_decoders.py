@@ -8,6 +8,7 @@ import pytest
 from decoders import decoder, onnxruntime_logits, stepwise_logits
 from exports import HYBRIDS, exported
 from harness import DATA, answer_of, ids
+from test_hybrids import one_recurrence
 
 CASES = sorted((DATA / "decoders").iterdir())
 # A state beside KV pages, a state alone, and windows with shared KV.
@@ -156,6 +157,39 @@ def test_a_long_chat_holds_four_states_and_recomputes_no_earlier_turn(
         # The page that a checkpoint's turn ends in may be held twice.
         most = (pages + 2) * 32 * report["kv_bytes_per_token"] + 4 * report["state_bytes"]
         assert daemon.status()["kv_bytes"] <= most
+
+
+def test_answering_one_prompt_again_keeps_no_more_states(serve, hearth):
+    daemon = serve("mamba2-mobius")
+    for seed in range(6):
+        daemon.generate("m", ids(0, 40), 8, "--temperature=2", f"--seed={seed}")
+    state = hearth.report(DATA / "decoders/mamba2-mobius")["state_bytes"]
+    assert daemon.status()["kv_bytes"] <= 2 * (state + 4096)
+
+
+def test_a_conversation_that_was_partly_evicted_stays_whole_on_disk(serve, hearth):
+    report = hearth.report(DATA / "decoders/qwen35-genai", "--quant", "f32")
+    room = 256 * report["kv_bytes_per_token"] + 4 * report["state_bytes"]
+    daemon = serve("qwen35-genai", f"max_kv_per_uid = {room}")
+    for seed in range(2):
+        answer = ask(daemon, ids(seed, 50), "--conversation=a")
+    ask(daemon, ids(5, 100), tokens=1)
+    daemon.stop()
+    assert (
+        ask(daemon.start(), [5], "--conversation=a")["cached_tokens"] == answer["prompt_tokens"] + 7
+    )
+
+
+def test_a_state_larger_than_a_piece_is_saved_whole(hearth, unstarted):
+    source, _ = one_recurrence("com.microsoft.", "gated", (256, 256), False)
+    daemon, prompt = unstarted.start(), ids(0, 20)
+    daemon.run("add", "m", hearth.convert(source, "--quant", "f32"))
+    prompt = [token % 96 for token in prompt]
+    history = prompt + ask(daemon, prompt, "--conversation=a")["tokens"]
+    daemon.stop()
+    answer = ask(daemon.start(), [5], "--conversation=a")
+    assert answer["cached_tokens"] == 27
+    assert bits(answer) == bits(from_nothing(daemon, [*history, 5]))
 
 
 def test_a_sliding_window_gives_back_the_pages_behind_it(hearth, unstarted):
