@@ -96,12 +96,11 @@ Status Registry::Add(const ipc::ModelInfo& model, IncomingPackage package) {
     DeleteIfUnused(hash);
     return Failure(written.error());
   }
-  // If this fails, adding the next version deletes the old ones.
+  // If this fails, as for an adapter's base, adding the next version tries again.
   const auto old = database_.Query("SELECT version FROM versions WHERE name = ? AND version <= ?",
                                    {model.name(), version - kKeptVersions});
   for (const Database::Row& row : old.value_or(std::vector<Database::Row>())) {
     const int64_t each = Database::Integer(row[0]);
-    if (!CheckNoBase(model.name(), each, each)) continue;
     static_cast<void>(
         DeleteVersions("DELETE FROM versions WHERE name = ? AND version = ? RETURNING hash",
                        {model.name(), each}));
@@ -117,14 +116,12 @@ Status Registry::RollBack(const std::string& name) {
   if (versions == 0) return UnknownModel(name);
   if (versions == 1) return Fail(ErrorCode::kNotFound, "model '{}' has no earlier version", name);
   const int64_t newest = Database::Integer(found[0][1]);
-  HEARTH_TRY(CheckNoBase(name, newest, newest));
   HEARTH_TRY(DeleteVersions("DELETE FROM versions WHERE name = ? AND version = ? RETURNING hash",
                             {name, newest}));
   return {};
 }
 
 Status Registry::Remove(const std::string& name) {
-  HEARTH_TRY(CheckNoBase(name, 0, INT64_MAX));
   HEARTH_ASSIGN(const size_t removed,
                 DeleteVersions("DELETE FROM versions WHERE name = ? RETURNING hash", {name}));
   if (removed > 0) return {};
@@ -187,24 +184,38 @@ ipc::ModelInfo Registry::WithBase(ipc::ModelInfo model) {
   return whole;
 }
 
-Status Registry::CheckNoBase(const std::string& name, int64_t first, int64_t last) {
-  HEARTH_ASSIGN(const auto only_here,
-                database_.Query("SELECT hash FROM versions GROUP BY hash "
-                                "HAVING min(name = ? AND version BETWEEN ? AND ?)",
-                                {name, first, last}));
-  HEARTH_ASSIGN(const auto models, List());
-  for (const ipc::ModelInfo& model : models) {
-    const auto is_base = [&](const Database::Row& row) { return row[0] == model.base_hash(); };
-    const auto has_base = [&](const auto& entry) {
-      return entry.second.info.content_hash() == model.base_hash();
-    };
-    if (model.name() == name || std::ranges::none_of(only_here, is_base) ||
-        std::ranges::any_of(model_dir_, has_base))
-      continue;
-    return Fail(ErrorCode::kInvalidArgument,
-                "'{}' is the base of the adapter '{}'; remove that first", name, model.name());
+Result<std::map<std::string, std::string>> Registry::AdaptersByBase() {
+  HEARTH_ASSIGN(const auto rows,
+                database_.Query("SELECT name, info, version FROM versions ORDER BY name"));
+  std::map<std::string, std::string> adapters;
+  for (const Database::Row& row : rows) {
+    if (const auto model = ParseModel(row); model && model->has_base_hash())
+      adapters.emplace(model->base_hash(), row[0]);
   }
-  return {};
+  for (const auto& [name, entry] : model_dir_) {
+    if (entry.info.has_base_hash()) adapters.emplace(entry.info.base_hash(), name);
+  }
+  return adapters;
+}
+
+Status Registry::KeepingBases(FunctionRef<Status()> change) {
+  HEARTH_ASSIGN(const auto before, AdaptersByBase());
+  std::map<std::string, std::string> bases;
+  for (const auto& [hash, adapter] : before) {
+    if (const Result<Entry> base = FindBase(hash)) bases[hash] = base->info.name();
+  }
+  return database_.Transaction([&]() -> Status {
+    HEARTH_TRY(change());
+    HEARTH_ASSIGN(const auto after, AdaptersByBase());
+    for (const auto& [hash, adapter] : after) {
+      if (!bases.contains(hash) || FindBase(hash)) continue;
+      return Fail(ErrorCode::kInvalidArgument,
+                  "a version of '{}' would be deleted that is the base of the adapter '{}'; remove "
+                  "that first",
+                  bases[hash], adapter);
+    }
+    return {};
+  });
 }
 
 Result<std::vector<ipc::ModelInfo>> Registry::List() {
@@ -271,7 +282,7 @@ Result<std::vector<std::string>> Registry::ReplaceRows(std::span<const ipc::Mode
 Result<std::vector<std::string>> Registry::Replace(
     std::span<const ipc::ModelInfo> versions, std::map<std::string, IncomingPackage> packages) {
   std::vector<std::string> replaced, maybe_unused;
-  const Status done = database_.Transaction([&]() -> Status {
+  const Status done = KeepingBases([&]() -> Status {
     for (auto& [hash, package] : packages) {
       maybe_unused.push_back(hash);
       HEARTH_TRY(store_.Keep(std::move(package), hash));
@@ -294,7 +305,11 @@ Result<std::vector<std::string>> Registry::Replace(
 
 Result<size_t> Registry::DeleteVersions(const char* sql,
                                         std::initializer_list<Database::Parameter> parameters) {
-  HEARTH_ASSIGN(const auto deleted, database_.Query(sql, parameters));
+  std::vector<Database::Row> deleted;
+  HEARTH_TRY(KeepingBases([&]() -> Status {
+    HEARTH_ASSIGN(deleted, database_.Query(sql, parameters));
+    return {};
+  }));
   for (const Database::Row& row : deleted) DeleteIfUnused(row[0]);
   return deleted.size();
 }

@@ -35,7 +35,7 @@ class Registry {
   // Makes the package the name's newest version, unless it already is. `model` describes the
   // package, which the caller must have verified. An adapter's base must be here already.
   Status Add(const ipc::ModelInfo& model, IncomingPackage package);
-  // RollBack and Remove refuse to delete the only copy of an adapter's base.
+  // RollBack, Remove and Replace refuse to delete the only copy of an adapter's base.
   //
   // Deletes the newest version. Fails unless there is an earlier version, or one in `model_dir`.
   Status RollBack(const std::string& name);
@@ -72,8 +72,10 @@ class Registry {
   Result<size_t> DeleteVersions(const char* sql,
                                 std::initializer_list<Database::Parameter> parameters);
   void DeleteIfUnused(const std::string& hash);
-  // Fails if the versions of `name` from `first` to `last` have the only copy of an adapter's base.
-  Status CheckNoBase(const std::string& name, int64_t first, int64_t last);
+  // For each base's hash, the name of one adapter that has a version for it.
+  Result<std::map<std::string, std::string>> AdaptersByBase();
+  // Runs `change` in a transaction, which fails if it leaves an adapter without its base.
+  Status KeepingBases(FunctionRef<Status()> change);
   ipc::ModelInfo WithBase(ipc::ModelInfo model);
   // Call within a transaction. Returns the hashes of the name's old versions, if they differed.
   Result<std::vector<std::string>> ReplaceRows(std::span<const ipc::ModelInfo> versions);

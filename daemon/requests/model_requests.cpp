@@ -174,7 +174,12 @@ void Service::Preload(std::optional<std::string_view> only) {
   Pins::Models pinned, preloaded;
   for (const bool pins : {true, false}) {
     for (const auto& [name, settings] : registry_config_->models) {
-      const bool is_due = !only || name == *only;
+      // An adapter is unloaded with its base.
+      const auto is_adapter_of_it = [&](const Registry::Entry& entry) {
+        return entry.info.base() == *only;
+      };
+      const bool is_due =
+          !only || name == *only || registry_.Find(name).map(is_adapter_of_it).value_or(false);
       if (settings.pin != pins || !(pins || (settings.preload && is_due))) continue;
       const Result<ModelPtr> model = models_.Load(name);
       const Result<uint64_t> room =

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from decoders import onnxruntime_logits
 from exports import exported
-from harness import DATA, answer_of, ids
+from harness import DATA, answer_of, ids, wait_until
 from onnx import numpy_helper
 from safetensors.numpy import save_file
 
@@ -130,6 +130,27 @@ def test_a_base_stays_for_as_long_as_an_adapter_needs_it(served, convert):
     for name in ("one", "two", "base"):
         daemon.run("remove", name)
     assert list((daemon.state / "packages").iterdir()) == []
+
+
+def test_neither_a_restore_nor_a_rollback_leaves_an_adapter_without_its_base(
+    unstarted, hearth, base, convert
+):
+    daemon, folder, backup = (
+        unstarted.start(config="[models.one]\npin = true"),
+        hearth.fresh(),
+        hearth.fresh() / "backup",
+    )
+    merged = make_adapter(folder, onnx.load(QWEN / "model.onnx"), ALL)
+    daemon.run("add", "base", convert(QWEN, "--quant", "q4"))
+    daemon.run("backup", backup)
+    for package in (base, convert(QWEN, "--quant", "q8")):
+        daemon.run("add", "base", package)
+        daemon.run("add", "one", hearth.convert(folder, "--base", package))
+    assert "base of the adapter 'one'" in daemon.refusal("restore", backup)
+    daemon.run("add", "base", convert(PHI))
+    wait_until(lambda: "one" in daemon.status()["loaded_models"])
+    daemon.run("rollback", "one")
+    assert_matches(daemon, "one", merged)
 
 
 def test_an_adapter_needs_its_very_base_and_a_name_of_its_own(daemon, hearth, base):
