@@ -41,7 +41,7 @@ std::vector<ModulePart> SomeOutputs(std::span<const ModulePart> parts, int first
     const int end = std::min(first + count, part.first_row + part.rows);
     if (begin >= end) continue;
     some.push_back({begin - first, end - begin, part.value,
-                    part.first_output + begin - part.first_row, part.columns});
+                    part.first_output + begin - part.first_row, part.columns, part.tensor});
   }
   return some;
 }
@@ -61,14 +61,15 @@ BaseProducts::BaseProducts(const PackageDescription& base) {
   for (const NodeInfo& node : graph.nodes) {
     for (size_t part = 0; node.op == op::kLinear && part < node.outputs.size(); ++part) {
       const int value = node.outputs[part];
-      const TensorInfo& matrix = base.tensors[graph.values[node.inputs[part + 1]].tensor];
+      const int tensor = graph.values[node.inputs[part + 1]].tensor;
+      const TensorInfo& matrix = base.tensors[tensor];
       std::set keys = {ModuleKey(matrix.name), ModuleKey(graph.values[value].name)};
       // A tied head has the name of the embeddings.
       if (node.outputs.size() == 1) keys.insert(ModuleKey(node.name));
       for (const std::string& key : keys) {
         modules_[key].push_back({std::clamp<int>(matrix.first_row, 0, kMaxDimension),
                                  static_cast<int>(matrix.shape[0]), value, 0,
-                                 static_cast<int>(matrix.shape[1])});
+                                 static_cast<int>(matrix.shape[1]), tensor});
       }
     }
   }

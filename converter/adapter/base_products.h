@@ -19,6 +19,7 @@ struct ModulePart {
   int value;         // The product, in the base's graph.
   int first_output;  // Among that product's outputs.
   int columns;
+  int tensor;  // That product's matrix.
 };
 
 class BaseProducts {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <functional>
+#include <numeric>
 
 #include "converter/adapter/base_products.h"
 #include "converter/adapter/peft_folder.h"
@@ -17,6 +18,31 @@
 
 namespace hearth {
 namespace {
+
+// Compares some rows by their angle, which quantizing to 4 bits changes little.
+Status CheckSameWeights(const LoraModule& module, std::span<const ModulePart> parts,
+                        const Package& base) {
+  constexpr int kComparedRows = 256;
+  constexpr double kLeastCosine = 0.98;
+  HEARTH_ASSIGN(const Matrix saved, Matrix::FromFloats(*module.base_weights));
+  HEARTH_REQUIRE(saved.rows() == module.up.shape[0] && saved.columns() == module.down.shape[1],
+                 "the adapter's copy of {} has another size", module.name);
+  std::vector<float> own(saved.columns()), theirs(saved.columns());
+  double product = 0, own_squares = 0, their_squares = 0;
+  for (const ModulePart& part : parts) {
+    for (int row = 0; row < part.rows; row += CeilDiv(part.rows, kComparedRows)) {
+      saved.ReadRows(part.first_row + row, 1, own.data());
+      base.Matrix(part.tensor).ReadRow(part.first_output + row, theirs.data());
+      product = std::inner_product(own.begin(), own.end(), theirs.begin(), product);
+      own_squares = std::inner_product(own.begin(), own.end(), own.begin(), own_squares);
+      their_squares =
+          std::inner_product(theirs.begin(), theirs.end(), theirs.begin(), their_squares);
+    }
+  }
+  HEARTH_REQUIRE(product >= kLeastCosine * std::sqrt(own_squares * their_squares),
+                 "its {} has other weights than the adapter's copy of it", module.name);
+  return {};
+}
 
 class AdapterConversion {
  public:
@@ -76,6 +102,7 @@ class AdapterConversion {
     const BaseProducts products(base_->package().description());
     for (const LoraModule& module : adapter.modules) {
       HEARTH_ASSIGN(const std::vector<ModulePart> parts, products.PartsOf(module));
+      if (module.base_weights) HEARTH_TRY(CheckSameWeights(module, parts, base_->package()));
       HEARTH_ASSIGN(const Matrix down, Matrix::FromFloats(module.down));
       HEARTH_ASSIGN(const Matrix up, Matrix::FromFloats(module.up));
       const int down_tensor = AddTensor({down, 1});

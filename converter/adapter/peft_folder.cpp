@@ -125,8 +125,12 @@ class ModuleSetting {
 Result<std::vector<LoraModule>> PairTensors(const NamedTensors& tensors) {
   constexpr std::string_view kPrefix = "base_model.model.";
   constexpr std::string_view kDown = ".lora_A.weight", kUp = ".lora_B.weight";
+  constexpr std::string_view kBase = ".base_layer.weight";
   std::vector<LoraModule> modules;
   for (const auto& [name, tensor] : tensors) {
+    if (name.ends_with(kBase) &&
+        tensors.contains(name.substr(0, name.size() - kBase.size()) + std::string(kDown)))
+      continue;
     const bool is_down = name.ends_with(kDown);
     if ((!is_down && !name.ends_with(kUp)) || tensor.shape.size() != 2 ||
         HeldAs(tensor.type) != ElementType::kFloat32) {
@@ -139,8 +143,11 @@ Result<std::vector<LoraModule>> PairTensors(const NamedTensors& tensors) {
     const auto partner = tensors.find(module + std::string(is_down ? kUp : kDown));
     HEARTH_REQUIRE(partner != tensors.end(), "{} has {}, but not its other half", kPeftWeights,
                    name);
+    if (!is_down) continue;
+    const auto base = tensors.find(module + std::string(kBase));
     if (module.starts_with(kPrefix)) module.erase(0, kPrefix.size());
-    if (is_down) modules.push_back({std::move(module), tensor, partner->second});
+    modules.push_back({std::move(module), tensor, partner->second});
+    if (base != tensors.end()) modules.back().base_weights = base->second;
   }
   HEARTH_REQUIRE(!modules.empty(), "{} has no tensors", kPeftWeights);
   return modules;

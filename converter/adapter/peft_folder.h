@@ -1,6 +1,7 @@
 // Reads a LoRA adapter as PEFT saves it: adapter_config.json and adapter_model.safetensors.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct LoraModule {
   Constant down;     // [rank, inputs]
   Constant up;       // [outputs, rank]
   float scale = 1;
+  // PEFT saves the base's own weights beside an adapted output head.
+  std::optional<Constant> base_weights;
 };
 
 struct PeftAdapter {

@@ -51,6 +51,8 @@ def make_adapter(
             up = random.normal(0, 0.1, (outputs, rank_of(name))).astype(np.float32)
             tensors |= {f"base_model.model.{name}.lora_A.weight": down}
             tensors |= {f"base_model.model.{name}.lora_B.weight": up}
+            if name == "lm_head":  # As PEFT does.
+                tensors[f"base_model.model.{name}.base_layer.weight"] = weights.T.copy()
             weights[:, columns] += scale_of(name) * (up @ down).T
         tensor.CopyFrom(numpy_helper.from_array(weights, tensor.name))
     folder.mkdir(exist_ok=True)
@@ -251,7 +253,7 @@ def test_an_option_that_is_not_implemented_is_refused_by_name(option, hearth, ba
     assert next(iter(option)) in reason(hearth, folder, base)
 
 
-def test_a_wrong_base_and_other_tensors_are_refused_by_name(hearth, base):
+def test_a_wrong_base_and_other_tensors_are_refused_by_name(hearth, base, convert):
     folder, graph = hearth.fresh(), onnx.load(QWEN / "model.onnx")
     make_adapter(folder, exported("llama"), ALL)
     assert re.search(
@@ -262,6 +264,10 @@ def test_a_wrong_base_and_other_tensors_are_refused_by_name(hearth, base):
     assert re.search(r"wrong base.*layers\.1\.mlp", reason(hearth, folder, base))
     make_adapter(folder, graph, first_layer, target_modules=ALL, layers_to_transform=[0])
     assert hearth.report(folder, "--base", base)["ok"]
+    other = make_adapter(folder, graph, ["lm_head"], scale_of=lambda _: 20)
+    assert hearth.report(folder, "--base", convert(QWEN, "--quant", "q4"))["ok"]
+    make_adapter(folder, other, ["lm_head"])
+    assert re.search("wrong base.*lm_head has other weights", reason(hearth, folder, base))
     make_adapter(folder, graph, ALL, r=8)
     assert "the rank 8" in reason(hearth, folder, base)
     name = "base_model.model.model.embed_tokens.lora_embedding_A"
@@ -284,7 +290,10 @@ def test_two_adapters_of_the_real_model_at_once_give_pefts_tokens(
     for kind, base in bases.items():
         daemon.run("add", kind, base)
     for seed, options in enumerate(
-        [{"r": 16, "target_modules": "all-linear"}, {"use_rslora": True}]
+        [
+            {"r": 16, "target_modules": "all-linear"},
+            {"use_rslora": True, "target_modules": ["q_proj", "v_proj", "lm_head"]},
+        ]
     ):
         torch.manual_seed(seed)
         network = AutoModelForCausalLM.from_pretrained(smollm_dir, dtype=torch.float32)
