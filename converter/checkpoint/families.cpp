@@ -356,8 +356,8 @@ Decoder Lfm2(Config& config) {
     return !attends.is_null() && std::find(attends.begin(), attends.end(), layer) == attends.end();
   });
   // Published files repeat some settings under the names of Liquid's own training code.
-  config.Skip("block_dim block_norm_eps conv_dim conv_dim_out num_heads");
-  config.Require("theta", model.rotaries[0].theta);
+  config.Skip("block__name_mlp block_dim block_norm_eps conv_dim conv_dim_out num_heads");
+  for (const char* key : {"default_theta", "theta"}) config.Require(key, model.rotaries[0].theta);
   config.Require("block_use_swiglu", true);
   config.Require("use_pos_enc", true);
   return model;
