@@ -60,6 +60,7 @@ bool Widener::Widen(double error, double tolerance) {
       {target, [&] { return WidenWhere(4 * usual, 4, false); }},
       {target, [&] { return WidenOutliers(); }},
       {tolerance, [&] { return WidenWhere(2 * usual, 2, false); }},
+      {tolerance, [&] { return WidenFourBits(); }},
       {tolerance, [&] { return WidenAll(/*to_floats=*/false); }},
       {target, [&] { return WidenAll(/*to_floats=*/true); }}};
   while (next_step_ < std::size(steps) && error > steps[next_step_].first) {
@@ -124,6 +125,17 @@ bool Widener::WidenOutliers() {
       changed |=
           Set(tensor, KeepsIntegers(*plan_.MatrixOf(tensor), format->bits) ? format : std::nullopt);
     }
+  }
+  return changed;
+}
+
+// For a model that amplifies every product's error, though none of them stands out.
+bool Widener::WidenFourBits() {
+  bool changed = false;
+  for (const int tensor : tensors_) {
+    const std::optional<QuantizedFormat>& format = plan_.description().tensors[tensor].quantized;
+    if (const auto wider = format ? Wider(*plan_.MatrixOf(tensor), *format) : std::nullopt)
+      changed |= Set(tensor, wider);
   }
   return changed;
 }

@@ -31,6 +31,7 @@ class Widener {
  private:
   bool WidenWhere(double activation_error, double times_usual, bool only_those);
   bool WidenOutliers();
+  bool WidenFourBits();
   bool WidenAll(bool to_floats);
   bool Set(int tensor, const std::optional<QuantizedFormat>& format);
   std::vector<int> TensorsOf(const ObservedProduct& product) const;
