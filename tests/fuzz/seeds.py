@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 import json
 import re
 import subprocess
@@ -109,9 +110,15 @@ def checkpoints(_):
 def adapters(_):
     """adapter_config.json, and after a NUL the safetensors."""
     name = "base_model.model.model.layers.0.self_attn.o_proj.lora_{}.weight"
-    tensors = {name.format("A"): np.ones((1, 128), "f2"), name.format("B"): np.ones((64, 1), "f2")}
-    for options in ({}, {"use_rslora": True, "alpha_pattern": {"[qo]_proj": 2}}):
-        config = json.dumps({"peft_type": "LORA", "r": 1, "target_modules": ".*"} | options)
+    patterns = {"use_rslora": True, "alpha_pattern": {"[qo]_proj": 2}}
+    for rank, kind, options in itertools.product(
+        (1, 2), ("f2", "f4"), ({}, patterns, {"target_modules": ["o_proj"]})
+    ):
+        tensors = {
+            name.format("A"): np.ones((rank, 128), kind),
+            name.format("B"): np.ones((64, rank), kind),
+        }
+        config = json.dumps({"peft_type": "LORA", "r": rank, "target_modules": ".*"} | options)
         yield config.encode() + b"\0" + safetensors.numpy.save(tensors)
 
 
