@@ -173,7 +173,7 @@ Result<GenericDecoderInfo> FindGenericDecoder(Graph graph, int context_length,
   };
 
   // The engine takes no longer step than this.
-  const Result<GenericDecoderInfo> unlimited = try_steps_of(kPageTokens, TakesOneToken(program));
+  Result<GenericDecoderInfo> unlimited = try_steps_of(kPageTokens, TakesOneToken(program));
   if ((unlimited && !unlimited->states.empty()) ||
       std::ranges::count(inputs.roles, Role::kState) == 0)
     return unlimited;

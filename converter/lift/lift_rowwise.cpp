@@ -81,7 +81,7 @@ Result<Tensor> TakePast(const Tracer& tracer, View& x) {
   const ProbeStep step = tracer.step();
   const Tensor rows = x.labels.WithShape({x.labels.size() / x.labels.dim(-1), x.labels.dim(-1)});
   if (rows.dim(0) != step.total() || step.past == 0) return Tensor();
-  HEARTH_ASSIGN(const Tensor past, Narrow(tracer.call(), rows, 0, 0, step.past));
+  HEARTH_ASSIGN(Tensor past, Narrow(tracer.call(), rows, 0, 0, step.past));
   const ValueId cache = Label::Of(past.Int(0)).source;
   if (tracer.prober().inputs().IsFixedState(cache) ||
       !std::ranges::equal(View{past}.codes(), ViewAlong(cache, past.shape(), 0).codes())) {

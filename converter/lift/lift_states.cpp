@@ -121,7 +121,7 @@ Result<View> WithoutRepeatedHeads(const Tracer& tracer, View x, int64_t heads) {
 }
 
 Status LiftLinearAttention(Tracer& tracer) {
-  using namespace linear_attention_input;
+  using enum LinearAttentionInput::Index;
   HEARTH_TRY(CheckStateInput(tracer, kState));
   std::vector<Tensor> probed;
   for (size_t input = 0; input <= kBeta; ++input) probed.push_back(tracer.Probed(input));

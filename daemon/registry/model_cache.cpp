@@ -137,7 +137,7 @@ Result<std::shared_ptr<const ServedModel>> ModelCache::LoadBase(const std::strin
   const std::string key = '@' + hash;
   if (auto found = loaded_[key].lock(); found && IsCurrent(*found)) return found;
   HEARTH_ASSIGN(const Registry::Entry entry, registry_.FindBase(hash));
-  HEARTH_ASSIGN(const auto served, Map(entry));
+  HEARTH_ASSIGN(auto served, Map(entry));
   loaded_[key] = served;
   return served;
 }

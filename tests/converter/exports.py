@@ -1,4 +1,4 @@
-"""The decoders that make_exports.py and make_hybrids.py wrote, and ways to change and convert them."""
+"""The decoders of make_exports.py and make_hybrids.py, and ways to change and convert them."""
 
 import lzma
 from pathlib import Path

@@ -71,7 +71,7 @@ void RunStateBlock(const OpCall& call, const LinearAttention& attention, int blo
 }
 
 Status AttendLinearly(OpCall& call) {
-  using namespace linear_attention_input;
+  using enum LinearAttentionInput::Index;
   HEARTH_ASSIGN(const LinearAttention attention,
                 DescribeLinearAttention(call.node(), call.inputs()));
   const Tensor& query = call.in(kQuery);
@@ -172,7 +172,7 @@ std::span<const OpSpec> HybridOps() { return kHybridOps; }
 
 Result<LinearAttention> DescribeLinearAttention(const NodeInfo& node,
                                                 std::span<const Tensor> inputs) {
-  using namespace linear_attention_input;
+  using enum LinearAttentionInput::Index;
   const std::string_view rule = node.Text("update_rule", "gated_delta");
   const auto width = [&](size_t input, bool needed) -> Result<int64_t> {
     if (!needed) return 0;

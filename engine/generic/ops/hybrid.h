@@ -9,9 +9,9 @@
 
 namespace hearth {
 
-namespace linear_attention_input {
-inline constexpr size_t kQuery = 0, kKey = 1, kValue = 2, kState = 3, kDecay = 4, kBeta = 5;
-}  // namespace linear_attention_input
+struct LinearAttentionInput {
+  enum Index : size_t { kQuery, kKey, kValue, kState, kDecay, kBeta };
+};
 
 // The default of GatedRMSNorm.
 inline constexpr float kGatedNormEpsilon = 1e-5f;
