@@ -13,6 +13,8 @@ KernelSet AvxVnniKernels();
 KernelSet Avx512Kernels();
 KernelSet Avx512VnniKernels();
 KernelSet NeonKernels();
+KernelSet NeonDotKernels();
+KernelSet NeonI8mmKernels();
 
 // The sets that this CPU supports, best first. Each architecture defines this in its own file.
 std::vector<KernelSet> VectorKernelSets();

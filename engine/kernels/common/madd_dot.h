@@ -15,6 +15,7 @@ struct Madd {
   template <int kBits>
   struct Dot {
     using Value = std::conditional_t<kBits == 4, int8_t, int16_t>;
+    using Sum = Word;
     static constexpr int kTileRows = Simd::kLanes == 16 ? 8 : 4;
     static constexpr bool kSignedCodes = false;
 

@@ -2,11 +2,16 @@
 //
 //   template <int kBits> struct Dot {
 //     using Value = int8_t;                  // Or int16_t: what activations are stored as.
+//     using Sum = Word;                      // What holds a block's sums for a register of rows.
 //     static constexpr int kTileRows = 4;    // Activation rows whose sums fit in registers.
 //     static constexpr bool kSignedCodes;    // Whether to subtract 128 from 8-bit codes.
-//     static Word First(Word codes, Word values);            // Each lane's products, summed.
-//     static void Next(Word& sum, Word codes, Word values);
-//     static Int Widen(Word sum);            // For sets that sum a block in 16-bit halves.
+//     static Sum First(Word codes, Word values);             // Each lane's products, summed.
+//     static void Next(Sum& sum, Word codes, Word values);
+//     static Int Widen(Sum sum);             // For sets that sum a block in 16-bit parts.
+//     // Optional: a step's `values` in another form than four bytes in every lane.
+//     static auto Values(const Value* block, int step);
+//     // Optional: two rows of eight values by two of eight codes, with the values' row major.
+//     static void NextSquare(Word& sums, Word codes, Word values);
 //   };
 //
 // A block's integer sum is exact, and blocks are added in order, so tiling cannot change a bit.
@@ -31,6 +36,7 @@ class Product {
   using Word = typename Simd::Word;
   using Short = typename Simd::Short;
   using Value = typename Dot::Value;
+  using Sum = typename Dot::Sum;
 
   static constexpr int kLanes = Simd::kLanes;
   static constexpr int kTile = Dot::kTileRows;
@@ -40,6 +46,7 @@ class Product {
   static constexpr int kSteps = kBlock * sizeof(Value) / 4;
   static constexpr int kBlockBytes = kPanelRows * kBlock * kBits / 8;
   static constexpr float kZero = 1 << (kBits - 1);
+  static constexpr bool kSquares = requires(Word word) { Dot::NextSquare(word, word, word); };
   static constexpr bool kCentered = kBits == 8 && Dot::kSignedCodes;
   // How far ahead weights are prefetched: enough to cover memory latency at full bandwidth.
   static constexpr int kPrefetchBytes = 2048;
@@ -65,7 +72,9 @@ class Product {
     HEARTH_INLINE Word Codes(int step, int index) const {
       const int quad = kWide ? step / 2 : step;
       auto bytes = Load<Short>(codes + (quad * kBits / 8 * kPanelRows + index * kLanes) * 4);
-      if constexpr (kBits == 4) bytes = (quad % 2 == 0 ? bytes : bytes >> 4) & 0x0F0F;
+      if constexpr (kBits == 4) {
+        bytes = quad % 2 == 0 ? bytes & 0x0F0F : As<Short>(As<typename Simd::Byte>(bytes) >> 4);
+      }
       if constexpr (kCentered) bytes ^= 0x8080;
       if constexpr (kWide) bytes = step % 2 == 0 ? bytes & 0x00FF : bytes >> 8;
       return As<Word>(bytes);
@@ -91,6 +100,16 @@ class Product {
         const int place = panel * kRegisters + index;
         HEARTH_UNROLL
         for (int step = 0; step < kSteps; ++step) codes[step][place] = packed.Codes(step, index);
+        if constexpr (kSquares) {
+          // Two steps of four weight rows become eight columns of rows 0 and 1, and of 2 and 3.
+          HEARTH_UNROLL
+          for (int step = 0; step < kSteps; step += 2) {
+            const Word left = codes[step][place];
+            const Word right = codes[step + 1][place];
+            codes[step][place] = __builtin_shufflevector(left, right, 0, 4, 1, 5);
+            codes[step + 1][place] = __builtin_shufflevector(left, right, 2, 6, 3, 7);
+          }
+        }
         factors[0][place] = packed.Scale(index);
         if constexpr (kZeroPoints) factors[1][place] = packed.Zero(index);
       }
@@ -161,11 +180,17 @@ class Product {
     }
   }
 
-  template <int kRows, class Weights>
-  HEARTH_INLINE static void MultiplyBlock(const Weights& weights, const Input* input,
-                                          Float (*totals)[Weights::kWidth]) {
-    constexpr int kWidth = Weights::kWidth;
-    Word sums[kRows][kWidth];
+  HEARTH_INLINE static auto StepValues(const Input& input, int step) {
+    if constexpr (requires { Dot::Values(input.values, step); }) {
+      return Dot::Values(input.values, step);
+    } else {
+      return Splat<Word>(Load<uint32_t>(input.values + step * 4 / sizeof(Value)));
+    }
+  }
+
+  template <int kRows, int kWidth, class Weights>
+  HEARTH_INLINE static void SumBlock(const Weights& weights, const Input* input,
+                                     Sum (&sums)[kRows][kWidth]) {
     HEARTH_UNROLL
     for (int step = 0; step < kSteps; ++step) {
       Word codes[kWidth];
@@ -173,8 +198,7 @@ class Product {
       for (int index = 0; index < kWidth; ++index) codes[index] = weights.Codes(step, index);
       HEARTH_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        const auto values =
-            Splat<Word>(Load<uint32_t>(input[row].values + step * 4 / sizeof(Value)));
+        const auto values = StepValues(input[row], step);
         HEARTH_UNROLL
         for (int index = 0; index < kWidth; ++index) {
           if (step == 0) {
@@ -185,6 +209,46 @@ class Product {
         }
       }
     }
+  }
+
+  // Only for unpacked weights: reordering the codes would cost a few rows all that they gain.
+  template <int kRows, int kWidth>
+  requires kSquares HEARTH_INLINE static void SumBlock(const Unpacked& weights, const Input* input,
+                                                       Sum (&sums)[kRows][kWidth]) {
+    using Pair = uint64_t __attribute__((vector_size(16)));
+    constexpr int kPairs = CeilDiv(kRows, 2);
+    Word squares[kPairs][kWidth][2] = {};
+    HEARTH_UNROLL
+    for (int step = 0; step < kSteps; ++step) {
+      HEARTH_UNROLL
+      for (int pair = 0; pair < kPairs; ++pair) {
+        // An odd last row is its own partner.
+        const Pair values = {
+            Load<uint64_t>(input[2 * pair].values + step / 2 * 8),
+            Load<uint64_t>(input[Min(2 * pair + 1, kRows - 1)].values + step / 2 * 8)};
+        HEARTH_UNROLL
+        for (int index = 0; index < kWidth; ++index) {
+          Dot::NextSquare(squares[pair][index][step % 2], weights.Codes(step, index),
+                          As<Word>(values));
+        }
+      }
+    }
+    HEARTH_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      HEARTH_UNROLL
+      for (int index = 0; index < kWidth; ++index) {
+        const auto& [left, right] = squares[row / 2][index];
+        sums[row][index] = As<Word>(Pair{As<Pair>(left)[row % 2], As<Pair>(right)[row % 2]});
+      }
+    }
+  }
+
+  template <int kRows, class Weights>
+  HEARTH_INLINE static void MultiplyBlock(const Weights& weights, const Input* input,
+                                          Float (*totals)[Weights::kWidth]) {
+    constexpr int kWidth = Weights::kWidth;
+    Sum sums[kRows][kWidth];
+    SumBlock(weights, input, sums);
     Float scales[kWidth];
     HEARTH_UNROLL
     for (int index = 0; index < kWidth; ++index) scales[index] = weights.Scale(index);

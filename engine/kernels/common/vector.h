@@ -34,6 +34,7 @@ struct Vectors {
   typedef int32_t Int __attribute__((vector_size(kBytes)));
   typedef uint32_t Word __attribute__((vector_size(kBytes)));
   typedef uint16_t Short __attribute__((vector_size(kBytes)));
+  typedef uint8_t Byte __attribute__((vector_size(kBytes)));
 };
 
 template <class To, class From>

@@ -15,6 +15,7 @@ struct Vnni {
   template <int kBits>
   struct Dot {
     using Value = int8_t;
+    using Sum = Word;
     // Eight or ten sums keep two units busy through the instruction's latency.
     static constexpr int kTileRows = Simd::kLanes == 16 ? 8 : 5;
     static constexpr bool kSignedCodes = false;

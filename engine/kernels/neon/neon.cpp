@@ -1,51 +1,69 @@
-// Armv8.2 with the dot-product extension: Cortex-A55, A75 and later.
-#include <arm_neon.h>
-
+// What every AArch64 CPU has. Cortex-A53 and A72 have no more.
 #include "engine/kernels/common/make_set.h"
 #include "engine/kernels/instruction_sets.h"
+#include "engine/kernels/neon/simd.h"
 
 namespace hearth {
 namespace kernels {
 namespace {
 
-struct Simd : Vectors<16, 32> {
-  HEARTH_INLINE static Float Fma(Float a, Float b, Float c) { return vfmaq_f32(c, a, b); }
-
-  HEARTH_INLINE static Float LoadHalves(const Half* from) {
-    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
+// The 16 products of two registers of bytes, or sums of such.
+struct Products {
+  HEARTH_INLINE static Products Of(Neon::Word codes, Neon::Word values) {
+    const auto a = As<int8x16_t>(codes);
+    const auto b = As<int8x16_t>(values);
+    return {vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)};
   }
+  HEARTH_INLINE int16x8_t AddPairs() const { return vpaddq_s16(low, high); }
 
-  HEARTH_INLINE static Float LoadBytes(const int8_t* from) {
-    const int8x8_t bytes = vreinterpret_s8_u32(vdup_n_u32(Load<uint32_t>(from)));
-    return vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(bytes))));
-  }
-
-  HEARTH_INLINE static void StoreHalves(Float x, Half* to) {
-    vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(x)));
-  }
+  int16x8_t low, high;
 };
 
 template <int kBits>
-struct Dot {
+struct WideningDot;
+
+// Half a block's products fit 16 bits (16 * 15 * 127), so they are widened once a block.
+template <>
+struct WideningDot<4> {
   using Value = int8_t;
-  using Word = Simd::Word;
-  static constexpr int kTileRows = 4;
+  using Word = Neon::Word;
+  using Sum = Products;
+  static constexpr int kTileRows = 3;
   static constexpr bool kSignedCodes = true;
 
-  HEARTH_INLINE static void Next(Word& sum, Word codes, Word values) {
-    sum = As<Word>(vdotq_s32(As<int32x4_t>(sum), As<int8x16_t>(codes), As<int8x16_t>(values)));
+  HEARTH_INLINE static Products First(Word codes, Word values) {
+    return Products::Of(codes, values);
   }
-  HEARTH_INLINE static Word First(Word codes, Word values) {
-    Word sum{};
-    Next(sum, codes, values);
-    return sum;
+  HEARTH_INLINE static void Next(Products& sum, Word codes, Word values) {
+    const auto a = As<int8x16_t>(codes);
+    const auto b = As<int8x16_t>(values);
+    sum.low = vmlal_s8(sum.low, vget_low_s8(a), vget_low_s8(b));
+    sum.high = vmlal_high_s8(sum.high, a, b);
   }
-  HEARTH_INLINE static Simd::Int Widen(Word sum) { return As<Simd::Int>(sum); }
+  HEARTH_INLINE static Neon::Int Widen(Products sum) { return vpaddlq_s16(sum.AddPairs()); }
+};
+
+// Only two products fit 16 bits (2 * 128 * 127).
+template <>
+struct WideningDot<8> {
+  using Value = int8_t;
+  using Word = Neon::Word;
+  using Sum = Neon::Int;
+  static constexpr int kTileRows = 2;
+  static constexpr bool kSignedCodes = true;
+
+  HEARTH_INLINE static Neon::Int First(Word codes, Word values) {
+    return vpaddlq_s16(Products::Of(codes, values).AddPairs());
+  }
+  HEARTH_INLINE static void Next(Neon::Int& sum, Word codes, Word values) {
+    sum = vpadalq_s16(sum, Products::Of(codes, values).AddPairs());
+  }
+  HEARTH_INLINE static Neon::Int Widen(Neon::Int sum) { return sum; }
 };
 
 }  // namespace
 }  // namespace kernels
 
-KernelSet NeonKernels() { return kernels::MakeSet<kernels::Simd, kernels::Dot>("neon-dot"); }
+KernelSet NeonKernels() { return kernels::MakeSet<kernels::Neon, kernels::WideningDot>("neon"); }
 
 }  // namespace hearth

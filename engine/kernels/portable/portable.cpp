@@ -33,6 +33,7 @@ template <int kBits>
 struct Dot {
   using Value = int16_t;
   using Word = Simd::Word;
+  using Sum = Word;
   using Short = Simd::Short;
   static constexpr int kTileRows = 2;
   static constexpr bool kSignedCodes = false;

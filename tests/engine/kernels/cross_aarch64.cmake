@@ -30,7 +30,8 @@ function(cross_compile)
     add_custom_command(
       OUTPUT ${object}.tidy
       COMMAND ${CLANG_TIDY} --quiet ${source} -- --target=aarch64-linux-gnu
-              -fno-caret-diagnostics ${flags} ${arg_UNPARSED_ARGUMENTS}
+              -fno-caret-diagnostics -Wno-ignored-optimization-argument
+              ${flags} ${arg_UNPARSED_ARGUMENTS}
       COMMAND ${CMAKE_COMMAND} -E touch ${object}.tidy
       DEPENDS ${object} ${PROJECT_SOURCE_DIR}/.clang-tidy
       VERBATIM)
@@ -38,8 +39,11 @@ function(cross_compile)
   endif()
 endfunction()
 
+set(neon -O3 ${HEARTH_NEON_TUNING})
 set(engine ${PROJECT_SOURCE_DIR}/engine)
-cross_compile(TIDY ${engine}/kernels/neon/neon.cpp -O3 -march=armv8.2-a+dotprod)
+cross_compile(TIDY ${engine}/kernels/neon/neon.cpp ${neon})
+cross_compile(TIDY ${engine}/kernels/neon/neon_dot.cpp ${neon} -march=armv8.2-a+dotprod)
+cross_compile(TIDY ${engine}/kernels/neon/neon_i8mm.cpp ${neon} -march=armv8.2-a+dotprod+i8mm)
 cross_compile(TIDY ${engine}/kernels/detect_aarch64.cpp)
 cross_compile(TIDY ${CMAKE_CURRENT_SOURCE_DIR}/sets_aarch64.cpp)
 cross_compile(${engine}/kernels/portable/portable.cpp -O1)
@@ -61,6 +65,9 @@ add_dependencies(tidy_kernels_test_arm kernels_test_arm)
 add_dependencies(tidy tidy_kernels_test_arm)
 
 set(qemu ${QEMU_AARCH64} -L /usr/aarch64-linux-gnu)
-add_test(NAME kernels_test_arm COMMAND ${qemu} -cpu cortex-a76 ${program} --gtest_brief=1)
-add_test(NAME kernels_test_arm_without_dot
-  COMMAND ${qemu} -cpu cortex-a72 ${program} --gtest_brief=1 --gtest_filter=KernelSets.*)
+add_test(NAME kernels_test_arm COMMAND ${qemu} -cpu cortex-a72 ${program} --gtest_brief=1)
+# Each set runs on a CPU that has no more than it needs. The best set is number 0.
+foreach(cpu cortex-a76 max)
+  add_test(NAME kernels_test_arm_${cpu}
+    COMMAND ${qemu} -cpu ${cpu} ${program} --gtest_brief=1 --gtest_filter=KernelSets.*:*/0)
+endforeach()

@@ -10,7 +10,10 @@ std::vector<KernelSet> SetsUnderTest() {
 
 TEST(KernelSets, FollowTheCpu) {
   const bool has_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-  EXPECT_EQ(SupportedKernelSets().front().name, has_dot ? "neon-dot" : "portable");
+  const bool has_i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+  EXPECT_EQ(SupportedKernelSets().front().name, has_i8mm  ? "neon-i8mm"
+                                                : has_dot ? "neon-dot"
+                                                          : "neon");
 }
 
 }  // namespace hearth

@@ -1,0 +1,23 @@
+// NEON's kernels, with products on sdot: Cortex-A55, A75 and later.
+#include "engine/kernels/common/product.h"
+#include "engine/kernels/instruction_sets.h"
+#include "engine/kernels/neon/sdot.h"
+
+namespace hearth {
+namespace kernels {
+namespace {
+
+// A name of its own keeps the linker from giving these kernels to a CPU without sdot.
+struct NeonDot : Neon {};
+
+}  // namespace
+}  // namespace kernels
+
+KernelSet NeonDotKernels() {
+  KernelSet set = NeonKernels();
+  set.name = "neon-dot";
+  set.product = kernels::SelectProduct<kernels::NeonDot, kernels::Sdot>;
+  return set;
+}
+
+}  // namespace hearth

@@ -1,0 +1,27 @@
+// NEON's float primitives, for the kernels in engine/kernels/common/.
+#pragma once
+
+#include <arm_neon.h>
+
+#include "engine/kernels/common/vector.h"
+
+namespace hearth::kernels {
+
+struct Neon : Vectors<16, 32> {
+  HEARTH_INLINE static Float Fma(Float a, Float b, Float c) { return vfmaq_f32(c, a, b); }
+
+  HEARTH_INLINE static Float LoadHalves(const Half* from) {
+    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
+  }
+
+  HEARTH_INLINE static Float LoadBytes(const int8_t* from) {
+    const int8x8_t bytes = vreinterpret_s8_u32(vdup_n_u32(Load<uint32_t>(from)));
+    return vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(bytes))));
+  }
+
+  HEARTH_INLINE static void StoreHalves(Float x, Half* to) {
+    vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(x)));
+  }
+};
+
+}  // namespace hearth::kernels
