@@ -3,8 +3,18 @@
 #include <algorithm>
 
 namespace hearth {
+namespace {
 
-Batcher::Batcher(Decoder& decoder) : decoder_(decoder), limits_(decoder.limits()) {}
+// An n-gram match that is right this often does as well as a draft model, and costs nothing.
+constexpr float kConfidentMatch = 0.75F;
+
+}  // namespace
+
+Batcher::Batcher(Decoder& decoder, const StepCosts& costs)
+    : decoder_(decoder),
+      limits_(decoder.limits()),
+      costs_(costs),
+      model_drafter_(limits_.vocabulary_size) {}
 
 void Batcher::Step(std::span<Generation* const> generations, int prompt_rows) {
   entries_.clear();
@@ -13,7 +23,7 @@ void Batcher::Step(std::span<Generation* const> generations, int prompt_rows) {
   PlanDecoding(generations);
   PlanPrompts(generations, rows_ + std::min(prompt_rows, limits_.step_rows - rows_));
   if (entries_.empty()) return;
-  PlanDrafts();
+  PlanDrafts(prompt_rows);
 
   const Result<std::span<float>> logits = decoder_.Step(entries_);
   if (!logits) {
@@ -90,22 +100,33 @@ void Batcher::Add(Generation& generation, int rows) {
   logit_rows_ += logit_rows;
 }
 
-void Batcher::PlanDrafts() {
-  SpeculationPolicy policy(rows_);
-  for (size_t i = 0; i < entries_.size(); ++i) {
-    Generation& generation = *owners_[i];
-    const int limit = std::min(
-        {generation.DraftLimit(), limits_.step_rows - rows_, limits_.logit_rows - logit_rows_});
-    if (limit == 0) continue;
-    const std::span<const TokenId> tokens = generation.Draft(limit, policy);
-    const int count = static_cast<int>(tokens.size());
-    if (!generation.cache_.Reserve(count)) continue;  // A guess is not worth failing for.
-    entries_[i].tokens = tokens;
-    entries_[i].logit_rows = count;
-    entries_[i].drafts = count - 1;
-    rows_ += count - 1;
-    logit_rows_ += count - 1;
+void Batcher::PlanDrafts(int prompt_rows) {
+  SpeculationPolicy policy(costs_, rows_,
+                           std::min(limits_.step_rows - rows_, limits_.logit_rows - logit_rows_));
+  waiting_.clear();
+  for (Generation* generation : owners_) {
+    generation->draft_.assign(1, generation->tokens().back());
+    if (generation->DraftLimit() == 0) continue;
+    if (generation->ngram_chance() >= kConfidentMatch) {
+      generation->DraftFromNgrams(policy);
+    } else {
+      waiting_.push_back(generation);
+    }
   }
+  model_drafter_.Draft(waiting_, prompt_rows, policy, sampler_);
+  for (Generation* generation : waiting_) {
+    if (generation->guesses() == 0) generation->DraftFromNgrams(policy);
+  }
+  for (size_t i = 0; i < entries_.size(); ++i) AddDrafts(entries_[i], *owners_[i]);
+}
+
+void Batcher::AddDrafts(StepEntry& entry, Generation& generation) {
+  const int guesses = generation.guesses();
+  // A guess is not worth failing for.
+  if (guesses == 0 || !generation.cache_.Reserve(1 + guesses)) return;
+  entry.tokens = generation.draft_;
+  entry.logit_rows = 1 + guesses;
+  entry.drafts = guesses;
 }
 
 }  // namespace hearth

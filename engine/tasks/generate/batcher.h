@@ -7,17 +7,19 @@
 
 #include "engine/state/decoder.h"
 #include "engine/tasks/generate/generation.h"
+#include "engine/tasks/generate/model_drafter.h"
 #include "engine/tasks/generate/sampler.h"
 
 namespace hearth {
 
 class Batcher {
  public:
-  explicit Batcher(Decoder& decoder);
+  explicit Batcher(Decoder& decoder, const StepCosts& costs = {});
 
   // Runs one bounded step. Generations that are decoding get their row first, taking turns if there
   // are more of them than rows. Prefill shares the remaining rows, in the order given, and draft
-  // tokens get any that are left. Finished generations are skipped.
+  // tokens get any that are left. Finished generations are skipped. Steps of the generations' draft
+  // models run first.
   //
   // A failure (no KV page, logits that are not finite) ends only the generation that met it, and
   // becomes its outcome(). `prompt_rows` bounds the step's prefill rows, and so its time.
@@ -27,13 +29,16 @@ class Batcher {
  private:
   void PlanDecoding(std::span<Generation* const> generations);
   void PlanPrompts(std::span<Generation* const> generations, int most_rows);
-  void PlanDrafts();
+  void PlanDrafts(int prompt_rows);
+  static void AddDrafts(StepEntry& entry, Generation& generation);
   void Add(Generation& generation, int rows);
   bool NeedsOneRow(const Generation& generation) const;
 
   Decoder& decoder_;
   const DecoderLimits limits_;
+  const StepCosts costs_;
   Sampler sampler_;
+  ModelDrafter model_drafter_;
 
   // The step being planned. Kept, so that a step does not allocate.
   std::vector<StepEntry> entries_;

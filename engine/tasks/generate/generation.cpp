@@ -78,7 +78,7 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
                              {prompt_tokens_, final_length_})),
       taken_tokens_(tokens_.size()) {
   Resume(Suspend());
-  if (request.speculate) drafter_.emplace();
+  if (request.speculate) ngrams_.emplace();
   if (tokenizer != nullptr) {
     // After a special token, such as the one that opens an answer, a new text begins. A grammar
     // sees every byte of a token, so the text must too.
@@ -135,10 +135,11 @@ void Generation::TidyCache() {
   cache_.AddCheckpoint(fork_, KvSequence::Reason::kFork);
   cache_.AddCheckpoint(turn_end_, KvSequence::Reason::kTurnEnd);
   cache_.Trim();
+  draft_state_.EndStep(tokens_);
 }
 
 int Generation::MostGuesses() const {
-  if (!drafter_) return 0;
+  if (!ngrams_) return 0;
   // The row after the last guess yields a token too.
   int end = final_length_ - 1;
   // A guess past the switch would be checked with the wrong tables.
@@ -148,10 +149,8 @@ int Generation::MostGuesses() const {
   return std::clamp(end - static_cast<int>(tokens_.size()), 0, kMaxDraftTokens);
 }
 
-std::span<const TokenId> Generation::Draft(int limit, SpeculationPolicy& policy) {
-  draft_.assign(1, tokens_.back());
-  if (drafter_) drafter_->Draft(tokens_, limit, policy, draft_);
-  return draft_;
+void Generation::DraftFromNgrams(SpeculationPolicy& policy) {
+  if (ngrams_) ngrams_->Draft(tokens_, DraftLimit(), policy, draft_);
 }
 
 int Generation::Advance(std::span<const TokenId> rows, std::span<float> logits, Sampler& sampler) {
@@ -178,7 +177,8 @@ int Generation::Advance(std::span<const TokenId> rows, std::span<float> logits, 
 
 void Generation::Emit(TokenId token) {
   tokens_.push_back(token);
-  if (drafter_) drafter_->Observe(tokens_);
+  if (ngrams_) ngrams_->Observe(tokens_);
+  draft_state_.Observe(token);
   const bool is_end = std::ranges::count(end_tokens_, token) != 0;
   // An end that is forced for lack of room is no sign that the answer is whole.
   const bool is_cut = is_end && forces_end_ && std::ssize(tokens_) == final_length_;

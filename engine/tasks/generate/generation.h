@@ -21,8 +21,9 @@
 #include "engine/package/generation_defaults.h"
 #include "engine/state/decoder.h"
 #include "engine/state/kv_sequence.h"
-#include "engine/tasks/generate/drafter.h"
+#include "engine/tasks/generate/draft_state.h"
 #include "engine/tasks/generate/guided_decoding.h"
+#include "engine/tasks/generate/ngram_drafter.h"
 #include "engine/tasks/generate/text_stream.h"
 
 namespace hearth {
@@ -100,6 +101,11 @@ class Generation {
   int drafted_tokens() const { return drafted_tokens_; }
   int accepted_tokens() const { return accepted_tokens_; }
 
+  // Attach a draft model here, at any time between steps. It is used only if the request
+  // speculates.
+  DraftState& draft_state() { return draft_state_; }
+  const DraftState& draft_state() const { return draft_state_; }
+
   // The prompt, then everything generated. Never longer than the context.
   std::span<const TokenId> tokens() const { return tokens_; }
 
@@ -108,6 +114,7 @@ class Generation {
 
  private:
   friend class Batcher;
+  friend class ModelDrafter;
 
   Generation(const DecoderLimits& limits, const Tokenizer* tokenizer, GenerationRequest request,
              KvSequence cache);
@@ -123,9 +130,10 @@ class Generation {
   int MostGuesses() const;
   int DraftLimit() const { return prefilling() ? 0 : MostGuesses(); }
 
-  // Returns the one pending token, followed by at most `limit` draft tokens. Valid until the next
-  // call.
-  std::span<const TokenId> Draft(int limit, SpeculationPolicy& policy);
+  // How many guesses the step being planned has so far.
+  int guesses() const { return static_cast<int>(draft_.size()) - 1; }
+  float ngram_chance() const { return ngrams_ ? ngrams_->chance() : 0; }
+  void DraftFromNgrams(SpeculationPolicy& policy);
 
   // Samples from each row of `logits` for as long as the draft tokens in `rows` prove right.
   // Returns how many of the drafts now belong in the cache.
@@ -152,8 +160,9 @@ class Generation {
   int cached_tokens_ = 0;
   bool stepped_ = false;
 
-  std::optional<Drafter> drafter_;
-  std::vector<TokenId> draft_;
+  std::optional<NgramDrafter> ngrams_;  // Unset if the request does not speculate.
+  DraftState draft_state_;
+  std::vector<TokenId> draft_;  // The one pending token, and then the guesses.
   int drafted_tokens_ = 0;
   int accepted_tokens_ = 0;
 

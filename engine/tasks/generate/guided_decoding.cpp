@@ -47,12 +47,29 @@ GuidedDecoding::GuidedDecoding(GuidedDecodingOptions options, const Tokenizer* t
 std::span<float> GuidedDecoding::Biased(std::span<const float> logits,
                                         std::vector<float>& spare) const {
   spare.assign(logits.begin(), logits.end());
-  for (const auto& [token, bias] : options_.logit_bias) spare[token] += bias;
+  AddBiases(spare);
+  return spare;
+}
+
+void GuidedDecoding::AddBiases(std::span<float> logits) const {
+  for (const auto& [token, bias] : options_.logit_bias) logits[token] += bias;
   for (const auto& [token, count] : counts_) {
-    spare[token] -=
+    logits[token] -=
         options_.presence_penalty + options_.frequency_penalty * static_cast<float>(count);
   }
-  return spare;
+}
+
+void GuidedDecoding::SteerGuess(std::span<const TokenId> tokens, size_t guesses,
+                                std::span<float> logits) {
+  AddBiases(logits);
+  const std::span<const TokenId> guessed = tokens.last(guesses);
+  for (size_t at = 0; at < guesses; ++at) {
+    const TokenId token = guessed[at];
+    const bool is_new =
+        !counts_.contains(token) && std::ranges::count(guessed.first(at), token) == 0;
+    logits[token] -= options_.frequency_penalty + (is_new ? options_.presence_penalty : 0);
+  }
+  processor_.Apply(tokens, logits, guesses);
 }
 
 std::span<float> GuidedDecoding::Processed(std::span<const TokenId> tokens,

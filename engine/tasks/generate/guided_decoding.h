@@ -50,12 +50,17 @@ class GuidedDecoding {
                          std::vector<float>& spare,
                          FunctionRef<Result<TokenId>(std::span<float>, bool)> sample);
 
+  // Changes a draft model's logits as Choose would, apart from the grammar. The last `guesses` of
+  // `tokens` are not chosen yet.
+  void SteerGuess(std::span<const TokenId> tokens, size_t guesses, std::span<float> logits);
+
   bool constrains() const { return matcher_.has_value(); }
   bool must_end() const { return matcher_ && matcher_->must_end(); }
   std::vector<TokenLogprob> TakeLogprobs() { return std::exchange(logprobs_, {}); }
 
  private:
   std::span<float> Biased(std::span<const float> logits, std::vector<float>& spare) const;
+  void AddBiases(std::span<float> logits) const;
   std::span<float> Processed(std::span<const TokenId> tokens, std::span<float> logits);
   bool IsEnd(TokenId token) const;
   bool Allows(TokenId token);

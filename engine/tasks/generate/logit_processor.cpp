@@ -80,14 +80,15 @@ LogitProcessor::LogitProcessor(LogitRules rules, float repetition_penalty,
       end_tokens_(std::move(end_tokens)),
       lengths_(lengths) {}
 
-void LogitProcessor::Apply(std::span<const TokenId> tokens, std::span<float> logits) {
+void LogitProcessor::Apply(std::span<const TokenId> tokens, std::span<float> logits,
+                           size_t guesses) {
   for (const auto& [sequence, bias] : rules_.sequence_bias) {
     if (!EndsWith(tokens, std::span(sequence).first(sequence.size() - 1))) continue;
     float& logit = logits[sequence.back()];
     if (bias <= kForbidden) logit = kForbidden;
     Change(logit, logit + bias);
   }
-  Penalize(tokens, logits);
+  Penalize(tokens, guesses, logits);
   ForbidRepeats(tokens, rules_.no_repeat_ngram_size, tokens, logits);
   ForbidRepeats(tokens.first(lengths_.prompt), rules_.encoder_no_repeat_ngram_size, tokens, logits);
   const int generated = static_cast<int>(tokens.size()) - lengths_.prompt;
@@ -105,10 +106,11 @@ std::span<const TokenId> LogitProcessor::Forced(int length) const {
   return length == 1 ? rules_.forced_bos_tokens : std::span<const TokenId>();
 }
 
-void LogitProcessor::Penalize(std::span<const TokenId> tokens, std::span<float> logits) {
+void LogitProcessor::Penalize(std::span<const TokenId> tokens, size_t guesses,
+                              std::span<float> logits) {
   if (repetition_penalty_ == 1 && rules_.encoder_repetition_penalty == 1) return;
   is_seen_.resize(logits.size());
-  for (; tokens_read_ < tokens.size(); ++tokens_read_) {
+  for (; tokens_read_ < tokens.size() - guesses; ++tokens_read_) {
     const TokenId token = tokens[tokens_read_];
     if (!is_seen_[token]) seen_.push_back(token);
     is_seen_[token] = true;
@@ -116,6 +118,11 @@ void LogitProcessor::Penalize(std::span<const TokenId> tokens, std::span<float> 
   }
   Divide(std::span(seen_).first(seen_in_prompt_), 1.0 / rules_.encoder_repetition_penalty, logits);
   Divide(seen_, repetition_penalty_, logits);
+  const std::span<const TokenId> guessed = tokens.last(guesses);
+  for (size_t at = 0; at < guesses; ++at) {
+    if (is_seen_[guessed[at]] || std::ranges::count(guessed.first(at), guessed[at]) != 0) continue;
+    Divide(guessed.subspan(at, 1), repetition_penalty_, logits);
+  }
 }
 
 void LogitProcessor::FavorEnds(int generated, std::span<float> logits) const {

@@ -32,15 +32,15 @@ class LogitProcessor {
   LogitProcessor(LogitRules rules, float repetition_penalty, std::vector<TokenId> end_tokens,
                  Lengths lengths);
 
-  // `tokens` are the prompt and the answer so far. Each call's tokens must extend the previous
-  // call's.
-  void Apply(std::span<const TokenId> tokens, std::span<float> logits);
+  // `tokens` are the prompt and the answer so far, and then `guesses` tokens that may be taken
+  // back. Apart from guesses, each call's tokens must extend the previous call's.
+  void Apply(std::span<const TokenId> tokens, std::span<float> logits, size_t guesses = 0);
 
   // If not empty, the token that follows the first `length` tokens must be one of these.
   std::span<const TokenId> Forced(int length) const;
 
  private:
-  void Penalize(std::span<const TokenId> tokens, std::span<float> logits);
+  void Penalize(std::span<const TokenId> tokens, size_t guesses, std::span<float> logits);
   void FavorEnds(int generated, std::span<float> logits) const;
 
   LogitRules rules_;

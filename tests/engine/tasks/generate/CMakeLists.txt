@@ -1,3 +1,4 @@
 hearth_test(generate_test
-  SOURCES answer_parser_test.cpp generation_test.cpp sampler_test.cpp text_stream_test.cpp
+  SOURCES answer_parser_test.cpp generation_test.cpp model_drafter_test.cpp sampler_test.cpp
+          text_stream_test.cpp
   PRIVATE hearth_generate hearth_convert_text ${RAPIDCHECK_LIBRARY})

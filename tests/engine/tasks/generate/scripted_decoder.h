@@ -21,11 +21,12 @@ class ScriptedDecoder final : public Decoder {
 
   static constexpr size_t kPageBytes = 4096;
 
-  ScriptedDecoder(const DecoderLimits& limits, Script script)
-      : limits_(limits), script_(std::move(script)) {}
+  ScriptedDecoder(const DecoderLimits& limits, Script script,
+                  const SequenceLayout& layout = {kPageBytes})
+      : limits_(limits), layout_(layout), script_(std::move(script)) {}
 
   DecoderLimits limits() const override { return limits_; }
-  SequenceLayout layout() const override { return {kPageBytes}; }
+  SequenceLayout layout() const override { return layout_; }
 
   std::optional<Error> failure;
   std::vector<int> rows_by_step;
@@ -56,6 +57,7 @@ class ScriptedDecoder final : public Decoder {
   }
 
   DecoderLimits limits_;
+  SequenceLayout layout_;
   Script script_;
   std::vector<float> logits_;
 };

@@ -12,32 +12,19 @@
 #include <vector>
 
 #include "engine/base/token.h"
+#include "engine/tasks/generate/speculation_policy.h"
 
 namespace hearth {
 
-inline constexpr int kMaxDraftTokens = 15;
-
-// Tracks a step's expected cost and expected tokens, as draft rows are added to it.
-class SpeculationPolicy {
+class NgramDrafter {
  public:
-  // Starts with `rows` rows that each yield a token for certain.
-  explicit SpeculationPolicy(int rows) : rows_(rows), tokens_(static_cast<float>(rows)) {}
-
-  // Adds a row that yields a token with probability `chance`, if that raises the expected tokens
-  // per unit of time. Returns whether the row was added.
-  bool AddIfWorthwhile(float chance);
-
- private:
-  int rows_;
-  float tokens_;
-};
-
-class Drafter {
- public:
-  Drafter();
+  NgramDrafter();
 
   // Call after each token is added to `context`.
   void Observe(std::span<const TokenId> context);
+
+  // How likely the first guess is to be right.
+  float chance() const { return length_ == 0 ? 0 : ChanceOf(length_); }
 
   // Appends at most `limit` guesses to `draft`, for as long as `policy` finds them worth a row.
   void Draft(std::span<const TokenId> context, int limit, SpeculationPolicy& policy,
@@ -47,12 +34,12 @@ class Drafter {
   static constexpr size_t kLengthClasses = 7;
 
   void FindMatch(std::span<const TokenId> context);
-  float HitRate(size_t match_length) const;
+  float ChanceOf(size_t match_length) const;
 
   // The last `length_` tokens of the context also come just before `source_`.
   size_t source_ = 0;
   size_t length_ = 0;
-  std::array<float, kLengthClasses> hit_rates_;
+  std::array<HitRate, kLengthClasses> hit_rates_;
 };
 
 }  // namespace hearth
