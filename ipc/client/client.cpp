@@ -51,7 +51,9 @@ hearth_model_info ViewOf(const ModelInfo& model, hearth_client& client) {
           .languages = languages.data(),
           .language_count = languages.size(),
           .embedding_width = model.embedding_width(),
-          .base = model.base().c_str()};
+          .base = model.base().c_str(),
+          .draft = model.draft().c_str(),
+          .draft_refusal = model.draft_refusal().c_str()};
 }
 
 const hearth_model_info* RepliedModel(hearth_client& client) {
@@ -71,7 +73,8 @@ const hearth_daemon_status* RepliedStatus(hearth_client& client) {
     client.apps.Add({app.uid(), app.name().c_str(), app.queued_requests(), app.running_requests(),
                      app.paused_requests(), app.kv_bytes(), app.finished_requests(),
                      app.prompt_tokens(), app.cached_tokens(), app.generated_tokens(),
-                     app.prefill_seconds(), app.decoded_tokens(), app.decode_seconds()});
+                     app.prefill_seconds(), app.decoded_tokens(), app.decode_seconds(),
+                     app.draft_guesses(), app.draft_hits()});
   }
   client.status = {.version = status.version().c_str(),
                    .socket_path = client.session->path().c_str(),

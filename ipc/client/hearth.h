@@ -118,6 +118,8 @@ typedef struct hearth_app_status {
   double prefill_seconds;   // Spent on prompt tokens that were not cached.
   uint64_t decoded_tokens;  // Generated tokens, not counting each request's first.
   double decode_seconds;
+  uint64_t draft_guesses;  // As in hearth_finish.
+  uint64_t draft_hits;
 } hearth_app_status;
 
 typedef struct hearth_daemon_status {
@@ -209,6 +211,9 @@ typedef struct hearth_model_info {
   size_t language_count;
   uint32_t embedding_width;  // 0 unless the model embeds text.
   const char* base;          // For an adapter, the name of its base. Otherwise empty.
+  // The draft model that the daemon's settings name, and why it is not used. Either may be empty.
+  const char* draft;
+  const char* draft_refusal;
 } hearth_model_info;
 
 // Adds the package at `path` as the newest version of `name`. The daemon copies and verifies it.
@@ -433,6 +438,9 @@ typedef struct hearth_finish {
   // For a transcription. The language is empty if none was given and no speech was heard.
   const char* language;
   double audio_seconds;
+  // The draft model's guesses that were checked, and those of them that were right.
+  uint32_t draft_guesses;
+  uint32_t draft_hits;
 } hearth_finish;
 
 typedef struct hearth_segment {

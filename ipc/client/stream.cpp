@@ -38,7 +38,9 @@ const hearth_event* ReceivedEvent(hearth_stream& stream) {
                    .dropped_turns = finish.dropped_turns(),
                    .dropped_tokens = finish.dropped_tokens(),
                    .language = finish.language().c_str(),
-                   .audio_seconds = finish.audio_seconds()};
+                   .audio_seconds = finish.audio_seconds(),
+                   .draft_guesses = finish.draft_guesses(),
+                   .draft_hits = finish.draft_hits()};
   const ipc::Segment& segment = output.segment();
   stream.segment = {segment.start_seconds(), segment.end_seconds(), segment.language().c_str()};
   const double transcribed = std::max({stream.event.transcribed_seconds, segment.end_seconds(),

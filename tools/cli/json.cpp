@@ -62,6 +62,8 @@ Json Describe(const hearth_model_info& model) {
        std::vector<std::string>(model.languages, model.languages + model.language_count)},
       {"embedding_width", model.embedding_width},
       {"base", model.base},
+      {"draft", model.draft},
+      {"draft_refusal", model.draft_refusal},
       {"inputs", Describe({model.inputs, model.input_count})},
       {"outputs", Describe({model.outputs, model.output_count})}};
 }
@@ -85,7 +87,9 @@ Json Describe(const client::Answer& answer) {
                     {"decode_tokens_per_second", answer.finish.decode_tokens_per_second},
                     {"seed", answer.finish.seed},
                     {"dropped_turns", answer.finish.dropped_turns},
-                    {"dropped_tokens", answer.finish.dropped_tokens}};
+                    {"dropped_tokens", answer.finish.dropped_tokens},
+                    {"draft_guesses", answer.finish.draft_guesses},
+                    {"draft_hits", answer.finish.draft_hits}};
   if (!answer.reasoning.empty()) described["reasoning"] = answer.reasoning;
   if (!answer.logprobs.empty()) described["logprobs"] = Describe(answer.logprobs);
   return described;
@@ -104,7 +108,9 @@ Json Describe(const hearth_app_status& app) {
           {"generated_tokens", app.generated_tokens},
           {"prefill_seconds", app.prefill_seconds},
           {"decoded_tokens", app.decoded_tokens},
-          {"decode_seconds", app.decode_seconds}};
+          {"decode_seconds", app.decode_seconds},
+          {"draft_guesses", app.draft_guesses},
+          {"draft_hits", app.draft_hits}};
 }
 
 Json Describe(const hearth_conversation& conversation) {

@@ -70,6 +70,8 @@ int Show(client::Client& daemon, const Options& options) {
   PrintField("hash", model.content_hash);
   PrintField("version", FormatVersion(model));
   if (*model.base != '\0') PrintField("adapter of", model.base);
+  if (*model.draft != '\0') PrintField("draft", model.draft);
+  if (*model.draft_refusal != '\0') PrintField("draft refused", model.draft_refusal);
   if (!model.read_only) PrintField("added", FormatTime(model.added_unix_seconds));
   PrintField("size", FormatBytes(model.file_bytes));
   PrintField("format version", model.format_version);

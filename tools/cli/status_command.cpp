@@ -22,14 +22,15 @@ std::string Ratio(uint64_t count, double per, const char* unit = "") {
 
 std::string AppTable(const hearth_daemon_status& status) {
   Table table = {{"UID", "APP", "QUEUED", "RUNNING", "PAUSED", "FINISHED", "KV", "CACHE HITS",
-                  "PREFILL/S", "DECODE/S"}};
+                  "PREFILL/S", "DECODE/S", "DRAFT HITS"}};
   for (const hearth_app_status* app : AppsOf(status)) {
     table.push_back({fmt::to_string(app->uid), app->name, fmt::to_string(app->queued_requests),
                      fmt::to_string(app->running_requests), fmt::to_string(app->paused_requests),
                      fmt::to_string(app->finished_requests), FormatBytes(app->kv_bytes),
                      Ratio(100 * app->cached_tokens, static_cast<double>(app->prompt_tokens), "%"),
                      Ratio(app->prompt_tokens - app->cached_tokens, app->prefill_seconds),
-                     Ratio(app->decoded_tokens, app->decode_seconds)});
+                     Ratio(app->decoded_tokens, app->decode_seconds),
+                     Ratio(100 * app->draft_hits, static_cast<double>(app->draft_guesses), "%")});
   }
   return status.app_count == 0 ? "" : "\n" + FormatTable(table);
 }
@@ -116,6 +117,8 @@ std::string PrometheusText(const hearth_daemon_status& status) {
          &App::cached_tokens);
   by_app("generated_tokens_total", "Tokens of answers.", &App::generated_tokens);
   by_app("decoded_tokens_total", "Tokens of answers after their first.", &App::decoded_tokens);
+  by_app("draft_guesses_total", "Guesses of draft models that were checked.", &App::draft_guesses);
+  by_app("draft_hits_total", "Guesses of draft models that were right.", &App::draft_hits);
   by_app("prefill_seconds_total", "Time to first tokens, once admitted.", &App::prefill_seconds);
   by_app("decode_seconds_total", "Time after first tokens.", &App::decode_seconds);
   return text;

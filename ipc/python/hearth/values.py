@@ -184,6 +184,8 @@ class Finish:
         seed: The seed that was used. Passing it with the same request repeats the answer.
         dropped_turns: The turns that `drop_oldest_turns` removed from this request's prompt.
         dropped_tokens: The tokens of those turns.
+        draft_guesses: The guesses of the model's draft model that were checked.
+        draft_hits: Those of them that were right.
     """
 
     reason: Literal["stop", "length", "cancelled", "deadline", "tool_calls"]
@@ -195,6 +197,8 @@ class Finish:
     seed: int
     dropped_turns: int
     dropped_tokens: int
+    draft_guesses: int = 0
+    draft_hits: int = 0
 
 
 @dataclass
