@@ -18,6 +18,7 @@ struct ModelSettings {
   bool preload = false;
   bool pin = false;
   std::vector<std::string> aliases;
+  std::optional<std::string> draft;  // The name or an alias of its draft model.
   std::optional<std::string> system_prompt;
   std::optional<float> temperature;
   std::optional<int> top_k;

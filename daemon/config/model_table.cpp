@@ -1,5 +1,6 @@
 #include "daemon/config/model_table.h"
 
+#include <algorithm>
 #include <set>
 
 #include "daemon/base/names.h"
@@ -33,6 +34,10 @@ Status ReadSetting(std::string_view key, const toml::node& value, ModelSettings&
   if (key == "preload") return Read<bool>(value, "true or false", model.preload);
   if (key == "pin") return Read<bool>(value, "true or false", model.pin);
   if (key == "aliases") return ReadAliases(value, model.aliases);
+  if (key == "draft") {
+    HEARTH_TRY(Read<std::string>(value, "a model's name", model.draft));
+    return CheckName("model name", model.draft.value_or(""));
+  }
   if (key == "system_prompt") return Read<std::string>(value, "text", model.system_prompt);
   if (key == "temperature") return Read<float>(value, "a number", model.temperature);
   if (key == "top_k") return Read<int>(value, "an integer", model.top_k);
@@ -40,8 +45,8 @@ Status ReadSetting(std::string_view key, const toml::node& value, ModelSettings&
   if (key == "min_p") return Read<float>(value, "a number", model.min_p);
   if (key == "repetition_penalty") return Read<float>(value, "a number", model.repetition_penalty);
   return Fail(ErrorCode::kInvalidArgument,
-              "unknown key; the keys are preload, pin, aliases, system_prompt, temperature, top_k, "
-              "top_p, min_p, repetition_penalty");
+              "unknown key; the keys are preload, pin, aliases, draft, system_prompt, temperature, "
+              "top_k, top_p, min_p, repetition_penalty");
 }
 
 Status CheckSampling(const ModelSettings& model) {
@@ -63,6 +68,8 @@ Status ReadModel(std::string_view name, const toml::node& settings, ModelSetting
       return InContext(fmt::format("{} (line {})", key.str(), key.source().begin.line),
                        read.error());
   }
+  if (model.draft && (model.draft == name || std::ranges::count(model.aliases, *model.draft) > 0))
+    return Fail(ErrorCode::kInvalidArgument, "the draft '{}' is the model itself", *model.draft);
   return CheckSampling(model);
 }
 

@@ -25,6 +25,7 @@ struct KvScope {
   uid_t uid = 0;
   std::string package;       // The package's content hash.
   bool long_prompt = false;  // See SequenceLayout::short_context.
+  bool drafts = false;       // The package computed this KV as another model's draft model.
 
   bool operator==(const KvScope&) const = default;
 };

@@ -197,7 +197,8 @@ Status MemoryManager::Load(const std::shared_ptr<const ServedModel>& served, boo
   } while (!decoder && decoder.error().code == ErrorCode::kResourceExhausted &&
            EvictAfterFailedAllocation());
   if (!decoder) return Failure(decoder.error());
-  resident->runner = std::make_unique<Runner>(std::move(*decoder));
+  resident->runner = std::make_unique<Runner>(std::move(*decoder),
+                                              StepCosts::OfKernelSet(budget_.options.kernel_set));
   return {};
 }
 

@@ -38,8 +38,8 @@ class MemoryManager {
  public:
   // What the scheduler needs to run steps of one loaded model.
   struct Runner {
-    explicit Runner(std::unique_ptr<Decoder> created)
-        : decoder(std::move(created)), batcher(*decoder) {}
+    Runner(std::unique_ptr<Decoder> created, const StepCosts& costs)
+        : decoder(std::move(created)), batcher(*decoder, costs) {}
 
     std::unique_ptr<Decoder> decoder;
     Batcher batcher;

@@ -33,14 +33,24 @@ Result<std::vector<TokenId>> TokensOf(const ServedModel& model, const ipc::Token
 Status Service::WithModel(const CallPtr& call, const std::string& name, const Ticket& ticket,
                           ModelTask task) {
   return DeferCancellable(registry_thread_, call, [=, this, task = std::move(task)]() -> Status {
-    HEARTH_ASSIGN(const ModelPtr model, models_.Load(name));
-    scheduler_.budget().pins->Follow(model);
-    return DeferCancellable(tokenizers_, call, [=] {
-      Status prepared = task(model, ticket);
-      // Otherwise each tokenizer thread's heap would keep its peak size.
-      if (ticket && ticket->is_large()) malloc_trim(0);
-      return prepared;
-    });
+    HEARTH_ASSIGN(const ModelPtr model, MapModel(name));
+    return OnTokenizer(call, ticket, std::bind_front(task, model, ticket));
+  });
+}
+
+Result<Service::ModelPtr> Service::MapModel(const std::string& name) {
+  HEARTH_ASSIGN(ModelPtr model, models_.Load(name));
+  scheduler_.budget().pins->Follow(model);
+  return model;
+}
+
+Status Service::OnTokenizer(const CallPtr& call, const Ticket& ticket,
+                            std::function<Status()> task) {
+  return DeferCancellable(tokenizers_, call, [ticket, task = std::move(task)] {
+    Status prepared = task();
+    // Otherwise each tokenizer thread's heap would keep its peak size.
+    if (ticket && ticket->is_large()) malloc_trim(0);
+    return prepared;
   });
 }
 
@@ -93,11 +103,20 @@ Status Service::Tokenize(const CallPtr& call, ipc::Tokenize request) {
                  });
 }
 
-Status Service::SubmitGeneration(const CallPtr& call, const ModelPtr& model, const Ticket& ticket,
-                                 PreparedJob prepared) {
-  HEARTH_ASSIGN(auto job, GenerationJob::Create(call, model, std::move(prepared.spec),
-                                                scheduler_.EmptyCache(*model->model)));
-  return Submit(std::move(job), ticket, prepared.heap_bytes);
+Status Service::SubmitGeneration(const CallPtr& call, const std::string& name, const Ticket& ticket,
+                                 PrepareGeneration prepare) {
+  return DeferCancellable(
+      registry_thread_, call, [=, this, prepare = std::move(prepare)]() -> Status {
+        HEARTH_ASSIGN(const ModelPtr model, MapModel(name));
+        const DraftModel draft = DraftOf(*model).value_or(DraftModel());
+        return OnTokenizer(call, ticket, [=, this]() -> Status {
+          HEARTH_ASSIGN(PreparedJob prepared, prepare(*model));
+          if (prepared.spec.generation.speculate) prepared.spec.draft = draft;
+          HEARTH_ASSIGN(auto job, GenerationJob::Create(call, model, std::move(prepared.spec),
+                                                        scheduler_.EmptyCache(*model->model)));
+          return Submit(std::move(job), ticket, prepared.heap_bytes);
+        });
+      });
 }
 
 Status Service::Generate(const CallPtr& call, ipc::Generate request) {
@@ -124,12 +143,15 @@ Status Service::Generate(const CallPtr& call, ipc::Generate request) {
                             enqueue);
   }
   if (shared->has_chat()) AddSystemPrompt(settings, *shared->mutable_chat());
-  return Prepare(call, shared->model(), BytesToPrepare(*shared),
-                 [=, this](const ModelPtr& model, const Ticket& ticket) -> Status {
-                   HEARTH_ASSIGN(PreparedJob job,
-                                 PrepareJob(*model, *shared, {}, scheduler_.budget()));
-                   job.spec.same_prompt = shared->same_prompt();
-                   return SubmitGeneration(call, model, ticket, std::move(job));
+  HEARTH_TRY(CheckModelName(*call, shared->model()));
+  const auto prepare = [this, shared](const ServedModel& model) -> Result<PreparedJob> {
+    HEARTH_ASSIGN(PreparedJob job, PrepareJob(model, *shared, {}, scheduler_.budget()));
+    job.spec.same_prompt = shared->same_prompt();
+    return job;
+  };
+  return Enqueue(call, /*uses_database=*/false, BytesToPrepare(*shared),
+                 [=, this](const Ticket& ticket) {
+                   return SubmitGeneration(call, shared->model(), ticket, prepare);
                  });
 }
 
@@ -151,18 +173,18 @@ Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generat
     *event.mutable_finish() = answer.finish;
     return call->Reply(std::move(event));
   };
-  const auto submit = [=, this, history = std::make_shared<History>(std::move(history))](
-                          const ModelPtr& model, const Ticket& place) -> Status {
+  const auto prepare = [=, this, history = std::make_shared<History>(std::move(history))](
+                           const ServedModel& model) -> Result<PreparedJob> {
     HEARTH_ASSIGN(PreparedJob job,
-                  PrepareJob(*model, *request, std::move(*history), scheduler_.budget()));
+                  PrepareJob(model, *request, std::move(*history), scheduler_.budget()));
     job.spec.conversation = key.Label();
     job.spec.record = [this, call, store, turns = std::move(job.new_turns)](Answer answer) {
       static_cast<void>(
           Defer(conversation_thread_, call, std::bind_front(store, turns, std::move(answer))));
     };
-    return SubmitGeneration(call, model, place, std::move(job));
+    return job;
   };
-  return WithModel(call, key.model, ticket, submit);
+  return SubmitGeneration(call, key.model, ticket, prepare);
 }
 
 Status Service::Run(const CallPtr& call, ipc::Run request, UniqueFd file) {

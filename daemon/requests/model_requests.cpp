@@ -19,21 +19,6 @@ namespace {
 // Ample for sqlite's journal and new pages.
 constexpr uint64_t kRegistryChangeBytes = 256 << 10;
 
-ipc::ModelInfo AsConfigured(const Config& config, ipc::ModelInfo model) {
-  const ModelSettings& settings = SettingsOf(config.models, model.name());
-  if (model.has_default_sampling())
-    model.mutable_default_sampling()->MergeFrom(SamplingOf(settings));
-  return model;
-}
-
-Status ReplyWithModel(const Call& call, const Config& config,
-                      const Result<Registry::Entry>& entry) {
-  if (!entry) return Failure(entry.error());
-  ipc::Event event;
-  *event.mutable_model() = AsConfigured(config, entry->info);
-  return call.Reply(std::move(event));
-}
-
 Status ReplyChecked(const Call& call) {
   ipc::Event event;
   event.mutable_checked();
@@ -73,7 +58,7 @@ Status Service::AddModel(const CallPtr& call, const std::string& name, UniqueFd 
       Retire(model.name());
       Log(LogLevel::kInfo, "uid {} added model '{}' ({})", call->uid(), model.name(),
           model.content_hash());
-      return ReplyWithModel(*call, *registry_config_, registry_.Find(model.name()));
+      return ReplyWithModel(*call, model.name());
     });
   });
 }
@@ -85,7 +70,7 @@ Status Service::ListModels(const CallPtr& call) {
     ipc::ModelList& list = *event.mutable_models();
     for (const ipc::ModelInfo& model : models) {
       if (CheckMayUse(*config, call->peer(), model.name()))
-        *list.add_models() = AsConfigured(*config, model);
+        *list.add_models() = AsConfigured(model);
     }
     return call->Reply(std::move(event));
   });
@@ -93,9 +78,7 @@ Status Service::ListModels(const CallPtr& call) {
 
 Status Service::ShowModel(const CallPtr& call, const std::string& name) {
   HEARTH_TRY(CheckModelName(*call, name));
-  return Defer(registry_thread_, call, [this, call, name] {
-    return ReplyWithModel(*call, *registry_config_, registry_.Find(name));
-  });
+  return Defer(registry_thread_, call, [this, call, name] { return ReplyWithModel(*call, name); });
 }
 
 Status Service::RemoveModel(const CallPtr& call, const std::string& name) {
@@ -118,7 +101,7 @@ Status Service::RollBackModel(const CallPtr& call, const std::string& name) {
     HEARTH_TRY(registry_.RollBack(name));
     Retire(name);
     Log(LogLevel::kInfo, "uid {} rolled back model '{}'", call->uid(), name);
-    return ReplyWithModel(*call, *registry_config_, registry_.Find(name));
+    return ReplyWithModel(*call, name);
   });
 }
 
@@ -160,11 +143,13 @@ void Service::ApplyModelSettings(const std::shared_ptr<const Config>& config) {
     }
   }
   Preload(std::nullopt);
+  LogDraftRefusals(std::nullopt);
 }
 
 void Service::Retire(const std::string& name) {
   models_.Retire(name);
   Preload(name);
+  LogDraftRefusals(name);
 }
 
 // Pins are all set anew. A model that is not there yet is loaded when it is added.
@@ -200,6 +185,53 @@ void Service::Preload(std::optional<std::string_view> only) {
         std::make_unique<LoadJob>(Call::WithoutClient(ipc::PRIORITY_BACKGROUND), model));
   }
   scheduler_.Wake();
+}
+
+Result<DraftModel> Service::DraftOf(const ServedModel& target) {
+  const SettingsByModel& settings = registry_config_->models;
+  const std::optional<std::string>& name = SettingsOf(settings, target.name).draft;
+  if (!name) return DraftModel();
+  HEARTH_ASSIGN(ModelPtr draft, models_.Load(ResolveAlias(settings, *name)));
+  return DraftModel::For(target, std::move(draft));
+}
+
+std::string Service::DraftRefusal(const std::string& name) {
+  const std::optional<std::string>& draft = SettingsOf(registry_config_->models, name).draft;
+  if (!draft) return "";
+  const Result<ModelPtr> target = models_.Load(name);
+  if (!target) return "";
+  const Result<DraftModel> usable = DraftOf(**target);
+  return usable
+             ? ""
+             : fmt::format("'{}' cannot draft for '{}': {}", *draft, name, usable.error().message);
+}
+
+void Service::LogDraftRefusals(std::optional<std::string_view> changed) {
+  const SettingsByModel& models = registry_config_->models;
+  for (const auto& [name, settings] : models) {
+    if (!settings.draft) continue;
+    if (changed && changed != name && changed != ResolveAlias(models, *settings.draft)) continue;
+    if (const std::string refusal = DraftRefusal(name); !refusal.empty())
+      Log(LogLevel::kError, "{}", refusal);
+  }
+}
+
+ipc::ModelInfo Service::AsConfigured(ipc::ModelInfo model) {
+  const ModelSettings& settings = SettingsOf(registry_config_->models, model.name());
+  if (model.has_default_sampling())
+    model.mutable_default_sampling()->MergeFrom(SamplingOf(settings));
+  if (settings.draft) {
+    model.set_draft(*settings.draft);
+    model.set_draft_refusal(DraftRefusal(model.name()));
+  }
+  return model;
+}
+
+Status Service::ReplyWithModel(const Call& call, const std::string& name) {
+  HEARTH_ASSIGN(Registry::Entry entry, registry_.Find(name));
+  ipc::Event event;
+  *event.mutable_model() = AsConfigured(std::move(entry.info));
+  return call.Reply(std::move(event));
 }
 
 }  // namespace hearth

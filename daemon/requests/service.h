@@ -37,6 +37,7 @@
 #include "daemon/config/config.h"
 #include "daemon/conversations/conversation_locks.h"
 #include "daemon/conversations/conversation_store.h"
+#include "daemon/registry/draft_model.h"
 #include "daemon/registry/model_cache.h"
 #include "daemon/registry/registry.h"
 #include "daemon/requests/forget_gate.h"
@@ -76,6 +77,7 @@ class Service : public CallHandler {
   using Lease = ConversationLocks::Lease;
   using Ticket = PreparationQueue::TicketPtr;
   using ModelTask = std::function<Status(const ModelPtr&, const Ticket&)>;
+  using PrepareGeneration = std::function<Result<PreparedJob>(const ServedModel&)>;
 
   // Runs `task` on one of `workers`. If the task fails, the call is refused.
   static Status Defer(Workers& workers, const CallPtr& call, std::function<Status()> task);
@@ -96,10 +98,17 @@ class Service : public CallHandler {
   Status RollBackModel(const CallPtr& call, const std::string& name);
   Status CheckModel(const CallPtr& call, const std::string& name);
   Status CheckRegistry(const CallPtr& call);
-  // These three run on the registry thread.
+  // The rest run on the registry thread.
   void ApplyModelSettings(const std::shared_ptr<const Config>& config);
   void Retire(const std::string& name);
   void Preload(std::optional<std::string_view> only);
+  // The draft model that the settings name for `target`, if any, or why that cannot be used.
+  Result<DraftModel> DraftOf(const ServedModel& target);
+  // Empty unless the model's settings name a draft model that cannot be used.
+  std::string DraftRefusal(const std::string& name);
+  void LogDraftRefusals(std::optional<std::string_view> changed);
+  ipc::ModelInfo AsConfigured(ipc::ModelInfo model);
+  Status ReplyWithModel(const Call& call, const std::string& name);
 
   // ---- conversation_requests.cpp
   Status ListConversations(const CallPtr& call, const std::string& model);
@@ -132,6 +141,9 @@ class Service : public CallHandler {
   // Maps the model on the registry thread, and then runs `task` on a tokenizer thread.
   Status WithModel(const CallPtr& call, const std::string& name, const Ticket& ticket,
                    ModelTask task);
+  // WithModel's two halves.
+  Result<ModelPtr> MapModel(const std::string& name);
+  Status OnTokenizer(const CallPtr& call, const Ticket& ticket, std::function<Status()> task);
   // Runs `task` once the preparation queue releases the call and `working_bytes` are available.
   Status Enqueue(const CallPtr& call, bool uses_database, uint64_t working_bytes,
                  PreparationQueue::Task task);
@@ -140,8 +152,9 @@ class Service : public CallHandler {
                  ModelTask task);
   // `bytes` is an estimate of the job's heap memory.
   Status Submit(std::unique_ptr<ModelJob> job, const Ticket& ticket, uint64_t bytes);
-  Status SubmitGeneration(const CallPtr& call, const ModelPtr& model, const Ticket& ticket,
-                          PreparedJob job);
+  // Like WithModel, but also maps the draft model, and submits the job that `prepare` returns.
+  Status SubmitGeneration(const CallPtr& call, const std::string& name, const Ticket& ticket,
+                          PrepareGeneration prepare);
   Status TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generate>& request,
                   const std::shared_ptr<const Config>& config, const ConversationKey& key,
                   const Lease& lease, const Ticket& ticket);

@@ -87,6 +87,8 @@ void ModelHost::Release(Job& job) {
   GenerationJob* generating = Generating(job);
   if (generating == nullptr) return static_cast<SlicedJob&>(job).StartOver();
   if (job.state == State::kWaiting) return;
+  drafts_.TakeBack(*generating);
+  generating->draft_horizon = 0;
   const KvOwner& owner = generating->conversation();
   // KV may be saved only for a turn that is stored, or for whole pages that were sent twice.
   int lasting = 0;
@@ -109,7 +111,23 @@ bool ModelHost::MakeRoom(JobSpan holders) {
     claims.new_bytes += Room(*job) != nullptr ? job->tensor_bytes : job->BytesToGoOn();
     claims.kv_bytes[job->call().uid()] += job->HeldBytes() + job->BytesToGoOn();
   }
-  return memory_.MakeRoom(std::move(claims));
+  ClaimDrafts(holders, claims);
+  if (!memory_.MakeRoom(std::move(claims))) return false;
+  drafts_.Lend();
+  return true;
+}
+
+void ModelHost::ClaimDrafts(JobSpan holders, Claims& claims) {
+  std::vector<GenerationJob*> drafting;
+  uint64_t taken = 0;
+  for (Job* job : holders) {
+    taken += job->tensor_bytes;
+    GenerationJob* generating = Generating(*job);
+    if (generating != nullptr && generating->draft().served) drafting.push_back(generating);
+  }
+  // Counting the pages takes time, which only jobs with a draft model need to spend.
+  if (!drafting.empty()) taken += ModelBytes(holders) + KvBytes(holders);
+  drafts_.Claim(drafting, SaturatingSub(memory_.Capacity(), taken), claims);
 }
 
 void ModelHost::Start(Job& job) {
@@ -144,7 +162,7 @@ Status ModelHost::Advance(Job& job, uint64_t room_bytes) {
   // So that whether it fits does not depend on the blocks that earlier runs left.
   if (job.runs_alone && job.tensor_bytes == 0) tensors.Trim(0);
   const uint64_t of_others = SaturatingSub(tensors.used_bytes(), job.tensor_bytes);
-  tensors.SetLimit(of_others + room_bytes);
+  tensors.SetLimit(of_others + SaturatingSub(room_bytes, drafts_.claimed_bytes()));
   Status went_on = sliced.Advance(context_);
   tensors.SetLimit(memory_.budget().LoneBytes());
   job.tensor_bytes = SaturatingSub(tensors.used_bytes(), of_others);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/memory/memory_manager.h"
+#include "daemon/scheduler/draft_lender.h"
 #include "daemon/scheduler/policy/job_host.h"
 #include "engine/generic/ops/op_call.h"
 
@@ -30,9 +31,11 @@ class ModelHost final : public JobHost {
 
  private:
   std::set<const Model*> ModelsOf(JobSpan jobs) const;
+  void ClaimDrafts(JobSpan holders, Claims& claims);
 
   MemoryManager& memory_;
   const OpContext context_;
+  DraftLender drafts_{memory_};
   bool stopping_ = false;
 };
 

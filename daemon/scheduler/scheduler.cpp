@@ -124,7 +124,7 @@ bool Scheduler::IsSteady() const {
   return !dispatcher_.jobs().empty() && Clock::now() < reviewed_ + kReviewInterval &&
          std::ranges::all_of(dispatcher_.jobs(), [](const auto& job) {
            return job->batch_key() != nullptr && job->state == State::kRunning && !job->done() &&
-                  !job->call().cancelled() && job->BytesToGoOn() == 0;
+                  !job->call().cancelled() && job->BytesToGoOn() == 0 && !job->wants_spare_memory();
          });
 }
 

@@ -15,6 +15,13 @@ bool IsHidden(Job& job) {
   return room != nullptr && room->has_started();
 }
 
+uint64_t DraftKvBytes(Job& job) {
+  const GenerationJob* generating = ModelJob::Of(job).generating();
+  if (generating == nullptr) return 0;
+  const DraftState& draft = generating->generation().draft_state();
+  return draft.attached() ? draft.cache().bytes() : 0;
+}
+
 }  // namespace
 
 Usage::Key Usage::KeyOf(const Job& job) {
@@ -43,6 +50,10 @@ void Usage::Count(Job& job) {
   app.set_decoded_tokens(app.decoded_tokens() + generating->decoded_tokens());
   app.set_prefill_seconds(app.prefill_seconds() + generating->prefill_seconds());
   app.set_decode_seconds(app.decode_seconds() + generating->decode_seconds());
+  if (const DraftState& draft = generation.draft_state(); draft.guesses() > 0) {
+    app.set_draft_guesses(app.draft_guesses() + draft.guesses());
+    app.set_draft_hits(app.draft_hits() + draft.hits());
+  }
 }
 
 void Usage::Describe(const Jobs& jobs, ipc::DaemonStatus& status) {
@@ -60,7 +71,7 @@ void Usage::Describe(const Jobs& jobs, ipc::DaemonStatus& status) {
     } else {
       app.set_running_requests(app.running_requests() + 1);
     }
-    app.set_kv_bytes(app.kv_bytes() + job->HeldBytes());
+    app.set_kv_bytes(app.kv_bytes() + job->HeldBytes() + DraftKvBytes(*job));
   }
   status.set_active_requests(jobs.size());
 }

@@ -43,6 +43,11 @@ size_t GenerationJob::BytesToGoOn() const {
   return generation_->BytesToGoOn(pages(), spec_.step_rows);
 }
 
+bool GenerationJob::wants_spare_memory() const {
+  return spec_.draft.served && !generation_->prefilling() &&
+         (generation_->next_cache_size() > draft_horizon || generation_->draft_state().failure());
+}
+
 void GenerationJob::Stream(Clock::time_point now) {
   if (generation_->prefilling() || generation_->generated_tokens() == 0) return;
   progressed = true;
@@ -98,6 +103,10 @@ ipc::Finish GenerationJob::Summarize(FinishReason reason) const {
   finish.set_prompt_tokens(generation_->prompt_tokens());
   finish.set_cached_tokens(generation_->cached_tokens());
   finish.set_generated_tokens(generation_->generated_tokens());
+  if (const DraftState& draft = generation_->draft_state(); draft.guesses() > 0) {
+    finish.set_draft_guesses(draft.guesses());
+    finish.set_draft_hits(draft.hits());
+  }
   if (first_step_tokens_ == 0) return finish;
   finish.set_first_token_ms(1000 * Seconds(first_token_ - call().received()));
   if (decode_seconds() > 0)

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "daemon/memory/kv_scope.h"
+#include "daemon/registry/draft_model.h"
 #include "daemon/scheduler/jobs/model_job.h"
 #include "daemon/scheduler/jobs/reply.h"
 
@@ -21,6 +22,7 @@ struct Answer {
 
 struct JobSpec {
   GenerationRequest generation;
+  DraftModel draft;
   std::optional<ReplyForm> form;
   int context_length = 0;    // The model's context, or less if the memory budget allows no more.
   int step_rows = 0;         // The most tokens in one step.
@@ -58,6 +60,11 @@ class GenerationJob final : public ModelJob {
   size_t HeldBytes() const override { return pages().bytes(); }
   size_t BytesToGoOn() const override;
 
+  // The draft model's memory is no part of the figures above. DraftLender provides it.
+  const DraftModel& draft() const { return spec_.draft; }
+  void DropDraft() { spec_.draft = {}; }
+  bool wants_spare_memory() const override;
+
   // Call after each step. Sends the new output, or holds it back to send with a later step's.
   void Stream(Clock::time_point now);
 
@@ -68,6 +75,7 @@ class GenerationJob final : public ModelJob {
 
   std::optional<KvSequence> incoming;  // Holds the KV while saved pages are being read from disk.
   int repeated_tokens = 0;             // See KvStore::RepeatedTokens.
+  int draft_horizon = 0;  // The length for which the draft model's memory was last considered.
 
  private:
   GenerationJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model,

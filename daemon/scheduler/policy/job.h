@@ -38,6 +38,9 @@ class Job {
   virtual size_t HeldBytes() const { return 0; }
   virtual size_t BytesToGoOn() const { return 0; }
 
+  // Whether the job could use more memory than it was last offered, though it can go on without.
+  virtual bool wants_spare_memory() const { return false; }
+
   // Whether the job only prepares another job. It is admitted after other jobs of the same urgency,
   // so that jobs that are already prepared run and free their memory first.
   virtual bool prepares() const { return false; }

@@ -74,6 +74,7 @@ TEST(Config, ReadsEachModelsSettings) {
       [models."a model"]
       pin = true
       aliases = ["default"]
+      draft = "small"
       system_prompt = "Be brief."
       temperature = 1
       top_p = 0.9)",
@@ -81,6 +82,7 @@ TEST(Config, ReadsEachModelsSettings) {
   const ModelSettings& model = config.models.at("a model");
   EXPECT_TRUE(model.pin && !model.preload && !model.top_k);
   EXPECT_EQ(model.aliases, std::vector<std::string>{"default"});
+  EXPECT_EQ(model.draft, "small");
   EXPECT_EQ(model.system_prompt, "Be brief.");
   EXPECT_EQ(model.temperature, 1);
   EXPECT_EQ(model.top_p, 0.9f);
@@ -94,6 +96,10 @@ TEST(Config, RefusesAModelSettingThatCannotBeApplied) {
         {"models.m.temperature = true", "a number"},
         {"models.m.top_p = 2", "top_p is 2"},
         {"models.m.aliases = [1]", "a list of names"},
+        {"models.m.draft = 1", "a model's name"},
+        {"models.m.draft = ''", "model name"},
+        {"models.m.draft = 'm'", "the draft 'm' is the model itself"},
+        {"models.m = {draft = 'a', aliases = ['a']}", "the draft 'a' is the model itself"},
         {"models.m = true", "a table"},
         {"models.m.aliases = ['a']\nmodels.n.aliases = ['a']", "'a' is an alias"},
         {"models.m.aliases = ['a']\nmodels.a.pin = true", "'a' is an alias"},
