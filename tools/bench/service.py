@@ -2,9 +2,11 @@
 """What the socket and a schema cost, and what speculation gains, through a private daemon.
 
     service.py MODEL.hearth [--rounds 5] [--no-chat]
+    service.py MODEL.hearth --draft SMALL.hearth [--rounds 5] [--temperature 0]
 
 Each ratio is the median over rounds in which both sides ran one after the other. --no-chat leaves
-out speculation, which means nothing for a model with random weights.
+out speculation, which means nothing for a model with random weights. --draft measures only
+the chats, without and with that draft model. Both sides then speculate from n-grams.
 """
 
 import argparse
@@ -20,6 +22,8 @@ from statistics import median
 
 BIN = Path(__file__).resolve().parents[2] / "build/bin"
 NEW_TOKENS = 128
+# Two names of one package share its memory, so only the draft model differs between them.
+CONFIG = 'models.drafted.draft = "draft"'
 
 LETTER = (
     "Dear tenants, the water will be turned off in the whole building on Tuesday morning, from "
@@ -59,20 +63,21 @@ Client = Callable[..., str]
 
 
 @contextmanager
-def daemon(package: Path, state: Path) -> Iterator[Client]:
-    socket = state / "socket"
+def daemon(packages: dict[str, Path], state: Path) -> Iterator[Client]:
+    socket, config = state / "socket", state / "hearthd.toml"
+    config.write_text(CONFIG)
 
     def client(*words: str) -> str:
         command = [str(BIN / "hearth"), "--socket", str(socket), *words]
         return subprocess.run(command, input="", text=True, capture_output=True, check=True).stdout
 
-    flags = ["--config", "/dev/null", "--socket", str(socket), "--state-dir", str(state)]
+    flags = ["--config", str(config), "--socket", str(socket), "--state-dir", str(state)]
     with subprocess.Popen([str(BIN / "hearthd"), *flags], stderr=subprocess.DEVNULL) as process:
         try:
             while not socket.exists() and process.poll() is None:
                 time.sleep(0.05)
-            if not json.loads(client("list", "--json"))["models"]:
-                client("add", "model", str(package))
+            for name, package in packages.items():
+                client("add", name, str(package))
             yield client
         finally:
             process.terminate()
@@ -92,11 +97,14 @@ def through_socket(client: Client) -> float:
     return float(answer["decode_tokens_per_second"])
 
 
-def chat(client: Client, prompt: str, answers: set[str], *flags: str) -> float:
+def chat(
+    client: Client, prompt: str, answers: set[str], *flags: str, model: str = "model"
+) -> float:
     with tempfile.NamedTemporaryFile("w") as history:
         print(json.dumps([{"role": "user", "content": prompt}]), file=history, flush=True)
-        options = ["--messages", history.name, "--max-tokens", "200", "--temperature", "0"]
-        turn = json.loads(client("chat", "model", "--json", *options, *flags))["turns"][0]
+        options = ["--messages", history.name, "--max-tokens", "200"]
+        options += [] if "--temperature" in flags else ["--temperature", "0"]
+        turn = json.loads(client("chat", model, "--json", *options, *flags))["turns"][0]
     answers.add(turn["text"])
     if len(answers) > 1:
         raise SystemExit("speculation changed the answer")
@@ -122,6 +130,19 @@ def compare(title: str, base: Callable[[], float], other: Callable[[], float], r
     print(f"| {title} | {before:.1f} | {after:.1f} | {spread} |", flush=True)
 
 
+def compare_drafting(client: Client, rounds: int, temperature: float) -> None:
+    if refusal := json.loads(client("show", "drafted", "--json"))["draft_refusal"]:
+        raise SystemExit(refusal)
+    flags = ["--seed", "1", "--temperature", str(temperature)]
+    chat(client, "Hello!", set(), *flags, model="drafted")  # Loads both models.
+    for title, prompt in PROMPTS.items():
+        plain = partial(chat, client, prompt, set(), *flags)
+        compare(title, plain, partial(plain, model="drafted"), rounds)
+    apps = json.loads(client("status", "--json"))["apps"]
+    guesses, hits = (sum(app[key] for app in apps) for key in ("draft_guesses", "draft_hits"))
+    print(f"\nOf the draft model's {guesses} guesses, {hits} were right.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -129,9 +150,17 @@ def main() -> None:
     parser.add_argument("package", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--no-chat", action="store_true")
+    parser.add_argument("--draft", type=Path)
+    parser.add_argument("--temperature", type=float, default=0, help="with --draft")
     args = parser.parse_args()
+    packages = {"model": args.package}
+    if args.draft:
+        packages |= {"draft": args.draft, "drafted": args.package}
     print("| Tokens a second | Without | With | Ratio |\n|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as state, daemon(args.package, Path(state)) as client:
+    with tempfile.TemporaryDirectory() as state, daemon(packages, Path(state)) as client:
+        if args.draft:
+            compare_drafting(client, args.rounds, args.temperature)
+            return
         through_socket(client)
         sides = partial(in_process, args.package), partial(through_socket, client)
         compare("The socket", *sides, args.rounds)
