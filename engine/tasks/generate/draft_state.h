@@ -83,6 +83,7 @@ class DraftState {
   HitRate hit_rate_{kUsualHitRate};
   std::array<HitRate, 6> hit_rate_by_confidence_{
       {{0.25F}, {0.4F}, {0.55F}, {0.7F}, {0.85F}, {0.95F}}};
+  int steps_wanted_ = 0;  // The steps for which the n-grams had no confident guess.
   int guesses_ = 0;
   int hits_ = 0;
 };

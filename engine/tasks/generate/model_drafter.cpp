@@ -18,6 +18,7 @@ void ModelDrafter::Draft(std::span<Generation* const> generations, int prompt_ro
                          SpeculationPolicy& policy, Sampler& sampler) {
   waiting_.clear();
   for (Generation* generation : generations) {
+    ++generation->draft_state_.steps_wanted_;
     if (IsWorthStarting(*generation, policy.costs())) waiting_.push_back(generation);
   }
   // One that has much to catch up with gets the rows that the others leave.
@@ -45,14 +46,15 @@ int ModelDrafter::Backlog(const Generation& generation) {
   return static_cast<int>(generation.tokens_.size()) - generation.draft_state_.cache().size();
 }
 
-// The rest of the answer must be able to repay the draft model's prefill.
+// The rest of the answer must repay the draft model's prefill. Its length is unknown, so it is
+// taken to need the draft model for as many more steps as it has so far.
 bool ModelDrafter::IsWorthStarting(const Generation& generation, const StepCosts& costs) {
   const DraftState& state = generation.draft_state_;
   const int length = static_cast<int>(generation.tokens_.size());
   if (length > state.Room()) return false;
   const int tokens_left = std::min(generation.final_length_, state.ContextLength()) - length;
   return state.use_->cost * (costs.Of(Backlog(generation)) - 1) <=
-         kSavingPerToken * static_cast<float>(tokens_left);
+         kSavingPerToken * static_cast<float>(std::min(tokens_left, state.steps_wanted_));
 }
 
 // Tries a step's guesses on a copy of the policy, at the usual hit rate of each generation.

@@ -170,6 +170,13 @@ TEST(ModelDrafterTest, DoesNotRunWhereItCannotPay) {
   for (const DraftRig* rig : {&large, &crowded, &brief, &unwanted}) EXPECT_EQ(rig->SmallRows(), 0);
 }
 
+TEST(ModelDrafterTest, AnAnswerThatEndsSoonPaysForNoPrefill) {
+  DraftRig rig(Chats, kLimits, kPagesOnly, Recites(Count(300)));
+  rig.StartDrafted({.prompt = Count(200), .end_tokens = {208}});
+  rig.Finish();
+  EXPECT_EQ(rig.SmallRows(), 0);
+}
+
 TEST(ModelDrafterTest, LeavesAQuotationToTheNgrams) {
   Tokens text = Count(100);
   std::ranges::copy(Count(200), std::back_inserter(text));
