@@ -119,6 +119,10 @@ Status GuardedMapping::Check() const {
   return {};
 }
 
+void GuardedMapping::PreferHugePages() const {
+  madvise(const_cast<std::byte*>(bytes_.data()), bytes_.size(), MADV_HUGEPAGE);
+}
+
 void GuardedMapping::Release(Bytes part) const {
   const size_t into_page = reinterpret_cast<uintptr_t>(part.data()) % sysconf(_SC_PAGESIZE);
   madvise(const_cast<std::byte*>(part.data()) - into_page, part.size() + into_page, MADV_DONTNEED);

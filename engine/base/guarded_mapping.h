@@ -34,6 +34,9 @@ class GuardedMapping {
   // Takes `part` of bytes() out of this process's resident memory, until it is next read.
   void Release(Bytes part) const;
 
+  // Has what is not yet cached read 2 MiB at a time, and mapped so where the file system can.
+  void PreferHugePages() const;
+
   struct Guard;
 
  private:

@@ -112,6 +112,8 @@ Status Package::VerifyMetadata() const {
 
 Status Package::VerifyWeights(ThreadPool& threads) const {
   if (!has_checksums() || verified_) return VerifyMetadata();
+  // Huge pages make decode a few percent faster, but would bring idle experts into memory.
+  if (std::ranges::count(on_first_use_, true) == 0) file_->PreferHugePages();
   threads.For(static_cast<int>(checks_.size()), [&](int tensor, int /*thread*/) {
     if (!on_first_use_[tensor]) checks_[tensor].Run();
   });
