@@ -44,6 +44,14 @@ bool SpinUntil(const Condition& holds) {
   return true;
 }
 
+// Keeps the calling thread off that CPU, unless it has no other.
+void AvoidCpu(int cpu) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  CPU_CLR(cpu, &allowed);
+  sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 uint64_t FirstOf(uint64_t tasks) { return tasks >> 32; }
 uint64_t EndOf(uint64_t tasks) { return tasks & 0xFFFFFFFF; }
 
@@ -67,7 +75,8 @@ int AvailableCpus() {
   return std::min(CPU_COUNT(&allowed), kMaxThreads);
 }
 
-ThreadPool::ThreadPool(int threads) : shares_(std::clamp(threads, 1, kMaxThreads)) {
+ThreadPool::ThreadPool(int threads, CoreSpeeds speeds)
+    : speeds_(std::move(speeds)), shares_(std::clamp(threads, 1, kMaxThreads)) {
   try {
     for (int thread = 1; thread < this->threads(); ++thread) {
       workers_.emplace_back([this, thread] { Work(thread); });
@@ -103,25 +112,33 @@ void ThreadPool::Run(int count, const void* context, Function function) {
 }
 
 void ThreadPool::RunTasks(int thread) {
+  // The caller takes whatever is left, on any core.
+  const int spared = thread == 0 ? 0 : speeds_.TasksOfFasterCores(sched_getcpu(), threads());
   int finished = 0;
   for (int offset = 0; offset < threads(); ++offset) {
     std::atomic<uint64_t>& share = shares_[(thread + offset) % threads()].tasks;
-    for (int task = 0; (task = Take(share, offset == 0)) >= 0; ++finished) {
+    for (; spared == 0 || UnclaimedTasks() > spared; ++finished) {
+      const int task = Take(share, offset == 0);
+      if (task < 0) break;
       function_(context_, task, thread);
     }
   }
   if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
 }
 
-bool ThreadPool::HasTasks() const {
-  return std::any_of(shares_.begin(), shares_.end(), [](const Share& share) {
+int ThreadPool::UnclaimedTasks() const {
+  uint64_t count = 0;
+  for (const Share& share : shares_) {
     const uint64_t tasks = share.tasks;
-    return FirstOf(tasks) < EndOf(tasks);
-  });
+    count += EndOf(tasks) - FirstOf(tasks);
+  }
+  return static_cast<int>(count);
 }
 
 void ThreadPool::Work(int thread) {
-  const auto called = [this] { return HasTasks() || stopping_; };
+  // The caller also does all that is serial, so the fastest core is kept free for it.
+  if (const int fastest = speeds_.Fastest(); fastest >= 0) AvoidCpu(fastest);
+  const auto called = [this] { return UnclaimedTasks() > 0 || stopping_; };
   while (!stopping_) {
     if (SpinUntil(called)) {
       RunTasks(thread);

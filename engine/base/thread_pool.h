@@ -6,8 +6,9 @@
 // The caller is thread 0. Each thread works through its own range of tasks in order, so that it
 // reads memory sequentially, and then steals tasks from the ends of the other threads' ranges. A
 // loop ends when its tasks are done, without waiting for every thread to wake, so a slow core just
-// does fewer tasks. Workers spin briefly between loops and then sleep: an idle pool uses no CPU.
-// One thread at a time may call For, and never from inside a task.
+// does fewer tasks, and a worker on a little core leaves the last ones to the big cores. Workers
+// spin briefly between loops and then sleep: an idle pool uses no CPU. One thread at a time may
+// call For, and never from inside a task.
 #pragma once
 
 #include <atomic>
@@ -15,6 +16,7 @@
 #include <thread>
 #include <vector>
 
+#include "engine/base/core_speeds.h"
 #include "engine/base/memory.h"
 
 namespace hearth {
@@ -26,7 +28,7 @@ int AvailableCpus();
 
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  explicit ThreadPool(int threads, CoreSpeeds speeds = CoreSpeeds::Read());
   ~ThreadPool();
 
   int threads() const { return static_cast<int>(shares_.size()); }
@@ -47,7 +49,7 @@ class ThreadPool {
 
   void Run(int count, const void* context, Function function);
   void RunTasks(int thread);
-  bool HasTasks() const;
+  int UnclaimedTasks() const;
   void Work(int thread);
 
   // A thread's range of unclaimed tasks: the first in the high 32 bits, and the end in the low.
@@ -59,6 +61,7 @@ class ThreadPool {
   Function function_ = nullptr;
   const void* context_ = nullptr;
 
+  const CoreSpeeds speeds_;
   std::vector<Share> shares_;
   alignas(kCacheLineBytes) std::atomic<int> unfinished_ = 0;
   alignas(kCacheLineBytes) std::atomic<int> sleepers_ = 0;

@@ -1,8 +1,10 @@
 #include <gtest/gtest.h>
+#include <sched.h>
 
 #include <atomic>
 #include <chrono>
 #include <cmath>
+#include <fstream>
 #include <thread>
 
 #include "engine/base/element_type.h"
@@ -63,6 +65,47 @@ TEST(ThreadPool, FinishesTheTasksOfAThreadThatIsHeldUp) {
     while (started < 100) std::this_thread::yield();
   });
   EXPECT_EQ(started, 100);
+}
+
+TEST(CoreSpeeds, CountTheTasksThatBigCoresDoMeanwhile) {
+  // As on an RK3399: four Cortex-A53 and two A72.
+  const CoreSpeeds speeds({{0, 381}, {1, 381}, {2, 381}, {3, 381}, {4, 1024}, {5, 1000}});
+  EXPECT_EQ(speeds.Fastest(), 4);
+  EXPECT_EQ(speeds.TasksOfFasterCores(0, 6), 6);
+  EXPECT_EQ(speeds.TasksOfFasterCores(0, 2), 3);
+  EXPECT_EQ(speeds.TasksOfFasterCores(5, 6), 0);
+  EXPECT_EQ(CoreSpeeds({{0, 1000}, {1, 1024}}).Fastest(), -1);
+  EXPECT_EQ(CoreSpeeds().TasksOfFasterCores(0, 6), 0);
+}
+
+TEST(CoreSpeeds, AreReadFromSysfs) {
+  const TempDir root;
+  EXPECT_EQ(CoreSpeeds::Read(root.path()).Fastest(), -1);
+  const int own = sched_getcpu();
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    const Path folder = root.path() / fmt::format("sys/devices/system/cpu/cpu{}", cpu);
+    std::filesystem::create_directories(folder);
+    std::ofstream(folder / "cpu_capacity") << (cpu == own ? "1024\n" : "446\n");
+  }
+  EXPECT_EQ(CoreSpeeds::Read(root.path()).Fastest(), AvailableCpus() > 1 ? own : -1);
+}
+
+TEST(ThreadPool, KeepsTheLastTasksFromLittleCores) {
+  // Every real CPU is little, beside one of four times their speed.
+  std::map<int, int> capacities = {{CPU_SETSIZE - 1, 1024}};
+  for (int cpu = 0; cpu < CPU_SETSIZE - 1; ++cpu) capacities[cpu] = 256;
+  ThreadPool pool(2, CoreSpeeds(capacities));
+  for (const int count : {4, 5, 40}) {
+    std::vector<std::atomic<int>> tasks_of(2);
+    pool.For(count, [&](int /*task*/, int thread) {
+      // The caller waits until the worker has done what it may.
+      while (thread == 0 && tasks_of[1] < count - 5) std::this_thread::yield();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      ++tasks_of[thread];
+    });
+    EXPECT_EQ(tasks_of[0] + tasks_of[1], count);
+    EXPECT_GE(tasks_of[0], 4);
+  }
 }
 
 TEST(AtomicFile, ChangesItsTargetOnlyOnCommit) {
