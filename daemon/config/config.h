@@ -16,7 +16,7 @@
 #include "engine/base/machine.h"
 #include "engine/base/result.h"
 #include "engine/kernels/kv_layout.h"
-#include "engine/matmul/product_tasks.h"
+#include "engine/matmul/product.h"
 
 namespace hearth {
 

@@ -10,6 +10,9 @@ endmacro()
 # needs renamed registers and an in-order core's model, which costs the other cores nothing.
 set(HEARTH_NEON_TUNING -fno-schedule-insns -frename-registers -mtune=cortex-a53 CACHE INTERNAL "")
 
+# The converter rotates every weight with the plain loops there.
+set_source_files_properties(panel_layout.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
 instruction_set(portable/portable.cpp)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set(avx2 -mavx2 -mfma -mf16c)

@@ -19,12 +19,13 @@
 namespace hearth {
 
 // Products of activations and a quantized matrix. `quantize` first rounds the activations to 8 bits
-// (with `float_activations`, copies them) into a buffer of `rows * layout.blocks() * block_bytes`
-// bytes, in the kernel set's own format.
+// (with `float_activations`, copies them) into a buffer of `rows * row_bytes` bytes, in the kernel
+// set's own format. That serves any matrix of the same format and columns, unless it is rotated.
 struct ProductKernels {
-  size_t block_bytes;
+  size_t (*row_bytes)(const PanelLayout& layout);
   // Rounds row `row` of `rows`.
-  void (*quantize)(const float* input, int columns, int row, int rows, std::byte* activations);
+  void (*quantize)(const QuantizedMatrix& matrix, const float* input, int row, int rows,
+                   std::byte* activations);
   // Writes out[row * stride + n] for each row n of the pairs of panels from `first` up to `end`.
   void (*multiply)(const QuantizedMatrix& matrix, int first, int end, const std::byte* activations,
                    int rows, float* out, size_t stride);

@@ -1,12 +1,9 @@
 #include "engine/matmul/expert_bank.h"
 
 #include <algorithm>
-#include <functional>
 #include <limits>
 
 #include "engine/base/memory.h"
-#include "engine/matmul/float_product.h"
-#include "engine/matmul/product_tasks.h"
 #include "engine/package/tensor_check.h"
 
 namespace hearth {
@@ -36,14 +33,6 @@ int FindMembers(const RoutedRows& rows, int expert, Member* members) {
 
 }  // namespace
 
-struct ExpertBank::Work {
-  const KernelSet& kernels;
-  ThreadPool& threads;
-  std::byte* rounded;
-  int expert;
-  int rows;
-};
-
 Result<ExpertBank> ExpertBank::Create(const ExpertFunction& function, std::vector<Weights> matrices,
                                       const Biases& biases) {
   ExpertBank bank(function, std::move(matrices), biases);
@@ -69,40 +58,22 @@ size_t ExpertBank::RowBytes() const {
 
 size_t ExpertBank::ScratchBytes(const KernelSet& kernels, int rows) const {
   size_t rounded = 0;
-  for (const Weights& matrix : matrices_) {
-    if (!matrix.quantized) continue;
-    const PanelLayout& layout = matrix.quantized->layout;
-    rounded = std::max(rounded, kernels.product(layout.format).block_bytes * layout.blocks());
+  for (int expert = 0; expert < experts(); ++expert) {
+    const ProductPart inward[] = {{&Matrix(expert, kGate)}, {&Matrix(expert, kUp)}};
+    const ProductPart outward[] = {{&Matrix(expert, kDown)}};
+    rounded = std::max({rounded, ProductScratchBytes(kernels, {inward, parts() - 1u}, rows),
+                        ProductScratchBytes(kernels, outward, rows)});
   }
-  return MemberBytes(rows) + rows * (RowBytes() + rounded);
+  return MemberBytes(rows) + rows * RowBytes() + rounded;
 }
 
-void ExpertBank::Multiply(const Work& work, Part part, FunctionRef<const float*(int64_t)> input,
-                          const StridedRows& out) const {
-  const Weights& matrix = Matrix(work.expert, part);
+// Verifies the matrix, which is about to be read.
+ProductPart ExpertBank::PartOf(int expert, Part part, const StridedRows& out) const {
+  const Weights& matrix = Matrix(expert, part);
   if (matrix.check != nullptr) matrix.check->Run();
-  if (matrix.quantized) {
-    const ProductKernels product = work.kernels.product(matrix.quantized->layout.format);
-    for (int row = 0; row < work.rows; ++row) {
-      product.quantize(input(row), matrix.columns, row, work.rows, work.rounded);
-    }
-    const int pairs = matrix.quantized->layout.pairs();
-    const int task_pairs = PairsPerTask(matrix);
-    work.threads.For(CeilDiv(pairs, task_pairs), [&](int task, int /*thread*/) {
-      product.multiply(*matrix.quantized, task * task_pairs,
-                       std::min(pairs, (task + 1) * task_pairs), work.rounded, work.rows, out.data,
-                       out.stride);
-    });
-  } else {
-    const FloatProduct product{matrix, work.rows, input, out.data, out.stride};
-    work.threads.For(static_cast<int>(product.tasks()),
-                     [&](int task, int /*thread*/) { product.RunTask(work.kernels, task); });
-  }
-  if (biases_[part].empty()) return;
-  const float* bias = biases_[part].data() + static_cast<size_t>(work.expert) * matrix.rows;
-  for (int row = 0; row < work.rows; ++row) {
-    std::transform(out[row], out[row] + matrix.rows, bias, out[row], std::plus());
-  }
+  const std::span<const float> bias = biases_[part];
+  return {&matrix, out.data, out.stride,
+          bias.empty() ? nullptr : &bias[static_cast<size_t>(expert) * matrix.rows]};
 }
 
 // Leaves the result in `gate`.
@@ -118,10 +89,11 @@ void ExpertBank::Activate(const KernelSet& kernels, float* gate, float* up) cons
   kernels.activate(activation, gate, gated ? up : nullptr, inner(), gate);
 }
 
-void ExpertBank::Run(const KernelSet& kernels, ThreadPool& threads, const RoutedRows& rows,
-                     std::byte* scratch) const {
-  auto* members = reinterpret_cast<Member*>(scratch);
-  scratch += MemberBytes(rows.count);
+void ExpertBank::Run(const ProductContext& context, const RoutedRows& rows) const {
+  auto* members = reinterpret_cast<Member*>(context.scratch);
+  std::byte* scratch = context.scratch + MemberBytes(rows.count);
+  ProductContext products = context;
+  products.scratch = scratch + rows.count * RowBytes();
   const StridedRows gate{reinterpret_cast<float*>(scratch), Stride(inner())};
   const StridedRows up{gate[rows.count], Stride(inner())};
   const StridedRows down{up[rows.count], Stride(width())};
@@ -132,14 +104,15 @@ void ExpertBank::Run(const KernelSet& kernels, ThreadPool& threads, const Routed
 
   for (int row = 0; row < rows.count; ++row) std::fill_n(rows.out[row], width(), 0);
   for (int expert = 0; expert < experts(); ++expert) {
-    const Work work{kernels, threads, scratch + rows.count * RowBytes(), expert,
-                    FindMembers(rows, expert, members)};
-    if (work.rows == 0) continue;
-    Multiply(work, kGate, x, gate);
-    if (function_.gated) Multiply(work, kUp, x, up);
-    for (int member = 0; member < work.rows; ++member) Activate(kernels, gate[member], up[member]);
-    Multiply(work, kDown, hidden, down);
-    for (int member = 0; member < work.rows; ++member) {
+    const int count = FindMembers(rows, expert, members);
+    if (count == 0) continue;
+    std::array<ProductPart, 2> inward = {PartOf(expert, kGate, gate)};
+    if (function_.gated) inward[1] = PartOf(expert, kUp, up);
+    Multiply(products, {count, x}, std::span(inward).first(parts() - 1));
+    for (int member = 0; member < count; ++member)
+      Activate(context.kernels, gate[member], up[member]);
+    Multiply(products, {count, hidden}, std::array{PartOf(expert, kDown, down)});
+    for (int member = 0; member < count; ++member) {
       float* out = rows.out[members[member].row];
       std::transform(
           out, out + width(), down[member], out,

@@ -7,11 +7,10 @@
 #include <span>
 #include <vector>
 
-#include "engine/base/function_ref.h"
 #include "engine/base/result.h"
-#include "engine/base/thread_pool.h"
 #include "engine/kernels/kernel_set.h"
 #include "engine/kernels/weights.h"
+#include "engine/matmul/product.h"
 
 namespace hearth {
 
@@ -54,12 +53,10 @@ class ExpertBank {
   size_t ScratchBytes(const KernelSet& kernels, int rows) const;
 
   // A row's experts are summed in index order, so its result does not depend on the other rows.
-  void Run(const KernelSet& kernels, ThreadPool& threads, const RoutedRows& rows,
-           std::byte* scratch) const;
+  void Run(const ProductContext& context, const RoutedRows& rows) const;
 
  private:
   enum Part { kGate, kUp, kDown };
-  struct Work;
 
   ExpertBank(const ExpertFunction& function, std::vector<Weights> matrices, const Biases& biases)
       : function_(function), matrices_(std::move(matrices)), biases_(biases) {}
@@ -72,8 +69,7 @@ class ExpertBank {
   }
 
   size_t RowBytes() const;
-  void Multiply(const Work& work, Part part, FunctionRef<const float*(int64_t)> input,
-                const StridedRows& out) const;
+  ProductPart PartOf(int expert, Part part, const StridedRows& out) const;
   void Activate(const KernelSet& kernels, float* gate, float* up) const;
 
   ExpertFunction function_;

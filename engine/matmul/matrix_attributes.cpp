@@ -15,7 +15,10 @@ Result<Weights> MatrixAttributes::Apply(Weights weights, size_t input) const {
   }
   if (!weights.quantized) return weights;
   weights.quantized->factor = std::ldexp(1.0f, static_cast<int>(exponent));
-  weights.quantized->layout.format.float_activations = at(float_activations) != 0;
+  QuantizedFormat& format = weights.quantized->layout.format;
+  format.float_activations = at(float_activations) != 0;
+  if (!format.valid())
+    return Fail(ErrorCode::kBadFile, "attribute {} does not fit the matrix", kFloatActivations);
   return weights;
 }
 

@@ -21,7 +21,7 @@
 #include "engine/base/thread_pool.h"
 #include "engine/base/token.h"
 #include "engine/kernels/kv_layout.h"
-#include "engine/matmul/product_tasks.h"
+#include "engine/matmul/product.h"
 #include "engine/package/generation_defaults.h"
 #include "engine/state/decoder.h"
 #include "engine/state/page_slots.h"

@@ -63,8 +63,10 @@ Result<TensorInfo> DecodeTensor(const schema::Tensor& stored, uint64_t weights_b
     sound = sound && tensor.shape.size() == 2 && std::min(tensor.shape[0], tensor.shape[1]) > 0 &&
             std::max(tensor.shape[0], tensor.shape[1]) <= kMaxDimension;
   }
-  if (stored.layout() == schema::Layout::Panels) {
+  const bool rotated = stored.layout() == schema::Layout::RotatedPanels;
+  if (rotated || stored.layout() == schema::Layout::Panels) {
     tensor.quantized = {stored.bits(), stored.group(), stored.zero_points(), stored.residuals()};
+    tensor.quantized->rotated = rotated;
     sound = sound && tensor.quantized->valid();
   }
   if (!sound || tensor.bytes() != stored.bytes()) {

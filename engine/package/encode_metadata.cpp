@@ -24,9 +24,10 @@ auto EncodeTensor(Builder& builder, const TensorInfo& tensor) {
   const auto name = EncodeName(builder, tensor.name);
   const auto shape = builder.CreateVector(tensor.shape);
   const QuantizedFormat format = tensor.quantized.value_or(QuantizedFormat{0, 0});
-  const auto layout = tensor.quantized ? schema::Layout::Panels
-                      : tensor.panels  ? schema::Layout::FloatPanels
-                                       : schema::Layout::Plain;
+  const auto layout = format.rotated     ? schema::Layout::RotatedPanels
+                      : tensor.quantized ? schema::Layout::Panels
+                      : tensor.panels    ? schema::Layout::FloatPanels
+                                         : schema::Layout::Plain;
   return schema::CreateTensor(builder, name, static_cast<int>(tensor.type), shape, layout,
                               format.bits, format.group, format.zero_points, format.residuals,
                               tensor.offset, tensor.bytes(), tensor.first_row);

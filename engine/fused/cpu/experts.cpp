@@ -18,8 +18,8 @@ class Experts final : public Operator {
   void Run(const Step& step) const override {
     const auto& [x, shares, choices, out] = operands_;
     const auto of = [&](const Rows& rows) { return StridedRows{step.Row(rows, 0), rows.stride()}; };
-    bank_.Run(*step.kernels, *step.threads,
-              {step.Count(x), shares.width, of(x), of(shares), of(choices), of(out)}, step.scratch);
+    bank_.Run({*step.kernels, PoolLoop(*step.threads), step.scratch, step.watcher},
+              {step.Count(x), shares.width, of(x), of(shares), of(choices), of(out)});
   }
 
  private:

@@ -1,111 +1,76 @@
-// Products of one input with one or more weight matrices, such as Q, K and V: the input is rounded
-// once, and the threads share the panels of all of them.
+// Products of one input with one or more weight matrices, such as Q, K and V.
 #include <vector>
 
 #include "engine/fused/cpu/adapter.h"
 #include "engine/fused/cpu/operators.h"
 #include "engine/fused/cpu/refine_largest.h"
-#include "engine/matmul/float_product.h"
-#include "engine/matmul/product_tasks.h"
+#include "engine/matmul/product.h"
 
 namespace hearth {
 namespace {
 
 class Linear final : public Operator {
  public:
-  explicit Linear(const Rows& input) : input_(input) {}
-
-  void AddPart(const Weights& weights, int value, const Rows& out) {
-    outputs_.push_back({value, out});
-    const int units = weights.quantized ? weights.quantized->layout.pairs() : 0;
-    task_units_ = PairsPerTask(weights);
-    parts_.push_back({weights, out, units, tasks_});
-    tasks_ += CeilDiv(units, task_units_);
-  }
+  Linear(const Rows& input, std::vector<Weights> matrices, std::vector<ProductOutput> outputs)
+      : input_(input), matrices_(std::move(matrices)), outputs_(std::move(outputs)) {}
 
   size_t ScratchBytes(const StepSetup& setup) const override {
-    const auto& matrix = parts_[0].weights.quantized;
-    if (!matrix) return 0;
-    return setup.kernels->product(matrix->layout.format).block_bytes * matrix->layout.blocks() *
-           setup.most_rows[static_cast<int>(input_.set)];
+    const int rows = setup.most_rows[static_cast<int>(input_.set)];
+    size_t bytes = RoundUp(input_.width, kRotatedBlockColumns) * sizeof(float);  // To refine.
+    ForEachBatch(nullptr, [&](std::span<const ProductPart> parts) {
+      bytes = std::max(bytes, ProductScratchBytes(*setup.kernels, parts, rows));
+    });
+    return bytes;
   }
 
   void Run(const Step& step) const override {
-    const int rows = step.Count(input_);
-    if (rows == 0) return;
-    if (!parts_[0].weights.quantized) return RunFloats(step);
-    const ProductKernels product =
-        step.kernels->product(parts_[0].weights.quantized->layout.format);
-    step.ForEachRow(input_, [&](int row) {
-      product.quantize(step.Row(input_, row), input_.width, row, rows, step.scratch);
-    });
-    ForEachTask(step, [&](const Part& part, int first, int end) {
-      product.multiply(*part.weights.quantized, first, end, step.scratch, rows,
-                       step.Row(part.out, 0), part.out.stride());
+    if (step.Count(input_) == 0) return;
+    const auto input = [&](int64_t row) { return step.Row(input_, static_cast<int>(row)); };
+    ForEachBatch(&step, [&](std::span<const ProductPart> parts) {
+      Multiply({*step.kernels, PoolLoop(*step.threads), step.scratch, step.watcher},
+               {step.Count(input_), input}, parts);
     });
     ApplyAdapters(step, input_, outputs_);
-    for (const Part& part : parts_) {
-      if (part.weights.quantized->layout.format.residuals) {
-        RefineLargest(step, *part.weights.quantized, input_, part.out);
-      }
+    for (size_t index = 0; index < matrices_.size(); ++index) {
+      const std::optional<QuantizedMatrix>& matrix = matrices_[index].quantized;
+      if (matrix && matrix->layout.format.residuals)
+        RefineLargest(step, *matrix, input_, outputs_[index].rows);
     }
   }
 
  private:
-  struct Part {
-    Weights weights;
-    Rows out;
-    int units;  // Of work: pairs of quantized panels.
-    int first_task;
-  };
-
-  void RunFloats(const Step& step) const {
-    const auto input = [&](int64_t row) { return step.Row(input_, static_cast<int>(row)); };
-    for (const Part& part : parts_) {
-      const FloatProduct product{part.weights, step.Count(input_), input, step.Row(part.out, 0),
-                                 part.out.stride()};
-      step.threads->For(static_cast<int>(product.tasks()),
-                        [&](int task, int /*thread*/) { product.RunTask(*step.kernels, task); });
+  // Calls `body` with as many parts at a time as a product takes. Without a step they have no
+  // `out`.
+  void ForEachBatch(const Step* step, FunctionRef<void(std::span<const ProductPart>)> body) const {
+    std::array<ProductPart, kMostProductParts> parts;
+    size_t count = 0;
+    for (size_t index = 0; index < matrices_.size(); ++index) {
+      const Rows& out = outputs_[index].rows;
+      parts[count++] = {&matrices_[index], step != nullptr ? step->Row(out, 0) : nullptr,
+                        out.stride()};
+      if (count == parts.size() || index + 1 == matrices_.size())
+        body({parts.data(), std::exchange(count, 0)});
     }
-    ApplyAdapters(step, input_, outputs_);
-  }
-
-  // Calls `body(part, first, end)` with ranges of units.
-  template <class Body>
-  void ForEachTask(const Step& step, const Body& body) const {
-    step.threads->For(tasks_, [&](int task, int /*thread*/) {
-      const Part* part = &parts_.back();
-      while (part->first_task > task) --part;
-      const int first = (task - part->first_task) * task_units_;
-      body(*part, first, std::min(first + task_units_, part->units));
-    });
   }
 
   Rows input_;
-  std::vector<Part> parts_;
+  std::vector<Weights> matrices_;
   std::vector<ProductOutput> outputs_;
-  int task_units_ = 0;
-  int tasks_ = 0;
 };
-
-std::optional<QuantizedFormat> FormatOf(const Weights& weights) {
-  return weights.quantized ? std::optional(weights.quantized->layout.format) : std::nullopt;
-}
 
 }  // namespace
 
 BuiltOperator BuildLinear(NodeReader& node) {
   HEARTH_ASSIGN(const Rows input, node.Input(0));
-  HEARTH_ASSIGN(const Weights first, ReadMatrix(node, 1));
-  auto linear = std::make_unique<Linear>(input);
-  for (int index = 1; index < node.inputs(); ++index) {
-    HEARTH_ASSIGN(const Weights weights, ReadMatrix(node, index));
-    if (weights.columns != input.width) return Misshapen("a matrix does not fit the input");
-    if (FormatOf(weights) != FormatOf(first)) return Misshapen("its matrices differ in format");
-    HEARTH_ASSIGN(const Rows out, node.Output(index - 1, input, weights.rows));
-    linear->AddPart(weights, node.info().outputs[index - 1], out);
+  std::vector<Weights> matrices;
+  std::vector<ProductOutput> outputs;
+  for (int index = 1; index < std::max(node.inputs(), 2); ++index) {
+    HEARTH_ASSIGN(matrices.emplace_back(), ReadMatrix(node, index));
+    if (matrices.back().columns != input.width) return Misshapen("a matrix does not fit the input");
+    HEARTH_ASSIGN(const Rows out, node.Output(index - 1, input, matrices.back().rows));
+    outputs.push_back({node.info().outputs[index - 1], out});
   }
-  return linear;
+  return std::make_unique<Linear>(input, std::move(matrices), std::move(outputs));
 }
 
 }  // namespace hearth

@@ -15,6 +15,7 @@
 #include "engine/base/token.h"
 #include "engine/fused/plan/rows.h"
 #include "engine/kernels/kernel_set.h"
+#include "engine/matmul/product.h"
 #include "engine/state/kv_sequence.h"
 
 namespace hearth {
@@ -45,6 +46,7 @@ struct StepSetup {
   int context_length;
   std::array<int, kRowSets> most_rows;
   int cross_length = 0;  // The most positions that cross-attention reads.
+  const ProductWatcher* watcher = nullptr;
 };
 
 struct Step : StepSetup {

@@ -23,6 +23,8 @@ void RefineLargest(const Step& step, const QuantizedMatrix& matrix, const Rows& 
                    const Rows& out) {
   for (int row = 0; row < step.Count(out); ++row) {
     float* values = step.Row(out, row);
+    auto* x = reinterpret_cast<float*>(step.scratch);
+    matrix.TransformInput(step.Row(input, row), x);
     std::array<float, kPiles> maxima;
     maxima.fill(-std::numeric_limits<float>::infinity());
     for (int start = 0; start < out.width; start += kPiles) {
@@ -39,8 +41,7 @@ void RefineLargest(const Step& step, const QuantizedMatrix& matrix, const Rows& 
       for (int pile = task * kPilesPerTask; pile < (task + 1) * kPilesPerTask; ++pile) {
         if (maxima[pile] <= threshold) continue;
         for (int at = pile; at < out.width; at += kPiles) {
-          if (values[at] > threshold)
-            values[at] += matrix.ResidualProduct(at, step.Row(input, row));
+          if (values[at] > threshold) values[at] += matrix.ResidualProduct(at, x);
         }
       }
     });

@@ -9,7 +9,7 @@
 #include "engine/matmul/expert_bank.h"
 #include "engine/matmul/float_product.h"
 #include "engine/matmul/matrix_attributes.h"
-#include "engine/matmul/product_tasks.h"
+#include "engine/matmul/product.h"
 #include "engine/package/description.h"
 #include "engine/package/fused_op_names.h"
 
@@ -40,37 +40,19 @@ void Run(const OpCall& call, const FloatProduct& product) {
   });
 }
 
-Status MultiplyQuantized(const OpCall& call, const QuantizedMatrix& matrix, const Tensor& y) {
-  const PanelLayout& layout = matrix.layout;
-  const ProductKernels product = call.kernels().product(layout.format);
-  const int64_t rows = y.size() / layout.rows, most = std::min<int64_t>(rows, kPassRows);
-  const int64_t stride = RoundUp(layout.rows, kPanelRows);
-  HEARTH_ASSIGN(const Tensor rounded,
-                call.New(ElementType::kUint8,
-                         {most, layout.blocks(), static_cast<int64_t>(product.block_bytes)}));
-  HEARTH_ASSIGN(const Tensor whole_panels, call.New(ElementType::kFloat32, {most, stride}));
-  const float* bias = call.in(2).data<float>();
-  for (int64_t start = 0; start < rows; start += kPassRows) {
-    const int count = static_cast<int>(std::min<int64_t>(kPassRows, rows - start));
-    call.ForRanges(count, layout.columns, [&](int row, int end) {
-      for (; row < end; ++row) {
-        product.quantize(call.in(0).data<float>() + (start + row) * layout.columns, layout.columns,
-                         row, count, rounded.data());
-      }
-    });
-    call.ForRanges(layout.pairs(), int64_t{kPanelRows} * layout.columns, [&](int first, int end) {
-      product.multiply(matrix, first, end, rounded.data(), count, whole_panels.data<float>(),
-                       stride);
-    });
-    call.ForRanges(count, layout.rows, [&](int64_t row, int64_t end) {
-      for (; row < end; ++row) {
-        const float* in = whole_panels.data<float>() + row * stride;
-        float* out = y.data<float>() + (start + row) * layout.rows;
-        bias != nullptr ? std::transform(in, in + layout.rows, bias, out, std::plus())
-                        : std::copy_n(in, layout.rows, out);
-      }
-    });
-  }
+Result<Tensor> NewScratch(const OpCall& call, size_t bytes) {
+  return call.New(ElementType::kUint8, {static_cast<int64_t>(bytes)});
+}
+
+// Multiplies the input's rows from `first`.
+Status MultiplyRows(const OpCall& call, const ProductPart& part, int64_t first, int64_t rows) {
+  HEARTH_ASSIGN(const Tensor scratch,
+                NewScratch(call, ProductScratchBytes(call.kernels(), {&part, 1}, rows)));
+  const auto loop = [&](int64_t count, TaskBody body) { call.ForTasks(count, body); };
+  const auto input = [&](int64_t row) {
+    return call.in(0).data<float>() + (first + row) * part.weights->columns;
+  };
+  Multiply({call.kernels(), loop, scratch.data()}, {rows, input}, {&part, 1});
   return {};
 }
 
@@ -81,15 +63,22 @@ Status Dense(OpCall& call) {
   HEARTH_ASSIGN(const Tensor y,
                 call.New(x.type(), Join(Dimensions(x.shape(), 0, x.rank() - 1), {weights.rows})));
   if (y.data() == nullptr) return call.Give(y);
-  if (weights.quantized) {
-    HEARTH_TRY(MultiplyQuantized(call, *weights.quantized, y));
-  } else {
-    Run(call, {.weights = weights,
-               .rows = y.size() / weights.rows,
-               .input = [&](int64_t row) { return x.data<float>() + row * weights.columns; },
-               .out = y.data<float>(),
-               .row_stride = static_cast<size_t>(weights.rows),
-               .bias = call.in(2).data<float>()});
+  const int64_t rows = y.size() / weights.rows;
+  const size_t width = weights.rows, padded = RoundUp(width, kPanelRows);
+  const float* bias = call.in(2).data<float>();
+  if (!weights.quantized || width == padded) {
+    HEARTH_TRY(MultiplyRows(call, {&weights, y.data<float>(), width, bias}, 0, rows));
+    return call.Give(y);
+  }
+  HEARTH_ASSIGN(const Tensor panels,
+                call.New(ElementType::kFloat32,
+                         {std::min<int64_t>(rows, kPassRows), static_cast<int64_t>(padded)}));
+  for (int64_t first = 0; first < rows; first += kPassRows) {
+    const int64_t count = std::min<int64_t>(kPassRows, rows - first);
+    HEARTH_TRY(MultiplyRows(call, {&weights, panels.data<float>(), padded, bias}, first, count));
+    for (int64_t row = 0; row < count; ++row)
+      std::copy_n(panels.data<float>() + row * padded, width,
+                  y.data<float>() + (first + row) * width);
   }
   return call.Give(y);
 }
@@ -173,17 +162,16 @@ Status Experts(OpCall& call) {
                 Convert(call, call.in(expert_input::kChoices), ElementType::kFloat32));
   const size_t bytes =
       bank.ScratchBytes(call.kernels(), static_cast<int>(std::min<int64_t>(rows, kPassRows)));
-  HEARTH_ASSIGN(const Tensor scratch, call.New(ElementType::kUint8, {static_cast<int64_t>(bytes)}));
+  HEARTH_ASSIGN(const Tensor scratch, NewScratch(call, bytes));
   for (int64_t start = 0; start < rows; start += kPassRows) {
     call.YieldIfDue();
     const auto of = [&](const Tensor& tensor) {
       const int64_t stride = tensor.size() / rows;
       return StridedRows{tensor.data<float>() + start * stride, static_cast<size_t>(stride)};
     };
-    bank.Run(call.kernels(), call.threads(),
+    bank.Run({call.kernels(), PoolLoop(call.threads()), scratch.data()},
              {static_cast<int>(std::min<int64_t>(kPassRows, rows - start)),
-              static_cast<int>(shares.dim(-1)), of(x), of(shares), of(choices), of(y)},
-             scratch.data());
+              static_cast<int>(shares.dim(-1)), of(x), of(shares), of(choices), of(y)});
   }
   return call.Give(y);
 }

@@ -9,9 +9,10 @@ namespace kernels {
 namespace {
 
 struct AvxVnni : Avx2 {
+  // Assembly, since GCC 12 copies the sum around the intrinsic.
   HEARTH_INLINE static Word Dpbusd(Word sum, Word codes, Word values) {
-    return As<Word>(
-        _mm256_dpbusd_avx_epi32(As<__m256i>(sum), As<__m256i>(codes), As<__m256i>(values)));
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(values));
+    return sum;
   }
 };
 

@@ -18,6 +18,11 @@ struct Avx2 : Vectors<32, 16> {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
   }
 
+  HEARTH_INLINE static Byte Lookup(const uint8_t* table, Byte indices) {
+    return As<Byte>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(Load<__m128i>(table)),
+                                        As<__m256i>(indices)));
+  }
+
   HEARTH_INLINE static void StoreHalves(Float x, Half* to) {
     Store(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT), to);
   }

@@ -22,6 +22,11 @@ struct Avx512 : Vectors<64, 32> {
                                    Float);
   }
 
+  HEARTH_INLINE static Byte Lookup(const uint8_t* table, Byte indices) {
+    return As<Byte>(_mm512_shuffle_epi8(_mm512_maskz_broadcast_i32x4(kAll, Load<__m128i>(table)),
+                                        As<__m512i>(indices)));
+  }
+
   HEARTH_INLINE static void StoreHalves(Float x, Half* to) {
     Store(_mm512_maskz_cvtps_ph(kAll, x, _MM_FROUND_TO_NEAREST_INT), to);
   }

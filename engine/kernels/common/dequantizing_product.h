@@ -12,7 +12,7 @@ namespace hearth::kernels {
 template <class Simd, int kBits>
 class DequantizingProduct {
  public:
-  static ProductKernels Kernels() { return {kBlockColumns * sizeof(float), CopyRow, Multiply}; }
+  static ProductKernels Kernels() { return {RowBytes, CopyRow, Multiply}; }
 
  private:
   using Float = typename Simd::Float;
@@ -35,8 +35,13 @@ class DequantizingProduct {
 
   HEARTH_INLINE static size_t RowFloats(int columns) { return RoundUp(columns, kBlockColumns); }
 
-  static void CopyRow(const float* input, int columns, int row, int /*rows*/,
+  static size_t RowBytes(const PanelLayout& layout) {
+    return RowFloats(layout.columns) * sizeof(float);
+  }
+
+  static void CopyRow(const QuantizedMatrix& matrix, const float* input, int row, int /*rows*/,
                       std::byte* activations) {
+    const int columns = matrix.layout.columns;
     float* out = reinterpret_cast<float*>(activations) + row * RowFloats(columns);
     std::memcpy(out, input, columns * sizeof(float));
     std::memset(out + columns, 0, (RowFloats(columns) - columns) * sizeof(float));

@@ -17,7 +17,9 @@ struct Madd {
     using Value = std::conditional_t<kBits == 4, int8_t, int16_t>;
     using Sum = Word;
     static constexpr int kTileRows = Simd::kLanes == 16 ? 8 : 4;
+    static constexpr int kRotatedTileRows = 6;
     static constexpr bool kSignedCodes = false;
+    static constexpr bool kShortSums = kBits == 4;
 
     HEARTH_INLINE static Word First(Word codes, Word values) {
       if constexpr (kBits == 8) return AddPairs(codes, values);

@@ -1,4 +1,4 @@
-// Builds an instruction set's KernelSet from its `Simd` (vector.h) and its `Dot` (product.h).
+// Builds an instruction set's KernelSet from its `Simd` (vector.h) and its `Dot` (integer_sums.h).
 #pragma once
 
 #include <string_view>

@@ -7,6 +7,7 @@
 //     static Float LoadHalves(const Half*);           // One for each lane.
 //     static Float LoadBytes(const int8_t*);          // One for each lane.
 //     static void StoreHalves(Float, Half*);
+//     static Byte Lookup(const uint8_t* table, Byte indices);   // Optional. Of 16 bytes.
 //   };
 //
 // Whatever two instruction sets share is always inlined. Otherwise the linker would keep one copy,
@@ -34,6 +35,7 @@ struct Vectors {
   typedef int32_t Int __attribute__((vector_size(kBytes)));
   typedef uint32_t Word __attribute__((vector_size(kBytes)));
   typedef uint16_t Short __attribute__((vector_size(kBytes)));
+  typedef uint16_t Bfloat __attribute__((vector_size(kBytes / 2)));
   typedef uint8_t Byte __attribute__((vector_size(kBytes)));
 };
 

@@ -18,7 +18,9 @@ struct Vnni {
     using Sum = Word;
     // Eight or ten sums keep two units busy through the instruction's latency.
     static constexpr int kTileRows = Simd::kLanes == 16 ? 8 : 5;
+    static constexpr int kRotatedTileRows = 6;
     static constexpr bool kSignedCodes = false;
+    static constexpr bool kShortSums = false;
 
     HEARTH_INLINE static void Next(Word& sum, Word codes, Word values) {
       sum = Simd::Dpbusd(sum, codes, values);

@@ -29,7 +29,9 @@ struct WideningDot<4> {
   using Word = Neon::Word;
   using Sum = Products;
   static constexpr int kTileRows = 3;
+  static constexpr int kRotatedTileRows = 3;
   static constexpr bool kSignedCodes = true;
+  static constexpr bool kShortSums = true;
 
   HEARTH_INLINE static Products First(Word codes, Word values) {
     return Products::Of(codes, values);
@@ -50,7 +52,9 @@ struct WideningDot<8> {
   using Word = Neon::Word;
   using Sum = Neon::Int;
   static constexpr int kTileRows = 2;
+  static constexpr int kRotatedTileRows = 4;
   static constexpr bool kSignedCodes = true;
+  static constexpr bool kShortSums = false;
 
   HEARTH_INLINE static Neon::Int First(Word codes, Word values) {
     return vpaddlq_s16(Products::Of(codes, values).AddPairs());

@@ -11,7 +11,9 @@ struct Sdot {
   using Word = Neon::Word;
   using Sum = Word;
   static constexpr int kTileRows = 4;
+  static constexpr int kRotatedTileRows = 4;
   static constexpr bool kSignedCodes = true;
+  static constexpr bool kShortSums = false;
 
   // sdot takes its four values from any lane, so one load serves four steps.
   struct Lane {

@@ -19,6 +19,10 @@ struct Neon : Vectors<16, 32> {
     return vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(bytes))));
   }
 
+  HEARTH_INLINE static Byte Lookup(const uint8_t* table, Byte indices) {
+    return vqtbl1q_u8(vld1q_u8(table), indices);
+  }
+
   HEARTH_INLINE static void StoreHalves(Float x, Half* to) {
     vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(x)));
   }

@@ -36,7 +36,9 @@ struct Dot {
   using Sum = Word;
   using Short = Simd::Short;
   static constexpr int kTileRows = 2;
+  static constexpr int kRotatedTileRows = 2;
   static constexpr bool kSignedCodes = false;
+  static constexpr bool kShortSums = kBits == 4;
 
   HEARTH_INLINE static Simd::Int AddHalves(Word pairs) {
     return (As<Simd::Int>(pairs << 16) >> 16) + (As<Simd::Int>(pairs) >> 16);

@@ -37,17 +37,21 @@ Floats MultiplyQuantized(const KernelSet& kernels, const QuantizedFormat& format
   std::mt19937 random(1);
   for (size_t at = 0; at < layout.bytes(); ++at) {
     const bool is_scale = at >= layout.scales_offset() && at < layout.zeros_offset();
-    // The high byte of a half float near 1/128.
+    // The high byte of a half float near 1/128, or of a bfloat16 near 1/64.
     weights[at] =
-        static_cast<std::byte>(is_scale && at % 2 == 1       ? 0x20
+        static_cast<std::byte>(is_scale && at % 2 == 1       ? (format.rotated ? 0x3C : 0x20)
                                : at >= layout.zeros_offset() ? random() % (1 << format.bits)
                                                              : random());
   }
+  if (format.rotated) {
+    std::ranges::copy(std::as_bytes(std::span<const float>(Random(layout.padded_columns(), 0))),
+                      weights + layout.factors_offset());
+  }
   const ProductKernels product = kernels.product(format);
-  std::vector<Line> rounded = Lines(rows * layout.blocks() * product.block_bytes);
+  std::vector<Line> rounded = Lines(rows * product.row_bytes(layout));
   auto* activations = reinterpret_cast<std::byte*>(rounded.data());
   for (int row = 0; row < rows; ++row) {
-    product.quantize(Random(kColumns, row).data(), kColumns, row, rows, activations);
+    product.quantize({layout, weights}, Random(kColumns, row).data(), row, rows, activations);
   }
   Floats out(size_t{kOutputs} * rows);
   product.multiply({layout, weights}, 0, layout.pairs(), activations, rows, out.data(), kOutputs);
@@ -127,6 +131,8 @@ Status CheckKernels(const KernelSet& kernels) {
   for (const QuantizedFormat& format : std::initializer_list<QuantizedFormat>{
            {4},
            {8},
+           QuantizedFormat::Rotated(4),
+           QuantizedFormat::Rotated(8),
            {4, kMinGroup},
            {8, kMinGroup, true},
            {4, 128, true},

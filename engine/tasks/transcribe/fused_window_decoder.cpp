@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "engine/fused/cpu/fused_decoder.h"
-#include "engine/matmul/product_tasks.h"
+#include "engine/matmul/product.h"
 #include "engine/tasks/transcribe/window_decoder.h"
 
 namespace hearth {

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <limits>
 
+#include "tests/engine/kernels/multiply.h"
 #include "tests/engine/kernels/sets_under_test.h"
 
 namespace hearth {
@@ -77,21 +78,7 @@ class ProductTest : public KernelTest {
   static size_t Stride(const TestMatrix& matrix) { return matrix.layout.panels() * kPanelRows; }
 
   std::vector<float> Multiply(const TestMatrix& matrix, std::span<const float> x) {
-    const PanelLayout& layout = matrix.layout;
-    const int rows = static_cast<int>(x.size()) / layout.columns;
-    const ProductKernels product = GetParam().product(layout.format);
-    std::vector<std::byte> activations(product.block_bytes * layout.blocks() * rows);
-    for (int row = 0; row < rows; ++row) {
-      product.quantize(&x[row * layout.columns], layout.columns, row, rows, activations.data());
-    }
-    std::vector<float> out(rows * Stride(matrix));
-    // In two calls, as two threads would.
-    const int middle = layout.pairs() / 2;
-    for (const auto& [first, end] : {std::pair{0, middle}, std::pair{middle, layout.pairs()}}) {
-      product.multiply(matrix.view(), first, end, activations.data(), rows, out.data(),
-                       Stride(matrix));
-    }
-    return out;
+    return MultiplyQuantized(GetParam(), matrix.view(), x);
   }
 
   // `slack` is how far rounding to 8 bits may move an activation.
