@@ -11,10 +11,11 @@ add_subdirectory(text)
 add_subdirectory(checkpoint)
 add_subdirectory(tasks)
 add_subdirectory(accuracy)
+add_subdirectory(calibrate)
 
 hearth_library(hearth_converter COLD
   SOURCES convert.cpp
-  PUBLIC hearth_convert_accuracy hearth_convert_onnx hearth_convert_tasks
+  PUBLIC hearth_convert_accuracy hearth_convert_calibrate hearth_convert_onnx hearth_convert_tasks
   PRIVATE hearth_check hearth_convert_checkpoint)
 add_subdirectory(adapter)
 add_subdirectory(cli)

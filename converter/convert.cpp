@@ -1,8 +1,10 @@
 #include "converter/convert.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "converter/accuracy/measurement.h"
+#include "converter/calibrate/calibration.h"
 #include "converter/checkpoint/import_checkpoint.h"
 #include "converter/files/model_files.h"
 #include "converter/onnx/import.h"
@@ -69,9 +71,10 @@ class Conversion {
   Report Run() {
     const std::pair<std::string_view, Status (Conversion::*)()> steps[] = {
         {stage::kImport, &Conversion::Import},        {stage::kPackage, &Conversion::Plan},
+        {stage::kPackage, &Conversion::Calibrate},    {stage::kVerify, &Conversion::RunSource},
         {stage::kPackage, &Conversion::Write},        {stage::kVerify, &Conversion::Measure},
-        {stage::kVerify, &Conversion::VerifyWritten}, {stage::kPackage, &Conversion::StoreAnswers},
-        {stage::kPackage, &Conversion::Commit}};
+        {stage::kVerify, &Conversion::MeasureLoss},   {stage::kVerify, &Conversion::VerifyWritten},
+        {stage::kPackage, &Conversion::StoreAnswers}, {stage::kPackage, &Conversion::Commit}};
     for (const auto& [stage, step] : steps) {
       if (const Status done = (this->*step)(); !done) {
         report_.problems.push_back({.stage = stage, .reason = done.error().message});
@@ -148,13 +151,60 @@ class Conversion {
     return {};
   }
 
+  Status Calibrate() {
+    const bool is_possible = CanCalibrate(planned_.plan.description());
+    std::optional<std::string> text;
+    if (const std::optional<Path>& file = options_.calibration_text) {
+      report_.files.push_back(*file);
+      HEARTH_REQUIRE(is_possible,
+                     "--calibrate FILE is for a language model on the fused path whose weights "
+                     "--quant q4 rounds");
+      HEARTH_ASSIGN(text, ReadCalibrationText(*file));
+    }
+    if (!is_possible || !options_.calibrates || !options_.output) return {};
+    HEARTH_TRY(RefuseToOverwriteInput(report_.files, *options_.output));
+    // Writing is quick in comparison.
+    progress_before_writing_ = 0.95;
+    Result<Calibration> calibration =
+        Calibration::Run(planned_.plan, text, *options_.output, context_,
+                         [&](double part) { ShowProgress(progress_before_writing_ * part); });
+    if (calibration) {
+      calibration_ = std::move(*calibration);
+      return {};
+    }
+    if (text)
+      return InContext("--calibrate " + options_.calibration_text->string(), calibration.error());
+    if (calibration.error().code != ErrorCode::kNumerical) return Failure(calibration.error());
+    report_.warnings.push_back(
+        "the weights were not calibrated, since the model cannot sample text at 8 bits: " +
+        calibration.error().message);
+    return {};
+  }
+
+  void ShowProgress(double fraction) const {
+    if (options_.progress) options_.progress(fraction);
+  }
+
+  Status RunSource() {
+    if (!options_.output) return {};
+    for (NamedGraph& reference : planned_.references) {
+      // In a package of several graphs, each is treated as a language model.
+      if (!reference.name.empty()) HEARTH_TRY(UnroundActivations(reference.graph));
+      tolerances_.push_back(DefaultTolerance(reference.graph, planned_.plan));
+    }
+    measurement_.emplace(planned_.plan, planned_.references, operators_, sample_context_,
+                         options_.verify.value_or(VerifyOptions()), options_.verify.has_value(),
+                         report_);
+    return {};
+  }
+
   Status Write() {
     if (!options_.output) return {};
     HEARTH_TRY(RefuseToOverwriteInput(report_.files, *options_.output));
     written_.reset();
     const auto progress = [&](uint64_t bytes) {
-      if (!options_.progress) return;
-      options_.progress(static_cast<double>(bytes) / static_cast<double>(report_.package_bytes));
+      const double part = static_cast<double>(bytes) / static_cast<double>(report_.package_bytes);
+      ShowProgress(std::lerp(progress_before_writing_, 1.0, std::min(part, 1.0)));
     };
     HEARTH_ASSIGN(AtomicFile file, planned_.plan.Write(*options_.output, context_, progress));
     report_.package_bytes = file.size();
@@ -164,28 +214,27 @@ class Conversion {
 
   Status Measure() {
     if (!written_) return {};
-    for (NamedGraph& reference : planned_.references) {
-      // In a package of several graphs, each is treated as a language model.
-      if (!reference.name.empty()) HEARTH_TRY(UnroundActivations(reference.graph));
-      tolerances_.push_back(DefaultTolerance(reference.graph, planned_.plan));
-    }
     const std::optional<GenerationInfo>& generation = planned_.plan.description().generation;
     const bool had_halves = generation && generation->kv_type == KvType::kF16;
-    const OpContext context = ForMadeUpInputs();
-    Measurement measurement(planned_.plan, planned_.references, operators_, context,
-                            options_.verify.value_or(VerifyOptions()), options_.verify.has_value(),
-                            report_);
     while (true) {
-      HEARTH_ASSIGN(const bool widened, measurement.MeasureAndWiden(written_->DescriptorPath()));
+      HEARTH_ASSIGN(const bool widened, measurement_->MeasureAndWiden(written_->DescriptorPath()));
       if (!widened) break;
       HEARTH_TRY(Write());
     }
+    measurement_.reset();
     if (had_halves && generation->kv_type == KvType::kF32) report_.kv_bytes_per_token *= 2;
     if (options_.verify) return {};
     for (const std::string& cause : report_.verification->not_measured) {
       report_.warnings.push_back(
           "the package's error was not measured (--samples gives inputs for that): " + cause);
     }
+    return {};
+  }
+
+  Status MeasureLoss() {
+    if (!calibration_) return {};
+    HEARTH_ASSIGN(report_.calibration, calibration_->Measure(written_->DescriptorPath()));
+    calibration_.reset();
     return {};
   }
 
@@ -231,6 +280,7 @@ class Conversion {
   ThreadPool threads_{DefaultThreads()};
   // Folded constants must not depend on the CPU that converts.
   const OpContext context_{&SupportedKernelSets().back(), &threads_, TensorMemory()};
+  const OpContext sample_context_ = ForMadeUpInputs();
   OperatorSet operators_;
   ModelFiles files_;
   ModelConfig config_;
@@ -238,8 +288,11 @@ class Conversion {
   std::vector<NamedGraph> sources_;
   Planned planned_{PackagePlan(false)};
   std::vector<double> tolerances_;  // For each reference, from before any widening.
+  std::optional<Calibration> calibration_;
+  double progress_before_writing_ = 0;
   std::optional<AtomicFile> written_;
   Report report_;
+  std::optional<Measurement> measurement_;
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 //   const Report report = Convert({.source = "model.onnx", .output = "m.hearth"});
 //   if (!report.ok()) { ... report.problems ... }
 //
-// Blocks, and uses every CPU. Converting twice gives the same bytes.
+// Blocks, and uses every CPU. Converting twice on one kind of CPU gives the same bytes.
 #pragma once
 
 #include <functional>
@@ -26,6 +26,8 @@ struct ConvertOptions {
   std::optional<Path> output;  // If unset, the model is only checked, and needs no weights.
   WeightOptions weights;
   Quantization quantization = Quantization::kAuto;
+  bool calibrates = true;                // At q4, where the model can be calibrated.
+  std::optional<Path> calibration_text;  // If unset, the model samples its own.
   EmbeddingOptions embedding;
   std::map<std::string, Shape> input_shapes;  // kOpenDimension leaves a dimension as it is.
   std::vector<Path> operator_libraries;

@@ -69,6 +69,7 @@ Measurement::Measurement(PackagePlan& plan, std::span<const NamedGraph> sources,
     if (const Status ran = RunSource(reference, options.samples); !ran)
       reference.obstacle = ran.error();
     reference.widener.emplace(plan, source.name, reference.products, *context.threads);
+    reference.widener->BalanceUncalibrated();
   }
   context.memory.Trim(0);
 }

@@ -28,7 +28,8 @@ bool IsTooMuchWork(uint64_t elements_made, size_t nodes_run, size_t nodes);
 
 class Measurement {
  public:
-  // Runs the source graphs to get the expected outputs. The arguments must outlive this object.
+  // Runs the source graphs to get the expected outputs, and the sizes of the inputs that the plan
+  // is to be written for. The arguments must outlive this object.
   Measurement(PackagePlan& plan, std::span<const NamedGraph> sources, const OperatorSet& operators,
               const OpContext& context, const VerifyOptions& options, bool verifies,
               Report& report);

@@ -5,6 +5,7 @@
 
 #include "converter/quantize/pack.h"
 #include "converter/quantize/scale_range.h"
+#include "engine/matmul/product.h"
 
 namespace hearth {
 namespace {
@@ -26,21 +27,52 @@ Floats ReadAll(const Matrix& matrix) {
   return weights;
 }
 
-double Dot(const float* a, const float* b, size_t count) {
-  return std::transform_reduce(a, a + count, b, 0.0, std::plus(),
-                               [](double x, double y) { return x * y; });
+// A few of a matrix's rows, quantized.
+struct PackedSample {
+  static std::optional<PackedSample> Of(const Matrix& sampled, const QuantizedFormat& format,
+                                        ThreadPool& threads) {
+    const PanelLayout layout{format, sampled.rows(), sampled.columns()};
+    const int exponent = ChooseScaleExponent(sampled, format, threads);
+    PackedSample sample{std::vector<std::byte>(layout.bytes())};
+    if (!PackMatrix(sampled, format, threads, sample.bytes, exponent)) return std::nullopt;
+    sample.weights = {layout.rows, layout.columns, nullptr,
+                      QuantizedMatrix{layout, sample.bytes.data(), std::ldexp(1.0f, exponent)}};
+    return sample;
+  }
+
+  Floats ReadAll() const {
+    Floats rounded(static_cast<size_t>(weights.rows) * weights.columns);
+    for (int row = 0; row < weights.rows; ++row)
+      weights.ReadRow(row, &rounded[static_cast<size_t>(row) * weights.columns]);
+    return rounded;
+  }
+
+  std::vector<std::byte> bytes;
+  Weights weights;
+};
+
+// For each input row, its products with kWeightRows rows of weights. Missing ones are zero.
+using Products = std::vector<double>;
+
+Products ExactProducts(const Floats& x, const Floats& weights, size_t columns) {
+  Products products(x.size() / columns * kWeightRows);
+  for (size_t row = 0; row < x.size() / columns; ++row) {
+    for (size_t output = 0; output < weights.size() / columns; ++output) {
+      products[row * kWeightRows + output] = std::transform_reduce(
+          &x[row * columns], &x[row * columns] + columns, &weights[output * columns], 0.0,
+          std::plus(), [](double a, double b) { return a * b; });
+    }
+  }
+  return products;
 }
 
-// The error of `rounded_x` times `rounded_weights`, relative to `x` times `weights`.
-double RelativeError(const Floats& x, const Floats& weights, const Floats& rounded_x,
-                     const Floats& rounded_weights, size_t columns) {
+double RelativeError(const Products& exact, const Products& rounded) {
   double total = 0, rows = 0;
-  for (size_t row = 0; row < x.size(); row += columns) {
+  for (size_t row = 0; row < exact.size(); row += kWeightRows) {
     double misses = 0, squares = 0;
-    for (size_t output = 0; output < weights.size(); output += columns) {
-      const double exact = Dot(&x[row], &weights[output], columns);
-      misses += std::pow(Dot(&rounded_x[row], &rounded_weights[output], columns) - exact, 2);
-      squares += exact * exact;
+    for (size_t at = row; at < row + kWeightRows; ++at) {
+      misses += std::pow(rounded[at] - exact[at], 2);
+      squares += exact[at] * exact[at];
     }
     if (!std::isnormal(squares)) continue;
     total += misses / squares;
@@ -51,43 +83,44 @@ double RelativeError(const Floats& x, const Floats& weights, const Floats& round
 
 }  // namespace
 
-InputRows::InputRows(const Tensor& x) : columns_(static_cast<int>(x.dim(-1))) {
+InputRows::InputRows(const Tensor& x) : columns_(static_cast<int>(x.dim(-1))), squares_(columns_) {
   const int64_t rows = x.size() / columns_, step = CeilDiv(rows, kInputRows);
-  for (int64_t row = 0; row < rows; row += step) {
+  for (int64_t row = 0; row < rows; ++row) {
     const float* first = x.data<float>() + row * columns_;
-    values_.insert(values_.end(), first, first + columns_);
+    if (row % step == 0) values_.insert(values_.end(), first, first + columns_);
+    const float total = std::transform_reduce(first, first + columns_, first, 0.0f);
+    if (!std::isnormal(total)) continue;
+    for (int at = 0; at < columns_; ++at) squares_[at] += first[at] * first[at] / total;
   }
 }
 
-double InputRows::ActivationError(const Matrix& matrix, const QuantizedFormat& format) const {
+double InputRows::ActivationError(const Matrix& matrix, const QuantizedFormat& format,
+                                  ThreadPool& threads) const {
   if (format.float_activations) return 0;
-  Floats rounded = values_;
-  for (size_t row = 0; row < rounded.size(); row += columns_) {
-    for (int start = 0; start < columns_; start += format.block()) {
-      const std::span block(&rounded[row + start], std::min(format.block(), columns_ - start));
-      float step = 0;
-      for (const float x : block) step = std::max(step, std::abs(x) / 127);
-      for (float& x : block) x = step > 0 ? std::nearbyint(x / step) * step : 0;
-    }
-  }
-  const Floats weights = ReadAll(SampledRows(matrix));
-  return RelativeError(values_, weights, rounded, weights, columns_);
+  // Products skip the residuals.
+  QuantizedFormat multiplied = format;
+  multiplied.residuals = false;
+  const auto sample = PackedSample::Of(SampledRows(matrix), multiplied, threads);
+  if (!sample) return 0;
+  const KernelSet& kernels = SupportedKernelSets().back();
+  const int64_t rows = std::ssize(values_) / columns_;
+  Floats out(rows * kWeightRows);
+  const ProductPart part{&sample->weights, out.data(), kWeightRows};
+  const Result<Buffer> scratch = Buffer::Allocate(ProductScratchBytes(kernels, {&part, 1}, rows));
+  if (!scratch) return 0;
+  const auto input = [&](int64_t row) { return &values_[row * columns_]; };
+  Multiply({kernels, PoolLoop(threads), scratch->data()}, {rows, input}, {&part, 1});
+  return RelativeError(ExactProducts(values_, sample->ReadAll(), columns_),
+                       {out.begin(), out.end()});
 }
 
 double InputRows::WeightError(const Matrix& matrix, const QuantizedFormat& format,
                               ThreadPool& threads) const {
   const Matrix sampled = SampledRows(matrix);
-  const PanelLayout layout{format, sampled.rows(), sampled.columns()};
-  const int exponent = ChooseScaleExponent(sampled, format, threads);
-  std::vector<std::byte> bytes(layout.bytes());
-  if (!PackMatrix(sampled, format, threads, bytes, exponent)) return 0;
-  const QuantizedMatrix packed{layout, bytes.data(), std::ldexp(1.0f, exponent)};
-  const Floats weights = ReadAll(sampled);
-  Floats rounded(weights.size());
-  for (int row = 0; row < layout.rows; ++row) {
-    packed.ReadRow(row, &rounded[static_cast<size_t>(row) * columns_]);
-  }
-  return RelativeError(values_, weights, values_, rounded, columns_);
+  const auto sample = PackedSample::Of(sampled, format, threads);
+  if (!sample) return 0;
+  return RelativeError(ExactProducts(values_, ReadAll(sampled), columns_),
+                       ExactProducts(values_, sample->ReadAll(), columns_));
 }
 
 double InputRows::Spread() const {

@@ -17,10 +17,13 @@ class InputRows {
   explicit InputRows(const Tensor& x);
 
   int columns() const { return columns_; }
+  // For each column, the sum of its squares over all the rows of `x`, each scaled to length 1.
+  std::span<const float> squares() const { return squares_; }
 
   // Both return the product's relative error, as a root mean square over the rows: from rounding
   // the activations, and from rounding the weights.
-  double ActivationError(const Matrix& matrix, const QuantizedFormat& format) const;
+  double ActivationError(const Matrix& matrix, const QuantizedFormat& format,
+                         ThreadPool& threads) const;
   double WeightError(const Matrix& matrix, const QuantizedFormat& format,
                      ThreadPool& threads) const;
 
@@ -30,6 +33,7 @@ class InputRows {
  private:
   int columns_;
   std::vector<float> values_;
+  std::vector<float> squares_;
 };
 
 // A product's expected relative error when blocks of normally distributed values are rounded to

@@ -16,9 +16,7 @@ constexpr double kOutlierSpread = 100;
 // The next wider weights. A matrix that keeps its source's integers has only float32 left.
 std::optional<QuantizedFormat> Wider(const Matrix& matrix, const QuantizedFormat& format) {
   if (format.bits == 8 || KeepsIntegers(matrix, format.bits)) return std::nullopt;
-  QuantizedFormat wider = EightBitFormat(matrix);
-  wider.float_activations = format.float_activations;
-  return wider;
+  return EightBitFormat(matrix, format);
 }
 
 std::string NameOf(const std::optional<QuantizedFormat>& format) {
@@ -44,6 +42,20 @@ Widener::Widener(PackagePlan& plan, std::string_view graph,
       if (value.tensor == kNone || !description.tensors[value.tensor].quantized) continue;
       if (tensors_.insert(value.tensor).second)
         by_name_.emplace(plan.MatrixOf(value.tensor)->name(), value.tensor);
+    }
+  }
+}
+
+void Widener::BalanceUncalibrated() {
+  std::set<int> uncalibrated = tensors_;
+  std::erase_if(uncalibrated, [&](int tensor) {
+    return plan_.description().tensors[tensor].quantized != QuantizedFormat::Rotated(4) ||
+           !plan_.InputSquares(tensor).empty();
+  });
+  if (uncalibrated.empty()) return;
+  for (const ObservedProduct& product : products_) {
+    for (const int tensor : product.is_table ? std::vector<int>() : TensorsOf(product)) {
+      if (uncalibrated.contains(tensor)) plan_.AddInputSquares(tensor, product.rows.squares());
     }
   }
 }
@@ -100,9 +112,9 @@ bool Widener::WidenWhere(double activation_error, double times_usual, bool only_
     for (const int tensor : product.is_table ? std::vector<int>() : TensorsOf(product)) {
       const Matrix& matrix = *plan_.MatrixOf(tensor);
       std::optional<QuantizedFormat> format = plan_.description().tensors[tensor].quantized;
-      const bool loses = product.rows.ActivationError(matrix, *format) > activation_error;
+      const bool loses = product.rows.ActivationError(matrix, *format, threads_) > activation_error;
       if (!loses && only_those) continue;
-      format->float_activations |= loses;
+      if (loses) format = WithFloatActivations(*format);
       while (format && product.rows.WeightError(matrix, *format, threads_) >
                            times_usual * UsualError(format->bits)) {
         format = Wider(matrix, *format);
@@ -120,8 +132,8 @@ bool Widener::WidenOutliers() {
   for (const ObservedProduct& product : products_) {
     if (product.rows.Spread() < kOutlierSpread) continue;
     for (const int tensor : TensorsOf(product)) {
-      std::optional<QuantizedFormat> format = plan_.description().tensors[tensor].quantized;
-      format->float_activations = true;
+      const std::optional format =
+          WithFloatActivations(*plan_.description().tensors[tensor].quantized);
       changed |=
           Set(tensor, KeepsIntegers(*plan_.MatrixOf(tensor), format->bits) ? format : std::nullopt);
     }
@@ -146,8 +158,8 @@ bool Widener::WidenAll(bool to_floats) {
     const Matrix& matrix = *plan_.MatrixOf(tensor);
     std::optional<QuantizedFormat> format = plan_.description().tensors[tensor].quantized;
     if (!format) continue;
-    if (!KeepsIntegers(matrix, format->bits)) format = EightBitFormat(matrix);
-    format->float_activations = true;
+    if (!KeepsIntegers(matrix, format->bits)) format = EightBitFormat(matrix, *format);
+    format = WithFloatActivations(*format);
     changed |= Set(tensor, to_floats ? std::nullopt : format);
   }
   return changed;

@@ -86,7 +86,8 @@ Result<int> Main(int argc, char** argv) {
       {"mean_sqrt_len_tokens", Pooling::kMeanSqrt},
       {"weightedmean", Pooling::kWeightedMean},
       {"none", std::nullopt}};
-  std::string source, output, base, report, samples, pooling, quantization = "auto";
+  std::string source, output, base, report, samples, pooling, quantization = "auto",
+                                                              calibration = "auto";
   std::vector<std::string> weights, libraries;
   Pairs bindings, shapes;
   VerifyOptions verify_options;
@@ -105,6 +106,10 @@ Result<int> Main(int argc, char** argv) {
                  "auto keeps quantized weights and gives a language model's float ones q8; f32 is "
                  "the precise mode")
       ->transform(CLI::IsMember(quantizations, CLI::ignore_case));
+  app.add_option(
+         "--calibrate", calibration,
+         "For q4: auto runs text that the model samples itself, FILE your own, and none skips it")
+      ->type_name("auto|none|FILE");
   app.add_option("--variant", options.variant,
                  "Of a folder's files, take those with this word in their names: q4, fp16");
   app.add_option("--weights", weights,
@@ -135,9 +140,9 @@ Result<int> Main(int argc, char** argv) {
       ->excludes(checks);
   auto* adapts =
       app.add_option("--base", base, "For a LoRA adapter: the package of its base model");
-  for (const char* flag :
-       {"--list-files", "--quant", "--variant", "--weights", "--bind", "--input-shape", "--pooling",
-        "--max-tokens", "--normalize", "--ops", "--verify", "--samples", "--tolerance"})
+  for (const char* flag : {"--list-files", "--quant", "--calibrate", "--variant", "--weights",
+                           "--bind", "--input-shape", "--pooling", "--max-tokens", "--normalize",
+                           "--ops", "--verify", "--samples", "--tolerance"})
     adapts->excludes(flag);
   app.add_option("--report", report, "Write the report to this JSON file");
   app.add_flag("--json", json, "Print the report as JSON");
@@ -181,6 +186,9 @@ Result<int> Main(int argc, char** argv) {
   if (!check) options.output = output;
   options.weights = {{weights.begin(), weights.end()}, {bindings.begin(), bindings.end()}};
   options.quantization = quantizations.at(quantization);
+  const std::string choice = CLI::ignore_case(calibration);
+  options.calibrates = choice != "none";
+  if (options.calibrates && choice != "auto") options.calibration_text = calibration;
   options.embedding.may_be_graph = !std::filesystem::is_directory(options.source);
   if (!pooling.empty()) {
     options.embedding.pooling = poolings.at(pooling);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "converter/graph/describe.h"
+#include "converter/quantize/formats.h"
 #include "converter/quantize/pack.h"
 #include "converter/quantize/scale_range.h"
 #include "engine/matmul/matrix_attributes.h"
@@ -40,25 +41,6 @@ Result<ContentHash> HashOf(const Value& value, const TensorInfo& tensor) {
   return hasher.Digest();
 }
 
-// A fused product takes several matrices only if they have one format.
-void SplitMixedProducts(GraphInfo& graph, std::span<const TensorInfo> tensors) {
-  const auto differ = [&](int a, int b) {
-    return tensors[graph.values[a].tensor].quantized != tensors[graph.values[b].tensor].quantized;
-  };
-  for (NodeInfo& node : std::exchange(graph.nodes, {})) {
-    if (node.op != op::kLinear || std::adjacent_find(node.inputs.begin() + 1, node.inputs.end(),
-                                                     differ) == node.inputs.end()) {
-      graph.nodes.push_back(std::move(node));
-      continue;
-    }
-    for (size_t part = 0; part < node.outputs.size(); ++part) {
-      NodeInfo& alone = graph.nodes.emplace_back(node);
-      alone.inputs = {node.inputs[0], node.inputs[part + 1]};
-      alone.outputs = {node.outputs[part]};
-    }
-  }
-}
-
 // Omitting an all-zero attribute lets an older Hearth, which does not know it, load the package.
 void SetUnlessZeros(NodeInfo& node, std::string_view attribute, std::vector<int64_t> list) {
   if (std::ranges::count(list, 0) == std::ssize(list)) {
@@ -86,7 +68,7 @@ Result<int> PackagePlan::Add(const Graph& graph, GraphKind kind, std::string nam
       constant.tensor = entry->second;
       if (!added) {
         std::optional<QuantizedFormat>& format = description_.tensors[entry->second].quantized;
-        if (format && value.matrix->float_activations()) format->float_activations = true;
+        if (format && value.matrix->float_activations()) format = WithFloatActivations(*format);
         continue;
       }
     }
@@ -100,11 +82,17 @@ Result<int> PackagePlan::Add(const Graph& graph, GraphKind kind, std::string nam
 void PackagePlan::SetFormat(int tensor, const std::optional<QuantizedFormat>& format) {
   description_.tensors[tensor].quantized = format;
   sources_[tensor].scale_exponent.reset();
+  sources_[tensor].packed = {};
+}
+
+void PackagePlan::AddInputSquares(int tensor, std::span<const float> squares) {
+  std::vector<float>& sums = sources_[tensor].input_squares;
+  sums.resize(std::max(sums.size(), squares.size()));
+  std::ranges::transform(squares, sums, sums.begin(), std::plus());
 }
 
 void PackagePlan::DescribeMatrices() {
   for (GraphInfo& graph : description_.graphs) {
-    SplitMixedProducts(graph, description_.tensors);
     for (NodeInfo& node : graph.nodes) {
       if (!node.op.starts_with("hearth.")) continue;
       std::vector<int64_t> floats(node.inputs.size()), exponents(node.inputs.size());
@@ -134,11 +122,12 @@ Result<AtomicFile> PackagePlan::Write(const Path& path, const OpContext& context
   return WritePackage(path, description_, [&](int index, std::span<std::byte> out) -> Status {
     progress(done);
     done += out.size();
-    const auto& [value, fused, exponent] = sources_[index];
+    const auto& [value, fused, exponent, input_squares, calibrated] = sources_[index];
+    if (calibrated) return calibrated(out);
     const std::optional<QuantizedFormat>& format = description_.tensors[index].quantized;
     if (value.matrix) {
-      const Status packed =
-          PackMatrix(*value.matrix, format, *context.threads, out, exponent.value_or(0));
+      const Status packed = PackMatrix(*value.matrix, format, *context.threads, out,
+                                       exponent.value_or(0), {input_squares});
       // An infinity may be meant in any graph but a decoder's, and floats hold it.
       return fused || format ? packed : Status();
     }

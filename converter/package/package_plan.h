@@ -27,6 +27,15 @@ class PackagePlan {
   // For a tensor that is stored in panels. An unset format means float32.
   void SetFormat(int tensor, const std::optional<QuantizedFormat>& format);
 
+  // Fills in a tensor's bytes.
+  using PackedBytes = std::function<Status(std::span<std::byte> out)>;
+  // `packed` is in the tensor's present format, and is dropped if that is set again.
+  void SetPacked(int tensor, PackedBytes packed) { sources_[tensor].packed = std::move(packed); }
+
+  // As in InputStatistics.
+  std::span<const float> InputSquares(int tensor) const { return sources_[tensor].input_squares; }
+  void AddInputSquares(int tensor, std::span<const float> squares);
+
   // `progress` is called with the bytes of weights written so far. `path` changes only when the
   // returned file is committed.
   Result<AtomicFile> Write(const Path& path, const OpContext& context,
@@ -37,6 +46,8 @@ class PackagePlan {
     Value value;
     bool fused;
     std::optional<int> scale_exponent;  // Unset until the weights have been read.
+    std::vector<float> input_squares;
+    PackedBytes packed;  // May be empty.
   };
 
   // Updates the nodes to match their matrices' formats and scale exponents.

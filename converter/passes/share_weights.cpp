@@ -37,12 +37,11 @@ Status ShareMatrices(Graph& graph) {
 }
 
 Status MergeProducts(Graph& graph) {
-  std::map<std::pair<ValueId, std::optional<QuantizedFormat>>, size_t> merged;
+  std::map<ValueId, size_t> merged;
   for (Node& node : std::exchange(graph.nodes, {})) {
     if (node.op == op::kLinear) {
       const ValueId weights = node.inputs[1];
-      const auto [entry, first] =
-          merged.try_emplace({node.inputs[0], graph.values[weights].format}, graph.nodes.size());
+      const auto [entry, first] = merged.try_emplace(node.inputs[0], graph.nodes.size());
       if (!first) {
         graph.nodes[entry->second].inputs.push_back(weights);
         graph.nodes[entry->second].outputs.push_back(node.outputs[0]);

@@ -69,14 +69,32 @@ std::set<ValueId> RouterMatrices(const Graph& graph) {
   return std::ranges::count(graph.nodes, op::kExperts, &Node::op) > 0 ? found : std::set<ValueId>();
 }
 
+// A table that is only looked up gains nothing from rotation, and a narrow matrix would be mostly
+// padding.
+QuantizedFormat FormatFor(const Matrix& matrix, int bits, bool is_multiplied) {
+  const QuantizedFormat format = KeepsIntegers(matrix, bits) ? KeptFormat(matrix)
+                                 : is_multiplied && matrix.columns() >= kRotatedBlockColumns
+                                     ? QuantizedFormat::Rotated(bits)
+                                     : QuantizedFormat{.bits = bits};
+  return matrix.float_activations() ? WithFloatActivations(format) : format;
+}
+
 }  // namespace
 
 bool KeepsIntegers(const Matrix& matrix, int bits) {
   return matrix.integers() != nullptr && matrix.integers()->bits <= bits;
 }
 
-QuantizedFormat EightBitFormat(const Matrix& matrix) {
-  return KeepsIntegers(matrix, 8) ? KeptFormat(matrix) : QuantizedFormat{.bits = 8};
+QuantizedFormat EightBitFormat(const Matrix& matrix, const QuantizedFormat& narrow) {
+  const QuantizedFormat format = FormatFor(matrix, 8, narrow.rotated);
+  return narrow.float_activations ? WithFloatActivations(format) : format;
+}
+
+QuantizedFormat WithFloatActivations(const QuantizedFormat& format) {
+  QuantizedFormat unrounded =
+      format.rotated ? QuantizedFormat{.bits = format.bits, .residuals = format.residuals} : format;
+  unrounded.float_activations = true;
+  return unrounded;
 }
 
 void ChooseFormats(Graph& graph, Quantization quantization) {
@@ -84,6 +102,10 @@ void ChooseFormats(Graph& graph, Quantization quantization) {
   const std::set<ValueId> shared_values = SharedValueMatrices(graph);
   const std::set<ValueId> vocabulary = VocabularyMatrices(graph);
   const std::set<ValueId> routers = RouterMatrices(graph);
+  std::set<ValueId> multiplied;
+  for (const Node& node : graph.nodes) {
+    if (node.op != op::kEmbed) multiplied.insert(node.inputs.begin(), node.inputs.end());
+  }
   for (const Node& node : graph.nodes) {
     for (const ValueId id : node.inputs) {
       if (id == kNone || !graph.values[id].matrix || routers.contains(id)) continue;
@@ -91,10 +113,8 @@ void ChooseFormats(Graph& graph, Quantization quantization) {
       const int bits = quantization == Quantization::kQ4 && !shared_values.contains(id) ? 4 : 8;
       // An error in these goes straight into a logit or a token, with no sum to average it.
       const bool sensitive = bits == 4 && vocabulary.contains(id);
-      value.format = KeepsIntegers(*value.matrix, bits)
-                         ? KeptFormat(*value.matrix)
-                         : QuantizedFormat{.bits = bits, .residuals = sensitive};
-      value.format->float_activations = value.matrix->float_activations();
+      value.format = FormatFor(*value.matrix, bits, multiplied.contains(id) && !sensitive);
+      value.format->residuals = sensitive && !KeepsIntegers(*value.matrix, bits);
     }
   }
 }
@@ -112,13 +132,10 @@ void ChooseGenericFormats(Graph& graph, Quantization quantization) {
     Value& value = graph.values[id];
     const Matrix& matrix = *value.matrix;
     const int bits = quantization == Quantization::kQ4 && !ops.contains(op::kLookup) ? 4 : 8;
-    if (KeepsIntegers(matrix, bits)) {
-      value.format = KeptFormat(matrix);
-    } else if (quantization != Quantization::kAuto && !ops.contains(op::kConv) &&
-               WorthQuantizing(matrix)) {
-      value.format = QuantizedFormat{.bits = bits};
+    if (KeepsIntegers(matrix, bits) || (quantization != Quantization::kAuto &&
+                                        !ops.contains(op::kConv) && WorthQuantizing(matrix))) {
+      value.format = FormatFor(matrix, bits, ops != std::set{op::kLookup});
     }
-    if (value.format) value.format->float_activations = matrix.float_activations();
   }
 }
 

@@ -10,8 +10,12 @@ enum class Quantization { kAuto, kF32, kQ8, kQ4 };
 // Whether a format of `bits` bits holds the matrix's own integers, with no need to requantize.
 bool KeepsIntegers(const Matrix& matrix, int bits);
 
-// The format for at most 8 bits. An already quantized matrix keeps its integers.
-QuantizedFormat EightBitFormat(const Matrix& matrix);
+// The format of 8 bits that takes the place of `narrow`. An already quantized matrix keeps its
+// integers.
+QuantizedFormat EightBitFormat(const Matrix& matrix, const QuantizedFormat& narrow);
+
+// The nearest format whose products do not round their activations.
+QuantizedFormat WithFloatActivations(const QuantizedFormat& format);
 
 // A smaller matrix is more likely a table of coefficients than a layer, and quantizing it saves
 // nothing.

@@ -134,15 +134,20 @@ bool PackRows(const Matrix& matrix, const std::optional<QuantizedFormat>& format
 }  // namespace
 
 Status PackMatrix(const Matrix& matrix, const std::optional<QuantizedFormat>& format,
-                  ThreadPool& threads, std::span<std::byte> out, int scale_exponent) {
-  const float gain = std::ldexp(1.0f, -scale_exponent);
-  std::vector<std::vector<float>> rows(threads.threads());
+                  ThreadPool& threads, std::span<std::byte> out, int scale_exponent,
+                  const InputStatistics& inputs) {
   std::atomic<bool> finite = true;
-  threads.For(CeilDiv(matrix.rows(), kTaskRows), [&](int task, int thread) {
-    const int first = task * kTaskRows;
-    const int count = std::min(kTaskRows, matrix.rows() - first);
-    if (!PackRows(matrix, format, gain, first, count, rows[thread], out.data())) finite = false;
-  });
+  if (format && format->rotated) {
+    finite = PackRotated(matrix, *format, inputs, threads, out);
+  } else {
+    const float gain = std::ldexp(1.0f, -scale_exponent);
+    std::vector<std::vector<float>> rows(threads.threads());
+    threads.For(CeilDiv(matrix.rows(), kTaskRows), [&](int task, int thread) {
+      const int first = task * kTaskRows;
+      const int count = std::min(kTaskRows, matrix.rows() - first);
+      if (!PackRows(matrix, format, gain, first, count, rows[thread], out.data())) finite = false;
+    });
+  }
   if (finite) return {};
   return Fail(ErrorCode::kBadFile, "weight {} has values that are not finite{}", matrix.name(),
               format ? ", or too large to quantize" : "");

@@ -49,6 +49,7 @@ void AddSearchedScales(std::span<const float> row, int bits, ScaleRange& range) 
 }  // namespace
 
 int ChooseScaleExponent(const Matrix& matrix, const QuantizedFormat& format, ThreadPool& threads) {
+  if (format.rotated) return 0;  // Its scales have the range of float32.
   std::vector<ScaleRange> ranges(threads.threads());
   std::vector<std::vector<float>> rows(threads.threads());
   const size_t columns = matrix.columns();

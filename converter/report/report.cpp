@@ -132,6 +132,15 @@ std::string SummaryText(const Report& report) {
         fmt::format("{}{}, {}", names[0],
                     names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "", change));
   }
+  if (const auto& calibration = report.calibration) {
+    const int given = calibration->given_tokens;
+    line("Calibrated",
+         fmt::format("on {}{} tokens that the model sampled; {} of the matrices got 8 bits",
+                     given > 0 ? fmt::format("{} tokens of your text and ", given) : "",
+                     calibration->tokens - given, calibration->eight_bit_matrices.size()));
+    line("Loss",
+         fmt::format("KL divergence {:.3g} from the model at 8 bits", calibration->kl_divergence));
+  }
   if (!report.verification) return text;
   for (const std::string& cause : report.verification->not_measured) {
     line("Error", "not measured: " + cause);
@@ -179,6 +188,12 @@ std::string ReportJson(const Report& report) {
   }
   for (const auto& [name, from, to] : report.widened) {
     json["widened"].push_back({{"name", name}, {"from", from}, {"to", to}});
+  }
+  if (const auto& calibration = report.calibration) {
+    json["calibration"] = {{"tokens", calibration->tokens},
+                           {"given_tokens", calibration->given_tokens},
+                           {"eight_bit_matrices", calibration->eight_bit_matrices},
+                           {"kl_divergence", calibration->kl_divergence}};
   }
   if (const auto& verification = report.verification) {
     Json& out = json["verification"] = {{"samples", verification->samples},

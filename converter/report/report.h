@@ -42,6 +42,13 @@ struct Widened {
   std::string to;
 };
 
+struct CalibrationSummary {
+  int tokens = 0;
+  int given_tokens = 0;  // Those among `tokens` that are the user's. The model sampled the others.
+  std::vector<std::string> eight_bit_matrices;
+  double kl_divergence = 0;  // The package's from the 8-bit model, as a mean over the tokens.
+};
+
 // Describes the result. No step of the conversion decides anything by its fields.
 struct Report : Diagnostics {
   double supported_percent() const;
@@ -63,6 +70,7 @@ struct Report : Diagnostics {
   int context_length = 0;
   std::optional<Verification> verification;
   std::vector<Widened> widened;
+  std::optional<CalibrationSummary> calibration;
   std::vector<Path> files;  // The files that were read or written.
 };
 

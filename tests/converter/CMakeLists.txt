@@ -1,1 +1,2 @@
 add_subdirectory(text)
+hearth_test(symmetric_matrix_test SOURCES symmetric_matrix_test.cpp PRIVATE hearth_convert_quantize)

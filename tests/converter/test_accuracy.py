@@ -146,9 +146,12 @@ def test_a_key_that_a_float16_cache_cannot_hold_gives_no_logits(hearth, logits_o
     assert np.isnan(logits).all()
 
 
-def with_outlier(place):
-    """One channel of the first feed-forward network's input is 1,000 times the others."""
-    source = decoder()
+def with_outlier(place, hidden=56, ffn=60):
+    """One channel of the first feed-forward network's input is 1,000 times the others.
+
+    By default, the matrices are too narrow to be rotated.
+    """
+    source = decoder(hidden=hidden, ffn=ffn)
     *_, gate, up, down = weights_of(source)
     if place == "norm":
         scale(source, nodes_of(source, "SkipSimplifiedLayerNormalization")[0].input[2], 1000, 5)
@@ -167,6 +170,18 @@ def test_an_outlier_channel_widens_only_its_products(place, quant, bound, hearth
     assert report["verification"]["outputs"]["logits"]["relative_error"] < bound
     assert report["package_bytes"] == package.stat().st_size
     assert hearth.convert(source, "--quant", quant, "--verify").read_bytes() == package.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("flags", "bound"),
+    [([], Q8_ERROR), (["--quant=q4"], Q4_ERROR), (["--quant=q4", "--calibrate=none"], Q4_ERROR)],
+)
+@pytest.mark.parametrize("place", ["norm", "product"])
+def test_a_rotated_matrix_takes_an_outlier_channel_as_it_is(place, flags, bound, hearth, logits_of):
+    source, _ = with_outlier(place, hidden=64, ffn=96)
+    package, report = converted(hearth, source, *flags)
+    assert logit_error(source, package, logits_of) < bound
+    assert report["widened"] == []
 
 
 @pytest.mark.parametrize("offset", [np.full(256, -100), np.r_[-1e9, np.zeros(255)]])
@@ -197,13 +212,14 @@ def test_a_wider_tolerance_spares_the_widening(hearth):
     assert converted(hearth, source, "--tolerance", 2)[1]["widened"] == []
 
 
-def test_samples_show_an_outlier_that_only_the_inputs_have(hearth):
-    x, weights, samples = floats(8, 64), floats(64, 32), hearth.fresh()
+@pytest.mark.parametrize(("columns", "bound"), [(48, 1e-5), (64, PRODUCT_ERROR)])
+def test_samples_show_an_outlier_that_only_the_inputs_have(columns, bound, hearth):
+    x, weights, samples = floats(8, columns), floats(columns, 32), hearth.fresh()
     x[:, 5] *= 1000
     weights[5] /= 1000
     np.save(samples / "x.npy", x)
     source = model([node("MatMul", "x w")], {"x": x}, {"w": weights})
-    assert output_error(hearth, source, {"x": x}, "--quant", "q8", "--samples", samples) < 1e-5
+    assert output_error(hearth, source, {"x": x}, "--quant", "q8", "--samples", samples) < bound
 
 
 def test_an_error_that_no_product_shows_alone_is_mended_too(hearth):
