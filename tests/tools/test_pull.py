@@ -45,8 +45,8 @@ def pull(daemon, hub, tmp_path, monkeypatch):
     monkeypatch.setitem(daemon.env, "HF_ENDPOINT", hub.url + "/")
     monkeypatch.setitem(daemon.env, "XDG_CACHE_HOME", str(tmp_path / "cache"))
 
-    def run(*flags, repository=REPOSITORY, status=0):
-        client = daemon.spawn("pull", repository, "--quant", "f32", *flags, cwd=tmp_path)
+    def run(*flags, repository=REPOSITORY, quant="f32", status=0):
+        client = daemon.spawn("pull", repository, "--quant", quant, *flags, cwd=tmp_path)
         return finish(client, status=status)
 
     return run
@@ -170,6 +170,17 @@ def test_takes_a_checkpoint_and_no_second_copy_of_its_weights(pull, hub, daemon,
     assert hub.downloads() == checkpoint_files().keys()
     assert_serves_the_checkpoint(daemon)
     assert not left_in(tmp_path)
+
+
+def test_a_calibration_text_is_checked_before_the_download(pull, hub, tmp_path):
+    config = checkpoint_cases.CASES["granite"]
+    hub.files = {"config.json": json.dumps(config).encode(), "model.safetensors": b"cut short"}
+    flags = ["--calibrate", tmp_path / "my.txt"]
+    assert "my.txt" in pull(*flags, quant="q4", status=1)[1]
+    assert hub.downloads() == {"config.json"}
+    flags[-1].write_text("Some text.")
+    assert "hearth-convert failed" in pull(*flags, quant="q4", status=1)[1]
+    assert "model.safetensors" in hub.downloads()
 
 
 def test_a_pull_of_shards_resumes(pull, hub, daemon):

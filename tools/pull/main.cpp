@@ -33,7 +33,7 @@ Result<Path> FetchAndConvert(const Arguments& arguments, const Hub& hub,
                              const std::vector<HubFile>& all, const Path& work) {
   HEARTH_ASSIGN(const Path source, FetchSource(hub, all, arguments.source, work));
   Path package = arguments.output.empty() ? work / "model.hearth" : fs::absolute(arguments.output);
-  std::vector<std::string> flags = {source, "-o", package, "--quant", arguments.quantization};
+  std::vector<std::string> flags = {source, "-o", package};
   std::ranges::copy(arguments.source.converter_flags, std::back_inserter(flags));
   const Result<std::string> summary = RunConverter(std::move(flags));
   if (!summary)
@@ -102,7 +102,7 @@ Result<int> Main(int argc, char** argv) {
   app.add_option("--quant", arguments.quantization, "As for hearth-convert")
       ->transform(CLI::IsMember({"auto", "f32", "q8", "q4"}, CLI::ignore_case));
   std::vector<std::string>& passed_on = arguments.source.converter_flags;
-  for (const std::string flag : {"--pooling", "--max-tokens"}) {
+  for (const std::string flag : {"--calibrate", "--pooling", "--max-tokens"}) {
     app.add_option_function<std::string>(
         flag,
         [&, flag](const std::string& value) {
@@ -125,6 +125,7 @@ Result<int> Main(int argc, char** argv) {
       "Xenova/all-MiniLM-L6-v2 "
       "--name minilm");
   if (const auto status = Parse(app, argc, argv)) return *status;
+  passed_on.insert(passed_on.end(), {"--quant", arguments.quantization});
   if (arguments.name.empty()) arguments.name = Path(arguments.repository).filename();
   HEARTH_TRY(Run(arguments));
   return 0;
