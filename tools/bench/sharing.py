@@ -113,7 +113,10 @@ def main() -> None:
     args = parser.parse_args()
     print("| Seconds | Idle | At worst | Beside the prefill | At worst | Requests | The prefill |")
     print("|---|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as state, daemon(args.package, Path(state)) as client:
+    with (
+        tempfile.TemporaryDirectory() as state,
+        daemon({"model": args.package}, Path(state)) as client,
+    ):
         beside_a_prefill("Hearth", partial(ask_hearth, client), args.rounds)
     if args.llama_server:
         with_llama_server(args.llama_server, args.gguf, args.rounds)

@@ -134,7 +134,10 @@ def main() -> None:
     parser.add_argument("--timestamps", action="store_true")
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as state, daemon(args.package, Path(state)) as client:
+    with (
+        tempfile.TemporaryDirectory() as state,
+        daemon({"model": args.package}, Path(state)) as client,
+    ):
         engines = {"Hearth": hearth(client, args.timestamps)}
         for program, model in args.whisper_cpp:
             engines[model.name] = partial(whisper_cpp, program, model, args.timestamps)
