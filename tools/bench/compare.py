@@ -22,6 +22,7 @@ from pathlib import Path
 from statistics import median
 
 HERE = Path(__file__).resolve().parent
+HEARTH_BENCH = HERE.parents[1] / "build/bin/hearth-bench"
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Row:
 
 ROWS = {
     "prefill": Row("Prefill of 512, tokens/s", prompt_tokens=512),
+    "long": Row("Prefill of 4,096, tokens/s", prompt_tokens=4096),
     "decode": Row("Decode, tokens/s", new_tokens=64),
     "depth": Row("Decode at depth 2,048, tokens/s", new_tokens=64, depth=2048),
     "streams": Row("4 streams, summed, tokens/s", new_tokens=64, streams=4),
@@ -50,8 +52,13 @@ Job = tuple[Sequence[object], Callable[[str], float]]
 Engine = Callable[[Row, int], Job | None]
 
 
-def hearth(package: Path, row: Row, threads: int) -> Job:
-    command = [HERE.parents[1] / "build/bin/hearth-bench", package, "--json", "--threads", threads]
+def read_ceiling(package: Path, threads: int) -> Job:
+    command = [HEARTH_BENCH, package, "--json", "--threads", threads, "--read-ceiling"]
+    return command, lambda out: float(json.loads(out)["read_tokens_per_second"])
+
+
+def hearth(package: Path, kernel_set: str, row: Row, threads: int) -> Job:
+    command = [HEARTH_BENCH, package, "--json", "--threads", threads, "--kernel-set", kernel_set]
     command += ["--runs", 1, "--warmups", 0, "--depth", row.depth, "--streams", row.streams]
     command += ["--prompt-tokens", row.prompt_tokens, "--new-tokens", row.new_tokens]
     key = "prefill_tokens_per_second" if row.prompt_tokens else "decode_tokens_per_second"
@@ -143,13 +150,14 @@ def parse_arguments() -> argparse.Namespace:
     for flag in ("--genai", "--openvino"):
         parser.add_argument(flag, action="append", default=[], metavar="FOLDER")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--kernel-set", default="", help="for Hearth; build the peers to match")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2)
     return parser.parse_args()
 
 
 def list_engines(args: argparse.Namespace) -> dict[str, Engine]:
-    engines: dict[str, Engine] = {"Hearth": partial(hearth, args.package)}
+    engines: dict[str, Engine] = {"Hearth": partial(hearth, args.package, args.kernel_set)}
     for binaries, model in args.ik:
         engines[f"ik_llama.cpp {Path(model).stem}"] = partial(ik, binaries, model, True)
         if "start" in args.rows:
@@ -169,6 +177,7 @@ def main() -> None:
     figures: dict[str, dict[str, list[float]]] = {
         key: {name: [] for name in names} for key in [*args.rows, "memory"]
     }
+    shares = []
     for round_ in range(args.rounds):
         for key in args.rows:
             for name in names[::-1] if round_ % 2 else names:
@@ -178,6 +187,9 @@ def main() -> None:
                     figures[key][name].append(figure)
                     if key == "decode":
                         figures["memory"][name].append(memory)
+                    if (key, name) == ("decode", "Hearth"):
+                        ceiling = read_ceiling(args.package, args.threads)
+                        shares.append(figure / measure(ceiling, ROWS[key])[0])
 
     print("| |", " | ".join(names), "| Hearth / best peer |")
     print("|---" * (len(names) + 2) + "|")
@@ -185,6 +197,8 @@ def main() -> None:
         print_row(ROWS[key].title, figures[key], lower_wins=ROWS[key].is_start)
     if "decode" in args.rows:
         print_row("Private memory in decode, MB", figures["memory"], lower_wins=True)
+        spread = f"{median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})"
+        print(f"\nHearth decodes at {spread} of the read ceiling.")
 
 
 if __name__ == "__main__":

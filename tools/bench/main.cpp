@@ -5,6 +5,7 @@
 #include "engine/base/machine.h"
 #include "tools/bench/graph.h"
 #include "tools/bench/logits.h"
+#include "tools/bench/read_ceiling.h"
 #include "tools/bench/report.h"
 
 namespace hearth {
@@ -17,6 +18,7 @@ struct Arguments {
   Workload workload;
   bool default_lengths = true;
   bool json = false;
+  bool read_ceiling = false;
   std::string html;
   std::string logits;
   std::string graph;
@@ -51,6 +53,13 @@ Status Run(Arguments arguments) {
   }
   if (!arguments.logits.empty()) {
     return WriteLogits(setup, workload.streams, arguments.logits, stdout);
+  }
+  if (arguments.read_ceiling) {
+    HEARTH_ASSIGN(const double speed, MeasureReadCeiling(setup));
+    fmt::print(fmt::runtime(arguments.json ? "{{\"read_tokens_per_second\":{}}}\n"
+                                           : "reading the weights allows {:.1f} tokens/s\n"),
+               speed);
+    return {};
   }
   HEARTH_ASSIGN(const ModelInfo info, ReadInfo(setup.package));
   HEARTH_ASSIGN(const auto kernel_set, ResolveKernelSet(setup.decoder.kernel_set));
@@ -109,6 +118,8 @@ Result<int> Main(int argc, char** argv) {
       ->transform(CLI::IsMember({"f16", "q8", "f32"}, CLI::ignore_case));
   app.add_option("--kernel-set", setup.decoder.kernel_set, "Instead of the best for this CPU");
   app.add_option("--graph", arguments.graph, "Time only this graph, on made-up inputs");
+  app.add_flag("--read-ceiling", arguments.read_ceiling,
+               "Time only the reading of a token's weights, which limits decode");
   app.add_flag("--profile", setup.profile, "Also give the time by operator");
   app.add_flag("--json", arguments.json, "Print one JSON value");
   app.add_option("--html", arguments.html, "Also sweep depth and streams, and write this page");
