@@ -49,7 +49,7 @@ Widener::Widener(PackagePlan& plan, std::string_view graph,
 void Widener::BalanceUncalibrated() {
   std::set<int> uncalibrated = tensors_;
   std::erase_if(uncalibrated, [&](int tensor) {
-    return plan_.description().tensors[tensor].quantized != QuantizedFormat::Rotated(4) ||
+    return !plan_.description().tensors[tensor].quantized->rotated ||
            !plan_.InputSquares(tensor).empty();
   });
   if (uncalibrated.empty()) return;

@@ -24,7 +24,7 @@ class Widener {
   Widener(PackagePlan& plan, std::string_view graph, std::span<const ObservedProduct> products,
           ThreadPool& threads);
 
-  // Gives the plan the inputs' sizes for each rotated 4-bit matrix that calibration has not seen.
+  // Gives the plan the inputs' sizes for each rotated matrix that calibration has not seen.
   void BalanceUncalibrated();
 
   // `error` is the measured error of the current plan. Returns whether the plan changed, and so

@@ -134,7 +134,7 @@ def test_the_most_sensitive_matrix_gets_8_bits(hearth):
 
 
 @pytest.mark.parametrize(
-    ("quant", "most_loss", "most_mb"), [("q4", 0.085, 86), ("q8", 0.0035, 141)]
+    ("quant", "most_loss", "most_mb"), [("q4", 0.085, 86), ("q8", 0.0025, 141)]
 )
 def test_the_real_models_loss(quant, most_loss, most_mb, smollm_package, smollm_dir, logits_of):
     ids = Tokenizer.from_file(str(smollm_dir / "tokenizer.json")).encode(LICENCE.read_text()).ids
