@@ -34,7 +34,7 @@ class RotatedProduct {
   static constexpr int kColumnBytes = kPanelRows * kBits / 8;
   static constexpr int kSliceBytes = kSliceColumns * kColumnBytes;
   // How far ahead weights are prefetched: enough to cover memory latency at full bandwidth.
-  static constexpr int kPrefetchBytes = 2048;
+  static constexpr int kPrefetchBytes = 4096;
   // The panels that share each broadcast of activations. A pass's group takes at most 16 KiB of the
   // L1 cache once it is unpacked.
   static constexpr int kStreamPanels = kRegisters == 1 ? 2 : 1;
