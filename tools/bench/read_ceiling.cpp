@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 
 #include "engine/package/fused_op_names.h"
 #include "engine/package/package.h"
@@ -11,7 +12,7 @@ namespace {
 
 constexpr size_t kPieceBytes = 1 << 20;
 constexpr size_t kReadAheadBytes = 2048;
-constexpr int kReadings = 16;
+constexpr int kReadings = 32;
 
 // What a step's products read, without experts and residuals.
 std::vector<Bytes> MultipliedPieces(const Package& package) {
@@ -50,19 +51,20 @@ Result<double> MeasureReadCeiling(const BenchSetup& setup) {
     return Fail(ErrorCode::kUnsupported, "--read-ceiling is for a decoder on the fused path");
   const std::vector<Bytes> pieces = MultipliedPieces(model->package());
   ThreadPool threads(setup.threads);
-  const auto read = [&](size_t streams) {
-    threads.For(static_cast<int>(pieces.size()),
-                [&](int piece, int /*thread*/) { Touch(pieces[piece], streams); });
-  };
-  read(1);
-  double best = 0;
-  for (const size_t streams : {1, 2, 4}) {
+  const auto speed = [&](size_t streams, int readings) {
     const auto start = std::chrono::steady_clock::now();
-    for (int reading = 0; reading < kReadings; ++reading) read(streams);
-    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
-    best = std::max(best, kReadings / spent.count());
-  }
-  return best;
+    for (int reading = 0; reading < readings; ++reading) {
+      threads.For(static_cast<int>(pieces.size()),
+                  [&](int piece, int /*thread*/) { Touch(pieces[piece], streams); });
+    }
+    return readings /
+           std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+  speed(1, 1);
+  std::map<double, size_t> streams_by_speed;
+  for (const size_t streams : {1, 2, 4}) streams_by_speed[speed(streams, kReadings / 4)] = streams;
+  // Measured afresh, since the best of several noisy figures is too high.
+  return speed(streams_by_speed.rbegin()->second, kReadings);
 }
 
 }  // namespace hearth
