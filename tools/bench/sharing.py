@@ -84,7 +84,7 @@ def with_llama_server(program: Path, gguf: Path, rounds: int) -> None:
 
 def after_a_restart(package: Path, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as state:
-        start = partial(daemon, package, Path(state))
+        start = partial(daemon, {"model": package}, Path(state))
         with start() as client:
             generate(client, fresh_prompt(CONVERSATION), "--max-tokens", "1", "--conversation", "a")
         answers = []
