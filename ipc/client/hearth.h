@@ -9,7 +9,7 @@
 //   hearth_request_add_message(request, "user", "Why is the sky blue?", HEARTH_NUL_TERMINATED);
 //   hearth_generate(client, request, &stream);
 //   while (hearth_stream_next(stream, &event) == HEARTH_OK && !event->finish) {
-//     fputs(event->text, stdout);
+//     fwrite(event->text, 1, event->text_size, stdout);
 //   }
 //   hearth_stream_free(stream);
 //   hearth_request_free(request);

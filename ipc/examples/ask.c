@@ -13,7 +13,7 @@ int main(int argc, char** argv) {
                 hearth_request_add_message(request, "user", argv[2], HEARTH_NUL_TERMINATED) ||
                 hearth_generate(client, request, &stream);
   while (!failed && !(failed = hearth_stream_next(stream, &event)) && !event->finish) {
-    fputs(event->text, stdout);
+    fwrite(event->text, 1, event->text_size, stdout);
   }
   if (failed) fprintf(stderr, "%s\n", hearth_last_error());
   hearth_stream_free(stream);

@@ -20,7 +20,7 @@ int main(int argc, char** argv) {
     } else if (event->finish) {
       break;
     } else {
-      fputs(event->text, stdout);
+      fwrite(event->text, 1, event->text_size, stdout);
     }
   }
   if (failed) fprintf(stderr, "%s\n", hearth_last_error());

@@ -48,7 +48,7 @@ def test_an_outside_cmake_project_builds_the_examples(installed, prefix, tmp_pat
     examples = prefix / "share/doc/libhearth-dev/examples"
     output("cmake", "-S", examples, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", "-GNinja")
     output("cmake", "--build", tmp_path)
-    expected = installed.json("chat", "tiny", stdin="Why?")["turns"][0]["text"].replace("\0", "")
+    expected = installed.json("chat", "tiny", stdin="Why?")["turns"][0]["text"]
     for name in ("ask", "event_loop"):
         printed = subprocess.check_output([tmp_path / name, "tiny", "Why?"], env=installed.env)
         assert printed.decode() == expected != ""
