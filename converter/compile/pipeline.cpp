@@ -80,14 +80,16 @@ Status ChooseFormats(Compilation& unit) {
   return {};
 }
 
+bool Quantizes(const Compilation& unit) {
+  return unit.quantization == Quantization::kQ8 || unit.quantization == Quantization::kQ4;
+}
+
 Status FuseFixedAttention(Compilation& unit) {
-  return unit.has_fixed_shapes ? FuseAttention(unit.graph) : Status();
+  return unit.has_fixed_shapes ? FuseAttention(unit.graph, Quantizes(unit)) : Status();
 }
 
 Status PackWeights(Compilation& unit) {
-  const bool quantizes =
-      unit.quantization == Quantization::kQ8 || unit.quantization == Quantization::kQ4;
-  return PackWeights(unit.graph, /*all_tables=*/quantizes);
+  return PackWeights(unit.graph, /*all_tables=*/Quantizes(unit));
 }
 
 Status ChooseGenericFormats(Compilation& unit) {

@@ -83,7 +83,7 @@ Result<const Node*> Behind(const Rewriter& rewriter, const Source& source, std::
   return node;
 }
 
-Status Fuse(Rewriter& rewriter) {
+Status Fuse(Rewriter& rewriter, bool may_round) {
   const Node& node = rewriter.node();
   HEARTH_ASSIGN(const Source weights, MatricesOf(rewriter, node.inputs[0]));
   HEARTH_ASSIGN(const Node* softmax, Behind(rewriter, weights, "Softmax"));
@@ -105,6 +105,7 @@ Status Fuse(Rewriter& rewriter) {
   rewriter.Replace(0,
                    rewriter.Emit(op::kAttend, {q.base, k.base, v.base}, std::nullopt,
                                  {{"scale", FloatAttribute(q.factor * k.factor * scores.factor)},
+                                  {"may_round", Shape{may_round ? 1 : 0}},
                                   {"shape", *shape},
                                   {"sizes", Shape{q.shape[0], q.shape[1], k.shape[1], q.shape[2]}},
                                   {"strides", Join(Join(q.strides, k.strides), v.strides)}}));
@@ -113,8 +114,9 @@ Status Fuse(Rewriter& rewriter) {
 
 }  // namespace
 
-Status FuseAttention(Graph& graph) {
-  const Rule rules[] = {{Op("MatMul", {Any(), Any()}), Fuse}};
+Status FuseAttention(Graph& graph, bool may_round) {
+  const Rule rules[] = {{Op("MatMul", {Any(), Any()}),
+                         [&](Rewriter& rewriter) { return Fuse(rewriter, may_round); }}};
   return Rewrite(graph, rules);
 }
 

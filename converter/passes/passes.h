@@ -69,8 +69,9 @@ Status SplitTables(Graph& graph);
 // is also the output head.
 Status PackWeights(Graph& graph, bool all_tables);
 
-// Fuses unmasked attention into one operator. Every input's shape must be fixed.
-Status FuseAttention(Graph& graph);
+// Fuses unmasked attention into one operator. Every input's shape must be fixed. With `may_round`,
+// the operator may compute in 16 bits.
+Status FuseAttention(Graph& graph, bool may_round);
 
 // Fuses norms and activations from their parts, and a product with its bias. The replaced nodes
 // stay in the graph as dead nodes, for `hearth run --dump`.

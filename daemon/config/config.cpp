@@ -109,7 +109,7 @@ Status ReadKernelSet(const toml::node& value, Config& config) {
 Status ReadKvType(const toml::node& value, Config& config) {
   config.kv_type = ParseKvType(TextOf(value));
   if (config.kv_type || TextOf(value) == "auto") return {};
-  return Expected(R"("auto", "f16", "q8" or "f32")");
+  return Expected(R"("auto", "f16", "q16", "q8" or "f32")");
 }
 
 Status ReadSpeculation(const toml::node& value, Config& config) {

@@ -50,6 +50,10 @@ struct FloatTile {
   size_t output_stride;
 };
 
+// Far above any real model's sizes. They bound the scratch memory that a package can ask for.
+inline constexpr int kMaxHeads = 1024;
+inline constexpr int kMaxHeadSize = 1024;
+
 // Attention is split into spans at multiples of this many positions, wherever a step starts or
 // ends.
 inline constexpr int kSpanTokens = 256;
@@ -80,6 +84,13 @@ struct AttentionTile {
     int position = 0;
   };
   std::array<Query, kTileQueries> queries;
+};
+
+// For one KvType.
+struct AttentionKernels {
+  void (*store_kv)(const SlabLayout& layout, const float* key, const float* value, int slot,
+                   std::byte* slab);
+  void (*attend)(const AttentionTile& tile);
 };
 
 // A function of one element. Those before kSqrt are defined for every number.
@@ -143,9 +154,7 @@ struct KernelSet {
   std::string_view name;
   ProductKernels (*product)(const QuantizedFormat& format);
   void (*multiply_floats)(const FloatTile& tile);
-  void (*store_kv)(const SlabLayout& layout, const float* key, const float* value, int slot,
-                   std::byte* slab);
-  void (*attend)(const AttentionTile& tile);
+  std::array<AttentionKernels, kKvTypes> attention;
   void (*normalize)(const Normalization& norm, const float* input, float* out);
   // out = activation(input), times `factor` unless that is null.
   void (*activate)(Activation activation, const float* input, const float* factor, int count,
@@ -157,6 +166,16 @@ struct KernelSet {
   void (*convolve)(std::span<const float* const> rows, const float* weights, const float* bias,
                    int count, float* out);
   void (*recur)(const RecurrenceTile& tile);
+  // Whether attention is faster over q16 pages than over floats or halves.
+  bool prefers_integer_kv;
+
+  void StoreKv(const SlabLayout& layout, const float* key, const float* value, int slot,
+               std::byte* slab) const {
+    attention[static_cast<int>(layout.type)].store_kv(layout, key, value, slot, slab);
+  }
+  void Attend(const AttentionTile& tile) const {
+    attention[static_cast<int>(tile.layout.type)].attend(tile);
+  }
 };
 
 // The sets that this CPU supports, best first. The last is "portable".

@@ -8,10 +8,6 @@
 
 namespace hearth {
 
-// Far above any real model's sizes. They bound the scratch memory that a package can ask for.
-inline constexpr int kMaxHeads = 1024;
-inline constexpr int kMaxHeadSize = 1024;
-
 struct Partials {
   std::byte* data;
   int head_size;

@@ -83,7 +83,9 @@ ModelInfo Summarize(const Package& package, const FusedProgram* decoder) {
   if (const auto& generation = description.generation) {
     info.vocabulary_size = generation->vocabulary_size;
     info.context_length = generation->context_length;
-    info.kv_type = generation->kv_type;
+    const bool takes_integers =
+        generation->kv_type == KvType::kF16 && SupportedKernelSets().front().prefers_integer_kv;
+    info.kv_type = takes_integers ? KvType::kQ16 : generation->kv_type;
     info.defaults = generation->defaults;
   }
   if (decoder != nullptr) {

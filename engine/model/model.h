@@ -44,7 +44,7 @@ struct GenericProgram;
 class TextModel;
 
 // Raise this whenever the same tokens could produce KV pages with different bits or another layout.
-inline constexpr int kNumericsVersion = 2;
+inline constexpr int kNumericsVersion = 3;
 
 struct ModelInfo {
   std::string content_hash;  // 32 hexadecimal digits.
@@ -59,7 +59,7 @@ struct ModelInfo {
   int vocabulary_size = 0;
   int context_length = 0;
   int layers = 0;
-  KvType kv_type = KvType::kF16;
+  KvType kv_type = KvType::kF16;  // The package's, but q16 for f16 where this CPU prefers it.
   GenerationDefaults defaults;
   // For a fused decoder: the source graph's names for the token input and the logits output.
   std::string tokens_input;

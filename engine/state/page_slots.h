@@ -16,6 +16,7 @@ struct PageSlots {
     size_t offset;
     size_t rows;
     size_t slot_bytes;
+    bool in_pairs = false;  // The 16-bit elements of each two slots alternate.
   };
 
   // Copies the bytes of the first `count` tokens of `page`, and zeroes the rest of `copy`.

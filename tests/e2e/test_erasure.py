@@ -111,6 +111,7 @@ def test_a_chat_with_tools_stays_warm_through_a_rewind_and_a_fork(daemon, client
 
 KINDS = {
     "f16": (lambda: decoder(head_size=24), "kv_type = 'f16'"),
+    "q16": (lambda: decoder(head_size=24), "kv_type = 'q16'"),
     "q8": (lambda: decoder(head_size=24), "kv_type = 'q8'"),
     "f32": (decoder, ""),
     "generic": (CASES["alibi"][0], ""),

@@ -115,7 +115,8 @@ Result<int> Main(int argc, char** argv) {
   number("--warmups", setup.warmups, 0, 1000, "Untimed runs before them");
   number("--step-rows", setup.decoder.step_rows, 1, 4096, "The most tokens in one step");
   app.add_option("--kv-type", kv_type, "Instead of the package's")
-      ->transform(CLI::IsMember({"f16", "q8", "f32"}, CLI::ignore_case));
+      ->transform(CLI::IsMember(std::vector<std::string>(kKvTypeNames.begin(), kKvTypeNames.end()),
+                                CLI::ignore_case));
   app.add_option("--kernel-set", setup.decoder.kernel_set, "Instead of the best for this CPU");
   app.add_option("--graph", arguments.graph, "Time only this graph, on made-up inputs");
   app.add_flag("--read-ceiling", arguments.read_ceiling,

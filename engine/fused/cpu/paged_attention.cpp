@@ -130,9 +130,9 @@ class PagedAttention final : public Operator, private Settings {
       for (const SequenceRows& rows : step.sequences) {
         for (int row = rows.first_row; row < rows.first_row + rows.count; ++row) {
           const int position = step.positions[row];
-          step.kernels->store_kv(layer.Slab(step.kv_type), step.Row(key, row) + head * head_size,
-                                 step.Row(value, row) + head * value_size, position % kPageTokens,
-                                 Slab(step, *rows.sequence, position / kPageTokens, head));
+          step.kernels->StoreKv(layer.Slab(step.kv_type), step.Row(key, row) + head * head_size,
+                                step.Row(value, row) + head * value_size, position % kPageTokens,
+                                Slab(step, *rows.sequence, position / kPageTokens, head));
         }
       }
     });
@@ -165,10 +165,10 @@ class PagedAttention final : public Operator, private Settings {
       }
       tile.queries[tile.count++] = one;
       if (tile.count < kTileQueries) continue;
-      step.kernels->attend(tile);
+      step.kernels->Attend(tile);
       tile.count = 0;
     }
-    if (tile.count > 0) step.kernels->attend(tile);
+    if (tile.count > 0) step.kernels->Attend(tile);
   }
 
   void Finish(const Step& step, const Block& block, int head, const Partials& results) const {

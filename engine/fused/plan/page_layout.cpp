@@ -16,9 +16,11 @@ std::vector<PageSlots::Run> PageLayout::Slots(KvType type) const {
     const SlabLayout slab = layer.Slab(type);
     for (int head = 0; head < layer.heads; ++head) {
       const size_t start = layer.SlabOffset(type, head);
-      runs.push_back({start, static_cast<size_t>(slab.head_size), slab.element_bytes()});
-      runs.push_back({start + slab.values_offset(), 1, slab.padded_size() * slab.element_bytes()});
-      if (type == KvType::kQ8) runs.push_back({start + slab.scales_offset(), 2, sizeof(float)});
+      runs.push_back(
+          {start, static_cast<size_t>(slab.key_rows()), slab.interleave() * slab.element_bytes()});
+      runs.push_back({start + slab.values_offset(), 1, slab.padded_size() * slab.element_bytes(),
+                      slab.interleave() > 1});
+      if (slab.has_scales()) runs.push_back({start + slab.scales_offset(), 2, sizeof(float)});
     }
   }
   return runs;

@@ -33,9 +33,10 @@ struct Heads {
   Operand q, k, v;
   int queries, keys, size;
   float scale;
+  KvType type;
   std::byte* slabs;
 
-  SlabLayout layout() const { return {KvType::kF32, size}; }
+  SlabLayout layout() const { return {type, size}; }
   int pages() const { return CeilDiv(keys, kPageTokens); }
   std::byte* Slab(int head, int page) const {
     return slabs + (static_cast<size_t>(head) * pages() + page) * layout().bytes();
@@ -47,8 +48,8 @@ struct Heads {
     if (count < kPageTokens) std::fill_n(Slab(head, page), layout().bytes(), std::byte{});
     float key[kMaxHeadSize], value[kMaxHeadSize];
     for (int slot = 0; slot < count; ++slot) {
-      kernels.store_kv(layout(), k.Row(head, first + slot, size, key),
-                       v.Row(head, first + slot, size, value), slot, Slab(head, page));
+      kernels.StoreKv(layout(), k.Row(head, first + slot, size, key),
+                      v.Row(head, first + slot, size, value), slot, Slab(head, page));
     }
   }
 
@@ -71,7 +72,7 @@ struct Heads {
         tile.queries[tile.count++] = {rows[query], 0, seen, part.Output(query),
                                       &part.Totals(query)};
         if (tile.count < kTileQueries && query + 1 < count) continue;
-        kernels.attend(tile);
+        kernels.Attend(tile);
         tile.count = 0;
       }
       if (start > 0) result.Fold(later, count);
@@ -113,8 +114,16 @@ Status Attend(OpCall& call) {
     return Operand{call.in(input).data<float>(), strides.subspan(3 * input, 3)};
   };
   const auto size = [&](size_t index) { return static_cast<int>(sizes[index]); };
-  Heads heads{call.kernels(), operand(0), operand(1), operand(2),
-              size(1),        size(2),    size(3),    call.node().Float("scale", 1)};
+  const bool rounds = call.node().Int("may_round", 0) != 0 && call.kernels().prefers_integer_kv;
+  Heads heads{call.kernels(),
+              operand(0),
+              operand(1),
+              operand(2),
+              size(1),
+              size(2),
+              size(3),
+              call.node().Float("scale", 1),
+              rounds ? KvType::kQ16 : KvType::kF32};
   const int pages = heads.pages(), blocks = CeilDiv(heads.queries, kBlockQueries);
   HEARTH_ASSIGN(const Tensor slabs,
                 call.New(ElementType::kUint8,
@@ -135,7 +144,7 @@ Status Attend(OpCall& call) {
 }
 
 constexpr OpSpec kAttendOps[] = {
-    {op::kAttend, 1, "F F F", 1, "scale shape! sizes! strides!", Attend}};
+    {op::kAttend, 1, "F F F", 1, "may_round scale shape! sizes! strides!", Attend}};
 
 }  // namespace
 

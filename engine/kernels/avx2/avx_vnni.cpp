@@ -1,5 +1,6 @@
-// AVX2's kernels, with products on vpdpbusd.
+// AVX2's kernels, with integer products on vpdpbusd and vpdpwssd.
 #include "engine/kernels/avx2/simd.h"
+#include "engine/kernels/common/integer_attention.h"
 #include "engine/kernels/common/product.h"
 #include "engine/kernels/common/vnni_dot.h"
 #include "engine/kernels/instruction_sets.h"
@@ -14,6 +15,10 @@ struct AvxVnni : Avx2 {
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(values));
     return sum;
   }
+  HEARTH_INLINE static Word AddPairProducts(Word sum, Word a, Word b) {
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+  }
 };
 
 }  // namespace
@@ -24,6 +29,7 @@ KernelSet AvxVnniKernels() {
   KernelSet set = Avx2Kernels();
   set.name = "avx-vnni";
   set.product = kernels::SelectProduct<AvxVnni, kernels::Vnni<AvxVnni>::Dot>;
+  set.attention[static_cast<int>(KvType::kQ16)] = kernels::IntegerAttention<AvxVnni>::Kernels();
   return set;
 }
 

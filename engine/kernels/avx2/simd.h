@@ -23,6 +23,13 @@ struct Avx2 : Vectors<32, 16> {
                                         As<__m256i>(indices)));
   }
 
+  // Assembly, since GCC regroups the additions of intrinsics and spills registers.
+  HEARTH_INLINE static Word AddPairProducts(Word sum, Word a, Word b) {
+    Word products;
+    asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(a), "x"(b));
+    return sum;
+  }
+
   HEARTH_INLINE static void StoreHalves(Float x, Half* to) {
     Store(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT), to);
   }

@@ -27,6 +27,13 @@ struct Avx512 : Vectors<64, 32> {
                                         As<__m512i>(indices)));
   }
 
+  // Assembly, since GCC regroups the additions of intrinsics and spills registers.
+  HEARTH_INLINE static Word AddPairProducts(Word sum, Word a, Word b) {
+    Word products;
+    asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
+    return sum;
+  }
+
   HEARTH_INLINE static void StoreHalves(Float x, Half* to) {
     Store(_mm512_maskz_cvtps_ph(kAll, x, _MM_FROUND_TO_NEAREST_INT), to);
   }

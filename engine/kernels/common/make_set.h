@@ -3,8 +3,9 @@
 
 #include <string_view>
 
-#include "engine/kernels/common/attention.h"
+#include "engine/kernels/common/float_attention.h"
 #include "engine/kernels/common/float_product.h"
+#include "engine/kernels/common/integer_attention.h"
 #include "engine/kernels/common/product.h"
 #include "engine/kernels/common/recurrence.h"
 #include "engine/kernels/common/rowwise.h"
@@ -14,16 +15,20 @@ namespace hearth::kernels {
 
 template <class Simd, template <int> class Dot>
 KernelSet MakeSet(std::string_view name) {
-  return {.name = name,
-          .product = SelectProduct<Simd, Dot>,
-          .multiply_floats = FloatProduct<Simd>::Multiply,
-          .store_kv = StoreKv<Simd>,
-          .attend = Attend<Simd>,
-          .normalize = Normalize<Simd>,
-          .activate = Activate<Simd>,
-          .softmax = Softmax<Simd>,
-          .convolve = Convolve<Simd>,
-          .recur = Recurrence<Simd>::Run};
+  return {
+      .name = name,
+      .product = SelectProduct<Simd, Dot>,
+      .multiply_floats = FloatProduct<Simd>::Multiply,
+      .attention = {FloatAttention<Simd, Half>::Kernels(), FloatAttention<Simd, float>::Kernels(),
+                    FloatAttention<Simd, int8_t>::Kernels(), IntegerAttention<Simd>::Kernels()},
+      .normalize = Normalize<Simd>,
+      .activate = Activate<Simd>,
+      .softmax = Softmax<Simd>,
+      .convolve = Convolve<Simd>,
+      .recur = Recurrence<Simd>::Run,
+      .prefers_integer_kv = requires {Simd::AddPairProducts;
+}
+};  // namespace hearth::kernels
 }
 
 }  // namespace hearth::kernels

@@ -8,6 +8,7 @@
 //     static Float LoadBytes(const int8_t*);          // One for each lane.
 //     static void StoreHalves(Float, Half*);
 //     static Byte Lookup(const uint8_t* table, Byte indices);   // Optional. Of 16 bytes.
+//     static Word AddPairProducts(Word sum, Word a, Word b);    // Optional. Of 16-bit integers.
 //   };
 //
 // Whatever two instruction sets share is always inlined. Otherwise the linker would keep one copy,

@@ -75,7 +75,7 @@ Floats Attend(const KernelSet& kernels, KvType type) {
   auto* slab = reinterpret_cast<std::byte*>(storage.data());
   for (int slot = 0; slot < kPageTokens; ++slot) {
     const Floats pair = Random(size_t{2} * kSize, slot);
-    kernels.store_kv(tile.layout, pair.data(), pair.data() + kSize, slot, slab);
+    kernels.StoreKv(tile.layout, pair.data(), pair.data() + kSize, slot, slab);
   }
   tile.slabs[0] = slab;
   const Floats queries = Random(size_t{kTileQueries} * kSize, 99);
@@ -85,7 +85,7 @@ Floats Attend(const KernelSet& kernels, KvType type) {
     tile.queries[query] = {&queries[query * kSize], 0, kPageTokens - query, &out[query * kSize],
                            &partials[query]};
   }
-  kernels.attend(tile);
+  kernels.Attend(tile);
   return out;
 }
 
@@ -143,7 +143,7 @@ Status CheckKernels(const KernelSet& kernels) {
                        [&](const KernelSet& set) { return MultiplyQuantized(set, format, rows); }));
     }
   }
-  for (const KvType type : {KvType::kF32, KvType::kF16, KvType::kQ8}) {
+  for (const KvType type : {KvType::kF32, KvType::kF16, KvType::kQ8, KvType::kQ16}) {
     HEARTH_TRY(check(fmt::format("{} attention", Name(type)),
                      [&](const KernelSet& set) { return Attend(set, type); }));
   }

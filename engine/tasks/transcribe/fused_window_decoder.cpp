@@ -64,7 +64,7 @@ class FusedWindowDecoder final : public WindowDecoder {
     for (int head = 0; head < layer.heads; ++head) {
       for (int row = 0; row < step.Count(keys); ++row) {
         const int position = cross_kv_.size() + row, column = head * layer.head_size;
-        step.kernels->store_kv(
+        step.kernels->StoreKv(
             {step.kv_type, layer.head_size}, step.Row(keys, row) + column,
             step.Row(values, row) + column, position % kPageTokens,
             cross_kv_.page(position / kPageTokens) + layer.SlabOffset(step.kv_type, head));

@@ -6,7 +6,7 @@
 namespace hearth {
 namespace {
 
-constexpr KvType kTypes[] = {KvType::kF32, KvType::kF16, KvType::kQ8};
+constexpr KvType kTypes[] = {KvType::kF32, KvType::kF16, KvType::kQ8, KvType::kQ16};
 
 struct Visible {
   int begin, end;
@@ -21,8 +21,8 @@ class AttentionTest : public KernelTest {
     keys_ = RandomFloats(tokens * head_size, 1);
     values_ = RandomFloats(tokens * head_size, 1);
     for (int t = 0; t < tokens; ++t) {
-      GetParam().store_kv(layout_, &keys_[t * head_size], &values_[t * head_size], t % kPageTokens,
-                          &slabs_[t / kPageTokens * layout_.bytes()]);
+      GetParam().StoreKv(layout_, &keys_[t * head_size], &values_[t * head_size], t % kPageTokens,
+                         &slabs_[t / kPageTokens * layout_.bytes()]);
     }
   }
 
@@ -39,7 +39,7 @@ class AttentionTest : public KernelTest {
       tile.queries[q] = {&queries[q * layout_.head_size], visible[q].begin, visible[q].end,
                          &out[q * layout_.padded_size()], &partials[q]};
     }
-    GetParam().attend(tile);
+    GetParam().Attend(tile);
     std::vector<float> results;
     for (int q = 0; q < count; ++q) {
       for (int d = 0; d < layout_.head_size; ++d) {
@@ -69,6 +69,12 @@ class AttentionTest : public KernelTest {
   // A stored element is off by `stored` at most, and a score by that times |query| * scale, which
   // is at most 4. Weights then shift by twice a score's error.
   double Tolerance() const {
+    if (layout_.type == KvType::kQ16) {
+      // Keys and queries have at least 46000 / sqrt(size) steps, and values 16383. Each weight is
+      // off by half a step, and the weights add up to at least 32767 steps.
+      const double rounded = 0.5 * std::max(std::sqrt(layout_.head_size) / 46000, 1.0 / 32767);
+      return 2 * 4 * 2 * rounded + 0.5 / 16383 + kSpanTokens * 0.5 / 32767;
+    }
     const double stored = layout_.type == KvType::kF32   ? 0
                           : layout_.type == KvType::kF16 ? 0x1p-12
                                                          : 0.5 / 127;
@@ -136,8 +142,8 @@ TEST_P(AttentionTest, FailsOnlyTheQueriesThatSeeWhatFloat16CannotHold) {
       Fill(KvType::kF16, kSize, 3);
       std::vector<float> usual(kSize), huge(kSize);
       huge.back() = -70000;
-      GetParam().store_kv(layout_, in_key ? huge.data() : usual.data(),
-                          in_key ? usual.data() : huge.data(), 1, slabs_.data());
+      GetParam().StoreKv(layout_, in_key ? huge.data() : usual.data(),
+                         in_key ? usual.data() : huge.data(), 1, slabs_.data());
       const Visible visible[] = {{0, 1}, {0, 2}, {2, 3}};
       const auto results = Attend(std::vector<float>(size_t{3} * kSize), visible, softcap);
       EXPECT_NEAR(results[0], values_[0], 0x1p-12);
@@ -147,12 +153,50 @@ TEST_P(AttentionTest, FailsOnlyTheQueriesThatSeeWhatFloat16CannotHold) {
   }
 }
 
-TEST_P(AttentionTest, EightBitsHoldValuesOfAnySize) {
-  for (const float value : {-1e9f, 1e-9f}) {
-    Fill(KvType::kQ8, 1, 1);
-    GetParam().store_kv(layout_, &value, &value, 0, slabs_.data());
-    const Visible visible[] = {{0, 1}};
-    EXPECT_NEAR(Attend(std::vector<float>(1), visible, 0)[0] / value, 1, 1e-6);
+TEST_P(AttentionTest, IntegersHoldValuesOfAnySize) {
+  for (const KvType type : {KvType::kQ8, KvType::kQ16}) {
+    for (const float value : {-1e9f, 1e-9f}) {
+      Fill(type, 1, 1);
+      GetParam().StoreKv(layout_, &value, &value, 0, slabs_.data());
+      const Visible visible[] = {{0, 1}};
+      EXPECT_NEAR(Attend(std::vector<float>(1), visible, 0)[0] / value, 1, 1e-6);
+    }
+  }
+}
+
+// Equal keys, queries and values give the largest sums that the scales allow.
+TEST_P(AttentionTest, IntegerSumsDoNotOverflow) {
+  for (const int size : {2, 3, 128, kMaxHeadSize}) {
+    for (const int tokens : {1, 3, 4, 5, kSpanTokens}) {
+      Fill(KvType::kQ16, size, tokens);
+      const std::vector<float> ones(size, 1);
+      for (int t = 0; t < tokens; ++t) {
+        GetParam().StoreKv(layout_, ones.data(), ones.data(), t % kPageTokens,
+                           &slabs_[t / kPageTokens * layout_.bytes()]);
+      }
+      const Visible visible[] = {{0, tokens}};
+      const std::vector<float> results = Attend(ones, visible, 0);
+      EXPECT_NEAR(results[0], 1, Tolerance());
+      EXPECT_NEAR(results[size], 4 + std::log(tokens), Tolerance());
+    }
+  }
+}
+
+TEST_P(AttentionTest, IntegersFailOnlyTheQueriesThatSeeANan) {
+  constexpr int kSize = 20;
+  for (const bool in_key : {false, true}) {
+    for (const float bad : {NAN, INFINITY}) {
+      Fill(KvType::kQ16, kSize, 3);
+      std::vector<float> usual(kSize), broken(kSize);
+      broken.back() = bad;
+      GetParam().StoreKv(layout_, in_key ? broken.data() : usual.data(),
+                         in_key ? usual.data() : broken.data(), 1, slabs_.data());
+      const Visible visible[] = {{0, 1}, {0, 2}, {2, 3}};
+      const auto results = Attend(std::vector<float>(size_t{3} * kSize), visible, 0);
+      EXPECT_NEAR(results[0], values_[0], 0x1p-14);
+      EXPECT_TRUE(std::isnan(results[kSize + 1]));
+      EXPECT_NEAR(results[2 * (kSize + 1)], values_[2 * kSize], 0x1p-14);
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-// Attention over KV pages.
+// Attention in float32, over KV pages of floats, halves or bytes.
 //
 // A score sums over the head's dimensions in order, and an output over the positions in order.
 // Positions that a query does not see get a weight of exactly zero. So a query's result does not
@@ -7,17 +7,20 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <limits>
 #include <type_traits>
 
-#include "engine/kernels/common/vector.h"
-#include "engine/kernels/kernel_set.h"
+#include "engine/kernels/common/attention_steps.h"
 
 namespace hearth::kernels {
 
 template <class Simd, class Element>
-class Attention {
+class FloatAttention {
  public:
+  using Float = typename Simd::Float;
+  using Int = typename Simd::Int;
+
+  static constexpr AttentionKernels Kernels() { return {StoreKv, Attend}; }
+
   static void StoreKv(const SlabLayout& layout, const float* key, const float* value, int slot,
                       std::byte* slab) {
     auto* keys = reinterpret_cast<Element*>(slab) + slot;
@@ -43,8 +46,8 @@ class Attention {
     }
     if constexpr (std::is_same_v<Element, Half>) {
       // A NaN key fails the queries that see this position, and no others.
-      const float largest =
-          Max(LargestMagnitude(key, layout.head_size), LargestMagnitude(value, layout.value_size));
+      const float largest = Max(LargestMagnitude<Simd>(key, layout.head_size),
+                                LargestMagnitude<Simd>(value, layout.value_size));
       if (largest > kLargestHalf) keys[0] = kHalfNan;
     }
   }
@@ -53,31 +56,29 @@ class Attention {
     WithConstant<kTileQueries>(tile.count, [&](auto count) { AttendWith<count>(tile); });
   }
 
+  // For Accumulate.
+  HEARTH_INLINE static Float Widen(const Element* from) {
+    if constexpr (kScaled) {
+      return Simd::LoadBytes(from);
+    } else if constexpr (std::is_same_v<Element, Half>) {
+      return Simd::LoadHalves(from);
+    } else {
+      return Load<Float>(from);
+    }
+  }
+
+  HEARTH_INLINE static Float MultiplyAdd(Float a, Float b, Float c) { return Simd::Fma(a, b, c); }
+
  private:
-  using Float = typename Simd::Float;
-  using Int = typename Simd::Int;
   using Weights = float[kSpanTokens];
 
   static constexpr int kLanes = Simd::kLanes;
   static constexpr bool kScaled = std::is_same_v<Element, int8_t>;
-  static constexpr float kHidden = -std::numeric_limits<float>::infinity();
   static constexpr Half kHalfNan = 0x7E00;
-
-  // The sums leave a quarter of the registers for operands.
-  template <int kQueries>
-  static constexpr int kVectors = kQueries * 4 <= Simd::kRegisters * 3 / 4 ? 4 : 2;
-
-  static float LargestMagnitude(const float* values, int count) {
-    Int largest{};
-    for (int at = 0; at < count; at += kLanes) {
-      largest = Max(largest, MagnitudeBits<Simd>(LoadSome<Float>(values + at, count - at)));
-    }
-    return As<float>(MaxLanes(largest));
-  }
 
   // Returns the inverse of the scale.
   static float ChooseScale(const float* values, int count, float& scale) {
-    const float magnitude = LargestMagnitude(values, count);
+    const float magnitude = LargestMagnitude<Simd>(values, count);
     scale = magnitude * (1.0f / 127);
     return magnitude > 1e-35f ? 127 / magnitude : 0;
   }
@@ -95,63 +96,17 @@ class Attention {
     }
   }
 
-  HEARTH_INLINE static Float Widen(const Element* from) {
-    if constexpr (kScaled) {
-      return Simd::LoadBytes(from);
-    } else if constexpr (std::is_same_v<Element, Half>) {
-      return Simd::LoadHalves(from);
-    } else {
-      return Load<Float>(from);
-    }
-  }
-
-  // sums[q] += factors[q][i] * matrix[i * stride ...] for each i from `begin` up to `end`.
-  // Prefetches as many bytes at `ahead` as it reads, because no hardware prefetcher follows KV
-  // pages.
-  template <int kQueries, int kWidth>
-  HEARTH_INLINE static void Accumulate(const float* const* factors, const Element* matrix,
-                                       int stride, int begin, int end, const std::byte*& ahead,
-                                       Float (&sums)[kQueries][kWidth]) {
-    constexpr int kStepBytes = kWidth * kLanes * sizeof(Element);
-    for (int i = begin; i < end; ++i, ahead += kStepBytes) {
-      HEARTH_UNROLL
-      for (int at = 0; at < kStepBytes; at += kCacheLineBytes) __builtin_prefetch(ahead + at);
-      const Element* row = matrix + i * stride;
-      // Whichever operand has fewer registers is loaded first and kept.
-      if constexpr (kQueries < kWidth) {
-        Float factor[kQueries];
-        HEARTH_UNROLL
-        for (int q = 0; q < kQueries; ++q) factor[q] = Splat<Float>(factors[q][i]);
-        HEARTH_UNROLL
-        for (int v = 0; v < kWidth; ++v) {
-          const Float x = Widen(row + v * kLanes);
-          HEARTH_UNROLL
-          for (int q = 0; q < kQueries; ++q) sums[q][v] = Simd::Fma(factor[q], x, sums[q][v]);
-        }
-      } else {
-        Float x[kWidth];
-        HEARTH_UNROLL
-        for (int v = 0; v < kWidth; ++v) x[v] = Widen(row + v * kLanes);
-        HEARTH_UNROLL
-        for (int q = 0; q < kQueries; ++q) {
-          const auto factor = Splat<Float>(factors[q][i]);
-          HEARTH_UNROLL
-          for (int v = 0; v < kWidth; ++v) sums[q][v] = Simd::Fma(factor, x[v], sums[q][v]);
-        }
-      }
-    }
-  }
-
   template <int kQueries>
   [[gnu::noinline]] static void ScorePage(const AttentionTile& tile, int page,
                                           const std::byte* ahead, Weights* scores) {
-    constexpr int kWidth = std::min(kVectors<kQueries>, kPageTokens / kLanes);
+    constexpr int kWidth = std::min(kAttentionVectors<Simd, kQueries>, kPageTokens / kLanes);
     const float* queries[kQueries];
     for (int q = 0; q < kQueries; ++q) queries[q] = tile.queries[q].values;
     const auto* keys = reinterpret_cast<const Element*>(tile.slabs[page]);
     for (int slot = 0; slot < kPageTokens; slot += kWidth * kLanes) {
       Float sums[kQueries][kWidth] = {};
-      Accumulate(queries, keys + slot, kPageTokens, 0, tile.layout.head_size, ahead, sums);
+      Accumulate<FloatAttention>(queries, keys + slot, kPageTokens, 0, tile.layout.head_size, ahead,
+                                 sums);
       HEARTH_UNROLL
       for (int v = 0; v < kWidth; ++v) {
         auto scale = Splat<Float>(tile.scale);
@@ -171,20 +126,7 @@ class Attention {
   // Turns the scores from `begin` up to `end`, which are page boundaries, into weights.
   static void SoftmaxWeights(const AttentionTile& tile, const AttentionTile::Query& query,
                              int begin, int end, float* scores) {
-    if (tile.softcap != 0) {
-      for (int at = begin; at < end; at += kLanes) {
-        Store(Tanh<Simd>(Load<Float>(scores + at) / tile.softcap) * tile.softcap, scores + at);
-      }
-    }
-    if (query.slope != 0) {
-      for (int at = query.begin; at < query.end; ++at)
-        scores[at] += query.slope * static_cast<float>(at - query.position);
-    }
-    for (int at = begin; at < query.begin; ++at) scores[at] = kHidden;
-    for (int at = query.end; at < end; ++at) scores[at] = kHidden;
-    auto largest = Splat<Float>(kHidden);
-    for (int at = begin; at < end; at += kLanes) largest = Max(largest, Load<Float>(scores + at));
-    const float maximum = MaxLanes(largest);
+    const float maximum = AdjustScores<Simd>(tile, query, begin, end, scores);
     Float sum{};
     for (int at = begin; at < end; at += kLanes) {
       Float weight = Exp<Simd>(Load<Float>(scores + at) - maximum);
@@ -209,7 +151,8 @@ class Attention {
         sums[q][v] = Load<Float>(tile.queries[q].out + column + v * kLanes);
       }
     }
-    Accumulate(weights, values + column, tile.layout.padded_size(), begin, end, ahead, sums);
+    Accumulate<FloatAttention>(weights, values + column, tile.layout.padded_size(), begin, end,
+                               ahead, sums);
     HEARTH_UNROLL
     for (int q = 0; q < kQueries; ++q) {
       HEARTH_UNROLL
@@ -220,7 +163,7 @@ class Attention {
   template <int kQueries>
   [[gnu::noinline]] static void WeighPage(const AttentionTile& tile, int page, int begin, int end,
                                           const std::byte* ahead, const Weights* all_weights) {
-    constexpr int kWidth = kVectors<kQueries>;
+    constexpr int kWidth = kAttentionVectors<Simd, kQueries>;
     const float* weights[kQueries];
     for (int q = 0; q < kQueries; ++q) weights[q] = all_weights[q] + page * kPageTokens;
     const auto* values =
@@ -240,12 +183,7 @@ class Attention {
 
   template <int kQueries>
   static void AttendWith(const AttentionTile& tile) {
-    int begin = kSpanTokens;
-    int end = 0;
-    for (int q = 0; q < kQueries; ++q) {
-      begin = Min(begin, tile.queries[q].begin);
-      end = Max(end, tile.queries[q].end);
-    }
+    const auto [begin, end] = VisibleToAny(tile);
     const int first = begin / kPageTokens;
     const int last = (end - 1) / kPageTokens;
     const size_t values = tile.layout.values_offset();
@@ -267,24 +205,5 @@ class Attention {
     }
   }
 };
-
-template <class Simd>
-void StoreKv(const SlabLayout& layout, const float* key, const float* value, int slot,
-             std::byte* slab) {
-  switch (layout.type) {
-    case KvType::kF16: return Attention<Simd, Half>::StoreKv(layout, key, value, slot, slab);
-    case KvType::kF32: return Attention<Simd, float>::StoreKv(layout, key, value, slot, slab);
-    case KvType::kQ8: return Attention<Simd, int8_t>::StoreKv(layout, key, value, slot, slab);
-  }
-}
-
-template <class Simd>
-void Attend(const AttentionTile& tile) {
-  switch (tile.layout.type) {
-    case KvType::kF16: return Attention<Simd, Half>::Attend(tile);
-    case KvType::kF32: return Attention<Simd, float>::Attend(tile);
-    case KvType::kQ8: return Attention<Simd, int8_t>::Attend(tile);
-  }
-}
 
 }  // namespace hearth::kernels
