@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from harness import WIDE_PAGE_BYTES, answer_of, ids, wait_until
+from harness import HALVES, WIDE_PAGE_BYTES, answer_of, ids, wait_until
 
 AT_ONCE = "snapshot_idle_seconds = 0\n"
 
@@ -51,7 +51,7 @@ def test_the_daily_writes_hold_across_restarts(start_wide):
 
 
 def test_an_interactive_request_evicts_a_conversation_without_writing_it(start_wide):
-    daemon = start_wide(config=f"max_kv_per_uid = {8 * WIDE_PAGE_BYTES}")
+    daemon = start_wide(config=HALVES + f"max_kv_per_uid = {8 * WIDE_PAGE_BYTES}")
     daemon.generate("wide", ids(0, 200), 1, "--conversation=a")
     daemon.generate("wide", ids(1, 250), 1, "--priority=interactive")
     assert daemon.status()["snapshot_written_bytes"] == 0

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from decoders import decoder, onnxruntime_logits, stepwise_logits
 from exports import HYBRIDS, exported
-from harness import DATA, answer_of, ids
+from harness import DATA, HALVES, answer_of, ids
 from test_hybrids import one_recurrence
 
 CASES = sorted((DATA / "decoders").iterdir())
@@ -195,7 +195,7 @@ def test_a_state_larger_than_a_piece_is_saved_whole(hearth, unstarted):
 def test_a_sliding_window_gives_back_the_pages_behind_it(hearth, unstarted):
     package = hearth.fresh() / "m.hearth"
     report = hearth.report(decoder(window=40), "-o", package)
-    daemon = unstarted.start()
+    daemon = unstarted.start(config=HALVES)
     daemon.run("add", "m", package)
     ask(daemon, ids(0, 632))
     # One of its two layers has the window, which spans at most three pages.

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import wire
 from decoders import decoder
-from harness import ENDLESS_PROMPT, WIDE_PAGE_BYTES, answer_of, finish, ids, wait_until
+from harness import ENDLESS_PROMPT, HALVES, WIDE_PAGE_BYTES, answer_of, finish, ids, wait_until
 
 pytestmark = pytest.mark.unsanitized
 
@@ -80,7 +80,7 @@ def test_only_what_cannot_fit_alone_is_refused(start_wide, smollm_package):
 
 
 def test_a_user_is_held_to_their_own_limit(start_wide):
-    daemon = start_wide(config=f"max_kv_per_uid = {8 * WIDE_PAGE_BYTES}")
+    daemon = start_wide(config=HALVES + f"max_kv_per_uid = {8 * WIDE_PAGE_BYTES}")
     clients = [daemon.spawn_generate("wide", ids(seed, 100), 100) for seed in range(4)]
     assert [len(answer_of(client)["tokens"]) for client in clients] == [100] * 4
     for count in (250, 20):
@@ -92,7 +92,7 @@ def test_a_user_is_held_to_their_own_limit(start_wide):
 @pytest.fixture
 def cramped(unstarted, smollm_package):
     """The real model, with room for 20 pages of KV."""
-    daemon = unstarted.start(config=f"max_kv_per_uid = {20 * 32 * 23040}")
+    daemon = unstarted.start(config=HALVES + f"max_kv_per_uid = {20 * 32 * 23040}")
     daemon.run("add", "smol", smollm_package("q8"))
     return daemon
 
@@ -146,7 +146,7 @@ def test_memory_pressure_shrinks_it_kind_by_kind(unstarted, start_wide):
     pipe = unstarted.folder / "pressure"
     os.mkfifo(pipe)
     unstarted.env["MEMORY_PRESSURE_WATCH"] = str(pipe)
-    daemon = start_wide()
+    daemon = start_wide(config=HALVES)
     daemon.generate("wide", ids(0, 64), 1, "--conversation=a")
     daemon.generate("wide", ids(1, 64), 1)
     for key, left in (("kv_bytes", 2 * WIDE_PAGE_BYTES), ("kv_bytes", 0), ("model_bytes", 0)):
