@@ -97,6 +97,7 @@ class Sweep {
       siblings.columns = static_cast<int>(info.shape[1]);
     }
     std::vector<Siblings> all;
+    all.reserve(by_input.size());
     for (auto& [input, siblings] : by_input) all.push_back(std::move(siblings));
     return all;
   }

@@ -21,7 +21,7 @@ ENDLESS_PROMPT = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11,"
 
 DATA = Path(__file__).parents[1] / "data"
 
-# For tests that count pages by their bytes: the default type, and so their size, depends on the CPU.
+# For tests that count pages by their bytes, since the default KV type depends on the CPU.
 HALVES = 'kv_type = "f16"\n'
 WIDE_PAGE_BYTES = 1 << 19
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}

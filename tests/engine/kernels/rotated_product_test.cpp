@@ -73,9 +73,9 @@ class RotatedProductTest : public KernelTest {
   std::vector<float> RowsThatRotateTo(const RotatedMatrix& matrix, int rows, Function value) {
     std::vector<float> x;
     for (int row = 0; row < rows; ++row) {
-      std::vector<double> rotated;
+      std::vector<double> rotated(matrix.layout.columns);
       for (int column = 0; column < matrix.layout.columns; ++column)
-        rotated.push_back(value(column));
+        rotated[column] = value(column);
       rotated = matrix.Rotate(rotated);
       for (size_t column = 0; column < rotated.size(); ++column)
         x.push_back(static_cast<float>(rotated[column] / matrix.factors[column]));
@@ -88,9 +88,9 @@ class RotatedProductTest : public KernelTest {
     const PanelLayout& layout = matrix.layout;
     const std::vector<float> out = MultiplyQuantized(GetParam(), matrix.view(), x);
     for (size_t row = 0; row < x.size() / layout.columns; ++row) {
-      std::vector<double> input;
+      std::vector<double> input(layout.columns);
       for (int k = 0; k < layout.columns; ++k)
-        input.push_back(x[row * layout.columns + k] * matrix.factors[k]);
+        input[k] = x[row * layout.columns + k] * matrix.factors[k];
       input = matrix.Rotate(input);
       for (int n = 0; n < layout.rows; ++n) {
         double expected = 0, bound = 0;
