@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "daemon/base/names.h"
-#include "engine/tasks/generate/tool_set.h"
+#include "engine/tasks/generate/chat/tool_prompt.h"
 
 namespace hearth {
 
@@ -15,10 +15,11 @@ namespace hearth {
 // role specially. `role` must come from CanonicalRole.
 Status CheckRole(const TextModel& text, const std::string& role, const std::string& variables_json);
 
-// Fails if the template leaves out the text of any message.
-Result<std::vector<TokenId>> EncodeWholeChat(const TextModel& text,
-                                             const std::optional<ToolSet>& tool_set,
-                                             std::span<const ToolMessage> messages,
-                                             const std::string& variables_json);
+// Joins messages that the template does not take apart, such as two of the system. Fails if it
+// still leaves out the text of any. With `continues_last`, the prompt ends with the last message's
+// text.
+Result<std::vector<TokenId>> EncodeWholeChat(const ChatSetting& setting,
+                                             std::vector<ToolMessage> messages,
+                                             bool continues_last);
 
 }  // namespace hearth

@@ -2,8 +2,7 @@
 
 #include <random>
 
-#include "engine/tasks/generate/constraint/json_schema.h"
-#include "engine/text/tokenizer.h"
+#include "daemon/requests/shape_answer.h"
 
 namespace hearth {
 namespace {
@@ -17,20 +16,11 @@ SamplingOptions Override(SamplingOptions options, const ipc::Sampling& with) {
   return options;
 }
 
-Result<GuidedDecodingOptions> SteeringOf(const ipc::Generate& request) {
+GuidedDecodingOptions SteeringOf(const ipc::Generate& request) {
   GuidedDecodingOptions guided{.presence_penalty = request.presence_penalty(),
                                .frequency_penalty = request.frequency_penalty()};
   for (const auto& entry : request.logit_bias()) guided.logit_bias[entry.first] = entry.second;
   if (request.has_top_logprobs()) guided.top_logprobs = request.top_logprobs();
-  if (request.has_json_schema() && !request.choices().empty()) {
-    return Fail(ErrorCode::kInvalidArgument, "a request has a schema or choices, not both");
-  }
-  if (request.has_json_schema()) {
-    HEARTH_ASSIGN(guided.grammar, SchemaGrammar(request.json_schema()));
-  } else if (!request.choices().empty()) {
-    HEARTH_ASSIGN(guided.grammar,
-                  ChoiceGrammar({request.choices().begin(), request.choices().end()}));
-  }
   return guided;
 }
 
@@ -48,52 +38,14 @@ Result<std::optional<int>> MaxTokensOf(const ipc::Generate& request,
       prompt_tokens, defaults.max_length);
 }
 
-// Only after the last special token, since the user's words may come just before that.
-std::string LastText(const Tokenizer& tokenizer, std::span<const TokenId> prompt) {
-  constexpr size_t kLastTokens = 12;
-  const auto end = prompt.last(std::min(kLastTokens, prompt.size()));
-  const auto special = std::find_if(end.rbegin(), end.rend(),
-                                    [&](TokenId id) { return tokenizer.TokenBytes(id).empty(); });
-  return tokenizer.Decode({special.base(), end.end()});
-}
-
-// A required tool call overrides a schema, which is meant for the text after the tool's result.
-Status ShapeReply(const Tokenizer& tokenizer, const ipc::Chat& chat, Prompt& prompt,
-                  JobSpec& spec) {
-  GenerationRequest& generation = spec.generation;
-  std::optional<CallSyntax> syntax;
-  if (prompt.tool_set && chat.tool_choice() != ipc::Chat::NONE) syntax = prompt.tool_set->syntax();
-  const bool must_call = prompt.tool_set && chat.tool_choice() == ipc::Chat::REQUIRED;
-  const std::string end = LastText(tokenizer, prompt.tokens);
-  if (!must_call && !generation.guided.grammar) {
-    generation.reasoning.emplace(end, std::nullopt);
-    spec.form = {AnswerParser(end, std::move(syntax))};
-    return {};
-  }
-  // A grammar leaves no room for the reasoning that the template has opened.
-  if (OpensReasoning(end)) {
-    const std::string closing = fmt::format("\n{}\n\n", kClosesReasoning);
-    HEARTH_ASSIGN(const auto tokens, tokenizer.Encode(MarkedText(closing)));
-    prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
-  }
-  if (!must_call) return {};
-  HEARTH_ASSIGN(ForcedCall call, prompt.tool_set->Force(chat.required_tool()));
-  prompt.tokens.insert(prompt.tokens.end(), call.lead.begin(), call.lead.end());
-  generation.guided.grammar = std::move(call.grammar);
-  generation.stop_strings.clear();
-  generation.model_stop_strings.clear();
-  spec.form = {AnswerParser("", std::move(syntax)), std::move(call.lead_text)};
-  return {};
-}
-
 uint64_t HeapBytes(const GenerationRequest& generation, std::span<const stored::Turn> turns) {
   // The generation has each token, and so has its KV sequence.
   uint64_t bytes = 2 * generation.prompt.size() * sizeof(TokenId);
   for (const stored::Turn& turn : turns) bytes += sizeof turn + turn.ByteSizeLong();
-  if (const Grammar* grammar = generation.guided.grammar.get()) {
+  if (const auto& guide = generation.guided.guide; guide && guide->rules.grammar) {
     // Each rule's parts are an allocation of their own.
     constexpr uint64_t kPartsBytes = 32;
-    bytes += grammar->size() * (sizeof(Grammar::Node) + kPartsBytes);
+    bytes += guide->rules.grammar->size() * (sizeof(Grammar::Node) + kPartsBytes);
   }
   return bytes;
 }
@@ -116,14 +68,14 @@ Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& re
   // A random seed has 32 bits, so that it survives a JSON reader that holds numbers as doubles.
   generation.seed = request.has_seed() ? request.seed() : std::random_device()();
   generation.stop_strings.assign(request.stop().begin(), request.stop().end());
-  HEARTH_ASSIGN(generation.guided, SteeringOf(request));
+  generation.guided = SteeringOf(request);
   const GenerationDefaults& defaults = info.defaults;
   const bool has_max_length =
       !request.has_max_tokens() && defaults.max_new_tokens <= 0 && defaults.max_length > 0;
   const int room = std::min(spec.context_length, has_max_length ? defaults.max_length : INT_MAX);
   HEARTH_ASSIGN(Prompt prompt, BuildPrompt(model, request, std::move(history), room));
-  if (request.has_chat())
-    HEARTH_TRY(ShapeReply(model.model->text()->tokenizer(), request.chat(), prompt, spec));
+  HEARTH_TRY(ShapeAnswer(request, prompt, generation));
+  spec.streams_calls = request.stream_tool_calls();
   const int64_t tokens = std::ssize(prompt.tokens);
   if (spec.context_length < info.context_length && tokens >= spec.context_length) {
     if (tokens <= info.context_length) {
@@ -135,6 +87,12 @@ Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& re
     spec.context_length = info.context_length;  // So that the refusal names that limit.
   }
   HEARTH_ASSIGN(generation.max_tokens, MaxTokensOf(request, info.defaults, tokens));
+  if (auto& guide = generation.guided.guide;
+      guide && guide->rules.at_start && !guide->reasoning_budget) {
+    // Otherwise reasoning could use up the room for the answer that was demanded.
+    const auto left = static_cast<int>(std::max<int64_t>(0, spec.context_length - tokens));
+    guide->reasoning_budget = std::min(generation.max_tokens.value_or(left), left) / 2;
+  }
   generation.prompt = std::move(prompt.tokens);
   spec.finish.set_dropped_turns(prompt.dropped_turns);
   spec.finish.set_dropped_tokens(prompt.dropped_tokens);

@@ -64,14 +64,16 @@ const stored::TemplateInputs& LatestInputs(std::span<const stored::Turn> turns) 
                                 : stored::TemplateInputs::default_instance();
 }
 
-// A chat needs a ToolSet if it has tools, or tool calls in its history.
-Result<std::optional<ToolSet>> ToolSetFor(const ServedModel& model,
-                                          const stored::TemplateInputs& inputs,
-                                          const Context& context, bool must_call) {
-  if (!inputs.has_tools_json() && !must_call && std::ranges::none_of(context.turns, HasCalls))
-    return std::nullopt;
-  HEARTH_ASSIGN(ToolSet tool_set, ToolSet::Create(*model.model->text(), inputs.tools_json()));
-  return tool_set;
+Result<ChatSetting> SettingOf(const ServedModel& model, const stored::TemplateInputs& inputs,
+                              const Context& context, bool must_call) {
+  HEARTH_ASSIGN(const TextModel* text, TextOf(model));
+  const bool has_tools =
+      inputs.has_tools_json() || must_call || std::ranges::any_of(context.turns, HasCalls);
+  HEARTH_ASSIGN(ToolSet tools, ToolSet::Parse(inputs.tools_json()));
+  HEARTH_ASSIGN(TemplateTraits traits,
+                LearnTemplate(*text, inputs.variables_json(),
+                              model.model->info().defaults.end_tokens, has_tools));
+  return ChatSetting{text, std::move(traits), std::move(tools), has_tools, inputs.variables_json()};
 }
 
 // Moves the leading messages of the system into a turn of their own.
@@ -180,11 +182,11 @@ Status AppendRaw(const ServedModel& model, const stored::Turn& turn, Tokens& tok
 
 // Without the first `dropped` turns.
 Result<Tokens> Encode(const ServedModel& model, const ipc::Generate& request,
-                      const Context& context, const std::optional<ToolSet>& tool_set,
+                      const Context& context, const std::optional<ChatSetting>& chat,
                       size_t dropped) {
   std::vector<const stored::Turn*> turns = {&context.head};
   for (const stored::Turn& turn : std::span(context.turns).subspan(dropped)) turns.push_back(&turn);
-  if (!request.has_chat()) {
+  if (!chat) {
     Tokens tokens;
     for (const stored::Turn* turn : turns) HEARTH_TRY(AppendRaw(model, *turn, tokens));
     return tokens;
@@ -202,7 +204,7 @@ Result<Tokens> Encode(const ServedModel& model, const ipc::Generate& request,
         messages.back().calls.push_back({call.id(), call.name(), call.arguments_json()});
     }
   }
-  return EncodeWholeChat(*model.model->text(), tool_set, messages, request.chat().variables_json());
+  return EncodeWholeChat(*chat, std::move(messages), request.chat().continue_last());
 }
 
 // Dropping a turn costs a recompute of all that follows, so it frees a quarter of the room at once.
@@ -214,14 +216,14 @@ Status DropOldestTurns(const ServedModel& model, const ipc::Generate& request,
   size_t fewest = 1;
   for (size_t enough = context.turns.size() - 1; fewest < enough;) {
     const size_t middle = (fewest + enough) / 2;
-    HEARTH_ASSIGN(const Tokens tokens, Encode(model, request, context, prompt.tool_set, middle));
+    HEARTH_ASSIGN(const Tokens tokens, Encode(model, request, context, prompt.chat, middle));
     if (std::ssize(tokens) <= room - room / 4) {
       enough = middle;
     } else {
       fewest = middle + 1;
     }
   }
-  HEARTH_ASSIGN(Tokens tokens, Encode(model, request, context, prompt.tool_set, fewest));
+  HEARTH_ASSIGN(Tokens tokens, Encode(model, request, context, prompt.chat, fewest));
   prompt.dropped_turns = static_cast<int>(fewest);
   prompt.dropped_tokens =
       static_cast<int>(std::max<int64_t>(0, std::ssize(prompt.tokens) - std::ssize(tokens)));
@@ -254,9 +256,13 @@ Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& reques
   if (chat.has_tools_json() && chat.tool_choice() != ipc::Chat::NONE)
     inputs.set_tools_json(chat.tools_json());
   if (!chat.variables_json().empty()) inputs.set_variables_json(chat.variables_json());
-  HEARTH_ASSIGN(prompt.tool_set,
-                ToolSetFor(model, inputs, context, chat.tool_choice() == ipc::Chat::REQUIRED));
-  HEARTH_ASSIGN(prompt.tokens, Encode(model, request, context, prompt.tool_set, 0));
+  if (request.has_chat()) {
+    HEARTH_REQUIRE(!chat.continue_last() || !request.has_conversation(),
+                   "a message cannot be continued in a stored conversation");
+    HEARTH_ASSIGN(prompt.chat,
+                  SettingOf(model, inputs, context, chat.tool_choice() == ipc::Chat::REQUIRED));
+  }
+  HEARTH_ASSIGN(prompt.tokens, Encode(model, request, context, prompt.chat, 0));
   if (request.drop_oldest_turns())
     HEARTH_TRY(DropOldestTurns(model, request, context, context_length, prompt));
   stored::Turn& last = prompt.new_turns.back();
@@ -282,16 +288,14 @@ Result<Tokens> TokensInContext(const ServedModel& model, History history) {
   ipc::Generate request;
   const bool is_chat = !history.first.raw();
   Context context = ContextOf(std::move(history));
-  std::optional<ToolSet> tool_set;
+  std::optional<ChatSetting> chat;
   if (is_chat) {
-    HEARTH_TRY(TextOf(model));
-    const stored::TemplateInputs& inputs = LatestInputs(context.turns);
-    request.mutable_chat()->set_variables_json(inputs.variables_json());
-    HEARTH_ASSIGN(tool_set, ToolSetFor(model, inputs, context, /*must_call=*/false));
+    HEARTH_ASSIGN(chat,
+                  SettingOf(model, LatestInputs(context.turns), context, /*must_call=*/false));
     // How a template writes the turns may depend on the question that follows them.
     AddMessage(context.turns.emplace_back(), "user", "");
   }
-  return Encode(model, request, context, tool_set, 0);
+  return Encode(model, request, context, chat, 0);
 }
 
 std::vector<ipc::ChatMessage> MessagesInContext(History history) {

@@ -8,7 +8,7 @@
 #include "daemon/conversations/conversation_store.h"
 #include "daemon/registry/model_cache.h"
 #include "engine/base/token.h"
-#include "engine/tasks/generate/tool_set.h"
+#include "engine/tasks/generate/chat/tool_prompt.h"
 
 namespace hearth {
 
@@ -17,7 +17,7 @@ struct Prompt {
   std::vector<stored::Turn> new_turns;  // The last turn has no answer yet.
   int dropped_turns = 0;  // This and dropped_tokens count only what this request dropped.
   int dropped_tokens = 0;
-  std::optional<ToolSet> tool_set;  // Set for a chat that has tools, or tool calls in its history.
+  std::optional<ChatSetting> chat;
 };
 
 // The prompt may still exceed `context_length`: if the request does not allow dropping turns, or if

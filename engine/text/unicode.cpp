@@ -92,6 +92,10 @@ Status CheckUtf8(std::string_view text, std::string_view what) {
               what, static_cast<unsigned char>(text[valid]), valid);
 }
 
+std::string_view GeneralCategory(char32_t code) {
+  return utf8proc_category_string(static_cast<utf8proc_int32_t>(code));
+}
+
 bool IsWhiteSpace(char32_t code) {
   if ((code >= '\t' && code <= '\r') || code == 0x85) return true;
   const auto category = CategoryOf(code);

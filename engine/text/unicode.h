@@ -40,6 +40,8 @@ inline bool IsValidUtf8(std::string_view text) { return ValidUtf8Prefix(text) ==
 // On invalid text, the error names `what` and the offset of the first bad byte.
 Status CheckUtf8(std::string_view text, std::string_view what);
 
+// Two letters, such as "Lu".
+std::string_view GeneralCategory(char32_t code);
 bool IsWhiteSpace(char32_t code);
 bool IsWordCharacter(char32_t code);
 bool IsPrintable(char32_t code);

@@ -89,7 +89,7 @@ struct hearth_stream {
   hearth_finish finish;
   hearth_segment segment;
   hearth_embedding embedding;
-  std::optional<hearth::ipc::CallViews> calls;
+  std::optional<hearth::ipc::CallViews> calls, call_parts;
   std::deque<hearth::ipc::Views<hearth_logprob>> logprobs;
 };
 

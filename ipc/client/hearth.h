@@ -363,12 +363,20 @@ hearth_code hearth_request_add_tool_call(hearth_request* request, const char* id
 hearth_code hearth_request_set_tool_call_id(hearth_request* request, const char* id);
 hearth_code hearth_request_set_reasoning(hearth_request* request, const char* text, size_t size);
 
+// For a chat whose last message is the assistant's: the answer goes on from that message's text.
+hearth_code hearth_request_set_continue_last(hearth_request* request, bool enabled);
+// For a chat: after this many tokens of reasoning, the daemon closes it, and the model answers.
+hearth_code hearth_request_set_reasoning_budget(hearth_request* request, int32_t tokens);
+// Asks for each event's `tool_call_parts`.
+hearth_code hearth_request_set_stream_tool_calls(hearth_request* request, bool enabled);
+
 // Counts the tokens of the request's input, not including a conversation's earlier turns.
 hearth_code hearth_count_tokens(hearth_client* client, const hearth_request* request,
                                 size_t* count);
 
-// Constrains the answer to JSON that fits the schema ("{}" allows any JSON), or to one of the
-// choices. A request cannot have both.
+// Constrains the answer to JSON that fits the schema ("{}" allows any JSON), to a regular
+// expression, or to one of the choices. A request can have only one of the three.
+hearth_code hearth_request_set_pattern(hearth_request* request, const char* pattern, size_t size);
 hearth_code hearth_request_set_json_schema(hearth_request* request, const char* json, size_t size);
 hearth_code hearth_request_add_choice(hearth_request* request, const char* text, size_t size);
 
@@ -441,12 +449,18 @@ typedef struct hearth_finish {
   // The draft model's guesses that were checked, and those of them that were right.
   uint32_t draft_guesses;
   uint32_t draft_hits;
+  const char* stop_string;  // The one that ended the answer, or empty.
 } hearth_finish;
 
 typedef struct hearth_segment {
   double start_seconds;
   double end_seconds;
   const char* language;
+  // Of the audio window, of up to 30 seconds, that the segment was heard in.
+  double window_start_seconds;
+  float mean_logprob;  // Of its tokens.
+  float no_speech_probability;
+  float temperature;  // Above 0 if it was decoded again, after a loop.
 } hearth_segment;
 
 // A token's log probability under the model's own distribution, before any bias, penalty,
@@ -484,6 +498,10 @@ typedef struct hearth_event {
   const hearth_logprob* const* logprobs;  // One for each token, if requested.
   size_t logprob_count;
   const hearth_embedding* embedding;
+  // If requested, the next pieces of calls. Those with one id add up to that call's arguments. The
+  // whole call comes in `tool_calls` too, unless the answer ends before it does.
+  const hearth_tool_call* const* tool_call_parts;
+  size_t tool_call_part_count;
 } hearth_event;
 
 // Sends the request and returns without waiting for the daemon's answer.

@@ -72,6 +72,7 @@ struct Chat {
   std::string tools_json = {};
   hearth_tool_choice tool_choice = HEARTH_TOOLS_AUTO;
   std::string required_tool = {};
+  bool continue_last = false;
 };
 
 // An option that is not set takes the model's default. A seed that is not set is random.
@@ -98,6 +99,9 @@ struct Request {
   float frequency_penalty = 0;
   std::optional<int32_t> top_logprobs = {};
   bool same_prompt = false;
+  std::optional<std::string> pattern = {};
+  std::optional<int32_t> reasoning_budget = {};
+  bool stream_tool_calls = false;
 };
 
 struct EmbeddingRequest {
@@ -207,6 +211,7 @@ inline hearth_code Fill(hearth_request* to, const Request& from) {
     set(hearth_request_set_template_variables, chat->template_variables_json.c_str());
     if (!chat->tools_json.empty()) set(hearth_request_set_tools, chat->tools_json.c_str());
     set(hearth_request_set_tool_choice, chat->tool_choice, chat->required_tool.c_str());
+    if (chat->continue_last) set(hearth_request_set_continue_last, true);
     for (const auto& [role, content, calls, call_id, reasoning] : chat->messages) {
       set(hearth_request_add_message, role.c_str(), content.data(), content.size());
       if (!call_id.empty()) set(hearth_request_set_tool_call_id, call_id.c_str());
@@ -235,6 +240,9 @@ inline hearth_code Fill(hearth_request* to, const Request& from) {
   if (from.seed) set(hearth_request_set_seed, *from.seed);
   set(hearth_request_set_priority, from.priority);
   set(hearth_request_set_speculation, from.speculate);
+  if (from.pattern) set(hearth_request_set_pattern, from.pattern->data(), from.pattern->size());
+  if (from.reasoning_budget) set(hearth_request_set_reasoning_budget, *from.reasoning_budget);
+  if (from.stream_tool_calls) set(hearth_request_set_stream_tool_calls, true);
   if (from.same_prompt) set(hearth_request_set_same_prompt, true);
   set(hearth_request_set_drop_oldest_turns, from.drop_oldest_turns);
   if (from.deadline_ms) set(hearth_request_set_deadline_ms, *from.deadline_ms);

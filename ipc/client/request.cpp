@@ -134,6 +134,24 @@ hearth_code hearth_request_set_same_prompt(hearth_request* request, bool enabled
   return Edit(request, {}, [&](auto& generate) { generate.set_same_prompt(enabled); });
 }
 
+hearth_code hearth_request_set_pattern(hearth_request* request, const char* pattern, size_t size) {
+  return Edit(request, {pattern},
+              [&](auto& generate) { generate.set_pattern(ipc::TextOf(pattern, size)); });
+}
+
+hearth_code hearth_request_set_continue_last(hearth_request* request, bool enabled) {
+  return Edit(request, {},
+              [&](auto& generate) { generate.mutable_chat()->set_continue_last(enabled); });
+}
+
+hearth_code hearth_request_set_reasoning_budget(hearth_request* request, int32_t tokens) {
+  return Edit(request, {}, [&](auto& generate) { generate.set_reasoning_budget(tokens); });
+}
+
+hearth_code hearth_request_set_stream_tool_calls(hearth_request* request, bool enabled) {
+  return Edit(request, {}, [&](auto& generate) { generate.set_stream_tool_calls(enabled); });
+}
+
 hearth_code hearth_request_set_tools(hearth_request* request, const char* json) {
   return Edit(request, {json},
               [&](auto& generate) { generate.mutable_chat()->set_tools_json(json); });

@@ -32,7 +32,11 @@ uint32_t VersionNeededFor(const Request& request) {
   const bool reasons = std::ranges::any_of(chat.messages(), &ChatMessage::has_reasoning);
   // An older daemon would not take the descriptor of a backup, and give it to a later request.
   const bool is_backup = request.has_back_up() || request.has_restore();
-  return reasons || is_backup || !request.embed().truncate() || request.hello().has_for_uid()
+  const Generate& generate = request.generate();
+  const bool shapes_answer = chat.continue_last() || generate.has_pattern() ||
+                             generate.has_reasoning_budget() || generate.stream_tool_calls();
+  return reasons || shapes_answer || is_backup || !request.embed().truncate() ||
+                 request.hello().has_for_uid()
              ? 2
              : kOldestProtocolVersion;
 }

@@ -40,15 +40,20 @@ const hearth_event* ReceivedEvent(hearth_stream& stream) {
                    .language = finish.language().c_str(),
                    .audio_seconds = finish.audio_seconds(),
                    .draft_guesses = finish.draft_guesses(),
-                   .draft_hits = finish.draft_hits()};
+                   .draft_hits = finish.draft_hits(),
+                   .stop_string = finish.stop_string().c_str()};
   const ipc::Segment& segment = output.segment();
-  stream.segment = {segment.start_seconds(), segment.end_seconds(), segment.language().c_str()};
+  stream.segment = {segment.start_seconds(),    segment.end_seconds(),
+                    segment.language().c_str(), segment.window_start_seconds(),
+                    segment.mean_logprob(),     segment.no_speech_probability(),
+                    segment.temperature()};
   const double transcribed = std::max({stream.event.transcribed_seconds, segment.end_seconds(),
                                        stream.received.progress().transcribed_seconds()});
   const ipc::Embedding& embedding = stream.received.embedding();
   stream.embedding = {embedding.index(), embedding.values().data(),
                       static_cast<size_t>(embedding.values_size()), embedding.dropped_tokens()};
   const ipc::CallViews& calls = stream.calls.emplace(output.tool_calls());
+  const ipc::CallViews& call_parts = stream.call_parts.emplace(output.tool_call_parts());
   stream.logprobs.clear();
   const ipc::Views<hearth_logprob>& logprobs = ViewsOf(output.logprobs(), stream);
   stream.event = {.text = output.text().c_str(),
@@ -64,7 +69,9 @@ const hearth_event* ReceivedEvent(hearth_stream& stream) {
                   .tool_call_count = calls.count(),
                   .logprobs = logprobs.pointers(),
                   .logprob_count = logprobs.count(),
-                  .embedding = stream.received.has_embedding() ? &stream.embedding : nullptr};
+                  .embedding = stream.received.has_embedding() ? &stream.embedding : nullptr,
+                  .tool_call_parts = call_parts.pointers(),
+                  .tool_call_part_count = call_parts.count()};
   return &stream.event;
 }
 

@@ -1,6 +1,7 @@
 """No message vanishes between a client and the prompt."""
 
 import json
+import re
 
 import onnx
 import pytest
@@ -17,6 +18,14 @@ TEMPLATES = {
     "system in the last": "{% if m.role == 'user' and loop.last and messages[0].role == 'system' %}"
     "{{ messages[0].content }}\n\n{% endif %}"
     "{% if m.role != 'system' %}{{ m.content }};{% endif %}",
+    "turns": "{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}"
+    "{{ raise_exception('Take turns') }}{% endif %}" + TURN,
+    "no question after a result": "{% if not loop.first and m.role == 'user' "
+    "and loop.previtem.role == 'tool' %}{{ raise_exception('No') }}{% endif %}" + TURN,
+    "first call": "{% if loop.first %}{% for t in tools %}"
+    "{{ t.function.name + t.function.description }}{% endfor %}{% endif %}"
+    "{% if m.tool_calls %}{% set f = m.tool_calls[0].function %}"
+    "<c>{{ f.name }}:{{ f.arguments | tojson }}</c>{% endif %}" + TURN,
     "own role": "{% if m.role == 'ipython' %}Result: {% endif %}" + TURN,
     "reasoning": "{% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}"
     + TURN,
@@ -71,21 +80,60 @@ def test_a_role_that_the_template_has_a_case_for_is_taken(serve, client):
     assert client.tokenize("m", messages) == expected
 
 
-@pytest.mark.parametrize(
-    ("template", "roles", "named"),
-    [
-        ("no system", ("system", "user"), "message 1, of the role 'system'"),
-        ("no system", ("user", "assistant", "tool"), "message 3, of the role 'tool'"),
-        ("first system", ("system", "user", "system", "user"), "message 3, of the role 'system'"),
-    ],
-)
-def test_a_message_that_is_not_rendered_is_refused(serve, client, library, template, roles, named):
-    serve(template)
+def test_a_message_that_is_not_rendered_is_refused(serve, client, library):
+    serve("no system")
     # Finding its text in another message's must not pass for finding it.
-    messages = [{"role": role, "content": "The same"} for role in roles]
-    with pytest.raises(library.HearthError, match=f"leaves out {named}"):
+    messages = [{"role": role, "content": "The same"} for role in ("user", "assistant", "tool")]
+    with pytest.raises(library.HearthError, match="leaves out message 3, of the role 'tool'"):
         client.generate("m", messages, max_tokens=1, conversation="a")
     assert client.conversations() == []
+
+
+@pytest.mark.parametrize(
+    ("template", "given", "joined"),
+    [
+        ("no system", "system:A user:B", "user:A+B"),
+        ("first system", "system:A user:B developer:C user:D", "system:A+C user:B user:D"),
+        ("turns", "user:A user:B assistant:C assistant:D user:E", "user:A+B assistant:C+D user:E"),
+        ("turns", "system:A system:B user:C", "user:A+B+C"),
+        ("turns", "assistant:A user:B", "user: assistant:A user:B"),
+        (
+            "no question after a result",
+            "system:A system:B tool:C user:D",
+            "system:A system:B tool:C+D",
+        ),
+        ("any role", "system:A system:B user:C user:D", "system:A system:B user:C user:D"),
+    ],
+)
+def test_messages_are_joined_only_as_far_as_the_template_needs(
+    serve, client, template, given, joined
+):
+    def messages(words):
+        pairs = (word.replace("+", "\n\n").split(":") for word in words.split())
+        return [{"role": role, "content": content} for role, content in pairs]
+
+    expected = serve(template).apply_chat_template(messages(joined))["input_ids"]
+    assert client.tokenize("m", messages(given)) == expected
+
+
+def test_no_call_is_lost_where_the_template_writes_one_a_message(serve, client, library):
+    reference = serve("first call")
+    calls = [library.ToolCall(name, "lamp", {"room": name}) for name in ("hall", "loft")]
+    results = [{"role": "tool", "content": "On", "tool_call_id": call.id} for call in calls]
+    messages = [QUESTION, {"role": "assistant", "content": "", "tool_calls": calls}, *results]
+    prompt = reference.decode(client.tokenize("m", messages, tools=TOOLS))
+    assert re.findall("<c>lamp:.*?(hall|loft)|On", prompt) == ["hall", "", "loft", ""]
+
+
+def test_a_last_message_is_continued_as_in_transformers(serve, client):
+    messages = [QUESTION, {"role": "assistant", "content": "I will"}]
+    expected = serve("any role").apply_chat_template(messages, continue_final_message=True)
+    answer = client.generate("m", messages, continue_last=True, max_tokens=4, temperature=0)
+    assert (
+        answer.tokens
+        == client.generate("m", expected["input_ids"], max_tokens=4, temperature=0).tokens
+    )
+    assert answer.finish.prompt_tokens == len(expected["input_ids"])
 
 
 def test_a_system_prompt_stays_with_the_last_question_when_a_result_follows(serve, client):

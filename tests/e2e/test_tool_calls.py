@@ -53,11 +53,12 @@ def form(request, convert, tmp_path_factory):
     """A package with that template, transformers' tokenizer of it, and some texts by name. Each
     text is a token, so that a bias can make the model write it."""
     in_template, written = FORMS[request.param]
-    call = written % json.dumps({"city": "Lima"})
+    call = written % json.dumps(ARGUMENTS)
     texts = {
         "call": f"<think>\nHm.\n</think>\n\n{call}",
         "unwanted": call,
         "unknown": call.replace("weather", "other"),
+        "unfit": call.replace("Oslo", "Paris"),
         "cut": call[:-22],
         "opened": "Hm.</think>Rain.",
         "paragraphs": "<think>One.\n\nTwo.</think>\n\nRain.\n\nMore.",
@@ -97,14 +98,19 @@ def test_calls_are_parsed(client, form):
         )
 
     answer = say("call")
-    assert [(c.name, c.arguments) for c in answer.tool_calls] == [("weather", {"city": "Lima"})]
+    assert [(c.name, c.arguments) for c in answer.tool_calls] == [("weather", ARGUMENTS)]
     assert (answer.text, answer.reasoning.strip()) == ("", "Hm.")
 
-    for name, choice in [("unwanted", "none"), ("unknown", "auto"), ("cut", "auto")]:
+    for name, choice in [("unwanted", "none"), ("cut", "auto")]:
         answer = say(name, tool_choice=choice)
         assert (answer.text, answer.tool_calls) == (texts[name], [])
 
-    assert [call.arguments for call in say("no arguments").tool_calls] == [{}]
+    # A call that does not fit its tool cannot be written. Without a tag, it may be mere text.
+    for name in ("unknown", "unfit", "no arguments"):
+        answer = say(name)
+        is_text = name == "unknown" and texts[name].startswith("{")
+        assert (answer.text == texts[name], answer.tool_calls) == (is_text, [])
+
     stopped = say("paragraphs", stop="\n\n")
     assert (stopped.reasoning, stopped.text) == ("One.\n\nTwo.", "Rain.")
 
@@ -188,10 +194,10 @@ def test_a_template_without_tools_and_a_conversation(smol_client):
         ({"tool_choice": "required"}, "no tool"),
         (
             {
-                "tools": [{"function": {"name": "f", "parameters": {"not": {}}}}],
+                "tools": [{"function": {"name": "f", "parameters": {"contains": {}}}}],
                 "tool_choice": "required",
             },
-            "tool f.*keyword not",
+            "tool f.*keyword contains",
         ),
     ],
 )

@@ -100,6 +100,10 @@ void AddAnswerFlags(CLI::App& command, Options& options) {
   AddText(command, "--choice", "Answer with one of these; may be repeated", [&](const auto& text) {
     request.choices.push_back(text);
   })->take_all();
+  AddText(command, "--pattern", "Answer with a match of this regular expression",
+          [&](const auto& text) { request.pattern = text; });
+  AddNumber(command, "--reasoning-budget", request.reasoning_budget,
+            "In a chat, the most tokens of reasoning");
   AddNumber(command, "--seed", request.seed, "Default: a random one");
   AddText(command, "--priority", "interactive, normal (the default) or background",
           [&](const auto& name) { request.priority = ParsePriority(name); });

@@ -37,7 +37,7 @@ GenerationJob::GenerationJob(std::shared_ptr<const Call> call,
     : ModelJob(std::move(call), std::move(model)),
       spec_(std::move(spec)),
       generation_(std::move(generation)),
-      reply_(TokenizerOf(*served()->model), std::move(spec_.form)) {}
+      reply_(TokenizerOf(*served()->model), spec_.streams_calls) {}
 
 size_t GenerationJob::BytesToGoOn() const {
   return generation_->BytesToGoOn(pages(), spec_.step_rows);
@@ -63,7 +63,7 @@ void GenerationJob::Stream(Clock::time_point now) {
 }
 
 void GenerationJob::SendOutput(Clock::time_point now) {
-  std::optional<ipc::Output> output = reply_.Add(generation_->TakeOutput(), generation_->done());
+  std::optional<ipc::Output> output = reply_.Add(generation_->TakeOutput());
   if (!output) return;
   ipc::Event event;
   *event.mutable_output() = std::move(*output);
@@ -100,6 +100,8 @@ ipc::Finish GenerationJob::Summarize(FinishReason reason) const {
   finish.set_reason(reason == FinishReason::kStop     ? stop
                     : reason == FinishReason::kLength ? ipc::Finish::LENGTH
                                                       : call().WhyCancelled());
+  if (std::string text = generation_->stop_string(); !text.empty())
+    finish.set_stop_string(std::move(text));
   finish.set_prompt_tokens(generation_->prompt_tokens());
   finish.set_cached_tokens(generation_->cached_tokens());
   finish.set_generated_tokens(generation_->generated_tokens());

@@ -23,7 +23,7 @@ struct Answer {
 struct JobSpec {
   GenerationRequest generation;
   DraftModel draft;
-  std::optional<ReplyForm> form;
+  bool streams_calls = false;
   int context_length = 0;    // The model's context, or less if the memory budget allows no more.
   int step_rows = 0;         // The most tokens in one step.
   bool same_prompt = false;  // Copied from Generate.same_prompt.

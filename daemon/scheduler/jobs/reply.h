@@ -3,26 +3,19 @@
 
 #include <optional>
 
-#include "engine/tasks/generate/answer_parser.h"
 #include "engine/tasks/generate/generation.h"
 #include "ipc/hearth.pb.h"
 
 namespace hearth {
 
-// How to split a chat's answer into text, reasoning and tool calls. Raw text has no ReplyForm.
-struct ReplyForm {
-  AnswerParser parser;
-  std::string lead;  // The start of the answer, if it was forced by adding it to the prompt.
-};
-
 class Reply {
  public:
-  // `tokenizer` may be null.
-  Reply(const Tokenizer* tokenizer, std::optional<ReplyForm> form)
-      : tokenizer_(tokenizer), form_(std::move(form)) {}
+  // `tokenizer` may be null. With `streams_calls`, each part of a tool call is sent as it comes.
+  Reply(const Tokenizer* tokenizer, bool streams_calls)
+      : tokenizer_(tokenizer), streams_calls_(streams_calls) {}
 
   // Returns the next event's content, or nothing if there is nothing new to send.
-  std::optional<ipc::Output> Add(GenerationOutput output, bool last);
+  std::optional<ipc::Output> Add(GenerationOutput output);
 
   // The whole answer so far: its text, reasoning and tool calls.
   const ipc::ChatMessage& message() const { return message_; }
@@ -31,7 +24,8 @@ class Reply {
   void Describe(TokenId token, float logprob, ipc::Logprob& out) const;
 
   const Tokenizer* tokenizer_;
-  std::optional<ReplyForm> form_;
+  bool streams_calls_;
+  ipc::ToolCall open_call_;
   ipc::ChatMessage message_;
 };
 

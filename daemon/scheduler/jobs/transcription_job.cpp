@@ -90,9 +90,14 @@ void TranscriptionJob::SendSegments() {
     ipc::Output& output = *event.mutable_output();
     output.mutable_tokens()->Assign(segment.tokens.begin(), segment.tokens.end());
     output.set_text(std::move(segment.text));
-    output.mutable_segment()->set_start_seconds(std::min(segment.start, audio_seconds()));
-    output.mutable_segment()->set_end_seconds(std::min(segment.end, audio_seconds()));
-    output.mutable_segment()->set_language(transcription_.language());
+    ipc::Segment& sent = *output.mutable_segment();
+    sent.set_start_seconds(std::min(segment.start, audio_seconds()));
+    sent.set_end_seconds(std::min(segment.end, audio_seconds()));
+    sent.set_language(transcription_.language());
+    sent.set_window_start_seconds(segment.window_start);
+    sent.set_mean_logprob(segment.confidence.mean_logprob);
+    sent.set_no_speech_probability(segment.confidence.no_speech_probability);
+    sent.set_temperature(segment.confidence.temperature);
     tokens_ += output.tokens_size();
     call().Send(std::move(event));
   }

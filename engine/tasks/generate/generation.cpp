@@ -86,14 +86,14 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
         guided_.constrains() || !tokenizer->TokenBytes(tokens_.back()).empty();
     std::ranges::move(request.model_stop_strings, std::back_inserter(request.stop_strings));
     stream_.emplace(*tokenizer, continues_text, std::move(request.stop_strings),
-                    std::move(request.reasoning));
+                    std::move(request.parser));
   }
   if (final_length_ == prompt_tokens_) Finish(FinishReason::kLength);
 }
 
 GenerationOutput Generation::TakeOutput() {
   const auto fresh = tokens().subspan(std::exchange(taken_tokens_, tokens_.size()));
-  return {{fresh.begin(), fresh.end()}, std::exchange(text_, {}), guided_.TakeLogprobs()};
+  return {std::exchange(parts_, {}), {fresh.begin(), fresh.end()}, guided_.TakeLogprobs()};
 }
 
 void Generation::Cancel() { Stop(FinishReason::kCancelled); }
@@ -182,7 +182,7 @@ void Generation::Emit(TokenId token) {
   const bool is_end = std::ranges::count(end_tokens_, token) != 0;
   // An end that is forced for lack of room is no sign that the answer is whole.
   const bool is_cut = is_end && forces_end_ && std::ssize(tokens_) == final_length_;
-  if (!is_cut && (is_end || (stream_ && stream_->Push(token, text_)) || guided_.must_end())) {
+  if (!is_cut && (is_end || (stream_ && stream_->Push(token, parts_)) || guided_.must_end())) {
     Finish(FinishReason::kStop);
   } else if (std::ssize(tokens_) == final_length_) {
     Finish(FinishReason::kLength);
@@ -191,7 +191,7 @@ void Generation::Emit(TokenId token) {
 
 void Generation::Finish(Result<FinishReason> outcome) {
   if (std::exchange(done_, true)) return;
-  const bool stopped = stream_ && stream_->Finish(text_);
+  const bool stopped = stream_ && stream_->Finish(parts_);
   outcome_ = stopped && outcome == FinishReason::kLength ? FinishReason::kStop : std::move(outcome);
 }
 

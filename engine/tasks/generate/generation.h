@@ -37,7 +37,7 @@ struct GenerationRequest {
   std::optional<int> max_tokens;  // Unset: until an end token or the end of the context.
   std::vector<TokenId> end_tokens;
   std::vector<std::string> stop_strings;
-  std::optional<AnswerParser> reasoning;  // See TextStream.
+  std::optional<AnswerParser> parser;  // For a chat's answer.
   // Speculation never changes the output, provided that the decoder computes the same bits for a
   // row in any batch.
   bool speculate = true;
@@ -50,9 +50,9 @@ struct GenerationRequest {
 
 enum class FinishReason { kStop, kLength, kCancelled };
 
-struct GenerationOutput {
+// Its text is valid UTF-8, with no part of a stop string.
+struct GenerationOutput : AnswerParts {
   std::vector<TokenId> tokens;  // Includes any end token, which has no text.
-  std::string text;             // Valid UTF-8, with no part of a stop string.
   std::vector<TokenLogprob> logprobs;
 };
 
@@ -84,6 +84,7 @@ class Generation {
   bool done() const { return done_; }
   // Valid only once done() is true.
   const Result<FinishReason>& outcome() const { return outcome_; }
+  std::string stop_string() const { return stream_ ? stream_->stop_string() : ""; }
 
   // True until the first token is generated, and whenever more than the last token lacks KV, as
   // after Suspend.
@@ -168,7 +169,7 @@ class Generation {
 
   std::optional<TextStream> stream_;
   size_t taken_tokens_;
-  std::string text_;  // Not yet taken.
+  AnswerParts parts_;  // Not yet taken.
 
   int steps_waited_ = 0;  // Steps since this generation last got a row.
   bool done_ = false;

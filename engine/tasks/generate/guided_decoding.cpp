@@ -13,6 +13,9 @@ namespace {
 constexpr float kMaxBias = 100;
 constexpr float kMaxPenalty = 2;
 
+// The mask misses a token that opens a call and then breaks its grammar. Few tokens do.
+constexpr size_t kMostRedraws = 64;
+
 }  // namespace
 
 Status GuidedDecodingOptions::Check(int vocabulary_size, bool has_text) const {
@@ -30,7 +33,7 @@ Status GuidedDecodingOptions::Check(int vocabulary_size, bool has_text) const {
     return Fail(ErrorCode::kInvalidArgument, "top_logprobs is {}, but must be 0 to {}",
                 *top_logprobs, kMaxTopLogprobs);
   }
-  if (grammar && !has_text) {
+  if (guide && !has_text) {
     return Fail(ErrorCode::kInvalidArgument, "structured output needs a model with a tokenizer");
   }
   return {};
@@ -41,7 +44,9 @@ GuidedDecoding::GuidedDecoding(GuidedDecodingOptions options, const Tokenizer* t
     : options_(std::move(options)),
       end_tokens_(std::move(end_tokens)),
       processor_(std::move(processor)) {
-  if (options_.grammar) matcher_.emplace(options_.grammar, *tokenizer);
+  if (!options_.guide) return;
+  constrains_ = options_.guide->rules.at_start.has_value();
+  guide_.emplace(std::move(*options_.guide), *tokenizer);
 }
 
 std::span<float> GuidedDecoding::Biased(std::span<const float> logits,
@@ -87,19 +92,24 @@ bool GuidedDecoding::IsEnd(TokenId token) const {
 }
 
 bool GuidedDecoding::Allows(TokenId token) {
-  return !matcher_ || (IsEnd(token) ? matcher_->may_end() : matcher_->Allows(token));
+  return !guide_ || (IsEnd(token) ? guide_->may_end() : guide_->Allows(token));
+}
+
+Result<bool> GuidedDecoding::Accept(TokenId token) {
+  if (!guide_ || IsEnd(token)) return Allows(token);
+  return guide_->Accept(token);
 }
 
 void GuidedDecoding::Forbid(std::span<float> logits) {
   std::vector<float> ends;
   ends.reserve(end_tokens_.size());
   for (const TokenId token : end_tokens_) ends.push_back(logits[token]);
-  const std::vector<bool>& allowed = matcher_->AllowedTokens();
-  for (size_t token = 0; token < logits.size(); ++token) {
-    if (token >= allowed.size() || !allowed[token]) logits[token] = kForbidden;
+  const std::vector<bool>* allowed = guide_->AllowedTokens();
+  for (size_t token = 0; allowed != nullptr && token < logits.size(); ++token) {
+    if (token >= allowed->size() || !(*allowed)[token]) logits[token] = kForbidden;
   }
   for (size_t at = 0; at < ends.size(); ++at) {
-    logits[end_tokens_[at]] = matcher_->may_end() ? ends[at] : kForbidden;
+    logits[end_tokens_[at]] = guide_->may_end() ? ends[at] : kForbidden;
   }
 }
 
@@ -114,18 +124,26 @@ Result<TokenId> GuidedDecoding::Choose(
     return sample(row, again);
   };
   const bool penalizes = options_.presence_penalty != 0 || options_.frequency_penalty != 0;
-  if (!matcher_ && !options_.top_logprobs && options_.logit_bias.empty() && !penalizes) {
+  if (!guide_ && !options_.top_logprobs && options_.logit_bias.empty() && !penalizes) {
     return draw(Processed(tokens, logits), false);
   }
-  HEARTH_ASSIGN(TokenId token, draw(Processed(tokens, Biased(logits, spare)), false));
-  if (!Allows(token)) {
-    Forbid(Processed(tokens, Biased(logits, spare)));
-    HEARTH_ASSIGN(token, draw(spare, true));
-    if (!Allows(token)) {
-      return Fail(ErrorCode::kUnsupported, "the model has no token that fits what must come next");
-    }
+  TokenId token = 0;
+  if (const std::optional<TokenId> forced = guide_ ? guide_->ForcedToken() : std::nullopt) {
+    token = *forced;
+    HEARTH_REQUIRE(token < std::ssize(logits), "the model lacks a token of its own tokenizer");
+  } else {
+    HEARTH_ASSIGN(token, draw(Processed(tokens, Biased(logits, spare)), false));
   }
-  if (matcher_ && !IsEnd(token)) HEARTH_TRY(matcher_->Accept(token));
+  for (std::vector<TokenId> refused;;) {
+    HEARTH_ASSIGN(const bool fits, Accept(token));
+    if (fits) break;
+    if (refused.size() == kMostRedraws || std::ranges::count(refused, token) != 0)
+      return Fail(ErrorCode::kUnsupported, "the model has no token that fits what must come next");
+    refused.push_back(token);
+    Forbid(Processed(tokens, Biased(logits, spare)));
+    for (const TokenId each : refused) spare[each] = kForbidden;
+    HEARTH_ASSIGN(token, draw(spare, true));
+  }
   if (penalizes) ++counts_[token];
   if (options_.top_logprobs) NoteLogprobs(logits, token, spare);
   return token;

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "engine/base/function_ref.h"
-#include "engine/tasks/generate/constraint/matcher.h"
+#include "engine/tasks/generate/chat/answer_guide.h"
 #include "engine/tasks/generate/logit_processor.h"
 #include "engine/tasks/generate/sampler.h"
 
@@ -23,7 +23,7 @@ struct GuidedDecodingOptions {
   // `frequency_penalty` for each occurrence.
   float presence_penalty = 0;
   float frequency_penalty = 0;
-  std::shared_ptr<const Grammar> grammar;
+  std::optional<GuideOptions> guide;
   // If set, each token's log probability is returned, with those of this many of the likeliest
   // tokens.
   std::optional<int> top_logprobs;
@@ -54,8 +54,9 @@ class GuidedDecoding {
   // `tokens` are not chosen yet.
   void SteerGuess(std::span<const TokenId> tokens, size_t guesses, std::span<float> logits);
 
-  bool constrains() const { return matcher_.has_value(); }
-  bool must_end() const { return matcher_ && matcher_->must_end(); }
+  // Whether a grammar holds from the first token.
+  bool constrains() const { return constrains_; }
+  bool must_end() const { return guide_ && guide_->must_end(); }
   std::vector<TokenLogprob> TakeLogprobs() { return std::exchange(logprobs_, {}); }
 
  private:
@@ -64,13 +65,15 @@ class GuidedDecoding {
   std::span<float> Processed(std::span<const TokenId> tokens, std::span<float> logits);
   bool IsEnd(TokenId token) const;
   bool Allows(TokenId token);
+  Result<bool> Accept(TokenId token);
   void Forbid(std::span<float> logits);
   void NoteLogprobs(std::span<float> logits, TokenId token, std::vector<float>& spare);
 
   GuidedDecodingOptions options_;
   std::vector<TokenId> end_tokens_;
   LogitProcessor processor_;
-  std::optional<Matcher> matcher_;
+  std::optional<AnswerGuide> guide_;
+  bool constrains_ = false;
   std::map<TokenId, int> counts_;
   std::vector<TokenLogprob> logprobs_;
 };

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <utility>
 
+#include "engine/text/token_codes.h"
+#include "engine/text/tokenizer.h"
 #include "engine/text/unicode.h"
 
 namespace hearth {
@@ -24,53 +26,62 @@ Status CheckStopStrings(std::span<const std::string> stop_strings) {
 }
 
 TextStream::TextStream(const Tokenizer& tokenizer, bool continues_text,
-                       std::vector<std::string> stop_strings, std::optional<AnswerParser> reasoning)
-    : detokenizer_(tokenizer, continues_text), stop_strings_(std::move(stop_strings)) {
-  if (!stop_strings_.empty()) reasoning_ = std::move(reasoning);
+                       std::vector<std::string> stop_strings, std::optional<AnswerParser> parser)
+    : tokenizer_(&tokenizer),
+      detokenizer_(tokenizer, continues_text),
+      stop_strings_(std::move(stop_strings)),
+      parser_(std::move(parser)) {}
+
+// The answer's text goes to `held_`, and all else to `parts`.
+void TextStream::Parse(std::string_view written, bool last, AnswerParts& parts) {
+  if (!parser_) {
+    held_ += written;
+    return;
+  }
+  std::swap(held_, parts.text);
+  parser_->Push(written, last, parts);
+  parser_->TakeTurn();
+  std::swap(held_, parts.text);
 }
 
-// Releases what is known to precede the answer's text. True once that has begun.
-bool TextStream::PassReasoning(size_t seen, bool last, std::string& text) {
-  if (!reasoning_) return true;
-  const AnswerParts parts = reasoning_->Push(std::string_view(held_).substr(seen), last);
-  if (!last && parts.text.empty() && parts.reasoning.empty()) return false;
-  const size_t before = held_.size() - std::min(held_.size(), parts.text.size());
-  text.append(held_, 0, before);
-  held_.erase(0, before);
-  if (!parts.text.empty()) reasoning_.reset();
-  return !reasoning_;
-}
-
-bool TextStream::Push(TokenId token, std::string& text) {
-  const size_t seen = held_.size();
-  detokenizer_.Push(token, held_);
-  if (!PassReasoning(seen, /*last=*/false, text)) return false;
+bool TextStream::Push(TokenId token, AnswerParts& parts) {
+  std::string written;
+  detokenizer_.Push(token, written);
+  if (parser_ && tokenizer_->TokenBytes(token).empty() && parser_->Knows(TokenCode(token))) {
+    detokenizer_.Flush(written);
+    written += TokenCode(token);
+  }
+  Parse(written, /*last=*/false, parts);
   if (!stop_strings_.empty()) {
     // Stopping makes provisional text final, so a stop string counts there too.
     const size_t settled = held_.size();
-    held_ += detokenizer_.Provisional();
-    if (CutAtStopString(text)) return true;
+    if (!parser_ || parser_->passes_text()) held_ += detokenizer_.Provisional();
+    if (CutAtStopString(parts.text)) return true;
     held_.resize(settled);
   }
   const size_t free = held_.size() - LongestUnfinishedStop();
-  text.append(held_, 0, free);
+  parts.text.append(held_, 0, free);
   held_.erase(0, free);
   return false;
 }
 
-bool TextStream::Finish(std::string& text) {
+bool TextStream::Finish(AnswerParts& parts) {
   if (std::exchange(finished_, true)) return false;
-  const size_t seen = held_.size();
-  detokenizer_.Flush(held_);
-  PassReasoning(seen, /*last=*/true, text);
-  if (CutAtStopString(text)) return true;
-  text += held_;
+  std::string written;
+  detokenizer_.Flush(written);
+  Parse(written, /*last=*/true, parts);
+  if (CutAtStopString(parts.text)) return true;
+  parts.text += held_;
   return false;
 }
 
 bool TextStream::CutAtStopString(std::string& text) {
   size_t first = std::string::npos;
-  for (const std::string& stop : stop_strings_) first = std::min(first, FindText(held_, stop));
+  for (const std::string& stop : stop_strings_) {
+    const size_t at = FindText(held_, stop);
+    if (at < first) stop_string_ = stop;
+    first = std::min(first, at);
+  }
   if (first == std::string::npos) return false;
   text.append(held_, 0, first);
   finished_ = true;

@@ -1,8 +1,8 @@
 // The text of a generation, released as soon as no later token can change it or make it part of a
 // stop string.
 //
-//   if (stream.Push(token, text)) ...  // A stop string has ended the text.
-//   stream.Finish(text);
+//   if (stream.Push(token, parts)) ...  // A stop string has ended the text.
+//   stream.Finish(parts);
 //
 // Only whole UTF-8 characters are appended, and never part of a stop string that later completes.
 #pragma once
@@ -15,7 +15,7 @@
 
 #include "engine/base/result.h"
 #include "engine/base/token.h"
-#include "engine/tasks/generate/answer_parser.h"
+#include "engine/tasks/generate/chat/answer_parser.h"
 #include "engine/text/detokenizer.h"
 
 namespace hearth {
@@ -28,28 +28,32 @@ Status CheckStopStrings(std::span<const std::string> stop_strings);
 
 class TextStream {
  public:
-  // `stop_strings` must have passed CheckStopStrings. See Detokenizer for `continues_text`. If
-  // `reasoning` (a parser with no tool calls) is given, stop strings match only in the answer's
-  // text, not in its reasoning.
+  // `stop_strings` must have passed CheckStopStrings. See Detokenizer for `continues_text`. With a
+  // `parser`, stop strings match only in the answer's text, not in its reasoning or its calls.
   TextStream(const Tokenizer& tokenizer, bool continues_text, std::vector<std::string> stop_strings,
-             std::optional<AnswerParser> reasoning = std::nullopt);
+             std::optional<AnswerParser> parser = std::nullopt);
 
   // True if a stop string is now complete. All that precedes it has then been appended, and the
   // stream is finished.
-  bool Push(TokenId token, std::string& text);
+  bool Push(TokenId token, AnswerParts& parts);
 
   // Appends what was held back. True if that completed a stop string.
-  bool Finish(std::string& text);
+  bool Finish(AnswerParts& parts);
+
+  // The one that ended the text, if any did.
+  const std::string& stop_string() const { return stop_string_; }
 
  private:
-  bool PassReasoning(size_t seen, bool last, std::string& text);
+  void Parse(std::string_view written, bool last, AnswerParts& parts);
   bool CutAtStopString(std::string& text);
   size_t LongestUnfinishedStop() const;
 
+  const Tokenizer* tokenizer_;
   Detokenizer detokenizer_;
   std::vector<std::string> stop_strings_;
-  std::optional<AnswerParser> reasoning_;  // Until the answer's text begins.
+  std::optional<AnswerParser> parser_;
   std::string held_;
+  std::string stop_string_;
   bool finished_ = false;
 };
 

@@ -140,13 +140,14 @@ Status AudioWindow::Decode() {
 }
 
 bool AudioWindow::HeardNoSpeech() const {
-  const double doubt = -log_probability_ / static_cast<double>(chosen_.size() + 1);
-  return no_speech_.value_or(0) * doubt > kNoSpeechProbability;
+  return confidence_.no_speech_probability * -confidence_.mean_logprob > kNoSpeechProbability;
 }
 
 bool AudioWindow::sure_of_speech() const { return no_speech_.value_or(1) < kSureSpeechProbability; }
 
 void AudioWindow::Conclude(bool ended) {
+  confidence_ = {static_cast<float>(log_probability_ / static_cast<double>(chosen_.size() + 1)),
+                 no_speech_.value_or(0), static_cast<float>(attempt_) * kTemperatureStep};
   if (HeardNoSpeech()) {
     result_ = {.advance = bounds_.samples};
     return;

@@ -34,6 +34,7 @@ class AudioWindow {
   const std::optional<WindowResult>& result() const { return result_; }
   const Language* language() const { return task_.language; }
   bool sure_of_speech() const;
+  const Confidence& confidence() const { return confidence_; }
   size_t page_bytes() const { return decoder_ ? decoder_->page_bytes() : 0; }
 
  private:
@@ -72,6 +73,7 @@ class AudioWindow {
   std::vector<TokenId> chosen_;
   double log_probability_ = 0;
 
+  Confidence confidence_;
   std::optional<WindowResult> result_;
 };
 

@@ -18,6 +18,13 @@ struct WindowSegment {
   std::vector<TokenId> text;
 };
 
+// How sure the model was of an audio window's tokens.
+struct Confidence {
+  float mean_logprob = 0;
+  float no_speech_probability = 0;
+  float temperature = 0;
+};
+
 struct WindowResult {
   std::vector<WindowSegment> segments;
   int advance = 0;

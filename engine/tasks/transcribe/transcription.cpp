@@ -138,7 +138,8 @@ void Transcription::Accept(const WindowResult& result) {
     std::string text = model_->text()->tokenizer().Decode(tokens);
     if (text.find_first_not_of(' ') == std::string::npos) continue;
     segments_.push_back({SecondsOf(passed_samples_ + start), SecondsOf(passed_samples_ + end),
-                         std::move(text), tokens});
+                         std::move(text), tokens, SecondsOf(passed_samples_),
+                         window_->confidence()});
     heard_language_ = window_->language();
     if (window_->sure_of_speech()) task_.language = heard_language_;
   }

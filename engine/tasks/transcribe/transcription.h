@@ -33,6 +33,8 @@ struct Segment {
   double end;
   std::string text;  // Includes its leading space.
   std::vector<TokenId> tokens;
+  double window_start;
+  Confidence confidence;
 };
 
 class Transcription {

@@ -64,11 +64,13 @@ def _message(message: Any) -> dict[str, Any]:
 
 def _input(given: Input, options: dict[str, Any]) -> dict[str, Any]:
     """Returns the request's input field, and moves the chat's options from `options` into it."""
-    chat = {
+    chat: dict[str, Any] = {
         field: json.dumps(options.pop(key))
         for key, field in (("tools", "tools_json"), ("template_variables", "variables_json"))
         if key in options
     }
+    if "continue_last" in options:
+        chat["continue_last"] = options.pop("continue_last")
     if "required_tool" in options:
         chat |= {"required_tool": options.pop("required_tool"), "tool_choice": "REQUIRED"}
     if "tool_choice" in options:
@@ -78,7 +80,7 @@ def _input(given: Input, options: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(given, str) and all(isinstance(each, dict) for each in given):
         return {"chat": {**chat, "messages": [_message(each) for each in given]}}
     if chat:
-        raise TypeError("tools and template variables need a list of messages")
+        raise TypeError("tools, continue_last and template variables need a list of messages")
     return {"text": given} if isinstance(given, str) else {"tokens": {"ids": given}}
 
 

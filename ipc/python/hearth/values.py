@@ -32,8 +32,7 @@ class ToolCall:
     Attributes:
         id: Identifies the call. Send the result in a "tool" message with this `tool_call_id`.
         name: The tool's name.
-        arguments: The arguments, parsed from JSON. They are guaranteed to fit the tool's parameters
-            only if the request required a call.
+        arguments: The arguments, parsed from JSON. They fit the tool's parameters.
     """
 
     id: str
@@ -85,6 +84,10 @@ class Options(TypedDict, total=False):
         seed: The seed for sampling. By default it is random.
         schema: A JSON Schema that the answer must fit. `{}` allows any JSON.
         choices: The answer must be one of these strings. Cannot be combined with `schema`.
+        pattern: A regular expression that the whole answer must match. Cannot be combined with
+            `schema` or `choices`.
+        reasoning_budget: The most tokens of reasoning, after which the model must answer.
+        continue_last: The last message is the assistant's, and the answer goes on from its text.
         tools: The functions that the model may call, in OpenAI's format.
         tool_choice: Whether the model may ("auto", the default), must not ("none") or must
             ("required") call a tool.
@@ -113,6 +116,9 @@ class Options(TypedDict, total=False):
     seed: int
     schema: Mapping[str, Any]
     choices: Sequence[str]
+    pattern: str
+    reasoning_budget: int
+    continue_last: bool
     tools: Sequence[Mapping[str, Any]]
     tool_choice: Literal["auto", "none", "required"]
     required_tool: str

@@ -88,8 +88,14 @@ def timed_out(seconds: float | None) -> HearthError:
 
 def _version_needed_for(request: Any) -> int:
     """Returns the oldest protocol version whose daemons ignore no field of this request."""
-    messages = [*request.generate.chat.messages, *request.tokenize.chat.messages]
-    return 2 if any(each.reasoning for each in messages) or not request.embed.truncate else 1
+    chats = (request.generate.chat, request.tokenize.chat)
+    is_new = (
+        any(each.reasoning for chat in chats for each in chat.messages)
+        or any(chat.continue_last for chat in chats)
+        or any(map(request.generate.HasField, ("pattern", "reasoning_budget")))
+        or not request.embed.truncate
+    )
+    return 2 if is_new else 1
 
 
 class EventReader:

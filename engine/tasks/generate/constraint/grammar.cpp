@@ -28,6 +28,19 @@ Rule Grammar::Literal(std::string_view text) {
   return Sequence(std::move(parts));
 }
 
+Rule Grammar::LooseLiteral(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  std::vector<Rule> parts;
+  for (size_t end = 0; !text.empty(); text.remove_prefix(end)) {
+    const bool is_space = kSpace.find(text[0]) != std::string_view::npos;
+    end = std::min(is_space ? text.find_first_not_of(kSpace) : text.find_first_of(kSpace),
+                   text.size());
+    const Rule run = Literal(text.substr(0, end));
+    parts.push_back(is_space ? Optional(run) : run);
+  }
+  return parts.size() == 1 ? parts[0] : Sequence(std::move(parts));
+}
+
 Rule Grammar::OneOf(std::vector<std::string> texts) {
   std::ranges::sort(texts);
   texts.erase(std::unique(texts.begin(), texts.end()), texts.end());
@@ -72,6 +85,7 @@ bool Grammar::Finish(Rule root) {
       case Kind::kSequence: missing[rule] = static_cast<int>(node.parts.size()); break;
       case Kind::kChoice: missing[rule] = 1; break;
       case Kind::kRepeat: missing[rule] = node.least > node.most ? 2 : node.least > 0; break;
+      case Kind::kState: missing[rule] = 0; break;
     }
     if (missing[rule] == 0) proven.push_back(rule);
   }

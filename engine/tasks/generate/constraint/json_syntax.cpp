@@ -1,23 +1,34 @@
 #include "engine/tasks/generate/constraint/json_syntax.h"
 
-#include "engine/tasks/generate/constraint/numbers.h"
+#include <algorithm>
+#include <bit>
 
 namespace hearth {
 namespace {
 
 constexpr int kMaxIndent = 24;
 constexpr int kMaxDigits = 17;
-constexpr std::string_view kHex = "09afAF";
+
+CharSet NeedingEscapes(char quote) {
+  const char32_t code = static_cast<uint8_t>(quote);
+  return Normalized({{0, 0x1F}, {code, code}, {'\\', '\\'}});
+}
 
 }  // namespace
 
-JsonSyntax::JsonSyntax(Grammar& grammar) : grammar_(grammar) {
+JsonSyntax::JsonSyntax(Grammar& grammar, Notation notation)
+    : grammar_(grammar), quotings_{{notation}}, text_(grammar) {
   Grammar& g = grammar;
   space_ = g.Optional(g.Choice(
       {g.Literal(" "), g.Sequence({g.Literal("\n"), g.Repeat(g.Bytes("  \t\t"), 0, kMaxIndent)})}));
   comma_ = g.Sequence({g.Literal(","), space_});
   colon_ = g.Sequence({g.Literal(":"), g.Optional(g.Literal(" "))});
-  character_ = Character();
+  if (notation.takes_python_words && notation.escapes) {
+    notation.quote = notation.quote == "'" ? "\"" : "'";
+    quotings_.push_back({std::move(notation)});
+  }
+  for (Quoting& quoting : quotings_)
+    quoting.any_character = AnyCharacter(quoting.notation.quote[0]);
   const Rule digit = g.Bytes("09");
   number_ = g.Sequence(
       {g.Optional(g.Literal("-")),
@@ -25,105 +36,73 @@ JsonSyntax::JsonSyntax(Grammar& grammar) : grammar_(grammar) {
        g.Optional(g.Sequence({g.Literal("."), g.Repeat(digit, 1, kMaxDigits)})),
        g.Optional(
            g.Sequence({g.Bytes("eeEE"), g.Optional(g.Bytes("++--")), g.Repeat(digit, 1, 2)}))});
-  any_ = g.Choice({number_, String(0, Grammar::kUnbounded), g.OneOf({"true", "false", "null"})});
-  g.Extend(any_, Map(any_));
-  g.Extend(any_, Array({}, any_, 0, Grammar::kUnbounded));
 }
 
-// Valid UTF-8, or an escape that is no half of a surrogate pair.
-Rule JsonSyntax::Character() {
+// Valid UTF-8, or an escape that is no lone half of a surrogate pair.
+Rule JsonSyntax::AnyCharacter(char quote) {
   Grammar& g = grammar_;
-  const Rule tail = g.Bytes("\x80\xBF"), hex = g.Bytes(kHex);
-  const Rule code = g.Choice({g.Sequence({g.Bytes("09acefACEF"), hex, hex, hex}),
-                              g.Sequence({g.Bytes("ddDD"), g.Bytes("07"), hex, hex})});
-  const Rule escaped =
-      g.Choice({g.Bytes(R"(""\\//bbffnnrrtt)"), g.Sequence({g.Literal("u"), code})});
-  return g.Choice({g.Bytes(" !#[]\x7F"), g.Sequence({g.Literal("\\"), escaped}),
-                   g.Sequence({g.Bytes("\xC2\xDF"), tail}),
-                   g.Sequence({g.Literal("\xE0"), g.Bytes("\xA0\xBF"), tail}),
-                   g.Sequence({g.Bytes("\xE1\xEC\xEE\xEF"), tail, tail}),
-                   g.Sequence({g.Literal("\xED"), g.Bytes("\x80\x9F"), tail}),
-                   g.Sequence({g.Literal("\xF0"), g.Bytes("\x90\xBF"), tail, tail}),
-                   g.Sequence({g.Bytes("\xF1\xF3"), tail, tail, tail}),
-                   g.Sequence({g.Literal("\xF4"), g.Bytes("\x80\x8F"), tail, tail})});
+  const Rule hex = g.Bytes("09afAF");
+  const Rule code =
+      g.Choice({g.Sequence({g.Bytes("09acefACEF"), hex, hex, hex}),
+                g.Sequence({g.Bytes("ddDD"), g.Bytes("07"), hex, hex}),
+                g.Sequence({g.Bytes("ddDD"), g.Bytes("89abAB"), hex, hex, g.Literal("\\u"),
+                            g.Bytes("ddDD"), g.Bytes("cfCF"), hex, hex})});
+  const Rule escaped = g.Choice(
+      {g.Bytes(std::string(2, quote) + R"(\\//bbffnnrrtt)"), g.Sequence({g.Literal("u"), code})});
+  const Rule plain = text_.Character(Inverse(NeedingEscapes(quote)));
+  return g.Choice({plain, g.Sequence({g.Literal("\\"), escaped})});
 }
 
-Rule JsonSyntax::String(int least, int most) {
-  const Rule quote = grammar_.Literal("\"");
-  return grammar_.Sequence({quote, grammar_.Repeat(character_, least, most), quote});
+// Only what needs an escape has one.
+Rule JsonSyntax::EscapedCharacter(Quoting& quoting, const CharSet& set) {
+  if (set == AllCharacters()) return quoting.any_character;
+  const auto [entry, added] = quoting.characters.try_emplace(set);
+  if (!added) return entry->second;
+  const CharSet special = NeedingEscapes(quoting.notation.quote[0]);
+  std::vector<std::string> escapes;
+  for (const auto& [first, last] : Intersection(set, special)) {
+    for (char32_t code = first; code <= last; ++code)
+      escapes.push_back(quoting.notation.Escaped(static_cast<char>(code)));
+  }
+  return entry->second = grammar_.Choice(
+             {text_.Character(Intersection(set, Inverse(special))), grammar_.OneOf(escapes)});
 }
 
-Rule JsonSyntax::Date() {
-  Grammar& g = grammar_;
-  const Rule dash = g.Literal("-");
-  const auto up_to = [&](std::vector<std::string> months, int day) {
-    return g.Sequence({g.OneOf(std::move(months)), dash, PaddedIntegers(g, 1, day, 2)});
-  };
-  const Rule day = g.Choice({up_to({"01", "03", "05", "07", "08", "10", "12"}, 31),
-                             up_to({"04", "06", "09", "11"}, 30), up_to({"02"}, 28)});
-  const Rule fourth =
-      g.Choice({g.OneOf({"04", "08"}), g.Sequence({g.Bytes("22446688"), g.Bytes("004488")}),
-                g.Sequence({g.Bytes("1133557799"), g.Bytes("2266")})});
-  const Rule leap_year = g.Choice(
-      {g.Sequence({PaddedIntegers(g, 0, 99, 2), fourth}), g.Sequence({fourth, g.Literal("00")})});
-  return g.Choice({g.Sequence({PaddedIntegers(g, 1, 9999, 4), dash, day}),
-                   g.Sequence({leap_year, g.Literal("-02-29")})});
+Rule JsonSyntax::Quoted(std::string_view quote, Rule text) {
+  const Rule mark = grammar_.Literal(quote);
+  return grammar_.Sequence({mark, text, mark});
 }
 
-Rule JsonSyntax::Time() {
-  Grammar& g = grammar_;
-  const Rule sixtieths = g.Sequence({g.Literal(":"), PaddedIntegers(g, 0, 59, 2)});
-  const Rule minutes = g.Sequence({PaddedIntegers(g, 0, 23, 2), sixtieths});
-  return g.Sequence({minutes, sixtieths,
-                     g.Optional(g.Sequence({g.Literal("."), g.Repeat(g.Bytes("09"), 1, 6)})),
-                     g.Choice({g.Literal("Z"), g.Sequence({g.Bytes("++--"), minutes})})});
-}
-
-// Of days and less, in which RFC 3339 lets no unit between two others be left out.
-Rule JsonSyntax::Duration() {
-  Grammar& g = grammar_;
-  const auto count = [&](std::string_view unit) {
-    return g.Sequence({g.Repeat(g.Bytes("09"), 1, 6), g.Literal(unit)});
-  };
-  const Rule minutes = g.Sequence({count("M"), g.Optional(count("S"))});
-  const Rule hours = g.Sequence({count("H"), g.Optional(minutes)});
-  const Rule time = g.Sequence({g.Literal("T"), g.Choice({hours, minutes, count("S")})});
-  return g.Sequence({g.Literal("P"), g.Choice({time, g.Sequence({count("D"), g.Optional(time)})})});
-}
-
-Rule JsonSyntax::Host() {
-  Grammar& g = grammar_;
-  const Rule word = g.Repeat(g.Bytes("09az"), 1, 20);
-  const Rule label =
-      g.Sequence({word, g.Repeat(g.Sequence({g.Literal("-"), word}), 0, 2), g.Literal(".")});
-  return g.Sequence({g.Repeat(label, 1, 3), g.Repeat(g.Bytes("az"), 2, 12)});
-}
-
-std::optional<Rule> JsonSyntax::Formatted(std::string_view format) {
-  Grammar& g = grammar_;
+Rule JsonSyntax::EscapedString(const CountRange& length) {
   std::vector<Rule> parts;
-  if (format == "date") parts = {Date()};
-  if (format == "time") parts = {Time()};
-  if (format == "date-time") parts = {Date(), g.Literal("T"), Time()};
-  if (format == "duration") parts = {Duration()};
-  if (format == "uri") {
-    const Rule rest = g.Repeat(g.Bytes("-9AZaz&&++::==??__~~"), 0, 256);
-    parts = {g.OneOf({"http://", "https://"}), Host(),
-             g.Optional(g.Sequence({g.Literal("/"), rest}))};
+  parts.reserve(quotings_.size());
+  for (const Quoting& quoting : quotings_)
+    parts.push_back(Quoted(quoting.notation.quote,
+                           grammar_.Repeat(quoting.any_character, length.least, length.most)));
+  return grammar_.Choice(std::move(parts));
+}
+
+Rule JsonSyntax::EscapedString(const Automaton& automaton, int most) {
+  std::vector<Rule> parts;
+  for (Quoting& quoting : quotings_) {
+    const auto spell = [&](const CharSet& set) { return EscapedCharacter(quoting, set); };
+    parts.push_back(Quoted(quoting.notation.quote, text_.Texts(automaton, most, spell)));
   }
-  if (format == "email") {
-    const Rule word = g.Repeat(g.Bytes("09AZaz++--__"), 1, 20);
-    parts = {word, g.Repeat(g.Sequence({g.Literal("."), word}), 0, 2), g.Literal("@"), Host()};
+  return grammar_.Choice(std::move(parts));
+}
+
+Rule JsonSyntax::RawText(const Automaton& automaton, int most, std::string_view quote) {
+  return Quoted(quote, text_.Texts(automaton, most,
+                                   [&](const CharSet& set) { return text_.Character(set); }));
+}
+
+std::vector<std::string> JsonSyntax::Spellings(const Json& value) const {
+  std::vector<std::string> texts;
+  for (const Quoting& quoting : quotings_) {
+    if (std::optional<std::string> text = quoting.notation.Write(value))
+      texts.push_back(std::move(*text));
   }
-  if (format == "uuid" || format == "uuid4") {
-    const auto hex = [&](int digits) { return g.Repeat(g.Bytes(kHex), digits, digits); };
-    const Rule dash = g.Literal("-");
-    const Rule version = format == "uuid" ? hex(1) : g.Literal("4");
-    const Rule variant = format == "uuid" ? hex(1) : g.Bytes("89abAB");
-    parts = {hex(8), dash, hex(4), dash, version, hex(3), dash, variant, hex(3), dash, hex(12)};
-  }
-  if (parts.empty()) return std::nullopt;
-  return g.Sequence({g.Literal("\""), g.Sequence(std::move(parts)), g.Literal("\"")});
+  return texts;
 }
 
 Rule JsonSyntax::Enclosed(std::string_view brackets, Rule inside, bool may_be_empty) {
@@ -133,9 +112,10 @@ Rule JsonSyntax::Enclosed(std::string_view brackets, Rule inside, bool may_be_em
                      g.Literal(brackets.substr(1))});
 }
 
-Rule JsonSyntax::Array(std::span<const Rule> first, Rule rest, int least, int most) {
+Rule JsonSyntax::Items(std::span<const Rule> first, Rule rest, CountRange count) {
   Grammar& g = grammar_;
-  if (least > most) return g.Choice({});
+  const auto [least, most] = count;
+  if (least > most || most == 0) return g.Choice({});
   const int listed = std::min(most, std::max(1, static_cast<int>(first.size())));
   Rule items = g.Repeat(g.Sequence({comma_, rest}), std::max(0, least - listed),
                         most == Grammar::kUnbounded ? most : most - listed);
@@ -143,32 +123,78 @@ Rule JsonSyntax::Array(std::span<const Rule> first, Rule rest, int least, int mo
     items = g.Sequence({comma_, first[index], items});
     if (index >= least) items = g.Optional(items);
   }
-  items = most == 0 ? g.Choice({}) : g.Sequence({first.empty() ? rest : first[0], items});
-  return Enclosed("[]", items, least == 0);
+  return g.Sequence({first.empty() ? rest : first[0], items});
 }
 
-Rule JsonSyntax::Object(std::span<const Member> members) {
+Rule JsonSyntax::InOrder(std::span<const Element> elements, std::optional<Rule> others,
+                         CountRange count, Rule separator) {
   Grammar& g = grammar_;
-  // From the last member back: the members from here on, as the first and as later ones.
-  Rule as_first = g.Choice({}), as_later = g.Sequence({});
-  bool may_be_empty = true;
-  for (auto member = members.rbegin(); member != members.rend(); ++member) {
-    const Rule onward =
-        g.Sequence({g.Literal(member->quoted_key), colon_, member->value, as_later});
-    may_be_empty = may_be_empty && !member->required;
-    as_first = member->required ? onward : g.Choice({onward, as_first});
-    as_later = g.Sequence({comma_, as_first});
-    if (may_be_empty) as_later = g.Optional(as_later);
+  const int size = static_cast<int>(elements.size());
+  if (count.least <= std::ranges::count_if(elements, &Element::required)) count.least = 0;
+  if (!others && count.most >= size) count.most = Grammar::kUnbounded;
+  const bool has_most = count.most != Grammar::kUnbounded;
+  // How many elements came before matters only up to here.
+  const int counted = std::min(size, has_most ? count.most : count.least);
+  const Rule nothing = g.Choice({}), end = g.Sequence({});
+  // For each such number, the rule for one or more elements from here on. It is built from the
+  // last.
+  std::vector<Rule> onward(counted + 1, nothing);
+  for (int before = 0; others && before <= counted && before < count.most; ++before) {
+    const Rule more =
+        g.Repeat(g.Sequence({separator, *others}), std::max(0, count.least - before - 1),
+                 has_most ? count.most - before - 1 : count.most);
+    onward[before] = g.Sequence({*others, more});
   }
-  return Enclosed("{}", as_first, may_be_empty);
+  bool may_end = true;
+  for (auto element = elements.rbegin(); element != elements.rend(); ++element) {
+    for (int before = 0; before <= counted && !g.is_too_large(); ++before) {
+      const Rule more = g.Sequence({separator, onward[std::min(before + 1, counted)]});
+      const Rule then = may_end && before + 1 >= count.least ? g.Choice({more, end}) : more;
+      const Rule taken = before < count.most ? g.Sequence({element->rule, then}) : nothing;
+      onward[before] = element->required ? taken : g.Choice({taken, onward[before]});
+    }
+    may_end = may_end && !element->required;
+  }
+  return onward[0];
 }
 
-Rule JsonSyntax::Map(Rule value) {
+Rule JsonSyntax::InAnyOrder(std::span<const Element> elements, CountRange count, Rule separator) {
   Grammar& g = grammar_;
-  const Rule member = g.Sequence({String(0, Grammar::kUnbounded), colon_, value});
-  return Enclosed(
-      "{}", g.Sequence({member, g.Repeat(g.Sequence({comma_, member}), 0, Grammar::kUnbounded)}),
-      /*may_be_empty=*/true);
+  size_t required = 0;
+  for (size_t index = 0; index < elements.size(); ++index)
+    required |= elements[index].required ? size_t{1} << index : 0;
+  // For each set of elements that came before, as bits: the rule for what follows them.
+  std::vector<Rule> after(size_t{1} << elements.size());
+  Rule next = 0;
+  for (size_t used = after.size(); used-- > 0;) {
+    std::vector<Rule> parts;
+    for (size_t index = 0; index < elements.size() && std::popcount(used) < count.most; ++index) {
+      if (const size_t more = used | size_t{1} << index; more != used)
+        parts.push_back(g.Sequence({elements[index].rule, after[more]}));
+    }
+    next = g.Choice(std::move(parts));
+    after[used] = g.Sequence({separator, next});
+    if (std::popcount(used) >= count.least && (used & required) == required)
+      after[used] = g.Optional(after[used]);
+  }
+  return next;
+}
+
+Rule JsonSyntax::RequiredInOrder(std::span<const Element> elements, Rule separator) {
+  Grammar& g = grammar_;
+  std::vector<Rule> optional, parts;
+  for (const Element& element : elements) {
+    if (!element.required) optional.push_back(element.rule);
+  }
+  const int most = static_cast<int>(optional.size());
+  const Rule one = g.Choice(std::move(optional));
+  const Rule more = g.Repeat(g.Sequence({separator, one}), 0, most);
+  for (const Element& element : elements) {
+    if (!element.required) continue;
+    const Rule before = parts.empty() ? g.Repeat(g.Sequence({one, separator}), 0, most) : separator;
+    parts.insert(parts.end(), {before, element.rule, more});
+  }
+  return parts.empty() ? g.Sequence({one, more}) : g.Sequence(std::move(parts));
 }
 
 }  // namespace hearth

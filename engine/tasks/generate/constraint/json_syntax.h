@@ -1,49 +1,67 @@
-// The pieces of JSON, as rules of a grammar. White space and numbers have a bounded length, so that
-// a model cannot extend them for ever.
+// The pieces of JSON, or of a notation like it, as rules of a grammar. White space and numbers have
+// a bounded length, so that a model cannot extend them for ever.
 #pragma once
 
 #include <optional>
 
-#include "engine/tasks/generate/constraint/grammar.h"
+#include "engine/tasks/generate/constraint/notation.h"
+#include "engine/tasks/generate/constraint/schema.h"
+#include "engine/tasks/generate/constraint/text_rules.h"
 
 namespace hearth {
 
 class JsonSyntax {
  public:
-  struct Member {
-    std::string quoted_key;
-    Rule value;
-    bool required;
+  // A member of an object, or an item of an array.
+  struct Element {
+    Rule rule;
+    bool required = false;
   };
 
-  static constexpr int kLongestFormatted = 512;
+  JsonSyntax(Grammar& grammar, Notation notation);
 
-  explicit JsonSyntax(Grammar& grammar);
-
-  Rule any() const { return any_; }
+  const Notation& notation() const { return quotings_[0].notation; }
   Rule number() const { return number_; }
+  Rule comma() const { return comma_; }
 
-  // The bounds count characters.
-  Rule String(int least, int most);
-  // Returns nullopt for a format that is not implemented.
-  std::optional<Rule> Formatted(std::string_view format);
-  // The leading items match `first`, and any further items match `rest`.
-  Rule Array(std::span<const Rule> first, Rule rest, int least, int most);
-  // An object with only these keys, in this order.
-  Rule Object(std::span<const Member> members);
-  // An object with any keys.
-  Rule Map(Rule value);
+  // With quotes, in a notation that has escapes.
+  Rule EscapedString(const CountRange& length);
+  Rule EscapedString(const Automaton& automaton, int most);
+  Rule RawText(const Automaton& automaton, int most, std::string_view quote);
+
+  // Each way to write the value. There may be none.
+  std::vector<std::string> Spellings(const Json& value) const;
+
+  Rule Member(Rule key, Rule value) { return grammar_.Sequence({key, colon_, value}); }
+
+  // One or more of `elements` in their order, and then any number of `others`, as `count` allows.
+  Rule InOrder(std::span<const Element> elements, std::optional<Rule> others, CountRange count,
+               Rule separator);
+  // One or more of a few `elements`, in any order, and each at most once.
+  Rule InAnyOrder(std::span<const Element> elements, CountRange count, Rule separator);
+  // One or more of `elements`: the required ones in their order, and the others anywhere.
+  Rule RequiredInOrder(std::span<const Element> elements, Rule separator);
+  // One or more items. The leading ones match `first`, and any further ones match `rest`.
+  Rule Items(std::span<const Rule> first, Rule rest, CountRange count);
+
+  Rule Enclosed(std::string_view brackets, Rule inside, bool may_be_empty);
 
  private:
-  Rule Character();
-  Rule Enclosed(std::string_view brackets, Rule inside, bool may_be_empty);
-  Rule Date();
-  Rule Time();
-  Rule Duration();
-  Rule Host();
+  // Python has two kinds of quote.
+  struct Quoting {
+    Notation notation;
+    Rule any_character = 0;
+    std::map<CharSet, Rule> characters;
+  };
+
+  Rule EscapedCharacter(Quoting& quoting, const CharSet& set);
+  Rule AnyCharacter(char quote);
+  Rule Quoted(std::string_view quote, Rule text);
 
   Grammar& grammar_;
-  Rule space_, comma_, colon_, character_, number_, any_;
+  std::vector<Quoting> quotings_;
+  TextRules text_;
+  Rule space_, comma_, colon_, number_;
 };
 
 }  // namespace hearth

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "engine/text/token_codes.h"
 #include "engine/text/tokenizer.h"
 
 namespace hearth {
@@ -47,6 +48,13 @@ void Matcher::Unfold(Place place, std::vector<Place>& next) {
     const bool counts = node.most != Grammar::kUnbounded || count < node.least;
     if (count < node.most) enter(node.parts[0], PlaceOf(rule, count + counts, then));
     if (count >= node.least) next.push_back(then);
+  } else if (node.kind == Grammar::Kind::kState) {
+    const int edges = node.most == Grammar::kUnbounded ? 0 : count + 1;
+    for (size_t at = 0; at < node.parts.size(); at += 2) {
+      const Rule to = node.parts[at + 1];
+      if (edges <= (*grammar_)[to].most) enter(node.parts[at], PlaceOf(to, edges, then));
+    }
+    if (node.least == 0) next.push_back(then);
   } else if (node.parts.empty()) {
     next.push_back(then);
   } else {
@@ -101,15 +109,39 @@ Matcher::State Matcher::Transition(State from, uint8_t byte) {
   return to;
 }
 
+bool Matcher::Restart(Rule rule, std::string_view text) {
+  const State state = After(StateOf({PlaceOf(rule, 0, kEnd)}), text);
+  if (state != kDead) state_ = state;
+  return state != kDead;
+}
+
 Matcher::State Matcher::After(TokenId token) {
   const std::string_view bytes = tokenizer_->TokenBytes(token);
-  State state = bytes.empty() ? kDead : state_;
+  if (bytes.empty()) {
+    const std::string code = TokenCode(token);
+    return code.empty() ? kDead : After(state_, code);
+  }
+  const State state = After(state_, bytes);
+  return state == kDead || HasTokenCode(bytes) ? kDead : state;
+}
+
+Matcher::State Matcher::After(State state, std::string_view bytes) {
   for (size_t at = 0; at < bytes.size() && state != kDead && state != kTooMany; ++at) {
     const auto byte = static_cast<uint8_t>(bytes[at]);
     const State known = transitions_[state][byte];
     state = known != kUnknown ? known : Transition(state, byte);
   }
   return state;
+}
+
+bool Matcher::EndsWithin(TokenId token) {
+  State state = state_;
+  for (const char& byte : tokenizer_->TokenBytes(token)) {
+    state = After(state, {&byte, 1});
+    if (state == kDead || state == kTooMany) return false;
+    if (ways_[state].front() == kEnd) return true;
+  }
+  return false;
 }
 
 const std::vector<bool>& Matcher::AllowedTokens() {

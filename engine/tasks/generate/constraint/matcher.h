@@ -22,9 +22,15 @@ class Matcher {
   // `grammar` must be finished and match some text. `tokenizer` must outlive the matcher.
   Matcher(std::shared_ptr<const Grammar> grammar, const Tokenizer& tokenizer);
 
-  // False for a token without text. True for a token that leaves too many ways to track, so that no
-  // valid text is silently excluded; Accept then fails.
+  // Starts afresh at `rule`, as if `text` had been accepted. If that text does not fit, it changes
+  // nothing and returns false.
+  bool Restart(Rule rule, std::string_view text);
+
+  // A special token is matched by its code (token_codes.h). True for a token that leaves too many
+  // ways to track, so that no valid text is silently excluded; Accept then fails.
   bool Allows(TokenId token) { return After(token) != kDead; }
+  // Whether the first bytes of `token` would complete the text.
+  bool EndsWithin(TokenId token);
   // Allows() for each token of the tokenizer. Valid until the next call.
   const std::vector<bool>& AllowedTokens();
 
@@ -51,6 +57,7 @@ class Matcher {
   State StateOf(std::vector<Place> places);
   State Intern(std::vector<Place> ways);
   State Transition(State from, uint8_t byte);
+  State After(State state, std::string_view bytes);
   State After(TokenId token);
   void ForgetStates();
 

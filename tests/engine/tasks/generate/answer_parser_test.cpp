@@ -1,27 +1,34 @@
-#include "engine/tasks/generate/answer_parser.h"
+#include "engine/tasks/generate/chat/answer_parser.h"
 
 #include <gtest/gtest.h>
 
 namespace hearth {
 namespace {
 
-CallSyntax Marked() { return {"<tool_call>", "</tool_call>", {"add"}}; }
+CallForm Marked() {
+  return {"<tool_call>", "\n{\"name\": \"", "\1\", \"arguments\": ", std::nullopt,
+          "}\n</tool_call>"};
+}
+
+CallForm Unmarked(const std::string& trigger, const std::string& joint,
+                  const std::string& closing) {
+  return {trigger, "", "\1\", \"parameters\": ", joint, closing, /*is_ambiguous=*/true};
+}
 
 // "reasoning|text|name arguments;...", which must be the same however the text is cut.
-std::string Parts(std::string_view text, const std::optional<CallSyntax>& syntax,
+std::string Parts(std::string_view text, const std::optional<CallForm>& calls,
                   std::string_view prompt_end = "") {
+  const auto options = std::make_shared<AnswerParser::Options>(
+      AnswerParser::Options{{.calls = calls}, {{"add", {}}}, StartAfter({}, prompt_end)});
   std::string first;
   for (const size_t size : {text.size(), size_t{1}, size_t{5}}) {
-    AnswerParser parser(prompt_end, syntax);
-    std::string reasoning, answer, calls;
-    for (size_t at = 0; at < text.size() + size; at += size) {
-      const AnswerParts parts =
-          parser.Push(text.substr(std::min(at, text.size()), size), at >= text.size());
-      reasoning += parts.reasoning;
-      answer += parts.text;
-      for (const ToolCall& call : parts.calls) calls.append(call.name).append(call.arguments);
-    }
-    const std::string all = reasoning.append("|").append(answer).append("|").append(calls);
+    AnswerParser parser(options);
+    AnswerParts parts;
+    for (size_t at = 0; at < text.size() + size; at += size)
+      parser.Push(text.substr(std::min(at, text.size()), size), at >= text.size(), parts);
+    std::string all = parts.reasoning + "|" + parts.text + "|";
+    for (const AnswerParts::CallPart& call : parts.calls)
+      all += call.is_last ? call.name + call.arguments : "";
     if (first.empty()) first = all;
     EXPECT_EQ(all, first) << size;
   }
@@ -46,10 +53,13 @@ TEST(AnswerParser, FindsMarkedCallsAnywhere) {
 
 TEST(AnswerParser, FindsUnmarkedCallsOnlyAtTheStart) {
   const std::string call = R"({"name": "add", "parameters": {}})";
-  EXPECT_EQ(Parts(call + "; " + call, CallSyntax{"", "", {"add"}}), "||add{}add{}");
-  EXPECT_EQ(Parts(" [" + call + ", " + call + "]", CallSyntax{"[", "]", {"add"}}), "||add{}add{}");
-  EXPECT_EQ(Parts("See " + call, CallSyntax{"", "", {"add"}}), "|See " + call + "|");
-  EXPECT_EQ(Parts("[1] says", CallSyntax{"[", "]", {"add"}}), "|[1] says|");
+  const CallForm bare = Unmarked(R"({"name": ")", R"(}; {"name": ")", "}");
+  const CallForm listed = Unmarked(R"([{"name": ")", R"(}, {"name": ")", "}]");
+  EXPECT_EQ(Parts(call + "; " + call, bare), "||add{}add{}");
+  EXPECT_EQ(Parts(" [" + call + ", " + call + "]", listed), "||add{}add{}");
+  EXPECT_EQ(Parts("See " + call, bare), "|See " + call + "|");
+  EXPECT_EQ(Parts(R"({"name": "Ada"})", bare), R"(|{"name": "Ada"}|)");
+  EXPECT_EQ(Parts("[1] says", listed), "|[1] says|");
 }
 
 TEST(AnswerParser, KeepsWhatIsNoCallAsText) {

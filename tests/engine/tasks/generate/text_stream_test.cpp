@@ -39,9 +39,14 @@ Strings Chunks(const Tokenizer& tokenizer, const Tokens& tokens, const Strings& 
   TextStream stream(tokenizer, /*continues_text=*/false, stops);
   Strings chunks;
   for (const TokenId token : tokens) {
-    if (stream.Push(token, chunks.emplace_back())) break;
+    AnswerParts parts;
+    const bool stops_here = stream.Push(token, parts);
+    chunks.push_back(parts.text);
+    if (stops_here) break;
   }
-  stream.Finish(chunks.emplace_back());
+  AnswerParts rest;
+  stream.Finish(rest);
+  chunks.push_back(rest.text);
   return chunks;
 }
 
