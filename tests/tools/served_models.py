@@ -1,5 +1,6 @@
 """What the tests of the gateway and of the Python client share."""
 
+import json
 from contextlib import contextmanager
 
 import numpy as np
@@ -22,12 +23,45 @@ ENDLESS = {"max_tokens": LONG_ANSWER, "logit_bias": {0: -100, 2: -100}, "tempera
 
 def function(name, **properties):
     parameters = {"type": "object", "properties": properties, "required": list(properties)}
-    return {"type": "function", "function": {"name": name, "parameters": parameters}}
+    return {
+        "type": "function",
+        "function": {"name": name, "description": "Does it", "parameters": parameters},
+    }
 
 
 TOOLS = [
     function("weather", city={"enum": ["Paris", "Rome"]}),
     function("lamp", on={"type": "boolean"}),
+]
+
+# What the scripted models write, a token at a time.
+THOUGHT = ["<think>\nLet ", "me see.", "\n</think>\n\n"]
+SCRIPTS = {
+    "thinker": [*THOUGHT, "It is ", "warm."],
+    "caller": [
+        *THOUGHT,
+        "One moment.",
+        "<call>\n<fn=weather>\n<p=city>\nRo",
+        "me\n</p>\n</fn>\n</call><call>\n<fn=lamp>\n",
+        "<p=on>\nTrue\n</p>\n</fn>\n</call>",
+    ],
+}
+CALLS = [("weather", {"city": "Rome"}), ("lamp", {"on": True})]
+
+# The same tool loop in OpenAI's chat, to compare other dialects' prompts with.
+HISTORY = [
+    {"role": "system", "content": "Be brief."},
+    *QUESTION,
+    {
+        "role": "assistant",
+        "reasoning_content": "Let me see.",
+        "content": "One moment.",
+        "tool_calls": [
+            {"id": name, "function": {"name": name, "arguments": json.dumps(arguments)}}
+            for name, arguments in CALLS
+        ],
+    },
+    *({"role": "tool", "tool_call_id": name, "content": "done"} for name, _ in CALLS),
 ]
 
 

@@ -1,14 +1,11 @@
 """hearth gateway, through OpenAI's own client and through plain HTTP."""
 
 import base64
-import http.client
 import json
 import math
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import Literal
 
 import jsonschema
@@ -17,7 +14,8 @@ import openai
 import pydantic
 import pytest
 import tokenizers
-from harness import DATA, PATIENCE_SECONDS, finish
+from gateways import CHAT, serving, validated
+from harness import DATA
 from served_models import (
     CLIP,
     ENDLESS,
@@ -27,7 +25,6 @@ from served_models import (
     assert_heard,
     assert_similarities,
     cancels,
-    daemon_with,
     wait_until_running,
 )
 from speech import clips
@@ -35,74 +32,8 @@ from speech import clips
 # The client calls the older routes deprecated.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
 
-CHAT = "/v1/chat/completions"
 BRIEFLY = [{"role": "developer", "content": "Be brief."}, *QUESTION]
 COUNTING = {"model": "smol", "prompt": "1, 2, 3, 4,", "temperature": 0}
-
-
-class Gateway:
-    def __init__(self, port):
-        self.port = port
-        self.client = openai.OpenAI(
-            base_url=f"http://127.0.0.1:{port}/v1",
-            api_key="any",
-            max_retries=0,
-            timeout=PATIENCE_SECONDS,
-        )
-
-    def chat(self, messages=QUESTION, **options):
-        usual = {"model": "smol", "temperature": 0, "max_tokens": 24}
-        return self.client.chat.completions.create(messages=messages, **usual | options)
-
-    def send(self, method, path, body=None, headers=()):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
-        connection.request(
-            method, path, json.dumps(body) if isinstance(body, dict) else body, dict(headers)
-        )
-        return closing(connection)
-
-    def ask(self, *request, **headers):
-        """Gives the response, with its `body` read."""
-        with self.send(*request, headers=headers) as connection:
-            response = connection.getresponse()
-            response.body = response.read()
-        return response
-
-    def refusal(self, status, *request, **headers):
-        response = self.ask(*request, **headers)
-        assert response.status == status, response.body
-        error = json.loads(response.body)["error"]
-        assert error.keys() == {"message", "type", "param", "code"}
-        return error
-
-
-@contextmanager
-def serving(daemon, *flags, **options):
-    with daemon.spawn("gateway", "--listen", "127.0.0.1:0", *flags, **options) as process:
-        try:
-            line = process.stderr.readline().decode()
-            assert "listening on" in line, line
-            yield Gateway(int(re.search(r":(\d+)/v1", line)[1]))
-        finally:
-            process.terminate()
-            finish(process)
-
-
-@pytest.fixture(scope="module")
-def daemon(build_dir, smollm_package, minilm_package, whisper):
-    models = {
-        "smol": smollm_package("q8"),
-        "org/mini é": minilm_package,
-        "whisper": whisper("tiny"),
-    }
-    with daemon_with(build_dir, **models) as daemon:
-        yield daemon
-
-
-@pytest.fixture(scope="module")
-def gateway(daemon):
-    with serving(daemon) as gateway:
-        yield gateway
 
 
 @pytest.fixture(scope="module")
@@ -115,23 +46,15 @@ def tokenizer(smollm_dir):
     return tokenizers.Tokenizer.from_file(str(smollm_dir / "tokenizer.json"))
 
 
-@pytest.fixture
-def small_daemon(build_dir, convert):
-    package = convert(Path(__file__).parents[1] / "data/qwen3-genai-fp32", "--quant", "q8")
-    with daemon_with(build_dir, tiny=package) as daemon:
-        yield daemon
-
-
 def test_models(client):
     listed = {model.id: model for model in client.models.list()}
-    assert listed.keys() == {"smol", "org/mini é", "whisper"}
+    assert listed.keys() == {"smol", "org/mini é", "whisper", "caller", "thinker"}
     for name, model in listed.items():
         assert client.models.retrieve(name) == openai.types.Model.model_validate(model.to_dict())
 
 
 def test_chat_plain_and_streamed(gateway, tokenizer):
-    whole = gateway.chat(BRIEFLY)
-    type(whole).model_validate(whole.to_dict())
+    whole = validated(gateway.chat(BRIEFLY))
     (choice,) = whole.choices
     assert "Paris" in choice.message.content
     assert (choice.message.role, choice.finish_reason) == ("assistant", "stop")
@@ -141,9 +64,7 @@ def test_chat_plain_and_streamed(gateway, tokenizer):
     assert whole.usage.completion_tokens == len(tokenizer.encode(choice.message.content).ids) + 1
 
     *chunks, last = gateway.chat(BRIEFLY, stream=True, stream_options={"include_usage": True})
-    for chunk in chunks:
-        type(chunk).model_validate(chunk.to_dict())
-    pieces = [chunk.choices[0] for chunk in chunks]
+    pieces = [validated(chunk).choices[0] for chunk in chunks]
     assert pieces[0].delta.role == "assistant"
     assert "".join(piece.delta.content or "" for piece in pieces) == choice.message.content
     assert [piece.finish_reason for piece in pieces] == [None] * (len(pieces) - 1) + ["stop"]
@@ -266,8 +187,7 @@ def test_json_schema_from_pydantic(client):
 
 
 def test_completions(client, tokenizer):
-    whole = client.completions.create(**COUNTING, logprobs=1, echo=False, suffix="")
-    type(whole).model_validate(whole.to_dict())
+    whole = validated(client.completions.create(**COUNTING, logprobs=1, echo=False, suffix=""))
     (choice,) = whole.choices
     assert choice.text.startswith(" 5, 6, 7,")
     assert (choice.finish_reason, whole.usage.completion_tokens) == ("length", 16)
@@ -298,6 +218,26 @@ def test_several_prompts_and_choices(client):
     assert first == sampled() and first[0] != first[1]
 
 
+def test_the_choices_of_a_greedy_model_differ(client):
+    answer = client.completions.create(model="smol", prompt="My", n=3, max_tokens=8, seed=1)
+    assert len({each.text for each in answer.choices}) == 3
+
+
+def test_other_servers_fields(gateway, tokenizer):
+    def chat(messages=QUESTION, **fields):
+        return gateway.chat(messages, extra_body=fields)
+
+    assert chat(max_tokens=-1, top_k=-1.0, priority=0).choices[0].finish_reason == "stop"
+    assert re.fullmatch(
+        r"\d{3}-[a-z]", chat(guided_regex=r"\d{3}-[a-z]").choices[0].message.content
+    )
+    begun = [*BRIEFLY, {"role": "assistant", "content": "It is, of course,"}]
+    continued = chat(begun, continue_final_message=True, add_generation_prompt=False)
+    assert continued.choices[0].message.content.startswith(" Paris")
+    added = len(tokenizer.encode(begun[-1]["content"]).ids)
+    assert continued.usage.prompt_tokens == chat(BRIEFLY).usage.prompt_tokens + added
+
+
 def test_several_choices_do_not_put_their_prompt_on_the_disk(small_daemon):
     with serving(small_daemon) as gateway:
         gateway.client.completions.create(model="tiny", prompt=list(range(3, 103)), n=3)
@@ -309,8 +249,7 @@ def test_embeddings(client):
     def embed(texts, **options):
         return client.embeddings.create(model="org/mini é", input=texts, **options)
 
-    batch = embed(SENTENCES, encoding_format="float")
-    type(batch).model_validate(batch.to_dict())
+    batch = validated(embed(SENTENCES, encoding_format="float"))
     vectors = [each.embedding for each in batch.data]
     assert_similarities(vectors)
     assert [each.index for each in batch.data] == [0, 1, 2]
@@ -322,7 +261,7 @@ def test_embeddings(client):
     np.testing.assert_allclose(decoded, vectors[0], atol=1e-5)
     short = embed(SENTENCES[0], dimensions=10).data[0].embedding
     np.testing.assert_allclose(short, decoded[:10] / np.linalg.norm(decoded[:10]), atol=1e-5)
-    with pytest.raises(openai.BadRequestError, match="token ids"):
+    with pytest.raises(openai.BadRequestError, match="token ids.*check_embedding_ctx_length=False"):
         embed([[1, 2]])
 
 
@@ -377,7 +316,8 @@ def test_transcription_as_json(client):
         language=openai.omit,
         timestamp_granularities=["segment"],
     )
-    assert verbose.language == "en"
+    assert validated(verbose).language == "en"
+    assert -1 < verbose.segments[0].avg_logprob < 0 <= verbose.segments[0].no_speech_prob < 0.5
     assert verbose.duration == pytest.approx(len(clips.read(CLIP)) / clips.RATE, abs=0.01)
     assert 0 <= verbose.segments[0].start < verbose.segments[-1].end <= verbose.duration
     assert_heard(" ".join(segment.text for segment in verbose.segments))
@@ -426,6 +366,13 @@ def test_errors_are_the_clients_exceptions(gateway, stream):
         ({"temperature": "hot"}, "temperature"),
         ({"temperature": -1}, "temperature"),
         ({"temperature": 1e300}, "temperature"),
+        ({"temperature": 50}, "from 0 to 2"),
+        ({"modalities": ["text", "audio"]}, "modalities"),
+        ({"top_logprobs": 2}, "needs logprobs"),
+        ({"logit_bias": [1]}, "logit_bias"),
+        ({"min_tokens": 3}, "min_tokens"),
+        ({"priority": "urgent"}, "priority"),
+        ({"continue_final_message": True}, "assistant"),
         ({"max_tokens": 1 << 40}, "max_tokens"),
         ({"n": 0}, "n must"),
         ({"stop": [1]}, "stop"),
@@ -434,8 +381,13 @@ def test_errors_are_the_clients_exceptions(gateway, stream):
         ({"tools": [{}]}, "tool 1"),
         ({"tool_choice": "required"}, "no tool"),
         (
-            {"response_format": {"type": "json_schema", "json_schema": {"schema": {"not": {}}}}},
-            "not",
+            {
+                "response_format": {
+                    "type": "json_schema",
+                    "json_schema": {"schema": {"contains": {}}},
+                }
+            },
+            "contains",
         ),
     ],
 )
@@ -453,8 +405,8 @@ def test_bad_requests(gateway):
     form = {"Content-Type": "multipart/form-data; boundary=a"}
     gateway.refusal(400, "POST", "/v1/audio/transcriptions", b"--a\r\nno form", **form)
     gateway.refusal(400, "POST", "/v1/audio/transcriptions", {})
-    gateway.refusal(411, "POST", CHAT, None, **{"Transfer-Encoding": "chunked"})
-    gateway.refusal(404, "POST", "/v1/responses", {})
+    gateway.refusal(415, "POST", CHAT, b"x", **{"Content-Encoding": "gzip"})
+    gateway.refusal(404, "POST", "/v1/images/generations", {})
     gateway.refusal(405, "DELETE", "/v1/models/smol")
     gateway.refusal(414, "GET", "/v1/models/" + "a" * 5000)
 
@@ -484,53 +436,6 @@ def test_a_closed_connection_cancels(gateway, daemon, stream):
 def test_the_clients_closed_stream_cancels(gateway, daemon):
     with cancels(daemon), gateway.chat(stream=True, **ENDLESS) as stream:
         next(stream)
-
-
-def test_host_and_origin(small_daemon):
-    page = "http://localhost:3000"
-    with serving(small_daemon, "--allow-origin", page) as gateway:
-        for host in ("localhost", "LOCALHOST:80", "127.0.0.1:1", "[::1]:8080"):
-            assert gateway.ask("GET", "/v1/models", Host=host).status == 200
-        for host in ("", "a.example", "localhost.a.example", "127.0.0.1.a.example:80"):
-            assert "Host" in gateway.refusal(403, "GET", "/v1/models", Host=host)["message"]
-        for origin in ("null", "http://a.example", page + "0"):
-            for method in ("POST", "OPTIONS"):
-                assert "Origin" in gateway.refusal(403, method, CHAT, Origin=origin)["message"]
-        for method, status in (("OPTIONS", 204), ("GET", 200)):
-            allowed = gateway.ask(method, "/v1/models", Origin=page)
-            assert (allowed.status, allowed.headers["Access-Control-Allow-Origin"]) == (
-                status,
-                page,
-            )
-
-
-def test_a_key(small_daemon, tmp_path):
-    # An address for documentation, which no machine has: nothing could listen there.
-    assert "need a key" in small_daemon.refusal("gateway", "--listen", "192.0.2.1:0")
-    key_file = tmp_path / "key"
-    key_file.write_text("\n")
-    assert "holds no key" in small_daemon.refusal(
-        "gateway", "--listen", "127.0.0.1:0", "--api-key-file", key_file
-    )
-    key_file.write_text("sesame\n")
-    with serving(small_daemon, "--api-key-file", key_file) as gateway:
-        assert gateway.client.with_options(api_key="sesame").models.retrieve("tiny").id == "tiny"
-        for wrong in ("sesam", "sesamesesame", "Sesame"):
-            with pytest.raises(openai.AuthenticationError):
-                gateway.client.with_options(api_key=wrong).models.list()
-        assert gateway.refusal(401, "GET", "/v1/models")["code"] == "invalid_api_key"
-        named = gateway.ask("GET", "/v1/models", Host="a.example", Authorization="Bearer sesame")
-        assert named.status == 200
-    small_daemon.env["HEARTH_API_KEY"] = "sesame"
-    with serving(small_daemon) as gateway:
-        gateway.refusal(401, "GET", "/v1/models")
-
-
-def test_a_bad_or_taken_address(small_daemon):
-    for address in ("8080", "localhost:", "localhost:65536", "localhost:99999999999"):
-        small_daemon.run("gateway", "--listen", address, status=2)
-    with serving(small_daemon) as gateway:
-        assert "in use" in small_daemon.refusal("gateway", "--listen", f"127.0.0.1:{gateway.port}")
 
 
 def test_it_outlives_the_daemon(gateway, daemon):

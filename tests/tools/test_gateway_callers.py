@@ -7,8 +7,8 @@ import socket
 import subprocess
 
 import pytest
+from gateways import serving
 from harness import DATA, NOBODY, PATIENCE_SECONDS, ids, private_daemon
-from test_gateway import serving
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as a second user")
 

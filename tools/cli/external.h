@@ -13,7 +13,7 @@ struct ExternalCommand {
 
 inline constexpr ExternalCommand kExternalCommands[] = {
     {"bench", "Measure a package's speed, without a daemon"},
-    {"gateway", "Serve OpenAI's HTTP API, through the daemon"},
+    {"gateway", "Serve the HTTP APIs of OpenAI, Ollama and Anthropic"},
     {"pull", "Download a model from Hugging Face, convert it and add it"},
     {"smoke", "Check this device, the daemon and each model"},
     {"run", "Run a package on .npy files, without a daemon"},

@@ -48,10 +48,11 @@ void Access::CheckHostAndOrigin(const std::string& host, const std::string& orig
   }
 }
 
-void Access::CheckKey(const std::string& authorization) const {
+void Access::CheckKey(const std::string& authorization, const std::string& api_key) const {
   constexpr std::string_view kScheme = "Bearer ";
-  if (key.empty() || (strncasecmp(authorization.c_str(), kScheme.data(), kScheme.size()) == 0 &&
-                      IsSecret(std::string_view(authorization).substr(kScheme.size()), key))) {
+  if (key.empty() || IsSecret(api_key, key) ||
+      (strncasecmp(authorization.c_str(), kScheme.data(), kScheme.size()) == 0 &&
+       IsSecret(std::string_view(authorization).substr(kScheme.size()), key))) {
     return;
   }
   throw ApiError(401, "the API key is missing or wrong", "invalid_api_key");

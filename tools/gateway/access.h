@@ -15,9 +15,9 @@ struct Access {
   std::string key;
   std::vector<std::string> origins;
 
-  // These throw an ApiError to refuse the request.
+  // These throw an ApiError to refuse the request. The key may be in either header.
   void CheckHostAndOrigin(const std::string& host, const std::string& origin) const;
-  void CheckKey(const std::string& authorization) const;
+  void CheckKey(const std::string& authorization, const std::string& api_key) const;
 
   // Connects to the daemon for the HTTP caller at `host`. If the caller is local and the daemon
   // trusts this gateway, the connection acts as the caller's uid. Otherwise it acts as the

@@ -1,7 +1,8 @@
-// The exception that a route throws to refuse a request, and helpers that throw it. The HTTP server
-// catches it and answers with an error in OpenAI's format.
+// The exception that a route throws to refuse a request, and helpers that throw it. The router
+// catches it, and answers in the route's dialect.
 #pragma once
 
+#include <cmath>
 #include <stdexcept>
 
 #include "engine/base/json.h"
@@ -33,15 +34,6 @@ struct ApiError : std::runtime_error {
     }
   }
 
-  std::string Body() const {
-    const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
-    return Dump({{"error",
-                  {{"message", what()},
-                   {"type", status >= 500 ? "server_error" : "invalid_request_error"},
-                   {"param", or_null(param)},
-                   {"code", or_null(code)}}}});
-  }
-
   int status;
   std::string code;
   std::string param;
@@ -70,7 +62,10 @@ std::optional<T> Optional(const Json& object, const char* key) {
   } else if constexpr (std::is_same_v<T, bool>) {
     if (!value.is_boolean()) throw ApiError::Invalid(key, "must be true or false");
   } else if constexpr (std::is_integral_v<T>) {
-    if (!value.is_number_integer() || Json(value.get<T>()) != value)
+    // Some clients write every number with a point.
+    const bool converts = value.is_number_integer() ||
+                          (value.is_number() && std::abs(value.get<double>()) <= INT32_MAX);
+    if (!converts || Json(value.get<T>()) != value)
       throw ApiError::Invalid(key, "must be an integer, and not so large");
   } else if (!value.is_number()) {
     throw ApiError::Invalid(key, "must be a number");
@@ -82,6 +77,26 @@ template <class T>
 T Required(const Json& object, const char* key) {
   if (std::optional<T> value = Optional<T>(object, key)) return std::move(*value);
   throw ApiError(400, std::string(key) + " is missing", "missing_required_parameter", key);
+}
+
+// An absent or null member is an empty array.
+inline const Json& ArrayAt(const Json& object, const char* key) {
+  const Json& list = Field(object, key);
+  if (!list.is_null() && !list.is_array()) throw ApiError::Invalid(key, "must be an array");
+  return list;
+}
+
+// For members whose being ignored would give another answer than was asked for. They may be null,
+// false, empty or `neutral`.
+inline void RefuseUnsupported(const Json& object, std::initializer_list<const char*> keys,
+                              const Json& neutral = {}) {
+  for (const char* key : keys) {
+    const Json& value = Field(object, key);
+    const auto* text = value.get_ptr<const std::string*>();
+    if (value == neutral || (text != nullptr ? text->empty() : value.empty() || value == false))
+      continue;
+    throw ApiError(400, std::string(key) + " is not implemented", "unsupported_parameter", key);
+  }
 }
 
 }  // namespace hearth::gateway

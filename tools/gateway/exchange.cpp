@@ -1,33 +1,13 @@
 #include "tools/gateway/exchange.h"
 
-#include <netdb.h>
 #include <poll.h>
 
-#include <filesystem>
+#include <random>
 
 namespace hearth::gateway {
 namespace {
 
 constexpr int kClientGone = 499;
-
-// Before it answers, cpp-httplib 0.11 tells a route nothing of its connection but the address.
-int FindSocket(const httplib::Request& request) {
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
-    const int fd = std::stoi(entry.path().filename());
-    sockaddr_storage peer{};
-    socklen_t size = sizeof peer;
-    char host[NI_MAXHOST], port[NI_MAXSERV];
-    auto* address = reinterpret_cast<sockaddr*>(&peer);
-    if (getpeername(fd, address, &size) == 0 && peer.ss_family != AF_UNIX &&
-        getnameinfo(address, size, host, sizeof host, port, sizeof port,
-                    NI_NUMERICHOST | NI_NUMERICSERV) == 0 &&
-        host == request.remote_addr && port == std::to_string(request.remote_port)) {
-      return fd;
-    }
-  }
-  throw ApiError(kClientGone, "the connection was closed");
-}
 
 const hearth_event* Take(client::Stream& stream) {
   const hearth_event* event = Unwrap(stream.Poll());
@@ -40,16 +20,17 @@ const hearth_event* Take(client::Stream& stream) {
 
 }  // namespace
 
-Exchange::Exchange(const Access& access, const httplib::Request& request)
-    : http_socket_(FindSocket(request)),
-      daemon_(access.Connect(http_socket_, request.remote_addr)) {}
+client::Client& Exchange::daemon() {
+  if (!daemon_) daemon_ = access_.Connect(request_.socket, request_.remote_address);
+  return *daemon_;
+}
 
 void Exchange::Wait(int timeout_ms) {
-  pollfd watched[] = {{daemon_.descriptor(), POLLIN}, {http_socket_, POLLRDHUP}};
+  pollfd watched[] = {{daemon().descriptor(), POLLIN}, {request_.socket, POLLRDHUP}};
   poll(watched, std::size(watched), timeout_ms);
   if (watched[1].revents != 0) throw ApiError(kClientGone, "the connection was closed");
   // The stream gives a failure, after the events that came before it.
-  static_cast<void>(daemon_.Process());
+  static_cast<void>(daemon().Process());
 }
 
 const hearth_event& Exchange::Next(client::Stream& stream) {
@@ -63,50 +44,38 @@ const hearth_event* Exchange::Poll(client::Stream& stream) {
   return Take(stream);
 }
 
-client::Answer Exchange::Collect(client::Stream& stream) {
-  for (client::Answer answer;;) {
-    const hearth_event& event = Next(stream);
-    answer.Add(event);
-    if (event.finish != nullptr) return answer;
-  }
-}
-
-Json JsonBody(const httplib::Request& request) {
-  // About what the daemon takes, which would call a longer request a lack of resources.
-  constexpr size_t kMaxBytes = 4 << 20;
-  if (request.body.size() > kMaxBytes) {
-    throw ApiError(413, fmt::format("the body is longer than the limit of {} bytes", kMaxBytes));
-  }
-  Json body = Unwrap(ParseJson(request.body, "the body"));
+Json Exchange::JsonBody() const {
+  Json body = Unwrap(ParseJson(request_.body, "the body"));
   if (!body.is_object()) throw ApiError(400, "the body is not a JSON object");
   return body;
 }
 
-void Reply(httplib::Response& response, const Json& body) {
-  response.set_content(Dump(body), "application/json");
+hearth_priority Exchange::Priority(const Json& body) const {
+  std::string name = request_.Header("x-hearth-priority");
+  // Other servers' priorities are numbers, which mean nothing here.
+  if (name.empty()) name = Field(body, "priority").is_string() ? body["priority"] : "normal";
+  if (strcasecmp(name.c_str(), "interactive") == 0) return HEARTH_PRIORITY_INTERACTIVE;
+  if (strcasecmp(name.c_str(), "normal") == 0) return HEARTH_PRIORITY_NORMAL;
+  if (strcasecmp(name.c_str(), "background") == 0) return HEARTH_PRIORITY_BACKGROUND;
+  throw ApiError::Invalid("priority", "must be interactive, normal or background");
 }
 
-void ReplyWithEvents(httplib::Response& response, std::function<void(const SendEvent&)> produce) {
-  response.set_header("Cache-Control", "no-cache");
-  response.set_chunked_content_provider(
-      "text/event-stream", [produce = std::move(produce)](size_t, httplib::DataSink& sink) {
-        const auto write = [&](const std::string& data) {
-          const std::string line = "data: " + data + "\n\n";
-          return sink.write(line.data(), line.size());
-        };
-        try {
-          produce([&](const Json& event) {
-            if (!write(Dump(event))) throw ApiError(kClientGone, "the connection was closed");
-          });
-          write("[DONE]");
-        } catch (const ApiError& error) {
-          write(error.Body());
-        } catch (const std::exception& error) {
-          write(ApiError(500, error.what()).Body());
-        }
-        sink.done();
-        return true;
-      });
+void Exchange::Reply(const Json& body) { response_.Send(200, "application/json", Dump(body)); }
+
+void Exchange::Stream(std::string_view type, std::string_view part) {
+  if (!response_.Stream(type, part)) throw ApiError(kClientGone, "the connection was closed");
+}
+
+void Exchange::SendEvent(std::string_view data, std::string_view name) {
+  Stream("text/event-stream", name.empty() ? fmt::format("data: {}\n\n", data)
+                                           : fmt::format("event: {}\ndata: {}\n\n", name, data));
+}
+
+void Exchange::SendLine(const Json& line) { Stream("application/x-ndjson", Dump(line) + "\n"); }
+
+std::string NewId(std::string_view prefix) {
+  std::random_device random;
+  return fmt::format("{}{:08x}{:08x}", prefix, random(), random());
 }
 
 }  // namespace hearth::gateway
