@@ -26,6 +26,9 @@ auto ChosenTarget() {
                                                                      {"package", Package},
                                                                      {"protocol", Protocol},
                                                                      {"schema", Schema},
+                                                                     {"pattern", Pattern},
+                                                                     {"answer", Answer},
+                                                                     {"multipart", Multipart},
                                                                      {"safetensors", Safetensors},
                                                                      {"template", ChatTemplateFile},
                                                                      {"tokenizer", TokenizerFile}};

@@ -4,6 +4,7 @@ import base64
 import io
 import itertools
 import json
+import random
 import re
 import subprocess
 import tempfile
@@ -14,11 +15,14 @@ import numpy as np
 import safetensors.numpy
 import tiny_models
 import wire
+from answer_cases import prompt_and_answer, random_message
 from decoders import decoder
 from onnx import TensorProto, defs, helper
 from schemas import SCHEMAS
+from test_answer_forms import FORMS, template_of
 from test_hybrids import one_recurrence
 from test_jinja import EXPRESSIONS, STATEMENTS, VARIABLES
+from test_schemas import REACHABLE, random_pattern
 from tokenizer_families import FAMILIES, SAMPLE
 from tokenizers import BertWordPieceTokenizer
 
@@ -208,6 +212,21 @@ def backups(_):
             yield bytes(8).join([b"\x89HEARTH BACKUP\r\n\1\0\0\0", *records, b""])
 
 
+def answers(_):
+    for name, (form, _, most_calls) in FORMS.items():
+        message = random_message(random.Random(name), most_calls)
+        template = template_of(form)
+        yield f"{template}\0{prompt_and_answer(template, message, ['</s>'])[1]}".encode()
+
+
+def forms(_):
+    part = b"--b\r\nContent-Disposition: form-data; name=%s\r\n\r\n1\r\n"
+    for boundary, name, count in itertools.product(
+        (b"b", b'"b"'), (b"a", b'"a"; filename="x"'), range(3)
+    ):
+        yield b"multipart/form-data; boundary=%s\n%s--b--" % (boundary, count * (part % name))
+
+
 SEEDS = {
     "adapter": adapters,
     "backup": backups,
@@ -217,7 +236,12 @@ SEEDS = {
     "package": packages,
     "protocol": exchanges,
     "safetensors": safetensors_files,
-    "schema": lambda _: (json.dumps(schema).encode() for schema in SCHEMAS.values()),
+    "schema": lambda _: (
+        json.dumps(schema).encode() for schema in [*SCHEMAS.values(), *(s for s, _ in REACHABLE)]
+    ),
+    "pattern": lambda _: (random_pattern(random.Random(seed), 3).encode() for seed in range(20)),
+    "answer": answers,
+    "multipart": forms,
     "template": templates,
     "tokenizer": tokenizers,
 }

@@ -20,6 +20,9 @@ void Safetensors(std::string_view data);
 void TokenizerFile(std::string_view data);
 void ChatTemplateFile(std::string_view data);
 void Schema(std::string_view data);
+void Pattern(std::string_view data);
+void Answer(std::string_view data);
+void Multipart(std::string_view data);
 void Protocol(std::string_view data);
 void Backup(std::string_view data);
 

@@ -4,6 +4,9 @@
 #include "converter/text/compile_text.h"
 #include "engine/base/json.h"
 #include "engine/model/model.h"
+#include "engine/tasks/generate/chat/answer_parser.h"
+#include "engine/tasks/generate/chat/answer_rules.h"
+#include "engine/tasks/generate/chat/learn_form.h"
 #include "engine/tasks/generate/constraint/json_schema.h"
 #include "engine/tasks/generate/constraint/matcher.h"
 #include "engine/text/jinja/from_json.h"
@@ -12,6 +15,8 @@
 #include "engine/text/tokenizer.h"
 #include "engine/text/unicode.h"
 #include "tests/fuzz/targets.h"
+#include "tests/support/small_tokenizer.h"
+#include "tools/gateway/http/multipart.h"
 
 namespace hearth::fuzz {
 
@@ -66,6 +71,39 @@ void Schema(std::string_view data) {
     if (!matcher.Accept(token) || text.size() > kLongestWalk) return;
   }
   Require(Json::accept(text), "this is no JSON: " + text);
+}
+
+void Pattern(std::string_view data) { static_cast<void>(PatternGrammar(std::string(data))); }
+
+// A chat template, a NUL, and an answer, whose parts must not depend on where it is cut.
+void Answer(std::string_view data) {
+  const size_t end = std::min(data.find('\0'), data.size());
+  const std::string_view answer = data.substr(end);
+  if (!IsValidUtf8(data)) return;
+  WriteInput("tokenizer.json", SmallTokenizerJson());
+  const Path folder = WriteInput("chat_template.jinja", data.substr(0, end)).parent_path();
+  const auto compiled = CompileText({&folder, 1});
+  if (!compiled || !*compiled) return;
+  const auto text = TextModel::Open((*compiled)->bytes).value();
+  const AnswerForm form = LearnTemplate(*text, "", std::array{2}, true).value().form;
+  const auto rules = MakeAnswerRules(
+      form, ToolSet::Parse(R"([{"function": {"name": "get"}}])").value(), {.may_call = true});
+  if (!rules) return;
+  const auto parse = [&](size_t split) {
+    AnswerParser parser(
+        std::make_shared<AnswerParser::Options>(AnswerParser::Options{form, rules->tools}));
+    AnswerParts parts;
+    parser.Push(answer.substr(1, split - 1), false, parts);
+    parser.Push(answer.substr(split), true, parts);
+    return std::tuple(parts.reasoning, parts.text, parts.calls.size());
+  };
+  if (!answer.empty())
+    Require(parse(answer.size()) == parse(answer.size() / 2 + 1), "the cut matters");
+}
+
+void Multipart(std::string_view data) {
+  const size_t end = std::min(data.find('\n'), data.size());
+  static_cast<void>(gateway::ParseForm(data.substr(0, end), data.substr(end)));
 }
 
 }  // namespace hearth::fuzz
