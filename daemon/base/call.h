@@ -31,12 +31,18 @@ inline double Seconds(Clock::duration duration) {
 
 // The client of one connection. All of that connection's calls share it.
 struct Peer {
+  // With more than this unsent beyond the kernel's own buffer, the client has stopped reading.
+  static constexpr size_t kStallBytes = 64 << 10;
+  static bool IsBacklog(int64_t bytes) { return std::cmp_greater(bytes, kStallBytes); }
+
   uid_t uid = 0;
   uid_t account = 0;  // See AccountOf in daemon/net/identity.h. Nearly always equal to `uid`.
   bool through_gateway = false;  // A trusted gateway has named the user.
   std::vector<gid_t> groups;
   std::string app;                          // The name that the client gave in its Hello.
   std::function<void(ipc::Event)> deliver;  // Queues the event for the event loop.
+  // Of the events that the event loop has yet to take. It may take one before that is counted.
+  std::atomic<int64_t> queued_bytes = 0;
   std::atomic<bool> stalled = false;
 };
 
@@ -58,8 +64,10 @@ class Call {
   Flow flow() const { return {priority_, uid()}; }
   Clock::time_point received() const { return received_; }
 
-  // Backpressure: the client is not reading, so no more output should be produced for it yet.
-  bool stalled() const { return peer_->stalled; }
+  // Backpressure: no more output should be produced yet. Either the client is not reading, or the
+  // event loop is too far behind to know. The loop sets Peer::stalled before it lowers the count,
+  // so they are read in the opposite order.
+  bool stalled() const { return Peer::IsBacklog(peer_->queued_bytes) || peer_->stalled; }
 
   bool cancelled() const { return why_cancelled_ != ipc::Finish::STOP; }
   ipc::Finish::Reason WhyCancelled() const {

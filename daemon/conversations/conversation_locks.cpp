@@ -36,7 +36,7 @@ bool ConversationLocks::Sweep() {
       return cancelled;
     });
     const auto cancel_if_stalled = [&](const std::shared_ptr<const Call>& call) {
-      if (!call || !call->stalled() || call->cancelled()) return;
+      if (!call || !call->peer().stalled || call->cancelled()) return;
       call->Cancel();
       cancelled_one = true;
     };

@@ -13,9 +13,6 @@ namespace {
 
 constexpr size_t kMaxOpenRequests = 64;
 
-// With more than this unsent beyond the kernel's own buffer, the client has stopped reading.
-constexpr size_t kStallBytes = 64 << 10;
-
 // An answer of this size is kept for any client, since a refusal would be little smaller.
 constexpr size_t kSmallAnswerBytes = 1 << 10;
 
@@ -69,10 +66,12 @@ Status Connection::Start() {
   });
   deadline_timer_->Start(kGreetingTime);
   HEARTH_ASSIGN(poll_, loop_.Open(this, uv_poll_init, socket_.get()));
-  peer_->deliver = [&loop = loop_, weak = weak_from_this()](ipc::Event event) {
-    loop.Post([weak, event = std::move(event)] {
-      if (const auto self = weak.lock()) self->Guarded([&] { self->Deliver(event); });
+  peer_->deliver = [&loop = loop_, &peer = *peer_, weak = weak_from_this()](ipc::Event event) {
+    const auto bytes = static_cast<int64_t>(event.ByteSizeLong());
+    loop.Post([weak, bytes, event = std::move(event)] {
+      if (const auto self = weak.lock()) self->TakeQueued(event, bytes);
     });
+    peer.queued_bytes += bytes;  // Not before, since posting can throw.
   };
   Watch();
   return {};
@@ -95,7 +94,7 @@ void Connection::Advance() {
     Flush();
     if (state_ == State::kClosed) return;
     if (unsent_charge_) unsent_charge_->Set(unsent_.size());
-    const bool stalled = unsent_.size() > kStallBytes;
+    const bool stalled = unsent_.size() > Peer::kStallBytes;
     if (peer_->stalled.exchange(stalled) != stalled) {
       stalled ? hang_timer_->Start(Ledger::kPatience) : hang_timer_->Stop();
       handler_.CallsChanged();
@@ -239,6 +238,13 @@ void Connection::ExpireCalls() {
   if (!deadlines_.empty()) deadline_timer_->Start(next - now);
 }
 
+void Connection::TakeQueued(const ipc::Event& event, int64_t bytes) {
+  Guarded([&] { Deliver(event); });
+  const int64_t queued = peer_->queued_bytes.fetch_sub(bytes);
+  if (Peer::IsBacklog(queued) && !Peer::IsBacklog(queued - bytes))
+    Guarded([&] { handler_.CallsChanged(); });
+}
+
 void Connection::Deliver(const ipc::Event& event) {
   if (event.last()) {
     calls_.erase(event.id());
@@ -248,7 +254,7 @@ void Connection::Deliver(const ipc::Event& event) {
   // A small request can have a large answer, which nothing has charged beforehand. A job's end is
   // kept, since its turn may be stored already.
   if (event.last() && !event.has_finish() &&
-      event.ByteSizeLong() > (unsent_.empty() ? kStallBytes : kSmallAnswerBytes) &&
+      event.ByteSizeLong() > (unsent_.empty() ? Peer::kStallBytes : kSmallAnswerBytes) &&
       handler_.ledger().HasTooMuchUnread(uid())) {
     return Refuse(event.id(), ipc::Error::RESOURCE_EXHAUSTED,
                   "this user's unread answers hold more than their share of memory");
@@ -272,7 +278,7 @@ void Connection::Flush() {
   }
   unsent_.erase(0, count);
   if (peer_->stalled) hang_timer_->Start(Ledger::kPatience);
-  if (unsent_.empty() && unsent_.capacity() > kStallBytes) unsent_.shrink_to_fit();
+  if (unsent_.empty() && unsent_.capacity() > Peer::kStallBytes) unsent_.shrink_to_fit();
 }
 
 void Connection::Watch() {

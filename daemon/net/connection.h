@@ -57,6 +57,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void TakeAudio(uint64_t id, const ipc::Audio& audio);
   void Refuse(uint64_t id, ipc::Error::Code code, const std::string& reason);
   void ExpireCalls();
+  void TakeQueued(const ipc::Event& event, int64_t bytes);
   void Deliver(const ipc::Event& event);
   void Queue(const ipc::Event& event);
   void Flush();

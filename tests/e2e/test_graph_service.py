@@ -1,5 +1,6 @@
 """Graphs on tensors, through the daemon and libhearth."""
 
+import os
 import subprocess
 
 import numpy as np
@@ -61,8 +62,17 @@ def test_tensors_stay_within_the_memory_budget(unstarted, hearth, app):
     app(daemon, "product", 1000)
 
 
+def starve_event_loop(daemon):
+    """Puts all threads on one CPU, where the event loop yields to every other."""
+    pid = daemon.process.pid
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        os.sched_setaffinity(int(thread), {min(os.sched_getaffinity(0))})
+    os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
+
+
 @pytest.mark.unsanitized
-def test_a_stalled_graph_gives_up_its_tensors_and_goes_on_later(unstarted, hearth):
+@pytest.mark.parametrize("loop_is_late", [False, True])
+def test_a_stalled_graph_gives_up_its_tensors_and_goes_on_later(unstarted, hearth, loop_is_late):
     def receive_output(connection):
         data = b""
         while TENSOR in (event := connection.receive()):
@@ -76,6 +86,8 @@ def test_a_stalled_graph_gives_up_its_tensors_and_goes_on_later(unstarted, heart
     daemon.run("add", "large", hearth.convert(large))
     request = {1: "large", 2: {1: "x", 2: 1, 3: bytes([1, 4]), 4: X["x"].tobytes()}}
     with Connection(daemon) as stalled, Connection(daemon) as reading:
+        if loop_is_late:
+            starve_event_loop(daemon)
         stalled.send(2, RUN, request)
         wait_until(lambda: daemon.status()["paused_requests"] == 1)
         reading.send(2, RUN, request)
