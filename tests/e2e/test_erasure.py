@@ -102,11 +102,10 @@ def test_a_chat_with_tools_stays_warm_through_a_rewind_and_a_fork(daemon, client
 
     first = ask("A", "a")
     ask("B", "a")
-    ask("C", "a")
     client.rewind_conversation("tiny", "a")
     client.fork_conversation("tiny", "a", "b")
     client.delete_conversation("tiny", "a")
-    assert ask("D", "b").cached_tokens > first.prompt_tokens
+    assert ask("C", "b").cached_tokens > first.prompt_tokens
 
 
 KINDS = {
