@@ -87,10 +87,11 @@ void BindPasteKeys(EditLine* editor) {
   const char* terminal = std::getenv("TERM");
   has_brackets =
       terminal != nullptr && std::string_view(terminal) != "dumb" && isatty(STDERR_FILENO) != 0;
-  el_set(editor, EL_ADDFN, "hearth-paste", "Insert pasted text", OnPasteStart);
-  el_set(editor, EL_ADDFN, "hearth-enter", "End the line, unless it is pasted", OnEnter);
+  // el_set would leak its wide copies of these strings.
+  el_wset(editor, EL_ADDFN, L"hearth-paste", L"Insert pasted text", OnPasteStart);
+  el_wset(editor, EL_ADDFN, L"hearth-enter", L"End the line, unless it is pasted", OnEnter);
   el_set(editor, EL_BIND, "\\e[200~", "hearth-paste", nullptr);
-  el_set(editor, EL_ADDFN, "hearth-restore", "Insert the interrupted line", OnRestore);
+  el_wset(editor, EL_ADDFN, L"hearth-restore", L"Insert the interrupted line", OnRestore);
   el_set(editor, EL_BIND, kRestoreBinding, "hearth-restore", nullptr);
   el_set(editor, EL_BIND, "\\e[201~", "ed-ignore", nullptr);
   el_set(editor, EL_BIND, "^I", "ed-insert", nullptr);  // Or an unmarked paste loses its tabs.
