@@ -58,7 +58,8 @@ std::string Framed(std::string_view data, int& requests) {
 }  // namespace
 
 void Protocol(std::string_view data) {
-  static const PrivateDaemon daemon;
+  // Not static, so that at exit it stops before the statics that it uses are destroyed.
+  thread_local const PrivateDaemon daemon;
   const UniqueFd socket(ipc::ConnectTo(kSocket));
   Require(static_cast<bool>(socket), "the daemon is gone");
   int open = 0;

@@ -97,8 +97,11 @@ void Answer(std::string_view data) {
     parser.Push(answer.substr(split), true, parts);
     return std::tuple(parts.reasoning, parts.text, parts.calls.size());
   };
-  if (!answer.empty())
-    Require(parse(answer.size()) == parse(answer.size() / 2 + 1), "the cut matters");
+  if (answer.empty()) return;
+  // The detokenizer passes on whole characters.
+  size_t cut = answer.size() / 2 + 1;
+  while (cut < answer.size() && (answer[cut] & 0xc0) == 0x80) ++cut;
+  Require(parse(answer.size()) == parse(cut), "the cut matters");
 }
 
 void Multipart(std::string_view data) {
