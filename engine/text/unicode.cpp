@@ -3,7 +3,6 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
 namespace hearth {
@@ -148,14 +147,6 @@ std::string NormalizeUnicode(std::string_view text, bool compose, bool compatibi
   std::string result;
   for (ptrdiff_t i = 0; i < count; ++i) result += ToUtf8(codes[i]);
   return result;
-}
-
-size_t FindText(std::string_view text, std::string_view needle, size_t from) {
-  if (from > text.size()) return std::string_view::npos;
-  if (needle.empty()) return from;
-  if (from == text.size()) return std::string_view::npos;
-  const void* found = memmem(text.data() + from, text.size() - from, needle.data(), needle.size());
-  return found ? static_cast<const char*>(found) - text.data() : std::string_view::npos;
 }
 
 }  // namespace hearth

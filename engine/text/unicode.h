@@ -52,7 +52,4 @@ std::string ToUpper(char32_t code);
 // NFC, NFD, NFKC or NFKD of valid text.
 std::string NormalizeUnicode(std::string_view text, bool compose, bool compatibility);
 
-// As text.find(needle, from), but in linear time for any input.
-size_t FindText(std::string_view text, std::string_view needle, size_t from = 0);
-
 }  // namespace hearth

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "engine/base/find_text.h"
 #include "engine/text/token_codes.h"
 #include "engine/text/tokenizer.h"
 #include "engine/text/unicode.h"

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <compare>
 
+#include "engine/base/find_text.h"
 #include "engine/text/jinja/operators.h"
 #include "engine/text/jinja/print.h"
 #include "engine/text/unicode.h"

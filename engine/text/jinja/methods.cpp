@@ -1,6 +1,7 @@
 // The methods of strings and mappings. Lists have none: the sandbox forbids changing one.
 #include <algorithm>
 
+#include "engine/base/find_text.h"
 #include "engine/text/jinja/builtins.h"
 #include "engine/text/jinja/print.h"
 #include "engine/text/jinja/strings.h"

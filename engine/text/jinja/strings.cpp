@@ -4,6 +4,7 @@
 #include <string>
 #include <unordered_set>
 
+#include "engine/base/find_text.h"
 #include "engine/text/jinja/budget.h"
 #include "engine/text/unicode.h"
 

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstring>
 #include <string>
+
+#include "engine/base/find_text.h"
 
 namespace hearth::gateway {
 namespace {
@@ -29,24 +30,17 @@ std::string_view Parameter(std::string_view header, std::string_view name) {
   return "";
 }
 
-// In linear time, as std::string_view::find is not.
-size_t Find(std::string_view text, std::string_view part) {
-  const void* found =
-      text.empty() ? nullptr : memmem(text.data(), text.size(), part.data(), part.size());
-  return found == nullptr ? std::string_view::npos : static_cast<const char*>(found) - text.data();
-}
-
 }  // namespace
 
 Result<Form> ParseForm(std::string_view content_type, std::string_view body) {
   const std::string_view boundary = Parameter(content_type, "boundary");
   HEARTH_REQUIRE(!boundary.empty(), "the body must be multipart/form-data, with a boundary");
   const std::string delimiter = fmt::format("\r\n--{}", boundary);
-  const size_t first = Find(body, std::string_view(delimiter).substr(2));
+  const size_t first = FindText(body, std::string_view(delimiter).substr(2));
   HEARTH_REQUIRE(first != std::string_view::npos, "the form lacks its boundary");
   Form form;
   for (body.remove_prefix(first + delimiter.size() - 2); !body.starts_with("--");) {
-    const size_t end = Find(body, delimiter);
+    const size_t end = FindText(body, delimiter);
     const size_t blank = body.substr(0, std::min(end, kMaxPartHeaderBytes)).find("\r\n\r\n");
     HEARTH_REQUIRE(end != std::string_view::npos && blank != std::string_view::npos,
                    "a part of the form is malformed or cut off");
