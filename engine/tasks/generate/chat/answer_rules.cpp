@@ -39,12 +39,8 @@ Status NoteTypes(const Schema* parameters, SchemaStore& store,
   for (const Case& object : objects) {
     std::vector<std::string> keys = NamedKeys(object.facets);
     keys.emplace_back();
-    for (const std::string& key : keys) {
-      Schemas schemas;
-      for (const Schema* facet : object.facets)
-        std::ranges::copy(SchemasOfMember(*facet, key, store), std::back_inserter(schemas));
-      HEARTH_TRY(note(key, schemas));
-    }
+    for (const std::string& key : keys)
+      HEARTH_TRY(note(key, SchemasOfMember(object.facets, key, store)));
     for (const Schema* facet : object.facets) {
       for (const auto& entry : facet->pattern_properties) HEARTH_TRY(note("", {entry.second}));
     }

@@ -115,11 +115,8 @@ std::optional<std::vector<const Json*>> CaseFinder::ValuesOf(const Branch& branc
 }
 
 Schemas CaseFinder::SchemasOfMember(const Branch& branch, const std::string& key) {
-  Schemas all;
   store_.effort().Spend(branch.found.facets.size());
-  for (const Schema* facet : branch.found.facets)
-    std::ranges::copy(hearth::SchemasOfMember(*facet, key, store_), std::back_inserter(all));
-  return all;
+  return hearth::SchemasOfMember(branch.found.facets, key, store_);
 }
 
 // True only if nothing that is generated for `ours` fits `theirs`. It may miss that.

@@ -92,8 +92,7 @@ Rule JsonSyntax::EscapedString(const Automaton& automaton, int most) {
 }
 
 Rule JsonSyntax::RawText(const Automaton& automaton, int most, std::string_view quote) {
-  return Quoted(quote, text_.Texts(automaton, most,
-                                   [&](const CharSet& set) { return text_.Character(set); }));
+  return Quoted(quote, text_.Texts(automaton, most));
 }
 
 std::vector<std::string> JsonSyntax::Spellings(const Json& value) const {

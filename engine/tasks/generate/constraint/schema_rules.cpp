@@ -316,9 +316,7 @@ Result<Rule> SchemaRules::Object(const Schemas& facets, bool in_frames) {
   for (const std::string& key : keys) {
     HEARTH_TRY(CheckSize());
     store_.effort().Spend(2 * facets.size() + key.size() / 2);
-    Schemas value;
-    for (const Schema* facet : facets)
-      std::ranges::copy(SchemasOfMember(*facet, key, store_), std::back_inserter(value));
+    const Schemas value = SchemasOfMember(facets, key, store_);
     const Json name = key;
     const auto fits = [&](const Schema* names) { return Fits(name, names, store_); };
     const Rule written =

@@ -64,8 +64,8 @@ Rule TextRules::Texts(const Automaton& automaton, int most,
   return states[0];
 }
 
-Rule TextRules::Texts(const Automaton& automaton) {
-  return Texts(automaton, Grammar::kUnbounded, [&](const CharSet& set) { return Character(set); });
+Rule TextRules::Texts(const Automaton& automaton, int most) {
+  return Texts(automaton, most, [&](const CharSet& set) { return Character(set); });
 }
 
 }  // namespace hearth

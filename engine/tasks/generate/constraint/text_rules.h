@@ -18,8 +18,8 @@ class TextRules {
 
   // The automaton's texts of at most `most` characters. `spell` gives the rule for a character.
   Rule Texts(const Automaton& automaton, int most, FunctionRef<Rule(const CharSet&)> spell);
-  // Likewise, in plain UTF-8 and at any length.
-  Rule Texts(const Automaton& automaton);
+  // Likewise, in plain UTF-8.
+  Rule Texts(const Automaton& automaton, int most = Grammar::kUnbounded);
 
  private:
   Rule Encoded(const CharSet& set, int later_bytes, uint8_t marker);

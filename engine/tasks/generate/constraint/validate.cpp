@@ -114,6 +114,13 @@ Schemas SchemasOfMember(const Schema& schema, const std::string& key, SchemaStor
   return found;
 }
 
+Schemas SchemasOfMember(const Schemas& facets, const std::string& key, SchemaStore& store) {
+  Schemas all;
+  for (const Schema* facet : facets)
+    std::ranges::copy(SchemasOfMember(*facet, key, store), std::back_inserter(all));
+  return all;
+}
+
 const Schema* SchemaOfItem(const Schema& schema, size_t index) {
   return index < schema.first_items.size() ? schema.first_items[index] : schema.later_items;
 }

@@ -11,8 +11,9 @@ bool Fits(const Json& value, const Schema* schema, SchemaStore& store);
 // Likewise, but leaves out the schema's `all`, `none` and `any`.
 bool FitsOwnKeywords(const Json& value, const Schema& schema, SchemaStore& store);
 
-// The schemas that `schema` gives to a member or an item.
+// The schemas that `schema`, or all `facets`, give to a member or an item.
 Schemas SchemasOfMember(const Schema& schema, const std::string& key, SchemaStore& store);
+Schemas SchemasOfMember(const Schemas& facets, const std::string& key, SchemaStore& store);
 const Schema* SchemaOfItem(const Schema& schema, size_t index);
 
 }  // namespace hearth
