@@ -32,7 +32,8 @@ class ToolCall:
     Attributes:
         id: Identifies the call. Send the result in a "tool" message with this `tool_call_id`.
         name: The tool's name.
-        arguments: The arguments, parsed from JSON. They fit the tool's parameters.
+        arguments: The arguments, parsed from JSON. They fit the tool's parameters, unless the tool
+            is neither strict nor required and Hearth cannot enforce its schema.
     """
 
     id: str
