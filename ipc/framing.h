@@ -26,6 +26,9 @@ inline constexpr size_t kMaxEventBytes = size_t{32} << 20;
 // The most audio that one request may have buffered in the daemon.
 inline constexpr size_t kAudioAheadBytes = size_t{1} << 20;
 
+// Four times the pixels that vision encoders scale a picture to, and more than a 16 MP photo has.
+inline constexpr uint64_t kMaxPicturePixels = uint64_t{1} << 24;
+
 // Returns false, and leaves `frames` unchanged, if the message is larger than `limit`.
 [[nodiscard]] bool AppendFrame(const google::protobuf::MessageLite& message, size_t limit,
                                std::string& frames);

@@ -69,7 +69,8 @@ class AdapterConversion {
     if (const KnownAnswers* known = base_->known_answers())
       description_.known_answers = {.tolerance = known->tolerance,
                                     .values = std::vector<float>(kKnownAnswers, NAN)};
-    report_.fused = report_.generates = true;
+    report_.fused = true;
+    report_.tasks = {Task::kGenerate};
     report_.base_hash = base_->info().content_hash;
     report_.adapted_layers = static_cast<int>(adapter.modules.size());
     report_.context_length = base_->info().context_length;

@@ -93,7 +93,7 @@ Result<Compiled> FinishFused(Compilation lifted, Diagnostics& diagnostics) {
 // Runs the graph to find out whether it generates, and how.
 std::optional<GenericDecoderInfo> TryGenerating(const Graph& graph, int context_length,
                                                 const CompileOptions& options,
-                                                Diagnostics& diagnostics) {
+                                                Diagnostics& diagnostics, std::string& why_not) {
   // No bit of the package comes from these runs.
   OpContext fastest = options.context;
   fastest.kernels = &SupportedKernelSets().front();
@@ -101,6 +101,7 @@ std::optional<GenericDecoderInfo> TryGenerating(const Graph& graph, int context_
       FindGenericDecoder(graph, context_length, options.operators, fastest);
   if (!found) {
     if (FirstCache(graph) != nullptr) {
+      why_not = found.error().message;
       diagnostics.warnings.push_back("the package runs on tensors, but does not generate: " +
                                      found.error().message);
     }
@@ -133,7 +134,8 @@ Result<Compiled> FinishGeneric(Compilation unit, std::vector<Problem> obstacles,
   const int context_length = unit.context_length.value_or(kDefaultContextLength);
   if (diagnostics.ok() && unit.options.needs_weights) {
     compiled.generic_decoder =
-        TryGenerating(WithGrowingCaches(unit.graph), context_length, unit.options, diagnostics);
+        TryGenerating(WithGrowingCaches(unit.graph), context_length, unit.options, diagnostics,
+                      compiled.why_not_generating);
     compiled.generates = compiled.generic_decoder.has_value();
   } else if (diagnostics.ok()) {
     // A check cannot run the graph, so it assumes that any graph with a KV cache generates.

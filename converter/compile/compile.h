@@ -19,7 +19,8 @@ struct Compiled {
   Graph reference;
   GraphKind kind = GraphKind::kGeneric;
   bool generates = false;
-  int context_length = 0;  // 0 unless it generates.
+  std::string why_not_generating;  // Only for a graph that looks like a decoder.
+  int context_length = 0;          // 0 unless it generates.
   // Generic path only: estimated from the shapes of the graph's KV outputs.
   uint64_t kv_bytes_per_token = 0;
   // For a graph that generates on the generic path. --check leaves it unset.

@@ -53,6 +53,27 @@ std::string PartsText(const Report& report, bool fused) {
   return parts == 0 ? "nothing" : fmt::format("{} part{}: {}", parts, parts == 1 ? "" : "s", list);
 }
 
+std::string TaskText(const Report& report, Task task) {
+  switch (task) {
+    case Task::kGenerate:
+      return report.takes_pictures ? "text from text and pictures" : "text from text";
+    case Task::kEmbed:
+      return fmt::format("embeddings of {} values, from up to {} tokens", report.embedding_width,
+                         report.context_length);
+    case Task::kRerank:
+      return fmt::format("reranking, of pairs of up to {} tokens", report.context_length);
+    case Task::kTranscribe: return "speech to text";
+    case Task::kSpeak: return "text to speech";
+  }
+  return "";
+}
+
+std::vector<std::string_view> TaskNames(const Report& report) {
+  std::vector<std::string_view> names;
+  for (const Task task : report.tasks) names.push_back(Name(task));
+  return names;
+}
+
 }  // namespace
 
 double Report::supported_percent() const {
@@ -106,12 +127,10 @@ std::string SummaryText(const Report& report) {
   for (const auto& [name, type] : report.inputs) line("Input", fmt::format("{}: {}", name, type));
   if (report.package_bytes == 0) return text;
   for (const std::string& name : report.graphs) line("Graph", name);
-  if (report.transcribes) line("Task", "speech to text");
-  if (report.embedding_width > 0)
-    line("Task", fmt::format("embeddings of {} values, from up to {} tokens",
-                             report.embedding_width, report.context_length));
+  for (const Task task : report.tasks) line("Task", TaskText(report, task));
+  if (report.tasks.empty()) line("Task", "none, because " + report.why_no_task);
   const std::string path = report.fused ? "fused" : "generic";
-  line("Path", report.generates || report.transcribes
+  line("Path", report.Does(Task::kGenerate) || report.Does(Task::kTranscribe)
                    ? fmt::format("{}, with a context of {} tokens", path, report.context_length)
                    : path);
   line("Fused", PartsText(report, true));
@@ -157,8 +176,11 @@ std::string ReportJson(const Report& report) {
   using Json = nlohmann::ordered_json;
   Json json = {{"ok", report.ok()},
                {"path", report.fused ? "fused" : "generic"},
-               {"generates", report.generates},
-               {"transcribes", report.transcribes},
+               {"tasks", TaskNames(report)},
+               {"why_no_task", report.why_no_task},
+               {"takes_pictures", report.takes_pictures},
+               {"generates", report.Does(Task::kGenerate)},
+               {"transcribes", report.Does(Task::kTranscribe)},
                {"embedding_width", report.embedding_width},
                {"base_hash", report.base_hash},
                {"graphs", report.graphs},

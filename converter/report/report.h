@@ -9,6 +9,7 @@
 
 #include "converter/graph/graph.h"
 #include "converter/report/diagnostics.h"
+#include "engine/package/task_info.h"
 
 namespace hearth {
 
@@ -52,10 +53,12 @@ struct CalibrationSummary {
 // Describes the result. No step of the conversion decides anything by its fields.
 struct Report : Diagnostics {
   double supported_percent() const;
+  bool Does(Task task) const { return std::ranges::count(tasks, task) > 0; }
 
   bool fused = false;  // Whether attention was lifted.
-  bool generates = false;
-  bool transcribes = false;
+  std::vector<Task> tasks;
+  std::string why_no_task;
+  bool takes_pictures = false;
   int embedding_width = 0;
   // For an adapter: its base's content hash, and how many linear layers it changes.
   std::string base_hash;

@@ -9,6 +9,7 @@
 #include "converter/tasks/speech_files.h"
 #include "converter/tasks/speech_graphs.h"
 #include "converter/text/generation_config.h"
+#include "converter/voice/plan_voice.h"
 #include "engine/generic/generic_run.h"
 #include "engine/generic/state_layout.h"
 #include "engine/model/speech_model.h"
@@ -31,9 +32,9 @@ class Planner {
   Status PlanOne(Graph source) {
     HEARTH_ASSIGN(Compiled compiled, Compile(std::move(source), options_, report_));
     report_.fused = compiled.kind == GraphKind::kFused;
-    report_.generates = compiled.generates;
     report_.context_length = compiled.context_length;
     report_.kv_bytes_per_token = compiled.kv_bytes_per_token;
+    if (compiled.generates) description().tasks.push_back({Task::kGenerate});
     if (!report_.ok()) return {};
     planned_.references.push_back({"", std::move(compiled.reference)});
     const Graph& graph = compiled.graph;
@@ -49,6 +50,7 @@ class Planner {
       HEARTH_TRY(DescribeGenericDecoder(*compiled.generic_decoder, compiled.context_length));
     GraphInfo& info = description().graphs[0];
     if (!compiled.generates) HEARTH_TRY(DescribeEmbedding(graph, info));
+    if (description().tasks.empty()) description().why_no_task = compiled.why_not_generating;
     for (const Port& port : info.inputs) {
       report_.inputs.emplace_back(port.name, Describe(info.values[port.value]));
     }
@@ -124,9 +126,9 @@ class Planner {
     SetRoles(found->roles, info.inputs);
     report_.embedding_width = found->info.width;
     report_.context_length = found->info.max_tokens;
+    description().tasks.push_back({Task::kEmbed});
     description().embedding = std::move(found->info);
-    planned_.text = std::move(found->text);
-    description().text = planned_.text->bytes;
+    description().text = planned_.Keep(std::move(found->text.bytes));
     return {};
   }
 
@@ -134,6 +136,7 @@ class Planner {
     if (!HasSpeechGraphs(sources)) return std::nullopt;
     HEARTH_ASSIGN(std::optional<SpeechInfo> speech, ReadSpeechFiles(folders_));
     if (speech) return speech;
+    description().why_no_task = "it was converted without Whisper's tokenizer.json";
     report_.warnings.push_back(
         fmt::format("there is no tokenizer.json of Whisper's in {} or the folder above, so the "
                     "package runs its graphs, but does not transcribe",
@@ -142,11 +145,11 @@ class Planner {
   }
 
   Status AddText() {
-    HEARTH_ASSIGN(planned_.text, CompileText(folders_));
-    if (planned_.text) {
-      HEARTH_TRY(planned_.text->decodes);
-      description().text = planned_.text->bytes;
-      std::ranges::copy(planned_.text->warnings, std::back_inserter(report_.warnings));
+    HEARTH_ASSIGN(text_, CompileText(folders_));
+    if (text_) {
+      HEARTH_TRY(text_->decodes);
+      description().text = planned_.Keep(text_->bytes);
+      std::ranges::copy(text_->warnings, std::back_inserter(report_.warnings));
     } else {
       report_.warnings.push_back(
           fmt::format("there is no tokenizer.json in {} or the folder above, so the package takes "
@@ -165,9 +168,9 @@ class Planner {
 
   Status DescribeGeneration(int vocabulary, int context_length, KvType kv_type) {
     HEARTH_TRY(AddText());
-    HEARTH_ASSIGN(GenerationDefaults defaults,
-                  ReadGenerationDefaults(folders_, vocabulary, context_length,
-                                         planned_.text ? &*planned_.text : nullptr));
+    HEARTH_ASSIGN(
+        GenerationDefaults defaults,
+        ReadGenerationDefaults(folders_, vocabulary, context_length, text_ ? &*text_ : nullptr));
     description().generation = {context_length, kv_type, std::move(defaults)};
     return {};
   }
@@ -212,7 +215,7 @@ class Planner {
                     GenericProgram::Build(graphs[index], options_.operators, nullptr));
       built[index] = &programs[index];
     }
-    if (!description().speech) return {};
+    if (description().Find(Task::kTranscribe) == nullptr) return {};
     HEARTH_ASSIGN(const SpeechModel speech, SpeechModel::Build(description(), built, nullptr));
     if (speech.fused) NoteKvBytes(speech.fused->decoder, speech.generation.kv_type);
     return {};
@@ -222,12 +225,25 @@ class Planner {
   const CompileOptions& options_;
   Report& report_;
   Planned planned_;
+  std::optional<CompiledText> text_;
 };
+
+Planned DeclareTasks(Planned planned, Report& report) {
+  PackageDescription& description = planned.plan.description();
+  for (const TaskInfo& task : description.tasks) report.tasks.push_back(task.task);
+  if (description.tasks.empty() && description.why_no_task.empty())
+    description.why_no_task = "its inputs and outputs are not those of a task that Hearth knows";
+  report.why_no_task = description.why_no_task;
+  report.takes_pictures = description.pictures.has_value();
+  return planned;
+}
 
 }  // namespace
 
 Result<Planned> PlanGraphs(std::vector<NamedGraph> sources, std::span<const Path> folders,
                            const CompileOptions& options, Report& report) {
+  HEARTH_ASSIGN(std::optional<Planned> voice, PlanVoice(sources, folders, options, report));
+  if (voice) return DeclareTasks(std::move(*voice), report);
   Planner planner(sources.size() > 1, folders, options, report);
   HEARTH_TRY(sources.size() > 1 ? planner.PlanSeveral(sources)
                                 : planner.PlanOne(std::move(sources[0].graph)));
@@ -237,7 +253,7 @@ Result<Planned> PlanGraphs(std::vector<NamedGraph> sources, std::span<const Path
       "--pooling, --max-tokens and --normalize are for an encoder that has a tokenizer.json, takes "
       "only a text's ids, "
       "masks and positions, and gives last_hidden_state or token_embeddings");
-  return planned;
+  return DeclareTasks(std::move(planned), report);
 }
 
 }  // namespace hearth

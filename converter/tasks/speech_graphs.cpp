@@ -79,8 +79,8 @@ class SpeechPlanner {
       HEARTH_TRY(AddGenericDecoders(first, later));
     }
     report_.fused = is_fused_;
-    report_.transcribes = true;
     report_.context_length = generation_.context_length;
+    plan_.description().tasks.push_back(task_);
     plan_.description().speech = info_;
     plan_.description().generation = generation_;
     return std::move(references_);
@@ -116,7 +116,7 @@ class SpeechPlanner {
         "the encoder gives {}, not {} states", Describe(states), kEncoderPositions);
     info_.state_width = static_cast<int>(states[2]);
     RemoveDeadNodes(graph);
-    HEARTH_ASSIGN(info_.encoder, Add(graph, GraphKind::kGeneric, "encoder"));
+    HEARTH_ASSIGN(task_.encoder, Add(graph, GraphKind::kGeneric, "encoder"));
     return {};
   }
 
@@ -133,8 +133,8 @@ class SpeechPlanner {
     if (!lifted) return {};
     Graph& decoder = lifted->graph;
     const Graph cross_kv = SplitOffCrossKv(decoder);
-    HEARTH_ASSIGN(info_.first, Add(cross_kv, GraphKind::kFused, "memory"));
-    HEARTH_ASSIGN(info_.step, Add(decoder, GraphKind::kFused, "decoder"));
+    HEARTH_ASSIGN(task_.first, Add(cross_kv, GraphKind::kFused, "memory"));
+    HEARTH_ASSIGN(task_.main, Add(decoder, GraphKind::kFused, "decoder"));
     generation_ = {.context_length = lifted->context_length,
                    .kv_type = KvTypeFor(options_.quantization),
                    .vocabulary_size = decoder.values[decoder.outputs[0]].rows->width};
@@ -157,16 +157,17 @@ class SpeechPlanner {
 
   Status AddGenericDecoders(const Graph& first, const Graph& step) {
     generation_.kv_type = KvType::kF32;
-    HEARTH_ASSIGN(info_.first, AddGeneric(first, "first"));
-    HEARTH_ASSIGN(info_.step, AddGeneric(step, "step"));
+    HEARTH_ASSIGN(task_.first, AddGeneric(first, "first"));
+    HEARTH_ASSIGN(task_.main, AddGeneric(step, "step"));
     if (!report_.ok()) return {};
-    const GraphInfo& graph = plan_.description().graphs[info_.step];
+    const GraphInfo& graph = plan_.description().graphs[task_.main];
     generation_.context_length =
         SlotsOf(graph.inputs, graph.values).value_or(kSpeechContext - 1) + 1;
     return {};
   }
 
   SpeechInfo info_;
+  TaskInfo task_{Task::kTranscribe};
   const CompileOptions& options_;
   PackagePlan& plan_;
   Report& report_;

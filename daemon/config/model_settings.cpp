@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "daemon/base/names.h"
-#include "ipc/hearth.pb.h"
+#include "daemon/base/task_request.h"
 
 namespace hearth {
 namespace {
@@ -14,10 +14,6 @@ std::string* ModelNameIn(ipc::Request& request) {
     case Request::kShowModel: return request.mutable_show_model()->mutable_name();
     case Request::kCheckModel: return request.mutable_check_model()->mutable_name();
     case Request::kTokenize: return request.mutable_tokenize()->mutable_model();
-    case Request::kGenerate: return request.mutable_generate()->mutable_model();
-    case Request::kRun: return request.mutable_run()->mutable_model();
-    case Request::kTranscribe: return request.mutable_transcribe()->mutable_model();
-    case Request::kEmbed: return request.mutable_embed()->mutable_model();
     case Request::kListConversations: return request.mutable_list_conversations()->mutable_model();
     case Request::kShowConversation: return request.mutable_show_conversation()->mutable_model();
     case Request::kDeleteConversation:
@@ -26,8 +22,11 @@ std::string* ModelNameIn(ipc::Request& request) {
       return request.mutable_fork_conversation()->mutable_name()->mutable_model();
     case Request::kRewindConversation:
       return request.mutable_rewind_conversation()->mutable_name()->mutable_model();
-    default: return nullptr;
+    default: break;
   }
+  std::string* name = nullptr;
+  VisitTaskRequest(request, [&](auto& body) { name = body.mutable_model(); });
+  return name;
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ struct KvScope {
   static KvScope Of(uid_t uid, const ServedModel& served, int64_t prompt_tokens) {
     const Model& model = *served.model;
     return {uid, served.hash(),
-            model.CheckGenerates() && model.Layout(KvType::kF32).IsLongPrompt(prompt_tokens)};
+            model.Does(Task::kGenerate) && model.Layout(KvType::kF32).IsLongPrompt(prompt_tokens)};
   }
 
   uid_t uid = 0;

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "daemon/base/task_request.h"
 #include "ipc/socket.h"
 
 namespace hearth {
@@ -47,10 +48,16 @@ FrameHead HeadOf(std::string_view frame) {
 }
 
 bool TakesFile(const ipc::Request& request) {
-  const auto& inputs = request.run().inputs();
+  const auto any_in_file = [](const auto& items) {
+    return std::any_of(items.begin(), items.end(),
+                       [](const auto& item) { return item.has_offset(); });
+  };
+  const ipc::Chat& chat =
+      request.has_tokenize() ? request.tokenize().chat() : request.generate().chat();
   return request.has_add_model() || request.has_back_up() || request.has_restore() ||
-         std::any_of(inputs.begin(), inputs.end(),
-                     [](const auto& input) { return input.has_offset(); });
+         any_in_file(request.run().inputs()) ||
+         std::any_of(chat.messages().begin(), chat.messages().end(),
+                     [&](const auto& message) { return any_in_file(message.pictures()); });
 }
 
 // An arena's allocator takes no context.
@@ -65,14 +72,10 @@ void* AllocateWithinLimit(size_t bytes) {
 
 }  // namespace
 
-int PriorityOf(const ipc::Request& request) {
-  switch (request.body_case()) {
-    case ipc::Request::kGenerate: return request.generate().priority();
-    case ipc::Request::kRun: return request.run().priority();
-    case ipc::Request::kTranscribe: return request.transcribe().priority();
-    case ipc::Request::kEmbed: return request.embed().priority();
-    default: return ipc::PRIORITY_NORMAL;
-  }
+int PriorityOf(ipc::Request& request) {
+  int priority = ipc::PRIORITY_NORMAL;
+  VisitTaskRequest(request, [&](const auto& body) { priority = body.priority(); });
+  return priority;
 }
 
 bool RequestReader::Receive(int socket) {

@@ -86,6 +86,6 @@ class RequestReader {
 };
 
 // Returns normal priority for the kinds of request that have no priority field.
-int PriorityOf(const ipc::Request& request);
+int PriorityOf(ipc::Request& request);
 
 }  // namespace hearth

@@ -54,10 +54,10 @@ Result<DraftModel> DraftModel::For(const ServedModel& target,
     return Fail(ErrorCode::kUnsupported, "{}", cause);
   };
   const Model &large = *target.model, &small = *draft->model;
-  if (!large.CheckGenerates()) return refuse("the target does not generate text");
+  if (!large.Does(Task::kGenerate)) return refuse("the target does not generate text");
   if (large.fused() == nullptr)
     return refuse("the target takes the generic path, which does not speculate");
-  if (!small.CheckGenerates()) return refuse("it does not generate text");
+  if (!small.Does(Task::kGenerate)) return refuse("it does not generate text");
   if (small.fused() == nullptr) return refuse("it takes the generic path, which is not batched");
   if (small.adapter() != nullptr) return refuse("it is an adapter; name its base");
   if (draft->hash() == large.base().info().content_hash)

@@ -55,8 +55,14 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
     DescribePorts(*graph, graph->inputs, *described.mutable_inputs());
     DescribePorts(*graph, graph->outputs, *described.mutable_outputs());
   }
+  const PackageDescription& description = model.package().description();
+  for (const TaskInfo& task : description.tasks) described.add_tasks(std::string(Name(task.task)));
+  if (!description.why_no_task.empty()) described.set_why_no_task(description.why_no_task);
+  if (description.pictures) described.set_takes_pictures(true);
   if (const EmbeddingInfo* embedding = model.embedding()) {
-    described.set_embedding_width(embedding->width);
+    if (model.Does(Task::kEmbed)) described.set_embedding_width(embedding->width);
+    for (const auto& [prompt_name, text] : embedding->prompts)
+      described.add_prompt_names(prompt_name);
     described.set_context_length(embedding->max_tokens);
   }
   described.set_has_tokenizer(model.text() != nullptr);
@@ -65,7 +71,7 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
     for (const Language& language : speech->info.languages) described.add_languages(language.code);
     if (speech->info.languages.empty()) described.add_languages("en");
   }
-  if (!model.CheckGenerates()) return described;
+  if (!model.Does(Task::kGenerate)) return described;
   described.set_vocabulary_size(info.vocabulary_size);
   described.set_context_length(info.context_length);
   described.set_layers(info.layers);

@@ -35,11 +35,20 @@ Failure UnknownModel(const std::string& name) {
               name);
 }
 
+// For a model that was added before packages declared their tasks.
+void AddImpliedTask(ipc::ModelInfo& model) {
+  if (model.tasks_size() > 0) return;
+  if (model.transcribes()) model.add_tasks("transcribe");
+  if (model.has_embedding_width()) model.add_tasks("embed");
+  if (model.has_vocabulary_size()) model.add_tasks("generate");
+}
+
 // From a row of (name, info, version).
 Result<ipc::ModelInfo> ParseModel(const Database::Row& row) {
   ipc::ModelInfo model;
   if (Database::Unseal(row[1], model)) {
     model.set_version(Database::Integer(row[2]));
+    AddImpliedTask(model);
     return model;
   }
   return Fail(ErrorCode::kBadFile, "the registry's entry for '{}' is damaged; add the model again",

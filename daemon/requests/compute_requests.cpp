@@ -8,7 +8,6 @@
 #include "daemon/requests/working_memory.h"
 #include "daemon/scheduler/jobs/embedding_job.h"
 #include "daemon/scheduler/jobs/graph_job.h"
-#include "daemon/scheduler/jobs/transcription_job.h"
 #include "engine/package/package.h"
 
 namespace hearth {
@@ -214,19 +213,6 @@ Status Service::Embed(const CallPtr& call, ipc::Embed request) {
             embedder.tokens() * sizeof(TokenId) + texts.size() * kEmbeddedTextBytes;
         return Submit(std::make_unique<EmbeddingJob>(call, model, std::move(embedder)), ticket,
                       bytes);
-      });
-}
-
-// A transcription bypasses the preparation queue: all of its memory was charged when it arrived.
-Status Service::Transcribe(const CallPtr& call, ipc::Transcribe request) {
-  HEARTH_TRY(CheckModelName(*call, request.model()));
-  const auto shared = std::make_shared<const ipc::Transcribe>(std::move(request));
-  return WithModel(
-      call, shared->model(), nullptr, [=, this](const ModelPtr& model, const Ticket&) -> Status {
-        HEARTH_ASSIGN(auto job, TranscriptionJob::Create(call, model, *shared, scheduler_.budget(),
-                                                         scheduler_.pages()));
-        scheduler_.Submit(std::move(job));
-        return {};
       });
 }
 

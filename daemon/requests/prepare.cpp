@@ -54,7 +54,7 @@ uint64_t HeapBytes(const GenerationRequest& generation, std::span<const stored::
 
 Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& request,
                                History history, const Budget& budget) {
-  HEARTH_TRY(model.model->CheckGenerates());
+  HEARTH_TRY(model.model->CheckDoes(Task::kGenerate));
   const ModelInfo& info = model.model->info();
   JobSpec spec;
   HEARTH_ASSIGN(spec.context_length, budget.ContextOf(*model.model));

@@ -132,11 +132,14 @@ class Service : public CallHandler {
   // ---- backup_requests.cpp
   Status BackUpOrRestore(const CallPtr& call, bool restores, UniqueFd file);
 
+  // ---- audio_requests.cpp
+  Status Transcribe(const CallPtr& call, ipc::Transcribe request);
+  Status Speak(const CallPtr& call, ipc::Speak request);
+
   // ---- compute_requests.cpp
   Status Tokenize(const CallPtr& call, ipc::Tokenize request);
   Status Generate(const CallPtr& call, ipc::Generate request);
   Status Run(const CallPtr& call, ipc::Run request, UniqueFd file);
-  Status Transcribe(const CallPtr& call, ipc::Transcribe request);
   Status Embed(const CallPtr& call, ipc::Embed request);
   // Maps the model on the registry thread, and then runs `task` on a tokenizer thread.
   Status WithModel(const CallPtr& call, const std::string& name, const Ticket& ticket,

@@ -12,7 +12,7 @@ constexpr int kMaxStepRows = 4096;
 
 Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> model,
                                                ThreadPool& threads, const DecoderOptions& options) {
-  HEARTH_TRY(model->CheckGenerates());
+  HEARTH_TRY(model->CheckDoes(Task::kGenerate));
   if (std::min(options.step_rows, options.logit_rows) < 1 || options.step_rows > kMaxStepRows) {
     return Fail(ErrorCode::kInvalidArgument, "a step must have from 1 to {} rows", kMaxStepRows);
   }

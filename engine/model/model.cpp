@@ -92,8 +92,9 @@ ModelInfo Summarize(const Package& package, const FusedProgram* decoder) {
     info.vocabulary_size = decoder->logits().width;
     info.layers =
         static_cast<int>(decoder->pages.layers.size() + decoder->window_pages.layers.size());
-    info.tokens_input = description.graphs[0].inputs[0].name;
-    info.logits_output = description.graphs[0].outputs[0].name;
+    const GraphInfo& graph = description.graphs[description.Find(Task::kGenerate)->main];
+    info.tokens_input = graph.inputs[0].name;
+    info.logits_output = graph.outputs[0].name;
   }
   std::map<int, uint64_t> weights_by_bits;
   for (const TensorInfo& tensor : description.tensors) {
@@ -124,17 +125,11 @@ Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const Operato
   const Package& package = *model->package_;
   const PackageDescription& description = package.description();
   const OperatorSet own;
-  HEARTH_TRY(model->BuildPrograms(operators != nullptr ? *operators : own));
+  HEARTH_TRY(model->BuildGraphs(operators != nullptr ? *operators : own));
   if (!description.text.empty()) {
     HEARTH_ASSIGN(model->text_, TextModel::Open(description.text));
   }
-  if (model->speech_ && !model->text_)
-    return Fail(ErrorCode::kBadFile, "the package has no tokenizer");
-  if (const auto& embedding = description.embedding;
-      embedding && (!model->text_ || model->generic_ == nullptr ||
-                    embedding->output >= std::ssize(model->generic_->outputs))) {
-    return Fail(ErrorCode::kBadFile, "the package's embedding does not fit its graph");
-  }
+  for (const TaskInfo& task : description.tasks) HEARTH_TRY(model->BuildTask(task));
   model->info_ = Summarize(package, model->fused_.get());
   return model;
 }
@@ -158,45 +153,68 @@ Result<std::shared_ptr<const Model>> Model::LoadAdapter(const Path& path,
   return model;
 }
 
-Status Model::BuildPrograms(const OperatorSet& operators) {
-  const PackageDescription& description = package_->description();
-  std::vector<const GenericProgram*> built(description.graphs.size());
-  for (size_t index = 0; index < built.size(); ++index) {
-    const GraphInfo& info = description.graphs[index];
+Status Model::BuildGraphs(const OperatorSet& operators) {
+  std::set<std::string_view> names;
+  for (const GraphInfo& info : package_->description().graphs) {
+    if (!names.insert(info.name).second)
+      return Fail(ErrorCode::kBadFile, "the package has two graphs {}", info.name);
+    graphs_.emplace_back();
     if (info.kind != GraphKind::kGeneric) continue;
     HEARTH_ASSIGN(GenericProgram graph, GenericProgram::Build(info, operators, *package_));
-    const auto [entry, added] =
-        graphs_.try_emplace(info.name, std::make_unique<GenericProgram>(std::move(graph)));
-    if (!added) return Fail(ErrorCode::kBadFile, "the package has two graphs {}", info.name);
-    built[index] = entry->second.get();
-  }
-  if (description.speech) {
-    HEARTH_ASSIGN(SpeechModel speech, SpeechModel::Build(description, built, package_.get()));
-    speech_ = std::make_unique<SpeechModel>(std::move(speech));
-    return {};
-  }
-  if (built.size() > 1) return {};
-  generic_ = built[0];
-  if (generic_ == nullptr) {
-    HEARTH_ASSIGN(FusedProgram program,
-                  FusedProgram::Build(description, description.graphs[0], package_.get()));
-    HEARTH_TRY(program.CheckDecoder(/*has_cross_attention=*/false));
-    fused_ = std::make_unique<FusedProgram>(std::move(program));
-  } else if (description.generation) {
-    HEARTH_ASSIGN(StateLayout layout, LayOutStates(description.graphs[0], *description.generation));
-    state_layout_ = std::make_unique<StateLayout>(std::move(layout));
+    graphs_.back() = std::make_unique<GenericProgram>(std::move(graph));
   }
   return {};
 }
 
+Status Model::BuildTask(const TaskInfo& task) {
+  const PackageDescription& description = package_->description();
+  const GraphInfo& main = description.graphs[task.main];
+  const GenericProgram* program = graphs_[task.main].get();
+  const Failure unfit =
+      Fail(ErrorCode::kBadFile, "the package lacks what it needs to {}", Name(task.task));
+  if (description.Find(task.task) != &task) return unfit;
+  switch (task.task) {
+    case Task::kGenerate: {
+      if (!description.generation) return unfit;
+      if (program != nullptr) {
+        HEARTH_ASSIGN(StateLayout layout, LayOutStates(main, *description.generation));
+        state_layout_ = std::make_unique<StateLayout>(std::move(layout));
+        return {};
+      }
+      HEARTH_ASSIGN(FusedProgram fused, FusedProgram::Build(description, main, package_.get()));
+      fused_ = std::make_unique<FusedProgram>(std::move(fused));
+      return fused_->CheckDecoder(/*has_cross_attention=*/false);
+    }
+    case Task::kEmbed:
+    case Task::kRerank:
+      if (!description.embedding || !text_ || program == nullptr ||
+          description.embedding->output >= std::ssize(program->outputs)) {
+        return unfit;
+      }
+      return {};
+    case Task::kTranscribe: {
+      if (!text_) return unfit;
+      std::vector<const GenericProgram*> programs;
+      for (const auto& graph : graphs_) programs.push_back(graph.get());
+      HEARTH_ASSIGN(SpeechModel speech, SpeechModel::Build(description, programs, package_.get()));
+      speech_ = std::make_unique<SpeechModel>(std::move(speech));
+      return {};
+    }
+    case Task::kSpeak: return program == nullptr || description.voice.empty() ? unfit : Status();
+  }
+  return unfit;
+}
+
 Result<const GenericProgram*> Model::FindGraph(std::string_view name) const {
-  std::vector<std::string_view> files;
+  std::set<std::string_view> files;
   std::vector<const GenericProgram*> found;
-  for (const auto& [own, graph] : graphs_) {
-    if (own == name) return graph.get();
+  for (size_t index = 0; index < graphs_.size(); ++index) {
+    const std::string& own = package_->description().graphs[index].name;
+    if (!graphs_[index]) continue;
+    if (own == name) return graphs_[index].get();
     if (own.starts_with(kSpeechGraphPrefix)) continue;
-    files.push_back(own);
-    if (own.find(name) != std::string::npos) found.push_back(graph.get());
+    files.insert(own);
+    if (own.find(name) != std::string::npos) found.push_back(graphs_[index].get());
   }
   if (found.size() == 1) return found[0];
   if (files.empty()) {
@@ -205,21 +223,29 @@ Result<const GenericProgram*> Model::FindGraph(std::string_view name) const {
   return Fail(ErrorCode::kNotFound, "--graph must name one of {}", fmt::join(files, ", "));
 }
 
-Status Model::CheckGenerates() const {
-  if (fused() != nullptr || state_layout_) return {};
-  if (speech_) {
-    return Fail(
-        ErrorCode::kUnsupported,
-        "the package holds a speech model, not a language model; hearth transcribe uses it");
+bool Model::Does(Task task) const { return base().package_->description().Find(task) != nullptr; }
+
+Status Model::CheckDoes(Task task) const {
+  if (Does(task)) return {};
+  const PackageDescription& description = base().package_->description();
+  std::vector<std::string_view> tasks;
+  for (const TaskInfo& own : description.tasks) tasks.push_back(Name(own.task));
+  if (!tasks.empty()) {
+    return Fail(ErrorCode::kUnsupported, "the model cannot {}; it can {}", Name(task),
+                fmt::join(tasks, " and "));
   }
   return Fail(ErrorCode::kUnsupported,
-              "the package holds a graph on tensors, not a language model that generates; hearth "
-              "run runs it");
+              "the model cannot {}; it only runs on tensors, as with hearth run{}{}", Name(task),
+              description.why_no_task.empty() ? "" : ", because ", description.why_no_task);
+}
+
+const GenericProgram* Model::GraphOf(Task task) const {
+  return base().graphs_[base().package_->description().Find(task)->main].get();
 }
 
 const EmbeddingInfo* Model::embedding() const {
-  const auto& embedding = base().package_->description().embedding;
-  return embedding ? &*embedding : nullptr;
+  return Does(Task::kEmbed) || Does(Task::kRerank) ? &*base().package_->description().embedding
+                                                   : nullptr;
 }
 
 const KnownAnswers* Model::known_answers() const {

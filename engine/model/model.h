@@ -9,7 +9,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,6 +22,7 @@
 #include "engine/kernels/kv_layout.h"
 #include "engine/matmul/product.h"
 #include "engine/package/generation_defaults.h"
+#include "engine/package/task_info.h"
 #include "engine/state/decoder.h"
 #include "engine/state/page_slots.h"
 #include "engine/state/sequence_layout.h"
@@ -87,8 +87,14 @@ class Model {
   // only token ids.
   const TextModel* text() const { return base().text_.get(); }
 
+  bool Does(Task task) const;
+  // If the model cannot do `task`, the error says what it does instead, or why it does nothing.
+  Status CheckDoes(Task task) const;
+  // The main graph of a task that the model does. Null if that is fused.
+  const GenericProgram* GraphOf(Task task) const;
+
   // The package's only graph, if that is generic. Null for a fused decoder, or for several graphs.
-  const GenericProgram* generic() const { return generic_; }
+  const GenericProgram* generic() const { return graphs_.size() == 1 ? graphs_[0].get() : nullptr; }
 
   // Finds a generic graph by its name, or by a part of its name that is unique among the converted
   // files.
@@ -97,7 +103,7 @@ class Model {
   // Null unless the model transcribes.
   const SpeechModel* speech() const { return speech_.get(); }
 
-  // Null unless the model embeds text, in which case it has a generic graph and a tokenizer.
+  // Null unless the model embeds or reranks, in which case it has a generic graph and a tokenizer.
   const EmbeddingInfo* embedding() const;
 
   // Null if the package has no table of known answers.
@@ -109,9 +115,7 @@ class Model {
   // Null unless the model is a fused decoder.
   const FusedProgram* fused() const { return base().fused_.get(); }
 
-  // Fails unless the package generates, on either path. state_layout, Layout and SlotsOfPage
-  // require a model that passes this check.
-  Status CheckGenerates() const;
+  // These three require a model that generates.
   const StateLayout& state_layout() const { return *state_layout_; }
   SequenceLayout Layout(KvType type) const;
   PageSlots SlotsOfPage(KvType type) const;
@@ -123,14 +127,14 @@ class Model {
  private:
   Model();
 
-  Status BuildPrograms(const OperatorSet& operators);
+  Status BuildGraphs(const OperatorSet& operators);
+  Status BuildTask(const TaskInfo& task);
 
   std::shared_ptr<const Model> base_;
   std::unique_ptr<const Package> package_;
   std::unique_ptr<const Adapter> adapter_;
   std::unique_ptr<const FusedProgram> fused_;
-  std::map<std::string, std::unique_ptr<const GenericProgram>, std::less<>> graphs_;
-  const GenericProgram* generic_ = nullptr;
+  std::vector<std::unique_ptr<const GenericProgram>> graphs_;  // Null for each fused graph.
   std::unique_ptr<const SpeechModel> speech_;
   std::unique_ptr<const StateLayout> state_layout_;
   std::unique_ptr<const TextModel> text_;

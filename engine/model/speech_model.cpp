@@ -53,16 +53,16 @@ Result<SpeechModel> SpeechModel::Build(const PackageDescription& description,
   if (!description.speech || !description.generation) return Unsound("tables");
   SpeechModel model{*description.speech, *description.generation};
   const SpeechInfo& info = model.info;
-  const auto exists = [&](int index) { return index >= 0 && index < std::ssize(graphs); };
-  if (!exists(info.encoder) || !exists(info.first) || !exists(info.step) || info.mel_bins < 1 ||
+  const TaskInfo& task = *description.Find(Task::kTranscribe);
+  if (task.encoder == kNone || task.first == kNone || info.mel_bins < 1 ||
       info.mel_bins > kMaxMelBins || info.state_width < 1 || info.state_width > kMaxDimension ||
       model.generation.context_length < kShortestContext) {
     return Unsound("tables");
   }
   if (!HasSoundTokens(info, model.generation.vocabulary_size)) return Unsound("tokens and logits");
-  model.encoder = graphs[info.encoder];
-  model.first = graphs[info.first];
-  model.step = graphs[info.step];
+  model.encoder = graphs[task.encoder];
+  model.first = graphs[task.first];
+  model.step = graphs[task.main];
   if (model.encoder == nullptr || model.encoder->inputs.size() != 1 ||
       model.encoder->outputs.size() != 1) {
     return Unsound("graphs");
@@ -72,9 +72,9 @@ Result<SpeechModel> SpeechModel::Build(const PackageDescription& description,
     return model;
   }
   HEARTH_ASSIGN(FusedProgram cross_kv,
-                FusedProgram::Build(description, description.graphs[info.first], package));
+                FusedProgram::Build(description, description.graphs[task.first], package));
   HEARTH_ASSIGN(FusedProgram decoder,
-                FusedProgram::Build(description, description.graphs[info.step], package));
+                FusedProgram::Build(description, description.graphs[task.main], package));
   HEARTH_TRY(decoder.CheckDecoder(/*has_cross_attention=*/true));
   if (!FillsCrossKv(cross_kv, decoder.cross_pages, info.state_width) ||
       decoder.logits().width != model.generation.vocabulary_size) {

@@ -187,16 +187,15 @@ Result<GenerationInfo> DecodeGeneration(const schema::Generation& stored, Copier
                         stored.vocabulary_size(),
                         std::move(states),
                         std::max(stored.step_tokens(), 0),
-                        stored.recomputes_at_switch()};
+                        stored.recomputes_at_switch(),
+                        stored.start_token(),
+                        std::clamp(stored.encoder_tokens(), 0, kMaxContextLength)};
 }
 
 SpeechInfo DecodeSpeech(const schema::Speech& stored, Copier& copy) {
   SpeechInfo speech{
       .mel_bins = stored.mel_bins(),
       .state_width = stored.state_width(),
-      .encoder = stored.encoder(),
-      .first = stored.first(),
-      .step = stored.step(),
       .tokens = {stored.end(), stored.start(), stored.translate(), stored.transcribe(),
                  stored.previous(), stored.no_speech(), stored.no_timestamps()},
       .suppressed = copy.List(stored.suppressed()),
@@ -207,6 +206,8 @@ SpeechInfo DecodeSpeech(const schema::Speech& stored, Copier& copy) {
   for (const auto* language : *stored.languages()) {
     speech.languages.push_back({copy.Text(language->code()), language->token()});
   }
+  if (stored.alignment_heads() != nullptr)
+    speech.alignment_heads = copy.List(stored.alignment_heads());
   return speech;
 }
 
@@ -216,17 +217,71 @@ Result<EmbeddingInfo> DecodeEmbedding(const schema::Embedding& stored, Copier& c
       stored.cut_width() < 0 || std::max(stored.width(), stored.cut_width()) > kMaxDimension) {
     return Damaged("its embedding has no size");
   }
-  return EmbeddingInfo{stored.output(),
-                       stored.width(),
-                       static_cast<Pooling>(stored.pooling()),
-                       stored.normalizes(),
-                       stored.max_tokens(),
-                       stored.cut_width(),
-                       copy.Text(stored.prompt()),
-                       stored.pools_prompt(),
-                       stored.cuts_start(),
-                       stored.strips_space(),
-                       stored.runs_alone()};
+  EmbeddingInfo info{stored.output(),
+                     stored.width(),
+                     static_cast<Pooling>(stored.pooling()),
+                     stored.normalizes(),
+                     stored.max_tokens(),
+                     stored.cut_width(),
+                     copy.Text(stored.prompt()),
+                     stored.pools_prompt(),
+                     stored.cuts_start(),
+                     stored.strips_space(),
+                     stored.runs_alone()};
+  if (stored.prompts() == nullptr) return info;
+  for (const auto* prompt : *stored.prompts())
+    info.prompts[copy.Text(prompt->name())] = copy.Text(prompt->text());
+  return info;
+}
+
+Result<PictureInfo> DecodePictures(const schema::Pictures& stored, Copier& copy) {
+  HEARTH_TRY(CheckKnown(stored.tiling(), "tiling"));
+  HEARTH_TRY(CheckKnown(stored.resampling(), "resampling"));
+  PictureInfo info{.tiling = static_cast<Tiling>(stored.tiling()),
+                   .resampling = static_cast<Resampling>(stored.resampling()),
+                   .tile_size = stored.tile_size(),
+                   .edge = stored.edge(),
+                   .max_tiles = stored.max_tiles(),
+                   .rescale = stored.rescale(),
+                   .tile_rows = stored.tile_rows(),
+                   .token = stored.token(),
+                   .separator = copy.Text(stored.separator()),
+                   .overview = copy.Text(stored.overview())};
+  if (stored.mean()->size() != info.mean.size() || stored.deviation()->size() != info.mean.size())
+    return Damaged("its pictures do not have three colours");
+  std::ranges::copy(copy.List(stored.mean()), info.mean.begin());
+  std::ranges::copy(copy.List(stored.deviation()), info.deviation.begin());
+  return info;
+}
+
+// The tasks of a package that was written before packages declared them.
+std::vector<TaskInfo> ImpliedTasks(const schema::Package& stored) {
+  if (const schema::Speech* speech = stored.speech())
+    return {{Task::kTranscribe, speech->step(), speech->encoder(), speech->first()}};
+  if (stored.embedding() != nullptr) return {{Task::kEmbed}};
+  if (stored.generation() != nullptr) return {{Task::kGenerate}};
+  return {};
+}
+
+Status DecodeTasks(const schema::Package& stored, PackageDescription& description) {
+  if (stored.tasks() == nullptr) description.tasks = ImpliedTasks(stored);
+  for (uint32_t index = 0; stored.tasks() != nullptr && index < stored.tasks()->size(); ++index) {
+    const schema::Task& task = *stored.tasks()->Get(index);
+    HEARTH_TRY(CheckKnown(task.kind(), "task"));
+    description.tasks.push_back(
+        {static_cast<Task>(task.kind()), task.main(), task.encoder(), task.first()});
+  }
+  for (const TaskInfo& task : description.tasks) {
+    if (task.main < 0 || std::min(task.encoder, task.first) < kNone ||
+        std::max({task.main, task.encoder, task.first}) >= std::ssize(description.graphs)) {
+      return Damaged("a task has no graph");
+    }
+  }
+  return {};
+}
+
+Bytes Nested(const flatbuffers::Vector<uint8_t>* stored) {
+  return stored != nullptr ? std::as_bytes(std::span(stored->data(), stored->size())) : Bytes();
 }
 
 Result<KnownAnswers> DecodeAnswers(const schema::KnownAnswers& stored, Copier& copy) {
@@ -294,10 +349,14 @@ Result<PackageDescription> DecodeMetadata(Bytes metadata, uint64_t weights_bytes
   }
   if (description.graphs.empty() != description.adapter.has_value())
     return Damaged("it has no graph, or is an adapter and has one");
-  if (copy.overspent()) return Damaged("its metadata repeats itself beyond reason");
-  if (stored.text() != nullptr) {
-    description.text = std::as_bytes(std::span(stored.text()->data(), stored.text()->size()));
+  if (stored.pictures() != nullptr) {
+    HEARTH_ASSIGN(description.pictures, DecodePictures(*stored.pictures(), copy));
   }
+  HEARTH_TRY(DecodeTasks(stored, description));
+  description.why_no_task = copy.Text(stored.why_no_task());
+  if (copy.overspent()) return Damaged("its metadata repeats itself beyond reason");
+  description.text = Nested(stored.text());
+  description.voice = Nested(stored.voice());
   return description;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,7 +13,9 @@
 #include "engine/kernels/weights.h"
 #include "engine/package/generation_defaults.h"
 #include "engine/package/node_info.h"
+#include "engine/package/picture_info.h"
 #include "engine/package/speech_info.h"
+#include "engine/package/task_info.h"
 #include "engine/tensor/sample.h"
 
 namespace hearth {
@@ -74,6 +77,7 @@ enum class Role : uint8_t {
   kOnes,
   kState,          // The nth such output is the nth such input of the next step.
   kEncoderOutput,  // What cross-attention reads.
+  kTypeIds,        // Which text of a pair each token belongs to.
 };
 
 struct Port {
@@ -119,10 +123,24 @@ struct GenerationInfo {
   std::vector<StateInfo> states;
   int step_tokens = 0;  // The most tokens that the graph takes after a past, or 0 for any number.
   bool recomputes_at_switch = false;  // For the fused path: see SequenceLayout.
+  // With a text encoder: the decoder's first token, and the most tokens that the encoder takes.
+  TokenId start_token = kNone;
+  int encoder_tokens = 0;
 };
 
-enum class Pooling : uint8_t { kMean, kFirst, kLast, kMax, kInGraph, kMeanSqrt, kWeightedMean };
+enum class Pooling : uint8_t {
+  kMean,
+  kFirst,
+  kLast,
+  kMax,
+  kInGraph,
+  kMeanSqrt,
+  kWeightedMean,
+  kScore,  // A reranker's: the graph gives one number for a pair of texts.
+  kSigmoidScore,
+};
 
+// For the tasks that run a text encoder: embedding and reranking.
 struct EmbeddingInfo {
   int output = 0;  // An index into the graph's outputs.
   int width = 0;   // Of a text's vector.
@@ -131,11 +149,12 @@ struct EmbeddingInfo {
   int max_tokens = 0;
   // The graph outputs this many more elements, which are dropped after normalizing.
   int cut_width = 0;
-  std::string prompt;  // Goes before every text.
+  std::string prompt;  // Goes before every text, unless a request names one of `prompts`.
   bool pools_prompt = true;
   bool cuts_start = false;  // Truncate a long text at its start, instead of its end.
   bool strips_space = true;
   bool runs_alone = false;  // Padding or another text in the batch would change a text's vector.
+  std::map<std::string, std::string, std::less<>> prompts;  // By name.
 };
 
 inline constexpr int kKnownAnswers = 256;
@@ -171,6 +190,18 @@ struct PackageDescription {
   std::optional<EmbeddingInfo> embedding;
   std::optional<KnownAnswers> known_answers;
   std::optional<AdapterInfo> adapter;  // If set, there are no graphs.
+  std::vector<TaskInfo> tasks;
+  std::string why_no_task;
+  std::optional<PictureInfo> pictures;
+  Bytes voice;  // Not owned.
+
+  // Null if the package cannot do it.
+  const TaskInfo* Find(Task task) const {
+    for (const TaskInfo& info : tasks) {
+      if (info.task == task) return &info;
+    }
+    return nullptr;
+  }
 };
 
 }  // namespace hearth

@@ -112,7 +112,7 @@ auto EncodeGeneration(Builder& builder, const GenerationInfo& generation) {
       sampling.repetition_penalty, generation.vocabulary_size, states, sampling.top_h,
       sampling.typical_p, sampling.epsilon_cutoff, sampling.eta_cutoff, rules, stops,
       defaults.max_new_tokens, defaults.max_length, generation.step_tokens,
-      generation.recomputes_at_switch);
+      generation.recomputes_at_switch, generation.start_token, generation.encoder_tokens);
 }
 
 auto EncodeLanguage(Builder& builder, const Language& language) {
@@ -120,25 +120,56 @@ auto EncodeLanguage(Builder& builder, const Language& language) {
   return schema::CreateLanguage(builder, code, language.token);
 }
 
-auto EncodeSpeech(Builder& builder, const SpeechInfo& speech) {
+auto EncodeSpeech(Builder& builder, const SpeechInfo& speech, const TaskInfo& task) {
   const auto languages = EncodeAll(builder, speech.languages, EncodeLanguage);
   const auto suppressed = builder.CreateVector(speech.suppressed);
   const auto suppressed_at_start = builder.CreateVector(speech.suppressed_at_start);
   const auto language = speech.language.empty() ? 0 : EncodeName(builder, speech.language);
+  const auto heads = builder.CreateVector(speech.alignment_heads);
   const SpeechTokens& ids = speech.tokens;
-  return schema::CreateSpeech(builder, speech.mel_bins, speech.state_width, speech.encoder,
-                              speech.first, speech.step, ids.end, ids.start, ids.translate,
+  return schema::CreateSpeech(builder, speech.mel_bins, speech.state_width, task.encoder,
+                              task.first, task.main, ids.end, ids.start, ids.translate,
                               ids.transcribe, ids.previous, ids.no_speech, ids.no_timestamps,
                               languages, suppressed, suppressed_at_start, language,
-                              speech.translates, speech.latest_first_timestamp);
+                              speech.translates, speech.latest_first_timestamp, heads);
+}
+
+auto EncodePrompt(Builder& builder, const std::pair<const std::string, std::string>& prompt) {
+  const auto name = EncodeName(builder, prompt.first);
+  return schema::CreatePrompt(builder, name, EncodeName(builder, prompt.second));
 }
 
 auto EncodeEmbedding(Builder& builder, const EmbeddingInfo& embedding) {
   const auto prompt = embedding.prompt.empty() ? 0 : EncodeName(builder, embedding.prompt);
-  return schema::CreateEmbedding(
-      builder, embedding.output, embedding.width, static_cast<schema::Pooling>(embedding.pooling),
-      embedding.normalizes, embedding.max_tokens, embedding.cut_width, prompt,
-      embedding.pools_prompt, embedding.cuts_start, embedding.strips_space, embedding.runs_alone);
+  const auto prompts = EncodeAll(builder, embedding.prompts, EncodePrompt);
+  return schema::CreateEmbedding(builder, embedding.output, embedding.width,
+                                 static_cast<schema::Pooling>(embedding.pooling),
+                                 embedding.normalizes, embedding.max_tokens, embedding.cut_width,
+                                 prompt, embedding.pools_prompt, embedding.cuts_start,
+                                 embedding.strips_space, embedding.runs_alone, prompts);
+}
+
+auto EncodePictures(Builder& builder, const PictureInfo& info) {
+  const auto mean = builder.CreateVector(info.mean.data(), info.mean.size());
+  const auto deviation = builder.CreateVector(info.deviation.data(), info.deviation.size());
+  const auto separator = EncodeName(builder, info.separator);
+  const auto overview = EncodeName(builder, info.overview);
+  return schema::CreatePictures(builder, static_cast<schema::Tiling>(info.tiling),
+                                static_cast<schema::Resampling>(info.resampling), info.tile_size,
+                                info.edge, info.max_tiles, info.rescale, mean, deviation,
+                                info.tile_rows, info.token, separator, overview);
+}
+
+auto EncodeTask(Builder& builder, const TaskInfo& task) {
+  return schema::CreateTask(builder, static_cast<schema::TaskKind>(task.task), task.main,
+                            task.encoder, task.first);
+}
+
+// The bytes are a flatbuffer themselves, which is read in place.
+flatbuffers::Offset<flatbuffers::Vector<uint8_t>> EncodeNested(Builder& builder, Bytes nested) {
+  if (nested.empty()) return 0;
+  builder.ForceVectorAlignment(nested.size(), 1, 16);
+  return builder.CreateVector(reinterpret_cast<const uint8_t*>(nested.data()), nested.size());
 }
 
 auto EncodeSample(Builder& builder, const SampleRule& rule) {
@@ -168,28 +199,28 @@ auto EncodeAdapter(Builder& builder, const AdapterInfo& adapter) {
 
 std::vector<std::byte> EncodeMetadata(const PackageDescription& description) {
   Builder builder;
-  flatbuffers::Offset<flatbuffers::Vector<uint8_t>> text;
-  if (!description.text.empty()) {
-    // It is a flatbuffer itself, read in place.
-    builder.ForceVectorAlignment(description.text.size(), 1, 16);
-    text = builder.CreateVector(reinterpret_cast<const uint8_t*>(description.text.data()),
-                                description.text.size());
-  }
+  const auto text = EncodeNested(builder, description.text);
+  const auto voice = EncodeNested(builder, description.voice);
   flatbuffers::Offset<schema::Generation> generation;
   if (description.generation) generation = EncodeGeneration(builder, *description.generation);
   flatbuffers::Offset<schema::Speech> speech;
-  if (description.speech) speech = EncodeSpeech(builder, *description.speech);
+  if (const TaskInfo* task = description.Find(Task::kTranscribe))
+    speech = EncodeSpeech(builder, *description.speech, *task);
   flatbuffers::Offset<schema::Embedding> embedding;
   if (description.embedding) embedding = EncodeEmbedding(builder, *description.embedding);
   flatbuffers::Offset<schema::KnownAnswers> answers;
   if (description.known_answers) answers = EncodeAnswers(builder, *description.known_answers);
   flatbuffers::Offset<schema::Adapter> adapter;
   if (description.adapter) adapter = EncodeAdapter(builder, *description.adapter);
+  flatbuffers::Offset<schema::Pictures> pictures;
+  if (description.pictures) pictures = EncodePictures(builder, *description.pictures);
+  const auto tasks = EncodeAll(builder, description.tasks, EncodeTask);
+  const auto why_no_task = EncodeName(builder, description.why_no_task);
   const auto tensors = EncodeAll(builder, description.tensors, EncodeTensor);
   const auto graphs = EncodeAll(builder, description.graphs, EncodeGraph);
   schema::FinishPackageBuffer(
       builder, schema::CreatePackage(builder, graphs, tensors, generation, text, speech, embedding,
-                                     answers, adapter));
+                                     answers, adapter, tasks, why_no_task, pictures, voice));
   const auto* bytes = reinterpret_cast<const std::byte*>(builder.GetBufferPointer());
   return {bytes, bytes + builder.GetSize()};
 }

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "engine/base/token.h"
-#include "engine/package/node_info.h"
 
 namespace hearth {
 
@@ -33,12 +32,6 @@ struct SpeechInfo {
   int mel_bins = 0;
   // The width of the encoder output.
   int state_width = 0;
-  // Indices of graphs. `first` reads the encoder output, and `step` takes tokens. On the fused path
-  // `first` only computes the cross-attention KV. On the generic path it also takes the first
-  // tokens.
-  int encoder = kNone;
-  int first = kNone;
-  int step = kNone;
   SpeechTokens tokens;
   std::vector<Language> languages;  // Empty for an English-only model.
   std::vector<TokenId> suppressed;
@@ -46,6 +39,8 @@ struct SpeechInfo {
   std::string language;     // The code for a request that names no language. Empty means detect it.
   bool translates = false;  // Translate even if a request does not ask for it.
   int latest_first_timestamp = 50;  // In encoder positions of 20 ms.
+  // The cross-attention heads that follow the speech, for timing words: a layer, a head, and so on.
+  std::vector<int> alignment_heads;
 };
 
 }  // namespace hearth

@@ -45,7 +45,7 @@ void Package(std::string_view data) {
     const ChatMessage question{"user", "Où est la 42e rue ? 你好"};
     text->tokenizer().Decode(text->EncodeChat({&question, 1}, {}).value_or(std::vector{1, 2}));
   }
-  const bool generates = (*model)->CheckGenerates().has_value();
+  const bool generates = (*model)->Does(Task::kGenerate);
   if (generates ? WorkingBytes(**model, {}) + (*model)->Layout(KvType::kF32).MostBytes(1, 1) >
                       kMemoryBytes
                 : (*model)->known_answers() == nullptr) {

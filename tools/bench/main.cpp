@@ -41,7 +41,7 @@ Status Sweep(BenchSetup setup, BenchReport& report) {
 
 Result<ModelInfo> ReadInfo(const Path& package) {
   HEARTH_ASSIGN(const auto model, Model::Load(package));
-  HEARTH_TRY(model->CheckGenerates());
+  HEARTH_TRY(model->CheckDoes(Task::kGenerate));
   return model->info();
 }
 

@@ -15,7 +15,7 @@ constexpr int kTokens = 10;
 }  // namespace
 
 Status AnswerRun::Step(const OpContext& context) {
-  if (model_->CheckGenerates()) return Generate(context);
+  if (model_->Does(Task::kGenerate)) return Generate(context);
   if (decoder_) return Decode();
   if (!run_) return StartGraph(context);
   return run_->done() ? FinishGraph(context) : run_->Step();

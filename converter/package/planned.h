@@ -1,0 +1,21 @@
+// A package's plan, with what must live as long as the plan does.
+#pragma once
+
+#include <list>
+
+#include "converter/package/package_plan.h"
+
+namespace hearth {
+
+struct Planned {
+  // For the parts of the plan's description that it does not own.
+  Bytes Keep(std::vector<std::byte> bytes) { return kept.emplace_back(std::move(bytes)); }
+
+  PackagePlan plan;
+  // The graphs to measure the package against, each under the name of its counterpart in the
+  // package. The name is empty if the package has only one graph.
+  std::vector<NamedGraph> references;
+  std::list<std::vector<std::byte>> kept;
+};
+
+}  // namespace hearth

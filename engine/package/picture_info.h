@@ -1,0 +1,39 @@
+// How a picture becomes tiles for a vision encoder, and tokens in a prompt.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "engine/base/token.h"
+
+namespace hearth {
+
+enum class Tiling : uint8_t {
+  kStretch,  // One tile, which the whole picture fills.
+  kCrop,     // One tile, from the middle of the picture.
+  kGrid,     // A grid of tiles, and then one that the whole picture fills.
+};
+
+enum class Resampling : uint8_t { kBilinear, kBicubic, kLanczos };
+
+struct PictureInfo {
+  Tiling tiling = Tiling::kStretch;
+  Resampling resampling = Resampling::kBicubic;
+  int tile_size = 0;  // The side of a tile, in pixels.
+  // The picture is first scaled so that an edge has this length: the longer one for kGrid, and the
+  // shorter one for kCrop.
+  int edge = 0;
+  int max_tiles = 1;  // For a request that names no limit.
+  // The encoder takes (byte * rescale - mean) / deviation, for red, green and blue.
+  float rescale = 1.0f / 255;
+  std::array<float, 3> mean{};
+  std::array<float, 3> deviation{1, 1, 1};
+  int tile_rows = 0;  // The rows that the encoder gives for a tile. Each takes a token's place.
+  TokenId token = 0;  // What the chat template writes for a picture.
+  // For kGrid: the text before each tile and after the last, and what names the whole picture's.
+  std::string separator;
+  std::string overview;
+};
+
+}  // namespace hearth
