@@ -1,11 +1,7 @@
 """The Python client, as pip installs it."""
 
 import asyncio
-import importlib
-import inspect
 import json
-import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -17,6 +13,8 @@ import jsonschema
 import numpy as np
 import pytest
 import tokenizers
+from graphs import floats, model, node, onnxruntime_outputs
+from ipc.python_client import copy_sources, install
 from speech import clips
 from tools.served_models import (
     CLIP,
@@ -36,41 +34,6 @@ TINY = ROOT / "tests/data/qwen3-genai-fp32"
 PCM = clips.read(CLIP).tobytes()
 
 
-def copy_sources(to):
-    """pip builds beside the sources, and would leave that in the checkout."""
-    litter = shutil.ignore_patterns("build", "*.egg-info", "protocol.pb")
-    shutil.copytree(ROOT / "ipc/python", to / "ipc/python", ignore=litter)
-    shutil.copy(ROOT / "ipc/hearth.proto", to / "ipc")
-    return to
-
-
-def install(source, target, *flags):
-    command = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--quiet",
-        "--target",
-        target,
-        *flags,
-        source,
-    ]
-    # Byte-compiling the build's requirements would take most of the time.
-    subprocess.run(command, check=True, env=os.environ | {"PIP_COMPILE": "0"})
-    assert (target / "hearth/py.typed").exists()
-    return target
-
-
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("python")
-    target = install(copy_sources(folder) / "ipc/python", folder / "site", "--no-deps")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(target)
-        return importlib.import_module("hearth")
-
-
 @pytest.fixture(scope="module")
 def daemon(build_dir, smollm_package, minilm_package, whisper):
     models = {"smol": smollm_package("q8"), "mini": minilm_package, "whisper": whisper("tiny")}
@@ -78,53 +41,9 @@ def daemon(build_dir, smollm_package, minilm_package, whisper):
         yield daemon
 
 
-class Blocking:
-    """An AsyncClient with a Client's manners, so that the same tests serve both."""
-
-    def __init__(self, client, runner):
-        self.client, self.runner = client, runner
-
-    def wait(self, awaitable):
-        return self.runner.get_loop().run_until_complete(awaitable)
-
-    def iterate(self, items):
-        try:
-            while (item := self.wait(anext(items, None))) is not None:
-                yield item
-        finally:
-            self.wait(items.aclose())
-
-    def __getattr__(self, name):
-        def call(*arguments, **options):
-            arguments = [in_thread(a) if inspect.isgenerator(a) else a for a in arguments]
-            result = getattr(self.client, name)(*arguments, **options)
-            return self.iterate(result) if inspect.isasyncgen(result) else self.wait(result)
-
-        return call
-
-
-async def in_thread(items):
-    while (item := await asyncio.to_thread(next, items, None)) is not None:
-        yield item
-
-
-@pytest.fixture(params=["blocking", "asyncio"])
-def connect(request, library):
-    with asyncio.Runner() as runner:
-        if request.param == "blocking":
-            yield library.Client
-        else:
-            yield lambda *given, **named: Blocking(library.AsyncClient(*given, **named), runner)
-
-
 @pytest.fixture
 def client(connect, daemon):
     return connect(daemon.socket)
-
-
-@pytest.fixture
-def fails(library):
-    return lambda code: pytest.raises(library.HearthError, check=lambda error: error.code == code)
 
 
 def test_models_and_exact_tokens(client, convert, fails):
@@ -193,6 +112,32 @@ def test_embed_says_what_it_cut(client, fails):
     assert client.embed("mini", texts).dropped_tokens == [300 - 254, 0]
     with fails("context_overflow"):
         client.embed("mini", texts, truncate=False)
+
+
+def test_a_model_lists_its_tasks(client):
+    tasks = {each.name: each.tasks for each in client.models()}
+    assert tasks == {"smol": ("generate",), "mini": ("embed",), "whisper": ("transcribe",)}
+    assert "de" in client.model("whisper").languages
+
+
+@pytest.mark.parametrize("rows", [0, 3, 1_500_000], ids=["empty", "in a frame", "past a frame"])
+def test_graphs(client, hearth, fails, rows):
+    nodes = [node("MatMul", "x w"), node("ArgMax", "x", "best", axis=1, keepdims=0)]
+    weights = {"w": np.float32(np.arange(24).reshape(4, 6) % 3)}
+    graph = model(nodes, {"x": floats(1, 4)}, weights, "y best", open_axes=[0])
+    assert client.add_model("product", hearth.convert(graph)).tasks == ()
+    # Neither contiguous nor little-endian.
+    x = np.arange(rows * 4, dtype=">f4").reshape(4, rows).T
+    outputs = client.run("product", {"x": x}, priority="background")
+    expected = onnxruntime_outputs(graph, {"x": np.ascontiguousarray(x, np.float32)})
+    assert list(outputs) == ["y", "best"]
+    for name, values in expected.items():
+        np.testing.assert_allclose(outputs[name], values, 1e-6, strict=True)
+    with fails("invalid_argument"):
+        client.run("product", {"z": x})
+    with pytest.raises(TypeError, match="input x has the type"):
+        client.run("product", {"x": ["text"]})
+    client.remove_model("product")
 
 
 def test_transcribe_more_than_may_be_sent_ahead(client):

@@ -11,20 +11,25 @@ request fails. docs/python.md is the manual, and docs/tutorial.md builds a small
 
 from .async_client import AsyncClient
 from .client import Client
+from .errors import HearthError
+from .pictures import Picture
 from .values import (
     Answer,
     Conversation,
     Embeddings,
     Finish,
-    HearthError,
     Logprob,
     Message,
     Model,
     Options,
+    Scores,
     Segment,
+    Sound,
     SpeechOptions,
     ToolCall,
     Transcript,
+    VoiceOptions,
+    Word,
 )
 
 __all__ = [
@@ -39,8 +44,13 @@ __all__ = [
     "Message",
     "Model",
     "Options",
+    "Picture",
+    "Scores",
     "Segment",
+    "Sound",
     "SpeechOptions",
     "ToolCall",
     "Transcript",
+    "VoiceOptions",
+    "Word",
 ]

@@ -2,11 +2,11 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, AsyncIterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import Any, Unpack
 
-from . import translate, wire
+from . import tensors, translate, wire
 from .client import Client
 from .values import (
     Answer,
@@ -17,48 +17,52 @@ from .values import (
     Model,
     Options,
     Priority,
+    Scores,
     Segment,
+    Sound,
     SpeechOptions,
     Transcript,
+    VoiceOptions,
 )
 
 
-class _AudioSender:
-    """Sends audio from its own task, never further ahead of the daemon than the protocol allows."""
+class _InputSender:
+    """Sends audio or text from its own task, never further ahead than the protocol allows."""
 
-    def __init__(self, pcm: bytes | AsyncIterable[bytes]) -> None:
-        self._pcm = pcm
+    def __init__(self, request: Any, source: Iterable[Any] | AsyncIterable[Any]) -> None:
+        self._request, self._source = request, source
         self._sent = self._taken = 0
         self._changed = asyncio.Event()
-        self.waits_for_audio = False
+        self.waits_for_input = False
 
     def allow(self, taken: int) -> None:
         self._taken = max(self._taken, taken)
         self._changed.set()
 
-    async def _send(self, writer: asyncio.StreamWriter, chunk: bytes) -> None:
-        self.waits_for_audio = False
-        for data, size in translate.audio_frames(chunk):
+    async def _send(self, writer: asyncio.StreamWriter, chunk: Any) -> None:
+        self.waits_for_input = False
+        for data, size in translate.input_frames(self._request, chunk):
             self._sent += size
             while self._sent > self._taken + wire.AUDIO_AHEAD_BYTES:
                 self._changed.clear()
                 await self._changed.wait()
             writer.write(data)
-        self.waits_for_audio = True
+        self.waits_for_input = True
 
     async def run(self, writer: asyncio.StreamWriter) -> None:
         try:
-            if isinstance(self._pcm, AsyncIterable):
-                self.waits_for_audio = True
-                async for chunk in self._pcm:
+            if isinstance(self._source, AsyncIterable):
+                self.waits_for_input = True
+                async for chunk in self._source:
                     await self._send(writer, chunk)
             else:
-                await self._send(writer, self._pcm)
+                for chunk in self._source:
+                    await self._send(writer, chunk)
         except Exception:
             writer.transport.abort()
             raise
-        self.waits_for_audio = False
-        writer.write(translate.end_of_audio())
+        self.waits_for_input = False
+        writer.write(translate.end_of_input(self._request))
 
 
 class AsyncClient:
@@ -76,7 +80,7 @@ class AsyncClient:
         # For the requests that are rare and cannot be cancelled halfway.
         self._blocking = Client(socket_path, timeout)
 
-    async def _read(self, source: asyncio.StreamReader, sender: _AudioSender | None) -> bytes:
+    async def _read(self, source: asyncio.StreamReader, sender: _InputSender | None) -> bytes:
         while True:
             try:
                 async with asyncio.timeout(self._timeout):
@@ -84,21 +88,25 @@ class AsyncClient:
             except ConnectionError:
                 return b""
             except TimeoutError:
-                if sender is None or not sender.waits_for_audio:
+                if sender is None or not sender.waits_for_input:
                     raise wire.timed_out(self._timeout) from None
 
     async def _events(
-        self, request: Any, sender: _AudioSender | None = None
+        self, request: Any, sender: _InputSender | None = None
     ) -> AsyncGenerator[Any, None]:
-        data = wire.hello() + wire.frame(request)
-        source, writer = await asyncio.open_unix_connection(sock=wire.connect(self._socket_path, 0))
-        writer.write(data)
+        with wire.framed(request) as (data, descriptors):
+            connection = wire.connect(self._socket_path, 0)
+            unsent = wire.begin(connection, data, descriptors)
+        source, writer = await asyncio.open_unix_connection(sock=connection)
+        writer.write(unsent)
         sending = asyncio.create_task(sender.run(writer)) if sender else None
         reader = wire.EventReader(request)
         try:
             while True:
                 while (event := reader.next()) is None:
                     reader.feed(await self._read(source, sender))
+                if sender:
+                    sender.allow(event.progress.taken_bytes)
                 yield event
                 if event.last:
                     return
@@ -132,12 +140,62 @@ class AsyncClient:
         return list((await self._ask(translate.tokenize(model, input, options)))[-1].output.tokens)
 
     async def embed(
-        self, model: str, texts: Sequence[str], priority: Priority = "normal", truncate: bool = True
+        self,
+        model: str,
+        texts: Sequence[str],
+        priority: Priority = "normal",
+        truncate: bool = True,
+        prompt_name: str | None = None,
     ) -> Embeddings:
         """Returns an embedding vector for each text. See `Client.embed`."""
-        return translate.embeddings(
-            await self._ask(translate.embed(model, texts, priority, truncate))
-        )
+        request = translate.embed(model, texts, priority, truncate, prompt_name)
+        return translate.embeddings(await self._ask(request))
+
+    async def rerank(
+        self,
+        model: str,
+        query: str,
+        documents: Sequence[str],
+        priority: Priority = "normal",
+        truncate: bool = True,
+    ) -> Scores:
+        """Returns how well each document answers the query. See `Client.rerank`."""
+        request = translate.rerank(model, query, documents, priority, truncate)
+        return translate.scores(await self._ask(request))
+
+    async def run(
+        self, model: str, inputs: Mapping[str, Any], priority: Priority = "normal"
+    ) -> dict[str, Any]:
+        """Runs a graph on tensors. See `Client.run`."""
+        return tensors.from_outputs(await self._ask(translate.run(model, inputs, priority)))
+
+    async def stream_sound(
+        self,
+        model: str,
+        text: str | Iterable[str] | AsyncIterable[str],
+        **options: Unpack[VoiceOptions],
+    ) -> AsyncGenerator[Sound, None]:
+        """Yields speech in pieces, as soon as it is made. See `Client.stream_sound`.
+
+        Text that is still being generated must be an asynchronous iterable.
+        """
+        request = translate.speak(model, options)
+        sender = _InputSender(request, [text] if isinstance(text, str) else text)
+        async with aclosing(self._events(request, sender)) as events:
+            async for event in events:
+                if translate.whole(event).HasField("sound"):
+                    yield translate.as_value(Sound, event.sound)
+
+    async def speak(
+        self,
+        model: str,
+        text: str | Iterable[str] | AsyncIterable[str],
+        **options: Unpack[VoiceOptions],
+    ) -> Sound:
+        """Returns all of the speech. See `Client.speak`."""
+        sounds = [each async for each in self.stream_sound(model, text, **options)]
+        first = sounds[0] if sounds else await self.model(model)
+        return translate.joined(sounds, first.sample_rate)
 
     async def stream_segments(
         self, model: str, pcm: bytes | AsyncIterable[bytes], **options: Unpack[SpeechOptions]
@@ -146,10 +204,10 @@ class AsyncClient:
 
         A recorder that is passed as `pcm` must be an asynchronous iterable.
         """
-        sender = _AudioSender(pcm)
-        async with aclosing(self._events(translate.transcribe(model, options), sender)) as events:
+        request = translate.transcribe(model, options)
+        sender = _InputSender(request, pcm if isinstance(pcm, AsyncIterable) else [pcm])
+        async with aclosing(self._events(request, sender)) as events:
             async for event in events:
-                sender.allow(event.progress.taken_bytes)
                 if translate.whole(event).HasField("output"):
                     yield translate.segment(event)
 
@@ -162,6 +220,10 @@ class AsyncClient:
     async def models(self) -> list[Model]:
         """Returns the models that the caller may use. See `Client.models`."""
         return await asyncio.to_thread(self._blocking.models)
+
+    async def model(self, name: str) -> Model:
+        """Describes one model. See `Client.model`."""
+        return await asyncio.to_thread(self._blocking.model, name)
 
     async def add_model(self, name: str, path: str | os.PathLike[str]) -> Model:
         """Adds a package as the newest version of `name`. See `Client.add_model`."""

@@ -3,38 +3,42 @@
 import os
 import socket
 import threading
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from typing import Any, Unpack
 
-from . import translate, wire
+from . import tensors, translate, wire
+from .errors import HearthError
 from .values import (
     Answer,
     Conversation,
     Embeddings,
-    HearthError,
     Input,
     Message,
     Model,
     Options,
     Priority,
+    Scores,
     Segment,
+    Sound,
     SpeechOptions,
     Transcript,
+    VoiceOptions,
 )
 
 
-class _AudioSender:
-    """Sends audio from its own thread, so that segments can arrive while a recorder blocks."""
+class _InputSender:
+    """Sends audio or text from its own thread, so that events can arrive while a source blocks."""
 
-    def __init__(self, pcm: Any) -> None:
+    def __init__(self, request: Any, source: Any) -> None:
+        self._request = request
         try:
-            self._chunks = iter([memoryview(pcm)])
+            self._chunks = iter([memoryview(source)])
         except TypeError:
-            self._chunks = iter(pcm)
+            self._chunks = iter(source)
         self._changed = threading.Condition()
         self._taken = 0.0
-        self.waits_for_audio = False
+        self.waits_for_input = False
         self.failure: Exception | None = None
 
     def allow(self, taken: float) -> None:
@@ -45,8 +49,8 @@ class _AudioSender:
 
     @contextmanager
     def sending(self, connection: socket.socket) -> Iterator[None]:
-        # The thread may outlive the request, so it closes a descriptor of its own.
         """Starts the sending thread, and shuts the connection down when the block ends."""
+        # The thread may outlive the request, so it closes a descriptor of its own.
         threading.Thread(target=self._run, args=[connection.dup()], daemon=True).start()
         try:
             yield
@@ -56,17 +60,17 @@ class _AudioSender:
             self.allow(float("inf"))
 
     def _frames(self, connection: socket.socket) -> Iterator[tuple[bytes, int]]:
-        self.waits_for_audio = True
+        self.waits_for_input = True
         try:
             for chunk in self._chunks:
-                self.waits_for_audio = False
-                yield from translate.audio_frames(chunk)
-                self.waits_for_audio = True
+                self.waits_for_input = False
+                yield from translate.input_frames(self._request, chunk)
+                self.waits_for_input = True
         except Exception as error:
             self.failure = error
             connection.shutdown(socket.SHUT_RDWR)
-        self.waits_for_audio = False
-        yield translate.end_of_audio(), 0
+        self.waits_for_input = False
+        yield translate.end_of_input(self._request), 0
 
     def _run(self, connection: socket.socket) -> None:
         sent = 0
@@ -104,14 +108,14 @@ class Client:
 
     @contextmanager
     def _open(self, request: Any, descriptors: Sequence[int] = ()) -> Iterator[socket.socket]:
-        data = wire.frame(request)
-        with wire.connect(self._socket_path, self._timeout) as connection:
+        with wire.framed(request) as (data, bulk):
+            connection = wire.connect(self._socket_path, self._timeout)
+            unsent = wire.begin(connection, data, [*descriptors, *bulk])
+        with connection:
             try:
                 # The daemon may have refused the connection, and then says why.
                 with suppress(ConnectionError):
-                    connection.sendall(wire.hello(), socket.MSG_NOSIGNAL)
-                    sent = socket.send_fds(connection, [data], descriptors) if descriptors else 0
-                    connection.sendall(data[sent:], socket.MSG_NOSIGNAL)
+                    connection.sendall(unsent, socket.MSG_NOSIGNAL)
                 yield connection
             except TimeoutError:
                 raise wire.timed_out(self._timeout) from None
@@ -120,7 +124,7 @@ class Client:
 
     @staticmethod
     def _receive(
-        connection: socket.socket, request: Any, sender: _AudioSender | None = None
+        connection: socket.socket, request: Any, sender: _InputSender | None = None
     ) -> Iterator[Any]:
         reader = wire.EventReader(request)
         while True:
@@ -128,7 +132,7 @@ class Client:
                 try:
                     reader.feed(connection.recv(1 << 16))
                 except TimeoutError:
-                    if sender is None or not sender.waits_for_audio:
+                    if sender is None or not sender.waits_for_input:
                         raise
             yield event
             if event.last:
@@ -137,6 +141,19 @@ class Client:
     def _ask(self, request: Any, descriptors: Sequence[int] = ()) -> list[Any]:
         with self._open(request, descriptors) as connection:
             return list(map(translate.whole, self._receive(connection, request)))
+
+    def _converse(self, request: Any, source: Any) -> Generator[Any, None, None]:
+        """Yields the events of a request whose audio or text follows it, from `source`."""
+        sender = _InputSender(request, source)
+        try:
+            with self._open(request) as connection, sender.sending(connection):
+                for event in self._receive(connection, request, sender):
+                    sender.allow(event.progress.taken_bytes)
+                    yield translate.whole(event)
+        except HearthError:
+            if sender.failure is not None:
+                raise sender.failure from None
+            raise
 
     def stream(
         self, model: str, input: Input, **options: Unpack[Options]
@@ -185,7 +202,12 @@ class Client:
         return list(self._ask(translate.tokenize(model, input, options))[-1].output.tokens)
 
     def embed(
-        self, model: str, texts: Sequence[str], priority: Priority = "normal", truncate: bool = True
+        self,
+        model: str,
+        texts: Sequence[str],
+        priority: Priority = "normal",
+        truncate: bool = True,
+        prompt_name: str | None = None,
     ) -> Embeddings:
         """Returns an embedding vector for each text, in the order of `texts`.
 
@@ -195,8 +217,65 @@ class Client:
             priority: How urgent the request is.
             truncate: Whether to cut a text that is too long for the model. If false, such a text
                 fails the request with the code "context_overflow".
+            prompt_name: The model's prompt to put before each text: "query", "document" or one of
+                its `prompt_names`. By default, the model's default prompt, if it has one.
         """
-        return translate.embeddings(self._ask(translate.embed(model, texts, priority, truncate)))
+        request = translate.embed(model, texts, priority, truncate, prompt_name)
+        return translate.embeddings(self._ask(request))
+
+    def rerank(
+        self,
+        model: str,
+        query: str,
+        documents: Sequence[str],
+        priority: Priority = "normal",
+        truncate: bool = True,
+    ) -> Scores:
+        """Returns how well each document answers the query, in the order of `documents`.
+
+        `model` names a reranker. The other arguments are those of `embed`.
+        """
+        return translate.scores(
+            self._ask(translate.rerank(model, query, documents, priority, truncate))
+        )
+
+    def run(
+        self, model: str, inputs: Mapping[str, Any], priority: Priority = "normal"
+    ) -> dict[str, Any]:
+        """Runs a graph on tensors, and returns its outputs by name. This needs NumPy.
+
+        Args:
+            inputs: An array for each of the graph's inputs. The daemon converts one if the graph
+                takes another float type, or an integer type that can hold the values.
+
+        Returns:
+            NumPy arrays, in the graph's order. An output of bfloat16 is widened to float32.
+        """
+        return tensors.from_outputs(self._ask(translate.run(model, inputs, priority)))
+
+    def stream_sound(
+        self, model: str, text: str | Iterable[str], **options: Unpack[VoiceOptions]
+    ) -> Generator[Sound, None, None]:
+        """Speaks, and yields the `Sound` of each sentence, in pieces, as soon as it is made.
+
+        Closing the iterator cancels the request.
+
+        Args:
+            model: The name of a voice model.
+            text: A string, or an iterable of strings that may be split anywhere, such as an answer
+                that is still being generated. It is read as `stream_segments` reads a recorder.
+            **options: See `VoiceOptions`.
+        """
+        source = [text] if isinstance(text, str) else text
+        with closing(self._converse(translate.speak(model, options), source)) as events:
+            yield from (translate.as_value(Sound, e.sound) for e in events if e.HasField("sound"))
+
+    def speak(
+        self, model: str, text: str | Iterable[str], **options: Unpack[VoiceOptions]
+    ) -> Sound:
+        """Returns all of the speech. The arguments are those of `stream_sound`."""
+        sounds = list(self.stream_sound(model, text, **options))
+        return translate.joined(sounds, (sounds[0] if sounds else self.model(model)).sample_rate)
 
     def stream_segments(
         self, model: str, pcm: bytes | Iterable[bytes], **options: Unpack[SpeechOptions]
@@ -213,20 +292,8 @@ class Client:
                 raises is raised here.
             **options: See `SpeechOptions`. They must describe the format of `pcm`.
         """
-        sender, request = _AudioSender(pcm), translate.transcribe(model, options)
-        try:
-            with (
-                self._open(request) as connection,
-                sender.sending(connection),
-            ):
-                for event in self._receive(connection, request, sender):
-                    sender.allow(event.progress.taken_bytes)
-                    if translate.whole(event).HasField("output"):
-                        yield translate.segment(event)
-        except HearthError:
-            if sender.failure is not None:
-                raise sender.failure from None
-            raise
+        with closing(self._converse(translate.transcribe(model, options), pcm)) as events:
+            yield from (translate.segment(event) for event in events if event.HasField("output"))
 
     def transcribe(
         self, model: str, pcm: bytes | Iterable[bytes], **options: Unpack[SpeechOptions]
@@ -237,7 +304,11 @@ class Client:
     def models(self) -> list[Model]:
         """Returns the models that the caller may use, sorted by name."""
         found = self._ask(translate.request(list_models={}))[-1].models.models
-        return [translate.as_value(Model, each) for each in found]
+        return list(map(translate.describe, found))
+
+    def model(self, name: str) -> Model:
+        """Describes one model."""
+        return translate.describe(self._ask(translate.request(show_model={"name": name}))[-1].model)
 
     def add_model(self, name: str, path: str | os.PathLike[str]) -> Model:
         """Adds the package at `path` as the newest version of `name`, and describes it.
@@ -251,7 +322,7 @@ class Client:
         """
         with open(path, "rb") as package:
             events = self._ask(translate.request(add_model={"name": name}), [package.fileno()])
-        return translate.as_value(Model, events[-1].model)
+        return translate.describe(events[-1].model)
 
     def remove_model(self, name: str) -> None:
         """Deletes every version of a model, but not its conversations.

@@ -1,28 +1,34 @@
 """Converts the clients' arguments to protobuf requests, and the daemon's events to values."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from typing import Any, TypeVar
 
-from . import wire
+from . import tensors, wire
+from .errors import HearthError
+from .pictures import Picture
 from .values import (
     Answer,
     Embeddings,
     Finish,
-    HearthError,
     Input,
     Logprob,
     Message,
+    Model,
     Options,
     Priority,
+    Scores,
     Segment,
+    Sound,
     SpeechOptions,
     ToolCall,
+    VoiceOptions,
+    Word,
 )
 
 SAMPLING = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
-AUDIO_PIECE_BYTES = wire.AUDIO_AHEAD_BYTES // 4
+PIECE_BYTES = wire.AUDIO_AHEAD_BYTES // 4
 
 Value = TypeVar("Value")
 
@@ -53,12 +59,28 @@ def _call(call: Any) -> dict[str, str]:
     return {"id": call.id, "name": call.name, "arguments_json": arguments}
 
 
+def _picture(picture: Any, content: str) -> dict[str, Any]:
+    if not isinstance(picture, Picture):
+        raise TypeError("pictures is a list of Picture; Picture.open reads a file or a PIL image")
+    rgb, size = memoryview(picture.rgb), f"{picture.width} by {picture.height}"
+    if min(picture.width, picture.height) < 1 or rgb.nbytes != 3 * picture.width * picture.height:
+        problem = f"a picture of {size} pixels has {rgb.nbytes} bytes, but needs 3 for each pixel"
+        raise HearthError("invalid_argument", problem)
+    if not 0 <= picture.position <= len(content):
+        problem = f"a picture's position, {picture.position}, is outside its message's content"
+        raise HearthError("invalid_argument", problem)
+    position = len(content[: picture.position].encode())
+    return vars(picture) | {"rgb": rgb.tobytes(), "position": position}
+
+
 def _message(message: Any) -> dict[str, Any]:
     if not isinstance(message.get("content") or "", str):
         raise TypeError("a message's content is a string")
     sent = {**message, "tool_calls": [_call(call) for call in message.get("tool_calls") or ()]}
     if reasoning := sent.pop("reasoning_content", None):
         sent["reasoning"] = reasoning
+    pictures = [_picture(each, sent.get("content") or "") for each in sent.get("pictures") or ()]
+    sent["pictures"] = sorted(pictures, key=lambda each: each["position"])
     return sent
 
 
@@ -102,32 +124,62 @@ def tokenize(model: str, given: Input, options: Options) -> Any:
     return request(tokenize={"model": model, **_input(given, _checked(options, Options))})
 
 
-def embed(model: str, texts: Sequence[str], priority: Priority, truncate: bool) -> Any:
-    """Builds an Embed request."""
+def _texts(texts: Sequence[str], name: str) -> Sequence[str]:
     if isinstance(texts, str):
-        raise TypeError("texts is a list of strings")
-    body = {"model": model, "texts": texts, "priority": _priority(priority), "truncate": truncate}
-    return request(embed=body)
+        raise TypeError(f"{name} is a list of strings")
+    return texts
+
+
+def embed(
+    model: str, texts: Sequence[str], priority: Priority, truncate: bool, prompt_name: str | None
+) -> Any:
+    """Builds an Embed request."""
+    options = {"priority": _priority(priority), "truncate": truncate, "prompt_name": prompt_name}
+    return request(embed={"model": model, "texts": _texts(texts, "texts"), **options})
+
+
+def rerank(
+    model: str, query: str, documents: Sequence[str], priority: Priority, truncate: bool
+) -> Any:
+    """Builds a Rerank request."""
+    body = {"model": model, "query": query, "documents": _texts(documents, "documents")}
+    return request(rerank={**body, "priority": _priority(priority), "truncate": truncate})
+
+
+def run(model: str, inputs: Mapping[str, Any], priority: Priority) -> Any:
+    """Builds a Run request."""
+    given = [tensors.to_input(name, array) for name, array in inputs.items()]
+    return request(run={"model": model, "inputs": given, "priority": _priority(priority)})
 
 
 def transcribe(model: str, options: SpeechOptions) -> Any:
-    """Builds a Transcribe request. The audio follows in `audio_frames`."""
+    """Builds a Transcribe request. The audio follows in `input_frames`."""
     body = _checked(options, SpeechOptions)
     body["sample_type"] = body.get("sample_type", "int16").upper()
     return request(transcribe={"model": model, **body})
 
 
-def audio_frames(pcm: bytes | memoryview) -> Iterator[tuple[bytes, int]]:
-    """Splits audio into frames, and yields each with the number of audio bytes that it holds."""
-    view = memoryview(pcm).cast("B")
-    for start in range(0, len(view), AUDIO_PIECE_BYTES):
-        piece = bytes(view[start : start + AUDIO_PIECE_BYTES])
-        yield wire.frame(request(audio={"pcm": piece})), len(piece)
+def speak(model: str, options: VoiceOptions) -> Any:
+    """Builds a Speak request. The text follows in `input_frames`."""
+    return request(speak={"model": model, "more": True, **_checked(options, VoiceOptions)})
 
 
-def end_of_audio() -> bytes:
-    """Returns the frame that tells the daemon that no more audio will come."""
-    return wire.frame(request(audio={"last": True}))
+def input_frames(opened: Any, chunk: Any) -> Iterator[tuple[bytes, int]]:
+    """Splits more of a request's audio or text into frames. Yields each with its input's size."""
+    if opened.HasField("speak"):
+        if not isinstance(chunk, str):
+            raise TypeError("the text to speak is a string, or an iterable of strings")
+        chunk = chunk.encode()
+    view = memoryview(chunk).cast("B")
+    for start in range(0, len(view), PIECE_BYTES):
+        piece = bytes(view[start : start + PIECE_BYTES])
+        body = {"text": {"text": piece}} if opened.HasField("speak") else {"audio": {"pcm": piece}}
+        yield wire.frame(request(**body)), len(piece)
+
+
+def end_of_input(opened: Any) -> bytes:
+    """Returns the frame that tells the daemon that no more audio or text will come."""
+    return wire.frame(request(**{"text" if opened.HasField("speak") else "audio": {"last": True}}))
 
 
 def as_value(kind: type[Value], message: Any, **others: Any) -> Value:
@@ -146,6 +198,17 @@ def _calls(holder: Any) -> list[ToolCall]:
     ]
 
 
+def describe(model: Any) -> Model:
+    """Converts a ModelInfo."""
+    lists = ("tasks", "prompt_names", "languages", "voices")
+    return as_value(Model, model, **{name: tuple(getattr(model, name)) for name in lists})
+
+
+def _stored_picture(picture: Any, content: str) -> Picture:
+    position = len(content.encode()[: picture.position].decode())
+    return as_value(Picture, picture, position=position, max_tiles=picture.max_tiles or None)
+
+
 def messages(conversation: Any) -> list[Message]:
     """Converts a Conversation's messages to the form that `generate` takes."""
     found = []
@@ -157,6 +220,8 @@ def messages(conversation: Any) -> list[Message]:
             message["tool_call_id"] = each.tool_call_id
         if each.reasoning:
             message["reasoning_content"] = each.reasoning
+        if each.pictures:
+            message["pictures"] = [_stored_picture(one, each.content) for one in each.pictures]
         found.append(message)
     return found
 
@@ -186,13 +251,41 @@ def piece(event: Any) -> Answer:
 
 def segment(event: Any) -> Segment:
     """Converts an Output event of a Transcribe request to a segment."""
-    times = event.output.segment
-    return Segment(times.start_seconds, times.end_seconds, event.output.text, times.language)
+    heard = event.output.segment
+    words = (Word(e.start_seconds, e.end_seconds, e.text, e.probability) for e in heard.words)
+    return Segment(
+        heard.start_seconds,
+        heard.end_seconds,
+        event.output.text,
+        heard.language,
+        heard.mean_logprob,
+        heard.no_speech_probability,
+        tuple(words),
+    )
+
+
+def joined(sounds: Sequence[Sound], sample_rate: int) -> Sound:
+    """Joins the pieces of a Speak request's sound."""
+    text = " ".join(each.text.strip() for each in sounds if each.text)
+    return Sound(b"".join(each.pcm for each in sounds), sample_rate, text)
+
+
+def _in_order(events: Iterable[Any], field: str) -> list[Any]:
+    found = (getattr(event, field) for event in events if event.HasField(field))
+    return sorted(found, key=lambda each: each.index)
 
 
 def embeddings(events: Iterable[Any]) -> Embeddings:
     """Collects an Embed request's vectors, which arrive in any order, in the order of the texts."""
-    found = sorted((e.embedding for e in events if e.HasField("embedding")), key=lambda e: e.index)
+    found = _in_order(events, "embedding")
     vectors = Embeddings(list(each.values) for each in found)
     vectors.dropped_tokens = [each.dropped_tokens for each in found]
     return vectors
+
+
+def scores(events: Iterable[Any]) -> Scores:
+    """Collects a Rerank request's scores in the order of the documents."""
+    found = _in_order(events, "score")
+    values = Scores(each.value for each in found)
+    values.dropped_tokens = [each.dropped_tokens for each in found]
+    return values

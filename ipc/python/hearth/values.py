@@ -1,28 +1,14 @@
 """The types that requests take and return."""
 
+import os
+import wave
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import IO, Any, Literal, NotRequired, TypedDict
+
+from .pictures import Picture
 
 Priority = Literal["interactive", "normal", "background"]
-
-
-class HearthError(Exception):
-    """A request failed. `str(error)` is a message for a person.
-
-    Attributes:
-        code: The kind of failure. It is "timeout", or one of the protocol's codes: "internal",
-            "invalid_argument", "not_found", "already_exists", "permission_denied", "bad_file",
-            "unsupported", "context_overflow", "resource_exhausted", "numerical", "io", "protocol"
-            or "unavailable" (the daemon is not running, or stopped during the request).
-    """
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(code, message)
-        self.code = code
-
-    def __str__(self) -> str:
-        return str(self.args[1])
 
 
 @dataclass(frozen=True)
@@ -51,6 +37,8 @@ class Message(TypedDict):
         tool_call_id: For a tool message: the id of the call that it answers.
         reasoning_content: For an assistant message: its reasoning. The chat template decides
             whether the model sees it.
+        pictures: For a model that takes pictures. They come before the text, unless they have a
+            `position`.
     """
 
     role: str
@@ -58,6 +46,7 @@ class Message(TypedDict):
     tool_calls: NotRequired[Sequence[ToolCall]]
     tool_call_id: NotRequired[str]
     reasoning_content: NotRequired[str]
+    pictures: NotRequired[Sequence[Picture]]
 
 
 # Raw text, token ids, or a chat.
@@ -145,6 +134,7 @@ class SpeechOptions(TypedDict, total=False):
             names and terms should be spelled.
         timestamps: True by default. If false, a clip of up to 30 seconds is one segment.
         live: Transcribe at each pause in the speech, instead of waiting for 30 seconds of audio.
+        words: Give each segment's words, with their times.
         priority: How urgent the request is. The default is "normal".
     """
 
@@ -156,6 +146,23 @@ class SpeechOptions(TypedDict, total=False):
     prompt: str
     timestamps: bool
     live: bool
+    words: bool
+    priority: Priority
+
+
+class VoiceOptions(TypedDict, total=False):
+    """The keyword options of `speak` and `stream_sound`.
+
+    Attributes:
+        voice: One of the model's `voices`. The default is the first.
+        speed: From 0.25 to 4. The default is 1.
+        seed: The seed for the voice's random variation. By default it is random.
+        priority: How urgent the request is. The default is "normal".
+    """
+
+    voice: str
+    speed: float
+    seed: int
     priority: Priority
 
 
@@ -193,6 +200,7 @@ class Finish:
         dropped_tokens: The tokens of those turns.
         draft_guesses: The guesses of the model's draft model that were checked.
         draft_hits: Those of them that were right.
+        encoded_tiles: The tiles of pictures that were not cached, and so had to be encoded.
     """
 
     reason: Literal["stop", "length", "cancelled", "deadline", "tool_calls"]
@@ -206,6 +214,7 @@ class Finish:
     dropped_tokens: int
     draft_guesses: int = 0
     draft_hits: int = 0
+    encoded_tiles: int = 0
 
 
 @dataclass
@@ -255,6 +264,59 @@ class Embeddings(list[list[float]]):
     dropped_tokens: list[int]
 
 
+class Scores(list[float]):
+    """A list with one score for each document. A higher score means more relevant.
+
+    Attributes:
+        dropped_tokens: For each document, how many tokens were cut from it and the query.
+    """
+
+    dropped_tokens: list[int]
+
+
+@dataclass(frozen=True)
+class Sound:
+    """All of the speech from `speak`, or a piece of it from `stream_sound`.
+
+    Attributes:
+        pcm: One channel of 16-bit little-endian samples.
+        sample_rate: Samples a second.
+        text: What is said. In a stream, a sentence's first piece has all of its text.
+    """
+
+    pcm: bytes = field(repr=False)
+    sample_rate: int
+    text: str
+
+    @property
+    def seconds(self) -> float:
+        """How long the sound lasts."""
+        return len(self.pcm) / 2 / self.sample_rate
+
+    def save(self, file: str | os.PathLike[str] | IO[bytes]) -> None:
+        """Writes a WAV file."""
+        with wave.open(os.fspath(file) if isinstance(file, os.PathLike) else file, "wb") as wav:
+            wav.setparams((1, 2, self.sample_rate, len(self.pcm) // 2, "NONE", ""))
+            wav.writeframes(self.pcm)
+
+
+@dataclass(frozen=True)
+class Word:
+    """A transcribed word.
+
+    Attributes:
+        start: Where it begins, in seconds from the start of the audio.
+        end: Where it ends, in seconds from the start of the audio.
+        text: The word, with any space before it. A segment's words add up to its text.
+        probability: How sure the model is of it, from 0 to 1.
+    """
+
+    start: float
+    end: float
+    text: str
+    probability: float
+
+
 @dataclass(frozen=True)
 class Segment:
     """A stretch of transcribed speech.
@@ -264,12 +326,18 @@ class Segment:
         end: Where it ends, in seconds from the start of the audio.
         text: What was said.
         language: The code of the spoken language, such as "en".
+        mean_logprob: The mean log probability of its tokens. Below about -1, the model guessed.
+        no_speech_probability: How likely the model finds it that nothing was said.
+        words: Its words, if the option `words` asked for them.
     """
 
     start: float
     end: float
     text: str
     language: str
+    mean_logprob: float = 0
+    no_speech_probability: float = 0
+    words: tuple[Word, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -304,6 +372,13 @@ class Model:
         transcribes: Whether it is a speech model.
         embedding_width: The length of its vectors, or 0 unless it is an embedding model.
         base: For an adapter, the name of its base. Otherwise empty.
+        tasks: Any of "generate", "embed", "rerank", "transcribe" and "speak".
+        why_no_task: If it has no task, and so only runs on tensors, this may give the reason.
+        takes_pictures: Whether a chat's messages may have pictures.
+        prompt_names: The prompts that `embed` can put before a text.
+        languages: The codes of the languages that it transcribes or speaks.
+        voices: The voices that it speaks with. The first is the default.
+        sample_rate: Of the sound that it speaks, or 0.
     """
 
     name: str
@@ -317,6 +392,13 @@ class Model:
     transcribes: bool
     embedding_width: int
     base: str = ""
+    tasks: tuple[str, ...] = ()
+    why_no_task: str = ""
+    takes_pictures: bool = False
+    prompt_names: tuple[str, ...] = ()
+    languages: tuple[str, ...] = ()
+    voices: tuple[str, ...] = ()
+    sample_rate: int = 0
 
 
 @dataclass(frozen=True)

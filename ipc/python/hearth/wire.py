@@ -4,18 +4,23 @@ import os
 import socket
 import struct
 import sys
+from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from .values import HearthError
+from .errors import HearthError
 
 PROTOCOL_VERSION = 2
 MAX_REQUEST_BYTES = 4 << 20
 MAX_EVENT_BYTES = 32 << 20
 AUDIO_AHEAD_BYTES = 1 << 20
+# Leaves room in a frame for text, names and shapes.
+MAX_INLINE_BYTES = MAX_REQUEST_BYTES // 2
 HELLO_ID, REQUEST_ID = 1, 2
 LENGTH = struct.Struct("<I")
 
@@ -64,6 +69,42 @@ def frame(request: Any) -> bytes:
     return LENGTH.pack(len(data)) + data
 
 
+def _messages_of(request: Any) -> list[Any]:
+    return [*request.generate.chat.messages, *request.tokenize.chat.messages]
+
+
+@contextmanager
+def framed(request: Any) -> Iterator[tuple[bytes, list[int]]]:
+    """Yields a request's frame, and the descriptors to send with it.
+
+    Tensors or pixels that are too large for a frame are moved to a file in memory.
+    """
+    parts = [(tensor, "data") for tensor in request.run.inputs]
+    parts += [(each, "rgb") for message in _messages_of(request) for each in message.pictures]
+    if sum(len(getattr(*part)) for part in parts) <= MAX_INLINE_BYTES:
+        yield frame(request), []
+        return
+    with open(os.memfd_create("hearth-inputs"), "wb") as file:
+        for holder, field in parts:
+            data, holder.offset = getattr(holder, field), file.tell()
+            file.write(data)
+        file.flush()
+        yield frame(request), [file.fileno()]
+
+
+def begin(connection: socket.socket, data: bytes, descriptors: list[int]) -> bytes:
+    """Sends the hello, and the first byte of a frame with its descriptors. Returns the rest.
+
+    A new connection has room for that much, so this never waits.
+    """
+    # The daemon may have refused the connection, and then says why.
+    with suppress(ConnectionError):
+        connection.sendall(hello(), socket.MSG_NOSIGNAL)
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", descriptors))]
+        connection.sendmsg([data[:1]], rights if descriptors else [], socket.MSG_NOSIGNAL)
+    return data[1:]
+
+
 def hello() -> bytes:
     """Returns a connection's first frame, which names the app after the running script."""
     app = Path(sys.argv[0]).stem.encode(errors="replace").decode() if sys.argv else ""
@@ -90,10 +131,13 @@ def _version_needed_for(request: Any) -> int:
     """Returns the oldest protocol version whose daemons ignore no field of this request."""
     chats = (request.generate.chat, request.tokenize.chat)
     is_new = (
-        any(each.reasoning for chat in chats for each in chat.messages)
+        any(each.reasoning or each.pictures for each in _messages_of(request))
         or any(chat.continue_last for chat in chats)
         or any(map(request.generate.HasField, ("pattern", "reasoning_budget")))
         or not request.embed.truncate
+        or request.embed.HasField("prompt_name")
+        or request.transcribe.words
+        or request.WhichOneof("body") in ("rerank", "speak")
     )
     return 2 if is_new else 1
 

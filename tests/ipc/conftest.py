@@ -1,0 +1,1 @@
+from ipc.python_client import connect, fails, library  # noqa: F401
