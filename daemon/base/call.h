@@ -13,8 +13,8 @@
 #include <utility>
 #include <vector>
 
-#include "daemon/base/audio_inbox.h"
 #include "daemon/base/fair_share.h"
+#include "daemon/base/inbox.h"
 #include "daemon/base/ledger.h"
 #include "engine/base/file.h"
 #include "engine/base/function_ref.h"
@@ -78,7 +78,7 @@ class Call {
   // Keeps `ticket` alive until the call ends. Call it before sharing the call with another thread.
   void Hold(std::shared_ptr<const void> ticket) { tickets_.push_back(std::move(ticket)); }
 
-  AudioInbox& audio() const { return audio_; }
+  Inbox& inbox() const { return inbox_; }
 
   void Send(ipc::Event event) const;
 
@@ -100,7 +100,7 @@ class Call {
   mutable std::atomic<ipc::Finish::Reason> why_cancelled_ =
       ipc::Finish::STOP;  // STOP means "not cancelled".
   mutable std::vector<std::shared_ptr<const void>> tickets_;
-  mutable AudioInbox audio_;
+  mutable Inbox inbox_;
 };
 
 // Serves requests. Its functions are called on the event loop, and must not block.
@@ -111,7 +111,7 @@ class CallHandler {
   // `file` is the descriptor that came with the request, for the requests that take a file.
   virtual void Handle(std::shared_ptr<Call> call, ipc::Request request, UniqueFd file) = 0;
 
-  // Reports that some call was cancelled, received audio, or stalled or stopped stalling, or that
+  // Reports that some call was cancelled, received input, or stalled or stopped stalling, or that
   // the ledger has grown.
   virtual void CallsChanged() = 0;
 

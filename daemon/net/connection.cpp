@@ -57,8 +57,7 @@ std::function<void()> Connection::Later(void (Connection::*action)()) {
 }
 
 Status Connection::Start() {
-  reader_.emplace(handler_.ledger(), *peer_,
-                  [this](uint64_t id) { return transcriptions_.contains(id); });
+  reader_.emplace(handler_.ledger(), *peer_, [this](uint64_t id) { return inputs_.contains(id); });
   room_timer_.emplace(loop_, Later(&Connection::Advance));
   hang_timer_.emplace(loop_, Later(&Connection::DropIfHung));
   deadline_timer_.emplace(loop_, [this, drop_if_silent = Later(&Connection::DropIfSilent)] {
@@ -105,7 +104,7 @@ void Connection::Advance() {
 
 bool Connection::TakeRequest() {
   RequestReader::Outcome outcome = reader_->Next(
-      std::ranges::any_of(transcriptions_, [](const auto& each) { return each.second; }));
+      std::ranges::any_of(inputs_, [](const auto& each) { return each.second.is_due; }));
   // The scheduler must evict idle memory to make room for the new charge.
   if (reader_->TakeGrown()) handler_.CallsChanged();
   needs_room_ = std::holds_alternative<RequestReader::NeedsRoom>(outcome);
@@ -183,10 +182,10 @@ void Connection::Dispatch(RequestReader::Arrival arrival) {
   ipc::Request& request = arrival.request;
   const uint64_t id = request.id();
   const auto open = calls_.find(id);
-  if (request.has_cancel() || request.has_audio()) {
+  if (request.has_cancel() || request.has_audio() || request.has_text()) {
     // These may cross the request's last event on the way.
     if (open == calls_.end()) return;
-    request.has_cancel() ? open->second->Cancel() : TakeAudio(id, request.audio());
+    request.has_cancel() ? open->second->Cancel() : TakeInput(request);
     return handler_.CallsChanged();
   }
   if (open != calls_.end()) {
@@ -201,7 +200,10 @@ void Connection::Dispatch(RequestReader::Arrival arrival) {
   const auto call = calls_[id] =
       std::make_shared<Call>(peer_, id, PriorityOf(request), arrival.received);
   call->Hold(std::move(arrival.charge));
-  if (request.has_transcribe()) transcriptions_[id] = true;
+  if (request.has_transcribe()) inputs_[id] = {ipc::Request::kAudio};
+  // Without `more` the text has ended, so a Text message breaks the protocol.
+  if (request.has_speak()) inputs_[id] = {ipc::Request::kText, request.speak().more()};
+  if (request.has_speak() && !request.speak().more()) call->inbox().Put({}, /*last=*/true);
   if (request.has_deadline_ms()) {
     deadlines_[id] = call->received() + std::chrono::milliseconds(request.deadline_ms());
     ExpireCalls();
@@ -209,13 +211,18 @@ void Connection::Dispatch(RequestReader::Arrival arrival) {
   handler_.Handle(call, std::move(request), std::move(arrival.file));
 }
 
-void Connection::TakeAudio(uint64_t id, const ipc::Audio& audio) {
-  if (!transcriptions_.contains(id)) return;
-  transcriptions_[id] = !audio.last();
-  if (calls_[id]->audio().Put(audio.pcm(), audio.last())) return;
+void Connection::TakeInput(const ipc::Request& request) {
+  const auto input = inputs_.find(request.id());
+  if (input == inputs_.end() || input->second.kind != request.body_case()) return;
+  const bool is_audio = request.has_audio();
+  const bool last = is_audio ? request.audio().last() : request.text().last();
+  input->second.is_due = !last;
+  if (calls_[request.id()]->inbox().Put(is_audio ? request.audio().pcm() : request.text().text(),
+                                        last))
+    return;
   Abort(ipc::Error::PROTOCOL,
-        fmt::format("audio came after the last, or over {} bytes ahead of what was taken",
-                    ipc::kAudioAheadBytes));
+        fmt::format("{} came after the last, or over {} bytes ahead of what was taken",
+                    is_audio ? "audio" : "text", ipc::kAudioAheadBytes));
 }
 
 void Connection::Refuse(uint64_t id, ipc::Error::Code code, const std::string& reason) {
@@ -249,7 +256,7 @@ void Connection::Deliver(const ipc::Event& event) {
   if (event.last()) {
     calls_.erase(event.id());
     deadlines_.erase(event.id());
-    transcriptions_.erase(event.id());
+    inputs_.erase(event.id());
   }
   // A small request can have a large answer, which nothing has charged beforehand. A job's end is
   // kept, since its turn may be stored already.

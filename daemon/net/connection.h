@@ -54,7 +54,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void DropIfSilent();
   void DropIfHung();
   void Dispatch(RequestReader::Arrival arrival);
-  void TakeAudio(uint64_t id, const ipc::Audio& audio);
+  void TakeInput(const ipc::Request& request);
   void Refuse(uint64_t id, ipc::Error::Code code, const std::string& reason);
   void ExpireCalls();
   void TakeQueued(const ipc::Event& event, int64_t bytes);
@@ -78,8 +78,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::map<uint64_t, std::shared_ptr<Call>> calls_;
   std::map<uint64_t, Clock::time_point> deadlines_;
   std::optional<Timer> deadline_timer_;
-  // The open transcriptions by request id, each with whether more audio is expected.
-  std::map<uint64_t, bool> transcriptions_;
+  // The open requests that take Audio or Text messages, by id.
+  struct Input {
+    ipc::Request::BodyCase kind;
+    bool is_due = true;  // False after the last message.
+  };
+  std::map<uint64_t, Input> inputs_;
   std::optional<RequestReader> reader_;
   // The next request is waiting for room in the ledger, so reading is paused.
   bool needs_room_ = false;

@@ -28,12 +28,15 @@ constexpr size_t kFrameHeadBytes = 16;
 constexpr uint64_t kTranscriptionBytes = 5 << 20;
 static_assert(kTranscriptionBytes <= Ledger::kNewcomerBytes);
 
-// A request that waits keeps back the audio behind it, which may be all that could make room.
-constexpr std::chrono::seconds kLongestWaitBeforeAudio(1);
+// The voice's table of phonemes, and the ids of a few sentences.
+constexpr uint64_t kSpeakingBytes = 256 << 10;
+
+// A request that waits keeps back the input behind it, which may be all that could make room.
+constexpr std::chrono::seconds kLongestWaitBeforeInput(1);
 
 struct FrameHead {
   uint64_t id = 0;
-  bool is_audio = false;
+  bool is_input = false;  // An Audio or a Text message.
 };
 
 // Protobuf's libraries write fields in the order of their numbers. Otherwise the id stays 0.
@@ -44,7 +47,8 @@ FrameHead HeadOf(std::string_view frame) {
   uint64_t id = 0;
   if (input.ReadTag() != ipc::Request::kIdFieldNumber << kTypeBits || !input.ReadVarint64(&id))
     return {};
-  return {id, input.ReadTag() >> kTypeBits == ipc::Request::kAudioFieldNumber};
+  const uint32_t field = input.ReadTag() >> kTypeBits;
+  return {id, field == ipc::Request::kAudioFieldNumber || field == ipc::Request::kTextFieldNumber};
 }
 
 bool TakesFile(const ipc::Request& request) {
@@ -92,8 +96,8 @@ bool RequestReader::Receive(int socket) {
   return true;
 }
 
-RequestReader::Outcome RequestReader::Next(bool audio_is_due) {
-  audio_is_due_ = audio_is_due;
+RequestReader::Outcome RequestReader::Next(bool input_is_due) {
+  input_is_due_ = input_is_due;
   if (files_.size() > kMaxUnclaimedFiles)
     return Broken{ipc::Error::PROTOCOL, "descriptors were sent that no request takes"};
   if (broken_after_skip_ && !frames_.is_skipping()) return *broken_after_skip_;
@@ -120,18 +124,18 @@ RequestReader::Outcome RequestReader::Next(bool audio_is_due) {
 std::optional<RequestReader::Outcome> RequestReader::AdmitFrame(
     const ipc::FrameReader::Frame& frame) {
   const FrameHead head = HeadOf(frame.bytes);
-  if (head.is_audio && frame.length <= ipc::kAudioAheadBytes + 2 * kFrameHeadBytes) {
-    // Without a transcription, it may have crossed the last event on the way.
-    if (!takes_audio_(head.id) && frame.length > Ledger::kSmallBytes)
+  if (head.is_input && frame.length <= ipc::kAudioAheadBytes + 2 * kFrameHeadBytes) {
+    // Without an open request, it may have crossed the last event on the way.
+    if (!takes_input_(head.id) && frame.length > Ledger::kSmallBytes)
       return Drop(head.id, std::nullopt);
-    // It never waits, but is charged: the transcription may end before the frame does.
+    // It never waits, but is charged: its request may end before the frame does.
     charge_->Set(frame.length);
     return std::nullopt;
   }
   const Result<bool> has_room = Ask(frame.length, /*urgent=*/false);
   if (has_room) return *has_room ? std::nullopt : std::optional<Outcome>(NeedsRoom());
   files_.clear();
-  if (head.id == 0 || head.is_audio) {
+  if (head.id == 0 || head.is_input) {
     // No request can be named, so the connection ends. The client first gets to finish its write,
     // or it would see a broken pipe instead of the cause.
     broken_after_skip_ = Broken{ipc::Error::RESOURCE_EXHAUSTED, has_room.error().message};
@@ -190,7 +194,9 @@ std::optional<RequestReader::Survey> RequestReader::SurveyOf(std::string_view fr
     if (!request.ParseFromArray(frame.data(), static_cast<int>(frame.size()))) return std::nullopt;
     survey.bytes = frame.size() + arena.SpaceAllocated();
     if (request.has_transcribe()) survey.bytes = std::max(survey.bytes, kTranscriptionBytes);
-    if (request.has_audio()) survey.bytes = 0;
+    if (request.has_speak())
+      survey.bytes += kSpeakingBytes + (request.speak().more() ? ipc::kAudioAheadBytes : 0);
+    if (request.has_audio() || request.has_text()) survey.bytes = 0;
   } catch (const ArenaIsFull&) {
     survey.is_whole = false;
   }
@@ -204,12 +210,13 @@ std::optional<RequestReader::Survey> RequestReader::SurveyOf(std::string_view fr
 Result<bool> RequestReader::Ask(uint64_t bytes, bool urgent) {
   Result<bool> has_room = charge_->Ask(bytes, urgent, Clock::now());
   grown_ |= has_room.value_or(false) && bytes > Ledger::kSmallBytes;
-  if (has_room.value_or(true) || !audio_is_due_ ||
-      Clock::now() < received_ + kLongestWaitBeforeAudio)
+  if (has_room.value_or(true) || !input_is_due_ ||
+      Clock::now() < received_ + kLongestWaitBeforeInput)
     return has_room;
-  return Fail(ErrorCode::kResourceExhausted,
-              "the request must wait for memory, and would hold up this connection's audio; send "
-              "it later, or on another connection");
+  return Fail(
+      ErrorCode::kResourceExhausted,
+      "the request must wait for memory, and would hold up this connection's audio or text; send "
+      "it later, or on another connection");
 }
 
 UniqueFd RequestReader::TakeFile() {

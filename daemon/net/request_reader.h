@@ -37,15 +37,15 @@ class RequestReader {
   };
   using Outcome = std::variant<NeedsBytes, NeedsRoom, Arrival, Dropped, Broken>;
 
-  // `takes_audio` returns whether the request with that id is an open transcription.
-  RequestReader(Ledger& ledger, const Peer& peer, std::function<bool(uint64_t id)> takes_audio)
-      : ledger_(ledger), peer_(peer), takes_audio_(std::move(takes_audio)) {}
+  // `takes_input` returns whether the request with that id is open, and takes audio or text.
+  RequestReader(Ledger& ledger, const Peer& peer, std::function<bool(uint64_t id)> takes_input)
+      : ledger_(ledger), peer_(peer), takes_input_(std::move(takes_input)) {}
 
   // Reads some bytes from the socket. Returns false if the client has disconnected.
   bool Receive(int socket);
-  // `audio_is_due` means that an open transcription is waiting for audio that is behind the next
+  // `input_is_due` means that an open request is waiting for audio or text that is behind the next
   // frame, so that frame must not wait long for room.
-  Outcome Next(bool audio_is_due);
+  Outcome Next(bool input_is_due);
 
   // Whether the ledger has granted a large charge since the last call.
   bool TakeGrown() { return std::exchange(grown_, false); }
@@ -71,12 +71,12 @@ class RequestReader {
 
   Ledger& ledger_;
   const Peer& peer_;
-  const std::function<bool(uint64_t id)> takes_audio_;
+  const std::function<bool(uint64_t id)> takes_input_;
   ipc::FrameReader frames_{ipc::kMaxRequestBytes};
   std::vector<UniqueFd> files_;  // Received, and not yet claimed by a request.
   std::optional<Broken> broken_after_skip_;
   bool grown_ = false;
-  bool audio_is_due_ = false;
+  bool input_is_due_ = false;
 
   // The state of the frame that is being read.
   std::shared_ptr<Ledger::Charge> charge_;

@@ -53,7 +53,7 @@ void TranscriptionJob::TakeInput() {
   if (audio_ended_ || in_step() || done() || transcription_.room() < kWindowSamples / 4) return;
   const PcmFormat& format = resampler_.format();
   const auto [pcm, last] =
-      call().audio().Take(transcription_.room() * format.rate / kSampleRate, format.frame_bytes());
+      call().inbox().Take(transcription_.room() * format.rate / kSampleRate, format.frame_bytes());
   if (pcm.empty() && !last) return;
   const Result<std::vector<float>> samples =
       resampler_.Convert(std::as_bytes(std::span(pcm)), last);
