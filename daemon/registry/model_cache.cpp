@@ -11,6 +11,7 @@
 #include "engine/generic/generic_program.h"
 #include "engine/model/speech_model.h"
 #include "engine/package/package.h"
+#include "engine/tasks/speak/voice.h"
 #include "engine/text/text_model.h"
 
 namespace hearth {
@@ -46,7 +47,7 @@ ipc::ModelInfo DescribePackage(const Package& package, const std::string& name) 
   return described;
 }
 
-ipc::ModelInfo Describe(const Model& model, const std::string& name) {
+Result<ipc::ModelInfo> Describe(const Model& model, const std::string& name) {
   const ModelInfo& info = model.info();
   ipc::ModelInfo described = DescribePackage(model.package(), name);
   described.set_quantization(info.quantization);
@@ -70,6 +71,12 @@ ipc::ModelInfo Describe(const Model& model, const std::string& name) {
     described.set_transcribes(true);
     for (const Language& language : speech->info.languages) described.add_languages(language.code);
     if (speech->info.languages.empty()) described.add_languages("en");
+  }
+  if (model.Does(Task::kSpeak)) {
+    HEARTH_ASSIGN(const Voice voice, Voice::Decode(description.voice));
+    described.set_sample_rate(voice.sample_rate);
+    for (const std::string& code : voice.languages) described.add_languages(code);
+    for (const Speaker& speaker : voice.speakers) described.add_voices(speaker.name);
   }
   if (!model.Does(Task::kGenerate)) return described;
   described.set_vocabulary_size(info.vocabulary_size);

@@ -88,7 +88,7 @@ Status OneHot(OpCall& call) {
   return call.Give(Select(call, hot, on, off));
 }
 
-// The same request gives the same numbers: without a seed, the node's name is one.
+// The same request gives the same numbers: a node without a seed takes its name and the request's.
 template <bool kNormal>
 Status Random(OpCall& call) {
   const NodeInfo& node = call.node();
@@ -97,8 +97,10 @@ Status Random(OpCall& call) {
   HEARTH_ASSIGN(
       const Tensor y,
       call.New(ElementType::kFloat32, call.has(0) ? call.in(0).shape() : call.IntsOf("shape", 0)));
-  std::seed_seq name(node.name.begin(), node.name.end());
-  std::mt19937 engine(name);
+  const std::string key =
+      call.seed() == 0 ? node.name : fmt::format("{} {}", node.name, call.seed());
+  std::seed_seq sequence(key.begin(), key.end());
+  std::mt19937 engine(sequence);
   if (node.Has("seed")) engine.seed(std::bit_cast<uint32_t>(node.Float("seed", 0)));
   std::conditional_t<kNormal, std::normal_distribution<float>,
                      std::uniform_real_distribution<float>>

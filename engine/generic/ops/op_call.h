@@ -42,6 +42,7 @@ struct OpContext {
   ThreadPool* threads;
   TensorMemory memory;
   const TimeSlice* slice = nullptr;  // If null, a node runs to its end without yielding.
+  uint64_t seed = 0;                 // For the random operators that have no seed of their own.
 };
 
 class OpCall {
@@ -53,6 +54,7 @@ class OpCall {
   const KernelSet& kernels() const { return *context_.kernels; }
   ThreadPool& threads() const { return *context_.threads; }
   const Buffer::Relief& relief() const { return context_.memory.relief(); }
+  uint64_t seed() const { return context_.seed; }
   bool dry() const { return dry_; }
 
   std::span<const Tensor> inputs() const { return inputs_; }
