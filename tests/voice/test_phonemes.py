@@ -90,7 +90,7 @@ def test_a_sentence_with_too_many_phonemes_takes_several_runs(daemon):
         ("say [[h@l'oU]] now", "say ((h@l'oU)) now"),
         ("say [\u00ad[h@l'oU]] now", "say (\u00ad(h@l'oU)) now"),
         ("yes, [[ptkpktp]], two", "yes, ((ptkpktp)), two"),
-        ("say \x01Vfr this \x00 word \ue03c now", "say Vfr this word now"),
+        ("say \x01V this \x00 word \ue03c now", "say V this word now"),
     ],
 )
 def test_espeak_obeys_nothing_in_the_text(daemon, config, text, same_as):
