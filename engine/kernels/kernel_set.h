@@ -82,6 +82,9 @@ struct AttentionTile {
     // the query's own, counted from the start of the span.
     float slope = 0;
     int position = 0;
+    // If not null, a score gains the entry for its key's distance, or else the last entry.
+    const float* biases = nullptr;
+    int last_bias = 0;
   };
   std::array<Query, kTileQueries> queries;
 };

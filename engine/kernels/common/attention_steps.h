@@ -76,7 +76,7 @@ HEARTH_INLINE void Accumulate(const Factor* const* factors, const Element* matri
   }
 }
 
-// Applies the soft cap, ALiBi and the mask to the scores from `begin` up to `end`, which are page
+// Applies the soft cap, biases and the mask to the scores from `begin` up to `end`, which are page
 // boundaries. Returns the highest.
 template <class Simd>
 HEARTH_INLINE float AdjustScores(const AttentionTile& tile, const AttentionTile::Query& query,
@@ -90,6 +90,10 @@ HEARTH_INLINE float AdjustScores(const AttentionTile& tile, const AttentionTile:
   if (query.slope != 0) {
     for (int at = query.begin; at < query.end; ++at)
       scores[at] += query.slope * static_cast<float>(at - query.position);
+  }
+  if (query.biases != nullptr) {
+    for (int at = query.begin; at < query.end; ++at)
+      scores[at] += query.biases[Min(query.position - at, query.last_bias)];
   }
   for (int at = begin; at < query.begin; ++at) scores[at] = kHidden;
   for (int at = query.end; at < end; ++at) scores[at] = kHidden;
