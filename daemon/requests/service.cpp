@@ -30,6 +30,7 @@ Service::~Service() {
   conversation_thread_.Stop();
   registry_thread_.Stop();
   tokenizers_.Stop();
+  phonemizers_.Stop();
 }
 
 void Service::Stop() {

@@ -8,6 +8,7 @@
 //   run       queue -> registry (find, map) -> tokenizer -> scheduler, reader (the inputs)
 //   speech    registry (find, map) -> tokenizer (the prompt) -> scheduler
 //   embed     queue -> registry (find, map) -> tokenizer -> scheduler
+//   speak     registry (find, map) -> tokenizer -> scheduler, phonemes (espeak-ng)
 //   check     registry (find, map) -> packages (verify) -> scheduler
 //   tokenize  queue -> registry (find, map) -> tokenizer
 //   fork, rewind, delete, forget
@@ -187,6 +188,7 @@ class Service : public CallHandler {
   Workers package_thread_{"packages", 1};
   Workers backup_thread_{"backup", 1};
   Workers tokenizers_{"tokenizer", 2};  // Two, so that one long prompt does not hold up the rest.
+  Workers phonemizers_{"phonemes", 2};  // They wait for espeak-ng.
   Registry registry_;                   // This and models_ belong to the registry thread.
   ModelCache models_{registry_, operators_};
   ConversationStore conversations_;  // This and locks_ belong to the conversations thread.
