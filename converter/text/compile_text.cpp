@@ -86,7 +86,8 @@ auto WriteBpe(FlatBufferBuilder& builder, const BpeSpec& bpe, const Vocabulary& 
   return format::CreateBpeDirect(builder, bpe.byte_level, &vocabulary.characters,
                                  &vocabulary.character_ids, &vocabulary.byte_ids, bpe.byte_fallback,
                                  vocabulary.unknown_id, bpe.fuse_unknown, &vocabulary.merge_starts,
-                                 &vocabulary.merges, &words);
+                                 &vocabulary.merges, &words, !bpe.continuing_prefix.empty(),
+                                 !bpe.end_suffix.empty());
 }
 
 Offset<format::Unigram> WriteUnigram(FlatBufferBuilder& builder, const BpeSpec& bpe,
@@ -105,7 +106,10 @@ Offset<format::Unigram> WriteUnigram(FlatBufferBuilder& builder, const BpeSpec& 
 uint32_t FormatVersion(const TokenizerSpec& spec) {
   const bool maps_characters =
       std::ranges::count(spec.normalizers, format::StepKind::MapCharacters, &TextStep::kind) > 0;
-  return maps_characters || !spec.bpe.scores.empty() ? kTextFormatVersion : kFirstTextFormatVersion;
+  return maps_characters || !spec.bpe.scores.empty() || spec.bpe.has_affixes() ||
+                 spec.decoder.drops_last_space
+             ? kTextFormatVersion
+             : kFirstTextFormatVersion;
 }
 
 Offset<flatbuffers::String> WriteTemplate(FlatBufferBuilder& builder,
@@ -133,16 +137,20 @@ std::vector<std::byte> Serialize(const TokenizerSpec& spec, const Vocabulary& vo
                                                spec.bpe.longest_word);
   }
   const auto unigram = WriteUnigram(builder, spec.bpe, vocabulary);
+  std::vector<format::PairToken> pair_tokens;
+  for (const auto& [id, type_id] : spec.pair) pair_tokens.emplace_back(id, type_id);
+  const auto pair = builder.CreateVectorOfStructs(pair_tokens);
   auto leading_space = format::LeadingSpace::Keep;
   if (spec.decoder.drops_leading_space) leading_space = format::LeadingSpace::DropOne;
   if (spec.decoder.drops_spaces_of_first_token) {
     leading_space = format::LeadingSpace::DropInFirstToken;
   }
   format::FinishTextBuffer(
-      builder, format::CreateText(builder, FormatVersion(spec), normalizers, pre_tokenizers,
-                                  raw_tokens, normalized_tokens, bpe, prefix, suffix, token_starts,
-                                  token_bytes, spec.decoder.byte_fallback, leading_space,
-                                  chat_template, tool_template, variables, word_piece, unigram));
+      builder,
+      format::CreateText(builder, FormatVersion(spec), normalizers, pre_tokenizers, raw_tokens,
+                         normalized_tokens, bpe, prefix, suffix, token_starts, token_bytes,
+                         spec.decoder.byte_fallback, leading_space, chat_template, tool_template,
+                         variables, word_piece, unigram, pair, spec.decoder.drops_last_space));
   const auto* bytes = reinterpret_cast<const std::byte*>(builder.GetBufferPointer());
   return {bytes, bytes + builder.GetSize()};
 }
@@ -155,6 +163,9 @@ Result<CompiledText> Compile(TokenizerSpec spec) {
       return Fail(ErrorCode::kBadFile, "the post-processor adds an id outside the vocabulary");
     }
   }
+  if (std::ranges::any_of(spec.pair,
+                          [&](const auto& token) { return token.first >= vocabulary.size; }))
+    spec.pair.clear();
   for (const auto* source : {&spec.chat_template, &spec.tool_template}) {
     if (*source) HEARTH_TRY(CheckTextSize((*source)->size(), "the chat template"));
   }
@@ -162,6 +173,7 @@ Result<CompiledText> Compile(TokenizerSpec spec) {
                         .vocabulary_size = vocabulary.size,
                         .end_tokens = std::move(spec.end_tokens),
                         .truncates_left = spec.truncates_left,
+                        .joins_pairs = !spec.pair.empty(),
                         .decodes = std::move(spec.decodes)};
   for (const AddedTokenSpec& token : spec.added_tokens) {
     if (token.special) compiled.special_tokens[token.content] = token.id;

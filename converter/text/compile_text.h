@@ -27,7 +27,8 @@ struct CompiledText {
   std::vector<std::string> warnings;  // What was converted, but will not work as the files specify.
   std::map<std::string, TokenId> special_tokens;
   bool truncates_left = false;
-  Status decodes;  // Fails if ids cannot be turned into text as the configuration asks.
+  bool joins_pairs = false;  // Whether it has a template for a pair of texts.
+  Status decodes;            // Fails if ids cannot be turned into text as the configuration asks.
 };
 
 // Reads each file from the first of `folders` that has it. Returns nullopt if there is no

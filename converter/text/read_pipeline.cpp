@@ -6,6 +6,7 @@
 
 #include "converter/text/json_parts.h"
 #include "converter/text/patterns.h"
+#include "engine/text/limits.h"
 #include "engine/text/text_generated.h"
 
 namespace hearth {
@@ -196,6 +197,25 @@ Status ReadPreTokenizer(const std::string& type, const TokenizerJson& part, Toke
   return {};
 }
 
+// A template's ids with their type ids. kFirstText and kSecondText stand for the texts.
+Result<std::vector<std::pair<TokenId, int>>> ReadTemplate(const TokenizerJson& part,
+                                                          const char* key) {
+  std::vector<std::pair<TokenId, int>> tokens;
+  for (const TokenizerJson& item : part.at(key)) {
+    const bool is_text = item.contains("Sequence");
+    const TokenizerJson& piece = item.at(is_text ? "Sequence" : "SpecialToken");
+    const int type_id = piece.value("type_id", 0);
+    if (is_text) {
+      tokens.emplace_back(Text(piece, "id") == "A" ? kFirstText : kSecondText, type_id);
+      continue;
+    }
+    for (const TokenizerJson& id : part.at("special_tokens").at(Text(piece, "id")).at("ids")) {
+      HEARTH_ASSIGN(tokens.emplace_back(0, type_id).first, ReadTokenId(id));
+    }
+  }
+  return tokens;
+}
+
 Status ReadPostProcessor(const std::string& type, const TokenizerJson& part, TokenizerSpec& spec) {
   if (type == "ByteLevel") return {};  // It changes only offsets.
   if (!spec.sequence_prefix.empty() || !spec.sequence_suffix.empty()) {
@@ -204,21 +224,31 @@ Status ReadPostProcessor(const std::string& type, const TokenizerJson& part, Tok
   if (type == "RobertaProcessing" || type == "BertProcessing") {
     HEARTH_ASSIGN(spec.sequence_prefix.emplace_back(), ReadTokenId(part.at("cls").at(1)));
     HEARTH_ASSIGN(spec.sequence_suffix.emplace_back(), ReadTokenId(part.at("sep").at(1)));
+    const TokenId start = spec.sequence_prefix[0], end = spec.sequence_suffix[0];
+    const int second = type == "BertProcessing" ? 1 : 0;
+    spec.pair = {{start, 0}, {kFirstText, 0}, {end, 0}, {kSecondText, second}, {end, second}};
+    if (second == 0) spec.pair.emplace(spec.pair.begin() + 2, end, 0);
     return {};
   }
   if (type != "TemplateProcessing") return NotImplemented("post-processor", type);
+  HEARTH_ASSIGN(const auto single, ReadTemplate(part, "single"));
   int sequences = 0;
-  for (const TokenizerJson& item : part.at("single")) {
-    if (item.contains("Sequence")) {
+  for (const auto& [id, type_id] : single) {
+    if (id < 0) {
       ++sequences;
-      continue;
-    }
-    auto& side = sequences == 0 ? spec.sequence_prefix : spec.sequence_suffix;
-    const std::string name = Text(item.at("SpecialToken"), "id");
-    for (const TokenizerJson& id : part.at("special_tokens").at(name).at("ids")) {
-      HEARTH_ASSIGN(side.emplace_back(), ReadTokenId(id));
+    } else {
+      (sequences == 0 ? spec.sequence_prefix : spec.sequence_suffix).push_back(id);
     }
   }
+  spec.pair.clear();
+  if (part.contains("pair")) {
+    HEARTH_ASSIGN(spec.pair, ReadTemplate(part, "pair"));
+  }
+  const auto is_odd = [](const std::pair<TokenId, int>& token) {
+    return !std::in_range<uint8_t>(token.second);
+  };
+  if (spec.pair.size() > kMaxPairTokens || std::ranges::any_of(spec.pair, is_odd))
+    spec.pair.clear();
   if (sequences == 1) return {};
   return NotImplemented("post-processor", type + " without exactly one $A");
 }
@@ -241,6 +271,11 @@ class DecoderReader {
     }
     if (type == "Strip") return ReadStrip(part);
     if (type == "WordPiece" && !fused_) return ReadWordPiece(part);
+    if (type == "BPEDecoder" && !fused_ && !decoder_.byte_fallback) {
+      decoder_.replacements.emplace_back(Text(part, "suffix"), " ");
+      decoder_.drops_last_space = fused_ = true;
+      return {};
+    }
     if (type != "ByteLevel" && type != "ByteFallback" && type != "Metaspace" && type != "Replace") {
       return NotImplemented("decoder", type);
     }
@@ -292,8 +327,9 @@ class DecoderReader {
 Status ReadPipeline(const TokenizerJson& root, TokenizerSpec& spec) {
   HEARTH_TRY(ForEachPart(Field(root, "normalizer"), "normalizers", spec, ReadNormalizer));
   HEARTH_TRY(ForEachPart(Field(root, "pre_tokenizer"), "pretokenizers", spec, ReadPreTokenizer));
-  // A Unigram model reads characters, never bytes.
-  if (!spec.bpe.scores.empty() && std::exchange(spec.bpe.byte_level, false))
+  // A Unigram model, and BPE with affixes, read characters and never bytes.
+  if ((!spec.bpe.scores.empty() || spec.bpe.has_affixes()) &&
+      std::exchange(spec.bpe.byte_level, false))
     spec.pre_tokenizers.push_back({StepKind::SpellBytes});
   HEARTH_TRY(ForEachPart(Field(root, "post_processor"), "processors", spec, ReadPostProcessor));
   const TokenizerJson& decoder = Field(root, "decoder");

@@ -78,14 +78,18 @@ Status ReadModel(const TokenizerJson& model, BpeSpec& bpe) {
   if (type != "BPE") {
     return Fail(ErrorCode::kUnsupported, "the tokenizer model {} is not implemented", type);
   }
-  for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
-    const TokenizerJson& value = Field(model, option);
-    const bool is_empty_text = value.is_string() && value.get<std::string>().empty();
-    if (!value.is_null() && !is_empty_text && value != 0) {
-      return Fail(ErrorCode::kUnsupported, "the BPE option {} is not implemented", option);
-    }
-  }
+  if (const TokenizerJson& dropout = Field(model, "dropout"); !dropout.is_null() && dropout != 0)
+    return Fail(ErrorCode::kUnsupported, "the BPE option dropout is not implemented");
+  const auto affix = [&](const char* key) {
+    return Field(model, key).is_null() ? "" : model.at(key).get<std::string>();
+  };
+  bpe.continuing_prefix = affix("continuing_subword_prefix");
+  bpe.end_suffix = affix("end_of_word_suffix");
   bpe.byte_fallback = Flag(model, "byte_fallback");
+  if (bpe.byte_fallback && bpe.has_affixes()) {
+    return Fail(ErrorCode::kUnsupported,
+                "byte_fallback with a subword prefix or suffix is not implemented");
+  }
   bpe.fuse_unknown = Flag(model, "fuse_unk");
   bpe.ignore_merges = Flag(model, "ignore_merges");
   HEARTH_TRY(ReadVocabulary(model, bpe));
@@ -227,10 +231,11 @@ class SpecReader {
                 Flag(names, "add_eos_token") ? "eos_token" : ""};
     }
     if (!around) return {};
-    spec_.sequence_prefix.clear();
-    spec_.sequence_suffix.clear();
+    const auto saved = std::pair(std::exchange(spec_.sequence_prefix, {}),
+                                 std::exchange(spec_.sequence_suffix, {}));
     append(names, around->first, spec_.sequence_prefix);
     append(names, around->second, spec_.sequence_suffix);
+    if (saved != std::pair(spec_.sequence_prefix, spec_.sequence_suffix)) spec_.pair.clear();
     return {};
   }
 

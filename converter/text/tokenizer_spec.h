@@ -13,6 +13,7 @@
 #include "engine/base/result.h"
 #include "engine/base/token.h"
 #include "engine/text/text_steps.h"
+#include "engine/text/tokenizer.h"
 
 namespace hearth {
 
@@ -35,11 +36,16 @@ struct BpeSpec {
   bool byte_fallback = false;
   bool fuse_unknown = false;
   bool ignore_merges = false;
+  // Mark each symbol after a word's first, and a word's last.
+  std::string continuing_prefix;
+  std::string end_suffix;
   // Set for a WordPiece model, which has no merges.
   std::optional<std::string> piece_prefix;
   uint16_t longest_word = 0;
   // By id. Not empty for a Unigram model, which has no merges either.
   std::vector<double> scores;
+
+  bool has_affixes() const { return !continuing_prefix.empty() || !end_suffix.empty(); }
 };
 
 // Applied to each token in this order.
@@ -50,6 +56,7 @@ struct DecoderSpec {
   bool byte_fallback = false;
   bool drops_spaces_of_first_token = false;
   bool drops_leading_space = false;
+  bool drops_last_space = false;
 };
 
 struct TokenizerSpec {
@@ -59,6 +66,8 @@ struct TokenizerSpec {
   BpeSpec bpe;
   std::vector<TokenId> sequence_prefix;
   std::vector<TokenId> sequence_suffix;
+  // Ids and their type ids. Empty if the template for a pair is not known.
+  std::vector<std::pair<TokenId, int>> pair = {{kFirstText, 0}, {kSecondText, 1}};
   DecoderSpec decoder;
 
   std::optional<std::string> chat_template;

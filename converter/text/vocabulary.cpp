@@ -63,6 +63,19 @@ class VocabularyBuilder {
     return found == bpe_.vocabulary.end() ? kNoToken : found->second;
   }
 
+  // Empty unless the token has the affixes that `marks` stand for.
+  std::string_view WithoutAffixes(std::string_view token, uint32_t marks) const {
+    if ((marks & kContinuesWord) != 0) {
+      if (bpe_.continuing_prefix.empty() || !token.starts_with(bpe_.continuing_prefix)) return {};
+      token.remove_prefix(bpe_.continuing_prefix.size());
+    }
+    if ((marks & kEndsWord) != 0) {
+      if (bpe_.end_suffix.empty() || !token.ends_with(bpe_.end_suffix)) return {};
+      token.remove_suffix(bpe_.end_suffix.size());
+    }
+    return token;
+  }
+
   Status IndexTokens() {
     for (const auto& entry : bpe_.vocabulary) out_.size = std::max(out_.size, entry.second + 1);
     for (const auto& token : spec_.added_tokens) out_.size = std::max(out_.size, token.id + 1);
@@ -94,7 +107,10 @@ class VocabularyBuilder {
       }
       std::map<uint32_t, TokenId> characters;
       for (const auto& [token, id] : bpe_.vocabulary) {
-        if (CountCharacters(token) == 1) characters[CharacterAt(token, 0).code] = id;
+        for (const uint32_t marks : {0U, kContinuesWord, kEndsWord, kContinuesWord | kEndsWord}) {
+          const std::string_view bare = WithoutAffixes(token, marks);
+          if (CountCharacters(bare) == 1) characters[CharacterAt(bare, 0).code | marks] = id;
+        }
       }
       for (const auto& [code, id] : characters) {
         out_.characters.push_back(code);
@@ -123,7 +139,9 @@ class VocabularyBuilder {
     std::vector<std::pair<TokenId, uint64_t>> merges;
     for (size_t rank = 0; rank < bpe_.merges.size(); ++rank) {
       const auto& [left, right] = bpe_.merges[rank];
-      const TokenId ids[] = {Find(left), Find(right), Find(left + right)};
+      const TokenId ids[] = {
+          Find(left), Find(right),
+          Find(left + right.substr(std::min(right.size(), bpe_.continuing_prefix.size())))};
       if (std::ranges::count(ids, kNoToken) != 0) {
         return Fail(ErrorCode::kBadFile, "the merge of \"{}\" and \"{}\" leaves the vocabulary",
                     left, right);
@@ -144,9 +162,17 @@ class VocabularyBuilder {
 
   // Nearly every token is what its own spelling merges to, so only the others need an index.
   void FindWholeWords() {
-    const BpeTables tables{bpe_.byte_level,   out_.characters,    out_.character_ids,
-                           out_.byte_ids,     bpe_.byte_fallback, out_.unknown_id,
-                           bpe_.fuse_unknown, out_.merge_starts,  out_.merges};
+    const BpeTables tables{bpe_.byte_level,
+                           out_.characters,
+                           out_.character_ids,
+                           out_.byte_ids,
+                           bpe_.byte_fallback,
+                           out_.unknown_id,
+                           bpe_.fuse_unknown,
+                           out_.merge_starts,
+                           out_.merges,
+                           !bpe_.continuing_prefix.empty(),
+                           !bpe_.end_suffix.empty()};
     BpeEncoder encoder(tables);
     std::vector<TokenId> ids;
     for (const auto& [token, id] : bpe_.vocabulary) {

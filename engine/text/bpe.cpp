@@ -57,9 +57,12 @@ void BpeEncoder::AddCharacters(std::string_view word) {
   for (size_t offset = 0; offset < word.size();) {
     const Utf8Character character = CharacterAt(word, offset);
     const std::string_view bytes = word.substr(offset, character.size);
+    uint32_t code = character.code;
+    if (tables_.marks_continuation && offset > 0) code |= kContinuesWord;
     offset += character.size;
-    const auto found = std::ranges::lower_bound(tables_.characters, uint32_t{character.code});
-    if (found != tables_.characters.end() && *found == character.code) {
+    if (tables_.marks_end && offset == word.size()) code |= kEndsWord;
+    const auto found = std::ranges::lower_bound(tables_.characters, code);
+    if (found != tables_.characters.end() && *found == code) {
       if (unknown_waits) AddSymbol(tables_.unknown_id);
       unknown_waits = false;
       AddSymbol(tables_.character_ids[found - tables_.characters.begin()]);

@@ -18,6 +18,10 @@ constexpr uint64_t PackMerge(uint64_t right, uint64_t rank, uint64_t merged) {
   return right << (2 * kTokenIdBits) | rank << kTokenIdBits | merged;
 }
 
+// Above every code point.
+inline constexpr uint32_t kContinuesWord = 1 << 21;
+inline constexpr uint32_t kEndsWord = 1 << 22;
+
 struct BpeTables {
   bool byte_level = false;
   std::span<const uint32_t> characters;
@@ -28,6 +32,8 @@ struct BpeTables {
   bool fuse_unknown = false;
   std::span<const uint32_t> merge_starts;
   std::span<const uint64_t> merges;
+  bool marks_continuation = false;
+  bool marks_end = false;
 
   // Whether every index stays inside its table, and every id below `vocabulary_size`.
   bool IsValid(int vocabulary_size) const;

@@ -20,7 +20,9 @@ void Detokenizer::Push(TokenId id, std::string& text) {
     return;
   }
   EndByteRun(text);
-  partial_ += bytes;
+  if (holds_space_) partial_ += ' ';
+  holds_space_ = tokenizer_->drops_last_space() && bytes.ends_with(' ');
+  partial_ += bytes.substr(0, bytes.size() - (holds_space_ ? 1 : 0));
   TakeCharacters(text);
 }
 

@@ -34,7 +34,8 @@ class Detokenizer {
 
   const Tokenizer* tokenizer_;
   bool at_start_;
-  std::string partial_;  // The first bytes of an incomplete character.
+  bool holds_space_ = false;  // See Tokenizer::drops_last_space.
+  std::string partial_;       // The first bytes of an incomplete character.
   // One bad byte turns a whole run of fallback bytes into U+FFFD, so a run is buffered until it
   // ends.
   std::string byte_run_;

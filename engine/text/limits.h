@@ -9,7 +9,11 @@
 
 namespace hearth {
 
-// Version 2 adds Unigram and MapCharacters. A tokenizer without them is still written as version 1.
+// Of the template for a pair of texts. Real ones have up to six.
+inline constexpr size_t kMaxPairTokens = 64;
+
+// Version 2 adds Unigram, MapCharacters and BPE's affixes. A tokenizer without them is still
+// written as version 1.
 inline constexpr uint32_t kFirstTextFormatVersion = 1;
 inline constexpr uint32_t kTextFormatVersion = 2;
 

@@ -48,7 +48,9 @@ BpeTables ViewBpe(const text_format::Bpe& bpe) {
           .unknown_id = bpe.unknown_id(),
           .fuse_unknown = bpe.fuse_unknown(),
           .merge_starts = View(bpe.merge_starts()),
-          .merges = View(bpe.merges())};
+          .merges = View(bpe.merges()),
+          .marks_continuation = bpe.marks_continuation(),
+          .marks_end = bpe.marks_end()};
 }
 
 bool IsValid(const text_format::Text& text) {
@@ -64,6 +66,13 @@ bool IsValid(const text_format::Text& text) {
       (pieces->longest_word() > kMaxWordPieceLength || !is_id(text.bpe()->unknown_id()) ||
        !IsValidUtf8(pieces->prefix()->string_view())))
     return false;
+  if (const auto* pair = text.pair()) {
+    const auto is_known = [&](auto* token) {
+      return token->id() >= kSecondText && token->id() < size;
+    };
+    if (pair->size() > kMaxPairTokens || !std::all_of(pair->begin(), pair->end(), is_known))
+      return false;
+  }
   if (text.unigram() != nullptr && !IsValidUnigram(*text.bpe(), *text.unigram())) return false;
   return (merges % alignof(uint64_t) == 0 || text.bpe()->merges()->size() == 0) &&
          std::ranges::is_sorted(starts) && starts.back() == text.token_bytes()->size() &&
@@ -150,6 +159,21 @@ void Tokenizer::AddSequenceTokens(std::vector<TokenId>& ids) const {
   }
   ids.insert(ids.end(), suffix.begin(), suffix.end());
 }
+
+TokenPair Tokenizer::JoinPair(std::span<const TokenId> first,
+                              std::span<const TokenId> second) const {
+  TokenPair pair;
+  if (tables_->text->pair() == nullptr) return pair;
+  for (const text_format::PairToken* token : *tables_->text->pair()) {
+    const TokenId id = token->id();
+    const std::span ids = id == kFirstText ? first : id == kSecondText ? second : std::span(&id, 1);
+    pair.ids.insert(pair.ids.end(), ids.begin(), ids.end());
+    pair.type_ids.resize(pair.ids.size(), static_cast<uint8_t>(token->type_id()));
+  }
+  return pair;
+}
+
+bool Tokenizer::drops_last_space() const { return tables_->text->drops_last_space(); }
 
 std::string Tokenizer::Decode(std::span<const TokenId> ids) const {
   std::string text;

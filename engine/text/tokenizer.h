@@ -19,6 +19,15 @@ namespace text_format {
 struct Text;
 }  // namespace text_format
 
+// In the template for a pair of texts.
+inline constexpr TokenId kFirstText = -1;
+inline constexpr TokenId kSecondText = -2;
+
+struct TokenPair {
+  std::vector<TokenId> ids;
+  std::vector<uint8_t> type_ids;
+};
+
 class Tokenizer {
  public:
   // `text` has passed the flatbuffers verifier; everything else about it is checked here.
@@ -34,6 +43,9 @@ class Tokenizer {
   // Puts the post-processor's ids around `ids`, but no BOS before one that is there already.
   void AddSequenceTokens(std::vector<TokenId>& ids) const;
 
+  // Puts two texts' ids into the post-processor's template for a pair. Empty if it has none.
+  TokenPair JoinPair(std::span<const TokenId> first, std::span<const TokenId> second) const;
+
   // Valid UTF-8, without special tokens.
   std::string Decode(std::span<const TokenId> ids) const;
 
@@ -46,6 +58,9 @@ class Tokenizer {
 
   // TokenBytes for the first token of a text, without the space that encoding puts before it.
   std::string FirstTokenBytes(TokenId id) const;
+
+  // Whether a space that ends the last token is no part of the text.
+  bool drops_last_space() const;
 
  private:
   struct Tables;

@@ -87,7 +87,7 @@ TEST_F(CompileTextTest, NamesWhatItRefuses) {
       {R"("Fuse")", R"("ByteLevel")", "ByteLevel after tokens are joined"},
       {R"("stop": 0)", R"("stop": 1)", "decoder Strip"},
       {R"("dropout": null)", R"("dropout": 0.1)", "option dropout is not implemented"},
-      {R"("dropout": null)", R"("end_of_word_suffix": "</w>")", "option end_of_word_suffix"},
+      {R"("dropout": null)", R"("end_of_word_suffix": 1)", "malformed"},
       {R"("NFC")", R"x("Replace", "content": "", "pattern": {"Regex": "^*"})x", "does not compile"},
       {R"("a b")", R"("b a")", R"(merge of "b" and "a" leaves the vocabulary)"},
       {R"("a b")", R"("ab")", "is not two tokens"},

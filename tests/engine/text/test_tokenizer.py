@@ -13,6 +13,7 @@ from tokenizers import Regex, Tokenizer, normalizers
 # The others decode as Qwen does, and add no tokens around a sequence.
 DISTINCT_ENDS = ["smollm", "qwen", "llama3", "falcon", "phi3", "mistral", "gemma", "metaspace"]
 DISTINCT_ENDS += ["split_behaviors", "missing_bytes", "unigram", "unigram_fallback"]
+DISTINCT_ENDS += ["clip", "word_suffix"]
 
 
 PUBLISHED = {
@@ -56,6 +57,17 @@ def test_seeded_strings(build_dir, family):
 @pytest.mark.parametrize("family", [*DISTINCT_ENDS, "bert-uncased", "mpnet"], indirect=True)
 def test_sequence_tokens(build_dir, family):
     assert_same_ids(build_dir, family, ["", *sample_texts(2, 50)], starts_sequence=True)
+
+
+@pytest.mark.parametrize("family", ["bert-uncased", "mpnet", "xlm-roberta", "qwen"], indirect=True)
+def test_pairs(build_dir, family):
+    folder, reference = family
+    pairs = list(zip(sample_texts(5, 100), sample_texts(6, 100), strict=True))
+    for pair, answer in zip(
+        pairs, ask(build_dir, folder, [{"pair": p} for p in pairs]), strict=True
+    ):
+        expected = reference.encode(*pair)
+        assert answer == {"ids": expected.ids, "type_ids": expected.type_ids}, pair
 
 
 def test_long_runs(build_dir, family):

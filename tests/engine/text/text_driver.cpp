@@ -77,6 +77,14 @@ Result<Json> Answer(const TextModel& model, const Json& request) {
   if (request.contains("chat")) return Chat(model, request);
   if (request.contains("builtins")) return BuiltinNames();
   if (request.contains("time")) return Time(model, request.at("time"));
+  if (request.contains("pair")) {
+    HEARTH_ASSIGN(const auto first,
+                  model.EncodeText(request.at("pair").at(0).get<std::string>(), false));
+    HEARTH_ASSIGN(const auto second,
+                  model.EncodeText(request.at("pair").at(1).get<std::string>(), false));
+    const TokenPair pair = model.tokenizer().JoinPair(first, second);
+    return Json{{"ids", pair.ids}, {"type_ids", pair.type_ids}};
+  }
   if (request.contains("decode")) {
     return Json{
         {"text", model.tokenizer().Decode(request.value("decode", std::vector<TokenId>()))}};

@@ -113,6 +113,7 @@ def train(normalizer, splitter, decoder, alphabet=(), bos=False, **bpe):
         initial_alphabet=list(alphabet),
         special_tokens=["<unk>", "<s>"],
         show_progress=False,
+        **{key: value for key, value in bpe.items() if key.endswith(("prefix", "suffix"))},
     )
     tokenizer.train_from_iterator(sample_texts(0, 1500), trainer)
     tokenizer.decoder = decoder
@@ -241,6 +242,20 @@ FAMILIES = {
         byte_fallback=True,
     ),
     "unigram_bytes": lambda: unigram(None, pre.ByteLevel(), dec.ByteLevel()),
+    "clip": lambda: byte_level(
+        pre.Whitespace(), normalizer=norm.Lowercase(), end_of_word_suffix="</w>", unk_token="<unk>"
+    ),
+    "word_suffix": lambda: train(
+        None, pre.BertPreTokenizer(), dec.BPEDecoder(), end_of_word_suffix="</w>", unk_token="<unk>"
+    ),
+    "both_affixes": lambda: train(
+        None,
+        pre.WhitespaceSplit(),
+        dec.WordPiece(cleanup=False),
+        continuing_subword_prefix="##",
+        end_of_word_suffix="@",
+        ignore_merges=True,
+    ),
     "missing_bytes": lambda: byte_level(
         pre.WhitespaceSplit(), normalizer=norm.NFKD(), alphabet=(), unk_token="<unk>", fuse_unk=True
     ),
