@@ -95,6 +95,7 @@ struct Encoder {
   // If set, positions start after this id, and a token with this id is not counted.
   std::optional<int> padding_id;
   std::string_view prefix;  // Of the tensors' names, in a checkpoint that also has a head.
+  bool scores = false;  // It has a head that gives one number for a text, as a cross-encoder does.
 
   int most_tokens() const { return positions - (padding_id ? *padding_id + 1 : 0); }
 };

@@ -18,7 +18,11 @@ class EncoderWriter {
     ValueId x = Embeddings(root_ / "embeddings", ids);
     for (int layer = 0; layer < model_.layers; ++layer)
       x = WriteLayer(root_ / fmt::format("encoder.layer.{}", layer), x, mask);
-    graph_.Output("last_hidden_state", x);
+    if (model_.scores) {
+      graph_.Output("logits", Score(x));
+    } else {
+      graph_.Output("last_hidden_state", x);
+    }
     // The heads of pretraining come after that output. Older versions also saved these two buffers.
     for (const char* part :
          {"cls.", "lm_head.", "pooler.", "embeddings.position_ids", "embeddings.token_type_ids"}) {
@@ -31,6 +35,18 @@ class EncoderWriter {
   ValueId TokenInput(std::string name) {
     return graph_.Input(std::move(name), ElementType::kInt64, Shape(2, kOpenDimension),
                         "sequence_length");
+  }
+
+  // From the first token's state. RoBERTa's head has its own layer in place of BERT's pooler.
+  ValueId Score(ValueId x) {
+    const Module head = Module{"", "/"} / "classifier";
+    const bool has_own = model_.padding_id.has_value();
+    x = graph_.Emit(head, "Gather", {x, graph_.Int(0)}, {{"axis", IntAttribute(1)}});
+    x = graph_.Linear(has_own ? head / "dense" : root_ / "pooler.dense", x, model_.hidden,
+                      model_.hidden, /*has_bias=*/true);
+    x = graph_.Emit(head, "Tanh", {x});
+    return graph_.Linear(has_own ? head / "out_proj" : head, x, model_.hidden, 1,
+                         /*has_bias=*/true);
   }
 
   ValueId Positions(const Module& module, ValueId ids) {

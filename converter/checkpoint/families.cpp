@@ -394,7 +394,7 @@ Encoder ReadLikeBert(Config& config, int vocabulary, std::string_view prefix) {
   config.Require("directionality", "bidi");
   config.Require("embedding_size", model.hidden);
   config.Require("is_causal", false);
-  config.Skip("tie_word_embeddings");
+  config.Skip("sbert_ce_default_activation_function tie_word_embeddings");
   return model;
 }
 

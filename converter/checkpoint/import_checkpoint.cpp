@@ -32,7 +32,11 @@ Result<Architecture> ReadArchitecture(const Path& folder, std::vector<std::strin
   if (type.empty()) return needs_export("config.json has no model_type");
   if (!architecture)
     return needs_export(fmt::format("checkpoints of model_type {:.60} are not implemented", type));
-  if (HasTaskHead(saved_class))
+  Encoder* encoder = std::get_if<Encoder>(&*architecture);
+  const bool has_one_label = settings["id2label"].size() == 1 || settings["num_labels"] == 1;
+  if (encoder != nullptr && saved_class.ends_with("ForSequenceClassification") && has_one_label)
+    encoder->scores = true;
+  else if (HasTaskHead(saved_class))
     return needs_export(fmt::format("the head of {:.60} is not implemented", saved_class));
   HEARTH_TRY(config.Finish(!settings["auto_map"].is_null(), warnings));
   return std::move(*architecture);

@@ -22,8 +22,17 @@ std::vector<Problem> OfRemainingNodes(const Graph& graph, std::vector<Problem> p
   return problems;
 }
 
-// A node that shows that the graph is a decoder, and so that lifting it should succeed.
+// A decoder that was exported without its output head, to embed text.
+bool GivesOnlyHiddenStates(const Graph& graph) {
+  const auto has = [&](const char* name) {
+    return std::ranges::count(graph.output_names, name) > 0;
+  };
+  return !has("logits") && (has("last_hidden_state") || has("hidden_states"));
+}
+
+// A node that shows that the graph is a language model, and so that lifting it should succeed.
 const Node* FirstCache(const Graph& graph) {
+  if (GivesOnlyHiddenStates(graph)) return nullptr;
   const bool has_tokens = TakesTokens(graph);
   for (const Node& node : graph.nodes) {
     if (node.op == "com.microsoft.GroupQueryAttention") return &node;

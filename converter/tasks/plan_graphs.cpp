@@ -5,9 +5,9 @@
 
 #include "converter/graph/sample_inputs.h"
 #include "converter/passes/source_program.h"
-#include "converter/tasks/embedding.h"
 #include "converter/tasks/speech_files.h"
 #include "converter/tasks/speech_graphs.h"
+#include "converter/tasks/text_encoders.h"
 #include "converter/text/generation_config.h"
 #include "converter/voice/plan_voice.h"
 #include "engine/generic/generic_run.h"
@@ -49,8 +49,9 @@ class Planner {
     if (compiled.generic_decoder)
       HEARTH_TRY(DescribeGenericDecoder(*compiled.generic_decoder, compiled.context_length));
     GraphInfo& info = description().graphs[0];
-    if (!compiled.generates) HEARTH_TRY(DescribeEmbedding(graph, info));
-    if (description().tasks.empty()) description().why_no_task = compiled.why_not_generating;
+    if (!compiled.generates) HEARTH_TRY(DescribeTextEncoder(graph, info));
+    if (description().tasks.empty() && description().why_no_task.empty())
+      description().why_no_task = compiled.why_not_generating;
     for (const Port& port : info.inputs) {
       report_.inputs.emplace_back(port.name, Describe(info.values[port.value]));
     }
@@ -119,14 +120,14 @@ class Planner {
       description().known_answers = std::move(known);
   }
 
-  Status DescribeEmbedding(const Graph& graph, GraphInfo& info) {
-    HEARTH_ASSIGN(std::optional<FoundEmbedding> found,
-                  FindEmbedding(graph, folders_, options_, report_));
+  Status DescribeTextEncoder(const Graph& graph, GraphInfo& info) {
+    HEARTH_ASSIGN(std::optional<FoundEncoder> found,
+                  FindTextEncoder(graph, folders_, options_, report_, description().why_no_task));
     if (!found) return {};
     SetRoles(found->roles, info.inputs);
-    report_.embedding_width = found->info.width;
+    if (found->task == Task::kEmbed) report_.embedding_width = found->info.width;
     report_.context_length = found->info.max_tokens;
-    description().tasks.push_back({Task::kEmbed});
+    description().tasks.push_back({found->task});
     description().embedding = std::move(found->info);
     description().text = planned_.Keep(std::move(found->text.bytes));
     return {};

@@ -35,6 +35,14 @@ constexpr Settings::Neutral kTextCall[] = {{"add_special_tokens", "true"}};
 
 constexpr Settings::Neutral kModel[] = {{"model_type", R"("SentenceTransformer")"}};
 
+constexpr Settings::Neutral kCrossTransformer[] = {
+    {"transformer_task", R"("sequence-classification")"},
+    {"modality_config", R"({"text": {"method": "forward", "method_output_name": "logits"}})"},
+    {"module_output_name", R"("scores")"},
+    {"tokenizer_name_or_path"}};
+
+constexpr Settings::Neutral kCrossModel[] = {{"model_type", R"("CrossEncoder")"}};
+
 Status RequireEmpty(const Settings& settings,
                     std::string_view remedy = "remove it to go on without it") {
   for (const auto& entry : settings.values().items()) {
@@ -73,8 +81,19 @@ class Reader {
   Result<SentenceConfig> Read() && {
     out_.pooling = known_;
     HEARTH_TRY(ReadModules());
-    HEARTH_TRY(ReadTransformer());
-    HEARTH_TRY(ReadModel());
+    HEARTH_TRY(ReadTransformer(kTransformer));
+    HEARTH_TRY(ReadModel(kModel));
+    return std::move(out_);
+  }
+
+  Result<SentenceConfig> ReadCrossEncoder() && {
+    HEARTH_TRY(ReadModules());
+    HEARTH_REQUIRE(!out_.pooling && !out_.normalizes,
+                   "modules.json is that of a model that embeds");
+    HEARTH_TRY(ReadTransformer(kCrossTransformer));
+    if (!out_.max_tokens) HEARTH_TRY(TakeModelsLength());
+    HEARTH_TRY(ReadModel(kCrossModel));
+    HEARTH_TRY(ReadActivation());
     return std::move(out_);
   }
 
@@ -150,9 +169,9 @@ class Reader {
     return Settings();
   }
 
-  Status ReadTransformer() {
+  Status ReadTransformer(std::span<const Settings::Neutral> neutral) {
     HEARTH_ASSIGN(const Settings config, FindTransformerConfig());
-    HEARTH_TRY(config.RequireNeutral(kTransformer));
+    HEARTH_TRY(config.RequireNeutral(neutral));
     constexpr std::string_view kRemedy = "remove it if the graph was exported with it";
     HEARTH_TRY(RequireEmpty(
         Arguments(config, "config_args", "config_kwargs").Without({"use_cache"}), kRemedy));
@@ -206,18 +225,49 @@ class Reader {
     return {};
   }
 
-  Status ReadModel() {
+  Status ReadModel(std::span<const Settings::Neutral> neutral) {
     HEARTH_ASSIGN(const Settings config,
                   Settings::Read(folders_, "config_sentence_transformers.json"));
-    HEARTH_TRY(config.RequireNeutral(kModel));
+    HEARTH_TRY(config.RequireNeutral(neutral));
     HEARTH_ASSIGN(out_.truncate_dim, config.Count("truncate_dim", 0));
-    HEARTH_ASSIGN(const std::string name, config.Text("default_prompt_name", ""));
-    if (name.empty()) return {};
-    // Every model has the prompts "query" and "document", even if they are empty.
-    if (!config["prompts"].contains(name) && name != "query" && name != "document") {
-      return config.Invalid("default_prompt_name", "one of its prompts");
+    // Every model has these two, even if they are empty.
+    out_.prompts = {{"query", ""}, {"document", ""}};
+    const Settings prompts = config.Section("prompts");
+    if (!prompts.values().is_null() && !prompts.values().is_object())
+      return config.Invalid("prompts", "an object");
+    for (const auto& entry : prompts.values().items()) {
+      HEARTH_ASSIGN(out_.prompts[entry.key()], prompts.Text(entry.key(), ""));
     }
-    HEARTH_ASSIGN(out_.prompt, config.Section("prompts").Text(name, ""));
+    HEARTH_ASSIGN(const std::string name, config.Text("default_prompt_name", ""));
+    if (!name.empty()) {
+      if (!out_.prompts.contains(name))
+        return config.Invalid("default_prompt_name", "one of its prompts");
+      out_.prompt = out_.prompts[name];
+    }
+    std::string& document = out_.prompts["document"];
+    for (const char* other : {"passage", "corpus"}) {
+      if (document.empty() && out_.prompts.contains(other)) document = out_.prompts[other];
+    }
+    return {};
+  }
+
+  // Each major version of the library has kept it in another place.
+  Status ReadActivation() {
+    HEARTH_ASSIGN(const Settings own,
+                  Settings::Read(folders_, "config_sentence_transformers.json"));
+    HEARTH_ASSIGN(const Settings model, Settings::Read(folders_, "config.json"));
+    const std::pair<Settings, std::string_view> places[] = {
+        {own, "activation_fn"},
+        {model.Section("sentence_transformers"), "activation_fn"},
+        {model, "sbert_ce_default_activation_function"}};
+    out_.pooling = Pooling::kSigmoidScore;
+    for (const auto& [settings, key] : places) {
+      HEARTH_ASSIGN(const std::string name, settings.Text(key, ""));
+      if (name.empty()) continue;
+      if (name.ends_with(".Identity")) out_.pooling = Pooling::kScore;
+      if (name.ends_with(".Identity") || name.ends_with(".Sigmoid")) break;
+      return settings.NotImplemented(key, "Hearth has Identity and Sigmoid");
+    }
     return {};
   }
 
@@ -232,6 +282,10 @@ class Reader {
 Result<SentenceConfig> ReadSentenceConfig(std::span<const Path> folders,
                                           std::optional<Pooling> known) {
   return Reader(folders, known).Read();
+}
+
+Result<SentenceConfig> ReadCrossEncoderConfig(std::span<const Path> folders) {
+  return Reader(folders, std::nullopt).ReadCrossEncoder();
 }
 
 }  // namespace hearth

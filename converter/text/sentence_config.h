@@ -19,6 +19,7 @@ struct SentenceConfig {
   std::optional<int> max_tokens;
   int truncate_dim = 0;  // 0 keeps the whole vector.
   std::string prompt;
+  decltype(EmbeddingInfo::prompts) prompts;  // Always with "query" and "document".
   TokenizerOverrides tokenizer;
 };
 
@@ -26,5 +27,8 @@ struct SentenceConfig {
 // other modules too.
 Result<SentenceConfig> ReadSentenceConfig(std::span<const Path> folders,
                                           std::optional<Pooling> known);
+
+// As that library's CrossEncoder reads them. The result has a pooling and a length.
+Result<SentenceConfig> ReadCrossEncoderConfig(std::span<const Path> folders);
 
 }  // namespace hearth

@@ -14,7 +14,7 @@ namespace hearth {
 namespace {
 
 // The overhead of each text to embed, apart from its tokens.
-constexpr uint64_t kEmbeddedTextBytes = 64;
+constexpr uint64_t kEmbeddedTextBytes = 96;
 
 Result<std::vector<TokenId>> TokensOf(const ServedModel& model, const ipc::Tokenize& request) {
   // Tokenizing runs no step, so nothing else would verify the package.
@@ -201,19 +201,38 @@ Status Service::Run(const CallPtr& call, ipc::Run request, UniqueFd file) {
   return Prepare(call, shared->model(), /*working_bytes=*/0, submit);
 }
 
+Status Service::SubmitEmbedder(const CallPtr& call, const ModelPtr& model, const Ticket& ticket,
+                               Result<Embedder> embedder, size_t texts) {
+  if (!embedder) return Failure(embedder.error());
+  HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
+  // A token may have a type id.
+  const uint64_t bytes = embedder->tokens() * (sizeof(TokenId) + 1) + texts * kEmbeddedTextBytes;
+  return Submit(std::make_unique<EmbeddingJob>(call, model, std::move(*embedder)), ticket, bytes);
+}
+
 Status Service::Embed(const CallPtr& call, ipc::Embed request) {
   const auto shared = std::make_shared<const ipc::Embed>(std::move(request));
-  return Prepare(
-      call, shared->model(), BytesToPrepare(*shared),
-      [=, this](const ModelPtr& model, const Ticket& ticket) -> Status {
-        HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
-        const std::vector<std::string_view> texts(shared->texts().begin(), shared->texts().end());
-        HEARTH_ASSIGN(Embedder embedder, Embedder::Start(model->model, texts, shared->truncate()));
-        const uint64_t bytes =
-            embedder.tokens() * sizeof(TokenId) + texts.size() * kEmbeddedTextBytes;
-        return Submit(std::make_unique<EmbeddingJob>(call, model, std::move(embedder)), ticket,
-                      bytes);
-      });
+  const auto submit = [=, this](const ModelPtr& model, const Ticket& ticket) {
+    const std::vector<std::string_view> texts(shared->texts().begin(), shared->texts().end());
+    return SubmitEmbedder(
+        call, model, ticket,
+        Embedder::Start(model->model, texts, shared->truncate(), shared->prompt_name()),
+        texts.size());
+  };
+  return Prepare(call, shared->model(), BytesToPrepare(*shared), submit);
+}
+
+Status Service::Rerank(const CallPtr& call, ipc::Rerank request) {
+  const auto shared = std::make_shared<const ipc::Rerank>(std::move(request));
+  const auto submit = [=, this](const ModelPtr& model, const Ticket& ticket) {
+    const std::vector<std::string_view> texts(shared->documents().begin(),
+                                              shared->documents().end());
+    return SubmitEmbedder(
+        call, model, ticket,
+        Embedder::StartReranking(model->model, shared->query(), texts, shared->truncate()),
+        texts.size());
+  };
+  return Prepare(call, shared->model(), BytesToPrepare(*shared), submit);
 }
 
 }  // namespace hearth

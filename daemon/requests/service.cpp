@@ -113,6 +113,7 @@ Status Service::Route(const std::shared_ptr<Call>& call, ipc::Request request, U
     case Request::kRun: return Run(call, std::move(*request.mutable_run()), std::move(file));
     case Request::kTranscribe: return Transcribe(call, std::move(*request.mutable_transcribe()));
     case Request::kEmbed: return Embed(call, std::move(*request.mutable_embed()));
+    case Request::kRerank: return Rerank(call, std::move(*request.mutable_rerank()));
     case Request::kSpeak: return Speak(call, std::move(*request.mutable_speak()));
     case Request::kCheckModel: return CheckModel(call, request.check_model().name());
     case Request::kCheckRegistry: return CheckRegistry(call);
@@ -129,7 +130,6 @@ Status Service::Route(const std::shared_ptr<Call>& call, ipc::Request request, U
     case Request::kRestore: return BackUpOrRestore(call, request.has_restore(), std::move(file));
     case Request::kHello: return Fail(ErrorCode::kInvalidArgument, "Hello was sent twice");
     case Request::kGetStatus:
-    case Request::kRerank:
     case Request::kAudio:
     case Request::kText:
     case Request::kCancel:

@@ -7,7 +7,8 @@
 //             -> as for generate -> conversations (store the turn)
 //   run       queue -> registry (find, map) -> tokenizer -> scheduler, reader (the inputs)
 //   speech    registry (find, map) -> tokenizer (the prompt) -> scheduler
-//   embed     queue -> registry (find, map) -> tokenizer -> scheduler
+//   embed, rerank
+//             queue -> registry (find, map) -> tokenizer -> scheduler
 //   speak     registry (find, map) -> tokenizer -> scheduler, phonemes (espeak-ng)
 //   check     registry (find, map) -> packages (verify) -> scheduler
 //   tokenize  queue -> registry (find, map) -> tokenizer
@@ -47,6 +48,7 @@
 
 namespace hearth {
 
+class Embedder;
 struct PreparedJob;
 
 class Service : public CallHandler {
@@ -142,6 +144,9 @@ class Service : public CallHandler {
   Status Generate(const CallPtr& call, ipc::Generate request);
   Status Run(const CallPtr& call, ipc::Run request, UniqueFd file);
   Status Embed(const CallPtr& call, ipc::Embed request);
+  Status Rerank(const CallPtr& call, ipc::Rerank request);
+  Status SubmitEmbedder(const CallPtr& call, const ModelPtr& model, const Ticket& ticket,
+                        Result<Embedder> embedder, size_t texts);
   // Maps the model on the registry thread, and then runs `task` on a tokenizer thread.
   Status WithModel(const CallPtr& call, const std::string& name, const Ticket& ticket,
                    ModelTask task);

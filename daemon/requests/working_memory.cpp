@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/tasks/embed/embedder.h"
+
 namespace hearth {
 namespace {
 
@@ -29,6 +31,16 @@ uint64_t ForSchema(std::string_view schema) {
   return bytes;
 }
 
+// No reranker takes more.
+constexpr uint64_t kMostPairTokens = 8192;
+
+// They are tokenized one at a time.
+uint64_t ForTexts(const google::protobuf::RepeatedPtrField<std::string>& texts) {
+  size_t longest = 0;
+  for (const std::string& text : texts) longest = std::max(longest, text.size());
+  return kPerTextByte * longest;
+}
+
 }  // namespace
 
 uint64_t BytesToPrepare(const ipc::Generate& request) {
@@ -45,11 +57,14 @@ uint64_t BytesToPrepare(const ipc::Tokenize& request) {
   return kPerTextByte * request.ByteSizeLong();
 }
 
-// Its texts are tokenized one at a time.
-uint64_t BytesToPrepare(const ipc::Embed& request) {
-  size_t longest = 0;
-  for (const std::string& text : request.texts()) longest = std::max(longest, text.size());
-  return kPerTextByte * longest;
+uint64_t BytesToPrepare(const ipc::Embed& request) { return ForTexts(request.texts()); }
+
+// Each pair repeats the query, whose bytes are at least its tokens.
+uint64_t BytesToPrepare(const ipc::Rerank& request) {
+  const uint64_t repeated =
+      std::min<uint64_t>(request.query().size(), kMostPairTokens) * sizeof(int64_t);
+  return kPerTextByte * request.query().size() + ForTexts(request.documents()) +
+         repeated * std::min<uint64_t>(request.documents_size(), kMaxEmbeddedTexts);
 }
 
 uint64_t BytesToShow(uint64_t stored_bytes) { return kPerStoredByte * stored_bytes; }

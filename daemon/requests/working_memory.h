@@ -10,6 +10,7 @@ namespace hearth {
 uint64_t BytesToPrepare(const ipc::Generate& request);
 uint64_t BytesToPrepare(const ipc::Tokenize& request);
 uint64_t BytesToPrepare(const ipc::Embed& request);
+uint64_t BytesToPrepare(const ipc::Rerank& request);
 
 // For a conversation whose context takes `stored_bytes` in the database. Showing it needs memory to
 // load it, and continuing it also needs memory to tokenize it.

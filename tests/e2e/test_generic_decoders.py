@@ -101,4 +101,4 @@ def test_a_graph_that_looks_ahead_does_not_generate(hearth, unstarted):
     assert (report["generates"], report["problems"]) == (False, [])
     daemon = unstarted.start()
     daemon.run("add", "m", package)
-    assert "not a language model" in daemon.refusal("generate", "m", "--tokens=5")
+    assert "cannot generate" in daemon.refusal("generate", "m", "--tokens=5")

@@ -47,7 +47,7 @@ def test_each_kind_of_model_refuses_the_other_kind_of_request(daemon, hearth, ap
     shown = daemon.json("add", "product", hearth.convert(PRODUCT))
     assert shown["inputs"] == [{"name": "x", "type": 1, "shape": [-1, 4]}]
     assert "x [-1, 4]" in daemon.run("show", "product")[0]
-    assert "not a language model" in daemon.refusal("generate", "product", "--tokens", "1")
+    assert "cannot generate" in daemon.refusal("generate", "product", "--tokens", "1")
     assert "does not run on tensors" in app(daemon, "tiny", 1, status=1)[1]
 
 

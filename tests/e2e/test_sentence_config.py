@@ -33,6 +33,21 @@ def test_vectors_are_sentence_transformers(client, hearth, name):
     np.testing.assert_allclose(client.embed("e", TEXTS), EXPECTED[name], atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["default_prompt_name", "mean, include_prompt false"])
+def test_a_request_names_its_prompt(library, client, hearth, name):
+    """The recorded vectors have "Q: " as their default prompt."""
+    prompts = {"query": "other", "passage": "Q: ", "own": "Q: "}
+    changes = CASES[name] | {MODEL: {"prompts": prompts}}
+    described = client.add_model("e", hearth.convert(write_model(hearth.fresh(), changes)))
+    assert described.prompt_names == ("document", "own", "passage", "query")
+    for prompt in ("own", "document"):
+        vectors = client.embed("e", TEXTS, prompt_name=prompt)
+        np.testing.assert_allclose(vectors, EXPECTED[name], atol=1e-5)
+    assert client.embed("e", TEXTS, prompt_name="query") != vectors != client.embed("e", TEXTS)
+    with pytest.raises(library.HearthError, match="no prompt 'x'; it has document, own"):
+        client.embed("e", TEXTS, prompt_name="x")
+
+
 @pytest.mark.parametrize(
     ("cause", "changes"),
     [
@@ -70,7 +85,9 @@ def test_without_the_files_it_asks_for_flags(library, client, hearth):
     assert "pass --pooling" in hearth.report(folder / "model.onnx")["warnings"][0]
     for graph in ([folder, "--pooling=none"], [folder / "model.onnx"]):
         client.add_model("e", hearth.convert(*graph))
-        with pytest.raises(library.HearthError, match="no embedding model"):
+        with pytest.raises(
+            library.HearthError, match="cannot embed; it only runs on tensors.*because"
+        ):
             client.embed("e", TEXTS)
     (folder / "tokenizer.json").unlink()
     assert "tokenizer.json" in refusal(hearth, folder, "--pooling=mean", "--max-tokens=20")

@@ -1,4 +1,5 @@
-// A job that embeds texts a batch at a time, and sends each vector as soon as it is ready.
+// A job that embeds or reranks texts a batch at a time, and sends each result as soon as it is
+// ready.
 #pragma once
 
 #include "daemon/scheduler/jobs/sliced_job.h"
@@ -15,15 +16,28 @@ class EmbeddingJob final : public SlicedJob {
  private:
   Status Step(const OpContext& context) override {
     HEARTH_TRY(embedder_.Step(context));
-    for (const auto& [index, values, dropped_tokens] : embedder_.Take()) {
-      ipc::Event event;
-      event.mutable_embedding()->set_index(index);
-      event.mutable_embedding()->mutable_values()->Assign(values.begin(), values.end());
-      if (dropped_tokens > 0) event.mutable_embedding()->set_dropped_tokens(dropped_tokens);
-      SendLarge(std::move(event));
+    for (const Embedding& result : embedder_.Take()) {
+      SendLarge(EventOf(result));
       progressed = true;
     }
     return {};
+  }
+
+  ipc::Event EventOf(const Embedding& result) const {
+    const auto label = [&](auto& message) -> auto& {
+      message.set_index(result.index);
+      if (result.dropped_tokens > 0) message.set_dropped_tokens(result.dropped_tokens);
+      return message;
+    };
+    ipc::Event event;
+    if (model()->Does(Task::kRerank)) {
+      label(*event.mutable_score()).set_value(result.values[0]);
+    } else {
+      label(*event.mutable_embedding())
+          .mutable_values()
+          ->Assign(result.values.begin(), result.values.end());
+    }
+    return event;
   }
 
   void DropTensors() override { embedder_.DropBatch(); }

@@ -1,3 +1,3 @@
 hearth_library(hearth_embed
-  SOURCES embedder.cpp
+  SOURCES embedder.cpp text_encoder.cpp
   PUBLIC hearth_model)

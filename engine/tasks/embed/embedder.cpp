@@ -5,8 +5,6 @@
 #include <numeric>
 
 #include "engine/generic/token_inputs.h"
-#include "engine/text/text_model.h"
-#include "engine/text/tokenizer.h"
 
 namespace hearth {
 namespace {
@@ -20,7 +18,8 @@ std::vector<float> Pool(Pooling pooling, const float* rows, size_t skipped, size
   const auto row = [&](size_t at) {
     return std::vector(rows + at * width, rows + (at + 1) * width);
   };
-  if (pooling == Pooling::kInGraph) return row(0);
+  if (pooling == Pooling::kSigmoidScore) return {1 / (1 + std::exp(-rows[0]))};
+  if (IsPooledInGraph(pooling)) return row(0);
   if (pooling == Pooling::kFirst) return row(skipped < count ? skipped : 0);
   std::vector<float> pooled(width);
   if (skipped >= count) return pooled;
@@ -43,8 +42,7 @@ std::vector<float> Pool(Pooling pooling, const float* rows, size_t skipped, size
 
 // Dynamic quantization takes one scale for the whole batch, padding included. And where activations
 // are rounded to bytes, the last bits of a float sum, which depend on the shapes, tip roundings.
-bool MayBatch(const Model& model) {
-  const GenericProgram& graph = *model.generic();
+bool MayBatch(const Model& model, const GenericProgram& graph) {
   return !model.embedding()->runs_alone && model.info().quantization == "f32" &&
          ValueOf(graph.inputs, Role::kMask) != kNone &&
          std::ranges::none_of(graph.instructions, [](const GenericProgram::Instruction& each) {
@@ -52,96 +50,95 @@ bool MayBatch(const Model& model) {
          });
 }
 
-// Turns texts into the model's ids, with its prompt and within its length.
-class TextEncoder {
- public:
-  explicit TextEncoder(const Model& model)
-      : info_(*model.embedding()), tokenizer_(model.text()->tokenizer()) {
-    tokenizer_.AddSequenceTokens(around_);
+// A decoder's KV cache of no tokens, whose length is on the last axis but one.
+Tensor EmptyPast(Shape shape, int64_t batch) {
+  if (shape.size() > 2) {
+    shape[0] = batch;
+    shape.end()[-2] = 0;
   }
-
-  // Gives the ids and the count of those that were cut.
-  Result<std::pair<std::vector<TokenId>, int>> Encode(std::string_view text) const {
-    if (info_.strips_space) {
-      constexpr std::string_view kSpace = " \t\r\n";
-      text = text.substr(0, text.find_last_not_of(kSpace) + 1);
-      text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpace)));
-    }
-    MarkedText prompted(info_.prompt);
-    prompted.Append(text, /*marked=*/true);
-    HEARTH_ASSIGN(const std::vector<TokenId> all, tokenizer_.Encode(prompted));
-    const size_t room = std::max<int64_t>(1, info_.max_tokens + 1 - std::ssize(around_));
-    const size_t count = std::min(room, all.size());
-    const std::span kept =
-        info_.cuts_start ? std::span(all).last(count) : std::span(all).first(count);
-    std::vector<TokenId> tokens = around_;
-    tokens.insert(tokens.erase(std::ranges::find(tokens, kText)), kept.begin(), kept.end());
-    return std::pair(std::move(tokens), static_cast<int>(all.size() - count));
-  }
-
-  // How many tokens pooling passes over: those of the prompt alone, but for a last special one.
-  Result<size_t> UnpooledTokens() const {
-    if (info_.pools_prompt) return 0;
-    HEARTH_ASSIGN(const auto prompt, Encode(""));
-    const std::vector<TokenId>& tokens = prompt.first;
-    return tokens.size() -
-           (!tokens.empty() && tokenizer_.TokenBytes(tokens.back()).empty() ? 1 : 0);
-  }
-
- private:
-  static constexpr TokenId kText = -1;  // Stands for a text's own ids.
-
-  const EmbeddingInfo& info_;
-  const Tokenizer& tokenizer_;
-  std::vector<TokenId> around_ = {kText};
-};
+  std::ranges::replace(shape, kOpenDimension, 0);
+  const size_t count = ElementCount(shape).value_or(0);
+  return Tensor::Of(std::move(shape), std::vector<float>(count));
+}
 
 }  // namespace
 
-std::vector<NamedTensor> BatchInputs(std::span<const Port> ports,
-                                     std::span<const std::span<const TokenId>> texts) {
-  const size_t length = texts.back().size();
+std::vector<NamedTensor> BatchInputs(const GenericProgram& graph,
+                                     std::span<const EncodedText* const> texts) {
+  const int64_t batch = std::ssize(texts), length = std::ssize(texts.back()->tokens);
   std::vector<NamedTensor> inputs;
-  for (const Port& port : ports) {
-    std::vector<int64_t> elements(texts.size() * length);
-    for (size_t row = 0; row < texts.size(); ++row) {
-      FillTokenInput(port.role, texts[row], /*past=*/0,
-                     std::span(elements).subspan(row * length, texts[row].size()));
+  for (const Port& port : graph.inputs) {
+    if (port.role == Role::kState) {
+      inputs.push_back(
+          {port.name, EmptyPast(graph.values[port.value].shape.value_or(Shape()), batch)});
+      continue;
     }
-    inputs.push_back({port.name, Tensor::Of({std::ssize(texts), static_cast<int64_t>(length)},
-                                            std::move(elements))});
+    std::vector<int64_t> elements(batch * length);
+    for (int64_t row = 0; row < batch; ++row) {
+      const std::span out = std::span(elements).subspan(row * length, texts[row]->tokens.size());
+      if (port.role == Role::kTypeIds) {
+        std::ranges::copy(texts[row]->type_ids, out.begin());
+      } else {
+        FillTokenInput(port.role, texts[row]->tokens, /*past=*/0, out);
+      }
+    }
+    inputs.push_back({port.name, Tensor::Of({batch, length}, std::move(elements))});
   }
   return inputs;
 }
 
+Embedder::Embedder(std::shared_ptr<const Model> model, Task task)
+    : model_(std::move(model)),
+      graph_(model_->GraphOf(task)),
+      may_batch_(MayBatch(*model_, *graph_)) {}
+
 Result<Embedder> Embedder::Start(std::shared_ptr<const Model> model,
-                                 std::span<const std::string_view> texts, bool may_cut) {
-  const EmbeddingInfo* info = model->embedding();
-  if (info == nullptr) return Fail(ErrorCode::kUnsupported, "the package holds no embedding model");
-  HEARTH_REQUIRE(texts.size() <= kMaxEmbeddedTexts, "there are {} texts; the limit is {}",
-                 texts.size(), kMaxEmbeddedTexts);
-  const TextEncoder encoder(*model);
-  Embedder embedder;
+                                 std::span<const std::string_view> texts, bool may_cut,
+                                 std::string_view prompt_name) {
+  HEARTH_TRY(model->CheckDoes(Task::kEmbed));
+  HEARTH_ASSIGN(const TextEncoder encoder, TextEncoder::Create(*model, prompt_name));
+  Embedder embedder(std::move(model), Task::kEmbed);
   HEARTH_ASSIGN(embedder.unpooled_tokens_, encoder.UnpooledTokens());
-  for (const std::string_view text : texts) {
-    const size_t index = embedder.waiting_.size();
-    auto encoded = encoder.Encode(text);
-    if (!encoded) return InContext(fmt::format("text {}", index + 1), encoded.error());
-    auto& [tokens, dropped] = *encoded;
-    if (!may_cut && dropped > 0) {
-      return Fail(ErrorCode::kContextOverflow, "text {} has {} tokens, but the model's limit is {}",
-                  index + 1, tokens.size() + dropped, tokens.size());
-    }
-    HEARTH_REQUIRE(!tokens.empty(), "text {} is empty", index + 1);
-    embedder.dropped_tokens_ += dropped;
-    embedder.tokens_ += static_cast<int>(tokens.size());
-    embedder.waiting_.push_back({index, std::move(tokens), dropped});
-  }
-  std::ranges::stable_sort(embedder.waiting_, {},
-                           [](const Text& text) { return text.tokens.size(); });
-  embedder.may_batch_ = MayBatch(*model);
-  embedder.model_ = std::move(model);
+  HEARTH_TRY(embedder.Add(texts, "text", may_cut,
+                          [&](std::string_view text) { return encoder.Encode(text); }));
   return embedder;
+}
+
+Result<Embedder> Embedder::StartReranking(std::shared_ptr<const Model> model,
+                                          std::string_view query,
+                                          std::span<const std::string_view> documents,
+                                          bool may_cut) {
+  HEARTH_TRY(model->CheckDoes(Task::kRerank));
+  HEARTH_ASSIGN(const TextEncoder encoder, TextEncoder::Create(*model, ""));
+  const Result<std::vector<TokenId>> first = encoder.Prompted(query);
+  if (!first) return InContext("the query", first.error());
+  Embedder embedder(std::move(model), Task::kRerank);
+  HEARTH_TRY(embedder.Add(documents, "document", may_cut, [&](std::string_view document) {
+    return encoder.EncodePair(*first, document);
+  }));
+  return embedder;
+}
+
+Status Embedder::Add(std::span<const std::string_view> texts, std::string_view noun, bool may_cut,
+                     Encode encode) {
+  HEARTH_REQUIRE(texts.size() <= kMaxEmbeddedTexts, "there are {} {}s; the limit is {}",
+                 texts.size(), noun, kMaxEmbeddedTexts);
+  for (const std::string_view text : texts) {
+    const std::string name = fmt::format("{} {}", noun, waiting_.size() + 1);
+    Result<EncodedText> encoded = encode(text);
+    if (!encoded) return InContext(name, encoded.error());
+    const int kept = static_cast<int>(encoded->tokens.size()), dropped = encoded->dropped_tokens;
+    if (!may_cut && dropped > 0) {
+      return Fail(ErrorCode::kContextOverflow, "{} has {} tokens{}, but the model's limit is {}",
+                  name, kept + dropped, encoded->type_ids.empty() ? "" : " with the query", kept);
+    }
+    HEARTH_REQUIRE(kept > 0, "{} is empty", name);
+    dropped_tokens_ += dropped;
+    tokens_ += kept;
+    waiting_.push_back({std::move(*encoded), waiting_.size()});
+  }
+  std::ranges::stable_sort(waiting_, {}, [](const Text& text) { return text.tokens.size(); });
+  return {};
 }
 
 std::span<const Embedder::Text> Embedder::Batch() const {
@@ -150,10 +147,9 @@ std::span<const Embedder::Text> Embedder::Batch() const {
 }
 
 Status Embedder::StartBatch(const OpContext& context) {
-  std::vector<std::span<const TokenId>> texts;
-  for (const Text& text : Batch()) texts.emplace_back(text.tokens);
-  const GenericProgram& graph = *model_->generic();
-  HEARTH_ASSIGN(run_, GenericRun::Start(graph, context, BatchInputs(graph.inputs, texts)));
+  std::vector<const EncodedText*> texts;
+  for (const Text& text : Batch()) texts.push_back(&text);
+  HEARTH_ASSIGN(run_, GenericRun::Start(*graph_, context, BatchInputs(*graph_, texts)));
   return {};
 }
 
@@ -161,22 +157,24 @@ Status Embedder::FinishBatch(const Tensor& output) {
   const EmbeddingInfo& info = *model_->embedding();
   const std::span<const Text> batch = Batch();
   const int width = info.width + info.cut_width;
-  const int64_t rows = info.pooling == Pooling::kInGraph ? 1 : std::ssize(batch.back().tokens);
+  const int64_t rows = IsPooledInGraph(info.pooling) ? 1 : std::ssize(batch.back().tokens);
   HEARTH_REQUIRE(HeldAs(output.type()) == ElementType::kFloat32 &&
                      output.size() == std::ssize(batch) * rows * width,
                  "the graph gave {}", Describe(output));
   const float* next = output.data<float>();
-  for (const auto& [index, tokens, dropped] : batch) {
-    std::vector<float> values = Pool(info.pooling, next, unpooled_tokens_, tokens.size(), width);
+  for (const Text& text : batch) {
+    std::vector<float> values =
+        Pool(info.pooling, next, unpooled_tokens_, text.tokens.size(), width);
     next += rows * width;
     const double norm =
         std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
-    if (!std::isfinite(norm)) return Fail(ErrorCode::kNumerical, "an embedding is not finite");
+    if (!std::isfinite(norm))
+      return Fail(ErrorCode::kNumerical, "the model's output is not finite");
     if (info.normalizes && norm > 0) {
       for (float& value : values) value = static_cast<float>(value / norm);
     }
     values.resize(info.width);
-    finished_.push_back({index, std::move(values), dropped});
+    finished_.push_back({text.index, std::move(values), text.dropped_tokens});
   }
   waiting_.resize(waiting_.size() - batch.size());
   return {};
