@@ -1,5 +1,6 @@
 #include "engine/tensor/tensor_memory.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +15,7 @@ namespace {
 
 // Smaller tensors, such as shapes, come from the heap and are not counted.
 constexpr size_t kPageBytes = 4096;
+constexpr size_t kHugePageBytes = 2 << 20;
 
 }  // namespace
 
@@ -55,6 +57,8 @@ class TensorMemory::Blocks {
       used_ -= bytes;
       return block;
     }
+    // A tensor is written whole, so huge pages waste nothing, and cost far fewer faults.
+    if (bytes >= kHugePageBytes) madvise(block->data(), bytes, MADV_HUGEPAGE);
     // The block is not resident until it is written.
     if (listener_) listener_(bytes);
     mapped_ += bytes;
