@@ -48,13 +48,14 @@ struct Budget {
     return {};
   }
 
-  // Returns the longest context, in tokens, that a request could have if it ran alone.
-  Result<int> ContextOf(const Model& model) const {
+  // Returns the longest context, in tokens, that a request could have if it ran alone, and
+  // held `cross_kv_bytes` too.
+  Result<int> ContextOf(const Model& model, uint64_t cross_kv_bytes = 0) const {
     HEARTH_ASSIGN(uint64_t room, RoomBeside(model));
     // On the generic path, a step holds two more copies of the KV: an input and an output tensor.
     if (model.generic() != nullptr) room /= 3;
     if (kv_bytes_per_uid != 0) room = std::min(room, kv_bytes_per_uid);
-    return LayoutOf(model).TokensWithin(room, options.step_rows, model.info().context_length);
+    return LayoutOf(model).TokensWithin(SaturatingSub(room, cross_kv_bytes), options.step_rows, model.info().context_length);
   }
 
   // Returns the bytes that are left beside `bytes`, `models` and the pinned models.

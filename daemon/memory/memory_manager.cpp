@@ -218,6 +218,7 @@ void MemoryManager::Retain(const KvScope& scope, const KvOwner& conversation,
                            std::vector<TokenId> tokens, Erased done) {
   CutSaveShort();
   idle_.Retain(scope, conversation, tokens);
+  tiles_.EraseUser(scope.uid);
   writer_.Post([=, this, tokens = std::move(tokens), done = std::move(done)] {
     mailbox_.Post(std::bind_front(done, snapshots_.Retain(scope, conversation, tokens)));
   });
@@ -226,6 +227,7 @@ void MemoryManager::Retain(const KvScope& scope, const KvOwner& conversation,
 void MemoryManager::EraseUser(uid_t uid, Erased done) {
   CutSaveShort();
   idle_.entries().remove_if([&](const IdleKv& entry) { return entry.scope.uid == uid; });
+  tiles_.EraseUser(uid);
   writer_.Post([this, uid, done = std::move(done)] {
     mailbox_.Post(std::bind_front(done, snapshots_.EraseUser(uid)));
   });
@@ -343,6 +345,7 @@ void MemoryManager::GiveBackSpare() const {
 }
 
 void MemoryManager::Shrink() {
+  tiles_.Clear();
   tensors().Trim(0);
   malloc_trim(0);
   KvStore::Entries& entries = idle_.entries();

@@ -20,6 +20,7 @@
 #include "daemon/memory/heap_reserve.h"
 #include "daemon/memory/kv_store.h"
 #include "daemon/memory/snapshots.h"
+#include "daemon/memory/tile_cache.h"
 #include "daemon/registry/model_cache.h"
 #include "engine/tasks/generate/batcher.h"
 
@@ -54,6 +55,7 @@ class MemoryManager {
   uint64_t pages_moved() const { return snapshots_.pages_moved(); }
   void EvictFromDisk(uint64_t free_bytes) { snapshots_.EvictUntilFree(free_bytes); }
   PagePool& pages() { return pages_; }
+  TileCache& tiles() { return tiles_; }
   KvSequence EmptyCache(const Model& model) { return {pages_, budget_.LayoutOf(model)}; }
 
   // Reads the ledger's total and the pinned models again. If `with_heap`, it also measures the
@@ -151,6 +153,8 @@ class MemoryManager {
   const Ledger& ledger_;
   PagePool pages_;  // Declared before every member that holds pages, so that it outlives them.
   KvStore idle_;
+  // It is on the heap, and so counts as overhead.
+  TileCache tiles_{budget_.total_bytes / 64};
   std::list<Resident> models_;  // The most recently used comes first.
   Claims claims_;
   // By package hash. An entry lives as long as the package has any idle KV.

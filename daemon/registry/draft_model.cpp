@@ -57,6 +57,8 @@ Result<DraftModel> DraftModel::For(const ServedModel& target,
   if (!large.Does(Task::kGenerate)) return refuse("the target does not generate text");
   if (large.fused() == nullptr)
     return refuse("the target takes the generic path, which does not speculate");
+  if (large.cross() != nullptr || small.cross() != nullptr)
+    return refuse("one of the two has a text encoder");
   if (!small.Does(Task::kGenerate)) return refuse("it does not generate text");
   if (small.fused() == nullptr) return refuse("it takes the generic path, which is not batched");
   if (small.adapter() != nullptr) return refuse("it is an adapter; name its base");

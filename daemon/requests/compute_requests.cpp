@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "daemon/requests/pictures.h"
 #include "daemon/requests/prepare.h"
 #include "daemon/requests/service.h"
 #include "daemon/requests/working_memory.h"
@@ -16,14 +17,14 @@ namespace {
 // The overhead of each text to embed, apart from its tokens.
 constexpr uint64_t kEmbeddedTextBytes = 96;
 
-Result<std::vector<TokenId>> TokensOf(const ServedModel& model, const ipc::Tokenize& request) {
+Result<std::vector<TokenId>> TokensOf(const ServedModel& model, const ipc::Tokenize& request, int file) {
   // Tokenizing runs no step, so nothing else would verify the package.
   if (const Status sound = model.model->base().package().VerifyMetadata(); !sound)
     return CannotLoad(model.name, sound.error());
   if (!request.has_chat()) return TokenizeText(model, request.text(), /*starts_sequence=*/true);
   ipc::Generate generate;
   *generate.mutable_chat() = request.chat();
-  HEARTH_ASSIGN(Prompt prompt, BuildPrompt(model, generate, {}, /*context_length=*/0));
+  HEARTH_ASSIGN(Prompt prompt, BuildPrompt(model, generate, file, {}, /*context_length=*/0));
   return std::move(prompt.tokens);
 }
 
@@ -89,13 +90,14 @@ Status Service::Submit(std::unique_ptr<ModelJob> job, const Ticket& ticket, uint
   return {};
 }
 
-Status Service::Tokenize(const CallPtr& call, ipc::Tokenize request) {
+Status Service::Tokenize(const CallPtr& call, ipc::Tokenize request, UniqueFd file) {
+  HEARTH_ASSIGN(const uint64_t pixel_bytes, CheckPictureSizes(request.chat()));
   if (request.has_chat())
     AddSystemPrompt(SettingsOf(config_->models, request.model()), *request.mutable_chat());
   const auto shared = std::make_shared<const ipc::Tokenize>(std::move(request));
-  return Prepare(call, shared->model(), BytesToPrepare(*shared),
-                 [call, shared](const ModelPtr& model, const Ticket&) -> Status {
-                   HEARTH_ASSIGN(const auto tokens, TokensOf(*model, *shared));
+  return Prepare(call, shared->model(), BytesToPrepare(*shared) + BytesForPixels(pixel_bytes),
+ [call, shared, source = std::make_shared<const UniqueFd>(std::move(file))](const ModelPtr& model, const Ticket&) -> Status {
+                   HEARTH_ASSIGN(const auto tokens, TokensOf(*model, *shared, source->get()));
                    ipc::Event event;
                    event.mutable_output()->mutable_tokens()->Assign(tokens.begin(), tokens.end());
                    return call->Reply(std::move(event));
@@ -112,13 +114,15 @@ Status Service::SubmitGeneration(const CallPtr& call, const std::string& name, c
           HEARTH_ASSIGN(PreparedJob prepared, prepare(*model));
           if (prepared.spec.generation.speculate) prepared.spec.draft = draft;
           HEARTH_ASSIGN(auto job, GenerationJob::Create(call, model, std::move(prepared.spec),
-                                                        scheduler_.EmptyCache(*model->model)));
+                                                        scheduler_.pages(), scheduler_.tiles()));
           return Submit(std::move(job), ticket, prepared.heap_bytes);
         });
       });
 }
 
-Status Service::Generate(const CallPtr& call, ipc::Generate request) {
+Status Service::Generate(const CallPtr& call, ipc::Generate request, UniqueFd file) {
+  HEARTH_ASSIGN(const uint64_t pixel_bytes, CheckPictureSizes(request.chat()));
+  const auto source = std::make_shared<const UniqueFd>(std::move(file));
   if (!config_->speculation) request.set_speculate(false);
   const ModelSettings& settings = SettingsOf(config_->models, request.model());
   ipc::Sampling sampling = SamplingOf(settings);
@@ -131,10 +135,10 @@ Status Service::Generate(const CallPtr& call, ipc::Generate request) {
                                                      const Lease& lease) -> Status {
       HEARTH_ASSIGN(const uint64_t stored, conversations_.BytesToLoad(key));
       return Enqueue(call, /*uses_database=*/true,
-                     BytesToPrepare(*shared) + BytesToContinue(stored),
+                     BytesToPrepare(*shared) + BytesForPixels(pixel_bytes) + BytesToContinue(stored),
                      [=, this](const Ticket& ticket) {
                        return DeferCancellable(conversation_thread_, call, [=, this] {
-                         return TakeTurn(call, shared, config, key, lease, ticket);
+                         return TakeTurn(call, shared, source, config, key, lease, ticket);
                        });
                      });
     };
@@ -143,19 +147,19 @@ Status Service::Generate(const CallPtr& call, ipc::Generate request) {
   }
   if (shared->has_chat()) AddSystemPrompt(settings, *shared->mutable_chat());
   HEARTH_TRY(CheckModelName(*call, shared->model()));
-  const auto prepare = [this, shared](const ServedModel& model) -> Result<PreparedJob> {
-    HEARTH_ASSIGN(PreparedJob job, PrepareJob(model, *shared, {}, scheduler_.budget()));
+  const auto prepare = [this, shared, source](const ServedModel& model) -> Result<PreparedJob> {
+    HEARTH_ASSIGN(PreparedJob job, PrepareJob(model, *shared, source->get(), {}, scheduler_.budget()));
     job.spec.same_prompt = shared->same_prompt();
     return job;
   };
-  return Enqueue(call, /*uses_database=*/false, BytesToPrepare(*shared),
+  return Enqueue(call, /*uses_database=*/false, BytesToPrepare(*shared) + BytesForPixels(pixel_bytes),
                  [=, this](const Ticket& ticket) {
                    return SubmitGeneration(call, shared->model(), ticket, prepare);
                  });
 }
 
 // The lease goes along until the turn is stored, or has failed.
-Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generate>& request,
+Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generate>& request, const SharedFile& file,
                          const std::shared_ptr<const Config>& config, const ConversationKey& key,
                          const Lease& lease, const Ticket& ticket) {
   HEARTH_TRY(conversations_.MakeRoomFor(key));
@@ -175,7 +179,7 @@ Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generat
   const auto prepare = [=, this, history = std::make_shared<History>(std::move(history))](
                            const ServedModel& model) -> Result<PreparedJob> {
     HEARTH_ASSIGN(PreparedJob job,
-                  PrepareJob(model, *request, std::move(*history), scheduler_.budget()));
+                  PrepareJob(model, *request, file->get(), std::move(*history), scheduler_.budget()));
     job.spec.conversation = key.Label();
     job.spec.record = [this, call, store, turns = std::move(job.new_turns)](Answer answer) {
       static_cast<void>(

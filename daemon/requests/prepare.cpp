@@ -38,9 +38,22 @@ Result<std::optional<int>> MaxTokensOf(const ipc::Generate& request,
       prompt_tokens, defaults.max_length);
 }
 
-uint64_t HeapBytes(const GenerationRequest& generation, std::span<const stored::Turn> turns) {
+// The decoder's longest context, beside the cross-attention KV of `source`.
+Result<int> ContextBeside(const Model& model, std::span<const TokenId> source, const Budget& budget) {
+  HEARTH_REQUIRE(!source.empty(), "the prompt is empty");
+  if (std::ssize(source) > model.info().encoder_tokens) {
+    return Fail(ErrorCode::kContextOverflow, "the prompt has {} tokens, but the model's encoder takes {}", source.size(), model.info().encoder_tokens);
+  }
+  const SequenceLayout layout = model.cross()->Layout(budget.KvTypeOf(model));
+  return budget.ContextOf(model, layout.MostBytes(static_cast<int>(source.size()), 1));
+}
+
+uint64_t HeapBytes(const JobSpec& spec, const ModelInfo& info, std::span<const stored::Turn> turns) {
+  const GenerationRequest& generation = spec.generation;
   // The generation has each token, and so has its KV sequence.
-  uint64_t bytes = 2 * generation.prompt.size() * sizeof(TokenId);
+  uint64_t bytes = 2 * (generation.prompt.size() + generation.source.size()) * sizeof(TokenId);
+  for (const Picture& picture : spec.encoder_inputs.pictures) bytes += picture.pixels.bytes();
+  for (const PromptSpan& span : generation.spans) bytes += sizeof(float) * span.count * info.row_width;
   for (const stored::Turn& turn : turns) bytes += sizeof turn + turn.ByteSizeLong();
   if (const auto& guide = generation.guided.guide; guide && guide->rules.grammar) {
     // Each rule's parts are an allocation of their own.
@@ -52,13 +65,14 @@ uint64_t HeapBytes(const GenerationRequest& generation, std::span<const stored::
 
 }  // namespace
 
-Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& request,
-                               History history, const Budget& budget) {
+Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& request, int file,
+ History history, const Budget& budget) {
   HEARTH_TRY(model.model->CheckDoes(Task::kGenerate));
   const ModelInfo& info = model.model->info();
   JobSpec spec;
   HEARTH_ASSIGN(spec.context_length, budget.ContextOf(*model.model));
   spec.step_rows = budget.options.step_rows;
+  spec.kv_type = budget.KvTypeOf(*model.model);
   GenerationRequest& generation = spec.generation;
   generation.sampling = Override(info.defaults.sampling, request.sampling());
   generation.end_tokens = info.defaults.end_tokens;
@@ -73,8 +87,13 @@ Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& re
   const bool has_max_length =
       !request.has_max_tokens() && defaults.max_new_tokens <= 0 && defaults.max_length > 0;
   const int room = std::min(spec.context_length, has_max_length ? defaults.max_length : INT_MAX);
-  HEARTH_ASSIGN(Prompt prompt, BuildPrompt(model, request, std::move(history), room));
+  HEARTH_ASSIGN(Prompt prompt, BuildPrompt(model, request, file, std::move(history), room));
   HEARTH_TRY(ShapeAnswer(request, prompt, generation));
+  if (model.model->cross() != nullptr) {
+    HEARTH_REQUIRE(!request.has_conversation(), "model '{}' reads each text anew, and keeps no conversation", model.name);
+    generation.source = std::exchange(prompt.tokens, {info.start_token});
+    HEARTH_ASSIGN(spec.context_length, ContextBeside(*model.model, generation.source, budget));
+  }
   spec.streams_calls = request.stream_tool_calls();
   const int64_t tokens = std::ssize(prompt.tokens);
   if (spec.context_length < info.context_length && tokens >= spec.context_length) {
@@ -94,9 +113,11 @@ Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& re
     guide->reasoning_budget = std::min(generation.max_tokens.value_or(left), left) / 2;
   }
   generation.prompt = std::move(prompt.tokens);
+  generation.spans = std::move(prompt.spans);
+  spec.encoder_inputs = {std::move(prompt.pictures), std::move(prompt.tiles)};
   spec.finish.set_dropped_turns(prompt.dropped_turns);
   spec.finish.set_dropped_tokens(prompt.dropped_tokens);
-  const uint64_t heap_bytes = HeapBytes(generation, prompt.new_turns);
+  const uint64_t heap_bytes = HeapBytes(spec, info, prompt.new_turns);
   return PreparedJob{std::move(spec), std::move(prompt.new_turns), heap_bytes};
 }
 

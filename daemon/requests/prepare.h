@@ -14,7 +14,7 @@ struct PreparedJob {
   uint64_t heap_bytes = 0;  // An estimate of the job's memory, apart from its request and its KV.
 };
 
-Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& request,
-                               History history, const Budget& budget);
+Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& request, int file,
+ History history, const Budget& budget);
 
 }  // namespace hearth

@@ -5,6 +5,7 @@
 
 #include "daemon/base/names.h"
 #include "daemon/requests/chat_encoding.h"
+#include "daemon/requests/pictures.h"
 #include "engine/text/text_model.h"
 #include "engine/text/tokenizer.h"
 
@@ -109,7 +110,7 @@ Context ContextOf(History history) {
 }
 
 Result<std::vector<stored::Turn>> ChatTurns(const ServedModel& model, const ipc::Chat& chat,
-                                            const History& history) {
+                                            const History& history, PictureSet& pictures) {
   HEARTH_ASSIGN(const TextModel* text, TextOf(model));
   if (!text->has_chat_template()) {
     return Fail(ErrorCode::kUnsupported, "model '{}' has no chat template; give it raw text",
@@ -129,6 +130,7 @@ Result<std::vector<stored::Turn>> ChatTurns(const ServedModel& model, const ipc:
     if (role == "user" && std::exchange(has_user, true)) turns.emplace_back();
     stored::Message& copy = *turns.back().add_messages();
     CopyMessage(message, copy);
+    HEARTH_TRY(pictures.Add(message, copy));
     if (message.role() != "developer") copy.set_role(role);
   }
   // An app may send its system prompt with every turn.
@@ -181,22 +183,23 @@ Status AppendRaw(const ServedModel& model, const stored::Turn& turn, Tokens& tok
 }
 
 // Without the first `dropped` turns.
-Result<Tokens> Encode(const ServedModel& model, const ipc::Generate& request,
-                      const Context& context, const std::optional<ChatSetting>& chat,
+Result<EncodedPrompt> Encode(const ServedModel& model, const ipc::Generate& request,
+ const Context& context, const PictureSet& pictures, const std::optional<ChatSetting>& chat,
                       size_t dropped) {
   std::vector<const stored::Turn*> turns = {&context.head};
   for (const stored::Turn& turn : std::span(context.turns).subspan(dropped)) turns.push_back(&turn);
+  EncodedPrompt prompt;
   if (!chat) {
-    Tokens tokens;
-    for (const stored::Turn* turn : turns) HEARTH_TRY(AppendRaw(model, *turn, tokens));
-    return tokens;
+    for (const stored::Turn* turn : turns) HEARTH_TRY(AppendRaw(model, *turn, prompt.tokens));
+    return prompt;
   }
   std::vector<ToolMessage> messages;
   for (const stored::Turn* turn : turns) {
     for (const stored::Message& message : turn->messages()) {
       const std::string role = CanonicalRole(message.role());
+      HEARTH_ASSIGN(std::string content, pictures.MarkedContent(message, prompt.pictures));
       messages.push_back({role,
-                          message.content(),
+ std::move(content),
                           {},
                           role == "user" ? "" : message.tool_call_id(),
                           message.reasoning()});
@@ -204,44 +207,55 @@ Result<Tokens> Encode(const ServedModel& model, const ipc::Generate& request,
         messages.back().calls.push_back({call.id(), call.name(), call.arguments_json()});
     }
   }
-  return EncodeWholeChat(*chat, std::move(messages), request.chat().continue_last());
+  HEARTH_ASSIGN(prompt.tokens, EncodeWholeChat(*chat, std::move(messages), request.chat().continue_last()));
+  if (prompt.pictures.empty()) return prompt;
+  HEARTH_ASSIGN(static_cast<PicturePrompt&>(prompt), PlacePictures(*model.model, prompt.tokens, prompt.pictures));
+  return prompt;
+}
+
+Status TakePictures(History& history, PictureSet& pictures) {
+  HEARTH_TRY(pictures.TakeFrom(history.first));
+  for (stored::Turn& turn : history.kept) HEARTH_TRY(pictures.TakeFrom(turn));
+  return {};
 }
 
 // Dropping a turn costs a recompute of all that follows, so it frees a quarter of the room at once.
 Status DropOldestTurns(const ServedModel& model, const ipc::Generate& request,
-                       const Context& context, int context_length, Prompt& prompt) {
+                       const Context& context, const PictureSet& pictures, int context_length, Prompt& prompt) {
   const int answer = request.has_max_tokens() ? request.max_tokens() : kUsualAnswerTokens;
   const int room = context_length - std::clamp(answer, 0, context_length / 2);
   if (std::ssize(prompt.tokens) <= room || context.turns.size() < 2) return {};
   size_t fewest = 1;
   for (size_t enough = context.turns.size() - 1; fewest < enough;) {
     const size_t middle = (fewest + enough) / 2;
-    HEARTH_ASSIGN(const Tokens tokens, Encode(model, request, context, prompt.chat, middle));
-    if (std::ssize(tokens) <= room - room / 4) {
+    HEARTH_ASSIGN(const EncodedPrompt rest, Encode(model, request, context, pictures, prompt.chat, middle));
+    if (std::ssize(rest.tokens) <= room - room / 4) {
       enough = middle;
     } else {
       fewest = middle + 1;
     }
   }
-  HEARTH_ASSIGN(Tokens tokens, Encode(model, request, context, prompt.chat, fewest));
+  HEARTH_ASSIGN(EncodedPrompt rest, Encode(model, request, context, pictures, prompt.chat, fewest));
   prompt.dropped_turns = static_cast<int>(fewest);
   prompt.dropped_tokens =
-      static_cast<int>(std::max<int64_t>(0, std::ssize(prompt.tokens) - std::ssize(tokens)));
-  prompt.tokens = std::move(tokens);
+      static_cast<int>(std::max<int64_t>(0, std::ssize(prompt.tokens) - std::ssize(rest.tokens)));
+  static_cast<EncodedPrompt&>(prompt) = std::move(rest);
   return {};
 }
 
 }  // namespace
 
-Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& request, History history,
+Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& request, int file, History history,
                            int context_length) {
   if (history.turns > 0 && history.first.raw() == request.has_chat()) {
     return Fail(ErrorCode::kInvalidArgument,
                 "conversation '{}' is {}, and takes only that kind of input",
                 request.conversation(), history.first.raw() ? "raw text or ids" : "a chat");
   }
+  PictureSet pictures(model, file);
+  HEARTH_TRY(TakePictures(history, pictures));
   Prompt prompt;
-  HEARTH_ASSIGN(prompt.new_turns, request.has_chat() ? ChatTurns(model, request.chat(), history)
+  HEARTH_ASSIGN(prompt.new_turns, request.has_chat() ? ChatTurns(model, request.chat(), history, pictures)
                                                      : RawTurn(model, request, history.turns == 0));
   for (stored::Turn& turn : prompt.new_turns) {
     turn.set_text_hash(model.text_hash);
@@ -262,9 +276,9 @@ Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& reques
     HEARTH_ASSIGN(prompt.chat,
                   SettingOf(model, inputs, context, chat.tool_choice() == ipc::Chat::REQUIRED));
   }
-  HEARTH_ASSIGN(prompt.tokens, Encode(model, request, context, prompt.chat, 0));
+  HEARTH_ASSIGN(static_cast<EncodedPrompt&>(prompt), Encode(model, request, context, pictures, prompt.chat, 0));
   if (request.drop_oldest_turns())
-    HEARTH_TRY(DropOldestTurns(model, request, context, context_length, prompt));
+    HEARTH_TRY(DropOldestTurns(model, request, context, pictures, context_length, prompt));
   stored::Turn& last = prompt.new_turns.back();
   if (prompt.dropped_turns > 0)
     last.set_first_kept(turns - context.turns.size() + prompt.dropped_turns);
@@ -272,6 +286,9 @@ Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& reques
   if (inputs.SerializeAsString() != LatestInputs(kept).SerializeAsString())
     *last.mutable_template_inputs() = std::move(inputs);
   last.set_context_tokens(prompt.tokens.size());
+  for (stored::Turn& turn : prompt.new_turns) {
+ if (request.has_conversation()) HEARTH_TRY(pictures.CopyInto(turn));
+}
   return prompt;
 }
 
@@ -287,6 +304,8 @@ void AddAnswer(std::span<const TokenId> tokens, const ipc::ChatMessage& answer,
 Result<Tokens> TokensInContext(const ServedModel& model, History history) {
   ipc::Generate request;
   const bool is_chat = !history.first.raw();
+  PictureSet pictures(model, /*file=*/-1);
+  HEARTH_TRY(TakePictures(history, pictures));
   Context context = ContextOf(std::move(history));
   std::optional<ChatSetting> chat;
   if (is_chat) {
@@ -295,7 +314,8 @@ Result<Tokens> TokensInContext(const ServedModel& model, History history) {
     // How a template writes the turns may depend on the question that follows them.
     AddMessage(context.turns.emplace_back(), "user", "");
   }
-  return Encode(model, request, context, chat, 0);
+  HEARTH_ASSIGN(const EncodedPrompt prompt, Encode(model, request, context, pictures, chat, 0));
+  return CacheKeys(prompt.tokens, prompt.spans);
 }
 
 std::vector<ipc::ChatMessage> MessagesInContext(History history) {
@@ -303,8 +323,16 @@ std::vector<ipc::ChatMessage> MessagesInContext(History history) {
   context.turns.insert(context.turns.begin(), std::move(context.head));
   std::vector<ipc::ChatMessage> messages;
   for (const stored::Turn& turn : context.turns) {
-    for (const stored::Message& message : turn.messages())
+    for (const stored::Message& message : turn.messages()) {
       CopyMessage(message, messages.emplace_back());
+      for (const stored::Picture& picture : message.pictures()) {
+        ipc::Picture& listed = *messages.back().add_pictures();
+        listed.set_width(picture.width());
+        listed.set_height(picture.height());
+        listed.set_position(picture.position());
+        if (picture.has_max_tiles()) listed.set_max_tiles(picture.max_tiles());
+      }
+    }
   }
   return messages;
 }

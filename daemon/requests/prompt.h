@@ -9,11 +9,15 @@
 #include "daemon/registry/model_cache.h"
 #include "engine/base/token.h"
 #include "engine/tasks/generate/chat/tool_prompt.h"
+#include "engine/tasks/see/tiling.h"
 
 namespace hearth {
 
-struct Prompt {
-  std::vector<TokenId> tokens;
+struct EncodedPrompt : PicturePrompt {
+  std::vector<Picture> pictures;
+};
+
+struct Prompt : EncodedPrompt {
   std::vector<stored::Turn> new_turns;  // The last turn has no answer yet.
   int dropped_turns = 0;  // This and dropped_tokens count only what this request dropped.
   int dropped_tokens = 0;
@@ -21,13 +25,13 @@ struct Prompt {
 };
 
 // The prompt may still exceed `context_length`: if the request does not allow dropping turns, or if
-// the last turn is too long by itself.
-Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& request, History history,
+// the last turn is too long by itself. `file` is the descriptor that came with the request, or -1.
+Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& request, int file, History history,
                            int context_length);
 
 void AddAnswer(std::span<const TokenId> tokens, const ipc::ChatMessage& answer, stored::Turn& turn);
 
-// Returns the tokens that the next turn's prompt will start with, as far as they can be predicted
+// Returns the cache keys that the next turn's prompt will start with, as far as they can be predicted
 // without that turn's request.
 Result<std::vector<TokenId>> TokensInContext(const ServedModel& model, History history);
 

@@ -77,6 +77,7 @@ class Service : public CallHandler {
  private:
   using CallPtr = std::shared_ptr<const Call>;
   using ModelPtr = std::shared_ptr<const ServedModel>;
+  using SharedFile = std::shared_ptr<const UniqueFd>;
   using Lease = ConversationLocks::Lease;
   using Ticket = PreparationQueue::TicketPtr;
   using ModelTask = std::function<Status(const ModelPtr&, const Ticket&)>;
@@ -140,8 +141,8 @@ class Service : public CallHandler {
   Status Speak(const CallPtr& call, ipc::Speak request);
 
   // ---- compute_requests.cpp
-  Status Tokenize(const CallPtr& call, ipc::Tokenize request);
-  Status Generate(const CallPtr& call, ipc::Generate request);
+  Status Tokenize(const CallPtr& call, ipc::Tokenize request, UniqueFd file);
+  Status Generate(const CallPtr& call, ipc::Generate request, UniqueFd file);
   Status Run(const CallPtr& call, ipc::Run request, UniqueFd file);
   Status Embed(const CallPtr& call, ipc::Embed request);
   Status Rerank(const CallPtr& call, ipc::Rerank request);
@@ -164,7 +165,7 @@ class Service : public CallHandler {
   // Like WithModel, but also maps the draft model, and submits the job that `prepare` returns.
   Status SubmitGeneration(const CallPtr& call, const std::string& name, const Ticket& ticket,
                           PrepareGeneration prepare);
-  Status TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generate>& request,
+  Status TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generate>& request, const SharedFile& file,
                   const std::shared_ptr<const Config>& config, const ConversationKey& key,
                   const Lease& lease, const Ticket& ticket);
 

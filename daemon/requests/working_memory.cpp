@@ -34,6 +34,14 @@ uint64_t ForSchema(std::string_view schema) {
 // No reranker takes more.
 constexpr uint64_t kMostPairTokens = 8192;
 
+uint64_t TextBytes(const ipc::Chat& chat) {
+  uint64_t bytes = chat.ByteSizeLong();
+  for (const ipc::ChatMessage& message : chat.messages()) {
+    for (const ipc::Picture& picture : message.pictures()) bytes -= picture.rgb().size();
+  }
+  return bytes;
+}
+
 // They are tokenized one at a time.
 uint64_t ForTexts(const google::protobuf::RepeatedPtrField<std::string>& texts) {
   size_t longest = 0;
@@ -44,7 +52,7 @@ uint64_t ForTexts(const google::protobuf::RepeatedPtrField<std::string>& texts) 
 }  // namespace
 
 uint64_t BytesToPrepare(const ipc::Generate& request) {
-  const uint64_t text = kPerTextByte * (request.text().size() + request.chat().ByteSizeLong() +
+  const uint64_t text = kPerTextByte * (request.text().size() + TextBytes(request.chat()) +
                                         request.tokens().ids_size());
   uint64_t grammar = ForSchema(request.json_schema());
   if (request.chat().tool_choice() == ipc::Chat::REQUIRED)
@@ -54,7 +62,7 @@ uint64_t BytesToPrepare(const ipc::Generate& request) {
 }
 
 uint64_t BytesToPrepare(const ipc::Tokenize& request) {
-  return kPerTextByte * request.ByteSizeLong();
+  return kPerTextByte * (request.text().size() + TextBytes(request.chat()));
 }
 
 uint64_t BytesToPrepare(const ipc::Embed& request) { return ForTexts(request.texts()); }
@@ -66,6 +74,9 @@ uint64_t BytesToPrepare(const ipc::Rerank& request) {
   return kPerTextByte * request.query().size() + ForTexts(request.documents()) +
          repeated * std::min<uint64_t>(request.documents_size(), kMaxEmbeddedTexts);
 }
+
+// Beside the pixels stand the two passes of their resizing, or their copies in a stored turn.
+uint64_t BytesForPixels(uint64_t pixel_bytes) { return 3 * pixel_bytes; }
 
 uint64_t BytesToShow(uint64_t stored_bytes) { return kPerStoredByte * stored_bytes; }
 

@@ -11,6 +11,8 @@ uint64_t BytesToPrepare(const ipc::Generate& request);
 uint64_t BytesToPrepare(const ipc::Tokenize& request);
 uint64_t BytesToPrepare(const ipc::Embed& request);
 uint64_t BytesToPrepare(const ipc::Rerank& request);
+// The figures above leave out a chat's pictures.
+uint64_t BytesForPixels(uint64_t pixel_bytes);
 
 // For a conversation whose context takes `stored_bytes` in the database. Showing it needs memory to
 // load it, and continuing it also needs memory to tokenize it.

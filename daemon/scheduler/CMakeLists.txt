@@ -1,9 +1,10 @@
 add_subdirectory(policy)
 
 hearth_library(hearth_scheduler
-  SOURCES draft_lender.cpp model_host.cpp scheduler.cpp usage.cpp jobs/fiber.cpp
+  SOURCES draft_lender.cpp model_host.cpp scheduler.cpp usage.cpp
+          jobs/encoding_phase.cpp jobs/fiber.cpp
           jobs/generation_job.cpp jobs/graph_inputs.cpp jobs/graph_job.cpp jobs/reply.cpp
           jobs/room_job.cpp jobs/sliced_job.cpp jobs/speaking_job.cpp
           jobs/transcription_job.cpp
-  PUBLIC hearth_check hearth_embed hearth_memory hearth_policy hearth_speak
+  PUBLIC hearth_check hearth_embed hearth_memory hearth_policy hearth_see hearth_speak
   PRIVATE PkgConfig::xxhash)

@@ -7,7 +7,6 @@
 
 #include "daemon/scheduler/jobs/generation_job.h"
 #include "daemon/scheduler/jobs/room_job.h"
-#include "daemon/scheduler/jobs/sliced_job.h"
 #include "engine/package/package.h"
 
 namespace hearth {
@@ -54,6 +53,7 @@ uint64_t ModelHost::KvBytes(JobSpan jobs) const {
     const GenerationJob* generating = Generating(*job);
     bytes += job->BytesToGoOn() + (generating == nullptr ? job->HeldBytes() : 0);
     if (generating == nullptr) continue;
+    bytes += generating->generation().cross_kv_bytes();
     std::ranges::copy(generating->pages().Blocks(), std::back_inserter(blocks));
   }
   std::ranges::sort(blocks);
@@ -65,14 +65,14 @@ uint64_t ModelHost::KvBytes(JobSpan jobs) const {
 void ModelHost::Borrow(Job& job) {
   if (const RoomJob* room = Room(job)) job.tensor_bytes = room->bytes();
   GenerationJob* generating = Generating(job);
-  if (generating == nullptr) return;
+  if (generating == nullptr || !generating->shares_kv()) return;
   Generation& generation = generating->generation();
   // Only on first admission: after a pause, the job would match the KV that it left itself.
   if (!job.admitted_at && !generating->same_prompt())
-    generating->repeated_tokens = memory_.RepeatedTokens(generating->scope(), generation.tokens());
+    generating->repeated_tokens = memory_.RepeatedTokens(generating->scope(), generation.cache_keys());
   if (!job.admitted_at)
-    generation.ExpectFork(memory_.ForkPoint(generating->scope(), generation.tokens()));
-  if (auto prefix = memory_.Fork(generating->scope(), generation.tokens())) {
+    generation.ExpectFork(memory_.ForkPoint(generating->scope(), generation.cache_keys()));
+  if (auto prefix = memory_.Fork(generating->scope(), generation.cache_keys())) {
     generation.Resume(std::move(*prefix));
   }
 }
@@ -83,10 +83,10 @@ void ModelHost::GiveBack(Job& job) {
 }
 
 void ModelHost::Release(Job& job) {
-  if (Room(job) != nullptr) return;
+  ModelJob::Of(job).StartOver();
   GenerationJob* generating = Generating(job);
-  if (generating == nullptr) return static_cast<SlicedJob&>(job).StartOver();
-  if (job.state == State::kWaiting) return;
+  if (generating == nullptr || job.state == State::kWaiting) return;
+  if (!generating->shares_kv()) return GiveBack(job);
   drafts_.TakeBack(*generating);
   generating->draft_horizon = 0;
   const KvOwner& owner = generating->conversation();
@@ -140,10 +140,10 @@ void ModelHost::Start(Job& job) {
   job.state = State::kRunning;
   const Status loaded = memory_.Load(ModelJob::Of(job).served(), generating != nullptr);
   if (!loaded) return job.Fail(loaded.error());
-  if (generating == nullptr) return;
+  if (generating == nullptr || !generating->shares_kv()) return;
   Generation& generation = generating->generation();
   const bool restores =
-      memory_.Restore(generating->scope(), generation.tokens(),
+      memory_.Restore(generating->scope(), generation.cache_keys(),
                       generating->incoming.emplace(generation.Suspend()), job.call(), [generating] {
                         generating->generation().Resume(*std::exchange(generating->incoming, {}));
                         generating->state = State::kRunning;
@@ -157,7 +157,7 @@ void ModelHost::Start(Job& job) {
 
 // Only this thread allocates tensors, so the change in their total is the job's.
 Status ModelHost::Advance(Job& job, uint64_t room_bytes) {
-  auto& sliced = static_cast<SlicedJob&>(job);
+  ModelJob& sliced = ModelJob::Of(job);
   const TensorMemory& tensors = context_.memory;
   // So that whether it fits does not depend on the blocks that earlier runs left.
   if (job.runs_alone && job.tensor_bytes == 0) tensors.Trim(0);

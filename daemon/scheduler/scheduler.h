@@ -29,7 +29,8 @@ class Scheduler {
 
   const Budget& budget() const { return memory_.budget(); }
   PagePool& pages() { return memory_.pages(); }
-  KvSequence EmptyCache(const Model& model) { return memory_.EmptyCache(model); }
+  // Only a job may use it, once it runs.
+  TileCache& tiles() { return memory_.tiles(); }
 
   void Submit(std::unique_ptr<ModelJob> job);
 

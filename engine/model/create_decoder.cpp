@@ -25,7 +25,8 @@ Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> mode
                         &threads,
                         options.kv_type.value_or(model->info().kv_type),
                         model->info().context_length,
-                        {options.step_rows, std::min(options.logit_rows, options.step_rows)}};
+                        {options.step_rows, std::min(options.logit_rows, options.step_rows)},
+ model->cross() != nullptr ? model->info().encoder_tokens : 0};
   return CreateFusedDecoder({model, model->fused()}, setup, options.profile, options.observer);
 }
 

@@ -9,7 +9,7 @@
 
 #include "engine/base/function_ref.h"
 #include "engine/fused/cpu/adapter.h"
-#include "engine/fused/cpu/fused_program.h"
+#include "engine/fused/cpu/cross_kv.h"
 #include "engine/generic/generic_program.h"
 #include "engine/generic/state_layout.h"
 #include "engine/matmul/expert_bank.h"
@@ -64,6 +64,13 @@ Result<StateLayout> LayOutStates(const GraphInfo& graph, const GenerationInfo& g
   return StateLayout::Of(generation.states);
 }
 
+bool TakesTiles(const GenericProgram& encoder, const PictureInfo& info) {
+  const int64_t side = info.tile_size;
+  if (!info.valid() || encoder.inputs.size() != 1) return false;
+  const std::optional<Shape>& shape = encoder.values[encoder.inputs[0].value].shape;
+  return shape && ElementCount(*shape) == 3 * side * side;
+}
+
 ModelInfo Summarize(const Package& package, const FusedProgram* decoder) {
   const PackageDescription& description = package.description();
   ModelInfo info{.content_hash = package.ContentHashText(),
@@ -87,9 +94,12 @@ ModelInfo Summarize(const Package& package, const FusedProgram* decoder) {
         generation->kv_type == KvType::kF16 && SupportedKernelSets().front().prefers_integer_kv;
     info.kv_type = takes_integers ? KvType::kQ16 : generation->kv_type;
     info.defaults = generation->defaults;
+    info.encoder_tokens = generation->encoder_tokens;
+    info.start_token = generation->start_token;
   }
   if (decoder != nullptr) {
     info.vocabulary_size = decoder->logits().width;
+    info.row_width = decoder->row_width;
     info.layers =
         static_cast<int>(decoder->pages.layers.size() + decoder->window_pages.layers.size());
     const GraphInfo& graph = description.graphs[description.Find(Task::kGenerate)->main];
@@ -127,10 +137,10 @@ Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const Operato
   const OperatorSet own;
   HEARTH_TRY(model->BuildGraphs(operators != nullptr ? *operators : own));
   if (!description.text.empty()) {
-    HEARTH_ASSIGN(model->text_, TextModel::Open(description.text));
+    HEARTH_ASSIGN(model->text_, TextModel::Open(description.text, /*takes_parts=*/description.pictures.has_value()));
   }
   for (const TaskInfo& task : description.tasks) HEARTH_TRY(model->BuildTask(task));
-  model->info_ = Summarize(package, model->fused_.get());
+  model->info_ = Summarize(package, model->fused());
   return model;
 }
 
@@ -168,23 +178,12 @@ Status Model::BuildGraphs(const OperatorSet& operators) {
 
 Status Model::BuildTask(const TaskInfo& task) {
   const PackageDescription& description = package_->description();
-  const GraphInfo& main = description.graphs[task.main];
   const GenericProgram* program = graphs_[task.main].get();
   const Failure unfit =
       Fail(ErrorCode::kBadFile, "the package lacks what it needs to {}", Name(task.task));
   if (description.Find(task.task) != &task) return unfit;
   switch (task.task) {
-    case Task::kGenerate: {
-      if (!description.generation) return unfit;
-      if (program != nullptr) {
-        HEARTH_ASSIGN(StateLayout layout, LayOutStates(main, *description.generation));
-        state_layout_ = std::make_unique<StateLayout>(std::move(layout));
-        return {};
-      }
-      HEARTH_ASSIGN(FusedProgram fused, FusedProgram::Build(description, main, package_.get()));
-      fused_ = std::make_unique<FusedProgram>(std::move(fused));
-      return fused_->CheckDecoder(/*has_cross_attention=*/false);
-    }
+    case Task::kGenerate: return description.generation ? BuildGenerator(task) : unfit;
     case Task::kEmbed:
     case Task::kRerank:
       if (!description.embedding || !text_ || program == nullptr ||
@@ -203,6 +202,42 @@ Status Model::BuildTask(const TaskInfo& task) {
     case Task::kSpeak: return program == nullptr || description.voice.empty() ? unfit : Status();
   }
   return unfit;
+}
+
+Status Model::BuildGenerator(const TaskInfo& task) {
+  const PackageDescription& description = package_->description();
+  const GenerationInfo& generation = *description.generation;
+  const GraphInfo& main = description.graphs[task.main];
+  const Failure unfit = Fail(ErrorCode::kBadFile, "the package's encoder does not fit its decoder");
+  if (task.encoder != kNone) {
+    encoder_ = graphs_[task.encoder].get();
+    if (encoder_ == nullptr || encoder_->outputs.empty() || graphs_[task.main]) return unfit;
+  }
+  if ((task.first != kNone) + description.pictures.has_value() != (encoder_ != nullptr ? 1 : 0)) return unfit;
+  if (graphs_[task.main]) {
+    HEARTH_ASSIGN(StateLayout layout, LayOutStates(main, generation));
+    state_layout_ = std::make_unique<StateLayout>(std::move(layout));
+    return generic() != nullptr ? Status() : unfit;
+  }
+  if (task.first != kNone) {
+    HEARTH_ASSIGN(CrossPrograms programs, CrossPrograms::Build(description, task, package_.get()));
+    cross_ = std::make_unique<CrossPrograms>(std::move(programs));
+    return generation.encoder_tokens > 0 ? Status() : unfit;
+  }
+  HEARTH_ASSIGN(FusedProgram program, FusedProgram::Build(description, main, package_.get()));
+  fused_ = std::make_unique<FusedProgram>(std::move(program));
+  HEARTH_TRY(fused_->CheckDecoder(/*has_cross_attention=*/false));
+  if (!description.pictures) return {};
+  return text_ && fused_->row_width > 0 && TakesTiles(*encoder_, *description.pictures) ? Status() : unfit;
+}
+
+const FusedProgram* Model::fused() const {
+  return cross() != nullptr ? &cross()->decoder : base().fused_.get();
+}
+
+const PictureInfo* Model::pictures() const {
+  const std::optional<PictureInfo>& info = base().package_->description().pictures;
+  return info && encoder() != nullptr ? &*info : nullptr;
 }
 
 Result<const GenericProgram*> Model::FindGraph(std::string_view name) const {

@@ -32,10 +32,12 @@
 namespace hearth {
 
 class Adapter;
+struct CrossPrograms;
 struct EmbeddingInfo;
 struct KnownAnswers;
 class OperatorSet;
 class Package;
+struct PictureInfo;
 struct Profile;
 struct FusedProgram;
 struct SpeechModel;
@@ -61,6 +63,10 @@ struct ModelInfo {
   int layers = 0;
   KvType kv_type = KvType::kF16;  // The package's, but q16 for f16 where this CPU prefers it.
   GenerationDefaults defaults;
+  int row_width = 0;  // See DecoderLimits.
+  // With a text encoder: the most tokens that it takes, and the decoder's first token.
+  int encoder_tokens = 0;
+  TokenId start_token = 0;
   // For a fused decoder: the source graph's names for the token input and the logits output.
   std::string tokens_input;
   std::string logits_output;
@@ -113,7 +119,13 @@ class Model {
   std::string TextHash() const;
 
   // Null unless the model is a fused decoder.
-  const FusedProgram* fused() const { return base().fused_.get(); }
+  const FusedProgram* fused() const;
+
+  // What a generation runs before its decoder: a vision encoder if there are pictures(), or a text
+  // encoder if there is cross(). Each is null for a model that lacks it.
+  const GenericProgram* encoder() const { return base().encoder_; }
+  const PictureInfo* pictures() const;
+  const CrossPrograms* cross() const { return base().cross_.get(); }
 
   // These three require a model that generates.
   const StateLayout& state_layout() const { return *state_layout_; }
@@ -129,12 +141,15 @@ class Model {
 
   Status BuildGraphs(const OperatorSet& operators);
   Status BuildTask(const TaskInfo& task);
+  Status BuildGenerator(const TaskInfo& task);
 
   std::shared_ptr<const Model> base_;
   std::unique_ptr<const Package> package_;
   std::unique_ptr<const Adapter> adapter_;
   std::unique_ptr<const FusedProgram> fused_;
   std::vector<std::unique_ptr<const GenericProgram>> graphs_;  // Null for each fused graph.
+  std::unique_ptr<const CrossPrograms> cross_;
+  const GenericProgram* encoder_ = nullptr;
   std::unique_ptr<const SpeechModel> speech_;
   std::unique_ptr<const StateLayout> state_layout_;
   std::unique_ptr<const TextModel> text_;

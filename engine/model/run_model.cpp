@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/fused/cpu/cross_kv.h"
 #include "engine/generic/generic_run.h"
 #include "engine/kernels/kernel_set.h"
 
@@ -10,7 +11,7 @@ namespace hearth {
 namespace {
 
 Result<Tensor> Logits(const std::shared_ptr<const Model>& model, const OpContext& context,
-                      const Tensor& ids, const ValueObserver& observer) {
+                      const Tensor& ids, const Tensor* encoder_output, const ValueObserver& observer) {
   const int64_t length = ids.dim(-1), vocabulary = model->info().vocabulary_size;
   // An observer sees whole values only if a sequence is one step.
   const int step_rows = static_cast<int>(
@@ -24,6 +25,13 @@ Result<Tensor> Logits(const std::shared_ptr<const Model>& model, const OpContext
   shape.push_back(vocabulary);
   HEARTH_ASSIGN(Tensor logits, context.memory.Allocate(ElementType::kFloat32, shape));
   PagePool pages;
+  std::optional<KvSequence> cross_kv;
+  if (encoder_output != nullptr) {
+    const KvType type = model->info().kv_type;
+    HEARTH_ASSIGN(CrossKvWriter writer, CrossKvWriter::Start(*model->cross(), *encoder_output, {context.kernels, context.threads, type}));
+    cross_kv.emplace(pages, model->cross()->Layout(type));
+    while (!writer.done()) HEARTH_TRY(writer.Step(*cross_kv));
+  }
   for (int64_t start = 0; start < ids.size(); start += length) {
     KvSequence sequence(pages, decoder->layout());
     sequence.BeginPrompt(length);
@@ -33,7 +41,7 @@ Result<Tensor> Logits(const std::shared_ptr<const Model>& model, const OpContext
         tokens.push_back(
             static_cast<TokenId>(std::clamp<int64_t>(ids.Int(at), INT32_MIN, INT32_MAX)));
       }
-      const StepEntry entry{&sequence, tokens, static_cast<int>(tokens.size())};
+      const StepEntry entry{&sequence, tokens, static_cast<int>(tokens.size()), cross_kv ? &*cross_kv : nullptr};
       HEARTH_ASSIGN(const std::span<float> rows, decoder->Step({&entry, 1}));
       if (std::ranges::any_of(rows, [](float logit) { return std::isnan(logit); })) {
         return Fail(ErrorCode::kNumerical,
@@ -66,8 +74,12 @@ Result<std::vector<NamedTensor>> RunModel(const std::shared_ptr<const Model>& mo
     return RunGenericProgram(*found, context, inputs, observer);
   }
   const ModelInfo& info = model->info();
-  const Tensor* ids = nullptr;
+  const Tensor *ids = nullptr, *encoder_output = nullptr;
   for (const auto& [name, tensor] : inputs) {
+    if (model->cross() != nullptr && encoder_output == nullptr && tensor.rank() == 3) {
+ encoder_output = &tensor;
+ continue;
+}
     if (name == info.tokens_input) ids = &tensor;
     HEARTH_REQUIRE(name == info.tokens_input || IsImplied(tensor),
                    "input {} is not an empty past, a mask of ones or positions from 0, which a "
@@ -76,7 +88,7 @@ Result<std::vector<NamedTensor>> RunModel(const std::shared_ptr<const Model>& mo
   }
   HEARTH_REQUIRE(ids != nullptr && ids->rank() > 0 && ids->size() > 0 && !IsFloat(ids->type()),
                  "a fused decoder takes {}: integers of [batch, length]", info.tokens_input);
-  HEARTH_ASSIGN(Tensor logits, Logits(model, context, *ids, observer));
+  HEARTH_ASSIGN(Tensor logits, Logits(model, context, *ids, encoder_output, observer));
   return std::vector<NamedTensor>{{info.logits_output, std::move(logits)}};
 }
 

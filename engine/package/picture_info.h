@@ -24,7 +24,7 @@ struct PictureInfo {
   // The picture is first scaled so that an edge has this length: the longer one for kGrid, and the
   // shorter one for kCrop.
   int edge = 0;
-  int max_tiles = 1;  // For a request that names no limit.
+  int max_tiles = 0;  // For kGrid: 1 if there is never a grid, and else 0.
   // The encoder takes (byte * rescale - mean) / deviation, for red, green and blue.
   float rescale = 1.0f / 255;
   std::array<float, 3> mean{};
@@ -34,6 +34,13 @@ struct PictureInfo {
   // For kGrid: the text before each tile and after the last, and what names the whole picture's.
   std::string separator;
   std::string overview;
+
+  // Processors scale a picture to at most 4,096 pixels, and name at most 16 rows of tiles.
+  bool valid() const {
+    const bool has_edge = tiling == Tiling::kStretch || (edge >= (tiling == Tiling::kCrop ? tile_size : 1) && edge <= 4096 && edge <= int64_t{16} * tile_size);
+    return tile_size >= 1 && tile_size <= 2048 && has_edge && tile_rows >= 1 && tile_rows <= 8192 &&
+           separator.size() + overview.size() <= 256 && (separator + overview).find('\0') == std::string::npos;
+  }
 };
 
 }  // namespace hearth

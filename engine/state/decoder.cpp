@@ -47,8 +47,15 @@ Status Decoder::CheckAndReserve(std::span<const StepEntry> entries) const {
       return Fail(ErrorCode::kContextOverflow, "{} tokens do not fit the model's context of {}",
                   entry.sequence->size() + count, most.context_length);
     }
-    for (const TokenId token : entry.tokens) {
-      if (token < 0 || token >= most.vocabulary_size) {
+    const int crossed = entry.cross_kv != nullptr ? entry.cross_kv->size() : 0;
+    if (most.cross_length > 0 && (crossed < 1 || crossed > most.cross_length)) {
+      return Fail(ErrorCode::kUnsupported, "the model's decoder needs 1 to {} positions from its encoder", most.cross_length);
+    }
+    const bool takes_rows = most.row_width > 0 && entry.given_rows.size() == count;
+    for (size_t at = 0; at < count; ++at) {
+      const TokenId token = entry.tokens[at];
+      const bool has_row = takes_rows && entry.given_rows[at] != nullptr;
+      if ((token < 0 && !has_row) || token >= most.vocabulary_size) {
         return Fail(ErrorCode::kInvalidArgument, "token {} is outside the vocabulary of {}", token,
                     most.vocabulary_size);
       }

@@ -27,6 +27,8 @@ struct StepEntry {
   // One of this decoder's model, and the same in all of a sequence's steps. Its package is the
   // caller's to verify, so that a damaged one does not fail the other entries.
   const Adapter* adapter = nullptr;
+  // Empty, or one for each token. A negative token takes these `row_width` floats as its embedding.
+  std::span<const float* const> given_rows;
 };
 
 struct DecoderLimits {
@@ -34,6 +36,8 @@ struct DecoderLimits {
   int context_length = 0;
   int step_rows = 0;   // The most tokens in one step, over all its entries.
   int logit_rows = 0;  // The most logit rows in one step, over all its entries.
+  int row_width = 0;     // 0 if the decoder takes no given rows.
+  int cross_length = 0;  // The most positions of cross-attention KV; 0 without cross-attention.
 };
 
 class Decoder {

@@ -1,4 +1,5 @@
 add_subdirectory(generate)
+add_subdirectory(see)
 add_subdirectory(embed)
 add_subdirectory(transcribe)
 add_subdirectory(speak)

@@ -56,18 +56,39 @@ void NormalizeFields(Entries& fields) {
   }
 }
 
-Result<Value> MessageValue(const ChatMessage& message) {
+Result<Value> ContentValue(std::string_view content, bool as_parts) {
+  if (!as_parts) {
+    HEARTH_TRY(CheckUtf8(content, "the content"));
+    return Value::String(content, true);
+  }
+  jinja::Items parts;
+  const auto add = [&](std::string_view type, Entries fields) {
+    fields.emplace(fields.begin(), Value::String("type"), Value::String(type));
+    parts.push_back(Value::Dict(std::move(fields)));
+  };
+  for (size_t start = 0, end = 0; end < content.size() || parts.empty(); start = end + 1) {
+    end = std::min(content.size(), content.find(kPictureMark, start));
+    const std::string_view text = content.substr(start, end - start);
+    HEARTH_TRY(CheckUtf8(text, "the content"));
+    HEARTH_TRY(jinja::CheckItemCount(parts.size()));
+    if (!text.empty() || content.empty()) add("text", {{Value::String("text"), Value::String(text, true)}});
+    if (end < content.size()) add("image", {});
+  }
+  return Value::List(std::move(parts));
+}
+
+Result<Value> MessageValue(const ChatMessage& message, bool as_parts) {
   HEARTH_TRY(CheckUtf8(message.role, "the role"));
-  HEARTH_TRY(CheckUtf8(message.content, "the content"));
+  HEARTH_ASSIGN(Value content, ContentValue(message.content, as_parts));
   const bool is_standard = std::ranges::count(kStandardRoles, message.role) != 0;
   Entries fields = {{Value::String("role"), Value::String(message.role, !is_standard)},
-                    {Value::String("content"), Value::String(message.content, true)}};
+                    {Value::String("content"), std::move(content)}};
   HEARTH_TRY(AddCallersJson(message.fields_json, "the fields", fields));
   NormalizeFields(fields);
   return Value::Dict(std::move(fields));
 }
 
-Result<Value> MessagesValue(std::span<const ChatMessage> messages) {
+Result<Value> MessagesValue(std::span<const ChatMessage> messages, bool as_parts) {
   if (messages.empty()) return Fail(ErrorCode::kInvalidArgument, "there are no messages");
   HEARTH_TRY(jinja::CheckItemCount(messages.size()));
   jinja::Items values;
@@ -76,7 +97,7 @@ Result<Value> MessagesValue(std::span<const ChatMessage> messages) {
   for (const ChatMessage& message : messages) {
     bytes += message.role.size() + message.content.size() + message.fields_json.size();
     HEARTH_TRY(CheckTextSize(bytes, "the conversation"));
-    Result<Value> value = MessageValue(message);
+    Result<Value> value = MessageValue(message, as_parts);
     if (!value) return InContext(fmt::format("message {}", values.size() + 1), value.error());
     HEARTH_TRY(jinja::CheckWeight(weight += value->weight()));
     values.push_back(std::move(*value));
@@ -88,8 +109,9 @@ Result<Value> MessagesValue(std::span<const ChatMessage> messages) {
 
 Result<ChatTemplate> ChatTemplate::Create(std::optional<std::string_view> source,
                                           std::optional<std::string_view> tool_source,
-                                          std::string_view variables_json) {
+                                          std::string_view variables_json, bool takes_parts) {
   ChatTemplate chat;
+  chat.takes_parts_ = takes_parts;
   if (source) chat.default_ = Parse(*source);
   if (tool_source) chat.for_tools_ = Parse(*tool_source);
   Result<Entries> variables = jinja::ParseJsonObject(variables_json, /*marked=*/false);
@@ -112,7 +134,7 @@ Result<MarkedText> ChatTemplate::Render(std::span<const ChatMessage> messages,
                 "the model has no chat template; it can only continue raw text");
   }
   if (!*chosen) return Failure(chosen->error());
-  HEARTH_ASSIGN(Value conversation, MessagesValue(messages));
+  HEARTH_ASSIGN(Value conversation, MessagesValue(messages, takes_parts_));
   Set(variables, Value::String("messages"), std::move(conversation));
   Set(variables, Value::String("add_generation_prompt"), Value::Of(options.add_generation_prompt));
   Result<MarkedText> text = (*chosen)->Render(variables);

@@ -20,7 +20,7 @@ class ChatTemplate {
   // A template that does not parse causes an error only when it is used.
   static Result<ChatTemplate> Create(std::optional<std::string_view> source,
                                      std::optional<std::string_view> tool_source,
-                                     std::string_view variables_json);
+                                     std::string_view variables_json, bool takes_parts);
 
   Result<MarkedText> Render(std::span<const ChatMessage> messages,
                             const ChatOptions& options) const;
@@ -31,6 +31,7 @@ class ChatTemplate {
   std::optional<Result<jinja::Template>> default_;
   std::optional<Result<jinja::Template>> for_tools_;
   jinja::Entries variables_;
+  bool takes_parts_ = false;
 };
 
 }  // namespace hearth

@@ -41,13 +41,13 @@ std::optional<std::string_view> View(const flatbuffers::String* text) {
 TextModel::TextModel() = default;
 TextModel::~TextModel() = default;
 
-Result<std::unique_ptr<const TextModel>> TextModel::Open(Bytes bytes) {
+Result<std::unique_ptr<const TextModel>> TextModel::Open(Bytes bytes, bool takes_parts) {
   HEARTH_ASSIGN(const text_format::Text* text, Verify(bytes));
   std::unique_ptr<TextModel> model(new TextModel);
   HEARTH_ASSIGN(model->tokenizer_, Tokenizer::Open(*text));
   HEARTH_ASSIGN(ChatTemplate chat,
                 ChatTemplate::Create(View(text->chat_template()), View(text->tool_template()),
-                                     text->template_variables()->string_view()));
+                                     text->template_variables()->string_view(), takes_parts));
   model->chat_ = std::make_unique<ChatTemplate>(std::move(chat));
   model->has_chat_template_ = text->chat_template() != nullptr;
   return model;

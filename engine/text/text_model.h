@@ -22,6 +22,10 @@ namespace hearth {
 class ChatTemplate;
 class Tokenizer;
 
+// In a message's content, for a template that takes parts: the place of a picture. No UTF-8 text
+// has this byte.
+inline constexpr char kPictureMark = '\xFF';
+
 struct ChatMessage {
   std::string role;
   std::string content;
@@ -35,8 +39,9 @@ struct ChatOptions {
 
 class TextModel {
  public:
-  // `bytes` come from CompileText, and are verified here. They must be aligned to 8 bytes.
-  static Result<std::unique_ptr<const TextModel>> Open(Bytes bytes);
+  // `bytes` come from CompileText, and are verified here. They must be aligned to 8 bytes. With
+  // `takes_parts`, the chat template gets each content as a list of texts and pictures.
+  static Result<std::unique_ptr<const TextModel>> Open(Bytes bytes, bool takes_parts = false);
   ~TextModel();
 
   const Tokenizer& tokenizer() const { return *tokenizer_; }

@@ -20,7 +20,10 @@ const Tokenizer* TokenizerOf(const Model& model) {
 
 Result<std::unique_ptr<GenerationJob>> GenerationJob::Create(
     std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model, JobSpec spec,
-    const KvSequence& empty) {
+    PagePool& pages, TileCache& tiles) {
+  const KvSequence empty(pages, model->model->Layout(spec.kv_type));
+  if (const CrossPrograms* cross = model->model->cross())
+ spec.generation.cross_kv.emplace(pages, cross->Layout(spec.kv_type));
   spec.finish.set_seed(spec.generation.seed);
   spec.generation.adapter = model->model->adapter();
   HEARTH_ASSIGN(
@@ -28,16 +31,22 @@ Result<std::unique_ptr<GenerationJob>> GenerationJob::Create(
       Generation::Start({model->model->info().vocabulary_size, spec.context_length},
                         TokenizerOf(*model->model), std::exchange(spec.generation, {}), empty));
   return std::unique_ptr<GenerationJob>(
-      new GenerationJob(std::move(call), std::move(model), std::move(spec), std::move(generation)));
+      new GenerationJob(std::move(call), std::move(model), std::move(spec), std::move(generation), tiles));
 }
 
 GenerationJob::GenerationJob(std::shared_ptr<const Call> call,
                              std::shared_ptr<const ServedModel> model, JobSpec spec,
-                             std::unique_ptr<Generation> generation)
+                             std::unique_ptr<Generation> generation, TileCache& tiles)
     : ModelJob(std::move(call), std::move(model)),
       spec_(std::move(spec)),
       generation_(std::move(generation)),
+      encoding_(*served()->model, *generation_, std::move(spec_.encoder_inputs), spec_.kv_type, scope(), tiles),
       reply_(TokenizerOf(*served()->model), spec_.streams_calls) {}
+
+Status GenerationJob::Advance(const OpContext& context) {
+  HEARTH_ASSIGN(progressed, encoding_.Advance(context));
+  return {};
+}
 
 size_t GenerationJob::BytesToGoOn() const {
   return generation_->BytesToGoOn(pages(), spec_.step_rows);
@@ -102,7 +111,9 @@ ipc::Finish GenerationJob::Summarize(FinishReason reason) const {
                                                       : call().WhyCancelled());
   if (std::string text = generation_->stop_string(); !text.empty())
     finish.set_stop_string(std::move(text));
-  finish.set_prompt_tokens(generation_->prompt_tokens());
+  const std::span<const TokenId> source = generation_->source();
+  finish.set_prompt_tokens(source.empty() ? generation_->prompt_tokens() : source.size());
+  if (!generation_->spans().empty()) finish.set_encoded_tiles(encoding_.encoded_tiles());
   finish.set_cached_tokens(generation_->cached_tokens());
   finish.set_generated_tokens(generation_->generated_tokens());
   if (const DraftState& draft = generation_->draft_state(); draft.guesses() > 0) {

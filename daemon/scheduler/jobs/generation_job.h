@@ -1,4 +1,5 @@
-// The job of a generate request: it holds the Generation, and streams its output as events.
+// The job of a generate request: it holds the Generation, and streams its output as events. It
+// is batched with others, except in the phase in which it runs an encoder.
 #pragma once
 
 #include <functional>
@@ -9,6 +10,7 @@
 
 #include "daemon/memory/kv_scope.h"
 #include "daemon/registry/draft_model.h"
+#include "daemon/scheduler/jobs/encoding_phase.h"
 #include "daemon/scheduler/jobs/model_job.h"
 #include "daemon/scheduler/jobs/reply.h"
 
@@ -22,7 +24,9 @@ struct Answer {
 
 struct JobSpec {
   GenerationRequest generation;
+  EncoderInputs encoder_inputs;
   DraftModel draft;
+  KvType kv_type = KvType::kF16;
   bool streams_calls = false;
   int context_length = 0;    // The model's context, or less if the memory budget allows no more.
   int step_rows = 0;         // The most tokens in one step.
@@ -36,13 +40,15 @@ struct JobSpec {
 
 class GenerationJob final : public ModelJob {
  public:
-  // Fails for any request that Generation::Start rejects. `empty` is a KV sequence without tokens.
+  // Fails for any request that Generation::Start rejects. The job takes its pages from `pages`.
   static Result<std::unique_ptr<GenerationJob>> Create(std::shared_ptr<const Call> call,
                                                        std::shared_ptr<const ServedModel> model,
-                                                       JobSpec spec, const KvSequence& empty);
+                                                       JobSpec spec, PagePool& pages, TileCache& tiles);
 
   GenerationJob* generating() override { return this; }
-  const void* batch_key() const override { return &model()->base(); }
+  const void* batch_key() const override { return encoding_.is_due() ? nullptr : &model()->base(); }
+  Status Advance(const OpContext& context) override;
+  void StartOver() override { encoding_.StartOver(); }
   bool done() const override { return failure_ || generation_->done(); }
   void Fail(const Error& error) override { failure_ = error; }
   void Finish() override;
@@ -51,13 +57,15 @@ class GenerationJob final : public ModelJob {
   KvScope scope() const {
     return KvScope::Of(call().uid(), *served(), generation_->tables_length());
   }
+  // KV that depends on an encoder's text is of no use to another request.
+  bool shares_kv() const { return generation_->source().empty(); }
   const KvOwner& conversation() const { return spec_.conversation; }
   // Whether the job has ended, and is a conversation's turn that must be stored.
   bool IsToBeRecorded() const;
   bool same_prompt() const { return spec_.same_prompt; }
 
   const KvSequence& pages() const { return incoming ? *incoming : generation_->cache(); }
-  size_t HeldBytes() const override { return pages().bytes(); }
+  size_t HeldBytes() const override { return pages().bytes() + generation_->cross_kv_bytes(); }
   size_t BytesToGoOn() const override;
 
   // The draft model's memory is no part of the figures above. DraftLender provides it.
@@ -79,13 +87,14 @@ class GenerationJob final : public ModelJob {
 
  private:
   GenerationJob(std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model,
-                JobSpec spec, std::unique_ptr<Generation> generation);
+                JobSpec spec, std::unique_ptr<Generation> generation, TileCache& tiles);
 
   void SendOutput(Clock::time_point now);
   ipc::Finish Summarize(FinishReason reason) const;
 
   JobSpec spec_;
   std::unique_ptr<Generation> generation_;
+  EncodingPhase encoding_;
   std::optional<Error> failure_;
   Reply reply_;
 

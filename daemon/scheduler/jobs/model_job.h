@@ -9,6 +9,7 @@
 namespace hearth {
 
 class GenerationJob;
+struct OpContext;
 class RoomJob;
 
 // Every ModelJob is a GenerationJob, a SlicedJob or a RoomJob. A RoomJob has no model.
@@ -24,6 +25,14 @@ class ModelJob : public Job {
   const Model* model() const { return model_->model.get(); }
   virtual GenerationJob* generating() { return nullptr; }
   virtual RoomJob* room() { return nullptr; }
+
+  // For a job without a batch key: runs one slice. After a failure, the caller must call StartOver
+  // or Fail.
+  virtual Status Advance(const OpContext& /*context*/) { return {}; }
+  // Returns a read that must run on another thread before the next slice, or null if there is none.
+  virtual std::function<void()> TakeRead() { return nullptr; }
+  // Frees the tensors. The job computes them again when it next runs.
+  virtual void StartOver() {}
 
  private:
   std::shared_ptr<const ServedModel> model_;

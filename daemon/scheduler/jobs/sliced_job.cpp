@@ -3,12 +3,6 @@
 #include <utility>
 
 namespace hearth {
-namespace {
-
-// A slice starts no step in its second half, so that most steps end without a pause.
-constexpr std::chrono::milliseconds kSlice(40);
-
-}  // namespace
 
 void SlicedJob::Finish() {
   if (failure_) return call().Refuse(*failure_);
@@ -16,31 +10,20 @@ void SlicedJob::Finish() {
 }
 
 Status SlicedJob::Advance(const OpContext& context) {
-  slice_.end = Clock::now() + kSlice;
-  try {
-    if (!fiber_) {
-      HEARTH_ASSIGN(fiber_, Fiber::Create(context.memory.relief()));
-    }
-    in_step() ? fiber_->Resume() : fiber_->Run([this, context] { TakeSteps(context); });
-  } catch (const std::bad_alloc&) {
-    return hearth::Fail(ErrorCode::kResourceExhausted, "out of memory");
-  }
-  if (state == State::kWaiting) fiber_.reset();
-  return std::exchange(stepped_, {});
+  Status stepped = slicer_.RunSlice(context);
+  if (state == State::kWaiting) slicer_.Reset();
+  return stepped;
 }
 
-void SlicedJob::TakeSteps(OpContext context) {
-  context.slice = &slice_;
+Result<bool> SlicedJob::TakeStep(const OpContext& context) {
   sent_ = false;
-  do {
-    stepped_ = Step(context);
-  } while (stepped_ && !done() && state == State::kRunning && !sent_ && !read_ &&
-           Clock::now() < slice_.end - kSlice / 2);
+  HEARTH_TRY(Step(context));
+  return !done() && state == State::kRunning && !sent_ && !read_;
 }
 
 void SlicedJob::StartOver() {
   const bool keeps_result = !failure_ && done();
-  fiber_.reset();
+  slicer_.Reset();
   if (!keeps_result) DropTensors();
 }
 

@@ -5,9 +5,8 @@
 #include <functional>
 #include <optional>
 
-#include "daemon/scheduler/jobs/fiber.h"
 #include "daemon/scheduler/jobs/model_job.h"
-#include "engine/generic/ops/op_call.h"
+#include "daemon/scheduler/jobs/slicer.h"
 
 namespace hearth {
 
@@ -19,14 +18,9 @@ class SlicedJob : public ModelJob {
   void Fail(const Error& error) final { failure_ = error; }
   void Finish() final;
 
-  // Runs one slice of some tens of milliseconds, which may end in the middle of a node. After a
-  // failure, the caller must call StartOver or Fail.
-  Status Advance(const OpContext& context);
-  // Returns a read that must run on another thread before the next slice, or null if there is none.
-  std::function<void()> TakeRead() { return std::exchange(read_, nullptr); }
-
-  // Frees the tensors. The job computes them again when it next runs.
-  void StartOver();
+  Status Advance(const OpContext& context) final;
+  std::function<void()> TakeRead() final { return std::exchange(read_, nullptr); }
+  void StartOver() final;
 
  protected:
   virtual Status Step(const OpContext& context) = 0;
@@ -35,7 +29,7 @@ class SlicedJob : public ModelJob {
   virtual ipc::Event LastEvent() = 0;
 
   // Whether a call to Step is suspended partway through.
-  bool in_step() const { return fiber_ && fiber_->paused(); }
+  bool in_step() const { return slicer_.in_step(); }
 
   // SendLarge and ReadAside both end the slice. SendLarge does so that the scheduler notices a
   // stalled client before more is sent.
@@ -45,12 +39,10 @@ class SlicedJob : public ModelJob {
   ipc::Event FinishEvent() const;
 
  private:
-  void TakeSteps(OpContext context);
+  Result<bool> TakeStep(const OpContext& context);
 
   std::optional<Error> failure_;
-  std::unique_ptr<Fiber> fiber_;
-  TimeSlice slice_{.yield = [this] { fiber_->Pause(); }};
-  Status stepped_;
+  Slicer slicer_{[this](const OpContext& context) { return TakeStep(context); }};
   std::function<void()> read_;
   bool sent_ = false;
 };

@@ -26,8 +26,8 @@ class Job {
   // Keeps `ticket` for as long as the job exists.
   void Hold(std::shared_ptr<const void> ticket) { ticket_ = std::move(ticket); }
 
-  // Generations of one model have the same key, and are batched into the same steps. Any other job
-  // returns null, and gets slices of its own.
+  // Generations of one model have the same key, and are batched into the same steps. Any other job,
+  // and a generation while it runs an encoder, returns null and gets slices of its own.
   virtual const void* batch_key() const { return nullptr; }
 
   // Consumes the input that the client has sent since the last call, such as audio.

@@ -1,4 +1,4 @@
-// Looks up a row of a table for each token.
+// Looks up a row of a table for each token, unless the step gives the row.
 #include <algorithm>
 
 #include "engine/fused/cpu/operators.h"
@@ -54,6 +54,11 @@ BuiltOperator BuildEmbed(NodeReader& node) {
       [out, parts = std::move(parts), ranges = std::move(ranges)](const Step& step) {
         step.ForEachRow(out, [&](int row) {
           const int64_t id = step.tokens[row];
+          if (id < 0) {
+            const SequenceRows& sequence = step.SequenceOf(row);
+            std::copy_n(sequence.given_rows[row - sequence.first_row], out.width, step.Row(out, row));
+            return;
+          }
           const IdRange& range = *std::ranges::upper_bound(ranges, id, {}, &IdRange::end);
           const auto index = static_cast<int>(range.offset + range.step * id);
           const Weights& part = parts[index / parts[0].rows];

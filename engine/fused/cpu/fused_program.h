@@ -38,6 +38,7 @@ struct FusedProgram {
   std::optional<Rows> encoder_output;
   std::vector<Rows> outputs;
   int embedded_tokens;
+  int row_width;  // Of a token's embedding. 0 unless only one operator reads the tokens.
   PageLayout pages;
   PageLayout window_pages;
   PageLayout cross_pages;

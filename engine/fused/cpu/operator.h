@@ -34,6 +34,7 @@ struct SequenceRows {
   float* draft_inputs = nullptr;
   size_t draft_stride = 0;
   const Adapter* adapter = nullptr;
+  std::span<const float* const> given_rows;  // See StepEntry.
 
   int sure_rows() const { return count - drafts; }
 };

@@ -28,6 +28,8 @@ struct Settings {
   float softcap = 0;
   std::span<const float> sinks;   // If any: for each head, a score whose weight goes to no value.
   std::span<const float> slopes;  // If any: for each head, ALiBi's.
+  std::span<const float> biases;  // If any: for each head, a score's gain by its key's distance.
+  int distances = 0;
   PageLayout::Layer layer{};
   BlockKind page_kind = BlockKind::kPage;
   bool stores = false;  // Otherwise an earlier attention, or the encoder, has stored its layer.
@@ -158,7 +160,8 @@ class PagedAttention final : public Operator, private Settings {
                                      partials.Output(index),
                                      &partials.Totals(index),
                                      slopes.empty() ? 0 : slopes[query_head],
-                                     position - start};
+                                     position - start,
+ biases.empty() ? nullptr : &biases[size_t{1} * query_head * distances], distances - 1};
       if (one.begin >= one.end) {
         one.partial->sum = 0;
         continue;
@@ -204,6 +207,14 @@ Result<std::span<const float>> ReadPerHead(NodeReader& node, int input, const Se
   return Misshapen("its sinks or slopes do not fit its heads");
 }
 
+Status ReadBiases(NodeReader& node, int input, Settings& settings) {
+  if (!node.HasInput(input)) return {};
+  HEARTH_ASSIGN(settings.biases, node.Floats(input));
+  HEARTH_ASSIGN(settings.distances, node.Int("distances", 1, kMaxContextLength));
+  if (std::ssize(settings.biases) == int64_t{settings.kv_heads} * settings.group * settings.distances) return {};
+  return Misshapen("its biases do not fit its heads");
+}
+
 // The first attention over some keys and values gets a layer for them, and later ones share it.
 Status PlaceInPages(NodeReader& node, Settings& settings) {
   GraphContext& context = node.context();
@@ -237,6 +248,7 @@ BuiltOperator BuildPagedAttention(NodeReader& node) {
                 node.Output(0, settings.query, settings.value.width * settings.group));
   HEARTH_ASSIGN(settings.sinks, ReadPerHead(node, 3, settings));
   HEARTH_ASSIGN(settings.slopes, ReadPerHead(node, 4, settings));
+  HEARTH_TRY(ReadBiases(node, 5, settings));
   HEARTH_TRY(PlaceInPages(node, settings));
   return std::make_unique<PagedAttention>(settings);
 }

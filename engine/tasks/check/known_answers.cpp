@@ -32,8 +32,16 @@ Status AnswerRun::Generate(const OpContext& context) {
   for (int at = 0; at < std::ssize(tokens); ++at)
     tokens[at] = (300 + 37 * at) % limits.vocabulary_size;
   KvSequence sequence(pages_, decoder->layout());
+  std::optional<KvSequence> cross_kv;
+  if (model_->cross() != nullptr) {
+    const ModelInfo& info = model_->info();
+    tokens.resize(std::min<size_t>(tokens.size(), info.encoder_tokens));
+    cross_kv.emplace(pages_, model_->cross()->Layout(info.kv_type));
+    SourceEncoder encoder(*model_, tokens, info.kv_type);
+    while (!encoder.done()) HEARTH_TRY(encoder.Step(context, *cross_kv));
+  }
   const StepEntry entry{
-      .sequence = &sequence, .tokens = tokens, .logit_rows = 1, .adapter = model_->adapter()};
+      .sequence = &sequence, .tokens = tokens, .logit_rows = 1, .cross_kv = cross_kv ? &*cross_kv : nullptr, .adapter = model_->adapter()};
   HEARTH_ASSIGN(const std::span<const float> logits, decoder->Step({&entry, 1}));
   return Keep({&logits, 1});
 }

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "engine/generic/generic_run.h"
-#include "engine/model/model.h"
+#include "engine/model/source_encoder.h"
 #include "engine/tasks/transcribe/window_decoder.h"
 
 namespace hearth {

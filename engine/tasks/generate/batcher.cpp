@@ -54,7 +54,7 @@ void Batcher::PlanDecoding(std::span<Generation* const> generations) {
   waiting_.clear();
   int rows_for_prompts = 0;
   for (Generation* generation : generations) {
-    if (generation->done()) continue;
+    if (generation->done() || generation->needs_encoding()) continue;
     if (NeedsOneRow(*generation)) {
       ++generation->steps_waited_;
       waiting_.push_back(generation);
@@ -73,7 +73,7 @@ void Batcher::PlanDecoding(std::span<Generation* const> generations) {
 
 void Batcher::PlanPrompts(std::span<Generation* const> generations, int most_rows) {
   for (Generation* generation : generations) {
-    if (generation->done() || NeedsOneRow(*generation)) continue;
+    if (generation->done() || generation->needs_encoding() || NeedsOneRow(*generation)) continue;
     // Without a logit row, a prompt stops short of its last token, and then waits its turn.
     const int wanted =
         static_cast<int>(generation->Pending().size()) - (logit_rows_ == limits_.logit_rows);
@@ -93,7 +93,9 @@ void Batcher::Add(Generation& generation, int rows) {
   entries_.push_back({.sequence = &generation.cache_,
                       .tokens = pending.first(rows),
                       .logit_rows = logit_rows,
-                      .adapter = generation.adapter_});
+  .cross_kv = generation.cross_kv_ ? &*generation.cross_kv_ : nullptr,
+ .adapter = generation.adapter_,
+ .given_rows = generation.GivenRows(rows)});
   owners_.push_back(&generation);
   generation.stepped_ = true;
   rows_ += rows;

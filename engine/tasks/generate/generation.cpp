@@ -16,10 +16,10 @@ Status CheckRequest(const DecoderLimits& limits, const GenerationRequest& reques
                 "the prompt has {} tokens, but the model's context holds {}", request.prompt.size(),
                 limits.context_length);
   }
-  for (const TokenId id : request.prompt) {
-    if (id >= 0 && id < limits.vocabulary_size) continue;
-    return Fail(ErrorCode::kInvalidArgument, "the token {} is outside the vocabulary of {}", id,
-                limits.vocabulary_size);
+  for (const std::vector<TokenId>* ids : {&request.prompt, &request.source}) {
+    for (const TokenId id : *ids) {
+      HEARTH_REQUIRE(id >= 0 && id < limits.vocabulary_size, "the token {} is outside the vocabulary of {}", id, limits.vocabulary_size);
+    }
   }
   if (request.max_tokens && *request.max_tokens < 0) {
     return Fail(ErrorCode::kInvalidArgument, "max_tokens is {}, but must be at least 0",
@@ -62,6 +62,10 @@ Result<std::unique_ptr<Generation>> Generation::Start(const DecoderLimits& limit
 Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
                        GenerationRequest request, KvSequence cache)
     : tokens_(std::move(request.prompt)),
+      spans_(std::move(request.spans)),
+ cache_keys_(spans_.empty() ? std::vector<TokenId>() : CacheKeys(tokens_, spans_)),
+ source_(std::move(request.source)),
+ cross_kv_(std::move(request.cross_kv)),
       cache_(std::move(cache)),
       adapter_(request.adapter),
       sampling_(request.sampling),
@@ -75,9 +79,9 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
       turn_end_(FindTurnEnd(tokens_, end_tokens_)),
       guided_(std::move(request.guided), tokenizer, end_tokens_,
               LogitProcessor(std::move(request.rules), sampling_.repetition_penalty, end_tokens_,
-                             {prompt_tokens_, final_length_})),
+                             {prompt_tokens_, final_length_}, source_)),
       taken_tokens_(tokens_.size()) {
-  Resume(Suspend());
+  Resume(cache_);
   if (request.speculate) ngrams_.emplace();
   if (tokenizer != nullptr) {
     // After a special token, such as the one that opens an answer, a new text begins. A grammar
@@ -101,6 +105,7 @@ void Generation::Cancel() { Stop(FinishReason::kCancelled); }
 KvSequence Generation::Suspend() {
   KvSequence taken = cache_;
   cache_.Rewind(0);
+  if (cross_kv_) cross_kv_->Rewind(0);
   return taken;
 }
 
@@ -108,14 +113,46 @@ void Generation::Resume(KvSequence cache) {
   cache_ = std::move(cache);
   cache_.BeginPrompt(tables_length_);
   // The last token is run again even if it is cached, since its logits were not kept.
-  cache_.Rewind(std::min(cache_.CommonPrefix(tokens_), static_cast<int>(tokens_.size()) - 1));
+  int known = std::min(cache_.CommonPrefix(cache_keys()), static_cast<int>(tokens_.size()) - 1);
+  for (const PromptSpan& span : spans_) {
+    // A part of the hash may agree by chance.
+    if (known > span.first && known < span.first + std::min(span.count, PromptSpan::kHashKeys)) known = span.first;
+  }
+  cache_.Rewind(known);
   TidyCache();
   if (!stepped_) cached_tokens_ = cache_.size();
 }
 
 size_t Generation::BytesToGoOn(const KvSequence& cache, int step_rows) const {
   const int checkpoints = (turn_end_ > cache.size() ? 1 : 0) + (fork_ > cache.size() ? 1 : 0);
-  return cache.BytesToGrow(next_cache_size() - cache.size(), step_rows, checkpoints);
+  const int uncrossed = cross_kv_ ? static_cast<int>(source_.size()) - cross_kv_->size() : 0;
+  return cache.BytesToGrow(next_cache_size() - cache.size(), step_rows, checkpoints) +
+         (uncrossed > 0 ? cross_kv_->BytesToGrow(uncrossed, step_rows, 0) : 0);
+}
+
+bool Generation::needs_encoding() const {
+  return !done_ && (cross_kv_ ? cross_kv_->size() < std::ssize(source_) : NextSpanToEncode() != nullptr);
+}
+
+const PromptSpan* Generation::NextSpanToEncode() const {
+  const auto found = std::ranges::find_if(spans_, [&](const PromptSpan& span) { return !span.rows && span.end() > cache_.size(); });
+  return found != spans_.end() ? &*found : nullptr;
+}
+
+void Generation::SetRows(const PromptSpan& span, SharedRows rows) {
+  spans_[&span - spans_.data()].rows = std::move(rows);
+}
+
+std::span<const float* const> Generation::GivenRows(int count) {
+  const int first = cache_.size(), end = first + count;
+  given_rows_.clear();
+  for (const PromptSpan& span : spans_) {
+    for (int at = std::max(first, span.first); at < std::min(end, span.end()); ++at) {
+      given_rows_.resize(count);
+      given_rows_[at - first] = span.rows->data() + span.rows->size() / span.count * (at - span.first);
+    }
+  }
+  return given_rows_;
 }
 
 int Generation::RowsToNextStop() const {
@@ -177,6 +214,7 @@ int Generation::Advance(std::span<const TokenId> rows, std::span<float> logits, 
 
 void Generation::Emit(TokenId token) {
   tokens_.push_back(token);
+  if (!spans_.empty()) cache_keys_.push_back(token);
   if (ngrams_) ngrams_->Observe(tokens_);
   draft_state_.Observe(token);
   const bool is_end = std::ranges::count(end_tokens_, token) != 0;

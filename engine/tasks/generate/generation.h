@@ -24,6 +24,7 @@
 #include "engine/tasks/generate/draft_state.h"
 #include "engine/tasks/generate/guided_decoding.h"
 #include "engine/tasks/generate/ngram_drafter.h"
+#include "engine/tasks/generate/prompt_span.h"
 #include "engine/tasks/generate/text_stream.h"
 
 namespace hearth {
@@ -46,6 +47,11 @@ struct GenerationRequest {
   LogitRules rules;
   std::vector<std::string> model_stop_strings;
   const Adapter* adapter = nullptr;  // See StepEntry. It must outlive the generation.
+  std::vector<PromptSpan> spans;     // In order, apart, and within the prompt.
+  // For a decoder with cross-attention: the text that its encoder reads, and an empty sequence for
+  // that text's KV.
+  std::vector<TokenId> source;
+  std::optional<KvSequence> cross_kv;
 };
 
 enum class FinishReason { kStop, kLength, kCancelled };
@@ -75,11 +81,22 @@ class Generation {
   KvSequence Suspend();
   void Resume(KvSequence cache);
 
+  // Whether the generation cannot take a step until an encoder has run: to fill cross_kv() from
+  // source(), or to give NextSpanToEncode() its rows. Spans that the cache covers need none.
+  bool needs_encoding() const;
+  std::span<const TokenId> source() const { return source_; }
+  KvSequence& cross_kv() { return *cross_kv_; }
+  std::span<const PromptSpan> spans() const { return spans_; }
+  const PromptSpan* NextSpanToEncode() const;
+  void SetRows(const PromptSpan& span, SharedRows rows);
+
   // Asks for a checkpoint at a position where the prompt parts from another one.
   void ExpectFork(int position) { fork_ = position; }
 
   // The most that `cache`, which holds a prefix of tokens(), must grow until the next token is out.
   size_t BytesToGoOn(const KvSequence& cache, int step_rows) const;
+
+  size_t cross_kv_bytes() const { return cross_kv_ ? cross_kv_->bytes() : 0; }
 
   bool done() const { return done_; }
   // Valid only once done() is true.
@@ -110,7 +127,11 @@ class Generation {
   // The prompt, then everything generated. Never longer than the context.
   std::span<const TokenId> tokens() const { return tokens_; }
 
-  // The KV of a prefix of tokens(). Copy it to keep it for the next turn.
+  // As tokens(), but see CacheKeys.
+  std::span<const TokenId> cache_keys() const { return spans_.empty() ? tokens_ : cache_keys_; }
+
+  // The KV of a prefix of cache_keys(). Copy it to keep it for the next turn, unless there is a
+  // source(), on which it depends too.
   const KvSequence& cache() const { return cache_; }
 
  private:
@@ -121,7 +142,9 @@ class Generation {
              KvSequence cache);
 
   // The tokens that have no KV yet: the rest of the prompt, or the last one generated.
-  std::span<const TokenId> Pending() const { return tokens().subspan(cache_.size()); }
+  std::span<const TokenId> Pending() const { return cache_keys().subspan(cache_.size()); }
+  // StepEntry::given_rows for the first `count` of them. It is valid until the next call.
+  std::span<const float* const> GivenRows(int count);
   // How many of the pending tokens the next step may take: a state can be copied only between
   // steps.
   int RowsToNextStop() const;
@@ -145,6 +168,11 @@ class Generation {
   void Stop(Result<FinishReason> outcome);
 
   std::vector<TokenId> tokens_;
+  std::vector<PromptSpan> spans_;
+  std::vector<TokenId> cache_keys_;  // Empty if there are no spans.
+  std::vector<const float*> given_rows_;
+  const std::vector<TokenId> source_;
+  std::optional<KvSequence> cross_kv_;
   KvSequence cache_;
   const Adapter* const adapter_;
   const SamplingOptions sampling_;

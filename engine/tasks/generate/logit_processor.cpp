@@ -74,11 +74,18 @@ void ForceTokens(std::span<const TokenId> forced, std::span<float> logits) {
 }
 
 LogitProcessor::LogitProcessor(LogitRules rules, float repetition_penalty,
-                               std::vector<TokenId> end_tokens, Lengths lengths)
+                               std::vector<TokenId> end_tokens, Lengths lengths,
+                               std::span<const TokenId> source)
     : rules_(std::move(rules)),
       repetition_penalty_(repetition_penalty),
       end_tokens_(std::move(end_tokens)),
-      lengths_(lengths) {}
+      lengths_(lengths),
+      source_(source.begin(), source.end()),
+      distinct_source_(source_) {
+  std::ranges::sort(distinct_source_);
+  distinct_source_.erase(std::unique(distinct_source_.begin(), distinct_source_.end()),
+                         distinct_source_.end());
+}
 
 void LogitProcessor::Apply(std::span<const TokenId> tokens, std::span<float> logits,
                            size_t guesses) {
@@ -90,7 +97,8 @@ void LogitProcessor::Apply(std::span<const TokenId> tokens, std::span<float> log
   }
   Penalize(tokens, guesses, logits);
   ForbidRepeats(tokens, rules_.no_repeat_ngram_size, tokens, logits);
-  ForbidRepeats(tokens.first(lengths_.prompt), rules_.encoder_no_repeat_ngram_size, tokens, logits);
+  ForbidRepeats(source_.empty() ? tokens.first(lengths_.prompt) : source_,
+                rules_.encoder_no_repeat_ngram_size, tokens, logits);
   const int generated = static_cast<int>(tokens.size()) - lengths_.prompt;
   if (generated < rules_.min_new_tokens || std::ssize(tokens) < rules_.min_length) {
     Forbid(end_tokens_, logits);
@@ -116,7 +124,8 @@ void LogitProcessor::Penalize(std::span<const TokenId> tokens, size_t guesses,
     is_seen_[token] = true;
     if (std::cmp_less(tokens_read_, lengths_.prompt)) seen_in_prompt_ = seen_.size();
   }
-  Divide(std::span(seen_).first(seen_in_prompt_), 1.0 / rules_.encoder_repetition_penalty, logits);
+  Divide(source_.empty() ? std::span(seen_).first(seen_in_prompt_) : distinct_source_,
+         1.0 / rules_.encoder_repetition_penalty, logits);
   Divide(seen_, repetition_penalty_, logits);
   const std::span<const TokenId> guessed = tokens.last(guesses);
   for (size_t at = 0; at < guesses; ++at) {

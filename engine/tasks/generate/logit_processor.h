@@ -28,9 +28,10 @@ class LogitProcessor {
     int final;  // The length of prompt plus answer at which generation must stop.
   };
 
-  // `rules` must have passed CheckLogitRules, and `end_tokens` must be in the vocabulary.
+  // `rules` must have passed CheckLogitRules, and `end_tokens` must be in the vocabulary. The rules
+  // on the encoder's tokens apply to `source`, or without one to the prompt.
   LogitProcessor(LogitRules rules, float repetition_penalty, std::vector<TokenId> end_tokens,
-                 Lengths lengths);
+                 Lengths lengths, std::span<const TokenId> source = {});
 
   // `tokens` are the prompt and the answer so far, and then `guesses` tokens that may be taken
   // back. Apart from guesses, each call's tokens must extend the previous call's.
@@ -47,6 +48,8 @@ class LogitProcessor {
   float repetition_penalty_;
   std::vector<TokenId> end_tokens_;
   Lengths lengths_;
+  std::vector<TokenId> source_;
+  std::vector<TokenId> distinct_source_;
 
   // The distinct tokens, in order of first occurrence. Kept only if there is a penalty.
   std::vector<TokenId> seen_;
