@@ -7,13 +7,22 @@
 namespace hearth {
 namespace {
 
-bool IsUnmasked(const Visibility& visibility) {
-  return visibility.masks.empty() && !visibility.causal && visibility.window == 0;
+// A padding mask hides nothing, since the encoder reads one text. Later probes confirm that.
+bool IsUnmasked(const DeferredChecks::SlidingWindow& attention, const Probe& probe,
+                DeferredChecks& checks) {
+  const Visibility& visibility = attention.visibility;
+  for (const Mask& mask : visibility.masks) {
+    const std::optional<double> number = UniformValue(probe[mask.value]);
+    if (!number || (*number != 0) != (mask.kind == Mask::kTrueShows)) return false;
+    checks.uniform[mask.value] = {attention.reader, *number};
+  }
+  return !visibility.causal && visibility.window == 0;
 }
 
 }  // namespace
 
-Lifted<void> MarkCrossAttention(Graph& lifted, ValueId encoder_output, DeferredChecks& checks) {
+Lifted<void> MarkCrossAttention(Graph& lifted, ValueId encoder_output, const Probe& probe,
+                                DeferredChecks& checks) {
   std::set<ValueId> of_encoder = {encoder_output};
   const auto remembered = [&](ValueId id) { return of_encoder.contains(id); };
   const auto of_tokens = [&](ValueId id) {
@@ -30,7 +39,7 @@ Lifted<void> MarkCrossAttention(Graph& lifted, ValueId encoder_output, DeferredC
     const auto check = std::ranges::find(checks.windows, node.outputs[0],
                                          &DeferredChecks::SlidingWindow::attended);
     if (!of_tokens(node.inputs[0]) || !remembered(node.inputs[1]) || !remembered(node.inputs[2]) ||
-        node.Input(3) != kNone || !IsUnmasked(check->visibility)) {
+        node.Input(3) != kNone || !IsUnmasked(*check, probe, checks)) {
       return Obstacle(node, "it is no plain attention of tokens to all of the encoder's states");
     }
     checks.windows.erase(check);

@@ -11,7 +11,8 @@ namespace hearth {
 
 // Turns each attention whose keys and values come from `encoder_output` into a cross-attention, and
 // drops its deferred check of the sliding window.
-Lifted<void> MarkCrossAttention(Graph& lifted, ValueId encoder_output, DeferredChecks& checks);
+Lifted<void> MarkCrossAttention(Graph& lifted, ValueId encoder_output, const Probe& probe,
+                                DeferredChecks& checks);
 
 // Moves the nodes that depend only on the encoder output (the second input) out of a finished
 // decoder. The returned graph computes the keys and values of each cross-attention.

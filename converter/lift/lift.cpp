@@ -127,7 +127,7 @@ tl::expected<LiftedDecoder, std::vector<Problem>> LiftDecoder(Graph graph, Decod
   }
   DeferredChecks checks = tracer.checks();
   if (encoder_output != kNone) {
-    if (const auto marked = MarkCrossAttention(lifted, encoder_output, checks); !marked)
+    if (const auto marked = MarkCrossAttention(lifted, encoder_output, probes[0], checks); !marked)
       return Because(marked.error());
   }
   if (const Status generates = CheckGenerates(lifted); !generates)

@@ -1,9 +1,9 @@
 #include "converter/lift/sliding_windows.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "converter/lift/mask_horizon.h"
+#include "converter/lift/score_biases.h"
 #include "engine/generic/ops/tensor_math.h"
 #include "engine/package/fused_op_names.h"
 
@@ -46,14 +46,8 @@ Status ApplyMask(const Tensor& x, Mask::Kind kind, const Shape& plane, int64_t k
   return {};
 }
 
-struct Seen {
-  std::vector<int64_t> counts;  // For each query: how many keys it sees.
-  int64_t keys;
-  std::vector<Tensor> biases;  // Each is [head, query, key], where an axis of 1 repeats.
-};
-
 // The keys that a query sees must be its own and those just before it.
-Result<Seen> CountVisible(const Visibility& visibility, const Probe& probe, ProbeStep step) {
+Result<SeenKeys> CountVisible(const Visibility& visibility, const Probe& probe, ProbeStep step) {
   const int64_t keys =
       visibility.keys == kNone ? step.total() : probe[visibility.keys].dim(visibility.keys_axis);
   const int64_t first = step.total() - keys;
@@ -85,44 +79,7 @@ Result<Seen> CountVisible(const Visibility& visibility, const Probe& probe, Prob
     }
     counts[query] = count;
   }
-  return Seen{std::move(counts), keys, std::move(biases)};
-}
-
-// The only bias that the fused path has is ALiBi's: a score loses its head's slope for each
-// position that the key is behind. What all of a query's scores gain alike does not matter. Sets
-// `slopes` if it is empty.
-Status CheckSlopes(const Seen& seen, int64_t heads, std::vector<double>& slopes) {
-  const auto queries = std::ssize(seen.counts);
-  for (const Tensor& bias : seen.biases)
-    HEARTH_REQUIRE(bias.dim(0) == 1 || bias.dim(0) == heads, "its bias does not fit its heads");
-  const auto bias_of = [&](int64_t head, int64_t query, int64_t behind) {
-    const int64_t key = seen.keys - queries + query - behind;
-    double sum = 0;
-    for (const Tensor& x : seen.biases)
-      sum += x.Number((head % x.dim(0) * x.dim(1) + query % x.dim(1)) * x.dim(2) + key % x.dim(2));
-    return sum;
-  };
-  for (int64_t head = std::ssize(slopes); head < heads; ++head) {
-    const int64_t farthest = seen.counts.back() - 1;
-    slopes.push_back(farthest > 0
-                         ? (bias_of(head, queries - 1, 0) - bias_of(head, queries - 1, farthest)) /
-                               static_cast<double>(farthest)
-                         : 0);
-  }
-  if (seen.biases.empty() && std::ranges::count(slopes, 0) == heads) return {};
-  constexpr double kRounding = 1e-6;  // A few units in the last place of a float.
-  for (int64_t head = 0; head < heads; ++head) {
-    for (int64_t query = 0; query < queries; ++query) {
-      const double own = bias_of(head, query, 0);
-      for (int64_t behind = 1; behind < seen.counts[query]; ++behind) {
-        const double bias = bias_of(head, query, behind);
-        HEARTH_REQUIRE(std::abs(own - bias - slopes[head] * static_cast<double>(behind)) <=
-                           kRounding * (std::abs(own) + std::abs(bias)),
-                       "it adds a bias to its scores, and not one that falls evenly with distance");
-      }
-    }
-  }
-  return {};
+  return SeenKeys{std::move(counts), keys, std::move(biases)};
 }
 
 // The first step ends at the end of the context, and so reveals the sliding window.
@@ -150,7 +107,7 @@ std::vector<ProbeStep> StepsToCheck(const Prober& prober, const MaskHorizon& hor
 
 struct Sight {
   int64_t window;
-  std::vector<double> slopes;
+  ScoreBias bias;
 };
 
 // The first step that is checked sets `sights`, by each attention's output.
@@ -161,8 +118,8 @@ Lifted<void> CheckStep(const DeferredChecks& checks, const Probe& probe, ProbeSt
       return Obstacle(*uniform.reader, "one of its inputs changes with the length of the text");
   }
   // Layers mostly share their masks.
-  std::map<std::vector<int64_t>, Seen> counted;
-  std::set<std::pair<const Seen*, std::vector<double>>> checked_slopes;
+  std::map<std::vector<int64_t>, SeenKeys> counted;
+  std::map<std::pair<const SeenKeys*, int64_t>, ScoreBias> checked;
   for (const auto& [reader, visibility, attended, heads] : checks.windows) {
     std::vector<int64_t> key = {
         visibility.causal ? 1 : 0, visibility.window,
@@ -172,19 +129,26 @@ Lifted<void> CheckStep(const DeferredChecks& checks, const Probe& probe, ProbeSt
       key.insert(key.end(), {mask.kind, reinterpret_cast<intptr_t>(x.data()), x.size()});
     }
     if (!counted.contains(key)) {
-      Result<Seen> seen = CountVisible(visibility, probe, step);
+      Result<SeenKeys> seen = CountVisible(visibility, probe, step);
       if (!seen) return Obstacle(*reader, seen.error().message);
       counted[key] = std::move(*seen);
     }
-    const Seen& seen = counted[key];
-    auto& [window, slopes] = sights.try_emplace(attended, Sight{seen.counts.back()}).first->second;
+    const SeenKeys& seen = counted[key];
+    const bool is_first = !sights.contains(attended);
+    auto& [window, bias] = sights.try_emplace(attended, Sight{seen.counts.back()}).first->second;
     for (int64_t query = 0; query < step.tokens; ++query) {
       if (window > 0 && seen.counts[query] == std::min(window, step.past + query + 1)) continue;
       return Obstacle(*reader, "the keys that it sees are not a window that slides");
     }
-    if (!slopes.empty() && !checked_slopes.emplace(&seen, slopes).second) continue;
-    if (const Status even = CheckSlopes(seen, heads, slopes); !even)
-      return Obstacle(*reader, even.error().message);
+    const auto known = checked.find({&seen, heads});
+    if (known != checked.end() && is_first) bias = known->second;
+    if (known != checked.end() && bias == known->second) continue;
+    const Status fits = is_first ? ScoreBias::Find(seen, heads).map([&own = bias](ScoreBias found) {
+      own = std::move(found);
+    })
+                                 : bias.Check(seen);
+    if (!fits) return Obstacle(*reader, fits.error().message);
+    checked[{&seen, heads}] = bias;
   }
   return {};
 }
@@ -213,16 +177,9 @@ Lifted<int> FindSlidingWindows(Prober& prober, const DeferredChecks& checks, int
   }
   for (Node& node : lifted.nodes) {
     if (node.op != op::kPagedAttention) continue;
-    const auto& [window, slopes] = sights.at(node.outputs[0]);
+    const auto& [window, bias] = sights.at(node.outputs[0]);
     node.attributes["window"] = IntAttribute(window < context ? window : 0);
-    if (std::ranges::count(slopes, 0) == std::ssize(slopes)) continue;
-    const Shape shape = {std::ssize(slopes)};
-    const Constant floats = Constant::Of(ElementType::kFloat32, shape,
-                                         std::vector<float>(slopes.begin(), slopes.end()));
-    node.inputs.push_back(lifted.Add({.name = node.name,
-                                      .type = floats.type,
-                                      .shape = shape,
-                                      .constant = std::make_shared<const Constant>(floats)}));
+    bias.AddTo(node, lifted);
   }
   return context;
 }
