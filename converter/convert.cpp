@@ -98,7 +98,7 @@ class Conversion {
     if (files_.checkpoint && !AddCheckpoint(*files_.checkpoint)) return {};
     for (const Path& file : files_.graphs) {
       HEARTH_ASSIGN(Graph graph, ImportOnnx(file, weights_));
-      HEARTH_TRY(FoldBranches(AddSource(file.stem(), std::move(graph))));
+      HEARTH_TRY(FoldBranches(AddSource(GraphName(file, files_.graphs.size()), std::move(graph))));
     }
     HEARTH_TRY(weights_.CheckBindings());
     for (const auto& [name, shape] : options_.input_shapes) {
@@ -131,7 +131,7 @@ class Conversion {
     if (!imported) return false;
     config_.context_length = imported->context_length;
     config_.is_checkpoint = true;
-    AddSource("model", std::move(imported->graph));
+    for (auto& [name, graph] : imported->graphs) AddSource(name, std::move(graph));
     return true;
   }
 

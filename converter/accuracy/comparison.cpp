@@ -74,9 +74,11 @@ Result<Tensors> Comparison::RunPackage(Tensors inputs, const ValueObserver& obse
   if (model_->speech() != nullptr && !model_->FindGraph(graph_)) {
     return RunSpeechDecoder(*model_->speech(), source_, inputs, context_);
   }
-  if (model_->fused() != nullptr) {
+  if (model_->fused() != nullptr && graph_.empty()) {
     std::erase_if(inputs, [&](const NamedTensor& input) {
-      return input.name != model_->info().tokens_input;
+      const bool is_encoder_output =
+          model_->cross() != nullptr && IsFloat(input.tensor.type()) && input.tensor.rank() == 3;
+      return input.name != model_->info().tokens_input && !is_encoder_output;
     });
   }
   return RunModel(model_, graph_, context_, inputs, observer);
@@ -93,13 +95,14 @@ Result<double> Comparison::Measure(const Tensors& inputs, const Tensors& expecte
   }
   if (!outputs) return Failure(outputs.error());
   worst.resize(outputs->size());
+  const bool is_fused = graph_.empty() ? model_->fused() != nullptr : !model_->FindGraph(graph_);
   double largest = 0;
   for (size_t index = 0; index < outputs->size(); ++index) {
     const auto& [name, tensor] = (*outputs)[index];
     const Tensor& wanted = std::ranges::find(expected, name, &NamedTensor::name)->tensor;
     HEARTH_REQUIRE(HasFinite(wanted), "no element of {} is finite on the sample; give --samples",
                    name);
-    const Difference difference = Between(tensor, wanted, !model_->FindGraph(graph_));
+    const Difference difference = Between(tensor, wanted, is_fused);
     worst[index] = {name, std::max(worst[index].largest, difference.largest),
                     std::max(worst[index].relative, difference.relative_error)};
     if (!unjudged_.contains(name)) largest = std::max(largest, difference.relative_error);

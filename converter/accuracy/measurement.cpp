@@ -118,8 +118,8 @@ Result<bool> Measurement::Judge(Reference& reference, const std::shared_ptr<cons
   if (!verifies_ && !first_planned_.generation && model->speech() == nullptr)
     comparison.LeaveUnjudged(RankedOutputs(reference.program));
   KvRange range(first_planned_.graphs[0]);
-  const bool has_halves =
-      model->fused() != nullptr && plan_.description().generation->kv_type == KvType::kF16;
+  const bool has_halves = model->fused() != nullptr && reference.source.name.empty() &&
+                          plan_.description().generation->kv_type == KvType::kF16;
   std::vector<OutputError> outputs;
   const Sample* worst = nullptr;
   double largest = -1;

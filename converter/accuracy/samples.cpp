@@ -58,6 +58,8 @@ Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder
                 folder->string());
   }
   const auto shapes = SampleShapes(graph, length);
+  const TaskInfo* task = package.Find(Task::kGenerate);
+  const bool starts_sequence = task != nullptr && task->first == kNone && TakesTokens(graph);
   Tensors inputs;
   for (const ValueId id : graph.inputs) {
     const std::string& name = graph.values[id].name;
@@ -66,7 +68,7 @@ Result<Tensors> ReadSample(const Graph& graph, const std::optional<Path>& folder
                      name);
       SampleRule rule = SampleRuleFor(graph, id, shapes.at(id));
       // A language model's sequence starts from states of zeros.
-      if (package.generation && !package.speech && RoleOf(graph, id) == Role::kState)
+      if (starts_sequence && RoleOf(graph, id) == Role::kState)
         rule.fill = SampleRule::Fill::kZeros;
       HEARTH_ASSIGN(given[id], MakeSample(graph.values[id].type, rule, id, memory));
     }

@@ -83,7 +83,9 @@ std::set<int> ChooseEightBits(const PackageDescription& description,
 }  // namespace
 
 bool CanCalibrate(const PackageDescription& description) {
-  return description.graphs.size() == 1 && description.graphs[0].kind == GraphKind::kFused &&
+  const TaskInfo* task = description.Find(Task::kGenerate);
+  return task != nullptr && task->first == kNone &&
+         description.graphs[0].kind == GraphKind::kFused &&
          std::ranges::any_of(description.tensors, [](const TensorInfo& tensor) {
            return IsRotated(tensor) && tensor.quantized->bits == 4;
          });

@@ -51,6 +51,19 @@ struct DeltaNetSizes {
   int value_size = 0;
 };
 
+// SigLIP's tower, and a connector that joins squares of patches.
+struct VisionEncoder {
+  int hidden = 0;
+  int feed_forward = 0;
+  int layers = 0;
+  int heads = 0;
+  int image_size = 0;
+  int patch_size = 0;
+  int merged_patches = 0;  // Along an edge of such a square.
+  double epsilon = 0;
+  ActivationKind activation = ActivationKind::kTanhGelu;
+};
+
 struct Decoder {
   int vocabulary = 0;
   int hidden = 0;
@@ -80,6 +93,7 @@ struct Decoder {
   double logit_cap = 0;
   int taps = 0;  // Of each convolution.
   DeltaNetSizes delta_net;
+  std::optional<VisionEncoder> vision;
 };
 
 struct Encoder {
@@ -100,6 +114,23 @@ struct Encoder {
   int most_tokens() const { return positions - (padding_id ? *padding_id + 1 : 0); }
 };
 
-using Architecture = std::variant<Decoder, Encoder>;
+// T5: an encoder and a decoder, with a learned bias for each bucket of distances.
+struct TextToText {
+  int vocabulary = 0;
+  int hidden = 0;
+  int feed_forward = 0;
+  int layers = 0;
+  int decoder_layers = 0;
+  int heads = 0;
+  int head_size = 0;
+  int buckets = 0;
+  int farthest = 0;  // All distances from this one on share the last bucket.
+  double epsilon = 0;
+  ActivationKind activation = ActivationKind::kRelu;
+  bool gates = false;
+  bool scales_output = false;
+};
+
+using Architecture = std::variant<Decoder, Encoder, TextToText>;
 
 }  // namespace hearth::checkpoint

@@ -16,7 +16,8 @@ class DecoderWriter {
       : model_(model),
         embeds_(embeds),
         graph_(tensors),
-        root_{tensors.FindPrefix({"model.", "model.language_model.", "language_model.model.", ""},
+        root_{tensors.FindPrefix({"model.", "model.language_model.", "model.text_model.",
+                                  "language_model.model.", ""},
                                  fmt::format("{}.weight", model.names.final_norm)),
               "/model/"} {}
 

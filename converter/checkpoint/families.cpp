@@ -374,6 +374,69 @@ Decoder TextPart(Config& config, Decoder (*describe)(Config&), bool tied) {
   return model;
 }
 
+// Published files have keys of the training code, which transformers does not read.
+Decoder LlamaOfIdefics(Config& config) {
+  config.Require("model_type", "llama");
+  config.Skip("neftune_noise_alpha perceiver_config pixel_shuffle_factor");
+  for (const char* key : {"qk_layer_norms", "use_resampler"}) config.Require(key, false);
+  return Llama(config);
+}
+
+// SmolVLM is of this family.
+Decoder Idefics3(Config& config) {
+  constexpr int kMaxImageSize = 2048;
+  Decoder model = TextPart(config, LlamaOfIdefics, /*tied=*/false);
+  Config& tower = config.Section("vision_config");
+  VisionEncoder& vision = model.vision.emplace();
+  vision.hidden = tower.Count("hidden_size", 1152, kMaxWidth);
+  vision.feed_forward = tower.Count("intermediate_size", 3072, kMaxWidth);
+  vision.layers = tower.Count("num_hidden_layers", 12, kMaxLayers);
+  vision.heads = tower.Count("num_attention_heads", 16, kMaxHeads);
+  vision.image_size = tower.Count("image_size", 224, kMaxImageSize);
+  vision.patch_size = tower.Count("patch_size", 32, kMaxImageSize);
+  vision.merged_patches = config.Count("scale_factor", 2, kMaxImageSize);
+  vision.epsilon = tower.Positive("layer_norm_eps", 1e-6);
+  vision.activation = ReadActivation(tower, "hidden_act", "gelu_pytorch_tanh");
+  tower.Require("num_channels", 3);
+  tower.Skip("size tie_word_embeddings use_base_siglip");
+  const int64_t edge = vision.image_size / vision.patch_size, merged = vision.merged_patches;
+  if (vision.hidden % vision.heads != 0)
+    tower.RefuseValue("num_attention_heads", "a divisor of hidden_size");
+  if (edge == 0 || edge * edge * vision.hidden > kMaxTableElements)
+    tower.RefuseValue("patch_size", "at most image_size, and not a tiny part of it");
+  if (edge % merged != 0 || merged * merged * vision.hidden > kMaxWidth)
+    config.RefuseValue("scale_factor", "a small divisor of the patches along an edge");
+  return model;
+}
+
+TextToText T5(Config& config) {
+  constexpr int kMostBuckets = 1024, kMostDistance = 4096;
+  TextToText model;
+  model.vocabulary = config.Count("vocab_size", 32128, kMaxVocabulary);
+  model.hidden = config.Count("d_model", 512, kMaxWidth);
+  model.feed_forward = config.Count("d_ff", 2048, kMaxWidth);
+  model.layers = config.Count("num_layers", 6, kMaxLayers);
+  model.decoder_layers = config.Count("num_decoder_layers", model.layers, kMaxLayers);
+  model.heads = config.Count("num_heads", 8, kMaxHeads);
+  model.head_size = config.Count("d_kv", 64, kMaxHeadSize);
+  CheckHeads(config, "num_heads", model.heads, model.head_size, model.heads);
+  model.buckets = config.Count("relative_attention_num_buckets", 32, kMostBuckets, 4);
+  model.farthest = config.Count("relative_attention_max_distance", 128, kMostDistance);
+  if (model.farthest <= model.buckets / 2)
+    config.RefuseValue("relative_attention_max_distance", "more than half of the buckets");
+  model.epsilon = config.Positive("layer_norm_epsilon", 1e-6);
+  const std::string block = config.Text("feed_forward_proj", "relu");
+  model.gates = config.Flag("is_gated_act", block.starts_with("gated-"));
+  model.activation =
+      ReadActivation(config, "dense_act_fn",
+                     block == "gated-gelu" ? "gelu_new" : block.substr(block.find('-') + 1));
+  model.scales_output =
+      config.Flag("scale_decoder_outputs", config.Flag("tie_word_embeddings", true));
+  config.Require("is_encoder_decoder", true);
+  config.Skip("n_positions");
+  return model;
+}
+
 Encoder ReadLikeBert(Config& config, int vocabulary, std::string_view prefix) {
   Encoder model{.prefix = prefix};
   model.vocabulary = config.Count("vocab_size", vocabulary, kMaxVocabulary);
@@ -413,6 +476,7 @@ std::optional<Architecture> DescribeFamily(std::string_view model_type, Config& 
   if (model_type == "gemma3") return TextPart(config, UncappedGemma3, /*tied=*/true);
   if (model_type == "gemma3_text") return Gemma3(config);
   if (model_type == "granite") return Granite(config);
+  if (model_type == "idefics3" || model_type == "smolvlm") return Idefics3(config);
   if (model_type == "lfm2") return Lfm2(config);
   if (model_type == "llama") return Llama(config);
   if (model_type == "mistral" || model_type == "ministral") return Mistral(config);
@@ -423,6 +487,7 @@ std::optional<Architecture> DescribeFamily(std::string_view model_type, Config& 
   if (model_type == "qwen3_5_text") return Qwen35(config);
   if (model_type == "roberta") return Roberta(config, 50265);
   if (model_type == "smollm3") return SmolLm3(config);
+  if (model_type == "t5") return T5(config);
   if (model_type == "xlm-roberta") return Roberta(config, 30522);
   return std::nullopt;
 }

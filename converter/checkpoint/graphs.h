@@ -13,4 +13,10 @@ Graph DecoderGraph(const Decoder& model, bool embeds, Tensors& tensors);
 
 Graph EncoderGraph(const Encoder& model, Tensors& tensors);
 
+// For one tile. It gives rows of `text_width`.
+Graph VisionGraph(const VisionEncoder& model, int text_width, Tensors& tensors);
+
+// The encoder, and the decoder without a past.
+std::vector<NamedGraph> TextToTextGraphs(const TextToText& model, Tensors& tensors);
+
 }  // namespace hearth::checkpoint

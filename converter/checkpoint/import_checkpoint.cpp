@@ -12,7 +12,7 @@ namespace {
 // A head that classifies or answers is what its model is for, so it cannot be left out.
 bool HasTaskHead(std::string_view saved_class) {
   return saved_class.ends_with("Classification") || saved_class.ends_with("QuestionAnswering") ||
-         saved_class.ends_with("MultipleChoice");
+         saved_class.ends_with("MultipleChoice") || saved_class.ends_with("EncoderModel");
 }
 
 Result<Architecture> ReadArchitecture(const Path& folder, std::vector<std::string>& warnings) {
@@ -42,17 +42,29 @@ Result<Architecture> ReadArchitecture(const Path& folder, std::vector<std::strin
   return std::move(*architecture);
 }
 
-Result<Graph> ReadGraph(const Path& folder, const Architecture& architecture,
-                        const CheckpointOptions& options, std::vector<std::string>& warnings) {
+ImportedCheckpoint WriteGraphs(const Architecture& architecture, bool embeds, Tensors& tensors) {
+  if (const auto* model = std::get_if<TextToText>(&architecture))
+    return {TextToTextGraphs(*model, tensors)};
+  if (const auto* model = std::get_if<Encoder>(&architecture))
+    return {{{"model", EncoderGraph(*model, tensors)}}, model->most_tokens()};
+  const auto& model = std::get<Decoder>(architecture);
+  ImportedCheckpoint imported{{{"model", DecoderGraph(model, embeds, tensors)}}, model.context};
+  if (model.vision)
+    imported.graphs.push_back(
+        {"vision_encoder", VisionGraph(*model.vision, model.hidden, tensors)});
+  return imported;
+}
+
+Result<ImportedCheckpoint> ReadGraphs(const Path& folder, const Architecture& architecture,
+                                      const CheckpointOptions& options,
+                                      std::vector<std::string>& warnings) {
   Result<Tensors> tensors = Tensors::Open(folder);
   if (!tensors && tensors.error().code == ErrorCode::kNotFound && !options.needs_weights)
     tensors = Tensors::Absent(tensors.error());
   if (!tensors) return Failure(tensors.error());
   std::error_code ignored;
   const bool embeds = options.embeds || exists(folder / "modules.json", ignored);
-  const Decoder* decoder = std::get_if<Decoder>(&architecture);
-  Graph graph = decoder != nullptr ? DecoderGraph(*decoder, embeds, *tensors)
-                                   : EncoderGraph(std::get<Encoder>(architecture), *tensors);
+  ImportedCheckpoint imported = WriteGraphs(architecture, embeds, *tensors);
   // A draft head only guesses what the model will say.
   tensors->Leave("mtp.");
   bool sees = false;
@@ -60,10 +72,10 @@ Result<Graph> ReadGraph(const Path& folder, const Architecture& architecture,
     sees = tensors->Leave(part) || sees;
   if (sees) warnings.emplace_back("the vision encoder is left out, so the package takes only text");
   HEARTH_TRY(tensors->Finish());
-  HEARTH_TRY(Verify(graph));
-  graph.files = tensors->Files();
-  graph.files.push_back(folder / "config.json");
-  return graph;
+  for (const NamedGraph& each : imported.graphs) HEARTH_TRY(Verify(each.graph));
+  std::vector<Path>& files = imported.graphs[0].graph.files = tensors->Files();
+  files.push_back(folder / "config.json");
+  return imported;
 }
 
 }  // namespace
@@ -80,12 +92,9 @@ std::optional<ImportedCheckpoint> ImportCheckpoint(const Path& folder,
   };
   const auto architecture = checkpoint::ReadArchitecture(folder, diagnostics.warnings);
   if (!architecture) return refuse(stage::kImport, architecture.error());
-  Result<Graph> graph = checkpoint::ReadGraph(folder, *architecture, options, diagnostics.warnings);
-  if (!graph) return refuse(stage::kWeights, graph.error());
-  const auto* encoder = std::get_if<checkpoint::Encoder>(&*architecture);
-  return ImportedCheckpoint{
-      std::move(*graph), encoder != nullptr ? encoder->most_tokens()
-                                            : std::get<checkpoint::Decoder>(*architecture).context};
+  auto imported = checkpoint::ReadGraphs(folder, *architecture, options, diagnostics.warnings);
+  if (!imported) return refuse(stage::kWeights, imported.error());
+  return std::move(*imported);
 }
 
 }  // namespace hearth

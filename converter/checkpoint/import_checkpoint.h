@@ -1,4 +1,4 @@
-// Reads a checkpoint of transformers, that is config.json and safetensors, as the graph that an
+// Reads a checkpoint of transformers, that is config.json and safetensors, as the graphs that an
 // exporter would have written.
 #pragma once
 
@@ -16,8 +16,8 @@ struct CheckpointOptions {
 };
 
 struct ImportedCheckpoint {
-  Graph graph;
-  int context_length = 0;  // The most tokens that the graph's positions cover.
+  std::vector<NamedGraph> graphs;
+  std::optional<int> context_length;  // The most tokens that the positions cover, if they end.
 };
 
 // Maps the weights, and reads only vectors. Returns nullopt if it has added a problem.

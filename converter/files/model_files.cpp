@@ -36,6 +36,11 @@ bool HasWords(const Path& file, const std::string& wanted) {
   return !std::ranges::search(words, WordsOf(wanted)).empty();
 }
 
+bool IsPart(const Path& name) {
+  return std::ranges::any_of(std::array{"decoder", "embed", "embedding", "embeddings", "encoder"},
+                             [&](const char* word) { return HasWords(name, word); });
+}
+
 // For each graph, the file with the variant in its name, and else the one with the shortest name.
 std::vector<Path> OneOfEach(std::vector<Path> files, const std::string& variant) {
   std::ranges::sort(files, {}, [&](const Path& file) {
@@ -66,9 +71,7 @@ Result<std::vector<Path>> ChooseGraphs(std::vector<Path> files, const std::strin
                 variant, fmt::join(names, ", "));
   }
   if (any_has("encoder") && any_has("decoder")) {
-    std::erase_if(files, [](const Path& file) {
-      return !HasWords(file, "encoder") && !HasWords(file, "decoder");
-    });
+    std::erase_if(files, [](const Path& file) { return !IsPart(file); });
     return OneOfEach(std::move(files), variant);
   }
   if (!variant.empty()) {
@@ -94,7 +97,17 @@ Result<std::vector<Path>> FindGraphs(const Path& folder, const std::string& vari
     }
     if (!files.empty()) return ChooseGraphs(std::move(files), variant);
   }
-  return std::vector<Path>();
+  // mobius gives each graph of a model a folder.
+  std::vector<Path> parts;
+  std::error_code error, ignored;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    if (IsPart(*entry) && fs::exists(entry->path() / "model.onnx", ignored))
+      parts.push_back(entry->path() / "model.onnx");
+  }
+  std::ranges::sort(parts);
+  HEARTH_REQUIRE(parts.empty() || variant.empty(),
+                 "{} has one file for each graph, so --variant has no choice", folder.string());
+  return parts;
 }
 
 Result<ModelFiles> FindCheckpoint(const Path& folder, bool has_onnx_flags) {
@@ -115,6 +128,10 @@ Path FolderOf(const Path& file) {
 }
 
 }  // namespace
+
+std::string GraphName(const Path& file, size_t graphs) {
+  return graphs > 1 && file.filename() == "model.onnx" ? FolderOf(file).filename() : file.stem();
+}
 
 Result<ModelFiles> FindModelFiles(const Path& source, const std::string& variant,
                                   const std::vector<Path>& weights) {

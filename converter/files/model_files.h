@@ -10,7 +10,7 @@
 namespace hearth {
 
 struct ModelFiles {
-  std::vector<Path> graphs;  // One graph, or an encoder and its decoders.
+  std::vector<Path> graphs;  // One graph, or an encoder, its decoders and any embedding graph.
   // Where to look for tokenizer and configuration files, in order.
   std::vector<Path> folders;
   std::vector<Path> weights;
@@ -22,5 +22,8 @@ struct ModelFiles {
 // that chooses among a folder's files.
 Result<ModelFiles> FindModelFiles(const Path& source, const std::string& variant,
                                   const std::vector<Path>& weights);
+
+// What a package of `graphs` graphs calls the one from `file`.
+std::string GraphName(const Path& file, size_t graphs);
 
 }  // namespace hearth

@@ -13,7 +13,7 @@ struct Planned {
 
   PackagePlan plan;
   // The graphs to measure the package against, each under the name of its counterpart in the
-  // package. The name is empty if the package has only one graph.
+  // package. The name is empty for a package's only graph, and for a decoder that generates.
   std::vector<NamedGraph> references;
   std::list<std::vector<std::byte>> kept;
 };

@@ -4,12 +4,17 @@
 #include <cmath>
 
 #include "converter/graph/sample_inputs.h"
+#include "converter/passes/passes.h"
 #include "converter/passes/source_program.h"
+#include "converter/tasks/encoder_decoder.h"
+#include "converter/tasks/picture_files.h"
+#include "converter/tasks/picture_graphs.h"
 #include "converter/tasks/speech_files.h"
 #include "converter/tasks/speech_graphs.h"
 #include "converter/tasks/text_encoders.h"
 #include "converter/text/generation_config.h"
 #include "converter/voice/plan_voice.h"
+#include "engine/fused/cpu/cross_kv.h"
 #include "engine/generic/generic_run.h"
 #include "engine/generic/state_layout.h"
 #include "engine/model/speech_model.h"
@@ -58,13 +63,133 @@ class Planner {
     return CheckPrograms();
   }
 
-  // The graphs that transcribe are added first, so that they decide the formats of shared weights.
   Status PlanSeveral(const std::vector<NamedGraph>& sources) {
+    std::string& why_not = description().why_no_task;
+    if (options_.embedding.graph_only) {
+      why_not = "it was converted with --pooling none";
+    } else if (const std::optional<VisionGraphs> graphs = FindVisionGraphs(sources)) {
+      Result<TokenDecoder> decoder = JoinEmbedding(*graphs, folders_, options_);
+      if (decoder) return PlanWithPictures(std::move(*decoder), *graphs->encoder);
+      why_not = decoder.error().message;
+    } else if (const Graph* encoder = FindSourceEncoder(sources)) {
+      HEARTH_TRY(PlanTextToText(*encoder, *FindDecoder(sources, Role::kEncoderOutput)));
+      if (why_not.empty()) return {};
+    }
+    return PlanParts(sources);
+  }
+
+ private:
+  PackageDescription& description() { return planned_.plan.description(); }
+
+  // An encoder's weights get 8 bits by default, as a decoder's do.
+  CompileOptions EncoderOptions() const {
+    CompileOptions options = options_;
+    if (options.quantization == Quantization::kAuto) options.quantization = Quantization::kQ8;
+    return options;
+  }
+
+  Status PlanWithPictures(TokenDecoder decoder, const NamedGraph& encoder) {
+    HEARTH_TRY(PlanOne(std::move(decoder.graph)));
+    if (!report_.ok()) return {};
+    const Status added = decoder.takes_rows.and_then([&] { return AddVisionEncoder(encoder); });
+    if (!added) {
+      report_.warnings.push_back(
+          "the vision encoder is left out, so the package takes only text: " +
+          added.error().message);
+    }
+    return {};
+  }
+
+  Status AddVisionEncoder(const NamedGraph& source) {
+    HEARTH_REQUIRE(report_.fused, "the decoder is not on the fused path");
+    HEARTH_REQUIRE(text_.has_value(), "there is no tokenizer.json");
+    HEARTH_ASSIGN(PictureInfo info, ReadPictureFiles(folders_, *text_));
+    const int stated_rows = std::exchange(info.tile_rows, 1);
+    HEARTH_REQUIRE(info.valid(), "its processor's sizes, {} and {}, are out of range", info.edge,
+                   info.tile_size);
+    HEARTH_ASSIGN(const Graph reference, ForOneTile(source.graph, info.tile_size));
+    Graph graph = reference;
+    HEARTH_TRY(DropFloatCasts(graph));
+    HEARTH_ASSIGN(graph,
+                  CompilePart(std::move(graph), EncoderOptions(), report_, /*fixed_shapes=*/true));
+    if (!report_.ok()) return {};
+    RemoveDeadNodes(graph);
+    HEARTH_ASSIGN(const FusedProgram decoder,
+                  FusedProgram::Build(description(), description().graphs[0], nullptr));
+    // An export that skips empty tiles has no known shape.
+    const Shape rows =
+        graph.values[graph.outputs[0]].shape.value_or(Shape{stated_rows, decoder.row_width});
+    HEARTH_REQUIRE(rows.size() >= 2 && decoder.row_width > 0 && rows.back() == decoder.row_width,
+                   "its vision encoder gives {}, which are not the decoder's only embeddings",
+                   Describe(rows));
+    info.tile_rows = static_cast<int>(std::min(rows.end()[-2], kMaxDimension));
+    HEARTH_REQUIRE(info.valid() && (stated_rows == 0 || stated_rows == info.tile_rows),
+                   "its vision encoder gives {} rows, and its processor's image_seq_len is {}",
+                   info.tile_rows, stated_rows);
+    HEARTH_ASSIGN(description().tasks[0].encoder,
+                  AddGraph(graph, GraphKind::kGeneric, source.name, planned_.plan, report_));
+    description().pictures = std::move(info);
+    planned_.references.push_back({source.name, reference});
+    return CheckPrograms();
+  }
+
+  // Sets why_no_task, and plans nothing, if the package cannot generate.
+  Status PlanTextToText(Graph encoder, const Graph& either_decoder) {
+    const Result<TextToTextConfig> config = ReadTextToTextConfig(folders_);
+    if (!config) {
+      description().why_no_task = config.error().message;
+      return {};
+    }
+    const CompileOptions options = EncoderOptions();
+    KeepFirstOutput(encoder);
+    HEARTH_ASSIGN(const Graph compiled, CompilePart(encoder, options, report_));
+    if (!report_.ok()) return {};
+    const Shape states = compiled.values[compiled.outputs[0]].shape.value_or(Shape());
+    HEARTH_REQUIRE(states.size() == 3 && states[2] <= kMaxDimension, "the encoder gives {}",
+                   Describe(states));
+    HEARTH_ASSIGN(Graph source, OneBranch(either_decoder, /*with_past=*/false));
+    HEARTH_ASSIGN(const std::optional<CrossDecoder> lifted,
+                  LiftCrossDecoder(source, static_cast<int>(states[2]), config->context_length,
+                                   options, report_));
+    if (!lifted) {
+      description().why_no_task = "its decoder cannot be lifted to the fused path";
+      return {};
+    }
+    TaskInfo task{Task::kGenerate};
+    HEARTH_ASSIGN(task.main,
+                  AddGraph(lifted->decoder, GraphKind::kFused, "decoder", planned_.plan, report_));
+    HEARTH_ASSIGN(task.first, AddGraph(lifted->cross_kv, GraphKind::kFused, "cross_kv",
+                                       planned_.plan, report_));
+    HEARTH_ASSIGN(task.encoder,
+                  AddGraph(compiled, GraphKind::kGeneric, "encoder", planned_.plan, report_));
+    description().tasks.push_back(task);
+    std::vector<Port>& inputs = description().graphs[task.encoder].inputs;
+    for (size_t at = 0; at < inputs.size(); ++at)
+      inputs[at].role = RoleOf(encoder, encoder.inputs[at]);
+    planned_.references = {{"", std::move(source)}, {"encoder", std::move(encoder)}};
+    ExpectAnswers(lifted->decoder, "");
+    return DescribeTextToText(lifted->generation, *config);
+  }
+
+  Status DescribeTextToText(const GenerationInfo& lifted, const TextToTextConfig& config) {
+    HEARTH_REQUIRE(config.start_token < lifted.vocabulary_size,
+                   "its decoder_start_token_id {} is outside the vocabulary", config.start_token);
+    HEARTH_TRY(DescribeGeneration(lifted.vocabulary_size, lifted.context_length, lifted.kv_type));
+    description().generation->start_token = config.start_token;
+    description().generation->encoder_tokens = config.encoder_tokens;
+    report_.fused = true;
+    report_.context_length = lifted.context_length;
+    HEARTH_ASSIGN(const CrossPrograms programs,
+                  CrossPrograms::Build(description(), description().tasks[0], nullptr));
+    NoteKvBytes(programs.decoder, lifted.kv_type);
+    return CheckPrograms();
+  }
+
+  // The graphs that transcribe are added first, so that they decide the formats of shared weights.
+  Status PlanParts(const std::vector<NamedGraph>& sources) {
     std::vector<Graph> compiled;
     HEARTH_ASSIGN(const std::optional<SpeechInfo> speech, FindSpeech(sources));
-    CompileOptions options = options_;
-    if (speech && options.quantization == Quantization::kAuto)
-      options.quantization = Quantization::kQ8;
+    const CompileOptions options = speech ? EncoderOptions() : options_;
     for (const auto& [name, graph] : sources) {
       const size_t known = report_.problems.size();
       HEARTH_ASSIGN(compiled.emplace_back(), CompilePart(graph, options, report_));
@@ -90,9 +215,6 @@ class Planner {
     }
     return report_.ok() ? CheckPrograms() : Status();
   }
-
- private:
-  PackageDescription& description() { return planned_.plan.description(); }
 
   // Reserves the package's known answers, which are computed once it is written. `name` is the
   // graph that gets made-up inputs for them. It is empty for a decoder, which gets tokens.

@@ -3,10 +3,8 @@
 #include <algorithm>
 
 #include "converter/graph/kv_state.h"
-#include "converter/graph/sample_inputs.h"
-#include "converter/lift/decoder_inputs.h"
-#include "converter/lift/encoder_output.h"
 #include "converter/passes/passes.h"
+#include "converter/tasks/encoder_decoder.h"
 #include "engine/model/speech_model.h"
 
 namespace hearth {
@@ -17,49 +15,11 @@ constexpr int kSpeechContext = 448;
 
 std::string NameOf(std::string_view part) { return fmt::format("{}{}", kSpeechGraphPrefix, part); }
 
-Role SpeechRoleOf(const Graph& graph, ValueId id) {
-  const Value& input = graph.values[id];
-  const Role role = RoleOf(graph, id);
-  if (role == Role::kState && input.shape && input.shape->size() == 3) return Role::kEncoderOutput;
-  return role;
-}
-
-ValueId InputFor(const Graph& graph, Role role) {
-  const auto found =
-      std::ranges::find(graph.inputs, role, [&](ValueId id) { return SpeechRoleOf(graph, id); });
-  return found == graph.inputs.end() ? kNone : *found;
-}
-
-// Prefers a separate decoder file to a merged one.
-const Graph* FindDecoder(std::span<const NamedGraph> sources, Role reads) {
-  const Graph* found = nullptr;
-  for (const auto& [name, graph] : sources) {
-    if (InputFor(graph, Role::kTokens) == kNone || InputFor(graph, reads) == kNone) continue;
-    if (found == nullptr || InputFor(*found, Role::kOnes) != kNone) found = &graph;
-  }
-  return found;
-}
-
 const Graph* FindEncoder(std::span<const NamedGraph> sources) {
   const auto found = std::ranges::find_if(sources, [](const NamedGraph& source) {
     return source.graph.inputs.size() == 1 && InputFor(source.graph, Role::kEncoderOutput) != kNone;
   });
   return found == sources.end() ? nullptr : &found->graph;
-}
-
-// Only the branch with or without a past, if it has both, and only the inputs that this reads.
-Result<Graph> OneBranch(Graph graph, bool with_past) {
-  ChooseBranch(graph, with_past);
-  HEARTH_TRY(FoldBranches(graph));
-  std::vector<bool> read(graph.values.size());
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.inputs) {
-      if (id != kNone) read[id] = true;
-    }
-  }
-  for (const ValueId id : graph.outputs) read[id] = true;
-  std::erase_if(graph.inputs, [&](ValueId id) { return !read[id]; });
-  return graph;
 }
 
 class SpeechPlanner {
@@ -88,9 +48,7 @@ class SpeechPlanner {
 
  private:
   Result<int> Add(const Graph& graph, GraphKind kind, std::string_view part) {
-    const std::vector<Part> parts = FindParts(graph);
-    report_.parts.insert(report_.parts.end(), parts.begin(), parts.end());
-    return plan_.Add(graph, kind, NameOf(part));
+    return AddGraph(graph, kind, NameOf(part), plan_, report_);
   }
 
   // Fixes the input at one audio window and drops any other outputs, so that every shape is known.
@@ -103,9 +61,7 @@ class SpeechPlanner {
     HEARTH_REQUIRE(declared[2] == kOpenDimension || declared[2] == kWindowFrames,
                    "the encoder takes {} frames, not {}", declared[2], kWindowFrames);
     shape = {1, info_.mel_bins, kWindowFrames};
-    graph.outputs.resize(1);
-    graph.output_names.resize(1);
-    RemoveDeadNodes(graph);
+    KeepFirstOutput(graph);
     references_.push_back({NameOf("encoder"), graph});
     HEARTH_TRY(DropFloatCasts(graph));
     HEARTH_ASSIGN(graph, CompilePart(std::move(graph), options_, report_, /*fixed_shapes=*/true));
@@ -121,23 +77,12 @@ class SpeechPlanner {
   }
 
   Status AddFusedDecoder(const Graph& source) {
-    // A decoder with a fixed number of tokens is not expected to lift.
-    const std::optional<Shape>& tokens = source.values[InputFor(source, Role::kTokens)].shape;
-    if (tokens && !tokens->empty() && tokens->back() != kOpenDimension) return {};
-    Graph graph = source;
-    const ValueId states = InputFor(graph, Role::kEncoderOutput);
-    HEARTH_REQUIRE(states != kNone, "the decoder does not read the encoder's states");
-    graph.values[states].shape = {kOpenDimension, kOpenDimension, info_.state_width};
-    HEARTH_ASSIGN(std::optional<LiftedDecoder> lifted,
-                  CompileCrossDecoder(std::move(graph), states, kSpeechContext, options_, report_));
+    HEARTH_ASSIGN(const std::optional<CrossDecoder> lifted,
+                  LiftCrossDecoder(source, info_.state_width, kSpeechContext, options_, report_));
     if (!lifted) return {};
-    Graph& decoder = lifted->graph;
-    const Graph cross_kv = SplitOffCrossKv(decoder);
-    HEARTH_ASSIGN(task_.first, Add(cross_kv, GraphKind::kFused, "memory"));
-    HEARTH_ASSIGN(task_.main, Add(decoder, GraphKind::kFused, "decoder"));
-    generation_ = {.context_length = lifted->context_length,
-                   .kv_type = KvTypeFor(options_.quantization),
-                   .vocabulary_size = decoder.values[decoder.outputs[0]].rows->width};
+    HEARTH_ASSIGN(task_.first, Add(lifted->cross_kv, GraphKind::kFused, "memory"));
+    HEARTH_ASSIGN(task_.main, Add(lifted->decoder, GraphKind::kFused, "decoder"));
+    generation_ = lifted->generation;
     references_.push_back({NameOf("decoder"), source});
     is_fused_ = true;
     return {};
@@ -191,7 +136,7 @@ Result<std::vector<NamedGraph>> PlanSpeech(std::span<const NamedGraph> sources, 
 void SetSpeechRoles(const Graph& source, GraphInfo& graph) {
   if (InputFor(source, Role::kTokens) == kNone) return;
   for (size_t index = 0; index < source.inputs.size(); ++index) {
-    graph.inputs[index].role = SpeechRoleOf(source, source.inputs[index]);
+    graph.inputs[index].role = CrossRoleOf(source, source.inputs[index]);
   }
   const size_t logits = FindLogits(source).value_or(0);
   for (size_t index = 0; index < graph.outputs.size(); ++index) {

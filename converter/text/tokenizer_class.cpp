@@ -92,14 +92,15 @@ class Builder {
 
   Status XlmRoberta() {
     HEARTH_ASSIGN(const bool adds_space, config_.Flag("add_prefix_space", true));
-    tokenizer_["model"].update({{"type", "Unigram"}, {"unk_id", 3U}, {"byte_fallback", false}});
-    tokenizer_["normalizer"] = PrecompiledPart(tokenizer_["normalizer"]);
-    const json spaces = {
-        {"type", "Metaspace"}, {"replacement", "▁"}, {"add_prefix_space", adds_space}};
-    tokenizer_["pre_tokenizer"] = Sequence("pretokenizers", {Stage("WhitespaceSplit"), spaces});
-    tokenizer_["decoder"] = spaces;
+    Unigram(/*unknown_id=*/3, adds_space);
     class_ = {ParseTokens("bos=<s> eos=</s> unk=<unk> sep=</s> pad=<pad> cls=<s> mask=<mask>"),
               std::pair("bos_token", "eos_token")};
+    return {};
+  }
+
+  Status T5() {
+    Unigram(/*unknown_id=*/2, /*adds_space=*/true);
+    class_ = {ParseTokens("eos=</s> unk=<unk> pad=<pad>"), std::pair("", "eos_token")};
     return {};
   }
 
@@ -166,6 +167,16 @@ class Builder {
     tokenizer_["decoder"] = {{"type", "WordPiece"}, {"prefix", "##"}};
     class_ = {ParseTokens(tokens), std::pair("cls_token", "sep_token"), true};
     return {};
+  }
+
+  void Unigram(unsigned unknown_id, bool adds_space) {
+    tokenizer_["model"].update(
+        {{"type", "Unigram"}, {"unk_id", unknown_id}, {"byte_fallback", false}});
+    tokenizer_["normalizer"] = PrecompiledPart(tokenizer_["normalizer"]);
+    const json spaces = {
+        {"type", "Metaspace"}, {"replacement", "▁"}, {"add_prefix_space", adds_space}};
+    tokenizer_["pre_tokenizer"] = Sequence("pretokenizers", {Stage("WhitespaceSplit"), spaces});
+    tokenizer_["decoder"] = spaces;
   }
 
   void Bpe(std::string_view tokens, bool byte_fallback) {
@@ -235,6 +246,7 @@ constexpr Recipe kRecipes[] = {{"Bert ConvBert DistilBert DPRContextEncoder DPRQ
                                 &Builder::Bert, "WordPiece"},
                                {"MPNet", &Builder::MpNet, "WordPiece"},
                                {"XLMRoberta", &Builder::XlmRoberta, "Unigram"},
+                               {"T5", &Builder::T5, "Unigram"},
                                {"GPT2 CodeGen Whisper", &Builder::Gpt2},
                                {"Roberta Bart LED Longformer Mvp", &Builder::Roberta},
                                {"Deberta", &Builder::Deberta},
