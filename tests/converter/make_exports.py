@@ -1,4 +1,4 @@
-"""Writes tests/data/exports: tiny random decoders, from the real exporters.
+"""Writes tests/data/exports and text_to_text: tiny random models, from the real exporters.
 
 pip install optimum-onnx==0.1.0 accelerate onnxscript
 python make_exports.py [NAME...]
@@ -12,7 +12,7 @@ from pathlib import Path
 import onnx
 import torch
 from optimum.exporters.onnx import main_export
-from transformers import AutoConfig, AutoModelForCausalLM, DynamicCache
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, DynamicCache
 
 FOLDER = Path(__file__).parents[1] / "data/exports"
 SHAPE = {
@@ -126,26 +126,54 @@ EXPORTS = {
 }
 
 
-def make(name):
-    kind, options, export = EXPORTS[name]
+# With an encoder. Each file of such an export is kept, as NAME-FILE.
+TEXT_TO_TEXT = {
+    "t5": (
+        {"d_kv": 8, "d_ff": 40, "num_decoder_layers": 2, "decoder_start_token_id": 2}
+        | {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 40},
+        ["encoder_model", "decoder_model", "decoder_model_merged"],
+    ),
+    "bart": (
+        {"decoder_layers": 2, "decoder_attention_heads": 4, "scale_embedding": True}
+        | {"encoder_ffn_dim": 40, "decoder_ffn_dim": 40},
+        ["encoder_model", "decoder_model"],
+    ),
+}
+
+
+def random_network(auto_class, kind, options):
     torch.manual_seed(0)
-    network = AutoModelForCausalLM.from_config(
-        AutoConfig.for_model(kind, **SHAPE, **options)
-    ).eval()
+    network = auto_class.from_config(AutoConfig.for_model(kind, **SHAPE, **options)).eval()
     for weight in network.parameters():
         # Coarse, so that the files compress; and no norm or bias keeps a value that hides a fault.
         weight.data = torch.randint(-7, 8, weight.shape) / 32 + (weight.data == 1).all()
-    with tempfile.TemporaryDirectory() as folder:
-        export(network, Path(folder))
-        model = onnx.load(Path(folder) / "model.onnx")
+    return network
+
+
+def keep(file, name, folder=FOLDER):
+    model = onnx.load(file)
     for node in model.graph.node:
         # They hold stack traces.
         node.ClearField("metadata_props")
         node.ClearField("doc_string")
-    (FOLDER / f"{name}.onnx.xz").write_bytes(lzma.compress(model.SerializeToString()))
+    (folder / f"{name}.onnx.xz").write_bytes(lzma.compress(model.SerializeToString()))
+
+
+def make(name, folder):
+    if name in EXPORTS:
+        kind, options, export = EXPORTS[name]
+        export(random_network(AutoModelForCausalLM, kind, options), folder)
+        keep(folder / "model.onnx", name)
+        return
+    options, files = TEXT_TO_TEXT[name]
+    network = random_network(AutoModelForSeq2SeqLM, name, options)
+    optimum(network, folder, "text2text-generation-with-past")
+    for file in files:
+        keep(folder / f"{file}.onnx", f"{name}-{file}", FOLDER.with_name("text_to_text"))
 
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    for name in sys.argv[1:] or EXPORTS:
-        make(name)
+    for name in sys.argv[1:] or EXPORTS | TEXT_TO_TEXT:
+        with tempfile.TemporaryDirectory() as scratch:
+            make(name, Path(scratch))

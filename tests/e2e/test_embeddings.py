@@ -4,8 +4,12 @@ import json
 import shutil
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
+from exports import exported
+from graphs import floats, node, onnxruntime_outputs
+from picture_models import make_processor
 from tokenizers import Tokenizer
 
 TEXTS = [
@@ -71,13 +75,38 @@ def test_pooling_and_no_normalizing(client, convert, minilm_dir, tmp_path, state
     np.testing.assert_allclose(client.embed("e", TEXTS[:4]), expected, atol=1e-4)
 
 
+def test_a_decoder_that_asks_for_a_past_embeds(client, hearth):
+    """As the published export of Qwen3-Embedding does."""
+    source, folder = exported("qwen2"), hearth.fresh()
+    head = next(each for each in source.graph.node if "logits" in each.output)
+    head.CopyFrom(node("Identity", head.input[0], "last_hidden_state"))
+    source.graph.output[0].CopyFrom(onnx.helper.make_empty_tensor_value_info("last_hidden_state"))
+    onnx.save(source, folder / "model.onnx")
+    tokenizer = make_processor("grid").tokenizer
+    tokenizer.save_pretrained(folder)
+    flags = ["--pooling=lasttoken", "--max-tokens=64", "--no-normalize"]
+    report = hearth.report(folder, *flags, "-o", folder / "e.hearth")
+    assert (report["tasks"], report["problems"], report["warnings"]) == (["embed"], [], [])
+    client.add_model("e", folder / "e.hearth")
+
+    def expected(text):
+        ids = np.array([tokenizer.encode(text)])
+        inputs = {port.name: floats(1, 2, 0, 8) for port in source.graph.input}
+        inputs |= {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+        inputs["position_ids"] = np.arange(ids.size)[None]
+        return onnxruntime_outputs(source, inputs)["last_hidden_state"][0, -1]
+
+    texts = ["a", "the quick brown fox", "jumps?"]
+    np.testing.assert_allclose(client.embed("e", texts), list(map(expected, texts)), atol=1e-5)
+
+
 def test_refusals(library, client, minilm_package):
     client.add_model("e", minilm_package)
     with pytest.raises(library.HearthError, match="embed"):
         client.embed("tiny", ["a"])
     with pytest.raises(library.HearthError, match="limit is 2048"):
         client.embed("e", ["a"] * 2049)
-    with pytest.raises(library.HearthError, match="no language model|generate"):
+    with pytest.raises(library.HearthError, match="cannot generate; it can embed"):
         client.generate("e", "a")
 
 

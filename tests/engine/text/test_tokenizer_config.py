@@ -82,6 +82,7 @@ CASES = [
     ("qwen", {"additional_special_tokens": ["<a>", "<b>"], "image_token": "<image>"}),
     ("unigram", named("PreTrainedTokenizerFast")),
     ("xlm-roberta", named("XLMRobertaTokenizer")),
+    ("xlm-roberta", named("T5Tokenizer", extra_ids=0)),
     ("xlm-roberta", named("XLMRobertaTokenizerFast", add_prefix_space=False)),
     ("cased", named("BertTokenizer", do_lower_case=True)),
     ("cased", named("BertTokenizer")),
