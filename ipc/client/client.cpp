@@ -7,6 +7,7 @@
 #include <system_error>
 #include <utility>
 
+#include "ipc/client/bulk_file.h"
 #include "ipc/client/handles.h"
 
 namespace hearth::ipc {
@@ -18,8 +19,11 @@ thread_local char last_error[2048];
 hearth_model_info ViewOf(const ModelInfo& model, hearth_client& client) {
   const TensorViews& inputs = client.tensors.emplace_back(model.inputs());
   const TensorViews& outputs = client.tensors.emplace_back(model.outputs());
-  std::vector<const char*>& languages = client.languages.emplace_back();
-  for (const std::string& code : model.languages()) languages.push_back(code.c_str());
+  const auto names = [&](const google::protobuf::RepeatedPtrField<std::string>& list) {
+    std::vector<const char*>& pointers = client.names.emplace_back();
+    for (const std::string& name : list) pointers.push_back(name.c_str());
+    return pointers.data();
+  };
   const Sampling& sampling = model.default_sampling();
   return {.name = model.name().c_str(),
           .content_hash = model.content_hash().c_str(),
@@ -48,12 +52,21 @@ hearth_model_info ViewOf(const ModelInfo& model, hearth_client& client) {
           .version = model.version(),
           .read_only = model.read_only(),
           .transcribes = model.transcribes(),
-          .languages = languages.data(),
-          .language_count = languages.size(),
+          .languages = names(model.languages()),
+          .language_count = static_cast<size_t>(model.languages_size()),
           .embedding_width = model.embedding_width(),
           .base = model.base().c_str(),
           .draft = model.draft().c_str(),
-          .draft_refusal = model.draft_refusal().c_str()};
+          .draft_refusal = model.draft_refusal().c_str(),
+          .tasks = names(model.tasks()),
+          .task_count = static_cast<size_t>(model.tasks_size()),
+          .why_no_task = model.why_no_task().c_str(),
+          .takes_pictures = model.takes_pictures(),
+          .prompt_names = names(model.prompt_names()),
+          .prompt_name_count = static_cast<size_t>(model.prompt_names_size()),
+          .voices = names(model.voices()),
+          .voice_count = static_cast<size_t>(model.voices_size()),
+          .sample_rate = model.sample_rate()};
 }
 
 const hearth_model_info* RepliedModel(hearth_client& client) {
@@ -131,7 +144,7 @@ Outcome<void> Ask(hearth_client& client, Request request, int descriptor) {
   return client.session->Call(std::move(request), descriptor).map([&](Event reply) {
     client.reply = std::move(reply);
     client.tensors.clear();
-    client.languages.clear();
+    client.names.clear();
   });
 }
 
@@ -272,9 +285,10 @@ hearth_code hearth_count_tokens(hearth_client* client, const hearth_request* req
     tokenize.set_model(generate.model());
     tokenize.set_text(generate.text());
     if (generate.has_chat()) *tokenize.mutable_chat() = generate.chat();
-    return ipc::Ask(*client, std::move(message)).map([&] {
-      *count = client->reply.output().tokens_size();
-    });
+    ipc::BulkFile file;
+    return file.TakePictures(message)
+        .and_then([&] { return ipc::Ask(*client, std::move(message), file.descriptor()); })
+        .map([&] { *count = client->reply.output().tokens_size(); });
   });
 }
 

@@ -19,14 +19,19 @@ Outcome<void> AskForConversations(hearth_client& client, Request request) {
     client.conversations.Clear();
     client.messages.Clear();
     client.calls.clear();
+    client.pictures.clear();
     // Only a reply of one conversation has messages.
     for (const Conversation& each : client.reply.conversations().conversations()) {
       for (const ChatMessage& message : each.messages()) {
         const CallViews& calls = client.calls.emplace_back(message.tool_calls());
+        Views<hearth_picture>& pictures = client.pictures.emplace_back();
+        for (const Picture& picture : message.pictures())
+          pictures.Add(
+              {picture.width(), picture.height(), picture.position(), picture.max_tiles()});
         client.messages.Add({message.role().c_str(), message.content().c_str(),
                              message.content().size(), calls.pointers(), calls.count(),
                              message.tool_call_id().c_str(), message.reasoning().c_str(),
-                             message.reasoning().size()});
+                             message.reasoning().size(), pictures.pointers(), pictures.count()});
       }
       client.conversations.Add({each.model().c_str(), each.id().c_str(), each.turns(),
                                 each.context_tokens(), each.updated_unix_seconds(),

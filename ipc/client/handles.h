@@ -61,12 +61,13 @@ struct hearth_client {
   hearth_daemon_status status;
   hearth_backup_contents backup_contents;
   std::vector<const char*> loaded_models;
-  std::deque<std::vector<const char*>> languages;
+  std::deque<std::vector<const char*>> names;
   hearth::ipc::Views<hearth_app_status> apps;
   hearth::ipc::Views<hearth_model_info> models;
   hearth::ipc::Views<hearth_conversation> conversations;
   hearth::ipc::Views<hearth_message> messages;
   std::deque<hearth::ipc::CallViews> calls;
+  std::deque<hearth::ipc::Views<hearth_picture>> pictures;
   hearth::ipc::Tensors outputs;
   std::deque<hearth::ipc::TensorViews> tensors;
 };
@@ -76,7 +77,17 @@ struct hearth_request {
   std::map<std::string, hearth::ipc::Tensor> inputs;
   hearth::ipc::Transcribe transcribe;
   hearth::ipc::Embed embed;
+  hearth::ipc::Rerank rerank;
+  hearth::ipc::Speak speak;
   hearth::ipc::Request envelope;  // The request's outer message, without its body.
+
+  // Returns `body` with the model and the priority, which `generate` holds for every task.
+  template <class Body>
+  Body Addressed(Body body) const {
+    body.set_model(generate.model());
+    body.set_priority(generate.priority());
+    return body;
+  }
 };
 
 struct hearth_stream {
@@ -89,6 +100,9 @@ struct hearth_stream {
   hearth_finish finish;
   hearth_segment segment;
   hearth_embedding embedding;
+  hearth_score score;
+  hearth_sound sound;
+  hearth::ipc::Views<hearth_word> words;
   std::optional<hearth::ipc::CallViews> calls, call_parts;
   std::deque<hearth::ipc::Views<hearth_logprob>> logprobs;
 };
@@ -118,6 +132,15 @@ hearth_code Enter(std::initializer_list<const void*> required, const Body& body)
   } catch (const std::exception& error) {
     return Report(HEARTH_ERROR_INTERNAL, error.what());
   }
+}
+
+// Enter, for a change to a request that cannot fail.
+template <class Change>
+hearth_code Set(std::initializer_list<const void*> required, const Change& change) {
+  return Enter(required, [&] {
+    change();
+    return Outcome<void>();
+  });
 }
 
 inline std::string TextOf(const char* text, size_t size) {

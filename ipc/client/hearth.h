@@ -207,13 +207,24 @@ typedef struct hearth_model_info {
   uint32_t version;  // Counts from 1. It is 0 for a read-only model.
   bool read_only;    // Whether the model is served from the daemon's model_dir.
   bool transcribes;
-  const char* const* languages;  // Language codes, if the model transcribes.
+  const char* const* languages;  // Language codes, if the model transcribes or speaks.
   size_t language_count;
   uint32_t embedding_width;  // 0 unless the model embeds text.
   const char* base;          // For an adapter, the name of its base. Otherwise empty.
   // The draft model that the daemon's settings name, and why it is not used. Either may be empty.
   const char* draft;
   const char* draft_refusal;
+  // Any of "generate", "embed", "rerank", "transcribe" and "speak". If there is none, the model
+  // only runs on tensors, and `why_no_task` may give the reason.
+  const char* const* tasks;
+  size_t task_count;
+  const char* why_no_task;
+  bool takes_pictures;              // In the messages of a chat.
+  const char* const* prompt_names;  // For hearth_request_set_prompt_name.
+  size_t prompt_name_count;
+  const char* const* voices;  // For hearth_request_set_voice. The first is the default.
+  size_t voice_count;
+  uint32_t sample_rate;  // Of the sound that it speaks, or 0.
 } hearth_model_info;
 
 // Adds the package at `path` as the newest version of `name`. The daemon copies and verifies it.
@@ -250,6 +261,14 @@ typedef struct hearth_tool_call {
   const char* arguments;  // A JSON object.
 } hearth_tool_call;
 
+// A picture of a stored message, as hearth_request_add_picture describes it, without its pixels.
+typedef struct hearth_picture {
+  uint32_t width;
+  uint32_t height;
+  size_t position;
+  uint32_t max_tiles;
+} hearth_picture;
+
 typedef struct hearth_message {
   const char* role;  // In a conversation of raw text or token ids, "input" or "answer".
   const char* content;
@@ -259,6 +278,8 @@ typedef struct hearth_message {
   const char* tool_call_id;
   const char* reasoning;
   size_t reasoning_size;
+  const hearth_picture* const* pictures;
+  size_t picture_count;
 } hearth_message;
 
 typedef struct hearth_conversation {
@@ -363,6 +384,14 @@ hearth_code hearth_request_add_tool_call(hearth_request* request, const char* id
 hearth_code hearth_request_set_tool_call_id(hearth_request* request, const char* id);
 hearth_code hearth_request_set_reasoning(hearth_request* request, const char* text, size_t size);
 
+// Adds a picture to the message that was added last. `rgb` has a red, a green and a blue byte for
+// each of at most 16,777,216 pixels, in rows from the top, without padding. The picture stands
+// before byte `position` of the message's content; add pictures in that order. The daemon resizes
+// it and cuts it into at most `max_tiles` tiles, or for 0, as many as the model's processor makes.
+hearth_code hearth_request_add_picture(hearth_request* request, uint32_t width, uint32_t height,
+                                       const void* rgb, size_t bytes, size_t position,
+                                       uint32_t max_tiles);
+
 // For a chat whose last message is the assistant's: the answer goes on from that message's text.
 hearth_code hearth_request_set_continue_last(hearth_request* request, bool enabled);
 // For a chat: after this many tokens of reasoning, the daemon closes it, and the model answers.
@@ -445,12 +474,20 @@ typedef struct hearth_finish {
   uint32_t dropped_tokens;  // The tokens of those turns, or those cut from long texts to embed.
   // For a transcription. The language is empty if none was given and no speech was heard.
   const char* language;
-  double audio_seconds;
+  double audio_seconds;  // Heard, or spoken.
   // The draft model's guesses that were checked, and those of them that were right.
   uint32_t draft_guesses;
   uint32_t draft_hits;
   const char* stop_string;  // The one that ended the answer, or empty.
+  uint32_t encoded_tiles;   // Tiles of pictures that were not cached, and so had to be encoded.
 } hearth_finish;
+
+typedef struct hearth_word {
+  const char* text;  // A segment's words add up to its text, with its spaces.
+  double start_seconds;
+  double end_seconds;
+  float probability;
+} hearth_word;
 
 typedef struct hearth_segment {
   double start_seconds;
@@ -460,7 +497,9 @@ typedef struct hearth_segment {
   double window_start_seconds;
   float mean_logprob;  // Of its tokens.
   float no_speech_probability;
-  float temperature;  // Above 0 if it was decoded again, after a loop.
+  float temperature;                // Above 0 if it was decoded again, after a loop.
+  const hearth_word* const* words;  // If requested.
+  size_t word_count;
 } hearth_segment;
 
 // A token's log probability under the model's own distribution, before any bias, penalty,
@@ -480,6 +519,19 @@ typedef struct hearth_embedding {
   size_t count;
   uint32_t dropped_tokens;  // Tokens that were cut from the text.
 } hearth_embedding;
+
+typedef struct hearth_score {
+  size_t index;             // The position of the document in the request.
+  float value;              // Higher is more relevant.
+  uint32_t dropped_tokens;  // Tokens that were cut from the query and the document.
+} hearth_score;
+
+typedef struct hearth_sound {
+  const int16_t* samples;  // One channel.
+  size_t count;
+  uint32_t sample_rate;
+  const char* text;  // The sentence, in the first of its events. Otherwise empty.
+} hearth_sound;
 
 typedef struct hearth_event {
   const char* text;  // Whole UTF-8 characters, followed by a NUL. May be empty.
@@ -502,6 +554,8 @@ typedef struct hearth_event {
   // whole call comes in `tool_calls` too, unless the answer ends before it does.
   const hearth_tool_call* const* tool_call_parts;
   size_t tool_call_part_count;
+  const hearth_score* score;
+  const hearth_sound* sound;
 } hearth_event;
 
 // Sends the request and returns without waiting for the daemon's answer.
@@ -527,9 +581,21 @@ hearth_code hearth_request_add_text_to_embed(hearth_request* request, const char
 // By default a text that is too long is truncated. If that is disabled, the request fails with
 // HEARTH_ERROR_CONTEXT_OVERFLOW.
 hearth_code hearth_request_set_truncate(hearth_request* request, bool enabled);
+// The model's prompt to put before each text: one of its `prompt_names`, or "query" or "document",
+// which any model takes. The default is the model's default prompt, if it has one.
+hearth_code hearth_request_set_prompt_name(hearth_request* request, const char* name);
 // The stream has one event with an `embedding` for each text, in any order, and then a finish.
 hearth_code hearth_embed(hearth_client* client, const hearth_request* request,
                          hearth_stream** stream);
+
+// ---- Reranking. hearth_rerank uses only a request's model, priority, deadline, truncation and the
+// following.
+
+hearth_code hearth_request_set_query(hearth_request* request, const char* text, size_t size);
+hearth_code hearth_request_add_document(hearth_request* request, const char* text, size_t size);
+// The stream has one event with a `score` for each document, in any order, and then a finish.
+hearth_code hearth_rerank(hearth_client* client, const hearth_request* request,
+                          hearth_stream** stream);
 
 // ---- Speech. hearth_transcribe uses only a request's model, priority, deadline and the following.
 
@@ -547,6 +613,8 @@ hearth_code hearth_request_set_timestamps(hearth_request* request, bool enabled)
 // Transcribes at each pause in the speech, instead of waiting for 30 seconds of audio. That takes
 // more computation.
 hearth_code hearth_request_set_live(hearth_request* request, bool enabled);
+// Asks for each segment's `words`.
+hearth_code hearth_request_set_words(hearth_request* request, bool enabled);
 
 // Starts a transcription of interleaved samples, which are HEARTH_INT16 or HEARTH_FLOAT32.
 hearth_code hearth_transcribe(hearth_client* client, const hearth_request* request,
@@ -558,6 +626,24 @@ hearth_code hearth_transcribe(hearth_client* client, const hearth_request* reque
 // has already ended, in which case the stream's events give the reason.
 hearth_code hearth_stream_write_audio(hearth_stream* stream, const void* samples, size_t bytes);
 hearth_code hearth_stream_end_audio(hearth_stream* stream);
+
+// ---- Speaking. hearth_speak uses only a request's model, priority, deadline, seed and these two.
+
+// One of the model's `voices`. The default is the first.
+hearth_code hearth_request_set_voice(hearth_request* request, const char* name);
+// From 0.25 to 4. The default is 1.
+hearth_code hearth_request_set_speed(hearth_request* request, float speed);
+
+// The stream has one or more events with a `sound` for each sentence, and then a finish. If `text`
+// is NULL, the text follows through hearth_stream_write_text, and each sentence is spoken as soon
+// as it is whole.
+hearth_code hearth_speak(hearth_client* client, const hearth_request* request, const char* text,
+                         size_t size, hearth_stream** stream);
+
+// Sends more UTF-8 text, which may be split at any byte. It blocks only while the daemon is a
+// megabyte behind, and otherwise behaves as hearth_stream_write_audio does.
+hearth_code hearth_stream_write_text(hearth_stream* stream, const char* text, size_t size);
+hearth_code hearth_stream_end_text(hearth_stream* stream);
 
 // ---- For an app's own event loop. None of these blocks.
 //

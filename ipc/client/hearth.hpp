@@ -58,12 +58,22 @@ struct ToolCall {
   std::string arguments;  // A JSON object.
 };
 
+// See hearth_request_add_picture.
+struct Picture {
+  uint32_t width = 0;
+  uint32_t height = 0;
+  std::vector<uint8_t> rgb = {};
+  size_t position = 0;
+  uint32_t max_tiles = 0;
+};
+
 struct Message {
   std::string role;
   std::string content;
   std::vector<ToolCall> tool_calls = {};
   std::string tool_call_id = {};
   std::string reasoning = {};
+  std::vector<Picture> pictures = {};
 };
 
 struct Chat {
@@ -109,6 +119,25 @@ struct EmbeddingRequest {
   std::vector<std::string> texts;
   hearth_priority priority = HEARTH_PRIORITY_NORMAL;
   bool truncate = true;
+  std::optional<std::string> prompt_name = {};
+};
+
+struct RerankRequest {
+  std::string model;
+  std::string query;
+  std::vector<std::string> documents;
+  hearth_priority priority = HEARTH_PRIORITY_NORMAL;
+  bool truncate = true;
+};
+
+// Without a text, it follows through Stream::WriteText. An empty voice is the model's first.
+struct SpeakRequest {
+  std::string model;
+  std::optional<std::string> text = {};
+  std::string voice = {};
+  float speed = 1;
+  std::optional<uint64_t> seed = {};
+  hearth_priority priority = HEARTH_PRIORITY_NORMAL;
 };
 
 struct Logprob {
@@ -139,6 +168,9 @@ struct Answer {
   std::vector<Logprob> logprobs = {};
   std::vector<std::vector<float>> embeddings = {};  // In the order of the texts.
   std::vector<uint32_t> dropped_tokens = {};        // For each text, how many tokens were cut.
+  std::vector<float> scores = {};                   // In the order of the documents.
+  std::vector<int16_t> samples = {};                // What was spoken.
+  uint32_t sample_rate = 0;
 
   void Add(const hearth_event& event) {
     if (event.finish != nullptr) finish = *event.finish;
@@ -157,6 +189,16 @@ struct Answer {
       dropped_tokens.resize(embeddings.size());
       dropped_tokens[vector->index] = vector->dropped_tokens;
     }
+    if (const hearth_score* score = event.score) {
+      if (score->index >= scores.size()) scores.resize(score->index + 1);
+      scores[score->index] = score->value;
+      dropped_tokens.resize(scores.size());
+      dropped_tokens[score->index] = score->dropped_tokens;
+    }
+    if (const hearth_sound* sound = event.sound) {
+      samples.insert(samples.end(), sound->samples, sound->samples + sound->count);
+      sample_rate = sound->sample_rate;
+    }
   }
 };
 
@@ -172,6 +214,7 @@ struct SpeechRequest {
   bool timestamps = true;
   bool live = false;
   hearth_priority priority = HEARTH_PRIORITY_NORMAL;
+  bool words = false;
 };
 
 // An input tensor for Client::Run, which copies the data.
@@ -212,13 +255,15 @@ inline hearth_code Fill(hearth_request* to, const Request& from) {
     if (!chat->tools_json.empty()) set(hearth_request_set_tools, chat->tools_json.c_str());
     set(hearth_request_set_tool_choice, chat->tool_choice, chat->required_tool.c_str());
     if (chat->continue_last) set(hearth_request_set_continue_last, true);
-    for (const auto& [role, content, calls, call_id, reasoning] : chat->messages) {
+    for (const auto& [role, content, calls, call_id, reasoning, pictures] : chat->messages) {
       set(hearth_request_add_message, role.c_str(), content.data(), content.size());
       if (!call_id.empty()) set(hearth_request_set_tool_call_id, call_id.c_str());
       if (!reasoning.empty()) set(hearth_request_set_reasoning, reasoning.data(), reasoning.size());
       for (const auto& [id, name, arguments] : calls) {
         set(hearth_request_add_tool_call, id.c_str(), name.c_str(), arguments.c_str());
       }
+      for (const auto& [width, height, rgb, position, max_tiles] : pictures)
+        set(hearth_request_add_picture, width, height, rgb.data(), rgb.size(), position, max_tiles);
     }
   }
   if (const auto& schema = from.json_schema)
@@ -256,7 +301,7 @@ inline hearth_code Fill(hearth_request* to, const SpeechRequest& from) {
         hearth_request_set_translate(to, from.translate),
         hearth_request_set_initial_prompt(to, prompt.data(), prompt.size()),
         hearth_request_set_timestamps(to, from.timestamps), hearth_request_set_live(to, from.live),
-        hearth_request_set_priority(to, from.priority)}) {
+        hearth_request_set_words(to, from.words), hearth_request_set_priority(to, from.priority)}) {
     if (code != HEARTH_OK) return code;
   }
   return HEARTH_OK;
@@ -267,8 +312,31 @@ inline hearth_code Fill(hearth_request* to, const EmbeddingRequest& from) {
     if (const auto code = hearth_request_add_text_to_embed(to, text.data(), text.size()))
       return code;
   }
+  if (const auto& name = from.prompt_name) {
+    if (const auto code = hearth_request_set_prompt_name(to, name->c_str())) return code;
+  }
   if (const auto code = hearth_request_set_truncate(to, from.truncate)) return code;
   return hearth_request_set_priority(to, from.priority);
+}
+
+inline hearth_code Fill(hearth_request* to, const RerankRequest& from) {
+  for (const std::string& text : from.documents) {
+    if (const auto code = hearth_request_add_document(to, text.data(), text.size())) return code;
+  }
+  if (const auto code = hearth_request_set_query(to, from.query.data(), from.query.size()))
+    return code;
+  if (const auto code = hearth_request_set_truncate(to, from.truncate)) return code;
+  return hearth_request_set_priority(to, from.priority);
+}
+
+inline hearth_code Fill(hearth_request* to, const SpeakRequest& from) {
+  for (const hearth_code code :
+       {from.voice.empty() ? HEARTH_OK : hearth_request_set_voice(to, from.voice.c_str()),
+        from.seed ? hearth_request_set_seed(to, *from.seed) : HEARTH_OK,
+        hearth_request_set_speed(to, from.speed), hearth_request_set_priority(to, from.priority)}) {
+    if (code != HEARTH_OK) return code;
+  }
+  return HEARTH_OK;
 }
 
 inline Result<> Checked(hearth_code code) {
@@ -301,6 +369,11 @@ class Stream {
   }
   Result<> EndAudio() { return internal::Checked(hearth_stream_end_audio(get())); }
 
+  Result<> WriteText(const std::string& text) {
+    return internal::Checked(hearth_stream_write_text(get(), text.data(), text.size()));
+  }
+  Result<> EndText() { return internal::Checked(hearth_stream_end_text(get())); }
+
   // Reads the stream to its end, and passes each piece of text and reasoning to the callbacks as it
   // arrives.
   Result<Answer> Collect(const TextCallback& on_text = nullptr,
@@ -327,7 +400,7 @@ class Stream {
 };
 
 // A connection to the daemon. Start returns a Stream without waiting for the answer; Generate,
-// Embed and Run block until the request has ended.
+// Embed, Rerank and Run block until the request has ended.
 class Client {
  public:
   static Result<Client> Connect(const std::string& socket_path = "", uint32_t timeout_ms = 0) {
@@ -446,6 +519,22 @@ class Client {
     auto stream = Start(request);
     if (!stream) return stream.error();
     return stream->Collect();
+  }
+
+  Result<Stream> Start(const RerankRequest& request) { return Open(request, hearth_rerank); }
+
+  Result<Answer> Rerank(const RerankRequest& request) {
+    auto stream = Start(request);
+    if (!stream) return stream.error();
+    return stream->Collect();
+  }
+
+  Result<Stream> Start(const SpeakRequest& speak) {
+    return Open(speak, [&](hearth_client* client, hearth_request* request, hearth_stream** stream) {
+      const std::optional<std::string>& text = speak.text;
+      return hearth_speak(client, request, text ? text->data() : nullptr, text ? text->size() : 0,
+                          stream);
+    });
   }
 
   Result<size_t> CountTokens(const Request& request) {

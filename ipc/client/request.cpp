@@ -11,10 +11,7 @@ template <class Change>
 hearth_code Edit(hearth_request* request, std::initializer_list<const void*> required,
                  const Change& change) {
   if (request == nullptr) return ipc::Report(HEARTH_ERROR_INVALID_ARGUMENT, "the request is NULL");
-  return ipc::Enter(required, [&] {
-    change(request->generate);
-    return ipc::Outcome<void>();
-  });
+  return ipc::Set(required, [&] { change(request->generate); });
 }
 
 template <class Value>
@@ -213,11 +210,29 @@ hearth_code hearth_request_set_logprobs(hearth_request* request, int32_t top) {
   return Edit(request, {}, [&](auto& generate) { generate.set_top_logprobs(top); });
 }
 
-hearth_code hearth_request_add_text_to_embed(hearth_request* request, const char* text,
-                                             size_t size) {
-  return Edit(request, {text}, [&](auto&) { request->embed.add_texts(ipc::TextOf(text, size)); });
-}
-
-hearth_code hearth_request_set_truncate(hearth_request* request, bool enabled) {
-  return Edit(request, {}, [&](auto&) { request->embed.set_truncate(enabled); });
+hearth_code hearth_request_add_picture(hearth_request* request, uint32_t width, uint32_t height,
+                                       const void* rgb, size_t bytes, size_t position,
+                                       uint32_t max_tiles) {
+  return ipc::Enter({request, rgb}, [&]() -> ipc::Outcome<void> {
+    const auto refuse = [&](const std::string& problem) {
+      return ipc::Fail(HEARTH_ERROR_INVALID_ARGUMENT, "a picture of " + std::to_string(width) +
+                                                          " by " + std::to_string(height) +
+                                                          " pixels " + problem);
+    };
+    const uint64_t pixels = uint64_t{width} * height;
+    if (pixels == 0 || pixels > ipc::kMaxPicturePixels)
+      return refuse("is outside the limits of 1 and " + std::to_string(ipc::kMaxPicturePixels));
+    if (bytes != 3 * pixels)
+      return refuse("has " + std::to_string(bytes) + " bytes, but needs 3 for each pixel");
+    if (request->generate.chat().messages().empty()) return refuse("needs a message first");
+    ipc::ChatMessage& message = *request->generate.mutable_chat()->mutable_messages()->rbegin();
+    if (position > message.content().size()) return refuse("is beyond its message's content");
+    ipc::Picture& picture = *message.add_pictures();
+    picture.set_width(width);
+    picture.set_height(height);
+    picture.set_rgb(rgb, bytes);
+    picture.set_position(position);
+    if (max_tiles > 0) picture.set_max_tiles(max_tiles);
+    return {};
+  });
 }

@@ -1,45 +1,28 @@
 // The C functions that run a graph on tensors.
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdio>
-#include <system_error>
-
+#include "ipc/client/bulk_file.h"
 #include "ipc/client/handles.h"
 
 namespace hearth::ipc {
 namespace {
 
-// Leaves room in a frame for names and shapes.
-constexpr size_t kMostInlineBytes = kMaxRequestBytes / 2;
-
-using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
-
-// Copies the inputs into `run`, or if they are large, their elements into a file in memory.
-Outcome<File> AddInputs(const std::map<std::string, Tensor>& inputs, Run& run) {
+// Copies the inputs into `run`, or if they are large, their elements into `file`.
+Outcome<void> AddInputs(const std::map<std::string, Tensor>& inputs, Run& run, BulkFile& file) {
   size_t bytes = 0;
   for (const auto& [name, input] : inputs) bytes += input.data().size();
-  File file(nullptr, std::fclose);
-  if (bytes <= kMostInlineBytes) {
-    for (const auto& [name, input] : inputs) *run.add_inputs() = input;
-    return file;
-  }
-  file.reset(fdopen(memfd_create("hearth-inputs", MFD_CLOEXEC), "w"));
-  bool written = file != nullptr;
-  for (auto entry = inputs.begin(); written && entry != inputs.end(); ++entry) {
-    const Tensor& input = entry->second;
+  for (const auto& [name, input] : inputs) {
     Tensor& placed = *run.add_inputs();
+    if (bytes <= kMostInlineBytes) {
+      placed = input;
+      continue;
+    }
+    const Outcome<uint64_t> offset = file.Append(input.data());
+    if (!offset) return tl::unexpected(offset.error());
     placed.set_name(input.name());
     placed.set_type(input.type());
     *placed.mutable_shape() = input.shape();
-    placed.set_offset(ftello(file.get()));
-    written =
-        std::fwrite(input.data().data(), 1, input.data().size(), file.get()) == input.data().size();
+    placed.set_offset(*offset);
   }
-  if (written && std::fflush(file.get()) == 0) return file;
-  return Fail(HEARTH_ERROR_RESOURCE_EXHAUSTED,
-              "cannot copy the inputs: " + std::generic_category().message(errno));
+  return {};
 }
 
 Outcome<void> Collect(Session& session, Exchange& exchange, Tensors& outputs) {
@@ -122,13 +105,10 @@ hearth_code hearth_run(hearth_client* client, const hearth_request* request,
                        const hearth_tensor* const** outputs, size_t* count) {
   return ipc::Enter({client, request, outputs, count}, [&] {
     ipc::Request message = request->envelope;
-    ipc::Run& run = *message.mutable_run();
-    run.set_model(request->generate.model());
-    run.set_priority(request->generate.priority());
-    return ipc::AddInputs(request->inputs, run)
-        .and_then([&](const ipc::File& file) {
-          return client->session->Begin(std::move(message), file ? fileno(file.get()) : -1);
-        })
+    ipc::Run& run = *message.mutable_run() = request->Addressed(ipc::Run());
+    ipc::BulkFile file;
+    return ipc::AddInputs(request->inputs, run, file)
+        .and_then([&] { return client->session->Begin(std::move(message), file.descriptor()); })
         .and_then([&](const auto& exchange) {
           return ipc::Collect(*client->session, *exchange, client->outputs);
         })

@@ -29,14 +29,18 @@ Problem ProblemOf(const Error& error) {
 // An older daemon would ignore one of the request's fields, and so give a wrong answer.
 uint32_t VersionNeededFor(const Request& request) {
   const Chat& chat = request.has_tokenize() ? request.tokenize().chat() : request.generate().chat();
-  const bool reasons = std::ranges::any_of(chat.messages(), &ChatMessage::has_reasoning);
+  const bool has_new_message = std::ranges::any_of(chat.messages(), [](const ChatMessage& message) {
+    return message.has_reasoning() || !message.pictures().empty();
+  });
   // An older daemon would not take the descriptor of a backup, and give it to a later request.
   const bool is_backup = request.has_back_up() || request.has_restore();
   const Generate& generate = request.generate();
   const bool shapes_answer = chat.continue_last() || generate.has_pattern() ||
                              generate.has_reasoning_budget() || generate.stream_tool_calls();
-  return reasons || shapes_answer || is_backup || !request.embed().truncate() ||
-                 request.hello().has_for_uid()
+  const bool searches =
+      !request.embed().truncate() || request.embed().has_prompt_name() || request.has_rerank();
+  return has_new_message || shapes_answer || is_backup || searches || request.has_speak() ||
+                 request.transcribe().words() || request.hello().has_for_uid()
              ? 2
              : kOldestProtocolVersion;
 }
@@ -123,6 +127,8 @@ Outcome<std::shared_ptr<Exchange>> Session::Begin(Request request, int descripto
 
   auto exchange = std::make_shared<Exchange>();
   exchange->id = ++last_id_;
+  if (request.has_transcribe()) exchange->input = Input::kAudio;
+  if (request.speak().more()) exchange->input = Input::kText;
   request.set_id(exchange->id);
   if (!AppendFrame(request, kMaxRequestBytes, unsent_)) {
     return Fail(HEARTH_ERROR_RESOURCE_EXHAUSTED,
@@ -171,25 +177,36 @@ Outcome<void> Session::Process() {
   return {};
 }
 
-Outcome<void> Session::SendAudio(Exchange& exchange, std::string_view pcm, bool last) {
-  if (exchange.audio_ended) return Fail(HEARTH_ERROR_INVALID_ARGUMENT, "the audio has ended");
-  exchange.audio_ended = last;
+Outcome<void> Session::SendInput(Exchange& exchange, Input input, std::string_view bytes,
+                                 bool last) {
+  const std::string noun = input == Input::kAudio ? "audio" : "text";
+  if (input != exchange.input)
+    return Fail(HEARTH_ERROR_INVALID_ARGUMENT, "this stream takes no " + noun);
+  if (exchange.input_ended)
+    return Fail(HEARTH_ERROR_INVALID_ARGUMENT, "the " + noun + " has ended");
+  exchange.input_ended = last;
   Clock::time_point start = Clock::now();
-  while (!broken_ && open_.contains(exchange.id) && (!pcm.empty() || last)) {
-    const std::string_view piece = pcm.substr(0, kAudioAheadBytes / 4);
-    if (exchange.sent_audio_bytes + piece.size() > exchange.taken_audio_bytes + kAudioAheadBytes) {
+  while (!broken_ && open_.contains(exchange.id) && (!bytes.empty() || last)) {
+    const std::string_view piece = bytes.substr(0, kAudioAheadBytes / 4);
+    if (exchange.sent_input_bytes + piece.size() > exchange.taken_input_bytes + kAudioAheadBytes) {
       Outcome<void> waited = Wait(start);
       if (waited) continue;
       // The caller cannot know how much went.
       Abandon(exchange);
       return waited;
     }
-    pcm.remove_prefix(piece.size());
-    exchange.sent_audio_bytes += piece.size();
+    bytes.remove_prefix(piece.size());
+    exchange.sent_input_bytes += piece.size();
     Request request;
     request.set_id(exchange.id);
-    request.mutable_audio()->set_pcm(piece.data(), piece.size());
-    request.mutable_audio()->set_last(pcm.empty() && std::exchange(last, false));
+    const bool ends = bytes.empty() && std::exchange(last, false);
+    if (input == Input::kAudio) {
+      request.mutable_audio()->set_pcm(piece.data(), piece.size());
+      request.mutable_audio()->set_last(ends);
+    } else {
+      request.mutable_text()->set_text(piece.data(), piece.size());
+      request.mutable_text()->set_last(ends);
+    }
     static_cast<void>(AppendFrame(request, kMaxRequestBytes, unsent_));
     if (Outcome<void> flushed = Flush(); !flushed) return flushed;
     start = Clock::now();
@@ -301,7 +318,7 @@ void Session::Route(Event event) {
   const auto found = open_.find(event.id());
   if (found == open_.end()) return;
   if (event.progress().has_taken_bytes()) {
-    found->second->taken_audio_bytes = event.progress().taken_bytes();
+    found->second->taken_input_bytes = event.progress().taken_bytes();
     return;
   }
   const bool last = event.last();

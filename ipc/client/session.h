@@ -30,14 +30,18 @@ inline tl::unexpected<Problem> Fail(hearth_code code, std::string message) {
   return tl::unexpected(Problem{code, std::move(message)});
 }
 
+// What a client may send after its request.
+enum class Input { kNone, kAudio, kText };
+
 // The state of one open request within a session.
 struct Exchange {
   uint64_t id = 0;
   std::deque<Event> events;
   std::atomic<bool> cancel_wanted = false;
-  uint64_t sent_audio_bytes = 0;
-  uint64_t taken_audio_bytes = 0;
-  bool audio_ended = false;
+  Input input = Input::kNone;
+  uint64_t sent_input_bytes = 0;
+  uint64_t taken_input_bytes = 0;
+  bool input_ended = false;
 };
 
 // Belongs to one thread at a time, except for Cancel and Interrupt.
@@ -70,7 +74,7 @@ class Session {
   Outcome<void> Process();
 
   // Blocks while the client is kAudioAheadBytes ahead of what the daemon has consumed.
-  Outcome<void> SendAudio(Exchange& exchange, std::string_view pcm, bool last);
+  Outcome<void> SendInput(Exchange& exchange, Input input, std::string_view bytes, bool last);
 
   // Sends a request and waits for its last event. Earlier events are passed to `on_event`.
   Outcome<Event> Call(Request request, int descriptor = -1,

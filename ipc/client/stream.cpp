@@ -1,7 +1,8 @@
-// The C functions that start a generation or an embedding, and read any stream.
+// The C functions that start a generation, and read any stream.
 #include <algorithm>
 #include <utility>
 
+#include "ipc/client/bulk_file.h"
 #include "ipc/client/handles.h"
 
 namespace ipc = hearth::ipc;
@@ -41,17 +42,28 @@ const hearth_event* ReceivedEvent(hearth_stream& stream) {
                    .audio_seconds = finish.audio_seconds(),
                    .draft_guesses = finish.draft_guesses(),
                    .draft_hits = finish.draft_hits(),
-                   .stop_string = finish.stop_string().c_str()};
+                   .stop_string = finish.stop_string().c_str(),
+                   .encoded_tiles = finish.encoded_tiles()};
   const ipc::Segment& segment = output.segment();
-  stream.segment = {segment.start_seconds(),    segment.end_seconds(),
-                    segment.language().c_str(), segment.window_start_seconds(),
-                    segment.mean_logprob(),     segment.no_speech_probability(),
-                    segment.temperature()};
+  stream.words.Clear();
+  for (const ipc::Word& word : segment.words()) {
+    stream.words.Add(
+        {word.text().c_str(), word.start_seconds(), word.end_seconds(), word.probability()});
+  }
+  stream.segment = {
+      segment.start_seconds(),        segment.end_seconds(),   segment.language().c_str(),
+      segment.window_start_seconds(), segment.mean_logprob(),  segment.no_speech_probability(),
+      segment.temperature(),          stream.words.pointers(), stream.words.count()};
   const double transcribed = std::max({stream.event.transcribed_seconds, segment.end_seconds(),
                                        stream.received.progress().transcribed_seconds()});
   const ipc::Embedding& embedding = stream.received.embedding();
   stream.embedding = {embedding.index(), embedding.values().data(),
                       static_cast<size_t>(embedding.values_size()), embedding.dropped_tokens()};
+  const ipc::Score& score = stream.received.score();
+  stream.score = {score.index(), score.value(), score.dropped_tokens()};
+  const ipc::Sound& sound = stream.received.sound();
+  stream.sound = {reinterpret_cast<const int16_t*>(sound.pcm().data()),
+                  sound.pcm().size() / sizeof(int16_t), sound.sample_rate(), sound.text().c_str()};
   const ipc::CallViews& calls = stream.calls.emplace(output.tool_calls());
   const ipc::CallViews& call_parts = stream.call_parts.emplace(output.tool_call_parts());
   stream.logprobs.clear();
@@ -71,7 +83,9 @@ const hearth_event* ReceivedEvent(hearth_stream& stream) {
                   .logprob_count = logprobs.count(),
                   .embedding = stream.received.has_embedding() ? &stream.embedding : nullptr,
                   .tool_call_parts = call_parts.pointers(),
-                  .tool_call_part_count = call_parts.count()};
+                  .tool_call_part_count = call_parts.count(),
+                  .score = stream.received.has_score() ? &stream.score : nullptr,
+                  .sound = stream.received.has_sound() ? &stream.sound : nullptr};
   return &stream.event;
 }
 
@@ -82,7 +96,7 @@ ipc::Outcome<void> TakeEvent(hearth_stream& stream, bool waits, const hearth_eve
     if (!received) return tl::unexpected(std::move(received.error()));
     // A newer daemon may send kinds of event that this library does not know.
     if (!received->has_output() && !received->has_finish() && !received->has_progress() &&
-        !received->has_embedding())
+        !received->has_embedding() && !received->has_score() && !received->has_sound())
       continue;
     stream.received = std::move(*received);
     *event = ReceivedEvent(stream);
@@ -94,29 +108,20 @@ ipc::Outcome<void> TakeEvent(hearth_stream& stream, bool waits, const hearth_eve
 }  // namespace
 
 ipc::Outcome<void> ipc::OpenStream(hearth_client& client, Request request, hearth_stream** stream) {
-  return client.session->Begin(std::move(request)).map([&](auto exchange) {
-    *stream = new hearth_stream{client.session, std::move(exchange)};
-  });
+  *stream = nullptr;
+  BulkFile file;
+  return file.TakePictures(request)
+      .and_then([&] { return client.session->Begin(std::move(request), file.descriptor()); })
+      .map([&](auto exchange) {
+        *stream = new hearth_stream{client.session, std::move(exchange)};
+      });
 }
 
 hearth_code hearth_generate(hearth_client* client, const hearth_request* request,
                             hearth_stream** stream) {
   return ipc::Enter({client, request, stream}, [&] {
-    *stream = nullptr;
     ipc::Request message = request->envelope;
     *message.mutable_generate() = request->generate;
-    return ipc::OpenStream(*client, std::move(message), stream);
-  });
-}
-
-hearth_code hearth_embed(hearth_client* client, const hearth_request* request,
-                         hearth_stream** stream) {
-  return ipc::Enter({client, request, stream}, [&] {
-    *stream = nullptr;
-    ipc::Request message = request->envelope;
-    ipc::Embed& embed = *message.mutable_embed() = request->embed;
-    embed.set_model(request->generate.model());
-    embed.set_priority(request->generate.priority());
     return ipc::OpenStream(*client, std::move(message), stream);
   });
 }
