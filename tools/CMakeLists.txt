@@ -1,3 +1,4 @@
+add_subdirectory(pictures)
 add_subdirectory(bench)
 add_subdirectory(cli)
 add_subdirectory(run)

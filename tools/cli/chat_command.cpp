@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <cctype>
 
+#include "engine/base/file.h"
 #include "tools/cli/ask.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
 #include "tools/cli/line_editor.h"
 #include "tools/cli/terminal.h"
+#include "tools/pictures/picture.h"
 
 namespace hearth::cli {
 namespace {
@@ -69,6 +71,16 @@ client::Result<std::vector<client::Message>> OpeningMessages(const Options& opti
   return messages;
 }
 
+Result<std::vector<client::Picture>> ReadPictures(const Options& options) {
+  std::vector<client::Picture> pictures;
+  for (const std::string& path : options.picture_paths) {
+    HEARTH_ASSIGN(const std::string file, ReadFile(path, kMaxPictureFileBytes));
+    HEARTH_ASSIGN(pictures.emplace_back(), DecodePicture(file, path));
+    pictures.back().max_tiles = options.max_tiles;
+  }
+  return pictures;
+}
+
 // The next line that is not empty.
 client::Result<std::optional<std::string>> ReadTurn(std::optional<LineEditor>& editor) {
   for (;;) {
@@ -82,8 +94,12 @@ client::Result<std::optional<std::string>> ReadTurn(std::optional<LineEditor>& e
 
 class ChatSession {
  public:
-  ChatSession(client::Client& daemon, const Options& options, std::vector<client::Message> opening)
-      : daemon_(daemon), options_(options), history_(std::move(opening)) {
+  ChatSession(client::Client& daemon, const Options& options, std::vector<client::Message> opening,
+              std::vector<client::Picture> pictures)
+      : daemon_(daemon),
+        options_(options),
+        history_(std::move(opening)),
+        unsent_pictures_(std::move(pictures)) {
     // Deleting a conversation would not reach a copy of its lines.
     if (isatty(STDIN_FILENO) != 0)
       editor_.emplace(options.keeps_history && !options.request.conversation);
@@ -112,6 +128,8 @@ class ChatSession {
           "\"user\"",
           options_.messages_path));
     }
+    if (!unsent_pictures_.empty() && !editor_)
+      return Complain("--image needs a question on standard input");
     if (options_.json) Print(ChatJson(turns_, history_));
     return kExitSuccess;
   }
@@ -136,6 +154,7 @@ class ChatSession {
 
   // Answers the last message of the history. False if the chat cannot go on.
   bool Answer() {
+    history_.back().pictures = std::exchange(unsent_pictures_, {});
     client::Request request = options_.request;
     request.input = client::Chat{
         WithoutTurns({history_.begin() + stored_messages_, history_.end()}, dropped_turns_),
@@ -148,6 +167,7 @@ class ChatSession {
     }
     if (!answer) {
       Complain(answer.error().message);
+      unsent_pictures_ = std::move(history_.back().pictures);
       history_.pop_back();
       // A person can try a shorter question; a script should hear of the failure.
       return editor_ && answer.error().code != HEARTH_ERROR_UNAVAILABLE;
@@ -166,6 +186,7 @@ class ChatSession {
   const Options& options_;
   std::optional<LineEditor> editor_;  // Only on a terminal.
   std::vector<client::Message> history_;
+  std::vector<client::Picture> unsent_pictures_;  // They go with the next question.
   std::vector<client::Answer> turns_;
   ptrdiff_t stored_messages_ = 0;  // Of the history, in the daemon's conversation.
   size_t dropped_turns_ = 0;       // Without a conversation, the daemon does not remember them.
@@ -177,10 +198,13 @@ int Chat(client::Client& daemon, const Options& options) {
   auto opening = OpeningMessages(options);
   if (!opening) return Complain(opening.error().message);
   // So that nobody types a question for a model that is not there.
-  if (const auto model = daemon.ShowModel(options.model); !model) {
-    return Complain(model.error().message);
-  }
-  return ChatSession(daemon, options, std::move(*opening)).Run();
+  const auto model = daemon.ShowModel(options.model);
+  if (!model) return Complain(model.error().message);
+  auto pictures = ReadPictures(options);
+  if (!pictures) return Complain(pictures.error().message);
+  if (!pictures->empty() && !(*model)->takes_pictures)
+    return Complain(fmt::format("the model {} takes no pictures", options.model));
+  return ChatSession(daemon, options, std::move(*opening), std::move(*pictures)).Run();
 }
 
 }  // namespace hearth::cli

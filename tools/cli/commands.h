@@ -35,6 +35,15 @@ struct Options {
   std::optional<std::string> system_prompt;
   std::string messages_path;
   std::string template_variables;
+  std::vector<std::string> picture_paths;
+  uint32_t max_tiles = 0;
+
+  std::optional<std::string> prompt_name;
+  std::string query;
+
+  std::string output_path;
+  std::string voice;
+  std::optional<float> speed;
 };
 
 int Add(client::Client& daemon, const Options& options);
@@ -57,6 +66,8 @@ int Restore(client::Client& daemon, const Options& options);
 int Generate(client::Client& daemon, const Options& options);
 int Chat(client::Client& daemon, const Options& options);
 int Embed(client::Client& daemon, const Options& options);
+int Rerank(client::Client& daemon, const Options& options);
+int Speak(client::Client& daemon, const Options& options);
 int Tokenize(client::Client& daemon, const Options& options);
 
 }  // namespace hearth::cli

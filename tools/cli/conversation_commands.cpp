@@ -24,8 +24,10 @@ int Summarize(const client::Result<const hearth_conversation*>& reply, const Opt
                     conversation.context_tokens));
   for (const hearth_message* message :
        std::span(conversation.messages, conversation.message_count)) {
-    Print(fmt::format("\n[{}]\n{}\n", message->role,
-                      std::string_view(message->content, message->content_size)));
+    Print(fmt::format("\n[{}]\n", message->role));
+    for (const hearth_picture* picture : std::span(message->pictures, message->picture_count))
+      Print(fmt::format("[a picture of {} by {} pixels]\n", picture->width, picture->height));
+    Print(fmt::format("{}\n", std::string_view(message->content, message->content_size)));
   }
   return kExitSuccess;
 }

@@ -33,6 +33,10 @@ Json Describe(std::span<const hearth_tensor* const> ports) {
   return list;
 }
 
+std::vector<std::string> Names(const char* const* names, size_t count) {
+  return {names, names + count};
+}
+
 Json Describe(const hearth_model_info& model) {
   return {
       {"name", model.name},
@@ -58,8 +62,13 @@ Json Describe(const hearth_model_info& model) {
         {"repetition_penalty", Shortest(model.repetition_penalty)}}},
       {"end_tokens", client::Tokens(model.end_tokens, model.end_tokens + model.end_token_count)},
       {"transcribes", model.transcribes},
-      {"languages",
-       std::vector<std::string>(model.languages, model.languages + model.language_count)},
+      {"languages", Names(model.languages, model.language_count)},
+      {"tasks", Names(model.tasks, model.task_count)},
+      {"why_no_task", model.why_no_task},
+      {"takes_pictures", model.takes_pictures},
+      {"prompt_names", Names(model.prompt_names, model.prompt_name_count)},
+      {"voices", Names(model.voices, model.voice_count)},
+      {"sample_rate", model.sample_rate},
       {"embedding_width", model.embedding_width},
       {"base", model.base},
       {"draft", model.draft},
@@ -89,7 +98,8 @@ Json Describe(const client::Answer& answer) {
                     {"dropped_turns", answer.finish.dropped_turns},
                     {"dropped_tokens", answer.finish.dropped_tokens},
                     {"draft_guesses", answer.finish.draft_guesses},
-                    {"draft_hits", answer.finish.draft_hits}};
+                    {"draft_hits", answer.finish.draft_hits},
+                    {"encoded_tiles", answer.finish.encoded_tiles}};
   if (!answer.reasoning.empty()) described["reasoning"] = answer.reasoning;
   if (!answer.logprobs.empty()) described["logprobs"] = Describe(answer.logprobs);
   return described;
@@ -130,6 +140,9 @@ Json Describe(const client::Message& message) {
                                        {"type", "function"},
                                        {"function", {{"name", name}, {"arguments", arguments}}}});
   }
+  for (const client::Picture& picture : message.pictures)
+    described["pictures"].push_back(
+        {{"width", picture.width}, {"height", picture.height}, {"position", picture.position}});
   return described;
 }
 
@@ -138,6 +151,13 @@ Json DescribeAll(std::span<const Item* const> items) {
   Json list = Json::array();
   for (const Item* item : items) list.push_back(Describe(*item));
   return list;
+}
+
+std::string SearchJson(const char* key, Json results, const client::Answer& answer) {
+  return Line({{key, std::move(results)},
+               {"prompt_tokens", answer.finish.prompt_tokens},
+               {"dropped_tokens", answer.finish.dropped_tokens},
+               {"dropped_tokens_by_text", answer.dropped_tokens}});
 }
 
 client::Error Invalid(std::string message) {
@@ -188,6 +208,8 @@ std::string ConversationJson(const hearth_conversation& conversation) {
                          {message->reasoning, message->reasoning_size}};
     for (const hearth_tool_call* call : std::span(message->tool_calls, message->tool_call_count))
       copy.tool_calls.push_back({call->id, call->name, call->arguments});
+    for (const hearth_picture* picture : std::span(message->pictures, message->picture_count))
+      copy.pictures.push_back({picture->width, picture->height, {}, picture->position});
     described["messages"].push_back(Describe(copy));
   }
   return Line(described);
@@ -200,14 +222,12 @@ std::string ConversationsJson(std::span<const hearth_conversation* const> conver
 std::string RemovedJson(const std::string& name) { return Line({{"removed", name}}); }
 
 std::string StatusJson(const hearth_daemon_status& status) {
-  const std::vector<std::string> loaded(status.loaded_models,
-                                        status.loaded_models + status.loaded_model_count);
   return Line({{"version", status.version},
                {"pid", status.pid},
                {"socket", status.socket_path},
                {"kernel_set", status.kernel_set},
                {"threads", status.threads},
-               {"loaded_models", loaded},
+               {"loaded_models", Names(status.loaded_models, status.loaded_model_count)},
                {"active_requests", status.active_requests},
                {"paused_requests", status.paused_requests},
                {"queued_requests", status.queued_requests},
@@ -230,10 +250,18 @@ std::string EmbeddingsJson(const client::Answer& answer) {
     Json& vector = vectors.emplace_back(Json::array());
     for (const float value : values) vector.push_back(Shortest(value));
   }
-  return Line({{"embeddings", std::move(vectors)},
-               {"prompt_tokens", answer.finish.prompt_tokens},
-               {"dropped_tokens", answer.finish.dropped_tokens},
-               {"dropped_tokens_by_text", answer.dropped_tokens}});
+  return SearchJson("embeddings", std::move(vectors), answer);
+}
+
+std::string ScoresJson(const client::Answer& answer) {
+  Json scores = Json::array();
+  for (const float score : answer.scores) scores.push_back(Shortest(score));
+  return SearchJson("scores", std::move(scores), answer);
+}
+
+std::string SpokenJson(const hearth_finish& finish, uint32_t sample_rate) {
+  return Line(
+      {{"seconds", finish.audio_seconds}, {"sample_rate", sample_rate}, {"seed", finish.seed}});
 }
 
 std::string AnswerJson(const client::Answer& answer) { return Line(Describe(answer)); }
@@ -260,6 +288,11 @@ client::Result<std::vector<client::Message>> ParseMessages(const std::string& te
         !(HasString(message, "content") || message.contains("tool_calls"))) {
       return Invalid(fmt::format(R"(message {} needs a "role" and a "content" that are strings)",
                                  messages.size() + 1));
+    }
+    if (message.contains("pictures") || message.contains("images")) {
+      return Invalid(
+          fmt::format("message {} has pictures, which only --image or a --conversation can bring",
+                      messages.size() + 1));
     }
     try {
       messages.push_back(ReadMessage(message));

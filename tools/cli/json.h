@@ -17,6 +17,8 @@ std::string ConversationJson(const hearth_conversation& conversation);
 std::string ConversationsJson(std::span<const hearth_conversation* const> conversations);
 std::string TokensJson(const client::Tokens& tokens);
 std::string EmbeddingsJson(const client::Answer& answer);
+std::string ScoresJson(const client::Answer& answer);
+std::string SpokenJson(const hearth_finish& finish, uint32_t sample_rate);
 std::string AnswerJson(const client::Answer& answer);
 std::string ChatJson(std::span<const client::Answer> turns,
                      std::span<const client::Message> messages);

@@ -70,6 +70,29 @@ void AddCommonFlags(CLI::App& command, Options& options) {
   command.add_flag("--json", options.json, "Print one JSON value");
 }
 
+void AddPriorityFlag(CLI::App& command, Options& options) {
+  AddText(command, "--priority", "interactive, normal (the default) or background",
+          [&](const auto& name) { options.request.priority = ParsePriority(name); });
+}
+
+void AddSearchFlags(CLI::App& command, Options& options) {
+  command.add_flag("--whole", options.whole, "Take all of the input as one text");
+  command.add_flag_callback(
+      "--no-truncate", [&] { options.truncates = false; },
+      "Fail on a text that is too long, rather than cut it");
+  AddPriorityFlag(command, options);
+}
+
+void AddSpeakFlags(CLI::App& command, Options& options) {
+  command
+      .add_option("-o,--output", options.output_path, "Default: standard output, as it is spoken")
+      ->type_name("FILE.wav");
+  command.add_option("--voice", options.voice, "One of those that hearth show lists");
+  AddNumber(command, "--speed", options.speed, "From 0.25 to 4; 1 by default");
+  AddNumber(command, "--seed", options.request.seed, "Default: a random one");
+  AddPriorityFlag(command, options);
+}
+
 void AddAnswerFlags(CLI::App& command, Options& options) {
   client::Request& request = options.request;
   AddNumber(command, "--max-tokens", request.max_tokens, "The longest answer");
@@ -105,8 +128,7 @@ void AddAnswerFlags(CLI::App& command, Options& options) {
   AddNumber(command, "--reasoning-budget", request.reasoning_budget,
             "In a chat, the most tokens of reasoning");
   AddNumber(command, "--seed", request.seed, "Default: a random one");
-  AddText(command, "--priority", "interactive, normal (the default) or background",
-          [&](const auto& name) { request.priority = ParsePriority(name); });
+  AddPriorityFlag(command, options);
   AddText(command, "--conversation", "Append the input to this conversation", [&](const auto& id) {
     request.conversation = id;
   })->type_name("ID");
@@ -137,6 +159,15 @@ void AddChatFlags(CLI::App& command, Options& options) {
       ->type_name("FILE.json");
   command.add_option("--template-variables", options.template_variables, "For the chat template")
       ->type_name("JSON");
+  CLI::Option* image = AddText(command, "--image",
+                               "A JPEG, PNG or WebP file for the first question; may be repeated",
+                               [&](const auto& path) { options.picture_paths.push_back(path); })
+                           ->type_name("FILE")
+                           ->take_all();
+  AddText(command, "--max-tiles", "Cut each picture into at most N tiles, which is quicker",
+          [&](const auto& text) { options.max_tiles = ParseCount("--max-tiles", text, 1); })
+      ->type_name("N")
+      ->needs(image);
   command.add_flag_callback(
       "--no-history", [&] { options.keeps_history = false; },
       "Save none of the lines that you type");
@@ -229,10 +260,17 @@ void DeclareCommands(CLI::App& app, Options& options, Command& chosen) {
   CLI::App& embed =
       with_model(declare(Embed, "embed", "Print a vector for each line of standard input",
                          "hearth embed minilm --json < titles.txt"));
-  embed.add_flag("--whole", options.whole, "Take all of the input as one text");
-  embed.add_flag_callback(
-      "--no-truncate", [&] { options.truncates = false; },
-      "Fail on a text that is too long, rather than cut it");
+  AddText(embed, "--prompt-name", "query, document, or another prompt that hearth show lists",
+          [&](const auto& name) { options.prompt_name = name; });
+  AddSearchFlags(embed, options);
+  CLI::App& rerank = with_model(
+      declare(Rerank, "rerank", "Score each line of standard input against a query",
+              "hearth rerank reranker --query 'How long do eggs boil?' < notes.txt | sort -rg"));
+  rerank.add_option("--query", options.query, "What the documents should answer")->required();
+  AddSearchFlags(rerank, options);
+  AddSpeakFlags(with_model(declare(Speak, "speak", "Say standard input aloud, as WAV",
+                                   "echo 'Tea is ready.' | hearth speak voice | aplay")),
+                options);
   for (const auto& [name, summary] : kExternalCommands) app.add_subcommand(name, summary);
 }
 

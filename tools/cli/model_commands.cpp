@@ -28,6 +28,15 @@ std::string FormatVersion(const hearth_model_info& model) {
   return model.read_only ? "read-only" : fmt::to_string(model.version);
 }
 
+std::string Joined(const char* const* names, size_t count, std::string_view between = " ") {
+  return fmt::to_string(fmt::join(std::span(names, count), between));
+}
+
+std::string FormatTasks(const hearth_model_info& model) {
+  if (model.task_count == 0) return "none";
+  return Joined(model.tasks, model.task_count, ",") + (model.takes_pictures ? "+pictures" : "");
+}
+
 }  // namespace
 
 int Add(client::Client& daemon, const Options& options) {
@@ -37,6 +46,8 @@ int Add(client::Client& daemon, const Options& options) {
   Print(options.json ? ModelJson(model)
                      : fmt::format("added {} ({}, {})\n", model.name, model.quantization,
                                    FormatBytes(model.file_bytes)));
+  if (!options.json && *model.why_no_task != '\0')
+    std::fprintf(stderr, "[it only runs on tensors: %s]\n", Printable(model.why_no_task).c_str());
   return kExitSuccess;
 }
 
@@ -47,12 +58,12 @@ int List(client::Client& daemon, const Options& options) {
     Print(ModelsJson(*models));
     return kExitSuccess;
   }
-  Table table = {{"NAME", "VERSION", "QUANT", "PARAMETERS", "SIZE", "CONTEXT", "HASH"}};
+  Table table = {{"NAME", "VERSION", "QUANT", "PARAMETERS", "SIZE", "CONTEXT", "HASH", "TASKS"}};
   for (const auto* model : *models) {
-    table.push_back({model->name, FormatVersion(*model), model->quantization,
-                     FormatCount(model->parameters), FormatBytes(model->file_bytes),
-                     fmt::to_string(model->context_length),
-                     fmt::format("{:.{}}", model->content_hash, kShortHashDigits)});
+    table.push_back(
+        {model->name, FormatVersion(*model), model->quantization, FormatCount(model->parameters),
+         FormatBytes(model->file_bytes), fmt::to_string(model->context_length),
+         fmt::format("{:.{}}", model->content_hash, kShortHashDigits), FormatTasks(*model)});
   }
   Print(FormatTable(table));
   return kExitSuccess;
@@ -69,6 +80,8 @@ int Show(client::Client& daemon, const Options& options) {
   PrintField("name", model.name);
   PrintField("hash", model.content_hash);
   PrintField("version", FormatVersion(model));
+  PrintField("tasks", model.task_count > 0 ? FormatTasks(model) : "none; it only runs on tensors");
+  if (*model.why_no_task != '\0') PrintField("why", model.why_no_task);
   if (*model.base != '\0') PrintField("adapter of", model.base);
   if (*model.draft != '\0') PrintField("draft", model.draft);
   if (*model.draft_refusal != '\0') PrintField("draft refused", model.draft_refusal);
@@ -87,10 +100,13 @@ int Show(client::Client& daemon, const Options& options) {
     PrintField("embeds", fmt::format("up to {} tokens, as {} values", model.context_length,
                                      model.embedding_width));
   }
-  if (model.transcribes) {
-    PrintField("transcribes",
-               fmt::to_string(fmt::join(std::span(model.languages, model.language_count), " ")));
-  }
+  if (model.prompt_name_count > 0)
+    PrintField("prompts", Joined(model.prompt_names, model.prompt_name_count));
+  if (model.language_count > 0)
+    PrintField(model.transcribes ? "transcribes" : "speaks",
+               Joined(model.languages, model.language_count));
+  if (model.voice_count > 0) PrintField("voices", Joined(model.voices, model.voice_count));
+  if (model.sample_rate > 0) PrintField("sample rate", model.sample_rate);
   if (model.vocabulary_size == 0) return kExitSuccess;
   if (model.layers > 0) PrintField("layers", model.layers);
   PrintField("vocabulary", model.vocabulary_size);
