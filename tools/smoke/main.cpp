@@ -6,6 +6,7 @@
 #include "engine/base/json.h"
 #include "engine/tasks/check/kernel_check.h"
 #include "ipc/client/hearth.hpp"
+#include "tools/smoke/try_task.h"
 
 namespace hearth {
 namespace {
@@ -95,6 +96,29 @@ std::string MendFor(const client::Error& error, const std::string& otherwise) {
   }
 }
 
+void CheckTasks(client::Client& daemon, const std::string& name, Checks& checks) {
+  const auto shown = daemon.ShowModel(name);
+  if (!shown)
+    return checks.Flunk("model " + name, shown.error().message,
+                        MendFor(shown.error(), "add it again"));
+  const hearth_model_info& model = **shown;
+  const bool has_tokenizer = model.has_tokenizer;
+  std::vector<std::string> tasks(model.tasks, model.tasks + model.task_count);
+  if (model.takes_pictures) tasks.emplace_back("see");
+  for (const std::string& task : tasks) {
+    const std::string check = fmt::format("{} with {}", task, name);
+    if (const auto outcome = TryTask(daemon, name, has_tokenizer, task)) {
+      checks.Pass(check, *outcome);
+    } else {
+      const bool lacks_phonemes =
+          task == "speak" && outcome.error().code == HEARTH_ERROR_UNSUPPORTED;
+      checks.Flunk(check, outcome.error().message,
+                   MendFor(outcome.error(),
+                           lacks_phonemes ? "install espeak-ng" : "see journalctl -u hearthd"));
+    }
+  }
+}
+
 void CheckModels(client::Client& daemon, std::vector<std::string> names, Checks& checks) {
   const auto flunk = [&](const std::string& name, const client::Error& error,
                          const std::string& mend) {
@@ -120,6 +144,7 @@ void CheckModels(client::Client& daemon, std::vector<std::string> names, Checks&
     } else {
       checks.Pass("model " + name, *had_answers ? "it matches its hash and its known answers"
                                                 : "it matches its hash; it has no known answers");
+      CheckTasks(daemon, name, checks);
     }
   }
 }
@@ -129,8 +154,9 @@ Result<int> Main(int argc, char** argv) {
   std::vector<std::string> names;
   bool json = false;
   uint32_t seconds = 300;
-  CLI::App app("Checks this device's kernels, the daemon, its registry and each model.",
-               "hearth smoke");
+  CLI::App app(
+      "Checks this device's kernels, the daemon, its registry, and each model and its tasks.",
+      "hearth smoke");
   app.add_option("NAME", names, "Only these models, which must be there");
   app.add_option("--socket", socket, "The daemon's socket");
   app.add_option("--timeout", seconds, "Seconds for each check")
