@@ -1,4 +1,6 @@
+add_subdirectory(audio)
 add_subdirectory(pictures)
+add_subdirectory(serving)
 add_subdirectory(bench)
 add_subdirectory(cli)
 add_subdirectory(run)

@@ -1,10 +1,12 @@
-"""Files that are joined, padded or cut short."""
+"""Each container, and files that are joined, padded or cut short."""
 
 import json
+import socket
 import struct
 
 import pytest
 from clips import CLIPS, RATE, read, sox, words, write
+from tools.served_models import ffmpeg
 
 SECONDS = 8
 
@@ -74,3 +76,70 @@ def test_live_needs_wav_on_a_pipe(listener, silence, tmp_path):
         data = encoded(silence, tmp_path / name)
         assert "--live needs WAV" in listener.refusal("transcribe", "w", "--live", stdin=data)
         listener.run("transcribe", "w", "--live", tmp_path / name)
+
+
+PICTURE = "-f lavfi -i color=s=16x16:d=1"
+# A browser's MediaRecorder writes as it records, so it states no sizes and has no index.
+RECORDINGS = {
+    "a.webm": "-c:a libopus",
+    "chrome.webm": "-c:a libopus -ac 2 -live 1",
+    "firefox.ogg": "-c:a libopus",
+    "safari.mp4": "-movflags frag_keyframe+empty_moov -frag_duration 500000",
+    "index last.m4a": "-ar 44100",
+    "index first.m4a": "-movflags +faststart",
+    "lossless.m4a": "-c:a alac",
+    "film.mp4": f"{PICTURE} -map 1 -map 0 -c:v mpeg4",
+    "cover.mp3": f"{PICTURE} -map 0 -map 1 -c:v png -write_id3v1 1 -metadata title=a",
+    "a.aac": "",
+    "a.aiff": "",
+    "adpcm.wav": "-c:a adpcm_ima_wav",
+}
+
+
+def recording(name, source, folder):
+    ffmpeg("-i", source, *RECORDINGS[name].split(), folder / name)
+    return (folder / name).read_bytes()
+
+
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_recordings_are_heard_from_a_pipe(listener, tmp_path, name):
+    data = recording(name, CLIPS[1], tmp_path)
+    heard = listener.json("transcribe", "w", "--language=en", stdin=data)
+    assert "young" in words(heard["text"])
+    assert heard["duration"] == pytest.approx(len(read(CLIPS[1])) / RATE, abs=0.15)
+
+
+@pytest.mark.parametrize("name", ["a.webm", "chrome.webm", "index last.m4a", "index first.m4a"])
+def test_half_a_recording_is_damaged(listener, tmp_path, name):
+    data = recording(name, CLIPS[1], tmp_path)
+    _, errors = listener.run("transcribe", "w", stdin=data[: len(data) // 2], status=1)
+    assert "standard input is damaged" in errors
+
+
+@pytest.mark.parametrize("name", ["a.ogg", "a.flac"])
+def test_a_changed_byte_is_damage(listener, tmp_path, name):
+    data = bytearray(encoded(CLIPS[0], tmp_path / name))
+    data[len(data) // 2] ^= 1
+    assert "is damaged" in listener.run("transcribe", "w", stdin=bytes(data), status=1)[1]
+
+
+def test_a_playlist_opens_no_file_and_no_url(listener, tmp_path):
+    recording("a.aac", CLIPS[1], tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        head = "#EXTM3U\n#EXT-X-TARGETDURATION:9\n#EXT-X-MEDIA-SEQUENCE:0\n#EXTINF:9,\n"
+        for playlist in (
+            f"{head}{tmp_path}/a.aac\n#EXT-X-ENDLIST\n",
+            f"{head}http://127.0.0.1:{server.getsockname()[1]}/a.aac\n#EXT-X-ENDLIST\n",
+            "ffconcat version 1.0\nfile a.aac\n",
+        ):
+            (tmp_path / "list.m3u8").write_text(playlist)
+            assert "is not audio" in listener.refusal("transcribe", "w", "list.m3u8", cwd=tmp_path)
+        server.setblocking(False)
+        pytest.raises(BlockingIOError, server.accept)
+
+
+def test_other_codecs_and_silent_films_are_refused(listener, silence, tmp_path):
+    ffmpeg("-i", silence, "-c:a", "ac3", tmp_path / "a.mkv")
+    assert "codec, ac3, is not supported" in listener.refusal("transcribe", "w", tmp_path / "a.mkv")
+    ffmpeg(*PICTURE.split(), "-c:v", "mpeg4", tmp_path / "a.mp4")
+    assert "it has no sound" in listener.refusal("transcribe", "w", tmp_path / "a.mp4")

@@ -1,8 +1,10 @@
 import pytest
 from gateways import serving
 from harness import DATA
+from ipc.python_client import connect, fails, library  # noqa: F401
+from recorder import recording
 from scripted_model import write_scripted_model
-from served_models import SCRIPTS, daemon_with
+from served_models import SCRIPTS, daemon_with, piper_voice
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +24,19 @@ def daemon(build_dir, smollm_package, minilm_package, whisper, scripted):
     }
     with daemon_with(build_dir, **models, **scripted) as daemon:
         yield daemon
+
+
+@pytest.fixture(scope="module")
+def talker(build_dir, convert, whisper):
+    """A daemon that speaks and listens."""
+    with daemon_with(build_dir, voice=convert(piper_voice()), whisper=whisper("tiny")) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def recorder(build_dir):
+    with recording(build_dir) as recorder:
+        yield recorder
 
 
 @pytest.fixture(scope="module")

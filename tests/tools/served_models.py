@@ -1,7 +1,9 @@
 """What the tests of the gateway and of the Python client share."""
 
 import json
+import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 from harness import private_daemon, wait_until
@@ -63,6 +65,17 @@ HISTORY = [
     },
     *({"role": "tool", "tool_call_id": name, "content": "done"} for name, _ in CALLS),
 ]
+
+
+def piper_voice():
+    fetch = Path(__file__).parents[2] / "tools/models/fetch"
+    folder = subprocess.check_output([fetch, "piper-ljspeech"], text=True).strip()
+    return Path(folder) / "en_US-ljspeech-medium.onnx"
+
+
+def ffmpeg(*arguments, stdin=b""):
+    command = ["ffmpeg", "-v", "error", "-y", *map(str, arguments)]
+    return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, check=True).stdout
 
 
 @contextmanager

@@ -337,7 +337,8 @@ def test_transcription_streamed_and_translation(client):
         ({"model": "smol"}, "no speech model"),
         ({"language": "xx"}, "xx"),
         ({"response_format": "diarized_json"}, "response_format"),
-        ({"timestamp_granularities": ["word"]}, "segment"),
+        ({"timestamp_granularities": ["letter"]}, "segment and word"),
+        ({"timestamp_granularities": ["word"]}, "needs verbose_json"),
     ],
 )
 def test_refused_transcriptions(client, options, cause):
@@ -359,10 +360,10 @@ def test_errors_are_the_clients_exceptions(gateway, stream):
     ("fields", "cause"),
     [
         ({"model": None}, "model is missing"),
-        ({"model": "whisper"}, "speech model"),
+        ({"model": "whisper"}, "it can transcribe"),
         ({"messages": []}, "messages"),
         ({"messages": [3]}, "role"),
-        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "parts of text"),
+        ({"messages": [{"role": "user", "content": [{"type": "file"}]}]}, "parts of text"),
         ({"temperature": "hot"}, "temperature"),
         ({"temperature": -1}, "temperature"),
         ({"temperature": 1e300}, "temperature"),

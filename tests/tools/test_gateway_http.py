@@ -66,8 +66,8 @@ def test_a_client_that_waits_before_its_body_is_told_to_go_on(small_gateway):
     [
         (POST + b"X: " + b"a" * 100_000, 431),
         (POST + b"X: a\r\n" * 10_000, 431),
-        (POST + b"Content-Length: 5000000\r\n\r\n", 413),
-        (POST + b"Transfer-Encoding: chunked\r\n\r\n500000\r\n" + b"a" * (5 << 20), 413),
+        (POST + b"Content-Length: 34000000\r\n\r\n", 413),
+        (POST + b"Transfer-Encoding: chunked\r\n\r\n2100000\r\n" + b"a" * (33 << 20), 413),
         (POST + b"Transfer-Encoding: chunked\r\n\r\nxyz\r\n", 400),
         (POST + b"Content-Length: 1\r\nContent-Length: 2\r\n\r\n", 400),
         (POST + b"Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", 400),
@@ -98,7 +98,7 @@ def test_refused_connections_that_stay_open_lock_nobody_out(small_gateway):
     with ExitStack() as stack:
         for _ in range(520):
             connection = stack.enter_context(connect(small_gateway))
-            connection.sendall(POST + b"Content-Length: 5000000\r\n\r\n")
+            connection.sendall(POST + b"Content-Length: 34000000\r\n\r\n")
             assert connection.recv(12) == b"HTTP/1.1 413"
         assert small_gateway.ask("GET", "/health").status == 200
 

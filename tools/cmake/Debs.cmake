@@ -1,4 +1,4 @@
-# `cpack` in the build folder writes hearth, hearth-convert and libhearth-dev.
+# `cpack` in the build folder writes hearth, hearth-codecs, hearth-convert and libhearth-dev.
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "Hearth" CACHE STRING "The packages' maintainer")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Inference service of a Linux device")
@@ -14,11 +14,16 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${CMAKE_LIBRARY_OUTPUT_DIRECTORY
 
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME hearth)
 set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The daemon, the hearth command and libhearth.")
-# It gives the names of dynamic users, by which the daemon tells them apart.
-set(CPACK_DEBIAN_RUNTIME_PACKAGE_RECOMMENDS "libnss-systemd")
+# libnss-systemd gives the names of dynamic users, by which the daemon tells them apart. Speaking
+# needs espeak-ng. It and the codecs are under the GPL, so a device can go without them.
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_RECOMMENDS "espeak-ng, hearth-codecs, libnss-systemd")
 foreach(file conffiles postinst prerm triggers)
   list(APPEND CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_LIST_DIR}/debian/${file})
 endforeach()
+
+set(CPACK_DEBIAN_CODECS_PACKAGE_NAME hearth-codecs)
+set(CPACK_DEBIAN_CODECS_DESCRIPTION "Compressed audio for hearth transcribe and the gateway.")
+set(CPACK_DEBIAN_CODECS_PACKAGE_DEPENDS "hearth (= ${PROJECT_VERSION})")
 
 set(CPACK_DEBIAN_CONVERTER_PACKAGE_NAME hearth-convert)
 set(CPACK_DEBIAN_CONVERTER_DESCRIPTION "The converter of checkpoints and ONNX models, and hearth pull.")

@@ -1,7 +1,9 @@
-# What `cmake --install` and CPack put where, in three components: runtime, converter, development.
+# What `cmake --install` and CPack put where, in four components: runtime, codecs, converter
+# and development.
 include(CMakePackageConfigHelpers)
 
-set(runtime_programs hearth hearth-bench hearth-gateway hearth-run hearth-smoke hearth-transcribe hearthd)
+set(runtime_programs hearth hearth-bench hearth-gateway hearth-run hearth-smoke hearth-transcribe
+                     hearthd)
 set(converter_programs)
 if(HEARTH_BUILD_CONVERTER)
   set(converter_programs hearth-convert hearth-pull)
@@ -10,6 +12,7 @@ file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FUL
 set_target_properties(${runtime_programs} ${converter_programs} PROPERTIES
   INSTALL_RPATH $ORIGIN/${lib_from_bin})
 install(TARGETS ${runtime_programs} COMPONENT runtime)
+install(TARGETS hearth_codecs LIBRARY COMPONENT codecs)
 install(TARGETS ${converter_programs} COMPONENT converter)
 
 configure_file(tools/cmake/InstallService.cmake.in InstallService.cmake @ONLY)
@@ -62,7 +65,8 @@ if(NOT CMAKE_CROSSCOMPILING)
   hearth_man_page(runtime hearth "talk to this device's inference service")
   hearth_man_page(runtime hearthd "the inference service")
   foreach(command add backup bench chat conversation embed forget gateway generate help list
-                  remove restore rollback run show smoke status tokenize transcribe)
+                  remove rerank restore rollback run show smoke speak status tokenize transcribe
+)
     hearth_man_page(runtime "hearth ${command}" "a command of hearth(1)")
   endforeach()
   if(HEARTH_BUILD_CONVERTER)

@@ -4,8 +4,9 @@ hearth_library(hearth_http COLD SOURCES http/message.cpp http/multipart.cpp http
   PUBLIC hearth_base PRIVATE Boost::headers)
 
 hearth_program(hearth-gateway
-  SOURCES access.cpp anthropic.cpp blocks.cpp caller.cpp completion.cpp embedding.cpp exchange.cpp
+  SOURCES access.cpp anthropic.cpp base64.cpp blocks.cpp completion.cpp embedding.cpp exchange.cpp
           main.cpp metrics.cpp ollama_models.cpp ollama_text.cpp openai/audio.cpp
           openai/completions.cpp openai/fields.cpp openai/models.cpp openai/responses.cpp
-          router.cpp
-  PRIVATE hearth_audio hearth_client hearth_http CLI11::CLI11 hearth_json PkgConfig::crypto ZLIB::ZLIB)
+          openai/speech.cpp pictures.cpp rerank.cpp router.cpp
+  PRIVATE hearth_audio hearth_http hearth_pictures hearth_serving hearth_transcript CLI11::CLI11
+          PkgConfig::crypto ZLIB::ZLIB)

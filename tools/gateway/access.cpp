@@ -1,13 +1,12 @@
 #include "tools/gateway/access.h"
 
-#include <arpa/inet.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "tools/gateway/api_error.h"
-#include "tools/gateway/caller.h"
+#include "tools/serving/address.h"
+#include "tools/serving/caller.h"
 
 namespace hearth::gateway {
 namespace {
@@ -23,24 +22,8 @@ bool IsSecret(std::string_view given, std::string_view secret) {
 
 }  // namespace
 
-std::string HostOf(const std::string& address) {
-  if (address.starts_with('[')) return address.substr(1, address.find(']') - 1);
-  return address.substr(0, address.rfind(':'));
-}
-
-bool IsLoopback(const std::string& host) {
-  in_addr four{};
-  in6_addr six{};
-  if (inet_pton(AF_INET, host.c_str(), &four) == 1)
-    return ntohl(four.s_addr) >> 24 == IN_LOOPBACKNET;
-  if (inet_pton(AF_INET6, host.c_str(), &six) == 1)
-    return IN6_IS_ADDR_LOOPBACK(&six) ||
-           (IN6_IS_ADDR_V4MAPPED(&six) && six.s6_addr[12] == IN_LOOPBACKNET);
-  return strcasecmp(host.c_str(), "localhost") == 0;
-}
-
 void Access::CheckHostAndOrigin(const std::string& host, const std::string& origin) const {
-  if (key.empty() && !IsLoopback(HostOf(host))) {
+  if (key.empty() && !serving::IsLoopback(serving::HostOf(host))) {
     throw ApiError(403, "without a key, the Host must be localhost or a loopback address");
   }
   if (!origin.empty() && std::ranges::count(origins, origin) == 0) {
@@ -59,18 +42,8 @@ void Access::CheckKey(const std::string& authorization, const std::string& api_k
 }
 
 client::Client Access::Connect(int http_socket, const std::string& host) const {
-  const auto as_gateway = [&] { return Unwrap(client::Client::Connect(daemon_socket)); };
-  if (!key.empty() && !IsLoopback(host)) return as_gateway();
-  const Result<uid_t> caller = CallerOf(http_socket);
-  if (!caller && key.empty()) throw ApiError(403, caller.error().message);
-  if (!caller || *caller == geteuid()) return as_gateway();
-  auto as_caller = client::Client::ConnectForUser(daemon_socket, *caller, GroupsOf(*caller));
-  if (as_caller || as_caller.error().code != HEARTH_ERROR_PERMISSION_DENIED)
-    return Unwrap(std::move(as_caller));
-  if (!key.empty() || *caller == 0) return as_gateway();
-  throw ApiError(403,
-                 fmt::format("without a key, this gateway serves only its own user and root: {}",
-                             as_caller.error().message));
+  return Unwrap(
+      serving::ConnectFor({http_socket, host, /*is_invited=*/!key.empty()}, daemon_socket));
 }
 
 }  // namespace hearth::gateway

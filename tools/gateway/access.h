@@ -19,15 +19,8 @@ struct Access {
   void CheckHostAndOrigin(const std::string& host, const std::string& origin) const;
   void CheckKey(const std::string& authorization, const std::string& api_key) const;
 
-  // Connects to the daemon for the HTTP caller at `host`. If the caller is local and the daemon
-  // trusts this gateway, the connection acts as the caller's uid. Otherwise it acts as the
-  // gateway's user, which is allowed only for callers with the key, root, and the gateway's own
-  // user.
+  // Connects to the daemon for the HTTP caller at `host`, whose key has been checked.
   client::Client Connect(int http_socket, const std::string& host) const;
 };
-
-// Returns the host part of "HOST", "HOST:PORT" or "[HOST]:PORT".
-std::string HostOf(const std::string& address);
-bool IsLoopback(const std::string& host);
 
 }  // namespace hearth::gateway

@@ -6,7 +6,7 @@ namespace hearth::gateway::anthropic {
 namespace {
 
 // A user's message has the results of tools too, each of which is a message of a chat.
-void ReadTurn(const Json& given, std::vector<client::Message>& messages) {
+void ReadTurn(Exchange& exchange, const Json& given, std::vector<client::Message>& messages) {
   client::Message message{Required<std::string>(given, "role"), ""};
   const Json& content = Field(given, "content");
   Json texts = content.is_array() ? Json::array() : content;
@@ -22,17 +22,16 @@ void ReadTurn(const Json& given, std::vector<client::Message>& messages) {
                                     Dump(Field(block, "input"))});
     } else if (type == "tool_result") {
       const char* flag = Optional<bool>(block, "is_error") == true ? "Error: " : "";
-      messages.push_back({"tool",
-                          flag + TextOfParts(Field(block, "content"), "content"),
-                          {},
-                          Required<std::string>(block, "tool_use_id")});
+      messages.push_back({"tool", flag, {}, Required<std::string>(block, "tool_use_id")});
+      ReadContent(exchange, Field(block, "content"), "content", messages.back());
       has_results = true;
     } else if (type != "redacted_thinking") {
       texts.push_back(block);
     }
   }
-  message.content = TextOfParts(texts, "content");
-  if (!has_results || !message.content.empty()) messages.push_back(std::move(message));
+  ReadContent(exchange, texts, "content", message);
+  if (!has_results || !message.content.empty() || !message.pictures.empty())
+    messages.push_back(std::move(message));
 }
 
 void ReadTools(const Json& body, client::Chat& chat, TextRequest& read) {
@@ -52,7 +51,7 @@ void ReadTools(const Json& body, client::Chat& chat, TextRequest& read) {
   read.calls_once = Optional<bool>(choice, "disable_parallel_tool_use") == true;
 }
 
-TextRequest ReadRequest(const Exchange& exchange, const Json& body) {
+TextRequest ReadRequest(Exchange& exchange, const Json& body) {
   RefuseUnsupported(body, {"container", "mcp_servers"});
   TextRequest read{{Required<std::string>(body, "model")}};
   client::Request& request = read.common;
@@ -76,7 +75,7 @@ TextRequest ReadRequest(const Exchange& exchange, const Json& body) {
     chat.messages.push_back({"system", system});
   if (ArrayAt(body, "messages").empty())
     throw ApiError::Invalid("messages", "must have at least one");
-  for (const Json& message : body["messages"]) ReadTurn(message, chat.messages);
+  for (const Json& message : body["messages"]) ReadTurn(exchange, message, chat.messages);
   ContinueLastAnswer(chat);
   ReadTools(body, chat, read);
   const Json& thinking = Field(body, "thinking");
@@ -195,8 +194,8 @@ void Messages(Exchange& exchange) {
 }
 
 void CountTokens(Exchange& exchange) {
-  const TextRequest request = ReadRequest(exchange, exchange.JsonBody());
-  exchange.Reply({{"input_tokens", Unwrap(exchange.daemon().CountTokens(request.ForChoice(0)))}});
+  TextRequest request = ReadRequest(exchange, exchange.JsonBody());
+  exchange.Reply({{"input_tokens", Unwrap(exchange.daemon().CountTokens(request.TakeChoice(0)))}});
 }
 
 void ListModels(Exchange& exchange) {

@@ -1,10 +1,24 @@
 #include "tools/gateway/completion.h"
 
-namespace hearth::gateway {
+#include "tools/gateway/pictures.h"
 
-client::Request TextRequest::ForChoice(size_t index) const {
+namespace hearth::gateway {
+namespace {
+
+std::string TextOfPart(const Json& part, const char* name, const char* allowed) {
+  const std::string type = Required<std::string>(part, "type");
+  if (!type.ends_with("text") && type != "refusal")
+    throw ApiError::Invalid(name,
+                            fmt::format("may only have parts of {}, not of {:.32}", allowed, type));
+  return Required<std::string>(part, type == "refusal" ? "refusal" : "text");
+}
+
+}  // namespace
+
+client::Request TextRequest::TakeChoice(size_t index) {
   client::Request request = common;
-  request.input = inputs[index / choices_each];
+  auto& input = inputs[index / choices_each];
+  request.input = (index + 1) % choices_each == 0 ? std::move(input) : input;
   if (request.seed) *request.seed += index % choices_each;
   request.same_prompt = index % choices_each > 0;
   return request;
@@ -21,7 +35,7 @@ void ContinueLastAnswer(client::Chat& chat) {
   if (chat.messages.empty()) return;
   const client::Message& last = chat.messages.back();
   if (last.role != "assistant" || !last.tool_calls.empty()) return;
-  chat.continue_last = !last.content.empty();
+  chat.continue_last = !last.content.empty() || !last.pictures.empty();
   if (!chat.continue_last) chat.messages.pop_back();
 }
 
@@ -39,15 +53,28 @@ std::string TextOfParts(const Json& content, const char* name) {
     return content.is_null() ? "" : content.get<std::string>();
   if (!content.is_array()) throw ApiError::Invalid(name, "must be a string or an array");
   std::string text;
-  for (const Json& part : content) {
-    const std::string type = Required<std::string>(part, "type");
-    if (!type.ends_with("text") && type != "refusal")
-      throw ApiError::Invalid(name,
-                              fmt::format("may only have parts of text, not of {:.32}", type));
-    text += (&part == &content.front() ? "" : "\n") +
-            Required<std::string>(part, type == "refusal" ? "refusal" : "text");
-  }
+  for (const Json& part : content)
+    text += (&part == &content.front() ? "" : "\n") + TextOfPart(part, name, "text");
   return text;
+}
+
+void ReadContent(Exchange& exchange, const Json& content, const char* name,
+                 client::Message& message) {
+  if (!content.is_array()) {
+    message.content += TextOfParts(content, name);
+    return;
+  }
+  bool follows_text = false;
+  for (const Json& part : content) {
+    std::optional<client::Picture> picture = ReadPicturePart(exchange, part);
+    if (picture) {
+      picture->position = message.content.size();
+      message.pictures.push_back(std::move(*picture));
+    } else {
+      message.content += (follows_text ? "\n" : "") + TextOfPart(part, name, "text and pictures");
+    }
+    follows_text = !picture;
+  }
 }
 
 Completion::Completion(Exchange& exchange, TextRequest request)
@@ -57,7 +84,7 @@ Completion::Completion(Exchange& exchange, TextRequest request)
 }
 
 void Completion::Start(size_t choice) {
-  stream_ = Unwrap(exchange_.daemon().Start(request_.ForChoice(choice)));
+  stream_ = Unwrap(exchange_.daemon().Start(request_.TakeChoice(choice)));
   event_ = &exchange_.Next(*stream_);
 }
 

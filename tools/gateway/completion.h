@@ -15,7 +15,8 @@ struct TextRequest {
   bool calls_once = false;  // Later tool calls are dropped.
 
   size_t choices() const { return inputs.size() * choices_each; }
-  client::Request ForChoice(size_t index) const;
+  // Moves the input out if no later choice has it, since pictures are large.
+  client::Request TakeChoice(size_t index);
 };
 
 // Templates have several names for their switch. `effort` may be empty.
@@ -30,6 +31,11 @@ Json FunctionTool(const Json& tool, const char* schema_key);
 
 // A string, or the `text` of each part of an array, on a line each. Any other part is refused.
 std::string TextOfParts(const Json& content, const char* name);
+
+// Appends to a message the text that TextOfParts gives, and the pictures, each in its place in the
+// text.
+void ReadContent(Exchange& exchange, const Json& content, const char* name,
+                 client::Message& message);
 
 // `tool_calls` has the calls that it completes.
 struct Piece : client::Answer {
@@ -55,7 +61,7 @@ class Completion {
   void Start(size_t choice);
 
   Exchange& exchange_;
-  const TextRequest request_;
+  TextRequest request_;
   std::optional<client::Stream> stream_;
   const hearth_event* event_ = nullptr;
 };

@@ -21,6 +21,15 @@ std::vector<std::string> TextsOf(const Json& body, const char* key) {
   return texts;
 }
 
+// `prompt_name` is sentence-transformers' word, and `input_type` that of Voyage, Cohere and NVIDIA.
+std::optional<std::string> PromptNameOf(const Json& body) {
+  if (auto name = Optional<std::string>(body, "prompt_name")) return name;
+  std::optional<std::string> type = Optional<std::string>(body, "input_type");
+  if (type == "search_query") return "query";
+  if (type == "search_document" || type == "passage") return "document";
+  return type;
+}
+
 // As for models that were trained so that a vector's start stands for all of it.
 void Shorten(std::vector<float>& values, int count) {
   if (count < 1 || count > std::ssize(values)) {
@@ -37,10 +46,8 @@ void Shorten(std::vector<float>& values, int count) {
 client::Answer Embed(Exchange& exchange, const std::string& model, const Json& body,
                      const char* key, bool truncates) {
   const std::optional<int> dimensions = Optional<int>(body, "dimensions");
-  client::Stream stream = Unwrap(exchange.daemon().Start(
-      client::EmbeddingRequest{model, TextsOf(body, key), exchange.Priority(body), truncates}));
-  client::Answer answer;
-  while (answer.finish.reason == hearth_finish_reason{}) answer.Add(exchange.Next(stream));
+  client::Answer answer = exchange.Collect(Unwrap(exchange.daemon().Start(client::EmbeddingRequest{
+      model, TextsOf(body, key), exchange.Priority(body), truncates, PromptNameOf(body)})));
   exchange.usage = {model, answer.finish.prompt_tokens};
   for (std::vector<float>& values : answer.embeddings) {
     if (dimensions) Shorten(values, *dimensions);

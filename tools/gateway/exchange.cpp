@@ -2,12 +2,30 @@
 
 #include <poll.h>
 
+#include <atomic>
 #include <random>
 
 namespace hearth::gateway {
 namespace {
 
 constexpr int kClientGone = 499;
+
+// At three bytes each. A request may have five photos of 12 MP.
+constexpr uint64_t kMaxRequestPixels = uint64_t{1} << 26, kMaxHeldPixels = 2 * kMaxRequestPixels;
+std::atomic<uint64_t> held_pixels = 0;
+
+// Counts the bytes outside long runs without quotes, commas or brackets, which may be pictures.
+// Parsed, each may take sixteen.
+size_t BytesOfStructure(std::string_view json) {
+  constexpr size_t kLeastPictureBytes = 1024;
+  size_t bytes = 0;
+  while (!json.empty()) {
+    const size_t run = std::min(json.find_first_of("\",["), json.size() - 1) + 1;
+    bytes += run < kLeastPictureBytes ? run : 1;
+    json.remove_prefix(run);
+  }
+  return bytes;
+}
 
 const hearth_event* Take(client::Stream& stream) {
   const hearth_event* event = Unwrap(stream.Poll());
@@ -19,6 +37,17 @@ const hearth_event* Take(client::Stream& stream) {
 }
 
 }  // namespace
+
+Exchange::~Exchange() { held_pixels -= pixels_; }
+
+void Exchange::HoldPixels(uint64_t count) {
+  pixels_ += count;
+  const uint64_t held = held_pixels += count;
+  if (pixels_ > kMaxRequestPixels)
+    throw ApiError(413, fmt::format("the pictures have more than the limit of {} pixels in all",
+                                    kMaxRequestPixels));
+  if (held > kMaxHeldPixels) throw ApiError(503, "the gateway holds too many pictures at once");
+}
 
 client::Client& Exchange::daemon() {
   if (!daemon_) daemon_ = access_.Connect(request_.socket, request_.remote_address);
@@ -44,7 +73,17 @@ const hearth_event* Exchange::Poll(client::Stream& stream) {
   return Take(stream);
 }
 
+client::Answer Exchange::Collect(client::Stream stream) {
+  client::Answer answer;
+  while (answer.finish.reason == hearth_finish_reason{}) answer.Add(Next(stream));
+  return answer;
+}
+
 Json Exchange::JsonBody() const {
+  if (request_.body.size() > kMaxJsonBytes && BytesOfStructure(request_.body) > kMaxJsonBytes)
+    throw ApiError(413,
+                   fmt::format("apart from pictures, the body is longer than the limit of {} bytes",
+                               kMaxJsonBytes));
   Json body = Unwrap(ParseJson(request_.body, "the body"));
   if (!body.is_object()) throw ApiError(400, "the body is not a JSON object");
   return body;

@@ -8,6 +8,10 @@
 
 namespace hearth::gateway {
 
+// About what the daemon takes, which would call a longer request a lack of resources. Pictures do
+// not count.
+inline constexpr size_t kMaxJsonBytes = 4 << 20;
+
 // What a request used, for the log and the metrics.
 struct Usage {
   std::string model;  // Set once the daemon has taken the request, so never a caller's free text.
@@ -20,6 +24,8 @@ class Exchange {
  public:
   Exchange(const Access& access, const HttpRequest& request, HttpResponse& response)
       : access_(access), request_(request), response_(response) {}
+  Exchange(const Exchange&) = delete;
+  ~Exchange();
 
   const Access& access() const { return access_; }
   const HttpRequest& request() const { return request_; }
@@ -35,8 +41,15 @@ class Exchange {
   // These throw if the HTTP client has disconnected. Poll returns null if there is no event yet.
   const hearth_event& Next(client::Stream& stream);
   const hearth_event* Poll(client::Stream& stream);
+  client::Answer Collect(client::Stream stream);
+
+  // Counts decoded pixels until the exchange ends, since a small file may hold very many. Throws
+  // past the limits.
+  void HoldPixels(uint64_t count);
 
   void Reply(const Json& body);
+  // The next part of a body of unknown length.
+  void Stream(std::string_view type, std::string_view part);
   // A server-sent event, which may have a name.
   void SendEvent(std::string_view data, std::string_view name = "");
   // A line of newline-delimited JSON.
@@ -46,12 +59,12 @@ class Exchange {
 
  private:
   void Wait(int timeout_ms);
-  void Stream(std::string_view type, std::string_view part);
 
   const Access& access_;
   const HttpRequest& request_;
   HttpResponse& response_;
   std::optional<client::Client> daemon_;
+  uint64_t pixels_ = 0;
 };
 
 // `prefix` and 16 random hexadecimal digits.

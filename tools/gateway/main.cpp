@@ -1,9 +1,9 @@
-#include <charconv>
 #include <csignal>
 
 #include "engine/base/command_line.h"
 #include "engine/base/file.h"
 #include "tools/gateway/router.h"
+#include "tools/serving/address.h"
 
 namespace hearth::gateway {
 namespace {
@@ -20,7 +20,6 @@ Result<std::string> ReadKey(const std::string& file) {
 Result<int> Main(int argc, char** argv) {
   std::string address = "127.0.0.1:8080", key_file;
   Access access;
-  int port = 0;
   bool is_quiet = false;
   CLI::App app(
       "Serves the HTTP APIs of OpenAI, Ollama and Anthropic, through the daemon. Without a key it "
@@ -37,19 +36,14 @@ Result<int> Main(int argc, char** argv) {
   app.add_option("--socket", access.daemon_socket, "The daemon's socket");
   app.add_flag("--quiet", is_quiet, "Log no requests");
   app.callback([&] {
-    const char *digits = address.data() + (address.rfind(':') + 1),
-               *end = address.data() + address.size();
-    if (digits == address.data() || digits == end ||
-        std::from_chars(digits, end, port) != std::from_chars_result{end, {}} || port < 0 ||
-        port > UINT16_MAX || HostOf(address).empty())
-      throw CLI::ValidationError("--listen", "expected HOST:PORT");
+    if (!serving::PortOf(address)) throw CLI::ValidationError("--listen", "expected HOST:PORT");
   });
   app.footer("Example:\n  hearth gateway --listen 127.0.0.1:8080");
   if (const auto status = Parse(app, argc, argv)) return *status;
 
   HEARTH_ASSIGN(access.key, ReadKey(key_file));
-  const std::string host = HostOf(address);
-  if (access.key.empty() && !IsLoopback(host)) {
+  const std::string host = serving::HostOf(address);
+  if (access.key.empty() && !serving::IsLoopback(host)) {
     return Fail(
         ErrorCode::kPermissionDenied,
         "{} is not loopback, so callers need a key: pass --api-key-file, or set HEARTH_API_KEY",
@@ -59,7 +53,7 @@ Result<int> Main(int argc, char** argv) {
   // It keeps nothing, and the daemon cancels what was open.
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { std::_Exit(0); });
   Router router(std::move(access), !is_quiet);
-  HEARTH_TRY(RunHttpServer(host, port, router, [&](int bound) {
+  HEARTH_TRY(RunHttpServer(host, serving::PortOf(address).value_or(0), router, [&](int bound) {
     fmt::print(stderr, "hearth gateway: listening on http://{}:{}/v1\n",
                address.substr(0, address.rfind(':')), bound);
   }));

@@ -62,9 +62,11 @@ void Show(Exchange& exchange) {
   body.emplace("model", Json(Field(body, "name")));
   const hearth_model_info& model = *Unwrap(exchange.daemon().ShowModel(ModelOf(exchange, body)));
   Json capabilities = Json::array();
-  if (model.vocabulary_size > 0 && model.embedding_width == 0 && !model.transcribes)
+  if (std::ranges::count(std::span(model.tasks, model.task_count), std::string_view("generate")) >
+      0)
     capabilities.push_back("completion");
   if (model.has_chat_template && !capabilities.empty()) capabilities.push_back("tools");
+  if (model.takes_pictures) capabilities.push_back("vision");
   if (model.embedding_width > 0) capabilities.push_back("embedding");
   Json info = {{"general.architecture", "hearth"},
                {"general.parameter_count", model.parameters},

@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "tools/gateway/completion.h"
+#include "tools/gateway/pictures.h"
 #include "tools/gateway/routes.h"
 
 namespace hearth::gateway::ollama {
@@ -47,7 +48,7 @@ void ReadOptions(const Json& options, client::Request& request) {
 }
 
 TextRequest ReadSettings(Exchange& exchange, const Json& body, client::Chat& chat) {
-  RefuseUnsupported(body, {"context", "images", "logprobs", "suffix", "template"});
+  RefuseUnsupported(body, {"context", "logprobs", "suffix", "template"});
   TextRequest read{{ModelOf(exchange, body)}};
   client::Request& request = read.common;
   ReadOptions(Field(body, "options"), request);
@@ -66,17 +67,24 @@ TextRequest ReadSettings(Exchange& exchange, const Json& body, client::Chat& cha
   return read;
 }
 
+std::vector<client::Picture> ReadImages(Exchange& exchange, const Json& holder) {
+  std::vector<client::Picture> pictures;
+  for (const Json& image : ArrayAt(holder, "images"))
+    pictures.push_back(ReadPicture(exchange, image, "images"));
+  return pictures;
+}
+
 // Calls may have no ids here. A result then answers the first open call of its tool.
-void ReadMessages(const Json& body, client::Chat& chat) {
+void ReadMessages(Exchange& exchange, const Json& body, client::Chat& chat) {
   std::map<std::string, std::deque<std::string>> ids_by_tool;
   std::deque<std::string> tools_in_order;
   int calls = 0;
   for (const Json& given : ArrayAt(body, "messages")) {
-    RefuseUnsupported(given, {"images"});
     client::Message& message = chat.messages.emplace_back(
         client::Message{.role = Required<std::string>(given, "role"),
                         .content = Optional<std::string>(given, "content").value_or(""),
-                        .reasoning = Optional<std::string>(given, "thinking").value_or("")});
+                        .reasoning = Optional<std::string>(given, "thinking").value_or(""),
+                        .pictures = ReadImages(exchange, given)});
     if (message.role != "tool") {
       ids_by_tool.clear();
       tools_in_order.clear();
@@ -151,7 +159,8 @@ void Chat(Exchange& exchange) {
   const Json body = exchange.JsonBody();
   client::Chat chat;
   TextRequest request = ReadSettings(exchange, body, chat);
-  ReadMessages(body, chat);
+  if (!ArrayAt(body, "images").empty()) throw ApiError::Invalid("images", "belong in a message");
+  ReadMessages(exchange, body, chat);
   if (const Json& tools = ArrayAt(body, "tools"); !tools.empty()) chat.tools_json = Dump(tools);
   ContinueLastAnswer(chat);
   if (!chat.messages.empty()) request.inputs.emplace_back(std::move(chat));
@@ -164,16 +173,19 @@ void Generate(Exchange& exchange) {
   TextRequest request = ReadSettings(exchange, body, chat);
   const std::string prompt = Optional<std::string>(body, "prompt").value_or("");
   const std::string system = Optional<std::string>(body, "system").value_or("");
-  if (prompt.empty()) return Answer(exchange, body, std::move(request), /*is_chat=*/false);
+  std::vector<client::Picture> pictures = ReadImages(exchange, body);
+  if (prompt.empty() && pictures.empty())
+    return Answer(exchange, body, std::move(request), /*is_chat=*/false);
   if (Optional<bool>(body, "raw") == true ||
       !Unwrap(exchange.daemon().ShowModel(request.common.model))->has_chat_template) {
-    if (!system.empty())
-      throw ApiError::Invalid("system", "needs a chat template, and a prompt that is not raw");
+    if (!system.empty() || !pictures.empty())
+      throw ApiError::Invalid(system.empty() ? "images" : "system",
+                              "needs a chat template, and a prompt that is not raw");
     request.common.reasoning_budget.reset();
     request.inputs.emplace_back(prompt);
   } else {
     if (!system.empty()) chat.messages.push_back({"system", system});
-    chat.messages.push_back({"user", prompt});
+    chat.messages.push_back({.role = "user", .content = prompt, .pictures = std::move(pictures)});
     request.inputs.emplace_back(std::move(chat));
   }
   Answer(exchange, body, std::move(request), /*is_chat=*/false);

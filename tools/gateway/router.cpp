@@ -11,8 +11,8 @@
 namespace hearth::gateway {
 namespace {
 
-// About what the daemon takes, which would call a longer request a lack of resources.
-constexpr size_t kMaxJsonBytes = 4 << 20;
+// A few photos, in base64.
+constexpr size_t kMaxChatBytes = 32 << 20;
 // An hour of MP3.
 constexpr size_t kMaxUploadBytes = 64 << 20;
 constexpr size_t kMaxPathBytes = 512;
@@ -55,17 +55,20 @@ constexpr Route kRoutes[] = {
     {"GET", kMetricsPath, nullptr},
     {"GET", "/v1/models", InEitherDialect<openai::ListModels, anthropic::ListModels>},
     {"GET", kModelPath, InEitherDialect<openai::ShowModel, anthropic::ShowModel>},
-    {"POST", "/v1/chat/completions", openai::ChatCompletions},
+    {"POST", "/v1/chat/completions", openai::ChatCompletions, kMaxChatBytes},
     {"POST", "/v1/completions", openai::Completions},
-    {"POST", "/v1/responses", openai::Responses},
-    {"POST", "/v1/responses/input_tokens", openai::CountInputTokens},
+    {"POST", "/v1/responses", openai::Responses, kMaxChatBytes},
+    {"POST", "/v1/responses/input_tokens", openai::CountInputTokens, kMaxChatBytes},
     {"POST", "/v1/embeddings", openai::Embeddings},
+    {"POST", "/v1/rerank", Rerank},
+    {"POST", "/v2/rerank", Rerank},
+    {"POST", "/v1/audio/speech", openai::Speech},
     {"POST", "/v1/audio/transcriptions", openai::Transcriptions, kMaxUploadBytes},
     {"POST", "/v1/audio/translations", openai::Translations, kMaxUploadBytes},
-    {"POST", "/v1/messages", anthropic::Messages},
-    {"POST", "/v1/messages/count_tokens", anthropic::CountTokens},
-    {"POST", "/api/chat", ollama::Chat},
-    {"POST", "/api/generate", ollama::Generate},
+    {"POST", "/v1/messages", anthropic::Messages, kMaxChatBytes},
+    {"POST", "/v1/messages/count_tokens", anthropic::CountTokens, kMaxChatBytes},
+    {"POST", "/api/chat", ollama::Chat, kMaxChatBytes},
+    {"POST", "/api/generate", ollama::Generate, kMaxChatBytes},
     {"POST", "/api/embed", ollama::Embed},
     {"POST", "/api/embeddings", ollama::EmbedOne},
     {"POST", "/api/show", ollama::Show},
@@ -81,6 +84,8 @@ const Route* FindRoute(std::string_view path) {
 
 void SendError(Exchange& exchange, const ApiError& error) {
   const HttpRequest& request = exchange.request();
+  // Audio has no place for an error.
+  if (exchange.response().streamed_type().starts_with("audio/")) return exchange.response().Abort();
   const auto send = request.path.starts_with("/api/") ? ollama::SendError
                     : IsAnthropic(request)            ? anthropic::SendError
                                                       : openai::SendError;

@@ -20,6 +20,7 @@ void Responses(Exchange& exchange);
 void CountInputTokens(Exchange& exchange);
 void Transcriptions(Exchange& exchange);
 void Translations(Exchange& exchange);
+void Speech(Exchange& exchange);
 }  // namespace openai
 
 namespace ollama {
@@ -44,6 +45,9 @@ void CountTokens(Exchange& exchange);
 void ListModels(Exchange& exchange);
 void ShowModel(Exchange& exchange);
 }  // namespace anthropic
+
+// Its errors are OpenAI's.
+void Rerank(Exchange& exchange);
 
 // As RFC 3339 has it, in UTC.
 std::string Timestamp(std::time_t unix_seconds);

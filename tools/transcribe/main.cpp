@@ -11,10 +11,11 @@
 
 #include "engine/base/command_line.h"
 #include "ipc/client/hearth.hpp"
+#include "tools/audio/audio_file.h"
+#include "tools/audio/byte_source.h"
+#include "tools/cli/client_support.h"
 #include "tools/cli/terminal.h"
-#include "tools/transcribe/audio_file.h"
 #include "tools/transcribe/destination.h"
-#include "tools/transcribe/pipe.h"
 #include "tools/transcribe/transcript.h"
 
 namespace hearth {
@@ -26,12 +27,6 @@ struct Arguments {
   TranscriptFormat format = TranscriptFormat::kText;
   bool progress = isatty(STDERR_FILENO) != 0;
 };
-
-template <class T>
-Result<T> Checked(client::Result<T> result) {
-  if (!result) return Fail(ErrorCode::kIo, "{}", result.error().message);
-  return std::move(*result);
-}
 
 std::atomic<bool> interrupted = false;
 std::atomic<int> interruption = -1;  // Readable from then on, and open until the program ends.
@@ -193,21 +188,20 @@ Result<int> Main(int argc, char** argv) {
                                                            {"json", TranscriptFormat::kJson},
                                                            {"srt", TranscriptFormat::kSrt},
                                                            {"vtt", TranscriptFormat::kVtt}};
-  const std::map<std::string, hearth_priority> priorities = {
-      {"interactive", HEARTH_PRIORITY_INTERACTIVE},
-      {"normal", HEARTH_PRIORITY_NORMAL},
-      {"background", HEARTH_PRIORITY_BACKGROUND}};
+  const auto priorities = Priorities();
   Arguments arguments;
   client::SpeechRequest& request = arguments.request;
   std::string format, priority = "normal";
   CLI::App app("Turns speech into text, through the daemon.", "hearth transcribe");
   app.add_option("NAME", request.model, "The model's name")->required();
-  app.add_option("AUDIO", arguments.audio, "A WAV, FLAC, Ogg or MP3 file, or - for standard input");
+  app.add_option("AUDIO", arguments.audio,
+                 "A WAV, FLAC, Ogg, MP3, M4A or WebM file, or - for standard input");
   app.add_option("--language", request.language, "A code such as en. By default it is detected");
   app.add_flag("--translate", request.translate, "Into English");
   app.add_option("--prompt", request.initial_prompt, "Names and terms, as they should be spelled");
   app.add_flag("!--no-timestamps", request.timestamps, "Make a clip of up to 30 s one segment");
   app.add_flag("--live", request.live, "Transcribe at each pause, not each 30 seconds");
+  app.add_flag("--words", request.words, "In the JSON, give each word's times");
   auto* formatted =
       app.add_option("--format", format, "By default, the output's extension, or text")
           ->transform(CLI::IsMember(formats, CLI::ignore_case));
@@ -232,6 +226,11 @@ Result<int> Main(int argc, char** argv) {
     format = CLI::detail::to_lower(arguments.output.substr(arguments.output.rfind('.') + 1));
   }
   if (formats.contains(format)) arguments.format = formats.at(format);
+  if (request.words && arguments.format != TranscriptFormat::kJson) {
+    fmt::print(stderr,
+               "hearth transcribe: --words needs --json, or an output that ends in .json\n");
+    return 2;
+  }
   request.priority = priorities.at(priority);
   request.initial_prompt = cli::Plain(request.initial_prompt);
   HEARTH_TRY(Run(std::move(arguments)));

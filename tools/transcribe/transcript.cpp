@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
+#include <span>
 #include <sstream>
 
 namespace hearth {
@@ -53,26 +53,31 @@ std::string Transcript::Add(const hearth_event& event) {
                          Clock(end, '.'), Escaped(Trimmed(text)));
     case TranscriptFormat::kJson: break;
   }
-  segments_.push_back({start, end, text, {event.tokens, event.tokens + event.token_count}});
+  text_ += text;
+  Json& described = segments_.emplace_back(
+      Json{{"start", start},
+           {"end", end},
+           {"text", Trimmed(text)},
+           {"tokens", std::vector(event.tokens, event.tokens + event.token_count)},
+           {"avg_logprob", event.segment->mean_logprob},
+           {"no_speech_prob", event.segment->no_speech_probability}});
+  for (const hearth_word* word : std::span(event.segment->words, event.segment->word_count)) {
+    described["words"].push_back({{"word", Trimmed(word->text)},
+                                  {"start", word->start_seconds},
+                                  {"end", word->end_seconds},
+                                  {"probability", word->probability}});
+  }
   return "";
 }
 
 std::string Transcript::End(const hearth_finish& finish) const {
   if (format_ == TranscriptFormat::kVtt && count_ == 0) return kVttHeader;
   if (format_ != TranscriptFormat::kJson) return "";
-  using Json = nlohmann::ordered_json;
-  std::string whole;
-  Json segments = Json::array();
-  for (const auto& [start, end, text, tokens] : segments_) {
-    whole += text;
-    segments.push_back(
-        {{"start", start}, {"end", end}, {"text", Trimmed(text)}, {"tokens", tokens}});
-  }
-  const Json json = {{"text", Trimmed(whole)},
-                     {"language", *finish.language != 0 ? Json(finish.language) : Json()},
-                     {"duration", finish.audio_seconds},
-                     {"segments", std::move(segments)}};
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return Dump({{"text", Trimmed(text_)},
+               {"language", *finish.language != 0 ? Json(finish.language) : Json()},
+               {"duration", finish.audio_seconds},
+               {"segments", segments_}}) +
+         "\n";
 }
 
 }  // namespace hearth

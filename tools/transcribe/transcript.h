@@ -2,8 +2,8 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
+#include "engine/base/json.h"
 #include "ipc/client/hearth.h"
 
 namespace hearth {
@@ -21,16 +21,11 @@ class Transcript {
   bool empty() const { return count_ == 0; }
 
  private:
-  struct Segment {
-    double start;
-    double end;
-    std::string text;
-    std::vector<int32_t> tokens;
-  };
-
   TranscriptFormat format_;
   int count_ = 0;
-  std::vector<Segment> segments_;  // Only for JSON.
+  // Only for JSON.
+  std::string text_;
+  Json segments_ = Json::array();
 };
 
 }  // namespace hearth

@@ -37,7 +37,7 @@ void HttpResponse::Send(int status, std::string_view type, std::string_view body
 }
 
 bool HttpResponse::Stream(std::string_view type, std::string_view part) {
-  if (!std::exchange(is_streaming_, true)) {
+  if (std::exchange(streamed_type_, type).empty()) {
     framing_.keeps_alive &= framing_.takes_chunks;
     if (framing_.takes_chunks) AddHeader("Transfer-Encoding", "chunked");
     AddHeader("Cache-Control", "no-cache");
@@ -62,7 +62,7 @@ bool HttpResponse::Stream(std::string_view type, std::string_view part) {
 }
 
 std::string HttpResponse::Finish() {
-  if (is_streaming_ && framing_.takes_chunks) unsent_ += "0\r\n\r\n";
+  if (!streamed_type_.empty() && framing_.takes_chunks) unsent_ += "0\r\n\r\n";
   return std::move(unsent_);
 }
 

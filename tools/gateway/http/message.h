@@ -39,6 +39,11 @@ class HttpResponse {
   // has taken it, and returns false if the client has gone or reads nothing for a minute.
   bool Stream(std::string_view type, std::string_view part);
 
+  // Leaves a streamed body without its end and closes the connection, so that the client sees a
+  // failure.
+  void Abort() { framing_.takes_chunks = framing_.keeps_alive = false; }
+
+  const std::string& streamed_type() const { return streamed_type_; }  // Empty unless it streams.
   int status() const { return status_; }  // 0 until the response has begun.
   bool keeps_alive() const { return framing_.keeps_alive; }
 
@@ -52,7 +57,7 @@ class HttpResponse {
   std::string headers_;
   std::string unsent_;
   int status_ = 0;
-  bool is_streaming_ = false;
+  std::string streamed_type_;
 };
 
 // The server's HTTP library has the phrase for each status.

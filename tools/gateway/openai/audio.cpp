@@ -1,4 +1,4 @@
-// OpenAI's routes for speech.
+// OpenAI's routes that transcribe.
 #include <sys/mman.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -6,9 +6,9 @@
 #include <cmath>
 #include <map>
 
+#include "tools/audio/audio_file.h"
 #include "tools/gateway/http/multipart.h"
 #include "tools/gateway/routes.h"
-#include "tools/transcribe/audio_file.h"
 #include "tools/transcribe/transcript.h"
 
 namespace hearth::gateway::openai {
@@ -27,7 +27,10 @@ AudioFile UploadedAudio(const Form& form) {
   if (pwrite(copy.get(), bytes.data(), bytes.size(), 0) != std::ssize(bytes)) {
     throw ApiError(500, ErrnoFailure("keep", "the upload").value().message);
   }
-  return Unwrap(AudioFile::Open(std::move(copy), "the file"));
+  Result<AudioFile> file = AudioFile::Open(std::move(copy), "the file");
+  if (!file && file.error().code == ErrorCode::kUnsupported)
+    throw ApiError(501, file.error().message);
+  return Unwrap(std::move(file));
 }
 
 // Gives each event to `take`, up to the finish.
@@ -60,19 +63,24 @@ Json DetailsOf(const hearth_event& event, size_t index) {
   return {{"id", index},
           {"seek", std::lround(segment.window_start_seconds * 100)},
           {"temperature", segment.temperature},
-          {"avg_logprob", segment.mean_logprob},
-          {"compression_ratio", CompressionRatio({event.text, event.text_size})},
-          {"no_speech_prob", segment.no_speech_probability}};
+          {"compression_ratio", CompressionRatio({event.text, event.text_size})}};
 }
 
 // From what `hearth transcribe --json` prints.
-Json InOpenAiShape(Json transcript, const Json& details, bool verbose, bool translates) {
+Json InOpenAiShape(Json transcript, const Json& details, bool verbose,
+                   const client::SpeechRequest& request) {
   if (!verbose) return {{"text", transcript["text"]}, {"usage", UsageOf(transcript["duration"])}};
-  transcript["task"] = translates ? "translate" : "transcribe";
+  transcript["task"] = request.translate ? "translate" : "transcribe";
   transcript["usage"] = UsageOf(transcript["duration"]);
   if (transcript["language"].is_null()) transcript["language"] = "";
-  for (size_t index = 0; index < details.size(); ++index)
-    transcript["segments"][index].update(details[index]);
+  Json words = Json::array();
+  for (size_t index = 0; index < details.size(); ++index) {
+    Json& segment = transcript["segments"][index];
+    segment.update(details[index]);
+    for (const Json& word : Field(segment, "words")) words.push_back(word);
+    segment.erase("words");
+  }
+  if (request.words) transcript["words"] = std::move(words);
   return transcript;
 }
 
@@ -88,6 +96,17 @@ void StreamSegments(Exchange& exchange, AudioFile& audio, client::Stream& stream
   exchange.SendEvent("[DONE]");
 }
 
+bool WantsWords(const Form& form) {
+  bool words = false;
+  for (const auto& [name, value] : form) {
+    if (!name.starts_with("timestamp_granularities")) continue;
+    if (value != "segment" && value != "word")
+      throw ApiError::Invalid("timestamp_granularities", "may only be segment and word");
+    words |= value == "word";
+  }
+  return words;
+}
+
 void ServeSpeech(Exchange& exchange, bool translates) {
   const std::map<std::string, TranscriptFormat> formats = {
       {"json", TranscriptFormat::kJson},
@@ -100,9 +119,10 @@ void ServeSpeech(Exchange& exchange, bool translates) {
   const std::string format = FormField(form, "response_format").value_or("json");
   if (!formats.contains(format))
     throw ApiError::Invalid("response_format", "must be json, verbose_json, text, srt or vtt");
-  const auto [first, end] = form.equal_range("timestamp_granularities[]");
-  if (std::any_of(first, end, [](const auto& field) { return field.second != "segment"; }))
-    throw ApiError::Invalid("timestamp_granularities", "may only be segment");
+  const bool streams = FormField(form, "stream") == "true", wants_words = WantsWords(form);
+  if (wants_words && (format != "verbose_json" || streams))
+    throw ApiError::Invalid("timestamp_granularities",
+                            "with word needs verbose_json, and no stream");
   const std::optional<std::string> model = FormField(form, "model");
   if (!model) throw ApiError::Invalid("model", "is missing");
   client::Client& daemon = exchange.daemon();
@@ -110,16 +130,17 @@ void ServeSpeech(Exchange& exchange, bool translates) {
     throw ApiError::Invalid("model", "is no speech model");
   AudioFile audio = UploadedAudio(form);
   exchange.usage.model = *model;
-  client::Stream stream = Unwrap(
-      daemon.Start(client::SpeechRequest{.model = *model,
-                                         .sample_type = HEARTH_FLOAT32,
-                                         .sample_rate = static_cast<uint32_t>(audio.rate()),
-                                         .channels = static_cast<uint32_t>(audio.channels()),
-                                         .language = FormField(form, "language").value_or(""),
-                                         .translate = translates,
-                                         .initial_prompt = FormField(form, "prompt").value_or(""),
-                                         .priority = exchange.Priority()}));
-  if (FormField(form, "stream") == "true") return StreamSegments(exchange, audio, stream);
+  const client::SpeechRequest request{.model = *model,
+                                      .sample_type = HEARTH_FLOAT32,
+                                      .sample_rate = static_cast<uint32_t>(audio.rate()),
+                                      .channels = static_cast<uint32_t>(audio.channels()),
+                                      .language = FormField(form, "language").value_or(""),
+                                      .translate = translates,
+                                      .initial_prompt = FormField(form, "prompt").value_or(""),
+                                      .priority = exchange.Priority(),
+                                      .words = wants_words};
+  client::Stream stream = Unwrap(daemon.Start(request));
+  if (streams) return StreamSegments(exchange, audio, stream);
 
   Transcript transcript(formats.at(format));
   std::string text;
@@ -132,7 +153,7 @@ void ServeSpeech(Exchange& exchange, bool translates) {
   });
   if (!format.ends_with("json"))
     return exchange.response().Send(200, "text/plain; charset=utf-8", text);
-  exchange.Reply(InOpenAiShape(Json::parse(text), details, format == "verbose_json", translates));
+  exchange.Reply(InOpenAiShape(Json::parse(text), details, format == "verbose_json", request));
 }
 
 }  // namespace

@@ -10,10 +10,10 @@ constexpr int kMaxChoices = 128;
 // OpenAI's, for a completion. A model without a chat template seldom ends by itself.
 constexpr int kDefaultCompletionTokens = 16;
 
-client::Message ReadMessage(const Json& given) {
+client::Message ReadMessage(Exchange& exchange, const Json& given) {
   RefuseUnsupported(given, {"audio", "function_call"});
-  client::Message message{Required<std::string>(given, "role"),
-                          TextOfParts(Field(given, "content"), "content")};
+  client::Message message{Required<std::string>(given, "role")};
+  ReadContent(exchange, Field(given, "content"), "content", message);
   if (const std::string refusal = Optional<std::string>(given, "refusal").value_or("");
       !refusal.empty())
     message.content += (message.content.empty() ? "" : "\n") + refusal;
@@ -180,7 +180,7 @@ void ChatCompletions(Exchange& exchange) {
   TextRequest read = ReadChoices(exchange, body);
   client::Chat chat;
   for (const Json& message : ArrayAt(body, "messages"))
-    chat.messages.push_back(ReadMessage(message));
+    chat.messages.push_back(ReadMessage(exchange, message));
   if (chat.messages.empty()) throw ApiError::Invalid("messages", "must have at least one");
   ReadTools(body, ArrayAt(body, "tools"), chat, read);
   ReadVariables(body, chat, read.common);

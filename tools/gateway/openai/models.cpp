@@ -1,7 +1,5 @@
 // OpenAI's routes for models and for embeddings.
-#include <openssl/evp.h>
-
-#include "engine/base/file.h"
+#include "tools/gateway/base64.h"
 #include "tools/gateway/embedding.h"
 #include "tools/gateway/routes.h"
 
@@ -21,15 +19,6 @@ bool AsksToTruncate(const Json& body) {
   if (tokens && *tokens != -1)
     throw ApiError::Invalid("truncate_prompt_tokens", "may only be -1, for the model's own limit");
   return tokens || Optional<bool>(body, "truncate") == true;
-}
-
-std::string Base64(std::span<const float> values) {
-  const Bytes bytes = std::as_bytes(values);
-  std::string text(4 * ((bytes.size() + 2) / 3), '=');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                  reinterpret_cast<const unsigned char*>(bytes.data()),
-                  static_cast<int>(bytes.size()));
-  return text;
 }
 
 }  // namespace
@@ -54,9 +43,11 @@ void Embeddings(Exchange& exchange) {
   const client::Answer answer = Embed(exchange, model, body, "input", AsksToTruncate(body));
   Json data = Json::array();
   for (const std::vector<float>& values : answer.embeddings) {
-    data.push_back({{"object", "embedding"},
-                    {"index", data.size()},
-                    {"embedding", encoding == "float" ? Json(values) : Json(Base64(values))}});
+    data.push_back(
+        {{"object", "embedding"},
+         {"index", data.size()},
+         {"embedding",
+          encoding == "float" ? Json(values) : Json(ToBase64(std::as_bytes(std::span(values))))}});
     if (const uint32_t cut = answer.dropped_tokens[data.size() - 1])
       data.back()["dropped_tokens"] = cut;
   }

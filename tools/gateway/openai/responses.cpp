@@ -7,7 +7,7 @@ namespace hearth::gateway::openai {
 namespace {
 
 // An assistant's reasoning, text and calls are items of their own, and one message of a chat.
-void ReadItem(const Json& item, std::vector<client::Message>& messages) {
+void ReadItem(Exchange& exchange, const Json& item, std::vector<client::Message>& messages) {
   const auto assistant = [&](bool follows_text) -> client::Message& {
     if (messages.empty() || messages.back().role != "assistant" ||
         (!follows_text && !messages.back().content.empty()))
@@ -17,8 +17,9 @@ void ReadItem(const Json& item, std::vector<client::Message>& messages) {
   const std::string type = Optional<std::string>(item, "type").value_or("message");
   if (type == "message") {
     const std::string role = Required<std::string>(item, "role");
-    (role == "assistant" ? assistant(false) : messages.emplace_back(client::Message{role}))
-        .content = TextOfParts(Field(item, "content"), "content");
+    ReadContent(
+        exchange, Field(item, "content"), "content",
+        role == "assistant" ? assistant(false) : messages.emplace_back(client::Message{role}));
   } else if (type == "reasoning") {
     const char* key = Field(item, "content").empty() ? "summary" : "content";
     assistant(false).reasoning += TextOfParts(Field(item, key), key);
@@ -27,17 +28,15 @@ void ReadItem(const Json& item, std::vector<client::Message>& messages) {
                                           Required<std::string>(item, "name"),
                                           Required<std::string>(item, "arguments")});
   } else if (type == "function_call_output") {
-    messages.push_back({"tool",
-                        TextOfParts(Field(item, "output"), "output"),
-                        {},
-                        Required<std::string>(item, "call_id")});
+    messages.push_back({"tool", "", {}, Required<std::string>(item, "call_id")});
+    ReadContent(exchange, Field(item, "output"), "output", messages.back());
   } else {
     throw ApiError::Invalid(
         "input", fmt::format("has an item of the type {:.32}, which is not implemented", type));
   }
 }
 
-TextRequest ReadResponseRequest(const Exchange& exchange, const Json& body) {
+TextRequest ReadResponseRequest(Exchange& exchange, const Json& body) {
   for (const char* key : {"previous_response_id", "conversation"}) {
     if (!Field(body, key).is_null())
       throw ApiError::Invalid(
@@ -61,7 +60,7 @@ TextRequest ReadResponseRequest(const Exchange& exchange, const Json& body) {
   if (Field(body, "input").is_string()) {
     chat.messages.push_back({"user", body["input"]});
   } else {
-    for (const Json& item : ArrayAt(body, "input")) ReadItem(item, chat.messages);
+    for (const Json& item : ArrayAt(body, "input")) ReadItem(exchange, item, chat.messages);
   }
   Json tools = Json::array();
   for (const Json& tool : ArrayAt(body, "tools")) {
@@ -204,9 +203,9 @@ void Responses(Exchange& exchange) {
 }
 
 void CountInputTokens(Exchange& exchange) {
-  const TextRequest request = ReadResponseRequest(exchange, exchange.JsonBody());
+  TextRequest request = ReadResponseRequest(exchange, exchange.JsonBody());
   exchange.Reply({{"object", "response.input_tokens"},
-                  {"input_tokens", Unwrap(exchange.daemon().CountTokens(request.ForChoice(0)))}});
+                  {"input_tokens", Unwrap(exchange.daemon().CountTokens(request.TakeChoice(0)))}});
 }
 
 }  // namespace hearth::gateway::openai

@@ -7,10 +7,14 @@
 #include <vector>
 
 #include "engine/base/file.h"
-#include "tools/transcribe/audio_decoder.h"
-#include "tools/transcribe/pipe.h"
+#include "tools/audio/codecs.h"
 
 namespace hearth {
+
+struct PipeOptions {
+  bool live = false;  // Refuses a format that cannot be decoded before the pipe ends.
+  int stop = -1;  // Once this descriptor is readable, a WAV stream ends after the buffered bytes.
+};
 
 class AudioFile {
  public:

@@ -1,4 +1,4 @@
-#include "tools/gateway/caller.h"
+#include "tools/serving/caller.h"
 
 #include <grp.h>
 #include <linux/inet_diag.h>
@@ -13,11 +13,13 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <vector>
 
 #include "engine/base/file.h"
 #include "engine/base/user_namespace.h"
+#include "tools/serving/address.h"
 
-namespace hearth::gateway {
+namespace hearth::serving {
 namespace {
 
 union Address {
@@ -38,9 +40,8 @@ void CopyAddress(const Address& from, __be32 (&host)[4], __be16& port) {
 
 Failure Unknown() { return ErrnoFailure("learn from the kernel (CONFIG_INET_DIAG)", "who calls"); }
 
-}  // namespace
-
-// See sock_diag(7).
+// Asks the kernel which user owns the socket at the other end of `connection`, which must be in
+// this network namespace. See sock_diag(7).
 Result<uid_t> CallerOf(int connection) {
   Address own{}, other{};
   socklen_t own_size = sizeof own, other_size = sizeof other;
@@ -84,6 +85,7 @@ Result<uid_t> CallerOf(int connection) {
   return answer.found.idiag_uid;
 }
 
+// Looks the user's groups up in the system's databases, because the kernel reports only the uid.
 std::vector<uint32_t> GroupsOf(uid_t uid) {
   passwd entry{}, *user = nullptr;
   std::array<char, 4096> strings{};
@@ -97,4 +99,21 @@ std::vector<uint32_t> GroupsOf(uid_t uid) {
   return groups;
 }
 
-}  // namespace hearth::gateway
+}  // namespace
+
+client::Result<client::Client> ConnectFor(const Caller& caller, const std::string& daemon_socket) {
+  const auto as_server = [&] { return client::Client::Connect(daemon_socket); };
+  if (caller.is_invited && !IsLoopback(caller.host)) return as_server();
+  const Result<uid_t> uid = CallerOf(caller.connection);
+  if (!uid && !caller.is_invited)
+    return client::Error{HEARTH_ERROR_PERMISSION_DENIED, uid.error().message};
+  if (!uid || *uid == geteuid()) return as_server();
+  auto as_caller = client::Client::ConnectForUser(daemon_socket, *uid, GroupsOf(*uid));
+  if (as_caller || as_caller.error().code != HEARTH_ERROR_PERMISSION_DENIED) return as_caller;
+  if (caller.is_invited || *uid == 0) return as_server();
+  return client::Error{
+      HEARTH_ERROR_PERMISSION_DENIED,
+      "this server serves only its own user and root: " + as_caller.error().message};
+}
+
+}  // namespace hearth::serving
