@@ -14,6 +14,8 @@ import safetensors.numpy
 import sentence_cases
 from harness import finish, private_daemon
 from mock_hub import BUSY, REPOSITORY, mock_hub
+from served_models import piper_voice
+from voice.voices import save_echo
 
 SOURCE = Path(__file__).parents[1] / "data/qwen3-genai-fp32"
 EXPECTED = json.loads((SOURCE / "expected.json").read_text())
@@ -145,7 +147,7 @@ def test_an_unknown_repository(pull):
     assert "answers 404 for owner/other" in pull(repository="owner/other", status=1)[1]
 
 
-@pytest.mark.parametrize("name", ["tiny", "a/b/c", "../a", "a/.", "/a", "a/b?c"])
+@pytest.mark.parametrize("name", ["tiny", "a//c", "../a", "a/.", "/a", "a/b?c"])
 def test_what_is_no_repository_is_not_asked_for(pull, hub, name):
     assert "is not OWNER/MODEL" in pull(repository=name, status=1)[1]
     assert not hub.seen
@@ -403,3 +405,37 @@ def test_without_an_original_it_asks_for_flags(pull, hub, daemon, export, name):
     pull("--pooling", "mean", "--max-tokens", "20", "--no-normalize")
     assert "modules.json" not in hub.downloads()
     assert_embeds_as(daemon, "normalizing first")
+
+
+@pytest.fixture
+def voices(hub, tmp_path_factory):
+    """The hub has three voices, laid out as Piper's are."""
+    config = piper_voice().with_suffix(".onnx.json").read_bytes()
+    graph = save_echo(tmp_path_factory.mktemp("echo"), json.loads(config)).read_bytes()
+    hub.files = {}
+    for path in ("en/ann/low/en-ann-low", "en/ann/high/en-ann-high", "de/bo/low/de-bo-low"):
+        hub.files |= {f"{path}.onnx": graph, f"{path}.onnx.json": config, f"{path}.mp3": b"sample"}
+    return hub
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["en-ann-low", "en-ann-low.onnx", "en/ann/low", "en/ann/low/", "en/ann/low/en-ann-low.onnx"],
+)
+def test_one_voice_of_many(pull, voices, daemon, path):
+    assert pull(repository=f"{REPOSITORY}/{path}")[0] == "added en-ann-low\n"
+    assert voices.downloads() == {"en/ann/low/en-ann-low.onnx", "en/ann/low/en-ann-low.onnx.json"}
+    assert daemon.json("show", "en-ann-low")["tasks"] == ["speak"]
+
+
+def test_a_voice_must_be_named(pull, voices):
+    assert "de/bo/low, en/ann/high" in pull(status=1)[1]
+    assert "named en-cy-low" in pull(repository=f"{REPOSITORY}/en-cy-low", status=1)[1]
+    pull("--folder=de", repository=f"{REPOSITORY}/en-ann-low", status=2)
+    assert not voices.downloads()
+
+
+def test_kokoros_voices_come_with_its_graph(pull, hub):
+    hub.files = files_in("onnx/") | {"voices/af_a.bin": b"a", "other/b.bin": b"b"}
+    pull()
+    assert {name for name in hub.downloads() if name.endswith(".bin")} == {"voices/af_a.bin"}

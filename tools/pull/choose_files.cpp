@@ -25,8 +25,13 @@ Result<Path> FolderOfGraphs(const std::vector<HubFile>& all, const std::optional
   for (const Path& folder : wanted ? std::vector{NormalFolder(*wanted)} : usual) {
     if (folders.contains(folder)) return folder;
   }
+  std::vector<std::string> shown(folders.begin(), folders.end());
+  if (constexpr size_t kMostShown = 20; shown.size() > kMostShown) {
+    shown.resize(kMostShown);
+    shown.push_back(fmt::format("and {} more", folders.size() - kMostShown));
+  }
   return Fail(ErrorCode::kInvalidArgument,
-              "pass --folder with one of those that hold ONNX files: {}", fmt::join(folders, ", "));
+              "pass --folder with one of those that hold ONNX files: {}", fmt::join(shown, ", "));
 }
 
 // The converter chooses graphs by their file names, so empty files are enough to ask it.
@@ -58,6 +63,13 @@ bool IsSetting(const Path& path, const Path& graphs) {
   return is_near && (path.extension() == ".json" || path.extension() == ".jinja");
 }
 
+// Kokoro has a file for each voice.
+bool IsVoice(const Path& path, const Path& graphs) {
+  const Path folder = path.parent_path();
+  return HasExtension(path, ".bin") &&
+         (folder == graphs / "voices" || folder == graphs.parent_path() / "voices");
+}
+
 }  // namespace
 
 bool IsModuleFolder(const Path& folder) {
@@ -68,6 +80,26 @@ bool IsModuleFolder(const Path& folder) {
 }
 
 bool IsGraph(const HubFile& file) { return HasExtension(file.path, ".onnx"); }
+
+Result<Path> NarrowTo(const Path& wanted, std::vector<HubFile>& all) {
+  const Path folder = NormalFolder(wanted);
+  if (std::ranges::any_of(all,
+                          [&](const HubFile& file) { return file.path.parent_path() == folder; }))
+    return folder;
+  std::vector<std::string> graphs;
+  for (const HubFile& file : all) {
+    if (IsGraph(file) &&
+        (file.path == wanted || file.path.filename() == wanted || file.path.stem() == wanted))
+      graphs.push_back(file.path);
+  }
+  HEARTH_REQUIRE(!graphs.empty(), "the repository has no ONNX file or model's folder named {}",
+                 wanted.string());
+  HEARTH_REQUIRE(graphs.size() == 1, "name one of {}", fmt::join(graphs, ", "));
+  std::erase_if(all, [&](const HubFile& file) {
+    return (IsGraph(file) && file.path != graphs[0]) || HasExtension(file.path, ".safetensors");
+  });
+  return Path(graphs[0]).parent_path();
+}
 
 Result<ChosenFiles> ChooseFiles(const std::vector<HubFile>& all, const std::optional<Path>& folder,
                                 const std::string& variant, const Path& scratch, bool quiet) {
@@ -80,7 +112,7 @@ Result<ChosenFiles> ChooseFiles(const std::vector<HubFile>& all, const std::opti
       return file.path.filename().string().starts_with(graph) ||
              file.path.filename() == Path(graph).replace_extension(".data");
     };
-    if (IsSetting(file.path, chosen.folder)) {
+    if (IsSetting(file.path, chosen.folder) || IsVoice(file.path, chosen.folder)) {
       chosen.files.push_back(file);
     } else if (file.path.parent_path() == chosen.folder && std::ranges::any_of(names, belongs)) {
       (IsGraph(file) ? chosen.files : chosen.weights).push_back(file);

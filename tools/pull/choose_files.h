@@ -22,6 +22,10 @@ Result<ChosenFiles> ChooseFiles(const std::vector<HubFile>& all, const std::opti
 std::optional<ChosenFiles> ChooseCheckpoint(const std::vector<HubFile>& all,
                                             const std::optional<Path>& folder);
 
+// Narrows `all` to one model of a repository that has many, such as a Piper voice, and returns its
+// folder. `wanted` is that folder, or an ONNX file by its path or by its name alone.
+Result<Path> NarrowTo(const Path& wanted, std::vector<HubFile>& all);
+
 bool IsGraph(const HubFile& file);
 
 // Whether the folder is that of a sentence-transformers module, such as 1_Pooling.

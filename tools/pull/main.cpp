@@ -5,6 +5,7 @@
 #include "engine/base/command_line.h"
 #include "engine/base/json.h"
 #include "tools/cli/terminal.h"
+#include "tools/pull/choose_files.h"
 #include "tools/pull/fetch_source.h"
 #include "tools/pull/run_converter.h"
 
@@ -15,6 +16,7 @@ namespace fs = std::filesystem;
 
 struct Arguments {
   std::string repository, revision = "main", name, quantization = "auto", socket, output;
+  Path within;  // What follows OWNER/MODEL.
   SourceOptions source;
   bool keep = false, json = false;
 };
@@ -51,9 +53,24 @@ Status CheckDaemon(const Arguments& arguments) {
   return Fail(ErrorCode::kIo, "{}", shown.error().message);
 }
 
-Status Run(const Arguments& arguments) {
+// A voice is named after its file, since its folder is only "medium".
+std::string DefaultName(const Arguments& arguments, const std::vector<HubFile>& all) {
+  for (const HubFile& file : all) {
+    if (!arguments.within.empty() && IsGraph(file) &&
+        file.path.parent_path() == arguments.source.folder &&
+        std::ranges::count(all, Path(file.path.string() + ".json"), &HubFile::path) > 0)
+      return file.path.stem();
+  }
+  return Path(arguments.repository).filename();
+}
+
+Status Run(Arguments arguments) {
   HEARTH_ASSIGN(const Hub hub, Hub::Open(arguments.repository, arguments.revision));
-  HEARTH_ASSIGN(const std::vector<HubFile> all, hub.List());
+  HEARTH_ASSIGN(std::vector<HubFile> all, hub.List());
+  if (!arguments.within.empty()) {
+    HEARTH_ASSIGN(arguments.source.folder, NarrowTo(arguments.within, all));
+  }
+  if (arguments.name.empty()) arguments.name = DefaultName(arguments, all);
   HEARTH_TRY(CheckHasSource(hub, all, arguments.source));
   if (arguments.output.empty()) HEARTH_TRY(CheckDaemon(arguments));
   HEARTH_ASSIGN(const Path cache, CacheFolder());
@@ -87,8 +104,10 @@ Result<int> Main(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Downloads a model from Hugging Face, converts it, and adds the package.",
                "hearth pull");
-  app.add_option("OWNER/MODEL", arguments.repository, "The repository")->required();
-  app.add_option("--name", arguments.name, "By default, MODEL");
+  app.add_option("OWNER/MODEL", arguments.repository,
+                 "The repository. /PATH may follow, to a folder or an ONNX file")
+      ->required();
+  app.add_option("--name", arguments.name, "By default, MODEL or the voice's name");
   app.add_option("--revision", arguments.revision, "A branch, tag or commit")
       ->capture_default_str();
   auto* variant = app.add_option("--variant", arguments.source.variant,
@@ -123,11 +142,20 @@ Result<int> Main(int argc, char** argv) {
       "hearth "
       "pull HuggingFaceTB/SmolLM2-1.7B-Instruct --name smollm\n  hearth pull "
       "Xenova/all-MiniLM-L6-v2 "
-      "--name minilm");
+      "--name minilm\n  hearth pull rhasspy/piper-voices/en_US-ljspeech-medium --name voice");
+  app.callback([&] {
+    std::string& repository = arguments.repository;
+    const size_t end = repository.find('/', repository.find('/') + 1);
+    // A URL stays whole, and is refused as such.
+    if (end == std::string::npos || repository.find("//") != std::string::npos) return;
+    if (arguments.source.folder)
+      throw CLI::ValidationError("--folder", "OWNER/MODEL has a path already");
+    arguments.within = repository.substr(end + 1);
+    repository.resize(end);
+  });
   if (const auto status = Parse(app, argc, argv)) return *status;
   passed_on.insert(passed_on.end(), {"--quant", arguments.quantization});
-  if (arguments.name.empty()) arguments.name = Path(arguments.repository).filename();
-  HEARTH_TRY(Run(arguments));
+  HEARTH_TRY(Run(std::move(arguments)));
   return 0;
 }
 
