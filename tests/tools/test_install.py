@@ -3,10 +3,13 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 
 import pytest
 from harness import DATA, PATIENCE_SECONDS, private_daemon
+from served_models import CLIP, assert_heard
+from speech.clips import sox
 
 # A sanitized library cannot be linked into a plain program.
 pytestmark = pytest.mark.unsanitized
@@ -42,6 +45,19 @@ def test_it_checks_itself_and_needs_nothing_of_the_build(installed, prefix, buil
     assert f'ExecStart="{prefix}/bin/hearthd"' in unit.read_text()
     gateway = unit.with_name("hearth-gateway.service").read_text()
     assert f'ExecStart="{prefix}/bin/hearth-gateway"' in gateway
+
+
+def test_only_compressed_audio_needs_the_codecs(prefix, whisper, tmp_path):
+    for program in (prefix / "bin").iterdir():
+        assert "libav" not in output("ldd", program).replace("libavahi", "")
+    copy = shutil.copytree(prefix, tmp_path / "prefix", symlinks=True)
+    flac = sox(CLIP, "-t", "flac", "-")
+    with private_daemon(copy) as daemon:
+        daemon.start().run("add", "w", whisper("tiny"))
+        assert_heard(daemon.run("transcribe", "w", stdin=flac)[0])
+        next(copy.glob("**/libhearth_codecs.so")).unlink()
+        assert "install the package hearth-codecs" in daemon.refusal("transcribe", "w", stdin=flac)
+        assert_heard(daemon.run("transcribe", "w", CLIP)[0])
 
 
 def test_an_outside_cmake_project_builds_the_examples(installed, prefix, tmp_path):
@@ -84,6 +100,9 @@ def test_each_command_has_an_example_and_a_man_page(prefix):
         ("hearth chat tiny --sys", ["--system"]),
         ("hearth conversation re", ["rewind"]),
         ("hearth transcribe --lang", ["--language"]),
+        ("hearth speak t", ["tiny"]),
+        ("hearth rerank tiny --qu", ["--query"]),
+        ("hearth wyoming --al", ["--allow"]),
         ("hearth-convert --qu", ["--quant"]),
     ],
 )
@@ -105,7 +124,11 @@ def test_the_debs_keep_the_runtime_apart(build_dir, tmp_path):
         ("./etc/hearth/hearthd.toml", "hearth"),
         ("./usr/lib/systemd/system/hearthd.socket", "hearth"),
         ("./usr/bin/hearth-pull", "hearth-convert"),
+        ("/libhearth_codecs.so", "hearth-codecs"),
         ("./usr/include/hearth.h", "libhearth-dev"),
     ]:
         assert [name for name, listing in listings.items() if f"{file}\n" in listing] == [owner]
-    assert "libcurl" not in output("dpkg-deb", "--field", debs["hearth"], "Depends")
+    assert not re.search(
+        "libcurl|libav|espeak", output("dpkg-deb", "-f", debs["hearth"], "Depends")
+    )
+    assert "libavformat" in output("dpkg-deb", "-f", debs["hearth-codecs"], "Depends")

@@ -18,6 +18,7 @@ inline constexpr ExternalCommand kExternalCommands[] = {
     {"smoke", "Check this device, the daemon and each model"},
     {"run", "Run a package on .npy files, without a daemon"},
     {"transcribe", "Turn speech in an audio file or on standard input into text"},
+    {"wyoming", "Serve transcription and speech to Home Assistant"},
 };
 
 // If the arguments name such a subcommand, this process becomes its program, and returns an exit

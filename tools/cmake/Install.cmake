@@ -3,7 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 set(runtime_programs hearth hearth-bench hearth-gateway hearth-run hearth-smoke hearth-transcribe
-                     hearthd)
+                     hearth-wyoming hearthd)
 set(converter_programs)
 if(HEARTH_BUILD_CONVERTER)
   set(converter_programs hearth-convert hearth-pull)
@@ -66,7 +66,7 @@ if(NOT CMAKE_CROSSCOMPILING)
   hearth_man_page(runtime hearthd "the inference service")
   foreach(command add backup bench chat conversation embed forget gateway generate help list
                   remove rerank restore rollback run show smoke speak status tokenize transcribe
-)
+                  wyoming)
     hearth_man_page(runtime "hearth ${command}" "a command of hearth(1)")
   endforeach()
   if(HEARTH_BUILD_CONVERTER)
