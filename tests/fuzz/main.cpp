@@ -29,6 +29,9 @@ auto ChosenTarget() {
                                                                      {"pattern", Pattern},
                                                                      {"answer", Answer},
                                                                      {"multipart", Multipart},
+                                                                     {"wav", Wav},
+                                                                     {"picture", PictureFile},
+                                                                     {"wyoming", Wyoming},
                                                                      {"safetensors", Safetensors},
                                                                      {"template", ChatTemplateFile},
                                                                      {"tokenizer", TokenizerFile}};

@@ -6,6 +6,7 @@ import itertools
 import json
 import random
 import re
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -18,6 +19,7 @@ import wire
 from answer_cases import prompt_and_answer, random_message
 from decoders import decoder
 from onnx import TensorProto, defs, helper
+from PIL import ExifTags, Image
 from schemas import SCHEMAS
 from test_answer_forms import FORMS, template_of
 from test_hybrids import one_recurrence
@@ -25,6 +27,7 @@ from test_jinja import EXPRESSIONS, STATEMENTS, VARIABLES
 from test_schemas import REACHABLE, random_pattern
 from tokenizer_families import FAMILIES, SAMPLE
 from tokenizers import BertWordPieceTokenizer
+from wyoming.event import Event, write_event
 
 TESTS = Path(__file__).parents[1]
 SMALL = {"vocabulary": 20, "hidden": 32, "ffn": 32, "heads": 2, "kv_heads": 1, "context": 16}
@@ -193,6 +196,9 @@ def exchanges(_):
     bodies += [(kind, model | {2: "ab"}) for kind in (wire.TOKENIZE, 20)]
     bodies += [(wire.RUN, model | {2: {1: "input_ids", 2: 7, 3: b"\1\1", 4: bytes(8)}})]
     bodies += [(wire.TRANSCRIBE, model | {2: 8000}), (wire.AUDIO, {1: bytes(8), 2: 1})]
+    picture = {1: 1, 2: 1, 3: b"rgb", 5: 1, 6: 1}
+    bodies += [(wire.GENERATE, model | {4: {1: {1: "user", 2: "Hi", 6: picture}}, 7: 2})]
+    bodies += [(26, model | {2: "a", 3: "b"}), (27, model | {2: "a", 3: 1}), (28, {1: "b", 2: 1})]
     for first, second in zip(bodies, bodies[1:] + bodies[:1], strict=True):
         requests = [(wire.HELLO, {1: 1, 2: "app"}), first, second]
         messages = [wire.encode({1: at + 1, k: body}) for at, (k, body) in enumerate(requests)]
@@ -227,6 +233,33 @@ def forms(_):
         yield b"multipart/form-data; boundary=%s\n%s--b--" % (boundary, count * (part % name))
 
 
+def wavs(_):
+    for coding, bits in [(1, 8), (1, 16), (1, 24), (3, 32), (3, 64), (6, 8), (7, 8), (0xFFFE, 32)]:
+        form = struct.pack("<IHHIIHH8xH", 26, coding, 2, 8000, 0, bits // 4, bits, 1)
+        for size in (0, 48):
+            yield b"RIFF0000WAVEfmt " + form + b"data" + struct.pack("<I", size) + bytes(range(48))
+
+
+def pictures(_):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    modes = {"JPEG": "L RGB CMYK", "PNG": "1 P LA RGBA I;16", "WEBP": "RGB RGBA"}
+    for kind, names in modes.items():
+        for mode, flag in itertools.product(names.split(), (False, True)):
+            file = io.BytesIO()
+            image = Image.linear_gradient("L").resize((9, 7)).convert(mode)
+            image.save(file, kind, exif=exif, progressive=flag, lossless=flag)
+            yield file.getvalue()
+
+
+def wyoming_events(_):
+    for data, payload in itertools.product(({}, {"text": "é"}, {"a": [{}]}), (None, b"\n\0")):
+        file = io.BytesIO()
+        write_event(Event("synthesize", data, payload), file)
+        yield 2 * file.getvalue()
+        yield json.dumps({"type": "ping", "data": data}).encode() + b"\r\n" + file.getvalue()
+
+
 SEEDS = {
     "adapter": adapters,
     "backup": backups,
@@ -242,6 +275,9 @@ SEEDS = {
     "pattern": lambda _: (random_pattern(random.Random(seed), 3).encode() for seed in range(20)),
     "answer": answers,
     "multipart": forms,
+    "wav": wavs,
+    "picture": pictures,
+    "wyoming": wyoming_events,
     "template": templates,
     "tokenizer": tokenizers,
 }

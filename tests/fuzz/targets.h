@@ -23,6 +23,9 @@ void Schema(std::string_view data);
 void Pattern(std::string_view data);
 void Answer(std::string_view data);
 void Multipart(std::string_view data);
+void Wav(std::string_view data);
+void PictureFile(std::string_view data);
+void Wyoming(std::string_view data);
 void Protocol(std::string_view data);
 void Backup(std::string_view data);
 

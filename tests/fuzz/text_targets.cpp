@@ -16,7 +16,6 @@
 #include "engine/text/unicode.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/small_tokenizer.h"
-#include "tools/gateway/http/multipart.h"
 
 namespace hearth::fuzz {
 
@@ -102,11 +101,6 @@ void Answer(std::string_view data) {
   size_t cut = answer.size() / 2 + 1;
   while (cut < answer.size() && (answer[cut] & 0xc0) == 0x80) ++cut;
   Require(parse(answer.size()) == parse(cut), "the cut matters");
-}
-
-void Multipart(std::string_view data) {
-  const size_t end = std::min(data.find('\n'), data.size());
-  static_cast<void>(gateway::ParseForm(data.substr(0, end), data.substr(end)));
 }
 
 }  // namespace hearth::fuzz
