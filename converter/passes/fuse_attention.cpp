@@ -31,6 +31,14 @@ std::optional<Strides> Restrided(const Source& source, const Shape& shape) {
   return strides;
 }
 
+// As a padding mask does, once it is known to hide nothing.
+bool AddsZeros(const Rewriter& rewriter, const Node& node) {
+  if (node.op != "Add") return false;
+  const auto& addend = rewriter.value(node.inputs[1]).constant;
+  return addend && !addend->load_error && IsFloat(addend->type) &&
+         std::ranges::count(addend->Floats(), 0) == addend->size();
+}
+
 Result<Source> SourceOf(const Rewriter& rewriter, ValueId id, int depth = 0) {
   constexpr int kMaxDepth = 16;
   const std::optional<Shape>& shape = rewriter.value(id).shape;
@@ -38,7 +46,8 @@ Result<Source> SourceOf(const Rewriter& rewriter, ValueId id, int depth = 0) {
   Source itself{id, *shape, StridesOf(*shape)};
   const Node* node = rewriter.Producer(id);
   if (node == nullptr || depth == kMaxDepth) return itself;
-  if (node->op != "Reshape" && node->op != "Transpose" && node->op != "Mul" && node->op != "Div")
+  if (node->op != "Reshape" && node->op != "Transpose" && node->op != "Mul" && node->op != "Div" &&
+      !AddsZeros(rewriter, *node))
     return itself;
   HEARTH_ASSIGN(Source source, SourceOf(rewriter, node->inputs[0], depth + 1));
   if (node->op == "Transpose") {
@@ -52,6 +61,8 @@ Result<Source> SourceOf(const Rewriter& rewriter, ValueId id, int depth = 0) {
     const std::optional<Strides> strides = dense ? itself.strides : Restrided(source, *shape);
     if (!strides) return itself;
     source.strides = *strides;
+  } else if (node->op == "Add") {
+    if (source.shape != *shape) return itself;
   } else {
     const auto& scalar = rewriter.value(node->inputs[1]).constant;
     if (!scalar || scalar->load_error || scalar->size() != 1 || source.shape != *shape)

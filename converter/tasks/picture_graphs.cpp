@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "converter/graph/sample_inputs.h"
+#include "converter/passes/evaluate.h"
 #include "converter/passes/source_program.h"
 #include "converter/tasks/encoder_decoder.h"
 #include "converter/tasks/picture_files.h"
@@ -90,6 +91,12 @@ Status CheckOnlyMerges(Graph graph, ValueId lookup, TokenId picture,
   return {};
 }
 
+Result<std::shared_ptr<const Constant>> Ones(const Value& like) {
+  HEARTH_ASSIGN(const Tensor ones,
+                MakeSample(like.type, {*like.shape, SampleRule::Fill::kOnes}, 0, TensorMemory()));
+  return std::make_shared<const Constant>(Constant::Of(like.name, ones));
+}
+
 // `front`'s token input and nodes come before `back`'s, and its output is `back`'s input `joint`.
 Graph Joined(Graph front, Graph back, ValueId joint) {
   const auto offset = static_cast<ValueId>(back.values.size());
@@ -172,14 +179,27 @@ Result<Graph> ForOneTile(Graph encoder, int tile_size) {
         input.name, Describe(declared), tile_size);
     input.shape = shape;
     if (id == pixels) continue;
-    HEARTH_ASSIGN(const Tensor ones,
-                  MakeSample(input.type, {shape, SampleRule::Fill::kOnes}, 0, TensorMemory()));
+    HEARTH_ASSIGN(input.constant, Ones(input));
     input.is_input = false;
-    input.constant = std::make_shared<const Constant>(Constant::Of(input.name, ones));
   }
   encoder.inputs = {pixels};
   KeepFirstOutput(encoder);
   return encoder;
+}
+
+Status AssumeNoPadding(Graph& encoder, const CompileOptions& options) {
+  if (std::ranges::count(encoder.nodes, "NonZero", &Node::op) == 0) return {};
+  Graph evaluated = encoder;
+  Evaluate(evaluated, options.operators, options.context);
+  for (Node& node : encoder.nodes) {
+    if (node.op != "NonZero" || node.Input(0) == kNone) continue;
+    Value is_tile = evaluated.values[node.inputs[0]];
+    if (is_tile.constant || is_tile.shape != Shape{1}) continue;
+    HEARTH_ASSIGN(is_tile.constant, Ones(is_tile));
+    node.inputs[0] = encoder.Add(std::move(is_tile));
+  }
+  RemoveDeadNodes(encoder);
+  return {};
 }
 
 }  // namespace hearth

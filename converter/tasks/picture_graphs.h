@@ -29,4 +29,8 @@ Result<TokenDecoder> JoinEmbedding(const VisionGraphs& graphs, std::span<const P
 // Fixes the encoder's inputs at one whole tile, so that the pixels are the only one.
 Result<Graph> ForOneTile(Graph encoder, int tile_size);
 
+// Some exports leave out tiles that are only padding, so their shapes depend on the pixels. This
+// makes such a graph from ForOneTile take its tile in any case.
+Status AssumeNoPadding(Graph& encoder, const CompileOptions& options);
+
 }  // namespace hearth

@@ -109,6 +109,7 @@ class Planner {
                    info.tile_size);
     HEARTH_ASSIGN(const Graph reference, ForOneTile(source.graph, info.tile_size));
     Graph graph = reference;
+    HEARTH_TRY(AssumeNoPadding(graph, options_));
     HEARTH_TRY(DropFloatCasts(graph));
     HEARTH_ASSIGN(graph,
                   CompilePart(std::move(graph), EncoderOptions(), report_, /*fixed_shapes=*/true));
@@ -116,7 +117,6 @@ class Planner {
     RemoveDeadNodes(graph);
     HEARTH_ASSIGN(const FusedProgram decoder,
                   FusedProgram::Build(description(), description().graphs[0], nullptr));
-    // An export that skips empty tiles has no known shape.
     const Shape rows =
         graph.values[graph.outputs[0]].shape.value_or(Shape{stated_rows, decoder.row_width});
     HEARTH_REQUIRE(rows.size() >= 2 && decoder.row_width > 0 && rows.back() == decoder.row_width,

@@ -54,6 +54,7 @@ def vision_encoder(is_tiled):
         "tiles": ints(-1, 3, TILE, TILE),
         "rows": ints(0, WIDTH, -1),
         "colours": ints(2),
+        "within": ints(1, 2, 3),
     }
     inputs = {"pixel_values": floats(*[1] * (1 + is_tiled), 3, TILE, TILE)}
     nodes = [node("Identity", "pixel_values", "shown")]
@@ -62,7 +63,13 @@ def vision_encoder(is_tiled):
         nodes = [
             node("Cast", "pixel_attention_mask", "ones", to=onnx.TensorProto.FLOAT),
             node("Unsqueeze", "ones colours", "mask"),
-            node("Mul", "pixel_values mask", "shown"),
+            node("Mul", "pixel_values mask", "masked"),
+            # As SmolVLM's export does, it leaves out tiles of zeros.
+            node("Reshape", "masked tiles", "padded"),
+            node("ReduceL1", "padded within", "sums", keepdims=0),
+            node("NonZero", "sums", "found"),
+            node("Transpose", "found", "kept"),
+            node("GatherND", "padded kept", "shown"),
         ]
     nodes += [
         node("Reshape", "shown tiles", "x"),

@@ -84,6 +84,7 @@ def test_exports_and_processors(client, hearth, chat, options):
     package = export.folder / "model.hearth"
     report = hearth.report(export.folder, "-o", package, "--quant=f32", "--verify")
     assert (report["path"], report["takes_pictures"], report["warnings"]) == ("fused", True, [])
+    assert "NonZero" not in str(report["parts"])
     client.add_model("v", package)
     for size in SIZES[:3] + SIZES[-2:]:
         parts = ["see ", noise(*size)]
