@@ -9,6 +9,7 @@ from itertools import chain, repeat
 from pathlib import Path
 
 import checkpoint_cases
+import picture_models
 import pytest
 import safetensors.numpy
 import sentence_cases
@@ -439,3 +440,15 @@ def test_kokoros_voices_come_with_its_graph(pull, hub):
     hub.files = files_in("onnx/") | {"voices/af_a.bin": b"a", "other/b.bin": b"b"}
     pull()
     assert {name for name in hub.downloads() if name.endswith(".bin")} == {"voices/af_a.bin"}
+
+
+@pytest.mark.parametrize("layout", picture_models.LAYOUTS)
+def test_the_three_graphs_of_a_model_that_sees(pull, hub, daemon, tmp_path_factory, layout):
+    folder = picture_models.Export(tmp_path_factory.mktemp("export"), layout=layout).folder
+    wanted = {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+    hub.files = wanted | {
+        name.replace(".onnx", "_q4.onnx"): b"" for name in wanted if ".onnx" in name
+    }
+    pull("--name=sees")
+    assert hub.downloads() == wanted.keys()
+    assert daemon.json("show", "sees")["takes_pictures"]

@@ -19,7 +19,10 @@ Path NormalFolder(const Path& folder) { return (folder / "x").lexically_normal()
 Result<Path> FolderOfGraphs(const std::vector<HubFile>& all, const std::optional<Path>& wanted) {
   std::set<std::string> folders;
   for (const HubFile& file : all) {
-    if (IsGraph(file)) folders.insert(file.path.parent_path());
+    const Path folder = file.path.parent_path();
+    if (IsGraph(file)) folders.insert(folder);
+    // mobius gives each graph of a model a folder.
+    if (IsGraph(file) && folder.filename() == "decoder") folders.insert(folder.parent_path());
   }
   const std::vector<Path> usual = {"", "onnx", folders.size() == 1 ? *folders.begin() : ""};
   for (const Path& folder : wanted ? std::vector{NormalFolder(*wanted)} : usual) {
@@ -34,15 +37,19 @@ Result<Path> FolderOfGraphs(const std::vector<HubFile>& all, const std::optional
               "pass --folder with one of those that hold ONNX files: {}", fmt::join(shown, ", "));
 }
 
-// The converter chooses graphs by their file names, so empty files are enough to ask it.
-Result<std::vector<std::string>> GraphNames(const std::vector<HubFile>& all, const Path& folder,
+// The converter chooses graphs by their file names, so empty files are enough to ask it. Returns
+// their paths in the repository.
+Result<std::vector<std::string>> GraphPaths(const std::vector<HubFile>& all, const Path& folder,
                                             const std::string& variant, const Path& scratch,
                                             bool quiet) {
   std::filesystem::remove_all(scratch);
   std::filesystem::create_directories(scratch);
   for (const HubFile& file : all) {
-    if (IsGraph(file) && file.path.parent_path() == folder)
-      std::ofstream(scratch / file.path.filename()).flush();
+    const Path parent = file.path.parent_path();
+    if (!IsGraph(file) || (parent != folder && parent.parent_path() != folder)) continue;
+    const Path copy = scratch / file.path.lexically_relative(folder);
+    std::filesystem::create_directories(copy.parent_path());
+    std::ofstream(copy).flush();
   }
   const Result<std::string> listed =
       RunConverter({scratch, "--list-files", "--variant", variant}, quiet);
@@ -52,7 +59,8 @@ Result<std::vector<std::string>> GraphNames(const std::vector<HubFile>& all, con
     return Fail(ErrorCode::kInvalidArgument, "pass --variant with a word of the file's name");
   std::vector<std::string> names;
   std::istringstream lines(*listed);
-  for (std::string line; std::getline(lines, line);) names.push_back(Path(line).filename());
+  for (std::string line; std::getline(lines, line);)
+    names.push_back(folder / Path(line).lexically_relative(scratch));
   return names;
 }
 
@@ -105,16 +113,16 @@ Result<ChosenFiles> ChooseFiles(const std::vector<HubFile>& all, const std::opti
                                 const std::string& variant, const Path& scratch, bool quiet) {
   ChosenFiles chosen;
   HEARTH_ASSIGN(chosen.folder, FolderOfGraphs(all, folder));
-  HEARTH_ASSIGN(const auto names, GraphNames(all, chosen.folder, variant, scratch, quiet));
+  HEARTH_ASSIGN(const auto names, GraphPaths(all, chosen.folder, variant, scratch, quiet));
   for (const HubFile& file : all) {
     // External data is named after its graph: model.onnx_data, model.onnx.data, model.data.
     const auto belongs = [&](const std::string& graph) {
-      return file.path.filename().string().starts_with(graph) ||
-             file.path.filename() == Path(graph).replace_extension(".data");
+      return file.path.string().starts_with(graph) ||
+             file.path == Path(graph).replace_extension(".data");
     };
     if (IsSetting(file.path, chosen.folder) || IsVoice(file.path, chosen.folder)) {
       chosen.files.push_back(file);
-    } else if (file.path.parent_path() == chosen.folder && std::ranges::any_of(names, belongs)) {
+    } else if (std::ranges::any_of(names, belongs)) {
       (IsGraph(file) ? chosen.files : chosen.weights).push_back(file);
     }
   }
