@@ -654,6 +654,8 @@ hearth_code hearth_stream_end_text(hearth_stream* stream);
 int hearth_client_descriptor(const hearth_client* client);
 hearth_code hearth_client_process(hearth_client* client);
 hearth_code hearth_stream_poll(hearth_stream* stream, const hearth_event** event);
+// How many more bytes of audio or text can be written without waiting for the daemon to use them.
+size_t hearth_stream_room(const hearth_stream* stream);
 
 #ifdef __cplusplus
 }

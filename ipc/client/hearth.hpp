@@ -373,6 +373,7 @@ class Stream {
     return internal::Checked(hearth_stream_write_text(get(), text.data(), text.size()));
   }
   Result<> EndText() { return internal::Checked(hearth_stream_end_text(get())); }
+  size_t room() const { return hearth_stream_room(get()); }
 
   // Reads the stream to its end, and passes each piece of text and reasoning to the callbacks as it
   // arrives.

@@ -188,7 +188,7 @@ Outcome<void> Session::SendInput(Exchange& exchange, Input input, std::string_vi
   Clock::time_point start = Clock::now();
   while (!broken_ && open_.contains(exchange.id) && (!bytes.empty() || last)) {
     const std::string_view piece = bytes.substr(0, kAudioAheadBytes / 4);
-    if (exchange.sent_input_bytes + piece.size() > exchange.taken_input_bytes + kAudioAheadBytes) {
+    if (piece.size() > exchange.room()) {
       Outcome<void> waited = Wait(start);
       if (waited) continue;
       // The caller cannot know how much went.

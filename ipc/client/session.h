@@ -42,6 +42,8 @@ struct Exchange {
   uint64_t sent_input_bytes = 0;
   uint64_t taken_input_bytes = 0;
   bool input_ended = false;
+
+  uint64_t room() const { return taken_input_bytes + kAudioAheadBytes - sent_input_bytes; }
 };
 
 // Belongs to one thread at a time, except for Cancel and Interrupt.

@@ -134,6 +134,10 @@ hearth_code hearth_stream_poll(hearth_stream* stream, const hearth_event** event
   return ipc::Enter({stream, event}, [&] { return TakeEvent(*stream, /*waits=*/false, event); });
 }
 
+size_t hearth_stream_room(const hearth_stream* stream) {
+  return stream == nullptr ? 0 : stream->exchange->room();
+}
+
 int hearth_client_descriptor(const hearth_client* client) {
   return client == nullptr ? -1 : client->session->descriptor();
 }

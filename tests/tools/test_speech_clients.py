@@ -5,6 +5,8 @@ import http.client
 import io
 import json
 import os
+import select
+import signal
 import threading
 import wave
 from contextlib import closing
@@ -13,7 +15,7 @@ import numpy as np
 import openai
 import pytest
 from gateways import serving
-from harness import finish, wait_until
+from harness import PATIENCE_SECONDS, finish, wait_until
 from served_models import ffmpeg, total
 from speech.clips import word_errors
 
@@ -51,6 +53,16 @@ def test_the_command_speaks_before_its_input_ends(talker):
         speaker.stdin.close()
         assert_says(talker, start + speaker.stdout.read())
     assert speaker.returncode == 0
+
+
+def test_a_book_is_heard_from_its_start_and_ctrl_c_ends_it(talker, tmp_path):
+    # Far more than may be sent ahead of the daemon, or be spoken in a test.
+    (tmp_path / "book").write_text(100 * LONG)
+    with (tmp_path / "book").open() as book, talker.spawn("speak", "voice", stdin=book) as speaker:
+        is_heard = select.select([speaker.stdout], [], [], PATIENCE_SECONDS)[0]
+        speaker.send_signal(signal.SIGINT)
+        assert is_heard and speaker.stdout.read().startswith(b"RIFF")
+    assert_idle(talker)
 
 
 def test_the_command_takes_text_as_windows_saves_it(recorder, tmp_path):

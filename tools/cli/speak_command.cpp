@@ -14,6 +14,8 @@
 namespace hearth::cli {
 namespace {
 
+constexpr size_t kPieceBytes = 4096;
+
 struct WavHeader {
   // What sox writes for a length that is not known yet. Every player reads on to the end.
   static constexpr uint32_t kUnknownBytes = 0x7FFFF000;
@@ -80,7 +82,7 @@ class WavWriter {
 // Passes on what standard input has now. Returns whether it has ended. `held` is a CR or the start
 // of a byte-order mark, whose meaning depends on the bytes after it.
 Result<bool> ForwardText(client::Stream& stream, std::string& held) {
-  std::array<char, 4096> buffer;
+  std::array<char, kPieceBytes> buffer;
   const ssize_t count = TEMP_FAILURE_RETRY(read(STDIN_FILENO, buffer.data(), buffer.size()));
   if (count < 0) return ErrnoFailure("read", "standard input");
   std::string text = std::exchange(held, "").append(buffer.data(), count);
@@ -104,16 +106,18 @@ Status SpeakInput(client::Client& daemon, const Options& options) {
                                                           .speed = options.speed.value_or(1),
                                                           .seed = options.request.seed,
                                                           .priority = options.request.priority})));
-  pollfd watched[] = {{daemon.descriptor(), POLLIN}, {STDIN_FILENO, POLLIN}};
+  bool has_ended = false;
   for (std::string held;;) {
     HEARTH_ASSIGN(const hearth_event* event, Checked(stream.Poll()));
     if (event == nullptr) {
+      // A write that waited for room would keep back the sound of a long text.
+      const bool reads = !has_ended && stream.room() >= kPieceBytes + held.size();
+      pollfd watched[] = {{daemon.descriptor(), POLLIN}, {reads ? STDIN_FILENO : -1, POLLIN}};
       if (poll(watched, std::size(watched), -1) < 0) continue;
       // The stream gives a failure, after the events that came before it.
       static_cast<void>(daemon.Process());
       if (watched[0].revents != 0 || watched[1].revents == 0) continue;
-      HEARTH_ASSIGN(const bool has_ended, ForwardText(stream, held));
-      if (has_ended) watched[1].fd = -1;
+      HEARTH_ASSIGN(has_ended, ForwardText(stream, held));
     } else if (const hearth_sound* sound = event->sound) {
       HEARTH_TRY(output.Add(std::as_bytes(std::span(sound->samples, sound->count))));
     } else if (const hearth_finish* finish = event->finish) {
