@@ -43,8 +43,12 @@ def test_it_checks_itself_and_needs_nothing_of_the_build(installed, prefix, buil
         assert str(build_dir) not in output("ldd", program)
     unit = prefix / "lib/systemd/system/hearthd.service"
     assert f'ExecStart="{prefix}/bin/hearthd"' in unit.read_text()
-    gateway = unit.with_name("hearth-gateway.service").read_text()
-    assert f'ExecStart="{prefix}/bin/hearth-gateway"' in gateway
+    sandboxes = set()
+    for name in ("hearth-gateway", "hearth-wyoming"):
+        text = unit.with_name(f"{name}.service").read_text()
+        assert f'ExecStart="{prefix}/bin/{name}"' in text
+        sandboxes.add(text[text.index("LimitCORE") :])
+    assert len(sandboxes) == 1
 
 
 def test_only_compressed_audio_needs_the_codecs(prefix, whisper, tmp_path):
