@@ -7,4 +7,5 @@ pkg_check_modules(av REQUIRED IMPORTED_TARGET libavcodec>=59.37 libavformat liba
 hearth_library(hearth_codecs SHARED
   SOURCES codecs/damage.cpp codecs/decoder.cpp codecs/encoder.cpp codecs/module.cpp
   PRIVATE hearth_base PkgConfig::av)
+target_link_options(hearth_codecs PRIVATE LINKER:--exclude-libs,ALL)
 add_dependencies(hearth_audio hearth_codecs)
