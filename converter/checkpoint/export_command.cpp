@@ -45,6 +45,8 @@ constexpr std::pair<std::string_view, std::string_view> kOptimumTasks[] = {
     {"CausalLM", "text-generation-with-past"},
     {"LMHeadModel", "text-generation-with-past"},
     {"WhisperForConditionalGeneration", "automatic-speech-recognition-with-past"},
+    {"BartForConditionalGeneration", "text2text-generation"},
+    {"T5ForConditionalGeneration", "text2text-generation"},
     {"ImageClassification", "image-classification"},
     {"SequenceClassification", "text-classification"},
     {"TokenClassification", "token-classification"},

@@ -121,7 +121,7 @@ Result<int> Main(int argc, char** argv) {
   AddPairs(app, "--input-shape", "NAME=1,80,3000", shapes, "Fix an input's open dimensions")
       ->allow_extra_args(false);
   app.add_option("--pooling", pooling,
-                 "How an encoder's states become a text's vector; none makes it only a graph")
+                 "How an encoder's states become a text's vector; none keeps only the graphs")
       ->transform(CLI::IsMember(poolings, CLI::ignore_case));
   app.add_option("--max-tokens", options.embedding.max_tokens,
                  "The most tokens of a text that are embedded")

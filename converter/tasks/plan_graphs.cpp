@@ -354,8 +354,9 @@ class Planner {
 Planned DeclareTasks(Planned planned, Report& report) {
   PackageDescription& description = planned.plan.description();
   for (const TaskInfo& task : description.tasks) report.tasks.push_back(task.task);
-  if (description.tasks.empty() && description.why_no_task.empty())
+  if (description.why_no_task.empty())
     description.why_no_task = "its inputs and outputs are not those of a task that Hearth knows";
+  if (!description.tasks.empty()) description.why_no_task.clear();
   report.why_no_task = description.why_no_task;
   report.takes_pictures = description.pictures.has_value();
   return planned;
