@@ -202,5 +202,15 @@ def test_a_multilingual_model_embeds_as_in_sentence_transformers(daemon, convert
 
     folder = from_hub("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
     daemon.run("add", "multilingual", convert(folder))
-    vectors = daemon.json("embed", "multilingual", stdin="\n".join(SENTENCES))["embeddings"]
-    np.testing.assert_allclose(vectors, SentenceTransformer(folder).encode(SENTENCES), atol=1e-5)
+    texts = [
+        *SENTENCES,
+        "Wie lange müssen Eier kochen?",
+        "Сколько варить яйца?",
+        "鸡蛋要煮多久？",
+        "كم من الوقت يُسلق البيض؟",
+        "अंडे कितनी देर उबालें?",
+        "Πόση ώρα βράζουν τα αυγά;",
+        "달걀은 얼마나 삶아야 하나요?",
+    ]
+    vectors = daemon.json("embed", "multilingual", stdin="\n".join(texts))["embeddings"]
+    np.testing.assert_allclose(vectors, SentenceTransformer(folder).encode(texts), atol=1e-5)

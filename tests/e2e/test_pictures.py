@@ -1,9 +1,13 @@
 """Pictures in a chat: their tiles, their place in the cache, and their life in a conversation."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import task_references
-from harness import PATIENCE_SECONDS
+import wire
+from harness import PATIENCE_SECONDS, wait_until
 from picture_models import LAYOUTS, PICTURE_TOKEN, ROWS, TILE, Export, noise
 from task_references import hub_folder, recorded, scene
 
@@ -132,7 +136,34 @@ def test_two_pictures_never_share_kv_and_one_is_encoded_once(seeing, export, cha
     assert seeing.generate("v", chat(first, "what?"), **GREEDY).finish.encoded_tiles == 13
 
 
-def test_a_users_text_is_no_picture(library, seeing, chat):
+def test_users_share_no_tiles(daemon, seeing):
+    def encoded_tiles(uid):
+        greeting = {1: 2, 3: uid}
+        picture = {1: 1, 2: 1, 3: b"abc", 6: 1}
+        with wire.Connection(daemon, greet=False) as connection:
+            connection.send(1, wire.HELLO, greeting)
+            assert wire.HELLO_REPLY in connection.receive()
+            connection.send(2, wire.GENERATE, {1: "v", 4: {1: {1: "user", 6: picture}}, 7: 1})
+            return wire.decode(connection.receive_last(2)[wire.FINISH])[15]
+
+    daemon.stop()
+    daemon.start(config=f"trusted_gateways = [{os.getuid()}]")
+    assert [encoded_tiles(uid) for uid in (4321, 4322, 4321)] == [1, 1, 0]
+
+
+def test_requests_that_take_turns_with_their_memory(daemon, seeing, chat):
+    def ask(seed):
+        options = GREEDY | {"max_tokens": 200, "priority": ["background", "interactive"][seed % 2]}
+        return seeing.generate("v", chat(noise(64, 48, seed), "what?"), **options).logprobs
+
+    alone = [ask(seed) for seed in range(8)]
+    daemon.stop()
+    daemon.start(config='max_kv_per_uid = "128KiB"\nstep_rows = 7')
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(ask, range(8))) == alone
+
+
+def test_a_users_text_is_no_picture(seeing, chat):
     ids = seeing.tokenize("v", chat(noise(8, 8), "<image>", max_tiles=1))
     assert ids.count(PICTURE_TOKEN) == ROWS
     assert PICTURE_TOKEN not in seeing.tokenize("v", chat("<image>"))
@@ -192,6 +223,22 @@ def test_smolvlm_gives_transformers_tokens(client, convert, chat, case):
     expected = recorded()["pictures"][case]
     answer = client.generate("v", messages, temperature=0, max_tokens=len(expected["tokens"]))
     assert (answer.finish.prompt_tokens, answer.tokens) == (expected["prompt"], expected["tokens"])
+
+
+@pytest.mark.unsanitized
+def test_encoding_yields_to_others_and_can_be_cancelled(client, daemon, convert):
+    client.add_model("v", convert(hub_folder("smolvlm"), "--quant=f32"))
+    picture = {1: 1, 2: 1, 3: b"abc"}
+    with wire.Connection(daemon) as connection:
+        connection.send(2, wire.GENERATE, {1: "v", 4: {1: {1: "user", 6: picture}}})
+        wait_until(lambda: daemon.status()["tensor_bytes"] > 0)
+        assert len(client.generate("tiny", [5], max_tokens=3).tokens) == 3
+        connection.send(2, wire.CANCEL, {})
+        finish = wire.decode(connection.receive_last(2)[wire.FINISH])
+    cancelled, all_tiles = 3, 17
+    assert finish[1] == cancelled
+    assert finish[15] < all_tiles
+    assert daemon.status()["active_requests"] == 0
 
 
 @pytest.mark.full

@@ -60,7 +60,7 @@ def test_optimums_exports(client, daemon, hearth, family, decoder):
         np.testing.assert_allclose([each.logprob for each in answer.logprobs], expected, atol=1e-4)
 
 
-def test_batch_mates_change_no_bit(client, t5_package):
+def test_batch_mates_and_pauses_change_no_bit(client, daemon, t5_package):
     client.add_model("m", t5_package)
 
     def ask(text):
@@ -69,8 +69,12 @@ def test_batch_mates_change_no_bit(client, t5_package):
         ).logprobs
 
     alone = [ask(text) for text in TEXTS]
-    with ThreadPoolExecutor(6) as pool:
-        assert list(pool.map(ask, TEXTS * 2)) == alone * 2
+    for config in ("", 'max_kv_per_uid = "512KiB"'):
+        daemon.stop()
+        daemon.start(config=config)
+        with ThreadPoolExecutor(6) as pool:
+            assert list(pool.map(ask, TEXTS * 2)) == alone * 2
+    assert daemon.status()["kv_bytes"] == 0
 
 
 def test_refusals(library, client, hearth, t5_package):
