@@ -24,7 +24,7 @@ Status Service::Speak(const CallPtr& call, ipc::Speak request) {
   const auto shared = std::make_shared<const ipc::Speak>(std::move(request));
   return WithModel(call, shared->model(), nullptr,
                    [=, this](const ModelPtr& model, const Ticket&) -> Status {
-                     HEARTH_ASSIGN(auto job, SpeakingJob::Create(call, model, *shared, tokenizers_,
+                     HEARTH_ASSIGN(auto job, SpeakingJob::Create(call, model, *shared, phonemizers_,
                                                                  [this] { scheduler_.Wake(); }));
                      HEARTH_TRY(scheduler_.budget().RoomBeside(*model->model));
                      scheduler_.Submit(std::move(job));
