@@ -142,6 +142,7 @@ constexpr PassInPhase kPasses[] = {
     {Phase::kFinishGeneric, run::PackWeights},
     {Phase::kFinishGeneric, run::Plain<ShareMatrices>},
     {Phase::kFinishGeneric, run::ChooseGenericFormats},
+    {Phase::kFinishGeneric, run::Plain<FuseConv1d>},
     {Phase::kFinishGeneric, run::Plain<FusePatterns>},
 };
 

@@ -73,6 +73,11 @@ Status PackWeights(Graph& graph, bool all_tables);
 // the operator may compute in 16 bits.
 Status FuseAttention(Graph& graph, bool may_round);
 
+// Turns convolutions along one axis, transposed ones too, into hearth.Conv1d, and joins a LeakyRelu
+// before each and the additions after it. Runs once formats are chosen, and keeps dead nodes as
+// FusePatterns does.
+Status FuseConv1d(Graph& graph);
+
 // Fuses norms and activations from their parts, and a product with its bias. The replaced nodes
 // stay in the graph as dead nodes, for `hearth run --dump`.
 Status FusePatterns(Graph& graph);

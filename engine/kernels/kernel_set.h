@@ -13,6 +13,7 @@
 #include <string_view>
 
 #include "engine/base/result.h"
+#include "engine/kernels/conv1d_tile.h"
 #include "engine/kernels/kv_layout.h"
 #include "engine/kernels/panel_layout.h"
 
@@ -157,6 +158,7 @@ struct KernelSet {
   std::string_view name;
   ProductKernels (*product)(const QuantizedFormat& format);
   void (*multiply_floats)(const FloatTile& tile);
+  void (*conv1d)(const Conv1dTile& tile);
   std::array<AttentionKernels, kKvTypes> attention;
   void (*normalize)(const Normalization& norm, const float* input, float* out);
   // out = activation(input), times `factor` unless that is null.

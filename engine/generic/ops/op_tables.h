@@ -13,6 +13,7 @@ namespace hearth {
 namespace op {
 inline constexpr std::string_view kAttend = "hearth.Attend";
 inline constexpr std::string_view kConv = "hearth.Conv";
+inline constexpr std::string_view kConv1d = "hearth.Conv1d";
 inline constexpr std::string_view kDense = "hearth.Dense";
 inline constexpr std::string_view kLookup = "hearth.Lookup";
 
@@ -25,6 +26,10 @@ inline constexpr std::string_view kMerge = "hearth.Merge";
 
 inline bool IsBranching(std::string_view name) { return name == op::kGate || name == op::kMerge; }
 
+// Limits of hearth.Conv1d. Each of its tasks copies the positions that the kernel spans.
+inline constexpr int64_t kMaxConv1dSpan = 512;
+inline constexpr size_t kMaxConv1dAddends = 2;
+
 // Where a scale gives a fractional size, Resize's align_corners uses the whole size from this opset
 // on, as PyTorch and ONNX Runtime always do. ONNX's tests of earlier opsets use the fraction.
 inline constexpr int kWholeCornersOpset = 19;
@@ -35,6 +40,7 @@ std::span<const OpSpec> BinaryOps();
 std::span<const OpSpec> BranchOps();
 std::span<const OpSpec> CastOps();
 std::span<const OpSpec> ContribAttentionOps();
+std::span<const OpSpec> Conv1dOps();
 std::span<const OpSpec> ConvOps();
 std::span<const OpSpec> EinsumOps();
 std::span<const OpSpec> GatherOps();

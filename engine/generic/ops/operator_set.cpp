@@ -7,11 +7,11 @@ namespace hearth {
 
 OperatorSet::OperatorSet() {
   for (const auto table :
-       {AttendOps, AttentionOps, BinaryOps, BranchOps,   CastOps,      ContribAttentionOps,
-        ConvOps,   EinsumOps,    GatherOps, GenerateOps, HybridOps,    MatMulOps,
-        NormOps,   PackedOps,    PoolOps,   QuantizeOps, RearrangeOps, RecurrentOps,
-        ReduceOps, ReshapeOps,   ResizeOps, RotaryOps,   ScanOps,      ScatterOps,
-        SignalOps, SoftmaxOps,   UnaryOps}) {
+       {AttendOps,    AttentionOps, BinaryOps,  BranchOps, CastOps,     ContribAttentionOps,
+        Conv1dOps,    ConvOps,      EinsumOps,  GatherOps, GenerateOps, HybridOps,
+        MatMulOps,    NormOps,      PackedOps,  PoolOps,   QuantizeOps, RearrangeOps,
+        RecurrentOps, ReduceOps,    ReshapeOps, ResizeOps, RotaryOps,   ScanOps,
+        ScatterOps,   SignalOps,    SoftmaxOps, UnaryOps}) {
     for (const OpSpec& spec : table()) operations_[std::string(spec.name)] = {&spec, spec.run};
   }
 }

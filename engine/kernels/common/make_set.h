@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "engine/kernels/common/conv1d.h"
 #include "engine/kernels/common/float_attention.h"
 #include "engine/kernels/common/float_product.h"
 #include "engine/kernels/common/integer_attention.h"
@@ -19,6 +20,7 @@ KernelSet MakeSet(std::string_view name) {
       .name = name,
       .product = SelectProduct<Simd, Dot>,
       .multiply_floats = FloatProduct<Simd>::Multiply,
+      .conv1d = Conv1d<Simd>::Run,
       .attention = {FloatAttention<Simd, Half>::Kernels(), FloatAttention<Simd, float>::Kernels(),
                     FloatAttention<Simd, int8_t>::Kernels(), IntegerAttention<Simd>::Kernels()},
       .normalize = Normalize<Simd>,
