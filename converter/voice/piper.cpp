@@ -21,11 +21,16 @@ template <class T>
 Result<T> Setting(const nlohmann::json& config, const std::string& path,
                   std::optional<T> fallback = std::nullopt) {
   const nlohmann::json::json_pointer pointer("/" + path);
-  try {
-    if (config.contains(pointer) && !config.at(pointer).is_null())
-      return config.at(pointer).get<T>();
-  } catch (const nlohmann::json::exception& error) {
-    return Fail(ErrorCode::kBadFile, "{}: {}", path, Cause(error));
+  if (config.contains(pointer) && !config.at(pointer).is_null()) {
+    const nlohmann::json& given = config.at(pointer);
+    try {
+      T value = given.get<T>();
+      // Reading an int would silently drop a fraction or the high bits.
+      if (std::is_same_v<T, float> || nlohmann::json(value) == given) return value;
+    } catch (const nlohmann::json::exception& error) {
+      return Fail(ErrorCode::kBadFile, "{}: {}", path, Cause(error));
+    }
+    return Fail(ErrorCode::kBadFile, "{} must have whole numbers of 32 bits", path);
   }
   if (!fallback) return Fail(ErrorCode::kBadFile, "{} is missing", path);
   return *fallback;

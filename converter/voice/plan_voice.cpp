@@ -9,9 +9,8 @@
 namespace hearth {
 namespace {
 
-// The graph's noise is the same in each run that has no seed. Kokoro gets no known answers, because
-// the phases of its waveform change with the last bit of a sum. Nor do rounded weights, with which
-// a phoneme may last a frame longer on another CPU.
+// The graph's noise is the same in each run that has no seed. Rounded weights get no known answers,
+// because a phoneme may last a frame longer on another CPU.
 std::optional<KnownAnswers> ExpectPiperAnswers(const Graph& graph, const Voice& voice) {
   using Fill = SampleRule::Fill;
   if (std::ranges::any_of(graph.values,
@@ -48,7 +47,13 @@ Result<std::optional<Planned>> PlanVoice(std::vector<NamedGraph>& sources,
   if (!voice && voice.error().code != ErrorCode::kNotFound) return Failure(voice.error());
 
   Planned planned{PackagePlan(false)};
-  planned.references.push_back({"", source});
+  if (is_piper) {
+    planned.references.push_back({"", source});
+  } else if (options.needs_weights) {
+    report.warnings.emplace_back(
+        "the package's error is not measured or verified, since the phases of Kokoro's waveform "
+        "change with the last bit of a sum");
+  }
   HEARTH_ASSIGN(const Graph graph, CompilePart(std::move(source), options, report));
   if (!report.ok()) return planned;
   report.parts = FindParts(graph);
