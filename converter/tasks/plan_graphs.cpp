@@ -111,8 +111,10 @@ class Planner {
     Graph graph = reference;
     HEARTH_TRY(AssumeNoPadding(graph, options_));
     HEARTH_TRY(DropFloatCasts(graph));
-    HEARTH_ASSIGN(graph,
-                  CompilePart(std::move(graph), EncoderOptions(), report_, /*fixed_shapes=*/true));
+    // Nothing calibrates it, and at 4 bits SmolVLM's rows would be off by a quarter.
+    CompileOptions options = options_;
+    if (options.quantization != Quantization::kF32) options.quantization = Quantization::kQ8;
+    HEARTH_ASSIGN(graph, CompilePart(std::move(graph), options, report_, /*fixed_shapes=*/true));
     if (!report_.ok()) return {};
     RemoveDeadNodes(graph);
     HEARTH_ASSIGN(const FusedProgram decoder,
