@@ -138,6 +138,7 @@ std::vector<std::byte> Serialize(const TokenizerSpec& spec, const Vocabulary& vo
   }
   const auto unigram = WriteUnigram(builder, spec.bpe, vocabulary);
   std::vector<format::PairToken> pair_tokens;
+  pair_tokens.reserve(spec.pair.size());
   for (const auto& [id, type_id] : spec.pair) pair_tokens.emplace_back(id, type_id);
   const auto pair = builder.CreateVectorOfStructs(pair_tokens);
   auto leading_space = format::LeadingSpace::Keep;

@@ -17,7 +17,8 @@ namespace {
 // The overhead of each text to embed, apart from its tokens.
 constexpr uint64_t kEmbeddedTextBytes = 96;
 
-Result<std::vector<TokenId>> TokensOf(const ServedModel& model, const ipc::Tokenize& request, int file) {
+Result<std::vector<TokenId>> TokensOf(const ServedModel& model, const ipc::Tokenize& request,
+                                      int file) {
   // Tokenizing runs no step, so nothing else would verify the package.
   if (const Status sound = model.model->base().package().VerifyMetadata(); !sound)
     return CannotLoad(model.name, sound.error());
@@ -96,7 +97,8 @@ Status Service::Tokenize(const CallPtr& call, ipc::Tokenize request, UniqueFd fi
     AddSystemPrompt(SettingsOf(config_->models, request.model()), *request.mutable_chat());
   const auto shared = std::make_shared<const ipc::Tokenize>(std::move(request));
   return Prepare(call, shared->model(), BytesToPrepare(*shared) + BytesForPixels(pixel_bytes),
- [call, shared, source = std::make_shared<const UniqueFd>(std::move(file))](const ModelPtr& model, const Ticket&) -> Status {
+                 [call, shared, source = std::make_shared<const UniqueFd>(std::move(file))](
+                     const ModelPtr& model, const Ticket&) -> Status {
                    HEARTH_ASSIGN(const auto tokens, TokensOf(*model, *shared, source->get()));
                    ipc::Event event;
                    event.mutable_output()->mutable_tokens()->Assign(tokens.begin(), tokens.end());
@@ -134,13 +136,14 @@ Status Service::Generate(const CallPtr& call, ipc::Generate request, UniqueFd fi
     const auto enqueue = [=, this, config = config_](const ConversationKey& key,
                                                      const Lease& lease) -> Status {
       HEARTH_ASSIGN(const uint64_t stored, conversations_.BytesToLoad(key));
-      return Enqueue(call, /*uses_database=*/true,
-                     BytesToPrepare(*shared) + BytesForPixels(pixel_bytes) + BytesToContinue(stored),
-                     [=, this](const Ticket& ticket) {
-                       return DeferCancellable(conversation_thread_, call, [=, this] {
-                         return TakeTurn(call, shared, source, config, key, lease, ticket);
-                       });
-                     });
+      return Enqueue(
+          call, /*uses_database=*/true,
+          BytesToPrepare(*shared) + BytesForPixels(pixel_bytes) + BytesToContinue(stored),
+          [=, this](const Ticket& ticket) {
+            return DeferCancellable(conversation_thread_, call, [=, this] {
+              return TakeTurn(call, shared, source, config, key, lease, ticket);
+            });
+          });
     };
     return WithConversation(call, shared->model(), shared->conversation(), /*erases=*/false,
                             enqueue);
@@ -148,20 +151,22 @@ Status Service::Generate(const CallPtr& call, ipc::Generate request, UniqueFd fi
   if (shared->has_chat()) AddSystemPrompt(settings, *shared->mutable_chat());
   HEARTH_TRY(CheckModelName(*call, shared->model()));
   const auto prepare = [this, shared, source](const ServedModel& model) -> Result<PreparedJob> {
-    HEARTH_ASSIGN(PreparedJob job, PrepareJob(model, *shared, source->get(), {}, scheduler_.budget()));
+    HEARTH_ASSIGN(PreparedJob job,
+                  PrepareJob(model, *shared, source->get(), {}, scheduler_.budget()));
     job.spec.same_prompt = shared->same_prompt();
     return job;
   };
-  return Enqueue(call, /*uses_database=*/false, BytesToPrepare(*shared) + BytesForPixels(pixel_bytes),
+  return Enqueue(call, /*uses_database=*/false,
+                 BytesToPrepare(*shared) + BytesForPixels(pixel_bytes),
                  [=, this](const Ticket& ticket) {
                    return SubmitGeneration(call, shared->model(), ticket, prepare);
                  });
 }
 
 // The lease goes along until the turn is stored, or has failed.
-Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generate>& request, const SharedFile& file,
-                         const std::shared_ptr<const Config>& config, const ConversationKey& key,
-                         const Lease& lease, const Ticket& ticket) {
+Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generate>& request,
+                         const SharedFile& file, const std::shared_ptr<const Config>& config,
+                         const ConversationKey& key, const Lease& lease, const Ticket& ticket) {
   HEARTH_TRY(conversations_.MakeRoomFor(key));
   HEARTH_ASSIGN(History history, conversations_.Load(key));
   if (request->has_chat() && history.turns == 0)
@@ -178,12 +183,12 @@ Status Service::TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generat
   };
   const auto prepare = [=, this, history = std::make_shared<History>(std::move(history))](
                            const ServedModel& model) -> Result<PreparedJob> {
-    HEARTH_ASSIGN(PreparedJob job,
-                  PrepareJob(model, *request, file->get(), std::move(*history), scheduler_.budget()));
+    HEARTH_ASSIGN(PreparedJob job, PrepareJob(model, *request, file->get(), std::move(*history),
+                                              scheduler_.budget()));
     job.spec.conversation = key.Label();
-    job.spec.record = [this, call, store, turns = std::move(job.new_turns)](Answer answer) {
-      static_cast<void>(
-          Defer(conversation_thread_, call, std::bind_front(store, turns, std::move(answer))));
+    job.spec.record = [this, call, store, turns = std::move(job.new_turns)](Answer answer) mutable {
+      static_cast<void>(Defer(conversation_thread_, call,
+                              std::bind_front(store, std::move(turns), std::move(answer))));
     };
     return job;
   };

@@ -23,6 +23,7 @@ Result<TextEncoder> TextEncoder::Create(const Model& model, std::string_view pro
   const auto found = info.prompts.find(prompt_name);
   if (found == info.prompts.end()) {
     std::vector<std::string_view> names;
+    names.reserve(info.prompts.size());
     for (const auto& [name, text] : info.prompts) names.push_back(name);
     return Fail(ErrorCode::kInvalidArgument, "the model has no prompt '{:.60}'; it has {}",
                 prompt_name, fmt::join(names, ", "));

@@ -47,9 +47,12 @@ std::vector<Taps> TapsFor(int from, int to, Resampling resampling) {
   std::vector<double> exact;
   for (int at = 0; at < to; ++at) {
     const double centre = (at + 0.5) * step;
-    Taps& taps = all.emplace_back(Taps{std::max(0, static_cast<int>(centre - reach + 0.5))});
+    const auto edge = [&](double place) {
+      return std::clamp(static_cast<int>(std::lround(place)), 0, from);
+    };
+    Taps& taps = all.emplace_back(Taps{edge(centre - reach)});
     exact.clear();
-    for (int tap = taps.first; tap < std::min(from, static_cast<int>(centre + reach + 0.5)); ++tap)
+    for (int tap = taps.first; tap < edge(centre + reach); ++tap)
       exact.push_back(FilterAt(resampling, (tap - centre + 0.5) / width));
     const double total = std::accumulate(exact.begin(), exact.end(), 0.0);
     for (const double weight : exact)
