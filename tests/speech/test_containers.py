@@ -123,6 +123,18 @@ def test_a_changed_byte_is_damage(listener, tmp_path, name):
     assert "is damaged" in listener.run("transcribe", "w", stdin=bytes(data), status=1)[1]
 
 
+def test_a_tag_or_padding_at_the_end_is_no_damage(listener, silence, tmp_path):
+    tagged = [
+        encoded(silence, tmp_path / name) + b"TAG" + bytes(125) for name in ("a.flac", "a.ogg")
+    ]
+    # An odd number of GSM's blocks, and so a byte of padding.
+    short = write(tmp_path / "short.wav", [0] * (SECONDS * RATE - 640))
+    for data in (*tagged, encoded(short, tmp_path / "a.wav", "-e", "gsm", "-r", 8000)):
+        assert listener.json("transcribe", "w", stdin=data)["duration"] == pytest.approx(
+            SECONDS, abs=0.1
+        )
+
+
 def test_a_playlist_opens_no_file_and_no_url(listener, tmp_path):
     recording("a.aac", CLIPS[1], tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as server:

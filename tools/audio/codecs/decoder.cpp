@@ -5,6 +5,7 @@ extern "C" {
 #include <libavutil/avstring.h>
 }
 
+#include <cmath>
 #include <utility>
 
 #include "tools/audio/codecs/damage.h"
@@ -112,6 +113,14 @@ class Decoder final : public AudioDecoder {
 
   bool Is(std::string_view container) const { return file_->iformat->name == container; }
 
+  // What follows all of the stated samples is a tag or padding. Other containers state their length
+  // less exactly.
+  bool IsComplete() const {
+    constexpr double kRounding = 1e-6;
+    return (Is("flac") || Is("wav")) &&
+           decoded_seconds_ + kRounding >= seconds().value_or(HUGE_VAL);
+  }
+
   void Note(const Status& outcome) {
     if (damage_) damage_ = outcome;
   }
@@ -130,7 +139,7 @@ class Decoder final : public AudioDecoder {
     if (Is("mp3")) {
       // Its decoder also complains of tags and padding, which are no damage.
       Note(ended_ ? mp3_.End() : mp3_.Add(*packet));
-    } else {
+    } else if (!IsComplete()) {
       if (decoded != AVERROR(EAGAIN) && decoded != AVERROR_EOF) Note(Check(decoded));
       if (!LoggedError().empty()) Note(Check(AVERROR_INVALIDDATA));
     }
