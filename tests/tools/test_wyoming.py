@@ -194,8 +194,9 @@ def connect(port):
         (framed(Synthesize("<speak/>", text_format="ssml")), "text_format"),
         (framed(Synthesize("a", SynthesizeVoice("voice", speaker="Zed"))), "Zed"),
         (framed(Event("synthesize", {"text": 1})), "text must be a string"),
+        (framed(Event("synthesize", {"text": "a", "voice": "b"})), "voice must be an object"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_a_bad_event_gets_the_cause_and_ends_the_connection(port, sent, cause):
     with connect(port) as connection, connection.makefile("rb") as file:

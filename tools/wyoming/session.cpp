@@ -121,6 +121,7 @@ class Session {
   // Returns the model that `wishes` names, by its `name` or its `language`.
   Result<const hearth_model_info*> Begin(Kind kind, std::string_view task, const Json& wishes) {
     HEARTH_REQUIRE(request_.kind == Kind::kNone, "a request began before the one before it ended");
+    HEARTH_REQUIRE(wishes.is_null() || wishes.is_object(), "voice must be an object");
     request_.kind = kind;
     HEARTH_ASSIGN(const std::string name, TextAt(wishes, "name"));
     HEARTH_ASSIGN(const std::string language, TextAt(wishes, "language"));
