@@ -90,7 +90,7 @@ bool IsModuleFolder(const Path& folder) {
 bool IsGraph(const HubFile& file) { return HasExtension(file.path, ".onnx"); }
 
 Result<Path> NarrowTo(const Path& wanted, std::vector<HubFile>& all) {
-  const Path folder = NormalFolder(wanted);
+  Path folder = NormalFolder(wanted);
   if (std::ranges::any_of(all,
                           [&](const HubFile& file) { return file.path.parent_path() == folder; }))
     return folder;
