@@ -18,23 +18,28 @@ Path WriteInput(std::string_view name, std::string_view data) {
 namespace {
 
 auto ChosenTarget() {
-  const std::map<std::string, void (*)(std::string_view)> targets = {{"adapter", AdapterFolder},
-                                                                     {"backup", Backup},
-                                                                     {"checkpoint", Checkpoint},
-                                                                     {"npy", Npy},
-                                                                     {"onnx", Onnx},
-                                                                     {"package", Package},
-                                                                     {"protocol", Protocol},
-                                                                     {"schema", Schema},
-                                                                     {"pattern", Pattern},
-                                                                     {"answer", Answer},
-                                                                     {"multipart", Multipart},
-                                                                     {"wav", Wav},
-                                                                     {"picture", PictureFile},
-                                                                     {"wyoming", Wyoming},
-                                                                     {"safetensors", Safetensors},
-                                                                     {"template", ChatTemplateFile},
-                                                                     {"tokenizer", TokenizerFile}};
+  const std::map<std::string, void (*)(std::string_view)> targets = {
+      {"adapter", AdapterFolder},
+      {"backup", Backup},
+      {"checkpoint", Checkpoint},
+      {"npy", Npy},
+      {"onnx", Onnx},
+      {"package", Package},
+      {"protocol", Protocol},
+      {"schema", Schema},
+      {"pattern", Pattern},
+      {"answer", Answer},
+      {"multipart", Multipart},
+      {"sentences", Sentences},
+      {"voice", StoredVoice},
+      {"piper", PiperVoice},
+      {"processor", PictureProcessor},
+      {"wav", Wav},
+      {"picture", PictureFile},
+      {"wyoming", Wyoming},
+      {"safetensors", Safetensors},
+      {"template", ChatTemplateFile},
+      {"tokenizer", TokenizerFile}};
   const char* name = std::getenv("HEARTH_FUZZ_TARGET");
   const auto found = targets.find(name != nullptr ? name : "");
   Require(found != targets.end(), "HEARTH_FUZZ_TARGET names no target");

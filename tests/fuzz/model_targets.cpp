@@ -77,6 +77,13 @@ void Checkpoint(std::string_view data) {
     ConvertAndLoad(folder);
 }
 
+// model.onnx.json, and after a NUL the graph.
+void PiperVoice(std::string_view data) {
+  const size_t cut = std::min(data.find('\0'), data.size());
+  WriteInput("model.onnx.json", data.substr(0, cut));
+  Onnx(data.substr(std::min(cut + 1, data.size())));
+}
+
 // adapter_config.json, and after a NUL the safetensors.
 void AdapterFolder(std::string_view data) {
   const size_t cut = std::min(data.find('\0'), data.size());

@@ -19,6 +19,7 @@ import wire
 from answer_cases import prompt_and_answer, random_message
 from decoders import decoder
 from onnx import TensorProto, defs, helper
+from picture_models import make_processor
 from PIL import ExifTags, Image
 from schemas import SCHEMAS
 from test_answer_forms import FORMS, template_of
@@ -27,6 +28,7 @@ from test_jinja import EXPRESSIONS, STATEMENTS, VARIABLES
 from test_schemas import REACHABLE, random_pattern
 from tokenizer_families import FAMILIES, SAMPLE
 from tokenizers import BertWordPieceTokenizer
+from voice.voices import save_echo
 from wyoming.event import Event, write_event
 
 TESTS = Path(__file__).parents[1]
@@ -233,6 +235,51 @@ def forms(_):
         yield b"multipart/form-data; boundary=%s\n%s--b--" % (boundary, count * (part % name))
 
 
+def sentences(_):
+    texts = [
+        "It is 3.5 km, Dr. Lee. Turn!",
+        '"Aé?" a... 10:30',
+        "你好。a！",
+        "a, aé " * 90,
+        "é" * 200,
+    ]
+    for text, end in itertools.product(texts, ("", " ", "\r\n\r\n")):
+        yield (text + end + text).encode()
+
+
+def piper_voices(_):
+    plain = {"audio": {"sample_rate": 16000}, "espeak": {"voice": "en-us"}}
+    plain["phoneme_id_map"] = {symbol: [at] for at, symbol in enumerate([*"_^$aé.", "aé"])}
+    for speakers, more in itertools.product(
+        (1, 2),
+        [
+            {},
+            {"phoneme_type": "text"},
+            {"vowel_clusters": [["a", "é"]]},
+            {"phoneme_map": {"b": ["a"]}},
+            {"inference": {"length_scale": 1.5}, "speaker_id_map": {"ann": 0}},
+        ],
+    ):
+        config = plain | more | {"num_speakers": speakers}
+        with tempfile.TemporaryDirectory() as folder:
+            graph = save_echo(Path(folder), config, speakers).read_bytes()
+        yield json.dumps(config).encode() + b"\0" + graph
+
+
+def picture_processors(_):
+    changes = [{}, {"do_normalize": False}, {"resample": 2}, {"image_mean": 0.25}]
+    for kind, change in itertools.product(("grid", "crop", "square"), changes):
+        processor = make_processor(kind)
+        own = processor.to_dict()
+        images = own.pop("image_processor") | change
+        files = [
+            json.dumps(images),
+            json.dumps(own),
+            processor.tokenizer.backend_tokenizer.to_str(),
+        ]
+        yield "\0".join(files).encode()
+
+
 def wavs(_):
     for coding, bits in [(1, 8), (1, 16), (1, 24), (3, 32), (3, 64), (6, 8), (7, 8), (0xFFFE, 32)]:
         form = struct.pack("<IHHIIHH8xH", 26, coding, 2, 8000, 0, bits // 4, bits, 1)
@@ -275,6 +322,10 @@ SEEDS = {
     "pattern": lambda _: (random_pattern(random.Random(seed), 3).encode() for seed in range(20)),
     "answer": answers,
     "multipart": forms,
+    "sentences": sentences,
+    "voice": lambda _: (bytes(at) + b"\1" for at in range(0, 400, 8)),
+    "piper": piper_voices,
+    "processor": picture_processors,
     "wav": wavs,
     "picture": pictures,
     "wyoming": wyoming_events,
