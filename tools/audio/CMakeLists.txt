@@ -6,6 +6,6 @@ hearth_library(hearth_audio
 pkg_check_modules(av REQUIRED IMPORTED_TARGET libavcodec>=59.37 libavformat libavutil libswresample)
 hearth_library(hearth_codecs SHARED
   SOURCES codecs/damage.cpp codecs/decoder.cpp codecs/encoder.cpp codecs/module.cpp
-  PRIVATE hearth_base PkgConfig::av)
+  PRIVATE hearth_downmix PkgConfig::av)
 target_link_options(hearth_codecs PRIVATE LINKER:--exclude-libs,ALL)
 add_dependencies(hearth_audio hearth_codecs)

@@ -8,6 +8,7 @@ extern "C" {
 #include <cmath>
 #include <utility>
 
+#include "engine/tasks/transcribe/downmix.h"
 #include "tools/audio/codecs/damage.h"
 
 namespace hearth::libav {
@@ -160,7 +161,7 @@ class Decoder final : public AudioDecoder {
     if (kept_.rate == 0) kept_ = {AV_SAMPLE_FMT_FLT, layout.rate, layout.channels};
     if (layout != current_) {
       HEARTH_TRY(Resample(nullptr, 0));
-      HEARTH_ASSIGN(resampler_, MakeResampler(layout, kept_));
+      HEARTH_ASSIGN(resampler_, MakeResampler(layout, {kept_.type, kept_.rate, layout.channels}));
       current_ = layout;
     }
     decoded_seconds_ += static_cast<double>(frame.nb_samples) / layout.rate;
@@ -172,12 +173,21 @@ class Decoder final : public AudioDecoder {
     if (!resampler_) return {};
     const int room = swr_get_out_samples(resampler_.get(), count);
     HEARTH_TRY(Check(room));
-    const size_t had = samples_.size(), channels = kept_.channels;
-    samples_.resize(had + room * channels);
-    auto* to = reinterpret_cast<uint8_t*>(samples_.data() + had);
+    const size_t channels = current_.channels;
+    std::vector<float> frames(room * channels);
+    auto* to = reinterpret_cast<uint8_t*>(frames.data());
     const int made = swr_convert(resampler_.get(), &to, room, planes, count);
-    samples_.resize(had + std::max(made, 0) * channels);
-    return Check(made);
+    HEARTH_TRY(Check(made));
+    frames.resize(made * channels);
+    if (current_.channels == kept_.channels) {
+      samples_.insert(samples_.end(), frames.begin(), frames.end());
+      return {};
+    }
+    // As the daemon mixes them. FFmpeg's mix would let channels in antiphase cancel.
+    std::vector<float> mono;
+    Downmix(frames, channels, mono);
+    for (const float sample : mono) samples_.insert(samples_.end(), kept_.channels, sample);
+    return {};
   }
 
   int fd_;
