@@ -7,7 +7,6 @@
 #include "converter/graph/sample_inputs.h"
 #include "engine/generic/generic_run.h"
 #include "engine/model/run_model.h"
-#include "engine/tasks/transcribe/window_decoder.h"
 #include "engine/tensor/difference.h"
 
 namespace hearth {
@@ -41,40 +40,10 @@ bool HasFinite(const Tensor& x) {
   return x.size() == 0;
 }
 
-// The logits of each token, from a speech model's fused decoder.
-Result<Tensors> RunSpeechDecoder(const SpeechModel& model, const GenericProgram& original,
-                                 const Tensors& inputs, const OpContext& context) {
-  const Tensor *ids = nullptr, *states = nullptr;
-  for (const auto& [name, tensor] : inputs) {
-    if (tensor.rank() == 3) states = &tensor;
-    if (tensor.rank() == 2 && ids == nullptr) ids = &tensor;
-  }
-  HEARTH_REQUIRE(ids != nullptr && states != nullptr && states->dim(0) == 1 &&
-                     HeldAs(states->type()) == ElementType::kFloat32 && states->dim(1) > 0 &&
-                     states->dim(1) <= kEncoderPositions &&
-                     states->dim(2) == model.info.state_width,
-                 "the sample is not one sequence of tokens, and its encoder's states");
-  PagePool pages;
-  HEARTH_ASSIGN(const auto decoder, CreateFusedWindowDecoder(model, *states, context, pages));
-  for (bool prepared = false; !prepared;) {
-    HEARTH_ASSIGN(prepared, decoder->Prepare());
-  }
-  std::vector<float> logits;
-  for (const int64_t id : ids->Ints()) {
-    HEARTH_ASSIGN(const std::span<float> row, decoder->Feed(std::array{static_cast<TokenId>(id)}));
-    logits.insert(logits.end(), row.begin(), row.end());
-  }
-  const Shape shape = {std::ssize(logits)};
-  return Tensors{{original.outputs[0].name, Tensor::Of(shape, std::move(logits))}};
-}
-
 }  // namespace
 
 Result<Tensors> Comparison::RunPackage(Tensors inputs, const ValueObserver& observer) const {
-  if (model_->speech() != nullptr && !model_->FindGraph(graph_)) {
-    return RunSpeechDecoder(*model_->speech(), source_, inputs, context_);
-  }
-  if (model_->fused() != nullptr && graph_.empty()) {
+  if (NamesFusedDecoder(*model_, graph_)) {
     std::erase_if(inputs, [&](const NamedTensor& input) {
       const bool is_encoder_output =
           model_->cross() != nullptr && IsFloat(input.tensor.type()) && input.tensor.rank() == 3;
@@ -95,7 +64,7 @@ Result<double> Comparison::Measure(const Tensors& inputs, const Tensors& expecte
   }
   if (!outputs) return Failure(outputs.error());
   worst.resize(outputs->size());
-  const bool is_fused = graph_.empty() ? model_->fused() != nullptr : !model_->FindGraph(graph_);
+  const bool is_fused = NamesFusedDecoder(*model_, graph_);
   double largest = 0;
   for (size_t index = 0; index < outputs->size(); ++index) {
     const auto& [name, tensor] = (*outputs)[index];

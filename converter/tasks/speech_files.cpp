@@ -134,6 +134,16 @@ Status ReadLanguageAndTask(const Settings& config, const Settings& model, Speech
   return config.Invalid("language", "one of the model's languages");
 }
 
+Result<std::vector<int>> ReadAlignmentHeads(const Settings& config) {
+  std::vector<int> heads;
+  for (const json& pair : config["alignment_heads"]) {
+    if (!pair.is_array() || pair.size() != 2 || !IsId(pair[0]) || !IsId(pair[1]))
+      return config.Invalid("alignment_heads", "a list of [layer, head]");
+    heads.insert(heads.end(), {pair[0].get<int>(), pair[1].get<int>()});
+  }
+  return heads;
+}
+
 }  // namespace
 
 Result<std::optional<SpeechInfo>> ReadSpeechFiles(std::span<const Path> folders) {
@@ -169,6 +179,7 @@ Result<std::optional<SpeechInfo>> ReadSpeechFiles(std::span<const Path> folders)
     HEARTH_ASSIGN(info.languages, ReadLanguages(config, ids, info.tokens));
   }
   HEARTH_TRY(ReadLanguageAndTask(config, model, info));
+  HEARTH_ASSIGN(info.alignment_heads, ReadAlignmentHeads(config));
   return info;
 }
 

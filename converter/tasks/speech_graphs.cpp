@@ -22,6 +22,44 @@ const Graph* FindEncoder(std::span<const NamedGraph> sources) {
   return found == sources.end() ? nullptr : &found->graph;
 }
 
+// Half of the silent rows are spread over the audio window, and half are its very last positions.
+// Given only the first positions, the decoder does not find the audio's end, and repeats its text.
+int PositionOfShortRow(int row) {
+  constexpr int kSpread = (kShortPositions - kShortLeadingPositions) / 2;
+  constexpr int kBetween = kEncoderPositions - kSpread - 1 - kShortLeadingPositions;
+  if (row < kShortLeadingPositions) return row;
+  if (row >= kShortPositions - kSpread) return kEncoderPositions - kShortPositions + row;
+  return kShortLeadingPositions + (row - kShortLeadingPositions + 1) * kBetween / kSpread;
+}
+
+// Makes `source` the short encoder, by giving it only some rows of its table of positions. The
+// table is found in `compiled`, where whatever computes it has been folded. Returns false if no
+// such table is added to anything.
+bool Shorten(Graph& source, const Graph& compiled, int64_t width) {
+  for (const Node& add : compiled.nodes) {
+    for (size_t input = 0; add.op == "Add" && input < add.inputs.size(); ++input) {
+      const auto& table = compiled.values[add.inputs[input]].constant;
+      const auto same = std::ranges::find(source.nodes, add.origin, &Node::origin);
+      if (!table || table->size() != kEncoderPositions * width || same == source.nodes.end() ||
+          same->op != "Add") {
+        continue;
+      }
+      const std::vector<float> all = table->Floats();
+      std::vector<float> rows;
+      for (int row = 0; row < kShortPositions; ++row)
+        std::copy_n(&all[PositionOfShortRow(row) * width], width, std::back_inserter(rows));
+      const auto kept = std::make_shared<const Constant>(
+          Constant::Of(ElementType::kFloat32, {kShortPositions, width}, std::move(rows)));
+      same->inputs[input] = source.Add(
+          {.name = "short_positions", .type = kept->type, .shape = kept->shape, .constant = kept});
+      source.values[source.inputs[0]].shape->back() = kShortFrames;
+      RemoveDeadNodes(source);
+      return true;
+    }
+  }
+  return false;
+}
+
 class SpeechPlanner {
  public:
   SpeechPlanner(SpeechInfo info, const CompileOptions& options, PackagePlan& plan, Report& report)
@@ -38,6 +76,7 @@ class SpeechPlanner {
       HEARTH_ASSIGN(const Graph later, OneBranch(*step, true));
       HEARTH_TRY(AddGenericDecoders(first, later));
     }
+    if (is_fused_ && short_encoder_) HEARTH_TRY(AddShortEncoder(std::move(*short_encoder_)));
     report_.fused = is_fused_;
     report_.context_length = generation_.context_length;
     plan_.description().tasks.push_back(task_);
@@ -64,6 +103,7 @@ class SpeechPlanner {
     KeepFirstOutput(graph);
     references_.push_back({NameOf("encoder"), graph});
     HEARTH_TRY(DropFloatCasts(graph));
+    Graph source = graph;
     HEARTH_ASSIGN(graph, CompilePart(std::move(graph), options_, report_, /*fixed_shapes=*/true));
     if (!report_.ok()) return {};
     const Shape states = graph.values[graph.outputs[0]].shape.value_or(Shape());
@@ -73,6 +113,22 @@ class SpeechPlanner {
     info_.state_width = static_cast<int>(states[2]);
     RemoveDeadNodes(graph);
     HEARTH_ASSIGN(task_.encoder, Add(graph, GraphKind::kGeneric, "encoder"));
+    // It only approximates the model, so a package that is to be exact does without.
+    if (options_.quantization != Quantization::kF32 && Shorten(source, graph, states[2]))
+      short_encoder_ = std::move(source);
+    return {};
+  }
+
+  // An export that has its length written into its nodes gets none.
+  Status AddShortEncoder(Graph source) {
+    Diagnostics trial;
+    Result<Graph> graph = CompilePart(std::move(source), options_, trial, /*fixed_shapes=*/true);
+    if (!graph || !trial.ok() ||
+        graph->values[graph->outputs[0]].shape != Shape{1, kShortPositions, info_.state_width}) {
+      return {};
+    }
+    RemoveDeadNodes(*graph);
+    HEARTH_TRY(plan_.Add(*graph, GraphKind::kGeneric, std::string(kShortEncoderGraph)));
     return {};
   }
 
@@ -118,6 +174,7 @@ class SpeechPlanner {
   Report& report_;
   GenerationInfo generation_;
   bool is_fused_ = false;
+  std::optional<Graph> short_encoder_;  // Not yet compiled.
   std::vector<NamedGraph> references_;
 };
 

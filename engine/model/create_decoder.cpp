@@ -1,3 +1,4 @@
+#include "engine/fused/cpu/cross_kv.h"
 #include "engine/fused/cpu/fused_decoder.h"
 #include "engine/model/generic_decoder.h"
 #include "engine/model/model.h"
@@ -12,7 +13,8 @@ constexpr int kMaxStepRows = 4096;
 
 Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> model,
                                                ThreadPool& threads, const DecoderOptions& options) {
-  HEARTH_TRY(model->CheckDoes(Task::kGenerate));
+  const CrossPrograms* cross = model->cross();
+  if (cross == nullptr) HEARTH_TRY(model->CheckDoes(Task::kGenerate));
   if (std::min(options.step_rows, options.logit_rows) < 1 || options.step_rows > kMaxStepRows) {
     return Fail(ErrorCode::kInvalidArgument, "a step must have from 1 to {} rows", kMaxStepRows);
   }
@@ -26,8 +28,9 @@ Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> mode
                         options.kv_type.value_or(model->info().kv_type),
                         model->info().context_length,
                         {options.step_rows, std::min(options.logit_rows, options.step_rows)},
- model->cross() != nullptr ? model->info().encoder_tokens : 0};
-  return CreateFusedDecoder({model, model->fused()}, setup, options.profile, options.observer);
+                        cross != nullptr ? model->info().encoder_tokens : 0};
+  return CreateFusedDecoder({model, cross != nullptr ? &cross->decoder : model->fused()}, setup,
+                            options.profile, options.observer);
 }
 
 uint64_t WorkingBytes(const Model& model, const DecoderOptions& options) {

@@ -102,9 +102,16 @@ ModelInfo Summarize(const Package& package, const FusedProgram* decoder) {
     info.row_width = decoder->row_width;
     info.layers =
         static_cast<int>(decoder->pages.layers.size() + decoder->window_pages.layers.size());
-    const GraphInfo& graph = description.graphs[description.Find(Task::kGenerate)->main];
+  }
+  for (const TaskInfo& task : description.tasks) {
+    const GraphInfo& graph = description.graphs[task.main];
+    if (graph.kind != GraphKind::kFused) continue;
     info.tokens_input = graph.inputs[0].name;
     info.logits_output = graph.outputs[0].name;
+  }
+  if (description.Find(Task::kTranscribe) != nullptr) {
+    info.kv_type = description.generation->kv_type;
+    info.encoder_tokens = kEncoderPositions;
   }
   std::map<int, uint64_t> weights_by_bits;
   for (const TensorInfo& tensor : description.tensors) {
@@ -137,7 +144,8 @@ Result<std::shared_ptr<const Model>> Model::Load(const Path& path, const Operato
   const OperatorSet own;
   HEARTH_TRY(model->BuildGraphs(operators != nullptr ? *operators : own));
   if (!description.text.empty()) {
-    HEARTH_ASSIGN(model->text_, TextModel::Open(description.text, /*takes_parts=*/description.pictures.has_value()));
+    HEARTH_ASSIGN(model->text_, TextModel::Open(description.text,
+                                                /*takes_parts=*/description.pictures.has_value()));
   }
   for (const TaskInfo& task : description.tasks) HEARTH_TRY(model->BuildTask(task));
   model->info_ = Summarize(package, model->fused());
@@ -192,7 +200,8 @@ Status Model::BuildTask(const TaskInfo& task) {
       }
       return {};
     case Task::kTranscribe: {
-      if (!text_) return unfit;
+      // The description of the decoder and cross() can serve only one task.
+      if (!text_ || description.tasks.size() > 1) return unfit;
       std::vector<const GenericProgram*> programs;
       for (const auto& graph : graphs_) programs.push_back(graph.get());
       HEARTH_ASSIGN(SpeechModel speech, SpeechModel::Build(description, programs, package_.get()));
@@ -213,7 +222,8 @@ Status Model::BuildGenerator(const TaskInfo& task) {
     encoder_ = graphs_[task.encoder].get();
     if (encoder_ == nullptr || encoder_->outputs.empty() || graphs_[task.main]) return unfit;
   }
-  if ((task.first != kNone) + description.pictures.has_value() != (encoder_ != nullptr ? 1 : 0)) return unfit;
+  if ((task.first != kNone) + description.pictures.has_value() != (encoder_ != nullptr ? 1 : 0))
+    return unfit;
   if (graphs_[task.main]) {
     HEARTH_ASSIGN(StateLayout layout, LayOutStates(main, generation));
     state_layout_ = std::make_unique<StateLayout>(std::move(layout));
@@ -228,11 +238,16 @@ Status Model::BuildGenerator(const TaskInfo& task) {
   fused_ = std::make_unique<FusedProgram>(std::move(program));
   HEARTH_TRY(fused_->CheckDecoder(/*has_cross_attention=*/false));
   if (!description.pictures) return {};
-  return text_ && fused_->row_width > 0 && TakesTiles(*encoder_, *description.pictures) ? Status() : unfit;
+  return text_ && fused_->row_width > 0 && TakesTiles(*encoder_, *description.pictures) ? Status()
+                                                                                        : unfit;
 }
 
 const FusedProgram* Model::fused() const {
-  return cross() != nullptr ? &cross()->decoder : base().fused_.get();
+  return base().cross_ ? &base().cross_->decoder : base().fused_.get();
+}
+
+const CrossPrograms* Model::cross() const {
+  return speech_ && speech_->fused ? &*speech_->fused : base().cross_.get();
 }
 
 const PictureInfo* Model::pictures() const {

@@ -64,7 +64,7 @@ struct ModelInfo {
   KvType kv_type = KvType::kF16;  // The package's, but q16 for f16 where this CPU prefers it.
   GenerationDefaults defaults;
   int row_width = 0;  // See DecoderLimits.
-  // With a text encoder: the most tokens that it takes, and the decoder's first token.
+  // The most positions that cross-attention reads, and after a text encoder, the first token.
   int encoder_tokens = 0;
   TokenId start_token = 0;
   // For a fused decoder: the source graph's names for the token input and the logits output.
@@ -118,14 +118,16 @@ class Model {
   // Equal for two models that give ids the same meaning. Empty without a tokenizer.
   std::string TextHash() const;
 
-  // Null unless the model is a fused decoder.
+  // Null unless the model generates on the fused path.
   const FusedProgram* fused() const;
 
   // What a generation runs before its decoder: a vision encoder if there are pictures(), or a text
   // encoder if there is cross(). Each is null for a model that lacks it.
   const GenericProgram* encoder() const { return base().encoder_; }
   const PictureInfo* pictures() const;
-  const CrossPrograms* cross() const { return base().cross_.get(); }
+
+  // Null unless the decoder is fused and has cross-attention, to a text or to speech.
+  const CrossPrograms* cross() const;
 
   // These three require a model that generates.
   const StateLayout& state_layout() const { return *state_layout_; }

@@ -6,12 +6,14 @@
 #include "engine/fused/cpu/cross_kv.h"
 #include "engine/generic/generic_run.h"
 #include "engine/kernels/kernel_set.h"
+#include "engine/model/speech_model.h"
 
 namespace hearth {
 namespace {
 
 Result<Tensor> Logits(const std::shared_ptr<const Model>& model, const OpContext& context,
-                      const Tensor& ids, const Tensor* encoder_output, const ValueObserver& observer) {
+                      const Tensor& ids, const Tensor* encoder_output,
+                      const ValueObserver& observer) {
   const int64_t length = ids.dim(-1), vocabulary = model->info().vocabulary_size;
   // An observer sees whole values only if a sequence is one step.
   const int step_rows = static_cast<int>(
@@ -28,7 +30,9 @@ Result<Tensor> Logits(const std::shared_ptr<const Model>& model, const OpContext
   std::optional<KvSequence> cross_kv;
   if (encoder_output != nullptr) {
     const KvType type = model->info().kv_type;
-    HEARTH_ASSIGN(CrossKvWriter writer, CrossKvWriter::Start(*model->cross(), *encoder_output, {context.kernels, context.threads, type}));
+    HEARTH_ASSIGN(CrossKvWriter writer,
+                  CrossKvWriter::Start(*model->cross(), *encoder_output,
+                                       {context.kernels, context.threads, type}));
     cross_kv.emplace(pages, model->cross()->Layout(type));
     while (!writer.done()) HEARTH_TRY(writer.Step(*cross_kv));
   }
@@ -41,7 +45,8 @@ Result<Tensor> Logits(const std::shared_ptr<const Model>& model, const OpContext
         tokens.push_back(
             static_cast<TokenId>(std::clamp<int64_t>(ids.Int(at), INT32_MIN, INT32_MAX)));
       }
-      const StepEntry entry{&sequence, tokens, static_cast<int>(tokens.size()), cross_kv ? &*cross_kv : nullptr};
+      const StepEntry entry{&sequence, tokens, static_cast<int>(tokens.size()),
+                            cross_kv ? &*cross_kv : nullptr};
       HEARTH_ASSIGN(const std::span<float> rows, decoder->Step({&entry, 1}));
       if (std::ranges::any_of(rows, [](float logit) { return std::isnan(logit); })) {
         return Fail(ErrorCode::kNumerical,
@@ -65,11 +70,16 @@ bool IsImplied(const Tensor& x) {
 
 }  // namespace
 
+bool NamesFusedDecoder(const Model& model, std::string_view graph) {
+  return graph.empty() ? model.fused() != nullptr
+                       : graph == kSpeechDecoderGraph && model.cross() != nullptr;
+}
+
 Result<std::vector<NamedTensor>> RunModel(const std::shared_ptr<const Model>& model,
                                           std::string_view graph, const OpContext& context,
                                           std::span<const NamedTensor> inputs,
                                           const ValueObserver& observer) {
-  if (model->fused() == nullptr || !graph.empty()) {
+  if (!NamesFusedDecoder(*model, graph)) {
     HEARTH_ASSIGN(const GenericProgram* found, model->FindGraph(graph));
     return RunGenericProgram(*found, context, inputs, observer);
   }
@@ -77,9 +87,9 @@ Result<std::vector<NamedTensor>> RunModel(const std::shared_ptr<const Model>& mo
   const Tensor *ids = nullptr, *encoder_output = nullptr;
   for (const auto& [name, tensor] : inputs) {
     if (model->cross() != nullptr && encoder_output == nullptr && tensor.rank() == 3) {
- encoder_output = &tensor;
- continue;
-}
+      encoder_output = &tensor;
+      continue;
+    }
     if (name == info.tokens_input) ids = &tensor;
     HEARTH_REQUIRE(name == info.tokens_input || IsImplied(tensor),
                    "input {} is not an empty past, a mask of ones or positions from 0, which a "

@@ -28,16 +28,17 @@ bool HasSoundTokens(const SpeechInfo& info, int vocabulary) {
          std::ranges::all_of(info.suppressed_at_start, known);
 }
 
-bool FillsCrossKv(const FusedProgram& cross_kv, const PageLayout& layout, int state_width) {
-  bool fits = cross_kv.encoder_output && cross_kv.encoder_output->width == state_width &&
-              cross_kv.floats_per_row[static_cast<int>(RowSet::kSampled)] == 0 &&
-              cross_kv.pages.layers.empty() && cross_kv.cross_pages.layers.empty() &&
-              cross_kv.outputs.size() == 2 * layout.layers.size();
-  for (size_t index = 0; fits && index < cross_kv.outputs.size(); ++index) {
-    const PageLayout::Layer& layer = layout.layers[index / 2];
-    fits = cross_kv.outputs[index].width == layer.heads * layer.head_size;
+bool HasAlignmentHeads(std::span<const int> listed, std::span<const PageLayout::Layer> layers) {
+  bool fits = listed.size() % 2 == 0 && listed.size() <= 2 * layers.size() * kMaxHeads;
+  for (size_t at = 0; fits && at < listed.size(); at += 2) {
+    fits = listed[at] >= 0 && listed[at] < std::ssize(layers) && listed[at + 1] >= 0 &&
+           listed[at + 1] < layers[listed[at]].heads;
   }
   return fits;
+}
+
+bool Encodes(const GenericProgram* graph) {
+  return graph != nullptr && graph->inputs.size() == 1 && graph->outputs.size() == 1;
 }
 
 bool Decodes(const GenericProgram* graph) {
@@ -63,24 +64,20 @@ Result<SpeechModel> SpeechModel::Build(const PackageDescription& description,
   model.encoder = graphs[task.encoder];
   model.first = graphs[task.first];
   model.step = graphs[task.main];
-  if (model.encoder == nullptr || model.encoder->inputs.size() != 1 ||
-      model.encoder->outputs.size() != 1) {
-    return Unsound("graphs");
+  if (!Encodes(model.encoder)) return Unsound("graphs");
+  for (size_t index = 0; index < graphs.size(); ++index) {
+    if (description.graphs[index].name != kShortEncoderGraph) continue;
+    if (!Encodes(model.short_encoder = graphs[index])) return Unsound("graphs");
   }
   if (model.step != nullptr) {
     if (!Decodes(model.first) || !Decodes(model.step)) return Unsound("graphs");
     return model;
   }
-  HEARTH_ASSIGN(FusedProgram cross_kv,
-                FusedProgram::Build(description, description.graphs[task.first], package));
-  HEARTH_ASSIGN(FusedProgram decoder,
-                FusedProgram::Build(description, description.graphs[task.main], package));
-  HEARTH_TRY(decoder.CheckDecoder(/*has_cross_attention=*/true));
-  if (!FillsCrossKv(cross_kv, decoder.cross_pages, info.state_width) ||
-      decoder.logits().width != model.generation.vocabulary_size) {
-    return Unsound("graphs");
-  }
-  model.fused = {std::move(cross_kv), std::move(decoder)};
+  HEARTH_ASSIGN(model.fused, CrossPrograms::Build(description, task, package));
+  const FusedProgram& decoder = model.fused->decoder;
+  if (decoder.logits().width != model.generation.vocabulary_size) return Unsound("graphs");
+  if (!HasAlignmentHeads(info.alignment_heads, decoder.cross_pages.layers))
+    return Unsound("decoder and the alignment_heads of its configuration");
   return model;
 }
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "engine/fused/cpu/fused_program.h"
+#include "engine/fused/cpu/cross_kv.h"
 #include "engine/generic/generic_program.h"
 
 namespace hearth {
@@ -14,6 +14,15 @@ namespace hearth {
 // file cannot contain the slash.
 inline constexpr std::string_view kSpeechGraphPrefix = "speech/";
 
+inline constexpr std::string_view kSpeechDecoderGraph = "speech/decoder";
+inline constexpr std::string_view kShortEncoderGraph = "speech/short_encoder";
+
+// The short encoder has only some of an audio window's positions. The audio lies in the first ones,
+// which it has all of. The others hold silence.
+inline constexpr int kShortLeadingPositions = 256;
+inline constexpr int kShortPositions = 384;
+inline constexpr int kShortFrames = 2 * kShortPositions;
+
 struct SpeechModel {
   // `graphs` has an entry for each of the package's graphs: its program if it is generic, and
   // otherwise null. The arguments must outlive the result.
@@ -21,16 +30,11 @@ struct SpeechModel {
                                    std::span<const GenericProgram* const> graphs,
                                    const Package* package);
 
-  struct Fused {
-    // Computes the keys and values of each cross-attention from the encoder output.
-    FusedProgram cross_kv;
-    FusedProgram decoder;
-  };
-
   const SpeechInfo& info;
   const GenerationInfo& generation;
   const GenericProgram* encoder = nullptr;
-  std::optional<Fused> fused;
+  const GenericProgram* short_encoder = nullptr;  // May be null.
+  std::optional<CrossPrograms> fused;
   // `first` and `step` are set only if the decoder is not fused.
   const GenericProgram* first = nullptr;
   const GenericProgram* step = nullptr;

@@ -29,13 +29,16 @@ struct StepEntry {
   const Adapter* adapter = nullptr;
   // Empty, or one for each token. A negative token takes these `row_width` floats as its embedding.
   std::span<const float* const> given_rows;
+  // Empty, or for each cross-attention either null or room for each token's queries, which are
+  // copied there, scaled. Of query heads that share a KV head, only the first is copied.
+  std::span<float* const> cross_queries;
 };
 
 struct DecoderLimits {
   int vocabulary_size = 0;
   int context_length = 0;
-  int step_rows = 0;   // The most tokens in one step, over all its entries.
-  int logit_rows = 0;  // The most logit rows in one step, over all its entries.
+  int step_rows = 0;     // The most tokens in one step, over all its entries.
+  int logit_rows = 0;    // The most logit rows in one step, over all its entries.
   int row_width = 0;     // 0 if the decoder takes no given rows.
   int cross_length = 0;  // The most positions of cross-attention KV; 0 without cross-attention.
 };

@@ -118,6 +118,10 @@ def test_decoding_that_loops_ends(daemon, hearth, checkpoint, stubborn, lead, op
     # A hotter attempt ends by itself. Where none does, the loop is cut to its first round.
     assert words(heard["text"]) in ([["the"]] if lead > 1 else [["the"] * n for n in range(30)])
     assert daemon.json("transcribe", "w", CLIPS[1]) == heard
+    if not open_length:
+        assert "cannot time words" in daemon.refusal(
+            "transcribe", "w", CLIPS[1], "--json", "--words"
+        )
 
 
 def test_a_step_decoder_may_give_its_past_with_the_new_row(daemon, hearth, checkpoint, stubborn):

@@ -72,8 +72,8 @@ def test_an_hour_of_audio_holds_up_no_chat_and_a_disconnect_ends_it(listener, co
     client.kill()
     client.communicate()
     wait_until(lambda: listener.status()["active_requests"] == 0)
-    assert "hearth transcribe" in listener.refusal("generate", "w", "--prompt=Hi")
-    assert "no speech model" in listener.refusal("transcribe", "chat", CLIPS[0])
+    assert "it can transcribe" in listener.refusal("generate", "w", "--prompt=Hi")
+    assert "cannot transcribe" in listener.refusal("transcribe", "chat", CLIPS[0])
 
 
 def test_transcriptions_take_turns_within_the_budget(build_dir, whisper):

@@ -28,8 +28,8 @@ Status CheckFits(const Model& model, const Budget& budget) {
 Result<std::unique_ptr<TranscriptionJob>> TranscriptionJob::Create(
     std::shared_ptr<const Call> call, std::shared_ptr<const ServedModel> model,
     const ipc::Transcribe& request, const Budget& budget, PagePool& pages) {
-  const TranscriptionOptions options{request.language(), request.translate(), request.prompt(),
-                                     request.timestamps(), request.live()};
+  const TranscriptionOptions options{request.language(),   request.translate(), request.prompt(),
+                                     request.timestamps(), request.words(),     request.live()};
   HEARTH_ASSIGN(Transcription transcription, Transcription::Start(model->model, options, pages));
   HEARTH_TRY(CheckFits(*model->model, budget));
   const PcmFormat format{request.sample_rate(), request.channels(),
@@ -98,6 +98,17 @@ void TranscriptionJob::SendSegments() {
     sent.set_mean_logprob(segment.confidence.mean_logprob);
     sent.set_no_speech_probability(segment.confidence.no_speech_probability);
     sent.set_temperature(segment.confidence.temperature);
+    const auto seconds = [&](int samples) {
+      return std::clamp(segment.window_start + static_cast<double>(samples) / kSampleRate,
+                        sent.start_seconds(), sent.end_seconds());
+    };
+    for (Word& word : segment.words) {
+      ipc::Word& sent_word = *sent.add_words();
+      sent_word.set_text(std::move(word.text));
+      sent_word.set_start_seconds(seconds(word.start));
+      sent_word.set_end_seconds(seconds(word.end));
+      sent_word.set_probability(word.probability);
+    }
     tokens_ += output.tokens_size();
     call().Send(std::move(event));
   }

@@ -26,7 +26,7 @@ class FusedDecoder final : public Decoder {
 
   DecoderLimits limits() const override {
     return {program_->logits().width, setup_.context_length, setup_.most_rows[0],
-            setup_.most_rows[1], program_->row_width, setup_.cross_length};
+            setup_.most_rows[1],      program_->row_width,   setup_.cross_length};
   }
 
   SequenceLayout layout() const override { return program_->Layout(setup_.kv_type); }
@@ -66,7 +66,8 @@ class FusedDecoder final : public Decoder {
       const int first_row = static_cast<int>(tokens_.size());
       const int count = static_cast<int>(entry.tokens.size());
       sequences_.push_back({entry.sequence, entry.cross_kv, first_row, count, entry.drafts,
-                            draft_inputs, program_->draft_floats, entry.adapter, entry.given_rows});
+                            draft_inputs, program_->draft_floats, entry.adapter, entry.given_rows,
+                            entry.cross_queries});
       draft_inputs += entry.drafts * program_->draft_floats;
       for (int index = 0; index < count; ++index) {
         tokens_.push_back(entry.tokens[index]);

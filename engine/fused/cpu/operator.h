@@ -34,7 +34,8 @@ struct SequenceRows {
   float* draft_inputs = nullptr;
   size_t draft_stride = 0;
   const Adapter* adapter = nullptr;
-  std::span<const float* const> given_rows;  // See StepEntry.
+  std::span<const float* const> given_rows;  // For this and the next, see StepEntry.
+  std::span<float* const> cross_queries;
 
   int sure_rows() const { return count - drafts; }
 };

@@ -18,7 +18,8 @@ constexpr int kTasksPerThread = 8;
 
 struct Settings {
   Rows query, key, value, out;
-  bool cross = false;  // It has no key and value of its own.
+  bool cross = false;      // It has no key and value of its own.
+  size_t cross_index = 0;  // Among the cross-attentions.
   int kv_heads = 0;
   int group = 0;  // Query heads for each KV head.
   int head_size = 0;
@@ -68,6 +69,7 @@ class PagedAttention final : public Operator, private Settings {
       }
     }
     if (stores) StoreRows(step);
+    if (cross) CopyQueries(step);
 
     // A job is a block and a KV head. Later blocks see more positions, so they go first.
     const int jobs = block_count * kv_heads;
@@ -140,6 +142,18 @@ class PagedAttention final : public Operator, private Settings {
     });
   }
 
+  void CopyQueries(const Step& step) const {
+    for (const SequenceRows& rows : step.sequences) {
+      float* to = rows.cross_queries.empty() ? nullptr : rows.cross_queries[cross_index];
+      for (int row = rows.first_row; to != nullptr && row < rows.first_row + rows.count; ++row) {
+        for (int head = 0; head < kv_heads; ++head) {
+          const float* from = step.Row(query, row) + head * group * head_size;
+          to = std::transform(from, from + head_size, to, [&](float x) { return x * scale; });
+        }
+      }
+    }
+  }
+
   // A query that sees nothing of the span gets a sum of zero.
   void AttendSpan(const Step& step, const Block& block, int head, int span,
                   const Partials& partials) const {
@@ -154,14 +168,16 @@ class PagedAttention final : public Operator, private Settings {
       const int row = block.first_row + index / group;
       const int position = cross ? block.sequence->size() - 1 : step.positions[row];
       const int query_head = head * group + index % group;
-      const AttentionTile::Query one{step.Row(query, row) + query_head * head_size,
-                                     std::max(0, FirstVisible(position) - start),
-                                     std::min(kSpanTokens, position + 1 - start),
-                                     partials.Output(index),
-                                     &partials.Totals(index),
-                                     slopes.empty() ? 0 : slopes[query_head],
-                                     position - start,
- biases.empty() ? nullptr : &biases[size_t{1} * query_head * distances], distances - 1};
+      const AttentionTile::Query one{
+          step.Row(query, row) + query_head * head_size,
+          std::max(0, FirstVisible(position) - start),
+          std::min(kSpanTokens, position + 1 - start),
+          partials.Output(index),
+          &partials.Totals(index),
+          slopes.empty() ? 0 : slopes[query_head],
+          position - start,
+          biases.empty() ? nullptr : &biases[size_t{1} * query_head * distances],
+          distances - 1};
       if (one.begin >= one.end) {
         one.partial->sum = 0;
         continue;
@@ -211,7 +227,9 @@ Status ReadBiases(NodeReader& node, int input, Settings& settings) {
   if (!node.HasInput(input)) return {};
   HEARTH_ASSIGN(settings.biases, node.Floats(input));
   HEARTH_ASSIGN(settings.distances, node.Int("distances", 1, kMaxContextLength));
-  if (std::ssize(settings.biases) == int64_t{settings.kv_heads} * settings.group * settings.distances) return {};
+  if (std::ssize(settings.biases) ==
+      int64_t{settings.kv_heads} * settings.group * settings.distances)
+    return {};
   return Misshapen("its biases do not fit its heads");
 }
 
@@ -256,6 +274,7 @@ BuiltOperator BuildPagedAttention(NodeReader& node) {
 BuiltOperator BuildCrossAttention(NodeReader& node) {
   HEARTH_ASSIGN(Settings settings, ReadQueries(node));
   settings.cross = true;
+  settings.cross_index = node.context().cross_pages.layers.size();
   settings.value_size = settings.head_size;
   HEARTH_ASSIGN(settings.out, node.Output(0, settings.query, settings.query.width));
   settings.layer =

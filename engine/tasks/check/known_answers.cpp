@@ -40,8 +40,11 @@ Status AnswerRun::Generate(const OpContext& context) {
     SourceEncoder encoder(*model_, tokens, info.kv_type);
     while (!encoder.done()) HEARTH_TRY(encoder.Step(context, *cross_kv));
   }
-  const StepEntry entry{
-      .sequence = &sequence, .tokens = tokens, .logit_rows = 1, .cross_kv = cross_kv ? &*cross_kv : nullptr, .adapter = model_->adapter()};
+  const StepEntry entry{.sequence = &sequence,
+                        .tokens = tokens,
+                        .logit_rows = 1,
+                        .cross_kv = cross_kv ? &*cross_kv : nullptr,
+                        .adapter = model_->adapter()};
   HEARTH_ASSIGN(const std::span<const float> logits, decoder->Step({&entry, 1}));
   return Keep({&logits, 1});
 }
@@ -64,8 +67,8 @@ Status AnswerRun::StartGraph(const OpContext& context) {
 Status AnswerRun::FinishGraph(const OpContext& context) {
   HEARTH_ASSIGN(const auto outputs, run_->Outputs());
   run_.reset();
-  if (const SpeechModel* speech = model_->speech(); speech != nullptr && !outputs.empty()) {
-    HEARTH_ASSIGN(decoder_, CreateWindowDecoder(*speech, outputs[0].tensor, context, pages_));
+  if (model_->speech() != nullptr && !outputs.empty()) {
+    HEARTH_ASSIGN(decoder_, SpeechDecoder::Create(model_, outputs[0].tensor, context, pages_));
     return {};
   }
   // An index or a comparison may come out otherwise for the smallest difference.
@@ -78,11 +81,11 @@ Status AnswerRun::FinishGraph(const OpContext& context) {
 }
 
 Status AnswerRun::Decode() {
-  HEARTH_ASSIGN(const bool prepared, decoder_->Prepare());
-  if (!prepared) return {};
+  if (!decoder_->prepared()) return decoder_->Prepare();
+  KvSequence sequence(pages_, decoder_->decoder().layout());
   const SpeechTokens& ids = model_->speech()->info.tokens;
   HEARTH_ASSIGN(const std::span<const float> logits,
-                decoder_->Feed(std::array{ids.start, ids.no_timestamps}));
+                decoder_->Feed(sequence, std::array{ids.start, ids.no_timestamps}));
   return Keep({&logits, 1});
 }
 

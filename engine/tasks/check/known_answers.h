@@ -7,7 +7,7 @@
 
 #include "engine/generic/generic_run.h"
 #include "engine/model/source_encoder.h"
-#include "engine/tasks/transcribe/window_decoder.h"
+#include "engine/model/speech_decoder.h"
 
 namespace hearth {
 
@@ -41,7 +41,7 @@ class AnswerRun {
   std::shared_ptr<const Model> model_;
   PagePool& pages_;
   std::optional<GenericRun> run_;
-  std::unique_ptr<WindowDecoder> decoder_;
+  std::optional<SpeechDecoder> decoder_;
   std::vector<float> answers_;
 };
 

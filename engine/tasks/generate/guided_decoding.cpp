@@ -80,6 +80,7 @@ void GuidedDecoding::SteerGuess(std::span<const TokenId> tokens, size_t guesses,
 std::span<float> GuidedDecoding::Processed(std::span<const TokenId> tokens,
                                            std::span<float> logits) {
   processor_.Apply(tokens, logits);
+  if (options_.steer) options_.steer(logits);
   // A token is not forced where it would break the grammar.
   const std::span<const TokenId> forced = processor_.Forced(static_cast<int>(tokens.size()));
   if (std::ranges::any_of(forced, [&](TokenId token) { return Allows(token); }))

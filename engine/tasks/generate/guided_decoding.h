@@ -1,6 +1,7 @@
 // What a request adds to plain sampling: logit biases, penalties, a grammar and log probabilities.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -27,6 +28,8 @@ struct GuidedDecodingOptions {
   // If set, each token's log probability is returned, with those of this many of the likeliest
   // tokens.
   std::optional<int> top_logprobs;
+  // A task's own rules, which change the logits after the model's rules. May be empty.
+  std::function<void(std::span<float> logits)> steer;
 
   Status Check(int vocabulary_size, bool has_text) const;
 };

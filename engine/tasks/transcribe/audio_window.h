@@ -5,10 +5,11 @@
 #include <optional>
 
 #include "engine/generic/generic_run.h"
-#include "engine/tasks/generate/logit_processor.h"
+#include "engine/model/speech_decoder.h"
+#include "engine/tasks/generate/batcher.h"
+#include "engine/tasks/transcribe/alignment.h"
 #include "engine/tasks/transcribe/segments.h"
-#include "engine/tasks/transcribe/token_chooser.h"
-#include "engine/tasks/transcribe/window_decoder.h"
+#include "engine/tasks/transcribe/token_rules.h"
 
 namespace hearth {
 
@@ -16,65 +17,80 @@ struct WindowTask {
   const Language* language = nullptr;  // If null, a multilingual model detects the language.
   bool translate = false;
   bool timestamps = true;
+  bool words = false;           // Asks for timed_tokens().
   std::vector<TokenId> prompt;  // Text that the model is told came before this audio.
+  bool may_be_short = true;     // Whether short audio goes to the short encoder, if there is one.
 };
 
 class AudioWindow {
  public:
-  // `model`, `pages` and what `context` points to must outlive the result. `closes` is as in
-  // WindowBounds.
-  static Result<std::unique_ptr<AudioWindow>> Start(const SpeechModel& model, WindowTask task,
-                                                    std::span<const float> samples, bool closes,
-                                                    const OpContext& context, PagePool& pages);
+  // `pages` and what `context` points to must outlive the result. `closes` is as in WindowBounds.
+  static Result<std::unique_ptr<AudioWindow>> Start(std::shared_ptr<const Model> model,
+                                                    WindowTask task, std::span<const float> samples,
+                                                    bool closes, const OpContext& context,
+                                                    PagePool& pages);
 
-  // Runs one node of the encoder, computes part of the cross-attention KV, or decodes one token.
+  // Runs one node of the encoder, computes part of the cross-attention KV, decodes one token, or
+  // does a part of timing the tokens.
   Status Step();
 
-  // Set once the audio window is finished.
-  const std::optional<WindowResult>& result() const { return result_; }
+  bool done() const { return doubted_ || (result_ && !alignment_); }
+  // The short encoder's result is not to be trusted, so the audio needs the whole encoder.
+  bool doubted() const { return doubted_; }
+
+  // The rest is for an audio window that is done, and not doubted.
+  const WindowResult& result() const { return *result_; }
+  // One for each token of the result's segments.
+  std::span<const TimedToken> timed_tokens() const { return timed_tokens_; }
   const Language* language() const { return task_.language; }
   bool sure_of_speech() const;
   const Confidence& confidence() const { return confidence_; }
-  size_t page_bytes() const { return decoder_ ? decoder_->page_bytes() : 0; }
+
+  size_t page_bytes() const;
 
  private:
-  AudioWindow(const SpeechModel& model, WindowTask task, std::span<const float> samples,
+  AudioWindow(std::shared_ptr<const Model> model, WindowTask task, std::span<const float> samples,
               bool closes, const OpContext& context, PagePool& pages);
 
   Status Encode();
   Status Listen();
-  void Prompt();
-  int FinalLength(int prompt_tokens) const;
+  std::vector<TokenId> TaskTokens(bool timestamps) const;
+  Status Prompt(KvSequence cache);
   Status Decode();
-  void Conclude(bool ended);
+  std::span<const TokenId> Chosen() const;
+  Status Conclude(bool ended);
   bool HeardNoSpeech() const;
+  bool IsConvincing(bool ended) const;
+  Status StartAlignment();
+  Status Align();
 
-  const SpeechModel& model_;
+  const std::shared_ptr<const Model> model_;
+  const SpeechModel& speech_;
   const SpeechTokens& ids_;
   WindowTask task_;
   const WindowBounds bounds_;
   const Loudness loudness_;
+  const bool is_short_;
+  const bool drops_timestamps_;  // The model gives timestamps that the request does not want.
   const OpContext context_;
   PagePool& pages_;
-  TokenChooser chooser_;
+  TokenRules rules_;
 
   std::optional<GenericRun> encoding_;
-  std::unique_ptr<WindowDecoder> decoder_;
-  bool prepared_ = false;
+  std::optional<SpeechDecoder> decoder_;
+  std::optional<Batcher> batcher_;
   std::optional<float> no_speech_;  // The probability of the "no speech" token.
 
   // The state of the current decoding attempt.
   int attempt_ = 0;
-  std::vector<TokenId> unfed_;
-  int fed_ = 0;
-  std::vector<TokenId> tokens_;  // The prompt and `chosen_`.
-  int final_length_ = 0;         // The length of `tokens_` at which decoding stops.
-  std::optional<LogitProcessor> processor_;
-  std::vector<TokenId> chosen_;
-  double log_probability_ = 0;
+  std::unique_ptr<Generation> generation_;
+  std::vector<float> probabilities_;  // Of each generated token.
 
   Confidence confidence_;
+  bool doubted_ = false;
   std::optional<WindowResult> result_;
+  std::optional<Alignment> alignment_;
+  std::vector<TimedToken> timed_tokens_;
 };
 
 }  // namespace hearth

@@ -92,24 +92,24 @@ class Spectrum {
 }  // namespace
 
 Result<Tensor> LogMelFeatures(std::span<const float> samples, int mel_bins,
-                              const OpContext& context) {
+                              const OpContext& context, int frames) {
   HEARTH_ASSIGN(Tensor features,
-                context.memory.Allocate(ElementType::kFloat32, {1, mel_bins, kWindowFrames}));
+                context.memory.Allocate(ElementType::kFloat32, {1, mel_bins, frames}));
   const std::span out(features.data<float>(), features.size());
   std::ranges::fill(out, kFloor);
   const std::vector<Filter> filters = MelFilters(mel_bins);
   const std::vector<Spectrum> spectra(context.threads->threads());
-  const int frames = std::min(
-      kWindowFrames, CeilDiv(static_cast<int>(samples.size()) + kFftSize / 2, kFrameSamples));
-  context.threads->For(CeilDiv(frames, kTaskFrames), [&](int task, int thread) {
-    for (int frame = task * kTaskFrames; frame < std::min(frames, (task + 1) * kTaskFrames);
+  const int sounding =
+      std::min(frames, CeilDiv(static_cast<int>(samples.size()) + kFftSize / 2, kFrameSamples));
+  context.threads->For(CeilDiv(sounding, kTaskFrames), [&](int task, int thread) {
+    for (int frame = task * kTaskFrames; frame < std::min(sounding, (task + 1) * kTaskFrames);
          ++frame) {
       const auto power = spectra[thread].PowerOf(samples, frame);
       for (int mel = 0; mel < mel_bins; ++mel) {
         const auto& [first, weights] = filters[mel];
         const float sum =
             std::inner_product(weights.begin(), weights.end(), power.begin() + first, 0.0f);
-        out[mel * kWindowFrames + frame] = std::max(kFloor, std::log10(sum));
+        out[mel * frames + frame] = std::max(kFloor, std::log10(sum));
       }
     }
   });

@@ -11,10 +11,10 @@ namespace hearth {
 inline constexpr int kSampleRate = 16000;
 inline constexpr int kFrameSamples = kSampleRate / 100;
 inline constexpr int kWindowSamples = kWindowFrames * kFrameSamples;
+inline constexpr int kPositionSamples = kWindowSamples / kEncoderPositions;
 
-// Returns [1, mel_bins, kWindowFrames]. `samples` is at most one audio window, and is padded with
-// silence.
+// Returns [1, mel_bins, frames]. `samples` fit in the frames, and are padded with silence.
 Result<Tensor> LogMelFeatures(std::span<const float> samples, int mel_bins,
-                              const OpContext& context);
+                              const OpContext& context, int frames = kWindowFrames);
 
 }  // namespace hearth

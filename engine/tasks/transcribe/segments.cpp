@@ -26,7 +26,7 @@ std::vector<WindowSegment> Parse(std::span<const TokenId> tokens, const SpeechTo
   std::vector<WindowSegment> segments;
   for (const TokenId token : tokens) {
     const bool open = !segments.empty() && segments.back().end == kNone;
-    const int time = (token - ids.no_timestamps - 1) * (kWindowSamples / kEncoderPositions);
+    const int time = (token - ids.no_timestamps - 1) * kPositionSamples;
     if (token < ids.end) {
       if (!open) segments.push_back({segments.empty() ? 0 : segments.back().end, kNone});
       segments.back().text.push_back(token);

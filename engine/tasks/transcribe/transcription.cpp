@@ -66,9 +66,8 @@ Result<std::vector<TokenId>> EncodePrompt(const Model& model, std::string_view p
 
 Result<Transcription> Transcription::Start(std::shared_ptr<const Model> model,
                                            const TranscriptionOptions& options, PagePool& pages) {
-  if (model->speech() == nullptr) {
-    return Fail(ErrorCode::kUnsupported, "the package holds no speech model");
-  }
+  HEARTH_TRY(model->CheckDoes(Task::kTranscribe));
+  if (options.words) HEARTH_TRY(CheckTimesWords(*model->speech()));
   const SpeechInfo& info = model->speech()->info;
   const GenerationInfo& generation = model->speech()->generation;
   HEARTH_TRY(CheckLogitRules(generation.defaults.rules, generation.vocabulary_size));
@@ -76,7 +75,8 @@ Result<Transcription> Transcription::Start(std::shared_ptr<const Model> model,
   HEARTH_REQUIRE(!options.translate || !info.languages.empty(),
                  "the model knows only English, and does not translate");
   WindowTask task{.translate = options.translate || info.translates,
-                  .timestamps = options.timestamps};
+                  .timestamps = options.timestamps,
+                  .words = options.words};
   HEARTH_ASSIGN(task.language,
                 FindLanguage(info, options.language.empty() ? info.language : options.language));
   HEARTH_ASSIGN(task.prompt, EncodePrompt(*model, options.prompt));
@@ -125,23 +125,29 @@ Status Transcription::Step(const OpContext& context) {
   } else {
     const std::vector<float> window = FirstWindow();
     const auto [samples, closes] = NextBounds(window);
-    HEARTH_ASSIGN(window_,
-                  AudioWindow::Start(*model_->speech(), task_, std::span(window).first(samples),
-                                     closes, context, *pages_));
+    HEARTH_ASSIGN(window_, AudioWindow::Start(model_, task_, std::span(window).first(samples),
+                                              closes, context, *pages_));
   }
-  if (const std::optional<WindowResult>& result = window_->result()) Accept(*result);
+  if (!window_->done()) return {};
+  task_.may_be_short = !window_->doubted();
+  window_->doubted() ? DropWindow() : Accept(window_->result());
   return {};
 }
 
 void Transcription::Accept(const WindowResult& result) {
+  const Tokenizer& tokenizer = model_->text()->tokenizer();
+  std::span<const TimedToken> untaken = window_->timed_tokens();
   for (const auto& [start, end, tokens] : result.segments) {
-    std::string text = model_->text()->tokenizer().Decode(tokens);
+    const std::span<const TimedToken> timed = untaken.first(task_.words ? tokens.size() : 0);
+    untaken = untaken.subspan(timed.size());
+    std::string text = tokenizer.Decode(tokens);
     if (text.find_first_not_of(' ') == std::string::npos) continue;
     segments_.push_back({SecondsOf(passed_samples_ + start), SecondsOf(passed_samples_ + end),
                          std::move(text), tokens, SecondsOf(passed_samples_),
                          window_->confidence()});
     heard_language_ = window_->language();
     if (window_->sure_of_speech()) task_.language = heard_language_;
+    segments_.back().words = JoinWords(timed, tokenizer, language(), start, end);
   }
   samples_.erase(samples_.begin(), samples_.begin() + result.advance);
   passed_samples_ += result.advance;

@@ -17,6 +17,7 @@
 
 #include "engine/model/model.h"
 #include "engine/tasks/transcribe/audio_window.h"
+#include "engine/tasks/transcribe/words.h"
 
 namespace hearth {
 
@@ -25,6 +26,7 @@ struct TranscriptionOptions {
   bool translate = false;  // Into English.
   std::string prompt;
   bool timestamps = true;  // If false, the last 30 seconds or less are one segment.
+  bool words = false;      // Asks for Segment::words.
   bool live = false;       // A pause ends an audio window early, so that its text arrives sooner.
 };
 
@@ -35,6 +37,7 @@ struct Segment {
   std::vector<TokenId> tokens;
   double window_start;
   Confidence confidence;
+  std::vector<Word> words;  // Their times count from `window_start`.
 };
 
 class Transcription {

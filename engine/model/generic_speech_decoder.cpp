@@ -1,4 +1,5 @@
-// A decoder on the generic path: one graph takes the first tokens, and another each later one.
+// A speech model's decoder on the generic path: one graph takes the first tokens, and another each
+// later one.
 //
 // The second graph's past grows, or has a fixed number of slots. It then appends its token after
 // the slots, so that its mask opens the filled ones and the last column.
@@ -7,7 +8,7 @@
 
 #include "engine/generic/generic_run.h"
 #include "engine/generic/token_inputs.h"
-#include "engine/tasks/transcribe/window_decoder.h"
+#include "engine/model/speech_decoder.h"
 
 namespace hearth {
 namespace {
@@ -16,23 +17,41 @@ namespace {
 constexpr float kHiddenScore = -65500;
 
 template <class T, class Element>
-Tensor Filled(Shape shape, const Element& element) {
+Tensor TensorBy(Shape shape, const Element& element) {
   std::vector<T> elements(ElementCount(shape).value_or(0));
   for (int64_t at = 0; at < std::ssize(elements); ++at) elements[at] = element(at);
   return Tensor::Of(std::move(shape), std::move(elements));
 }
 
-class GenericWindowDecoder final : public WindowDecoder {
+class GenericSpeechDecoder final : public Decoder {
  public:
-  GenericWindowDecoder(const SpeechModel& model, Tensor encoder_output, OpContext context)
+  GenericSpeechDecoder(const SpeechModel& model, Tensor encoder_output, OpContext context)
       : model_(model),
         encoder_output_(std::move(encoder_output)),
         context_(std::move(context)),
         slots_(SlotsOf(model.step->inputs, model.step->values)) {}
 
-  Result<bool> Prepare() override { return true; }
+  DecoderLimits limits() const override {
+    return {model_.generation.vocabulary_size, model_.generation.context_length, kSpeechStepRows,
+            1};
+  }
+  SequenceLayout layout() const override { return {}; }
 
-  Result<std::span<float>> Feed(std::span<const TokenId> tokens) override {
+ private:
+  Result<std::span<float>> Run(std::span<const StepEntry> entries) override {
+    HEARTH_REQUIRE(entries.size() == 1, "a step takes one sequence");
+    const StepEntry& entry = entries[0];
+    // The sequence was rewound, and the pasts cannot be.
+    if (entry.sequence->size() != position_) {
+      position_ = 0;
+      pasts_.clear();
+      HEARTH_TRY(Feed(entry.sequence->tokens()));
+    }
+    HEARTH_TRY(Feed(entry.tokens));
+    return entry.logit_rows > 0 ? logits_ : std::span<float>();
+  }
+
+  Status Feed(std::span<const TokenId> tokens) {
     while (!tokens.empty()) {
       const GenericProgram& graph = position_ == 0 ? *model_.first : *model_.step;
       const auto& shape = graph.values[ValueOf(graph.inputs, Role::kTokens)].shape;
@@ -42,19 +61,12 @@ class GenericWindowDecoder final : public WindowDecoder {
       HEARTH_REQUIRE(position_ + length <= model_.generation.context_length,
                      "{} tokens do not fit the decoder's context", position_ + length);
       const auto taken = tokens.first(std::min<size_t>(length, tokens.size()));
-      HEARTH_TRY(Run(graph, taken, length));
+      HEARTH_TRY(RunGraph(graph, taken, length));
       tokens = tokens.subspan(taken.size());
     }
-    return std::span(logits_);
+    return {};
   }
 
-  void Restart() override {
-    position_ = 0;
-    pasts_.clear();
-  }
-  size_t page_bytes() const override { return 0; }
-
- private:
   Tensor Mask(const ValueInfo& input, int64_t length) const {
     const bool slotted = slots_ && position_ > 0;
     const int64_t keys = slotted ? *slots_ + length : position_ + length;
@@ -62,10 +74,10 @@ class GenericWindowDecoder final : public WindowDecoder {
       return key < position_ || (key >= keys - length && key <= keys - length + query);
     };
     if (!input.shape || input.shape->size() != 4) {
-      return Filled<int64_t>({1, keys}, [&](int64_t key) { return sees(length - 1, key); });
+      return TensorBy<int64_t>({1, keys}, [&](int64_t key) { return sees(length - 1, key); });
     }
     const bool added = IsFloat(input.type);
-    return Filled<float>({1, 1, length, keys}, [&](int64_t at) {
+    return TensorBy<float>({1, 1, length, keys}, [&](int64_t at) {
       return sees(at / keys, at % keys) ? (added ? 0.0f : 1.0f) : (added ? kHiddenScore : 0.0f);
     });
   }
@@ -137,7 +149,7 @@ class GenericWindowDecoder final : public WindowDecoder {
     return {};
   }
 
-  Status Run(const GenericProgram& graph, std::span<const TokenId> tokens, int64_t length) {
+  Status RunGraph(const GenericProgram& graph, std::span<const TokenId> tokens, int64_t length) {
     std::vector<NamedTensor> inputs;
     for (const Port& port : graph.inputs) {
       if (!graph.read[port.value]) continue;
@@ -172,10 +184,9 @@ class GenericWindowDecoder final : public WindowDecoder {
 
 }  // namespace
 
-std::unique_ptr<WindowDecoder> CreateGenericWindowDecoder(const SpeechModel& model,
-                                                          Tensor encoder_output,
-                                                          const OpContext& context) {
-  return std::make_unique<GenericWindowDecoder>(model, std::move(encoder_output), context);
+std::unique_ptr<Decoder> CreateGenericSpeechDecoder(const SpeechModel& model, Tensor encoder_output,
+                                                    const OpContext& context) {
+  return std::make_unique<GenericSpeechDecoder>(model, std::move(encoder_output), context);
 }
 
 }  // namespace hearth
