@@ -57,6 +57,16 @@ def words(text):
     return re.findall(r"[\w']+", text.lower().replace("mr.", "mister"))
 
 
+def spelled(text):
+    """With the numbers up to ten as words."""
+    names = dict(
+        enumerate(
+            ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+        )
+    )
+    return re.sub(r"\d+", lambda number: names.get(int(number[0]), number[0]), text)
+
+
 def word_errors(said, heard):
     row = list(range(len(words(heard)) + 1))
     for one in words(said):
