@@ -1,7 +1,11 @@
 """Speak in the daemon: its options, streaming, cancelling, and an espeak-ng that misbehaves."""
 
+import ctypes
+import errno
 import os
+import re
 import struct
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -142,3 +146,37 @@ def test_a_hung_espeak_holds_up_no_other_request_and_is_killed_on_cancel(with_es
         connection.send(2, wire.CANCEL, {})
         assert Speech().receive(connection).finish[1] == CANCELLED
         wait_until(lambda: not children_of(daemon))
+
+
+def allowed_system_calls():
+    """Those of the unit's SystemCallFilter lines, as this systemd expands them."""
+    listing = subprocess.check_output(["systemd-analyze", "syscall-filter"], text=True)
+    groups = dict(re.findall(r"^(@\S+)\n((?: .*\n)+)", listing, re.MULTILINE))
+
+    def expand(names):
+        names = re.sub("#.*", "", names).split()
+        return set().union(*(expand(groups[name]) if name in groups else {name} for name in names))
+
+    allowed = set()
+    unit = (Path(__file__).parents[2] / "systemd/hearthd.service").read_text()
+    for denies, names in re.findall(r"^SystemCallFilter=(~?)(.*)", unit, re.MULTILINE):
+        allowed = allowed - expand(names) if denies else allowed | expand(names)
+    return allowed
+
+
+@pytest.mark.unsanitized
+def test_espeak_runs_under_the_units_system_call_filter(unstarted, echo_package):
+    seccomp = ctypes.CDLL("libseccomp.so.2")
+    seccomp.seccomp_init.restype = ctypes.c_void_p
+    fail_with, allow = 0x00050000, 0x7FFF0000
+    rules = ctypes.c_void_p(seccomp.seccomp_init(fail_with | errno.EPERM))
+    for name in allowed_system_calls():
+        # RestrictNamespaces hides clone3, whose flags a filter cannot read.
+        action = fail_with | errno.ENOSYS if name == "clone3" else allow
+        seccomp.seccomp_rule_add(
+            rules, action, seccomp.seccomp_syscall_resolve_name(name.encode()), 0
+        )
+    daemon = unstarted.launch(unstarted.command(), preexec_fn=lambda: seccomp.seccomp_load(rules))
+    assert "Seccomp:\t2" in Path(f"/proc/{daemon.process.pid}/status").read_text()
+    daemon.run("add", "echo", echo_package)
+    assert len(speak(daemon, "echo", "Yes. No.").ids) == 2
