@@ -14,9 +14,9 @@ from contextlib import closing
 import numpy as np
 import openai
 import pytest
-from gateways import serving
+from gateways import serving, validated
 from harness import PATIENCE_SECONDS, finish, wait_until
-from served_models import ffmpeg, total
+from served_models import CLIP, assert_heard, ffmpeg, total
 from speech.clips import word_errors
 
 SAID = "The kettle is on the table. Please turn off the light."
@@ -138,6 +138,22 @@ def test_the_gateways_default_is_mp3(talker, gateway):
     assert reply.response.headers["content-type"] == "audio/mpeg"
     assert ffmpeg("-f", "mp3", "-i", "-", "-f", "s16le", "-", stdin=reply.content)
     assert_says(talker, reply.content)
+
+
+def test_a_browsers_recording_gets_the_times_of_its_words(talker, gateway):
+    webm = ffmpeg("-i", CLIP, "-c:a", "libopus", "-live", 1, "-f", "webm", "-")
+    reply = gateway.client.audio.transcriptions.create(
+        model="whisper",
+        file=("blob", webm),
+        response_format="verbose_json",
+        timestamp_granularities=["word"],
+    )
+    assert_heard(validated(reply).text)
+    assert [each.word for each in reply.words] == reply.text.split()
+    times = [0, *(time for each in reply.words for time in (each.start, each.end)), reply.duration]
+    assert times == sorted(times) and times[-2] > reply.duration / 2
+    printed = talker.json("transcribe", "whisper", "--words", stdin=webm)["segments"]
+    assert [word for each in printed for word in each["words"]] == reply.to_dict()["words"]
 
 
 def test_closing_a_stream_of_speech_cancels_it(talker, gateway):
