@@ -6,6 +6,7 @@
 #include "converter/passes/passes.h"
 #include "converter/tasks/encoder_decoder.h"
 #include "engine/model/speech_model.h"
+#include "engine/package/fused_op_names.h"
 
 namespace hearth {
 namespace {
@@ -138,10 +139,28 @@ class SpeechPlanner {
     if (!lifted) return {};
     HEARTH_ASSIGN(task_.first, Add(lifted->cross_kv, GraphKind::kFused, "memory"));
     HEARTH_ASSIGN(task_.main, Add(lifted->decoder, GraphKind::kFused, "decoder"));
+    CheckAlignmentHeads(lifted->decoder);
     generation_ = lifted->generation;
     references_.push_back({NameOf("decoder"), source});
     is_fused_ = true;
     return {};
+  }
+
+  // A distilled model may still list the heads of the model that it learned from.
+  void CheckAlignmentHeads(const Graph& decoder) {
+    std::vector<int64_t> heads;
+    for (const Node& node : decoder.nodes) {
+      if (node.op == op::kCrossAttention) heads.push_back(node.Int("kv_heads", 0));
+    }
+    std::vector<int>& listed = info_.alignment_heads;
+    for (size_t at = 0; at < listed.size(); at += 2) {
+      if (listed[at] < std::ssize(heads) && listed[at + 1] < heads[listed[at]]) continue;
+      report_.warnings.push_back(
+          fmt::format("alignment_heads lists [{}, {}], which the decoder lacks, so words are timed "
+                      "with all heads of its later layers",
+                      listed[at], listed[at + 1]));
+      return listed.clear();
+    }
   }
 
   Result<int> AddGeneric(const Graph& source, std::string_view part) {

@@ -77,7 +77,7 @@ Result<SpeechModel> SpeechModel::Build(const PackageDescription& description,
   const FusedProgram& decoder = model.fused->decoder;
   if (decoder.logits().width != model.generation.vocabulary_size) return Unsound("graphs");
   if (!HasAlignmentHeads(info.alignment_heads, decoder.cross_pages.layers))
-    return Unsound("decoder and the alignment_heads of its configuration");
+    return Unsound("decoder and alignment heads");
   return model;
 }
 

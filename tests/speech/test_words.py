@@ -83,10 +83,11 @@ def test_a_language_without_spaces_has_a_word_for_each_token(listener):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("heads", [[[4, 0]], [[0, 6]], [[1]]])
-def test_heads_that_the_decoder_lacks_are_refused(hearth, checkpoint, heads):
+@pytest.mark.parametrize(("heads", "status"), [([[4, 0]], 0), ([[0, 6]], 0), ([[1]], 1)])
+def test_heads_that_the_decoder_lacks_are_named(hearth, checkpoint, heads, status):
     flags = with_heads(hearth, checkpoint, heads)
-    assert "alignment_heads" in hearth.command("hearth-convert", *flags, "--check", status=1).stderr
+    done = hearth.command("hearth-convert", *flags, "--check", status=status)
+    assert "alignment_heads" in done.stderr
 
 
 @pytest.mark.full
