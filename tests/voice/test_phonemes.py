@@ -89,7 +89,7 @@ def test_a_sentence_with_too_many_phonemes_takes_several_runs(daemon):
     [
         ("say [[h@l'oU]] now", "say ((h@l'oU)) now"),
         ("say [\u00ad[h@l'oU]] now", "say (\u00ad(h@l'oU)) now"),
-        ("yes, [[ptkpktp]], two", "yes, ((ptkpktp)), two"),
+        ("yes, [[p:::tk:::p]], two", "yes, ((p:::tk:::p)), two"),
         ("say \x01V this \x00 word \ue03c now", "say V this word now"),
     ],
 )

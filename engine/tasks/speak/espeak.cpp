@@ -11,8 +11,8 @@ namespace hearth {
 namespace {
 
 // espeak-ng prints no punctuation, and any number of lines for a line of input. So each clause is a
-// line of its own, after this one: phonemes that every language has, in an order that no word has.
-constexpr std::string_view kSeparator = "[[ptkpktp]]\n";
+// line of its own, after this one: phonemes that every language has, at lengths that no text gives.
+constexpr std::string_view kSeparator = "[[p:::tk:::p]]\n";
 
 struct Clause {
   size_t sentence;
