@@ -203,6 +203,7 @@ Status Model::BuildTask(const TaskInfo& task) {
       // The description of the decoder and cross() can serve only one task.
       if (!text_ || description.tasks.size() > 1) return unfit;
       std::vector<const GenericProgram*> programs;
+      programs.reserve(graphs_.size());
       for (const auto& graph : graphs_) programs.push_back(graph.get());
       HEARTH_ASSIGN(SpeechModel speech, SpeechModel::Build(description, programs, package_.get()));
       speech_ = std::make_unique<SpeechModel>(std::move(speech));
@@ -279,6 +280,7 @@ Status Model::CheckDoes(Task task) const {
   if (Does(task)) return {};
   const PackageDescription& description = base().package_->description();
   std::vector<std::string_view> tasks;
+  tasks.reserve(description.tasks.size());
   for (const TaskInfo& own : description.tasks) tasks.push_back(Name(own.task));
   if (!tasks.empty()) {
     return Fail(ErrorCode::kUnsupported, "the model cannot {}; it can {}", Name(task),

@@ -84,6 +84,9 @@ std::vector<std::byte> Voice::Encode() const {
   std::vector<flatbuffers::Offset<flatbuffers::String>> codes;
   std::vector<flatbuffers::Offset<voice_format::Speaker>> stored_speakers;
   std::vector<flatbuffers::Offset<voice_format::Symbol>> stored_symbols;
+  codes.reserve(languages.size());
+  stored_speakers.reserve(speakers.size());
+  stored_symbols.reserve(symbols.size());
   for (const std::string& code : languages) codes.push_back(builder.CreateString(code));
   for (const auto& [name, espeak_voice, index] : speakers) {
     stored_speakers.push_back(
