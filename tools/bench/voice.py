@@ -6,11 +6,14 @@
 Needs the packages piper-tts and hearth (ipc/python). Both sides go from text to 16-bit samples,
 on all of this process's CPUs. Loading the voice is left out. The graph draws random durations, so
 times are in milliseconds for each second of sound. "Graph alone" is ONNX Runtime's part of Piper's
-time, and each ratio is the whole of Hearth's time over that.
+time, and each ratio is the whole of Hearth's time over that. The last row compares only the
+graphs, on one sentence's ids and without noise.
 """
 
 import argparse
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -20,9 +23,13 @@ from statistics import median
 from typing import NamedTuple
 
 import hearth
+import numpy as np
+from numpy.typing import ArrayLike
 from onnxruntime import InferenceSession, SessionOptions
 from piper import PiperVoice
 from service import daemon
+
+THREADS = len(os.sched_getaffinity(0))
 
 SENTENCES = [
     "The timer for the rice is set to eighteen minutes.",
@@ -83,6 +90,24 @@ def measure(speak: Callable[[str], Timing], texts: list[str]) -> tuple[float, fl
     return total.seconds * scale, total.graph_seconds * scale, 1000 * total.first_sound / len(texts)
 
 
+def compare_graphs(voice: PiperVoice, package: Path, graph: Path, rounds: int) -> None:
+    ids = voice.phonemes_to_ids(voice.phonemize(SENTENCES[2])[0])
+    feed: dict[str, ArrayLike] = {
+        "input": np.array([ids], np.int64),
+        "input_lengths": np.array([len(ids)], np.int64),
+        "scales": np.array([0, 1, 0], np.float32),
+    }
+    command = [sys.executable, str(Path(__file__).with_name("compare_graph.py"))]
+    command += [str(package), str(graph), f"--rounds={rounds}", "--runs=10", f"--threads={THREADS}"]
+    print("\n| Graph alone, ms | Hearth | ONNX Runtime | Ratio | Error |")
+    print("|---" * 5 + "|", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, tensor in feed.items():
+            np.save(f"{folder}/{name}.npy", tensor)
+            command.append(f"--input={name}={folder}/{name}.npy")
+        subprocess.run(command, check=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -92,7 +117,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
     options = SessionOptions()
-    options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    options.intra_op_num_threads = THREADS
     voice = PiperVoice.load(args.graph)
     voice.session = InferenceSession(args.graph, options)
     print("| | Hearth | Piper | Graph alone | Ratio | First sound, ms: Hearth | Piper |")
@@ -115,6 +140,7 @@ def main() -> None:
             spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
             times = f"{ours[0]:.1f} | {theirs[0]:.1f} | {theirs[1]:.1f}"
             print(f"| {name} | {times} | {spread} | {ours[2]:.0f} | {theirs[2]:.0f} |", flush=True)
+    compare_graphs(voice, args.package, args.graph, args.rounds)
 
 
 if __name__ == "__main__":
