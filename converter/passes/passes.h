@@ -16,6 +16,9 @@ Status FoldBranches(Graph& graph);
 // Evaluate (evaluate.h) folds the rest.
 Status FoldViews(Graph& graph);
 
+// Rewrites the operators that ONNX Runtime's optimizer makes for a BERT into plain ones.
+Status LowerBert(Graph& graph);
+
 // In a decoder: fixes the sizes of states that are written as names, such as "16", and removes the
 // scalar counters that only feed themselves.
 Status TidyStates(Graph& graph);
