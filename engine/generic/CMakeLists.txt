@@ -1,15 +1,46 @@
 # The distribution's oneDNN uses GCC's OpenMP, whichever compiler builds Hearth.
 hearth_library(hearth_generic
   SOURCES generic_program.cpp generic_run.cpp generic_step.cpp operator_library.cpp state_layout.cpp
-          ops/attend.cpp ops/attention.cpp ops/binary.cpp ops/branch.cpp ops/cast.cpp
-          ops/checked_node.cpp ops/contrib_attention.cpp ops/conv.cpp ops/conv1d.cpp
-          ops/conv_window.cpp ops/einsum.cpp ops/gather.cpp ops/generate.cpp ops/hybrid.cpp
-          ops/indices.cpp ops/matmul.cpp ops/norm.cpp
-          ops/op_call.cpp ops/operator_set.cpp ops/packed.cpp ops/pool.cpp ops/quantize.cpp
-          ops/rearrange.cpp ops/recurrent.cpp ops/reduce.cpp ops/reshape.cpp ops/resize.cpp
-          ops/rotary.cpp ops/scan.cpp ops/scatter.cpp ops/signal.cpp ops/softmax.cpp ops/strides.cpp
+          ops/attend.cpp
+          ops/attention.cpp
+          ops/binary.cpp
+          ops/boxes.cpp
+          ops/branch.cpp
+          ops/cast.cpp
+          ops/checked_node.cpp
+          ops/contrib_attention.cpp
+          ops/conv.cpp
+          ops/conv1d.cpp
+          ops/conv_window.cpp
+          ops/einsum.cpp
+          ops/gather.cpp
+          ops/generate.cpp
+          ops/grid_sample.cpp
+          ops/hybrid.cpp
+          ops/indices.cpp
+          ops/matmul.cpp
+          ops/norm.cpp
+          ops/op_call.cpp
+          ops/operator_set.cpp
+          ops/packed.cpp
+          ops/pool.cpp
+          ops/quantize.cpp
+          ops/rearrange.cpp
+          ops/recurrent.cpp
+          ops/recurrent_functions.cpp
+          ops/reduce.cpp
+          ops/reshape.cpp
+          ops/resize.cpp
+          ops/roi_align.cpp
+          ops/rotary.cpp
+          ops/scan.cpp
+          ops/scatter.cpp
+          ops/signal.cpp
+          ops/softmax.cpp
+          ops/spectrogram.cpp
+          ops/strides.cpp
           ops/unary.cpp
   PUBLIC hearth_matmul hearth_state hearth_tensor
-  PRIVATE ${CMAKE_DL_LIBS} ${DNNL_LIBRARY} gomp)
+  PRIVATE ${CMAKE_DL_LIBS} ${DNNL_LIBRARY} gomp PkgConfig::kissfft)
 # Named, it also vectorizes loops of any length, as -O3 would, without that level's build time.
 target_compile_options(hearth_generic PRIVATE $<$<CONFIG:Release>:-ftree-vectorize>)

@@ -53,6 +53,7 @@ def onnxruntime_outputs(source, inputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
+    options.intra_op_num_threads = 1  # DynamicQuantizeLSTM takes a range for each thread's rows.
     source = source.SerializeToString() if isinstance(source, onnx.ModelProto) else source
     session = onnxruntime.InferenceSession(source, options)
     names = [port.name for port in session.get_outputs()]

@@ -32,12 +32,13 @@ std::string Spell(const Attribute& attribute) {
 
 // An operator reads an attribute of another kind as if it were absent.
 bool HasItsKind(std::string_view word, std::string_view name, const Attribute& value) {
-  constexpr std::string_view kTexts[] = {"equation", "function"};
+  constexpr std::string_view kTexts[] = {"activations", "equation", "function"};
   constexpr std::string_view kFloats[] = {"activation_alpha",
                                           "activation_beta",
                                           "alpha",
                                           "beta",
                                           "bias",
+                                          "clip",
                                           "cubic_coeff_a",
                                           "epsilon",
                                           "extrapolation_value",
@@ -58,6 +59,7 @@ bool HasItsKind(std::string_view word, std::string_view name, const Attribute& v
                                           "scale",
                                           "seed",
                                           "softcap",
+                                          "spatial_scale",
                                           "swiglu_limit",
                                           "value"};
   const size_t choices = word.find('=');
@@ -65,7 +67,9 @@ bool HasItsKind(std::string_view word, std::string_view name, const Attribute& v
                                             : std::isdigit(word[choices + 1]) == 0;
   if (const auto* floats = std::get_if<1>(&value)) {
     // An empty list has no kind.
-    return floats->empty() || (floats->size() == 1 && std::ranges::count(kFloats, name) > 0);
+    const bool may_be_list = name.starts_with("activation_");
+    return floats->empty() ||
+           ((floats->size() == 1 || may_be_list) && std::ranges::count(kFloats, name) > 0);
   }
   return std::holds_alternative<std::string>(value) == is_text;
 }

@@ -68,12 +68,35 @@ Status Compress(OpCall& call) {
   return call.Give(Gather(call, x, positions, axis));
 }
 
+Status ReverseSequence(OpCall& call) {
+  const Tensor& x = call.in(0);
+  const bool time_first = call.node().Int("time_axis", 0) == 0;
+  HEARTH_REQUIRE(time_first == (call.node().Int("batch_axis", 1) == 1),
+                 "its time_axis is its batch_axis");
+  HEARTH_REQUIRE(x.rank() >= 2 && call.in(1).size() == x.dim(time_first ? 1 : 0),
+                 "its {} lengths do not fit {}", call.in(1).size(), Describe(x.shape()));
+  HEARTH_ASSIGN(const Tensor y, call.New(x.type(), x.shape()));
+  const int64_t steps = x.dim(time_first ? 0 : 1), inner = x.dim(1), slice = Extent(x.shape(), 2);
+  for (int64_t row = 0; row < call.in(1).size() && !call.dry(); ++row) {
+    const int64_t length = call.in(1).Int(row);
+    HEARTH_REQUIRE(length >= 0 && length <= steps, "a length is {}, of {} steps", length, steps);
+  }
+  CopySlices(call, x, slice, y, [&](int64_t at) {
+    const int64_t time = time_first ? at / inner : at % inner;
+    const int64_t length = call.in(1).Int(time_first ? at % inner : at / inner);
+    const int64_t later = time < length ? length - 1 - 2 * time : 0;
+    return (at + later * (time_first ? inner : 1)) * slice;
+  });
+  return call.Give(y);
+}
+
 constexpr OpSpec kGatherOps[] = {
     {"Compress", 9, "A B$", 1, "axis", Compress},
     {"Gather", 1, "A I", 1, "axis", GatherInput},
     {"GatherElements", 11, "A I", 1, "axis", GatherPlaces<ElementPlaces>},
     {"GatherND", 11, "A I", 1, "batch_dims", GatherPlaces<SlicePlaces>},
     {"NonZero", 9, "A$", 1, "", NonZero},
+    {"ReverseSequence", 10, "A I", 1, "batch_axis=0|1 time_axis=0|1", ReverseSequence},
 };
 
 }  // namespace

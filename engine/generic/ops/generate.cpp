@@ -121,7 +121,7 @@ constexpr OpSpec kGenerateOps[] = {
     {"RandomNormalLike", 1, "A~", 1, "dtype mean scale seed", Random<true>, false},
     {"RandomUniform", 1, "", 1, "dtype high low seed shape!", Random<false>, false},
     {"RandomUniformLike", 1, "A~", 1, "dtype high low seed", Random<false>, false},
-    {"Range", 11, "N$ N$ N$", 1, "", Range},
+    {"Range", 11, "N$ N$ N$", 1, "stash_type=1|11", Range},
     {"Trilu", 14, "A I?", 1, "upper", Trilu},
 };
 

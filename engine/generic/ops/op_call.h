@@ -50,6 +50,9 @@ class OpCall {
   OpCall(const NodeInfo& node, const OpContext& context, std::span<const Tensor> inputs, bool dry)
       : node_(node), context_(context), inputs_(inputs), outputs_(node.outputs.size()), dry_(dry) {}
 
+  // A call of the same node on other inputs, for an operator that is built on another.
+  OpCall With(std::span<const Tensor> inputs) const { return {node_, context_, inputs, dry_}; }
+
   const NodeInfo& node() const { return node_; }
   const KernelSet& kernels() const { return *context_.kernels; }
   ThreadPool& threads() const { return *context_.threads; }
@@ -107,6 +110,7 @@ struct OpSpec {
   // A word for each input. Its letter gives the types that it takes:
   //   T any   N a number   F a float   Z an integer      the same type wherever the letter repeats
   //   A any   B bool       I int32 or int64              W a matrix in the kernels' layout
+  //   S a sequence            V a tensor or a sequence
   // Then come any of these marks:
   //   ? optional   * repeated   $ its elements decide the outputs' shapes
   //   ~ its elements do not matter

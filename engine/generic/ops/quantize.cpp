@@ -76,8 +76,9 @@ Status DequantizeLinear(OpCall& call) {
   return call.Give(Dequantize(call, call.in(0), zeros, scales, type));
 }
 
-Status DynamicQuantizeLinear(OpCall& call) {
-  HEARTH_ASSIGN(const Tensor x, Convert(call, call.in(0), kFloat));
+// The uint8 codes that span a tensor's range and zero, with their scale and zero point.
+Result<std::array<Tensor, 3>> QuantizeToRange(const OpCall& call, const Tensor& given) {
+  HEARTH_ASSIGN(const Tensor x, Convert(call, given, kFloat));
   float lowest = 0, highest = 0;
   for (int64_t at = 0; at < x.size() && !call.dry(); ++at) {
     lowest = std::min(lowest, x.data<float>()[at]);
@@ -87,9 +88,16 @@ Status DynamicQuantizeLinear(OpCall& call) {
   HEARTH_ASSIGN(const Tensor scale, Filled(call, kFloat, {}, step));
   HEARTH_ASSIGN(const Tensor zero,
                 Filled(call, ElementType::kUint8, {}, std::nearbyint(-lowest / step)));
-  HEARTH_TRY(call.Give(scale, 1));
-  HEARTH_TRY(call.Give(zero, 2));
-  return call.Give(Quantize(call, x, scale, zero, ElementType::kUint8, kFloat));
+  HEARTH_ASSIGN(const Tensor codes, Quantize(call, x, scale, zero, ElementType::kUint8, kFloat));
+  return std::array{codes, scale, zero};
+}
+
+Status DynamicQuantizeLinear(OpCall& call) {
+  HEARTH_ASSIGN(const auto outputs, QuantizeToRange(call, call.in(0)));
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    HEARTH_TRY(call.Give(outputs[index], index));
+  }
+  return {};
 }
 
 // The first `count` codes along the last axis, where bytes hold them from the low bits up.
@@ -174,5 +182,11 @@ constexpr OpSpec kQuantizeOps[] = {
 }  // namespace
 
 std::span<const OpSpec> QuantizeOps() { return kQuantizeOps; }
+
+Result<Tensor> RoundToBytes(const OpCall& call, const Tensor& x) {
+  HEARTH_ASSIGN(const auto quantized, QuantizeToRange(call, x));
+  const auto& [codes, scale, zero] = quantized;
+  return Dequantize(call, codes, zero, scale, kFloat);
+}
 
 }  // namespace hearth

@@ -145,11 +145,13 @@ Status Pad(OpCall& call) {
   HEARTH_ASSIGN(const auto axes, ChosenAxes(call.IntsOf("axes", 3), count, y.rank()));
   for (size_t index = 0; index < count; ++index) {
     const int axis = axes[index];
-    const int64_t before = pads[index];
-    const int64_t after = pads[count + index];
-    HEARTH_REQUIRE(std::min(before, after) >= -y.dim(axis) && std::max(before, after) <= INT32_MAX,
+    int64_t before = pads[index], after = pads[count + index];
+    HEARTH_REQUIRE(std::max(before, after) <= INT32_MAX && std::min(before, after) >= INT32_MIN &&
+                       before + y.dim(axis) + after >= 0,
                    "the pads {} do not fit {}", Describe(pads), Describe(y.shape()));
-    // A negative pad cuts.
+    // A negative pad cuts, and past the last element it cuts the other side's padding.
+    if (before < -y.dim(axis)) after += std::exchange(before, -y.dim(axis)) + y.dim(axis);
+    if (after < -y.dim(axis)) before += std::exchange(after, -y.dim(axis)) + y.dim(axis);
     const int64_t cut = std::max<int64_t>(-before, 0);
     HEARTH_ASSIGN(y, Narrow(call, y, axis, cut, y.dim(axis) - cut + std::min<int64_t>(after, 0)));
     if (before <= 0 && after <= 0) continue;
@@ -172,7 +174,8 @@ Status MoveBlocks(OpCall& call) {
     return call.Give(Reshape(moved, shape));
   };
   if (call.node().op == "SpaceToDepth") {
-    return move({n, c, h / block, block, w / block, block}, {0, 3, 5, 1, 2, 4},
+    return move({n, c, h / block, block, w / block, block},
+                depth_first ? std::vector{0, 3, 5, 1, 2, 4} : std::vector{0, 1, 3, 5, 2, 4},
                 {n, c * area, h / block, w / block});
   }
   const Shape shape{n, c / area, h * block, w * block};
@@ -186,7 +189,7 @@ constexpr OpSpec kRearrangeOps[] = {
     {"Expand", 8, "A I$", 1, "", ExpandInput},
     {"Pad", 2, "T I?$ T? I?$", 1, "mode=constant|reflect|edge|wrap pads value", Pad},
     {"Slice", 1, "A I?$ I?$ I?$ I?$", 1, "starts ends axes", Slice},
-    {"SpaceToDepth", 1, "A", 1, "blocksize!", MoveBlocks},
+    {"SpaceToDepth", 1, "A", 1, "blocksize! mode=DCR|CRD", MoveBlocks},
     {"Split", 2, "A I?$", kAnyOutputs, "axis split num_outputs", Split},
     {"Tile", 6, "A I$", 1, "", Tile},
     {"Transpose", 1, "A", 1, "perm", TransposeInput},

@@ -21,6 +21,28 @@ void Update(std::string_view reduction, const T* updates, int64_t count, T* out)
   combine([](T a, T b) { return std::max(a, b); });
 }
 
+// Makes each element of `y` the mean of itself and its updates. Integers round down.
+template <class T>
+Status Average(const OpCall& call, const Tensor& updates, const Places& places, const Tensor& y) {
+  __extension__ using Sum = std::conditional_t<std::is_integral_v<T>, __int128, double>;
+  struct Total {
+    Sum sum, count;
+  };
+  HEARTH_ASSIGN(const Tensor scratch, call.New(ElementType::kUint8, {y.size(), sizeof(Total)}));
+  const std::span totals(scratch.data<Total>(), y.size());
+  std::transform(y.data<T>(), y.data<T>() + y.size(), totals.begin(),
+                 [](T own) { return Total{own, 1}; });
+  for (int64_t at = 0; at < updates.size(); ++at) {
+    Total& total = totals[places.offsets.Int(at / places.slice) + at % places.slice];
+    total = {total.sum + updates.data<T>()[at], total.count + 1};
+  }
+  std::ranges::transform(totals, y.data<T>(), [](const Total& total) {
+    const Sum mean = total.sum / total.count;
+    return static_cast<T>(std::is_integral_v<T> && mean * total.count > total.sum ? mean - 1 : mean);
+  });
+  return {};
+}
+
 Status Scatter(OpCall& call, const Tensor& updates, const Places& places) {
   const Tensor& x = call.in(0);
   HEARTH_REQUIRE(updates.shape() == places.shape, "the updates are {}, but the indices need {}",
@@ -29,12 +51,15 @@ Status Scatter(OpCall& call, const Tensor& updates, const Places& places) {
   HEARTH_ASSIGN(const Tensor wide, Convert(call, x, WideType(x.type())));
   HEARTH_ASSIGN(const Tensor y, Materialize(call, x.shape(), {wide, StridesOf(x.shape())}));
   HEARTH_ASSIGN(const Tensor values, Convert(call, updates, y.type()));
-  VisitWide(y.type(), [&]<class T>(T) {
-    for (int64_t at = 0; at < places.offsets.size() && y.data() != nullptr; ++at) {
+  HEARTH_TRY(VisitWide(y.type(), [&]<class T>(T) -> Status {
+    if (y.data() == nullptr) return {};
+    if (reduction == "mean") return Average<T>(call, values, places, y);
+    for (int64_t at = 0; at < places.offsets.size(); ++at) {
       Update(reduction, values.data<T>() + at * places.slice, places.slice,
              y.data<T>() + places.offsets.data<int64_t>()[at]);
     }
-  });
+    return {};
+  }));
   return call.Give(Convert(call, y, x.type()));
 }
 
@@ -72,9 +97,9 @@ Status TensorScatter(OpCall& call) {
 
 constexpr OpSpec kScatterOps[] = {
     {"Scatter", 9, "T I T", 1, "axis", ScatterPlaces<ElementPlaces>},
-    {"ScatterElements", 11, "T I T", 1, "axis reduction=none|add|mul|min|max",
+    {"ScatterElements", 11, "T I T", 1, "axis reduction=none|add|mul|min|max|mean",
      ScatterPlaces<ElementPlaces>},
-    {"ScatterND", 11, "T I T", 1, "reduction=none|add|mul|min|max", ScatterPlaces<SlicePlaces>},
+    {"ScatterND", 11, "T I T", 1, "reduction=none|add|mul|min|max|mean", ScatterPlaces<SlicePlaces>},
     {"TensorScatter", 24, "T T I?", 1, "axis mode=linear|circular", TensorScatter},
 };
 

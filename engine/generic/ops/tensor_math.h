@@ -87,6 +87,11 @@ Result<Tensor> CenterBytes(const OpCall& call, const Tensor& x, const Tensor& ze
 // The exact int32 product of two results of CenterBytes.
 Result<Tensor> MatMulOfBytes(const OpCall& call, const Tensor& a, const Tensor& b);
 
+// ---- quantize.cpp
+
+// The floats that DynamicQuantizeLinear's codes stand for.
+Result<Tensor> RoundToBytes(const OpCall& call, const Tensor& x);
+
 // ---- norm.cpp
 
 // A layer norm if `centered`, else an RMS norm, of the axes from `axis` on. `bias` may be absent.

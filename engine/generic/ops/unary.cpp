@@ -122,11 +122,22 @@ Status Gelu(OpCall& call) {
 
 // x * sigmoid(alpha * x)
 Status Swish(OpCall& call) {
-  const float alpha = call.node().Float("alpha", call.node().op == "Swish" ? 1 : 1.702f);
+  const float alpha =
+      call.node().Float("alpha", call.node().op.ends_with("QuickGelu") ? 1.702f : 1);
   if (alpha == 1) return Activated<Activation::kSilu>(call);
   HEARTH_ASSIGN(const Tensor scaled, Scale(call, call.in(0), alpha));
   HEARTH_ASSIGN(const Tensor gate, Activate(call, scaled, Activation::kSigmoid));
   return call.Give(Multiply(call, call.in(0), gate));
+}
+
+// The activation of the first input gates the second.
+template <Status (*kActivate)(OpCall&)>
+Status Gated(OpCall& call) {
+  HEARTH_REQUIRE(call.in(0).shape() == call.in(1).shape(), "its gate {} does not fit {}",
+                 Describe(call.in(0).shape()), Describe(call.in(1).shape()));
+  OpCall gate = call.With(call.inputs().first(1));
+  HEARTH_TRY(kActivate(gate));
+  return call.Give(Multiply(call, gate.TakeOutputs()[0], call.in(1)));
 }
 
 Status Elu(OpCall& call) {
@@ -180,7 +191,9 @@ constexpr OpSpec kUnaryOps[] = {
     {"Elu", 6, "F", 1, "alpha", Elu},
     {"Erf", 9, "N", 1, "", Math<std::erf>},
     {"Exp", 6, "F", 1, "", Math<std::exp>},
+    {"Expm1", 29, "F", 1, "", Math<std::expm1>},
     {"Floor", 6, "F", 1, "", Math<std::floor>},
+    {"GeGLU", 29, "F F", 1, "approximate=none|tanh", Gated<Gelu>},
     {"Gelu", 20, "F", 1, "approximate=none|tanh", Gelu},
     {"HardSigmoid", 6, "F", 1, "alpha beta", HardSigmoid},
     {"HardSwish", 14, "F", 1, "", Math<HardSwish>},
@@ -188,6 +201,7 @@ constexpr OpSpec kUnaryOps[] = {
     {"IsNaN", 9, "F", 1, "", IsNan},
     {"LeakyRelu", 6, "F", 1, "alpha", LeakyRelu},
     {"Log", 6, "F", 1, "", Math<std::log>},
+    {"Log1p", 29, "F", 1, "", Math<std::log1p>},
     {"Mish", 18, "F", 1, "", Math<Mish>},
     {"Neg", 6, "N", 1, "", Neg},
     {"Not", 1, "B", 1, "", Not},
@@ -203,6 +217,7 @@ constexpr OpSpec kUnaryOps[] = {
     {"Softplus", 1, "F", 1, "", Math<Softplus>},
     {"Softsign", 1, "F", 1, "", Math<Softsign>},
     {"Sqrt", 6, "F", 1, "", Math<std::sqrt>},
+    {"SwiGLU", 28, "F F", 1, "alpha", Gated<Swish>},
     {"Swish", 24, "F", 1, "alpha", Swish},
     {"Tan", 7, "F", 1, "", Math<std::tan>},
     {"Tanh", 6, "F", 1, "", Activated<Activation::kTanh>},

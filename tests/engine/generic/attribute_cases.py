@@ -57,15 +57,30 @@ MASKED = {"mask_filter_value": -1.0, "num_heads": 4, "scale": 0.7, "unidirection
 MASKED |= {"attention_bias": floats(1, 2, 4, 4)}
 
 
-def recurrent(gates, **more):
-    weights = floats(1, 3 * gates, 5), floats(1, 3 * gates, 3)
+def recurrent(gates, functions, weights=None, base=None, **more):
+    def all_are(name):
+        return {"activations": [name] * functions}
+
     return case(
         X,
-        *weights,
-        base={"hidden_size": 3},
+        *(weights or [floats(1, 3 * gates, 5), floats(1, 3 * gates, 3)]),
+        base={"hidden_size": 3} | (base or {}),
+        activations=[Given(["Softsign"] * functions), Misfit(["Odd"] * functions)],
+        activation_alpha=Given(
+            [0.3, 0.1, 0.6][:functions],
+            **all_are("HardSigmoid"),
+            activation_alpha=[0.2] * functions,
+            activation_beta=[0.5] * functions,
+        ),
+        activation_beta=Given(
+            [0.3, 0.1, 0.6][:functions],
+            **all_are("ScaledTanh"),
+            activation_alpha=[0.9] * functions,
+            activation_beta=[0.5] * functions,
+        ),
+        clip=0.5,
         direction="reverse",
         hidden_size=Misfit(4),
-        layout=1,
         B=floats(1, 6 * gates),
         sequence_lens=np.int32([1, 3, 2, 3]),
         initial_h=floats(1, 4, 3),
@@ -114,8 +129,72 @@ REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "
 AFTER_PAST = {"past_key": PAST, "past_value": PAST, "seqlens_k": np.int32([6])}
 AFTER_PAST |= {"total_sequence_length": np.int32(7)}
 TURNED = {"do_rotary": 1, "cos_cache": COS, "sin_cache": SIN}
+CELL = {"initial_c": floats(1, 4, 3, seed=1), "P": floats(1, 9), "input_forget": 1}
+SCALED = {f"{name}_scale": np.abs(floats(1, 12)) / 50 for name in "WR"}
+SCALED |= {f"{name}_zero_point": np.full((1, 12), 50, np.uint8) for name in "WR"}
+WINDOWS = {"output_datatype": TensorProto.DOUBLE, "periodic": 0}
+GRID = floats(2, 5, 3, 2)
+BOXES = np.abs(floats(2, 30, 4))
+REGIONS = np.float32([[0.5, 1, 4, 5.5], [-3, 2, 9, 2.2]])
 
 CASES = {
+    **{f"{kind}Window": case(np.int64(9), **WINDOWS) for kind in ("Blackman", "Hann")},
+    "AffineGrid": case(floats(2, 2, 3), ints(2, 1, 3, 4), align_corners=1),
+    "CumProd": case(X, np.int64(1), base={"opset": 26}, exclusive=1, reverse=1),
+    "DFT": case(
+        floats(2, 7, 6, 1),
+        axis=[Given(2, opset=17), Given(np.int64(1))],
+        inverse=1,
+        onesided=1,
+        dft_length=[Given(np.int64(4)), Given(np.int64(11))],
+    ),
+    "GeGLU": case(X, X * X, base={"opset": 29}, approximate="tanh"),
+    "GridSample": case(
+        IMAGE,
+        GRID,
+        align_corners=1,
+        mode=[Given("nearest"), Given("cubic")],
+        padding_mode=[Given("border"), Given("reflection"), Given("reflection", align_corners=1)],
+    ),
+    "HammingWindow": case(
+        np.int64(9), alpha=Given(0.7, opset=29), beta=Given(0.1, opset=29), **WINDOWS
+    ),
+    "LogCumSumExp": case(X, base={"opset": 29}, axis=1),
+    "MelWeightMatrix": case(
+        *ints(20, 400, 16000), *np.float32([60, 7600]), output_datatype=TensorProto.DOUBLE
+    ),
+    "NonMaxSuppression": case(
+        BOXES,
+        floats(2, 3, 30),
+        base={"max_output_boxes_per_class": ints(9)},
+        center_point_box=1,
+        max_output_boxes_per_class=ints(2),
+        iou_threshold=[Given(np.float32([0.3])), Misfit(np.float32([1.5]))],
+        score_threshold=np.float32([0.8]),
+    ),
+    "ReverseSequence": case(
+        floats(3, 3, 2),
+        ints(3, 1, 2),
+        batch_axis=Misfit(0),
+        time_axis=Misfit(1),
+    ),
+    "RoiAlign": case(
+        IMAGE,
+        REGIONS,
+        ints(1, 0),
+        base={"output_height": 2},
+        coordinate_transformation_mode="output_half_pixel",
+        mode="max",
+        output_height=3,
+        output_width=2,
+        sampling_ratio=2,
+        spatial_scale=0.5,
+    ),
+    "SwiGLU": case(X, X * X, base={"opset": 28}, alpha=0.3),
+    "Unique": case(small(6, 2, below=2) + np.float32(1), base={"outputs": "y at back n"}, axis=0, sorted=Given(0, axis=0)),
+    "com.microsoft.DynamicQuantizeLSTM": recurrent(
+        4, 3, [small(1, 5, 12), small(1, 3, 12)], SCALED, **CELL
+    ),
     **{f"Reduce{kind}": reduction() for kind in REDUCTIONS},
     **{
         op: case(np.round(X), axis=1, keepdims=0, select_last_index=1)
@@ -186,7 +265,7 @@ CASES = {
     ),
     "Einsum": case(X, base={"equation": "ijk->i"}, equation="ijk->kj"),
     "EyeLike": case(X[0], dtype=TensorProto.INT64, k=1),
-    "GRU": recurrent(3, linear_before_reset=1),
+    "GRU": recurrent(3, 2, layout=1, linear_before_reset=1),
     "Gather": case(X, ints(2, 0), axis=1),
     "GatherElements": case(floats(3, 3), PLACES, axis=1),
     "GatherND": case(X, ints(2, 0, 1)[:, None], batch_dims=1),
@@ -212,7 +291,7 @@ CASES = {
     "InstanceNormalization": case(IMAGE, floats(4), floats(4, seed=1), epsilon=0.5),
     "IsInf": case(np.float32([1, np.inf, -np.inf]), detect_negative=0, detect_positive=0),
     "LRN": case(IMAGE, base={"size": 3, "alpha": 0.5}, alpha=0.1, beta=0.5, bias=2.0, size=1),
-    "LSTM": recurrent(4, initial_c=floats(1, 4, 3, seed=1), P=floats(1, 9)),
+    "LSTM": recurrent(4, 3, layout=1, **CELL),
     "LayerNormalization": case(X, floats(5), axis=1, epsilon=0.5, B=floats(5, seed=1)),
     "LpNormalization": case(X, axis=0, p=1),
     "MatMulInteger": case(
@@ -243,7 +322,7 @@ CASES = {
         y_zero_point=small(4, dtype=np.uint16),
     ),
     "RMSNormalization": case(X, floats(5), base={"opset": 23}, axis=1, epsilon=0.5),
-    "RNN": recurrent(1),
+    "RNN": recurrent(1, 1, layout=1),
     "Reshape": case(floats(0, 3, 4), ints(0, 3, 0), allowzero=1),
     "Resize": case(
         IMAGE,
@@ -294,7 +373,7 @@ CASES = {
         axes=[Given([1], opset=9, starts=[1], ends=[3]), Given(ints(1))],
         steps=Given(ints(2), axes=ints(1)),
     ),
-    "SpaceToDepth": case(floats(1, 2, 4, 4), base={"blocksize": 2}, blocksize=4),
+    "SpaceToDepth": case(floats(1, 2, 4, 4), base={"blocksize": 2}, blocksize=4, mode=Given("CRD", opset=28)),
     "Split": case(
         floats(4, 6),
         base={"outputs": "y z", "opset": 13},

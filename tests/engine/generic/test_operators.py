@@ -220,3 +220,63 @@ def test_bad_operands_name_the_node(op, operand, cause, hearth):
     message = hearth.invoke(package, inputs, status=1).stderr
     assert f"node make y ({op}): " in message
     assert cause in message
+
+
+@pytest.mark.parametrize("length", [1, 2, 7, 60, 97, 400, 1009])
+def test_fourier_transforms_of_any_length(length, hearth):
+    nodes = [
+        node("DFT", "x", "spectrum", onesided=1),
+        node("DFT", "spectrum length", "back", onesided=1, inverse=1),
+        node("DFT", "z", "inverse", inverse=1),
+    ]
+    inputs = {"x": floats(3, length, 1), "z": floats(3, length, 2)}
+    source = model(nodes, inputs, {"length": np.array(length)}, "spectrum back inverse")
+    outputs = hearth.run(hearth.convert(source), inputs)
+    expected = np.fft.rfft(np.float64(inputs["x"][..., 0]))
+    np.testing.assert_allclose(outputs["spectrum"] @ [1, 1j], expected, 1e-6, 1e-6)
+    np.testing.assert_allclose(outputs["back"], inputs["x"], 1e-5, 1e-6)
+    expected = np.fft.ifft(np.float64(inputs["z"]) @ [1, 1j])
+    np.testing.assert_allclose(outputs["inverse"] @ [1, 1j], expected, 1e-6, 1e-6)
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+def test_sampling_far_outside_a_picture(mode, padding, hearth):
+    nodes = [
+        node("GridSample", "x grid", name, mode=mode, padding_mode=padding, align_corners=aligned)
+        for aligned, name in enumerate(["y", "aligned"])
+    ]
+    inputs = {"x": floats(2, 3, 5, 8), "grid": 3 * floats(2, 13, 11, 2)}
+    hearth.assert_matches_onnxruntime(model(nodes, inputs, outputs="y aligned"), inputs)
+
+
+def test_suppression_with_tied_scores_and_with_no_boxes(hearth):
+    inputs = {"boxes": np.round(9 * floats(2, 300, 4)), "scores": np.round(floats(2, 3, 300), 1)}
+    weights = {"most": ints(2**62), "iou": np.float32([0.25]), "least": np.float32([0.5])}
+    nodes = [node("NonMaxSuppression", "boxes scores most iou least")]
+    none = inputs | {"scores": inputs["scores"] - 9}
+    hearth.assert_matches_onnxruntime(model(nodes, inputs, weights), inputs, none)
+
+
+def test_each_direction_has_its_own_activations(hearth):
+    names = ["HardSigmoid", "Relu", "Elu", "Sigmoid", "LeakyRelu", "Affine"]
+    settings = {"activation_alpha": [0.25, 0.7, 0.2, 0.8], "activation_beta": [0.4, 0.1]}
+    layer = node(
+        "LSTM", "x w r", hidden_size=3, direction="bidirectional", activations=names, **settings
+    )
+    inputs, weights = {"x": floats(6, 2, 5)}, {"w": floats(2, 12, 5), "r": floats(2, 12, 3) / 3}
+    hearth.assert_matches_onnxruntime(model([layer], inputs, weights), inputs)
+
+
+@pytest.mark.parametrize(
+    "operands", ["ids kinds w p s g b mask", "ids - w p - g b", "ids kinds w p s g b mask places"]
+)
+def test_an_optimized_berts_embeddings(operands, hearth):
+    ids = np.int32([[5, 1, 9, 0], [2, 2, 7, 3]])
+    inputs = {"ids": ids, "kinds": ids % 2, "mask": np.int32([[1, 1, 0, 0], [1] * 4])}
+    inputs["places"] = ids % 6
+    weights = {"w": floats(10, 16), "p": floats(6, 16), "s": floats(2, 16)}
+    weights |= {"g": floats(16), "b": floats(16, seed=1)}
+    layer = node("com.microsoft.EmbedLayerNormalization", operands, "y lengths sum", epsilon=0.1)
+    source = model([layer], inputs, weights, "y lengths sum", open_axes=[0, 1])
+    hearth.assert_matches_onnxruntime(source, inputs)
