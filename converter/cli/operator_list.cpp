@@ -6,8 +6,14 @@
 namespace hearth {
 
 std::string OperatorList(const OperatorSet& operators) {
-  // The importer takes these two apart.
-  std::map<std::string, std::string> rows = {{"Constant", "1 | "}, {"If", "1 | "}};
+  // The importer takes these apart.
+  std::map<std::string, std::string> rows = {
+      {"Constant", "1 | "},
+      {"If", "1 | "},
+      {"Loop", "1 | "},
+      {"Scan",
+       "9 | num_scan_inputs; scan_input_axes; scan_input_directions; scan_output_axes; "
+       "scan_output_directions"}};
   for (const auto& [name, operation] : operators.operations()) {
     if (name.starts_with("hearth.")) continue;
     std::string attributes;

@@ -10,7 +10,7 @@
 namespace hearth {
 
 // Reads an ONNX file into one flat, verified graph, whatever the order of its nodes. Constant nodes
-// become constants, local functions are inlined, and an If becomes gates and merges. A weight that
+// become constants, local functions are inlined, and If, Loop and Scan are flattened. A weight that
 // cannot be loaded gets the reason in Constant::absence.
 Result<Graph> ImportOnnx(const Path& path, GivenWeights& weights);
 

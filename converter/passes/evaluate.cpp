@@ -94,7 +94,8 @@ class Evaluator {
       return false;
     }
     std::vector<Tensor> inputs;
-    Fact out{{}, true, checked->repeatable()};
+    // A loop's states may change their shapes with each iteration.
+    Fact out{{}, node.op != op::kWhile, checked->repeatable()};
     bool certain = true, available = checked->repeatable();
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       const Fact fact = FactOf(node.inputs[index]);
@@ -138,7 +139,7 @@ class Evaluator {
   }
 
   bool Record(const Node& node, std::span<const Tensor> outputs, const Fact& like) {
-    const bool guesses_rank = node.op == op::kMerge ||
+    const bool guesses_rank = node.op == op::kMerge || node.op == op::kWhile ||
                               (node.op == "Squeeze" && node.inputs.size() < 2 && !node.Has("axes"));
     const bool fixed_rank =
         like.fixed_shape ||
@@ -148,14 +149,15 @@ class Evaluator {
     bool folds = like.fixed_elements;
     for (size_t index = 0; index < outputs.size(); ++index) {
       folds &= node.outputs[index] == kNone ||
-               (outputs[index].present() && !outputs[index].shape_only());
+               (outputs[index].present() && !outputs[index].shape_only() &&
+                outputs[index].sequence() == nullptr);
     }
     for (size_t index = 0; index < outputs.size(); ++index) {
       const ValueId id = node.outputs[index];
       const Tensor& tensor = outputs[index];
       if (id == kNone) continue;
       facts_[id] = {tensor, like.fixed_shape, false};
-      if (!tensor.present()) continue;
+      if (!tensor.present() || tensor.sequence() != nullptr) continue;
       Value& value = graph_.values[id];
       value.type = tensor.type();
       value.shape = tensor.shape();

@@ -30,9 +30,10 @@ constexpr TypeFacts kTypes[] = {
 
 // So that a refusal can name them.
 constexpr std::pair<int, std::string_view> kOtherTypes[] = {
-    {8, "string"},          {14, "complex64"},  {15, "complex128"},     {17, "float8e4m3fn"},
-    {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {23, "float4e2m1"},
-    {24, "float8e8m0"},     {25, "uint2"},      {26, "int2"},
+    {8, "string"},          {14, "complex64"},      {15, "complex128"},
+    {17, "float8e4m3fn"},   {18, "float8e4m3fnuz"}, {19, "float8e5m2"},
+    {20, "float8e5m2fnuz"}, {23, "float4e2m1"},     {24, "float8e8m0"},
+    {25, "uint2"},          {26, "int2"},           {static_cast<int>(kSequenceType), "a sequence"},
 };
 
 const TypeFacts* Find(ElementType type) {

@@ -28,6 +28,9 @@ enum class ElementType : int32_t {
   kInt4 = 22,
 };
 
+// Not one of ONNX's, and never stored: the type of a Tensor that stands for a sequence of tensors.
+inline constexpr auto kSequenceType = static_cast<ElementType>(-1);
+
 using Shape = std::vector<int64_t>;
 
 // 0 for a type that Hearth does not know.

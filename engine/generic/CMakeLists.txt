@@ -18,6 +18,7 @@ hearth_library(hearth_generic
           ops/grid_sample.cpp
           ops/hybrid.cpp
           ops/indices.cpp
+          ops/loop.cpp
           ops/matmul.cpp
           ops/norm.cpp
           ops/op_call.cpp
@@ -35,6 +36,7 @@ hearth_library(hearth_generic
           ops/rotary.cpp
           ops/scan.cpp
           ops/scatter.cpp
+          ops/sequence.cpp
           ops/signal.cpp
           ops/softmax.cpp
           ops/spectrogram.cpp

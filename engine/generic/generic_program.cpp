@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/generic/ops/op_tables.h"
 #include "engine/package/package.h"
 
 namespace hearth {
@@ -48,6 +49,42 @@ Result<Tensor> MapConstant(const ValueInfo& value, const Package& package) {
   return Tensor(value.type, tensor.shape, package.Data(value.tensor), nullptr);
 }
 
+// Pairs the ends of each loop. A value that a loop reads from outside must last through all its
+// iterations, so its last use moves to the loop's end.
+Status LinkLoops(GenericProgram& program) {
+  struct OpenLoop {
+    size_t start;
+    std::vector<int> outer_values;
+  };
+  std::vector<OpenLoop> open;
+  std::vector<size_t> made_after(program.values.size());  // How many instructions.
+  for (size_t index = 0; index < program.instructions.size(); ++index) {
+    GenericProgram::Instruction& instruction = program.instructions[index];
+    const NodeInfo& node = instruction.node.node();
+    for (const int id : node.outputs) {
+      if (id != kNone) made_after[id] = index + 1;
+    }
+    std::erase_if(instruction.last_used, [&](int id) {
+      const auto outermost = std::ranges::lower_bound(open, made_after[id], {}, &OpenLoop::start);
+      if (outermost != open.end()) outermost->outer_values.push_back(id);
+      return outermost != open.end();
+    });
+    if (node.op == op::kWhile) open.push_back({index});
+    if (node.op != op::kRepeat) continue;
+    const NodeInfo* first =
+        open.empty() ? nullptr : &program.instructions[open.back().start].node.node();
+    if (first == nullptr || node.Input(loop::kEndingIteration) != first->Output(loop::kIteration) ||
+        node.outputs.size() != first->outputs.size() || node.outputs.size() < loop::kStates) {
+      return Fail(ErrorCode::kBadFile, "{} overlaps another loop; sort the graph's nodes",
+                  Describe(node));
+    }
+    instruction.loop_start = open.back().start;
+    std::ranges::copy(open.back().outer_values, std::back_inserter(instruction.last_used));
+    open.pop_back();
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string Describe(const NodeInfo& node) {
@@ -81,6 +118,7 @@ Result<GenericProgram> GenericProgram::Build(const GraphInfo& graph, const Opera
     }
   }
   program.read = std::move(used);
+  HEARTH_TRY(LinkLoops(program));
   return program;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "engine/generic/ops/operator_set.h"
@@ -21,6 +22,7 @@ struct GenericProgram {
     // A fusion replaced this node. It runs only for an observer, which then sees the values of the
     // user's graph.
     bool only_observed = false;
+    std::optional<size_t> loop_start;  // For the end of a loop: the index of its first instruction.
   };
 
   // Checks every node, and that each value is produced once, before it is read.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/generic/ops/op_tables.h"
 #include "engine/generic/ops/tensor_math.h"
 #include "engine/package/package.h"
 #include "engine/tensor/difference.h"
@@ -78,13 +79,25 @@ Result<Tensor> GenericRun::Read(int id) const {
 }
 
 Status GenericRun::Step(const ValueObserver& observer) {
-  const auto& [checked, last_used, only_observed] = program_->instructions[next_++];
-  if (observer || !only_observed) HEARTH_TRY(Run(checked, observer));
+  const auto& [checked, last_used, only_observed, loop_start] = program_->instructions[next_++];
+  if (observer || !only_observed) {
+    HEARTH_ASSIGN(std::vector<Tensor> outputs, Call(checked));
+    if (loop_start && outputs[loop::kRuns].present() && outputs[loop::kRuns].Int() != 0) {
+      if (++repeats_ > kMaxLoopRepeats) {
+        return Fail(ErrorCode::kResourceExhausted,
+                    "{}: the graph's loops pass the limit of {} iterations",
+                    Describe(checked.node()), kMaxLoopRepeats);
+      }
+      next_ = *loop_start + 1;
+      return Keep(program_->instructions[*loop_start].node.node(), outputs, observer);
+    }
+    HEARTH_TRY(Keep(checked.node(), outputs, observer));
+  }
   for (const int id : last_used) values_[id] = {};
   return {};
 }
 
-Status GenericRun::Run(const CheckedNode& checked, const ValueObserver& observer) {
+Result<std::vector<Tensor>> GenericRun::Call(const CheckedNode& checked) const {
   const NodeInfo& node = checked.node();
   std::vector<Tensor> inputs;
   inputs.reserve(node.inputs.size());
@@ -92,16 +105,20 @@ Status GenericRun::Run(const CheckedNode& checked, const ValueObserver& observer
     HEARTH_ASSIGN(inputs.emplace_back(), Read(id));
   }
   Result<std::vector<Tensor>> outputs = checked.Call(context_, inputs);
-  if (!outputs) {
-    HEARTH_TRY(CheckPackage());  // Its damage would be the real cause.
-    return InContext(Describe(node), outputs.error());
-  }
-  for (size_t index = 0; index < outputs->size(); ++index) {
+  if (outputs) return outputs;
+  HEARTH_TRY(CheckPackage());  // Its damage would be the real cause.
+  return InContext(Describe(node), outputs.error());
+}
+
+Status GenericRun::Keep(const NodeInfo& node, std::span<Tensor> outputs,
+                        const ValueObserver& observer) {
+  for (size_t index = 0; index < outputs.size(); ++index) {
     const int id = node.outputs[index];
-    if (id == kNone || !(*outputs)[index].present()) continue;
-    values_[id] = std::move((*outputs)[index]);
-    elements_made_ += values_[id].size();
-    if (observer) HEARTH_TRY(observer(node, program_->values[id].name, values_[id]));
+    if (id == kNone) continue;
+    const Tensor& value = values_[id] = std::move(outputs[index]);
+    elements_made_ += value.size();
+    if (!observer || !value.present() || value.sequence() != nullptr) continue;
+    HEARTH_TRY(observer(node, program_->values[id].name, value));
   }
   return {};
 }
@@ -115,7 +132,7 @@ Result<std::vector<NamedTensor>> GenericRun::Outputs() const {
   std::vector<NamedTensor> outputs;
   for (const Port& port : program_->outputs) {
     HEARTH_ASSIGN(Tensor tensor, Read(port.value));
-    if (!tensor.present() || tensor.weights() != nullptr) {
+    if (!tensor.present() || tensor.weights() != nullptr || tensor.sequence() != nullptr) {
       return Fail(ErrorCode::kBadFile, "the graph did not make its output {}", port.name);
     }
     outputs.push_back({port.name, std::move(tensor)});

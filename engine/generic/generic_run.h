@@ -16,6 +16,9 @@
 
 namespace hearth {
 
+// How often the loops of one run may go back to their start, in all.
+inline constexpr uint64_t kMaxLoopRepeats = 1 << 20;
+
 class GenericRun {
  public:
   // An input of the wrong type is converted if the graph wants floats, or if converting changes no
@@ -24,6 +27,8 @@ class GenericRun {
                                   std::span<const NamedTensor> inputs);
 
   bool done() const { return next_ == program_->instructions.size(); }
+  // The instruction that Step runs. Call while done() is false.
+  const GenericProgram::Instruction& next() const { return program_->instructions[next_]; }
   // A measure of the work so far that is the same on every machine.
   uint64_t elements_made() const { return elements_made_; }
 
@@ -39,12 +44,14 @@ class GenericRun {
 
   Result<Tensor> Read(int id) const;
   Status CheckPackage() const;
-  Status Run(const CheckedNode& checked, const ValueObserver& observer);
+  Result<std::vector<Tensor>> Call(const CheckedNode& checked) const;
+  Status Keep(const NodeInfo& node, std::span<Tensor> outputs, const ValueObserver& observer);
 
   const GenericProgram* program_;
   OpContext context_;
   std::vector<Tensor> values_;
   size_t next_ = 0;
+  uint64_t repeats_ = 0;  // Of all loops.
   uint64_t elements_made_ = 0;
 };
 

@@ -39,6 +39,10 @@ const Weights* Tensor::weights() const {
   return packed_ ? static_cast<const Weights*>(owner_.get()) : nullptr;
 }
 
+const TensorSequence* Tensor::sequence() const {
+  return type_ == kSequenceType ? static_cast<const TensorSequence*>(owner_.get()) : nullptr;
+}
+
 Tensor Tensor::WithShape(Shape shape) const { return {type_, std::move(shape), data_, owner_}; }
 
 Tensor Tensor::WithType(ElementType type) const { return {type, shape_, data_, owner_}; }

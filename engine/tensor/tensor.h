@@ -20,6 +20,7 @@
 
 namespace hearth {
 
+struct TensorSequence;
 struct Weights;
 
 // Twice the highest rank in any real export.
@@ -61,6 +62,11 @@ class Tensor {
   // A matrix in one of the kernels' layouts, which only Hearth's own operators take.
   static Tensor Packed(Shape shape, std::shared_ptr<const Weights> weights);
 
+  // A sequence of tensors, which only the operators that ask for one take. It has no elements.
+  static Tensor Sequence(std::shared_ptr<const TensorSequence> sequence) {
+    return {kSequenceType, {0}, nullptr, std::move(sequence)};
+  }
+
   // For float and int64_t.
   template <class T>
   static Tensor Of(Shape shape, std::vector<T> elements);
@@ -68,6 +74,7 @@ class Tensor {
   bool present() const { return type_ != ElementType::kUndefined; }
   bool shape_only() const { return present() && data_ == nullptr && size_ > 0 && !packed_; }
   const Weights* weights() const;
+  const TensorSequence* sequence() const;
 
   ElementType type() const { return type_; }
   const Shape& shape() const { return shape_; }

@@ -13,7 +13,6 @@
 namespace hearth {
 namespace {
 
-// Smaller tensors, such as shapes, come from the heap and are not counted.
 constexpr size_t kPageBytes = 4096;
 constexpr size_t kHugePageBytes = 2 << 20;
 
@@ -112,7 +111,7 @@ Result<Tensor> TensorMemory::Allocate(ElementType type, Shape shape) const {
   if (BitsOf(type) == 0) return Fail(ErrorCode::kUnsupported, "{} is not implemented", Name(type));
   HEARTH_TRY(CheckShape(shape));
   const size_t bytes = *StorageBytes(HeldAs(type), shape);
-  if (bytes < kPageBytes) {
+  if (bytes < kCountedBytes) {
     const std::shared_ptr<uint64_t[]> words(new uint64_t[CeilDiv(bytes, sizeof(uint64_t))]);
     return Tensor(type, std::move(shape), words.get(), words);
   }

@@ -16,6 +16,9 @@ namespace hearth {
 
 class TensorMemory {
  public:
+  // Smaller tensors, such as shapes, come from the heap and are not counted.
+  static constexpr size_t kCountedBytes = 4096;
+
   // Called before memory is taken from the system, on the allocating thread.
   using GrowthListener = std::function<void(uint64_t bytes)>;
 

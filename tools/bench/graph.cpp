@@ -65,7 +65,8 @@ Status TimeGraph(const BenchSetup& setup, const std::string& name, int depth, bo
     if (round == 0) by_operator.clear();
     HEARTH_ASSIGN(GenericRun run, GenericRun::Start(*graph, context, inputs));
     double total = 0;
-    for (const GenericProgram::Instruction& instruction : graph->instructions) {
+    while (!run.done()) {
+      const GenericProgram::Instruction& instruction = run.next();
       const Clock::time_point start = Clock::now();
       HEARTH_TRY(run.Step());
       const std::chrono::duration<double, std::milli> spent = Clock::now() - start;

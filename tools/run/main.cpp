@@ -1,5 +1,6 @@
 #include <chrono>
 #include <map>
+#include <map>
 #include <set>
 
 #include "engine/base/command_line.h"
@@ -24,7 +25,7 @@ struct Arguments {
   int repeat = 0;
 };
 
-// Values whose names give the same file are numbered.
+// Values whose names give the same file are numbered, as are those of a loop's iterations.
 class NpyFolder {
  public:
   explicit NpyFolder(Path folder) : folder_(std::move(folder)) {}
@@ -35,14 +36,15 @@ class NpyFolder {
     if (error)
       return Fail(ErrorCode::kIo, "cannot create {}: {}", folder_.string(), error.message());
     std::string file = NpyFileName(name);
-    for (int number = 2; !files_.insert(file).second; ++number)
-      file = NpyFileName(fmt::format("{}.{}", name, number));
+    int& number = last_numbers_.try_emplace(file, 1).first->second;
+    while (!files_.insert(file).second) file = NpyFileName(fmt::format("{}.{}", name, ++number));
     return WriteNpy(folder_ / file, tensor);
   }
 
  private:
   Path folder_;
   std::set<std::string> files_;
+  std::map<std::string, int> last_numbers_;
 };
 
 Status Time(int runs, FunctionRef<Result<std::vector<NamedTensor>>()> run) {

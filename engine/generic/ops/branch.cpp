@@ -19,6 +19,7 @@ Status Gate(OpCall& call) {
 Status Merge(OpCall& call) {
   if (call.in(0).shape_only()) {
     const Tensor& either = call.in(call.has(1) ? 1 : 2);
+    if (either.sequence() != nullptr) return call.Give(either);
     return call.Give(Tensor::ShapeOnly(either.type(), either.shape()));
   }
   HEARTH_ASSIGN(const bool condition, Condition(call));
@@ -26,8 +27,8 @@ Status Merge(OpCall& call) {
 }
 
 constexpr OpSpec kBranchOps[] = {
-    {op::kGate, 1, "B A", 1, "when!", Gate},
-    {op::kMerge, 1, "B A? A?", 1, "", Merge},
+    {op::kGate, 1, "B V", 1, "when!", Gate},
+    {op::kMerge, 1, "B V? V?", 1, "", Merge},
 };
 
 }  // namespace

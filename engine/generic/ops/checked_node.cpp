@@ -91,7 +91,9 @@ Result<std::vector<InputSpec>> CheckInputs(const NodeInfo& node, std::string_vie
 }
 
 bool Takes(char types, ElementType type) {
+  if (type == kSequenceType) return types == 'S' || types == 'V';
   switch (types) {
+    case 'S': return false;
     case 'N': return type != ElementType::kBool;
     case 'F': return IsFloat(type);
     case 'Z': return type != ElementType::kBool && !IsFloat(type);
@@ -158,7 +160,8 @@ Status CheckedNode::CheckTypes(std::span<const Tensor> inputs) const {
     const ElementType type = inputs[index].type();
     const char types = inputs_[index].types;
     if (!inputs[index].present()) continue;
-    if (!Takes(types, type) || (types == 'W') != (inputs[index].weights() != nullptr)) {
+    if (!Takes(types, type) || (types == 'W') != (inputs[index].weights() != nullptr) ||
+        (type == kSequenceType && inputs[index].sequence() == nullptr)) {
       return Fail(ErrorCode::kUnsupported, "its input {} cannot be {}", index, Name(type));
     }
     if (!Has(kMustAgree, types)) continue;

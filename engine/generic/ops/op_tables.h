@@ -22,7 +22,21 @@ inline constexpr std::string_view kLookup = "hearth.Lookup";
 // result of the branch that ran.
 inline constexpr std::string_view kGate = "hearth.Gate";
 inline constexpr std::string_view kMerge = "hearth.Merge";
+
+// A Loop or a Scan is flattened too: a while, the nodes of its body, and a repeat. See `loop`.
+inline constexpr std::string_view kWhile = "hearth.While";
+inline constexpr std::string_view kRepeat = "hearth.Repeat";
+inline constexpr std::string_view kScanLength = "hearth.ScanLength";
+inline constexpr std::string_view kStack = "hearth.Stack";
 }  // namespace op
+
+// The operands of both ends of a loop. A while takes the first states from input kStates on. A
+// repeat takes its while's iteration number, and then the next states. If another iteration runs,
+// the repeat's outputs become those of the while.
+namespace loop {
+enum Input : size_t { kTrips, kCondition, kEndingIteration };
+enum Output : size_t { kIteration, kRuns, kStates };
+}  // namespace loop
 
 inline bool IsBranching(std::string_view name) { return name == op::kGate || name == op::kMerge; }
 
@@ -48,6 +62,7 @@ std::span<const OpSpec> GatherOps();
 std::span<const OpSpec> GenerateOps();
 std::span<const OpSpec> GridSampleOps();
 std::span<const OpSpec> HybridOps();
+std::span<const OpSpec> LoopOps();
 std::span<const OpSpec> MatMulOps();
 std::span<const OpSpec> NormOps();
 std::span<const OpSpec> PackedOps();
@@ -62,6 +77,7 @@ std::span<const OpSpec> RoiAlignOps();
 std::span<const OpSpec> RotaryOps();
 std::span<const OpSpec> ScanOps();
 std::span<const OpSpec> ScatterOps();
+std::span<const OpSpec> SequenceOps();
 std::span<const OpSpec> SignalOps();
 std::span<const OpSpec> SoftmaxOps();
 std::span<const OpSpec> SpectrogramOps();

@@ -1,21 +1,45 @@
+#include "engine/generic/ops/operator_set.h"
+
 #include "engine/generic/operator_library.h"
 #include "engine/generic/ops/op_tables.h"
-#include "engine/generic/ops/operator_set.h"
 
 namespace hearth {
 
 OperatorSet::OperatorSet() {
-  for (const auto table : {AttendOps,     AttentionOps, BinaryOps,           BoxOps,
-                           BranchOps,     CastOps,      ContribAttentionOps, Conv1dOps,
-                           ConvOps,       EinsumOps,    GatherOps,           GenerateOps,
-                           GridSampleOps, HybridOps,
-
-                           MatMulOps,     NormOps,      PackedOps,           PoolOps,
-                           QuantizeOps,   RearrangeOps, RecurrentOps,        ReduceOps,
-                           ReshapeOps,    ResizeOps,    RoiAlignOps,         RotaryOps,
-                           ScanOps,       ScatterOps,
-
-                           SignalOps,     SoftmaxOps,   SpectrogramOps,      UnaryOps}) {
+  for (const auto table : {AttendOps,
+                           AttentionOps,
+                           BinaryOps,
+                           BoxOps,
+                           BranchOps,
+                           CastOps,
+                           ContribAttentionOps,
+                           Conv1dOps,
+                           ConvOps,
+                           EinsumOps,
+                           GatherOps,
+                           GenerateOps,
+                           GridSampleOps,
+                           HybridOps,
+                           LoopOps,
+                           MatMulOps,
+                           NormOps,
+                           PackedOps,
+                           PoolOps,
+                           QuantizeOps,
+                           RearrangeOps,
+                           RecurrentOps,
+                           ReduceOps,
+                           ReshapeOps,
+                           ResizeOps,
+                           RoiAlignOps,
+                           RotaryOps,
+                           ScanOps,
+                           ScatterOps,
+                           SequenceOps,
+                           SignalOps,
+                           SoftmaxOps,
+                           SpectrogramOps,
+                           UnaryOps}) {
     for (const OpSpec& spec : table()) operations_[std::string(spec.name)] = {&spec, spec.run};
   }
 }

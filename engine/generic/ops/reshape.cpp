@@ -77,7 +77,7 @@ Status Unsqueeze(OpCall& call) {
 constexpr OpSpec kReshapeOps[] = {
     {"Dropout", 7, "F A?~ B?", 2, "ratio seed", Dropout},
     {"Flatten", 1, "A", 1, "axis", Flatten},
-    {"Identity", 1, "A", 1, "", Identity},
+    {"Identity", 1, "V", 1, "", Identity},
     {"Reshape", 5, "A I$", 1, "allowzero", ReshapeInput},
     {"Shape", 1, "A~", 1, "start end", ShapeOf},
     {"Size", 1, "A~", 1, "", SizeOf},

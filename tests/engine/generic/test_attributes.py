@@ -26,6 +26,8 @@ NO_EFFECT = {
     "QuantizeLinear": "saturate",
     "LinearAttention": "chunk_size",  # A hint for speed.
     "com.microsoft.LinearAttention": "chunk_size",
+    "Range": "stash_type",  # Each element is computed afresh, and wider than either type.
+    "SequenceEmpty": "dtype",  # A sequence has the type of its items.
     "TopK": "sorted",  # Unsorted results may have any order.
 }
 # A change in one setting alone does not show these, or no other runtime computes the same.
@@ -48,6 +50,14 @@ TESTED_APART = {
     "Constant": "value value_float value_floats value_int value_ints",
     "ConstantOfShape": "value",
     "If": "then_branch else_branch",
+    # test_loops.py
+    "Loop": "body M cond v_initial",
+    "Scan": "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
+    "scan_output_directions",
+    "ConcatFromSequence": "axis new_axis",
+    "SequenceErase": "position",
+    "SequenceInsert": "position",
+    "SplitToSequence": "axis keepdims split",
     # test_accuracy.py, test_experts.py and test_hybrids.py, in tests/converter.
     "LinearAttention": "update_rule",
     "com.microsoft.LinearAttention": "update_rule",

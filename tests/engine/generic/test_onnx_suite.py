@@ -21,7 +21,7 @@ LISTED = {
 }
 
 TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16, 21, 22}
-NEWEST_PROMISED_OPSET = 24
+NEWEST_PROMISED_OPSET = 29
 
 
 def all_nodes(graph):
@@ -42,6 +42,8 @@ def is_promised(model, inputs):
     for node in all_nodes(model.graph):
         trains = any(a.name == "training_mode" and a.i for a in node.attribute)
         trains |= node.op_type == "Dropout" and len(node.input) == 3 and bool(inputs[2])
+        if node.op_type == "LinearAttention" and len(node.output) == 3:
+            return False
         if node.domain or LISTED.get(node.op_type, opset + 1) > opset or trains:
             return False
     return True
@@ -141,7 +143,7 @@ def test_debians_cases(build_dir, tmp_path):
 
         return folder.name, onnx.load(folder / "model.onnx"), load
 
-    assert count_passes(map(case, sorted(DEBIAN.iterdir())), build_dir, tmp_path) >= 600
+    assert count_passes(map(case, sorted(DEBIAN.iterdir())), build_dir, tmp_path) >= 765
 
 
 def test_the_cases_of_later_opsets(build_dir, tmp_path):
@@ -149,13 +151,18 @@ def test_the_cases_of_later_opsets(build_dir, tmp_path):
 
     def case(test):
         def load():
-            return [[as_array(value) for value in side] for side in test.data_sets[0]]
+            inputs, outputs = ([as_array(value) for value in side] for side in test.data_sets[0])
+            if test.name in ("test_dft_inverse", "test_dft_inverse_opset19"):
+                # The suite transforms these in float32, which leaves 2e-7 where the answer is 0.
+                exact = np.fft.ifft(np.float64(inputs[0]) @ [1, 1j], axis=1)
+                outputs = [np.float32(np.stack([exact.real, exact.imag], -1))]
+            return inputs, outputs
 
         return test.name, test.model, load
 
     with warnings.catch_warnings(action="ignore"):
         tests = collect_testcases(None)
-    assert count_passes(map(case, tests), build_dir, tmp_path) >= 1300
+    assert count_passes(map(case, tests), build_dir, tmp_path) >= 1700
 
 
 def test_the_docs_list_what_the_code_has(hearth):
