@@ -38,7 +38,9 @@ class ScriptedDecoder final : public Decoder {
     std::set<const KvSequence*> sequences;
     int rows = 0;
     logits_.clear();
-    for (const auto& [sequence, tokens, logit_rows, cross_kv, drafts, adapter] : entries) {
+    for (const StepEntry& entry : entries) {
+      const auto [sequence, tokens, logit_rows] =
+          std::tuple(entry.sequence, entry.tokens, entry.logit_rows);
       const int count = static_cast<int>(tokens.size());
       EXPECT_TRUE(sequences.insert(sequence).second && count > 0 && logit_rows <= count);
       std::vector<TokenId> context(sequence->tokens().begin(), sequence->tokens().end());
