@@ -122,12 +122,21 @@ def test_faint_speech_in_a_hum_is_heard_though_louder_speech_follows(listener, t
     assert {"selfish", "young", "himself"} <= set(heard)
 
 
-def test_speech_that_starts_at_a_windows_edge_is_not_cut(listener, tmp_path):
+def test_clear_speech_is_heard_though_it_is_faint_beside_what_follows(listener, tmp_path):
+    loud = read(CLIPS[4]) * (32000 / np.abs(read(CLIPS[4])).max())
+    audio = np.concatenate([read(CLIP) / 30, np.zeros(RATE), loud])
+    heard = words(listener.json("transcribe", "w", write(tmp_path / "a.wav", audio))["text"])
+    assert {"young", "himself"} <= set(heard)
+
+
+# Whether the model makes up words for the noise depends on its length.
+@pytest.mark.parametrize("seconds", [27, 28, 29, 29.5])
+def test_speech_that_starts_at_a_windows_edge_is_not_cut(listener, tmp_path, seconds):
     alone = listener.json("transcribe", "w", CLIPS[0])
-    time = np.arange(27 * RATE) / RATE
+    time = np.arange(seconds * RATE) / RATE
     noise = np.random.default_rng(0).normal(0, 30, len(time)) * (1 + 0.8 * np.sin(2.5 * time))
     audio = write(tmp_path / "a.wav", np.concatenate([noise, read(CLIPS[0])]))
     heard = listener.json("transcribe", "w", audio)
     assert word_errors(alone["text"], heard["text"]) <= 2
     assert "leisure" in words(heard["text"])
-    assert heard["segments"][0]["start"] > 26
+    assert heard["segments"][0]["start"] > seconds - 1

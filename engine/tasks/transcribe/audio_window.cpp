@@ -20,6 +20,9 @@ constexpr float kNoSpeechProbability = 0.6f;
 // Even for noise that the model takes for words, "no speech" is likelier than this.
 constexpr float kSureSpeechProbability = 0.3f;
 
+// OpenAI's threshold for text that the model has guessed.
+constexpr float kGuessedLogprob = -1;
+
 // The short encoder's audio must be followed by a little silence, as in a whole audio window.
 constexpr int kShortSamples = (kShortLeadingPositions - 16) * kPositionSamples;
 
@@ -165,6 +168,7 @@ Status AudioWindow::Decode() {
 }
 
 bool AudioWindow::HeardNoSpeech() const {
+  if (task_.is_faint) return !sure_of_speech() || confidence_.mean_logprob < kGuessedLogprob;
   return confidence_.no_speech_probability * -confidence_.mean_logprob > kNoSpeechProbability;
 }
 

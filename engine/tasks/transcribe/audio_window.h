@@ -20,6 +20,7 @@ struct WindowTask {
   bool words = false;           // Asks for timed_tokens().
   std::vector<TokenId> prompt;  // Text that the model is told came before this audio.
   bool may_be_short = true;     // Whether short audio goes to the short encoder, if there is one.
+  bool is_faint = false;        // Far louder sound follows, so this is probably the background.
 };
 
 class AudioWindow {

@@ -11,11 +11,12 @@ namespace {
 
 constexpr int kStretchSamples = kSampleRate / 10;
 
-// These are powers, and ratios of them: -80 dB of full scale, 3 dB, 6 dB and 15 dB.
+// These are powers, and ratios of them: -80 dB of full scale, 3 dB, 6 dB, 15 dB and 27 dB.
 constexpr float kSilence = 1e-8f;
 constexpr float kRisingRatio = 2;
 constexpr float kSteadyRatio = 4;
 constexpr float kQuietRatio = 32;
+constexpr float kFaintRatio = 512;
 
 // In stretches. A cut leaves some of the pause on each side.
 constexpr int kShortestSound = 3;
@@ -64,6 +65,10 @@ bool Loudness::steady() const {
   // A few may be quieter, where a recording fades in or out.
   const auto near_loudest = [&](float power) { return power * kSteadyRatio >= loudest_; };
   return std::ranges::count_if(powers_, near_loudest) * 10 >= std::ssize(powers_) * 9;
+}
+
+bool Loudness::IsFaintBeside(const Loudness& other) const {
+  return loudest_ * kFaintRatio < other.loudest_;
 }
 
 bool Loudness::SoundsAfter(int sample) const {

@@ -20,6 +20,8 @@ class Loudness {
 
   // Whether the level hardly varies, as in a hum or a hiss but not in speech.
   bool steady() const;
+  // Much quieter than anyone who talks to the same microphone.
+  bool IsFaintBeside(const Loudness& other) const;
 
   // Whether the audio after `sample` comes near the loudest level, for long enough to be a sound.
   bool SoundsAfter(int sample) const;

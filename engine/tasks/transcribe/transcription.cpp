@@ -125,8 +125,9 @@ Status Transcription::Step(const OpContext& context) {
   } else {
     const std::vector<float> window = FirstWindow();
     const auto [samples, closes] = NextBounds(window);
-    HEARTH_ASSIGN(window_, AudioWindow::Start(model_, task_, std::span(window).first(samples),
-                                              closes, context, *pages_));
+    const std::span audio = std::span(window).first(samples);
+    task_.is_faint = Loudness(audio).IsFaintBeside(Loudness(window));
+    HEARTH_ASSIGN(window_, AudioWindow::Start(model_, task_, audio, closes, context, *pages_));
   }
   if (!window_->done()) return {};
   task_.may_be_short = !window_->doubted();
