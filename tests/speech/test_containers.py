@@ -71,6 +71,17 @@ def test_what_follows_a_hole_in_an_mp3_is_still_heard(listener, silence, tmp_pat
     assert ("young" in words(output), "are no frames" in errors) == (True, True)
 
 
+def test_24_bits_in_four_bytes_are_read_as_arecord_writes_them(listener, tmp_path):
+    samples = (read(CLIPS[1]).astype("<i4") << 8).repeat(2).tobytes()
+    layout = struct.pack("<HHIIHH", 1, 2, RATE, 8 * RATE, 8, 24)
+    chunks = struct.pack("<4sI16s4sI", b"fmt ", 16, layout, b"data", len(samples)) + samples
+    data = b"RIFF" + struct.pack("<I", 4 + len(chunks)) + b"WAVE" + chunks
+    plain = encoded(CLIPS[1], tmp_path / "a.wav", "-c", "2")
+    heard = listener.json("transcribe", "w", stdin=data)
+    assert "young" in words(heard["text"])
+    assert heard == listener.json("transcribe", "w", stdin=plain)
+
+
 def test_live_needs_wav_on_a_pipe(listener, silence, tmp_path):
     for name in ("a.ogg", "a.flac", "a.mp3"):
         data = encoded(silence, tmp_path / name)

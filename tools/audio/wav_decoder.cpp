@@ -36,6 +36,7 @@ struct WavLayout {
   Coding coding = {};
   AudioFormat format;
   size_t sample_bytes = 0;
+  size_t padding_bytes = 0;  // After each sample.
 
   static std::optional<WavLayout> Of(std::string_view chunk) {
     auto coding = NumberAt<Coding>(chunk, 0);
@@ -46,10 +47,13 @@ struct WavLayout {
                           : coding == kFloats ? bytes == 4 || bytes == 8
                                               : (coding == kALaw || coding == kMuLaw) && bytes == 1;
     if (!is_known || format.rate <= 0 || format.channels == 0) return std::nullopt;
-    return WavLayout{coding, format, bytes};
+    // Only the frame's size shows that arecord's S24_LE has a fourth byte.
+    const bool is_padded = bytes == 3 && NumberAt<uint16_t>(chunk, 12) == 4 * format.channels;
+    return WavLayout{coding, format, bytes, is_padded ? 1U : 0U};
   }
 
-  size_t frame_bytes() const { return sample_bytes * format.channels; }
+  size_t stride() const { return sample_bytes + padding_bytes; }
+  size_t frame_bytes() const { return stride() * format.channels; }
 
   float Sample(std::string_view bytes, size_t at) const {
     if (coding == kFloats)
@@ -81,7 +85,7 @@ class WavDecoder final : public AudioDecoder {
     read_bytes_ += bytes.size();
     std::vector<float> samples(bytes.size() / frame * layout_.format.channels);
     for (size_t at = 0; at < samples.size(); ++at)
-      samples[at] = layout_.Sample(bytes, at * layout_.sample_bytes);
+      samples[at] = layout_.Sample(bytes, at * layout_.stride());
     // A converter that writes to a pipe states the length that it expects, which may be a little
     // off.
     if (samples.empty() && stated_bytes_ && read_bytes_ + piece < *stated_bytes_) {
