@@ -42,6 +42,7 @@ def test_ids_are_pipers(daemon, hearth, config, language):
 SENTENCES = [
     ["Dr. Lee met Mrs. Ito at St. Mary's, i.e. Room No. 5.", "So did I.", "It was 3.5 km."],
     ["J. R. Smith joined the U.S. Army at 5 p.m.", "Pens, ink etc., and so on... were issued."],
+    ["Heat it to 180\u00b0C.", "That is 350 \u00b0F.", "Nimm z. B. Eier.", "Gut."],
     ['"Stop!"', "(He did.)", "**Good.**", "See example.com/a?b=1 now"],
     ["\u4f60\u597d\u3002", "\u201c\u597d\u5417\uff1f\u201d", "\u597d\uff0c\u8c22\u8c22\uff01"],
 ]

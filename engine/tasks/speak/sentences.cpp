@@ -14,7 +14,7 @@ constexpr char32_t kByteOrderMark = 0xFEFF;
 // Only those that a capital usually follows: before a small letter, no full stop ends a sentence.
 constexpr std::string_view kAbbreviations[] = {
     "Capt", "Col", "Dr",  "Fr", "Gen", "Hr", "Lt",  "Mlle", "Mme", "Mr",  "Mrs", "Ms", "Mt",
-    "Prof", "Rev", "Sgt", "Sr", "Sra", "St", "bzw", "cf",   "d.h", "e.g", "i.e", "vs"};
+    "Prof", "Rev", "Sgt", "Sr", "Sra", "St", "bzw", "cf",   "d.h", "e.g", "i.e", "vs", "z"};
 constexpr std::string_view kAbbreviationsBeforeNumber[] = {"Fig", "No", "Nr", "Vol", "approx",
                                                            "ca",  "no", "p",  "pp"};
 
@@ -46,6 +46,7 @@ bool IsFullStop(std::string_view before, std::string_view after) {
   if (word.empty()) return true;
   const bool numbers_a_list =
       word == before && word.size() <= 2 && std::ranges::all_of(word, IsDigit);
+  if (before.substr(0, before.size() - word.size()).ends_with("°")) return true;
   // As in "J. Smith" and "U.S. Army".
   const std::string_view part = word.substr(word.rfind('.') + 1);
   const bool is_initial = CountCharacters(part) == 1 && word != "I" &&
