@@ -333,7 +333,10 @@ Status ReadPipeline(const TokenizerJson& root, TokenizerSpec& spec) {
     spec.pre_tokenizers.push_back({StepKind::SpellBytes});
   HEARTH_TRY(ForEachPart(Field(root, "post_processor"), "processors", spec, ReadPostProcessor));
   const TokenizerJson& decoder = Field(root, "decoder");
-  if (decoder.is_null()) return NotImplemented("decoder", "null, which joins tokens with spaces,");
+  if (decoder.is_null()) {
+    spec.decoder.separates_tokens = spec.decoder.drops_leading_space = true;
+    return {};
+  }
   HEARTH_TRY(DecoderReader(spec.decoder).Read(decoder));
   if (spec.bpe.byte_level && spec.decoder.byte_fallback) {
     return NotImplemented("decoder", "ByteFallback with the pre-tokenizer ByteLevel");

@@ -50,6 +50,7 @@ struct BpeSpec {
 
 // Applied to each token in this order.
 struct DecoderSpec {
+  bool separates_tokens = false;              // Each token gets a space before it.
   std::optional<std::string> joining_prefix;  // Tokens without it get a space before them.
   std::vector<std::pair<std::string, std::string>> replacements;
   bool byte_level = false;

@@ -27,6 +27,7 @@ std::optional<std::string> ByteLevelBytes(std::string_view token) {
 }
 
 std::string DecodeToken(std::string token, const DecoderSpec& decoder) {
+  if (decoder.separates_tokens) return " " + token;
   if (const auto& prefix = decoder.joining_prefix) {
     token = token.starts_with(*prefix) ? token.substr(prefix->size()) : " " + token;
   }

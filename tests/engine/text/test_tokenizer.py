@@ -13,7 +13,7 @@ from tokenizers import Regex, Tokenizer, normalizers
 # The others decode as Qwen does, and add no tokens around a sequence.
 DISTINCT_ENDS = ["smollm", "qwen", "llama3", "falcon", "phi3", "mistral", "gemma", "metaspace"]
 DISTINCT_ENDS += ["split_behaviors", "missing_bytes", "unigram", "unigram_fallback"]
-DISTINCT_ENDS += ["clip", "word_suffix"]
+DISTINCT_ENDS += ["clip", "word_suffix", "no_decoder"]
 
 
 PUBLISHED = {

@@ -248,6 +248,9 @@ FAMILIES = {
     "word_suffix": lambda: train(
         None, pre.BertPreTokenizer(), dec.BPEDecoder(), end_of_word_suffix="</w>", unk_token="<unk>"
     ),
+    "no_decoder": lambda: train(
+        None, pre.Whitespace(), None, end_of_word_suffix="</w>", unk_token="<unk>"
+    ),
     "both_affixes": lambda: train(
         None,
         pre.WhitespaceSplit(),
