@@ -144,7 +144,12 @@ def test_python_counts_positions_in_characters(recorder, connect, library, fails
     client.generate("m", [{"role": "user", "content": "éàü!", "pictures": pictures}])
     assert [(p.position, p.max_tiles) for p in recorder.message.pictures] == [(2, 2), (6, 0)]
     np.testing.assert_array_equal(recorder.pixels[1], large)
-    for bad in (library.Picture(2, 2, bytes(11)), library.Picture(1, 1, bytes(3), position=9)):
+    for bad in (
+        library.Picture(2, 2, bytes(11)),
+        library.Picture(1, 1, bytes(3), position=9),
+        library.Picture(*large.shape[:2], large),
+        library.Picture(1000, 900, large.transpose(2, 0, 1)),
+    ):
         with fails("invalid_argument"):
             client.generate("m", [{"role": "user", "content": "?", "pictures": [bad]}])
 

@@ -24,8 +24,9 @@ class Picture:
     Attributes:
         width: In pixels.
         height: In pixels.
-        rgb: Red, green and blue bytes for each pixel, in rows from the top. A contiguous NumPy
-            array of uint8 works too. It is empty in the messages of a stored conversation.
+        rgb: Red, green and blue bytes for each pixel, in rows from the top. A NumPy array of
+            uint8 works too, with the shape (height, width, 3). It is empty in the messages of a
+            stored conversation.
         position: How many characters of the message's content come before the picture.
         max_tiles: The most tiles to cut it into. Fewer are quicker, and show less detail.
     """

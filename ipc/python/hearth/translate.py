@@ -66,6 +66,9 @@ def _picture(picture: Any, content: str) -> dict[str, Any]:
     if min(picture.width, picture.height) < 1 or rgb.nbytes != 3 * picture.width * picture.height:
         problem = f"a picture of {size} pixels has {rgb.nbytes} bytes, but needs 3 for each pixel"
         raise HearthError("invalid_argument", problem)
+    if rgb.ndim == 3 and rgb.shape != (picture.height, picture.width, 3):
+        problem = f"a picture of {size} pixels has the shape {rgb.shape}, not (height, width, 3)"
+        raise HearthError("invalid_argument", problem)
     if not 0 <= picture.position <= len(content):
         problem = f"a picture's position, {picture.position}, is outside its message's content"
         raise HearthError("invalid_argument", problem)
