@@ -1,34 +1,20 @@
-import importlib
 import json
-import shutil
 import socket
-import subprocess
-import sys
-from pathlib import Path
 
 import onnx
 import pytest
 from decoders import decoder
 from harness import DATA, PATIENCE_SECONDS, private_daemon
-
-
-@pytest.fixture(scope="session")
-def library(tmp_path_factory):
-    """The Python client, built without pip, which would take longer."""
-    ipc, folder = Path(__file__).parents[2] / "ipc", tmp_path_factory.mktemp("library")
-    package = shutil.copytree(ipc / "python/hearth", folder / "hearth")
-    subprocess.run(["protoc", f"-I{ipc}", f"-o{package}/protocol.pb", "hearth.proto"], check=True)
-    sys.path.insert(0, str(folder))
-    return importlib.import_module("hearth")
+from ipc.python_client import library  # noqa: F401
 
 
 @pytest.fixture
-def client(library, daemon):
+def client(library, daemon):  # noqa: F811
     return library.Client(daemon.socket, PATIENCE_SECONDS)
 
 
 @pytest.fixture
-def smol_client(library, smol):
+def smol_client(library, smol):  # noqa: F811
     return library.Client(smol.socket, PATIENCE_SECONDS)
 
 

@@ -59,7 +59,7 @@ def installed():
         return importlib.import_module("hearth")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def library():
     return installed()
 
