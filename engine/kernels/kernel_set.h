@@ -86,6 +86,8 @@ struct AttentionTile {
     // If not null, a score gains the entry for its key's distance, or else the last entry.
     const float* biases = nullptr;
     int last_bias = 0;
+    // If not null, a score gains the entry for its key's position in the span.
+    const float* mask = nullptr;
   };
   std::array<Query, kTileQueries> queries;
 };

@@ -12,6 +12,7 @@ namespace hearth {
 // weights.
 namespace op {
 inline constexpr std::string_view kAttend = "hearth.Attend";
+inline constexpr std::string_view kAttention = "hearth.Attention";
 inline constexpr std::string_view kConv = "hearth.Conv";
 inline constexpr std::string_view kConv1d = "hearth.Conv1d";
 inline constexpr std::string_view kDense = "hearth.Dense";
