@@ -34,8 +34,11 @@ class TensorMemory::Blocks {
 
   Result<Buffer> Take(size_t bytes) {
     std::unique_lock lock(mutex_);
-    if (const auto fit = spare_.lower_bound(bytes);
-        fit != spare_.end() && fit->first <= 2 * bytes && used_ + fit->first <= limit_) {
+    // A block that is far too large is still better than unmapping one to make room for a new one.
+    const bool is_full = mapped_ + bytes > 2 * peak_;
+    if (const auto fit = spare_.lower_bound(bytes); fit != spare_.end() &&
+                                                    (is_full || fit->first <= 2 * bytes) &&
+                                                    used_ + fit->first <= limit_) {
       used_ += fit->first;
       peak_ = std::max(peak_, used());
       return std::move(spare_.extract(fit).mapped());
