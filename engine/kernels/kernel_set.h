@@ -167,6 +167,8 @@ struct KernelSet {
   void (*activate)(Activation activation, const float* input, const float* factor, int count,
                    float* out);
   void (*softmax)(const float* input, int count, float* out);
+  // Adds `count` floats to each of `rows` rows.
+  void (*add_bias)(const float* bias, int count, int rows, float* out, size_t stride);
 
   // out = bias + the sum of rows[j] * weights[j], for `count` channels. The weights are
   // [rows.size()][count], and `bias` may be null.

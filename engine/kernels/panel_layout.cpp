@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <functional>
 #include <numeric>
 
@@ -68,12 +69,20 @@ void RotateGroups(std::span<float> row) {
 void QuantizedMatrix::ReadRow(int row, float* out) const {
   const QuantizedFormat& format = layout.format;
   if (format.rotated) return ReadRotatedRow(*this, row, out);
+  const uint8_t* row_codes = codes() + layout.CodeOffset(row, 0);
   for (int group = 0; group < layout.groups(); ++group) {
     const size_t index = layout.ScaleIndex(row, group);
     const float scale = HalfToFloat(scales()[index]) * factor;
     const int zero = format.zero_points ? zeros()[index] : format.default_zero();
     const int end = std::min(layout.columns, (group + 1) * format.group);
-    for (int column = group * format.group; column < end; ++column) {
+    int column = group * format.group;
+    // Embedding tables have bytes, which are read four at a time.
+    for (; format.bits == 8 && column + 4 <= end; column += 4) {
+      std::array<uint8_t, 4> quad;
+      std::memcpy(quad.data(), row_codes + column * kPanelRows, quad.size());
+      for (int at = 0; at < 4; ++at) out[column + at] = static_cast<float>(quad[at] - zero) * scale;
+    }
+    for (; column < end; ++column) {
       const int code = CodeAt(*this, row, column);
       const float residual = format.residuals ? ResidualAt(*this, row, column) : 0;
       out[column] = (static_cast<float>(code - zero) + residual) * scale;

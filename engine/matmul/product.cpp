@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
 
 #include "engine/matmul/float_product.h"
 
@@ -52,13 +51,6 @@ struct ProductPlan {
   size_t scratch_bytes = 0;
 };
 
-void AddBias(const ProductPart& part, int first_panel, int end_panel, float* out, int rows) {
-  const int first = first_panel * kPanelRows;
-  const int end = std::min(end_panel * kPanelRows, part.weights->rows);
-  for (int row = 0; row < rows && first < end; ++row, out += part.stride)
-    std::transform(out + first, out + end, part.bias + first, out + first, std::plus());
-}
-
 void MultiplyPass(const ProductContext& context, const ProductPlan& plan, const ProductInput& input,
                   int64_t first_row, int rows) {
   const std::span parts = std::span(plan.parts).first(plan.count);
@@ -83,7 +75,12 @@ void MultiplyPass(const ProductContext& context, const ProductPlan& plan, const 
     own.kernels.multiply(own.matrix(), first, end, context.scratch + own.rounded_offset, rows, out,
                          part.stride);
     if (part.bias == nullptr) return;
-    for (const int side : {0, pairs}) AddBias(part, side + first, side + end, out, rows);
+    for (const int side : {0, pairs}) {
+      const int from = (side + first) * kPanelRows;
+      const int to = std::min((side + end) * kPanelRows, part.weights->rows);
+      if (from < to)
+        context.kernels.add_bias(part.bias + from, to - from, rows, out + from, part.stride);
+    }
   });
 }
 
@@ -106,9 +103,11 @@ void Multiply(const ProductContext& context, const ProductInput& input,
     });
   }
   const ProductPlan plan(context.kernels, parts, input.rows);
-  for (int64_t row = 0; plan.count > 0 && row < input.rows; row += kPassRows) {
-    MultiplyPass(context, plan, input, row,
-                 static_cast<int>(std::min<int64_t>(kPassRows, input.rows - row)));
+  // Rows are divided evenly, since a last pass of a few would wait for memory.
+  for (int64_t row = 0; plan.count > 0 && row < input.rows;) {
+    const int64_t left = input.rows - row, count = CeilDiv(left, CeilDiv(left, kPassRows));
+    MultiplyPass(context, plan, input, row, static_cast<int>(count));
+    row += count;
   }
 }
 

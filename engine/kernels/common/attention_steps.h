@@ -95,6 +95,11 @@ HEARTH_INLINE float AdjustScores(const AttentionTile& tile, const AttentionTile:
     for (int at = query.begin; at < query.end; ++at)
       scores[at] += query.biases[Min(query.position - at, query.last_bias)];
   }
+  for (int at = query.begin; query.mask != nullptr && at < query.end; at += Simd::kLanes) {
+    const int left = query.end - at;
+    StoreSome(LoadSome<Float>(scores + at, left) + LoadSome<Float>(query.mask + at, left),
+              scores + at, left);
+  }
   for (int at = begin; at < query.begin; ++at) scores[at] = kHidden;
   for (int at = query.end; at < end; ++at) scores[at] = kHidden;
   auto largest = Splat<Float>(kHidden);

@@ -23,24 +23,29 @@ class IntegerAttention {
 
   static constexpr AttentionKernels Kernels() { return {StoreKv, Attend}; }
 
-  static void StoreKv(const SlabLayout& layout, const float* key, const float* value, int slot,
+  static void StoreKv(const SlabLayout& given, const float* key, const float* value, int slot,
                       std::byte* slab) {
-    auto* scales = reinterpret_cast<float*>(slab + layout.scales_offset());
+    const SlabLayout layout = given;  // A copy, which the stores cannot alias.
+    // Both scales are long chains of latency, which overlap here.
+    const float scale = LargestMagnitude<Simd>(value, layout.value_size) * (1 / kLargestValue);
+    const float inverse = InverseOf(scale);
     Pair pairs[kMaxHeadSize / 2];
+    auto* scales = reinterpret_cast<float*>(slab + layout.scales_offset());
     scales[slot] = RoundForScores(key, layout.head_size, pairs);
-    for (int pair = 0; pair < layout.key_rows(); ++pair)
-      reinterpret_cast<Pair*>(slab)[pair * kPageTokens + slot] = pairs[pair];
-
-    const float scale = LargestMagnitude<Simd>(value, layout.value_size) / kLargestValue;
     scales[kPageTokens + slot] = scale;
-    auto* values = reinterpret_cast<int16_t*>(slab + layout.values_offset()) +
-                   slot / 2 * 2 * layout.padded_size() + slot % 2;
+
+    // Each pair keeps the half that belongs to the neighbouring position.
+    auto* values =
+        reinterpret_cast<Pair*>(slab + layout.values_offset()) + slot / 2 * layout.padded_size();
+    const int shift = slot % 2 * 16;
     for (int at = 0; at < layout.value_size; at += kLanes) {
       const Int rounded =
-          RoundToInt<Simd>(LoadSome<Float>(value + at, layout.value_size - at) * InverseOf(scale));
-      for (int lane = 0; lane < kLanes; ++lane)
-        values[2 * (at + lane)] = static_cast<int16_t>(rounded[lane]);
+          RoundToInt<Simd>(LoadSome<Float>(value + at, layout.value_size - at) * inverse);
+      const Word kept = Load<Word>(values + at) & (0xFFFF0000 >> shift);
+      Store(kept | (As<Word>(rounded) & 0xFFFF) << shift, values + at);
     }
+    for (int pair = 0; pair < (layout.head_size + 1) / 2; ++pair)
+      reinterpret_cast<Pair*>(slab)[pair * kPageTokens + slot] = pairs[pair];
   }
 
   static void Attend(const AttentionTile& tile) {
@@ -87,16 +92,17 @@ class IntegerAttention {
 
   // Rounds a key or a query, and returns its scale.
   HEARTH_INLINE static float RoundForScores(const float* x, int size, Pair* pairs) {
-    const float least_scale = LargestMagnitude<Simd>(x, size) / INT16_MAX;
+    const float least_scale = LargestMagnitude<Simd>(x, size) * (1.0f / INT16_MAX);
+    const float most_inverse = InverseOf(least_scale);
     Float squares{};
     for (int at = 0; at < size; at += kLanes) {
-      const Float steps = LoadSome<Float>(x + at, size - at) * InverseOf(least_scale);
+      const Float steps = LoadSome<Float>(x + at, size - at) * most_inverse;
       squares = Simd::Fma(steps, steps, squares);
     }
-    const float scale =
-        least_scale * Max(1.0f, __builtin_sqrtf(SumLanes(squares)) / kLongestVector);
+    const float excess = Max(1.0f, __builtin_sqrtf(SumLanes(squares)) * (1 / kLongestVector));
+    const float scale = least_scale * excess, inverse = most_inverse / excess;
     for (int at = 0; at < size; at += kLanes)
-      StoreRounded(LoadSome<Float>(x + at, size - at) * InverseOf(scale), pairs + at / 2);
+      StoreRounded(LoadSome<Float>(x + at, size - at) * inverse, pairs + at / 2);
     return scale;
   }
 
@@ -131,31 +137,53 @@ class IntegerAttention {
     }
   }
 
+  // Exp for an `x` of at most zero. Its relative error, 3e-6, is below a weight's rounding.
+  HEARTH_INLINE static Float ShortExp(Float x) {
+    constexpr float kBiasedRounder = kRounder + 127;
+    const auto log2_e = Splat<Float>(1.44269504f);
+    const Float shifted = Simd::Fma(x, log2_e, Splat<Float>(kBiasedRounder));
+    const Float r = Simd::Fma(x, log2_e, kBiasedRounder - shifted);
+    Float series = Splat<Float>(9.58287326e-03f);
+    constexpr float kTerms[] = {5.59064813e-02f, 2.40240986e-01f, 6.93124187e-01f, 1.0f};
+    HEARTH_UNROLL
+    for (const float term : kTerms) series = Simd::Fma(series, r, Splat<Float>(term));
+    return x < -87.0f ? Float{} : series * As<Float>(As<Word>(shifted) << 23);
+  }
+
   // Turns the scores of the pages from `first` to `last` into weights, times the values' scales.
-  static void SoftmaxWeights(const AttentionTile& tile, const AttentionTile::Query& query,
-                             int first, int last, float* scores, Rounded& weights) {
+  // Each stage ends in reductions that the next must wait for, so the queries take turns.
+  static void SoftmaxWeights(const AttentionTile& tile, int first, int last,
+                             float (*scores)[kSpanTokens], Rounded* weights) {
     const int begin = first * kPageTokens, end = (last + 1) * kPageTokens;
-    const float maximum = AdjustScores<Simd>(tile, query, begin, end, scores);
-    Float sum{}, total{}, largest{};
-    for (int page = first; page <= last; ++page) {
-      const float* scales = Scales(tile, page) + kPageTokens;
-      HEARTH_UNROLL
-      for (int slot = 0; slot < kPageTokens; slot += kLanes) {
-        float* at = scores + page * kPageTokens + slot;
-        const Float share = Exp<Simd>(Load<Float>(at) - maximum);
-        // A hidden position's scale may be anything, even NaN.
-        const Float weight = share > 0 ? share * Load<Float>(scales + slot) : Float{};
-        sum += share;
-        total += weight;
-        largest = Max(largest, weight);
-        Store(weight, at);
+    float maxima[kTileQueries], inverses[kTileQueries];
+    for (int q = 0; q < tile.count; ++q)
+      maxima[q] = AdjustScores<Simd>(tile, tile.queries[q], begin, end, scores[q]);
+    for (int q = 0; q < tile.count; ++q) {
+      Float sum{}, total{}, largest{};
+      const auto maximum = Splat<Float>(maxima[q]);
+      for (int page = first; page <= last; ++page) {
+        const float* scales = Scales(tile, page) + kPageTokens;
+        HEARTH_UNROLL
+        for (int slot = 0; slot < kPageTokens; slot += kLanes) {
+          float* at = scores[q] + page * kPageTokens + slot;
+          const Float x = Load<Float>(at) - maximum, share = ShortExp(x);
+          // A hidden position's scale may be anything, even NaN.
+          const Float weight = x < -87.0f ? Float{} : share * Load<Float>(scales + slot);
+          sum += share;
+          total += weight;
+          largest = Max(largest, weight);
+          Store(weight, at);
+        }
       }
+      *tile.queries[q].partial = {maxima[q], SumLanes(sum)};
+      weights[q].scale = Max(SumLanes(total) / kWeightTotal, MaxLanes(largest) / INT16_MAX);
+      inverses[q] = InverseOf(weights[q].scale);
     }
-    *query.partial = {maximum, SumLanes(sum)};
-    weights.scale = Max(SumLanes(total) / kWeightTotal, MaxLanes(largest) / INT16_MAX);
-    const float inverse = InverseOf(weights.scale);
-    for (int at = begin; at < end; at += kLanes)
-      StoreRounded(Load<Float>(scores + at) * inverse, weights.pairs + at / 2);
+    for (int q = 0; q < tile.count; ++q) {
+      const auto inverse = Splat<Float>(inverses[q]);
+      for (int at = begin; at < end; at += kLanes)
+        StoreRounded(Load<Float>(scores[q] + at) * inverse, weights[q].pairs + at / 2);
+    }
   }
 
   // Adds the weighed values of `part` to the sums, which the outputs hold between parts.
@@ -207,6 +235,10 @@ class IntegerAttention {
       int column = 0;
       for (; column + kWidth * kLanes <= size; column += kWidth * kLanes)
         WeighColumns<kQueries, kWidth>(tile, weights, all, part, column);
+      if constexpr (kQueries == kTileQueries && kWidth / 2 * kLanes > kValuePadding) {
+        for (; column + kWidth / 2 * kLanes <= size; column += kWidth / 2 * kLanes)
+          WeighColumns<kQueries, kWidth / 2>(tile, weights, all, part, column);
+      }
       if constexpr (kWidth * kLanes > kValuePadding) {
         for (; column < size; column += kValuePadding)
           WeighColumns<kQueries, kValuePadding / kLanes>(tile, weights, all, part, column);
@@ -229,8 +261,7 @@ class IntegerAttention {
           page < last ? tile.slabs[page + 1] : tile.slabs[first] + tile.layout.values_offset();
       ScorePage<kQueries>(tile, rounded, page, ahead, scores);
     }
-    for (int q = 0; q < kQueries; ++q)
-      SoftmaxWeights(tile, tile.queries[q], first, last, scores[q], rounded[q]);
+    SoftmaxWeights(tile, first, last, scores, rounded);
     Weigh<kQueries>(tile, rounded, visible);
   }
 };

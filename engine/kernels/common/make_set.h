@@ -26,6 +26,7 @@ KernelSet MakeSet(std::string_view name) {
       .normalize = Normalize<Simd>,
       .activate = Activate<Simd>,
       .softmax = Softmax<Simd>,
+      .add_bias = AddBias<Simd>,
       .convolve = Convolve<Simd>,
       .recur = Recurrence<Simd>::Run,
       .prefers_integer_kv = requires {Simd::AddPairProducts;
