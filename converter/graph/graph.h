@@ -34,6 +34,8 @@ struct Value {
   bool fixed_rank = false;  // Whether the inferred rank is the same for all inputs.
   // For an input. Open axes with the same name have the same size.
   std::vector<std::string> axis_names;
+  // For a picture or a recording: its shape, with sizes for the open axes that the graph can take.
+  Shape guessed_shape;
   bool is_input = false;
   std::shared_ptr<const Constant> constant;
   std::shared_ptr<const Matrix> matrix;

@@ -1,6 +1,7 @@
 #include "converter/graph/sample_inputs.h"
 
 #include <algorithm>
+#include <set>
 
 #include "converter/graph/kv_state.h"
 #include "engine/generic/ops/op_tables.h"
@@ -27,6 +28,43 @@ int64_t RowsIndexed(const Graph& graph, const Node& node, bool by_first, bool by
   const auto& table = node.inputs[0] != kNone ? graph.values[node.inputs[0]].shape : std::nullopt;
   // A computed table may have no shape yet, but it surely has two rows.
   return table && !table->empty() && node.Int("axis", 0) == 0 ? table->front() : 2;
+}
+
+// The weights' shape of a convolution that reads the input, perhaps rescaled or with a channel axis
+// added, or nothing.
+Shape FirstKernel(const Graph& graph, ValueId input) {
+  constexpr std::string_view kPassing[] = {
+      "Add",      "Cast", "DequantizeLinear", "Div", "DynamicQuantizeLinear",
+      "Identity", "Mul",  "QuantizeLinear",   "Sub", "Unsqueeze"};
+  std::set<ValueId> carriers = {input};
+  for (const Node& node : graph.nodes) {
+    if (!carriers.contains(node.Input(0))) continue;
+    if (std::ranges::count(kPassing, node.op) > 0) carriers.insert(node.Output(0));
+    if (!node.op.ends_with("Conv") && node.op != "ConvInteger") continue;
+    ValueId id = node.Input(node.op == "QLinearConv" ? 3 : 1);
+    for (const Node& before : graph.nodes) {
+      if (before.op == "DequantizeLinear" && before.Output(0) == id) id = before.Input(0);
+    }
+    if (id == kNone || !graph.values[id].constant || node.Int("group", 1) != 1) return {};
+    return graph.values[id].constant->shape;
+  }
+  return {};
+}
+
+// Gives the open axes of a picture or a recording the channels that its first convolution takes,
+// and sizes that survive the strides of those that follow.
+void GuessSignalSizes(const Graph& graph, ValueId input, Shape& shape) {
+  constexpr int64_t kPictureSide = 224, kAudioSamples = 8000;
+  if (std::ranges::count(shape, kOpenDimension) == 0 || shape.size() < 2) return;
+  const Shape kernel = FirstKernel(graph, input);
+  if (kernel.size() != 3 && kernel.size() != 4) return;
+  const size_t spatial = kernel.size() - 2;
+  const bool has_channels = shape.size() == kernel.size();
+  if (has_channels && shape[1] == kOpenDimension) shape[1] = kernel[1];
+  // Many channels are features, which are as long as any sequence.
+  if (shape.size() <= spatial || kernel[1] > (spatial == 1 ? 2 : 4)) return;
+  std::replace(shape.end() - static_cast<ptrdiff_t>(spatial), shape.end(), kOpenDimension,
+               spatial == 1 ? kAudioSamples : kPictureSide);
 }
 
 }  // namespace
@@ -75,16 +113,39 @@ Role RoleOf(const Graph& graph, ValueId input) {
   return uses.table_rows > 0 ? Role::kTokens : Role::kNamed;
 }
 
+void GuessOpenSizes(Graph& graph) {
+  std::map<std::string, int64_t> guessed;  // By the axis' name, which a mask may share.
+  for (const ValueId id : graph.inputs) {
+    Value& input = graph.values[id];
+    input.guessed_shape = input.shape.value_or(Shape());
+    GuessSignalSizes(graph, id, input.guessed_shape);
+    for (size_t axis = 0; axis < input.axis_names.size(); ++axis) {
+      if (!input.axis_names[axis].empty() && input.guessed_shape[axis] != kOpenDimension)
+        guessed[input.axis_names[axis]] = input.guessed_shape[axis];
+    }
+  }
+  for (const ValueId id : graph.inputs) {
+    Value& input = graph.values[id];
+    for (size_t axis = 0; axis < input.axis_names.size(); ++axis) {
+      const auto found = guessed.find(input.axis_names[axis]);
+      if (found != guessed.end()) input.guessed_shape[axis] = found->second;
+    }
+  }
+}
+
 std::map<ValueId, Shape> SampleShapes(const Graph& graph, int64_t length) {
   std::vector<bool> past(graph.values.size());
   for (const KvState& state : FindKvState(graph)) past[state.past] = true;
   std::map<ValueId, Shape> shapes;
   for (const ValueId id : graph.inputs) {
-    if (!graph.values[id].shape) continue;
-    Shape& shape = shapes[id] = *graph.values[id].shape;
+    const Value& input = graph.values[id];
+    if (!input.shape) continue;
+    Shape& shape = shapes[id] = *input.shape;
     // Positions on several axes have those axes first.
     const size_t batch = shape.size() == 3 && shape[0] > 1 && UsesOf(graph, id).positions ? 1 : 0;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == kOpenDimension && input.guessed_shape.size() == shape.size())
+        shape[axis] = input.guessed_shape[axis];
       if (shape[axis] == kOpenDimension)
         shape[axis] = axis == batch ? 1 : past[id] && axis == 2 ? 0 : length;
     }

@@ -26,8 +26,12 @@ bool TakesTokens(const Graph& graph);
 // The input's role in a decoder, or kNamed if that is unknown.
 Role RoleOf(const Graph& graph, ValueId input);
 
+// Sets each input's `guessed_shape`, while the graph's convolutions are still ONNX's.
+void GuessOpenSizes(Graph& graph);
+
 // Returns a shape for each input whose rank is declared. An open first axis is a batch of one, a
-// decoder's KV cache is empty, and any other open axis has `length`.
+// decoder's KV cache is empty, a picture or a recording has a usual size, and any other open axis
+// has `length`.
 std::map<ValueId, Shape> SampleShapes(const Graph& graph, int64_t length = kSampleLength);
 
 // An integer input is filled with positions if it holds those, with ids if it indexes a table, and

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "converter/graph/sample_inputs.h"
 #include "converter/onnx/importer.h"
 #include "engine/generic/ops/attention.h"
 #include "engine/generic/ops/op_tables.h"
@@ -41,6 +42,7 @@ Result<Graph> Importer::Import() {
   if (graph_.outputs.empty()) return Fail(ErrorCode::kBadFile, "the graph has no outputs");
   HEARTH_TRY(SortNodes(graph_));
   HEARTH_TRY(Verify(graph_));
+  GuessOpenSizes(graph_);
   graph_.files = weights_.OpenedFiles();
   return std::move(graph_);
 }
