@@ -1,6 +1,7 @@
 #include "converter/compile/pipeline.h"
 
 #include "converter/lift/lift.h"
+#include "converter/passes/encoder_passes.h"
 #include "converter/passes/experts.h"
 #include "converter/passes/passes.h"
 
@@ -88,6 +89,15 @@ Status FuseFixedAttention(Compilation& unit) {
   return unit.has_fixed_shapes ? FuseAttention(unit.graph, Quantizes(unit)) : Status();
 }
 
+// What is computed from sizes that turn out to be fixed can be folded.
+Status SimplifyShapes(Compilation& unit) {
+  return SimplifyShapes(unit.graph, unit.options.operators) ? Evaluate(unit) : Status();
+}
+
+Status FuseMaskedAttention(Compilation& unit) {
+  return FuseMaskedAttention(unit.graph, Quantizes(unit));
+}
+
 Status PackWeights(Compilation& unit) {
   return PackWeights(unit.graph, /*all_tables=*/Quantizes(unit));
 }
@@ -145,6 +155,8 @@ constexpr PassInPhase kPasses[] = {
     {Phase::kFinishGeneric, run::ChooseGenericFormats},
     {Phase::kFinishGeneric, run::Plain<FuseConv1d>},
     {Phase::kFinishGeneric, run::Plain<FusePatterns>},
+    {Phase::kFinishGeneric, run::SimplifyShapes},
+    {Phase::kFinishGeneric, run::FuseMaskedAttention},
 };
 
 }  // namespace

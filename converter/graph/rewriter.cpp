@@ -158,12 +158,18 @@ void Rewriter::Visit(Node node, std::span<const Rule> rules) {
 Status Rewrite(Graph& graph, std::span<const Rule> rules, DeadNodes dead) {
   Rewriter rewriter(graph);
   rewriter.readers_.resize(graph.values.size());
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.inputs) {
-      if (id != kNone) ++rewriter.readers_[id];
+  rewriter.live_readers_.resize(graph.values.size());
+  const auto count = [&](std::span<const ValueId> read, bool is_live) {
+    for (const ValueId id : read) {
+      if (id == kNone) continue;
+      ++rewriter.readers_[id];
+      if (is_live) ++rewriter.live_readers_[id];
     }
-  }
-  for (const ValueId id : graph.outputs) ++rewriter.readers_[id];
+  };
+  const std::vector<bool> live = LiveNodes(graph);
+  for (size_t index = 0; index < live.size(); ++index)
+    count(graph.nodes[index].inputs, live[index]);
+  count(graph.outputs, true);
   for (Node& node : std::exchange(graph.nodes, {})) rewriter.Visit(std::move(node), rules);
   for (ValueId& id : graph.outputs) id = rewriter.Resolve(id);
   if (dead == DeadNodes::kRemove) RemoveDeadNodes(graph);

@@ -70,8 +70,10 @@ class Rewriter {
   // The reference is valid until a value is added.
   const Value& value(ValueId id) const { return graph_.values[id]; }
   const Node* Producer(ValueId id) const;
-  // False for a value that this rewrite created.
-  bool HasOneReader(ValueId id) const { return id < std::ssize(readers_) && readers_[id] == 1; }
+  // Dead nodes do not count. False for a value that this rewrite created.
+  bool HasOneReader(ValueId id) const {
+    return id < std::ssize(live_readers_) && live_readers_[id] == 1;
+  }
 
   // Fails, naming the input, if that input is omitted or not a constant.
   Result<Constant> ConstantAt(size_t input) const;
@@ -109,7 +111,7 @@ class Rewriter {
   std::map<ValueId, ValueId> pending_;
   std::map<ValueId, ValueId> replacements_;
   std::map<ValueId, size_t> producers_;
-  std::vector<int> readers_;
+  std::vector<int> readers_, live_readers_;
 };
 
 // Also verifies the result.

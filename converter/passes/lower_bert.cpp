@@ -1,5 +1,7 @@
 // Takes apart the operators into which ONNX Runtime's optimizer fuses a BERT, so that their weights
 // are packed and quantized like any others.
+#include <algorithm>
+
 #include "converter/graph/rewriter.h"
 #include "converter/passes/passes.h"
 
@@ -15,26 +17,36 @@ ValueId Ints(Rewriter& rewriter, Shape shape, const std::vector<int64_t>& values
   return rewriter.AddConstant(Constant::Of(ElementType::kInt64, std::move(shape), values));
 }
 
+enum EmbeddingInput { kIds, kSegments, kWords, kPlaces, kKinds, kGamma, kBeta, kMask, kPositions };
+
+// Where the weights are quantized, there are no positions, and a scale for each weight follows the
+// mask. Then come their zero points.
+template <bool kQuantized>
 Status LowerEmbedding(Rewriter& rewriter) {
-  enum Input { kIds, kSegments, kWords, kPlaces, kKinds, kGamma, kBeta, kMask, kPositions };
   const Node& node = rewriter.node();
   const ValueId ids = node.Input(kIds);
-  ValueId positions = node.Input(kPositions);
+  const auto floats = [&](EmbeddingInput weight, ValueId stored) {
+    const size_t scale = kPositions + (weight - kWords), zero = scale + (kMask - kWords);
+    if (!kQuantized) return stored;
+    return Emit(rewriter, "DequantizeLinear", {stored, node.Input(scale), node.Input(zero)});
+  };
+  const auto rows = [&](EmbeddingInput table, ValueId indices) {
+    return floats(table, Emit(rewriter, "Gather", {node.Input(table), indices}));
+  };
+  ValueId positions = kQuantized ? kNone : node.Input(kPositions);
   if (positions == kNone) {
     const ValueId one = Ints(rewriter, {}, {1});
     const ValueId length = Emit(rewriter, "Gather", {Emit(rewriter, "Shape", {ids}), one});
     positions = Emit(rewriter, "Range", {Ints(rewriter, {}, {0}), length, one});
   }
-  ValueId sum = Emit(rewriter, "Gather", {node.Input(kWords), ids});
-  for (const auto& [table, indices] :
-       {std::pair{node.Input(kPlaces), positions}, {node.Input(kKinds), node.Input(kSegments)}}) {
-    if (table == kNone && indices == kNone) continue;
-    sum = Emit(rewriter, "Add", {sum, Emit(rewriter, "Gather", {table, indices})});
-  }
+  ValueId sum = Emit(rewriter, "Add", {rows(kWords, ids), rows(kPlaces, positions)});
+  if (node.Input(kKinds) != kNone || node.Input(kSegments) != kNone)
+    sum = Emit(rewriter, "Add", {sum, rows(kKinds, node.Input(kSegments))});
   rewriter.Replace(2, sum);
-  rewriter.Replace(
-      0, Emit(rewriter, "LayerNormalization", {sum, node.Input(kGamma), node.Input(kBeta)},
-              {{"epsilon", FloatAttribute(node.Float("epsilon", 1e-12f))}}));
+  rewriter.Replace(0,
+                   Emit(rewriter, "LayerNormalization",
+                        {sum, floats(kGamma, node.Input(kGamma)), floats(kBeta, node.Input(kBeta))},
+                        {{"epsilon", FloatAttribute(node.Float("epsilon", 1e-12f))}}));
   // Each row's count of unmasked tokens, which is zero without a mask.
   const ValueId mask =
       node.Input(kMask) != kNone ? node.Input(kMask) : Emit(rewriter, "Sub", {ids, ids});
@@ -43,12 +55,66 @@ Status LowerEmbedding(Rewriter& rewriter) {
   return {};
 }
 
+// The outputs of the node's projection to queries, keys and values, each of which has a third.
+Result<int64_t> HiddenSize(const Rewriter& rewriter) {
+  HEARTH_ASSIGN(const Constant weights, rewriter.ConstantAt(1));
+  if (weights.shape.size() != 2 || weights.shape[1] % 3 != 0) return Leave();
+  const int64_t size = weights.shape[1] / 3;
+  const auto stated = rewriter.node().Ints("qkv_hidden_sizes");
+  if (std::ranges::count(stated, size) != std::ssize(stated)) return Leave();
+  return size;
+}
+
+Status AttendTo(Rewriter& rewriter, ValueId product, int64_t size, ValueId mask, ValueId bias) {
+  const Node& node = rewriter.node();
+  if (node.Int("do_rotary", 0) != 0) return Leave();
+  if (node.Input(2) != kNone) product = Emit(rewriter, "Add", {product, node.Input(2)});
+  const auto list = [&](int64_t value) { return Ints(rewriter, {1}, {value}); };
+  std::vector<ValueId> inputs;
+  for (const int64_t first : {0 * size, size, 2 * size})
+    inputs.push_back(Emit(rewriter, "Slice", {product, list(first), list(first + size), list(2)}));
+  inputs.insert(inputs.end(), {kNone, mask, bias});
+  Attributes attributes = node.attributes;
+  attributes.erase("do_rotary");
+  attributes.erase("qkv_hidden_sizes");
+  rewriter.Replace(0, Emit(rewriter, "com.microsoft.MultiHeadAttention", inputs, attributes));
+  return {};
+}
+
+// Inputs: x, weights, bias, mask, past, attention bias.
+Status LowerAttention(Rewriter& rewriter) {
+  const Node& node = rewriter.node();
+  HEARTH_ASSIGN(const int64_t size, HiddenSize(rewriter));
+  if (node.Input(4) != kNone || node.Input(6) != kNone) return Leave();
+  return AttendTo(rewriter, Emit(rewriter, "MatMul", {node.inputs[0], node.inputs[1]}), size,
+                  node.Input(3), node.Input(5));
+}
+
+// Inputs: x, weights, bias, the two scales, mask, the two zero points, past.
+Status LowerQuantizedAttention(Rewriter& rewriter) {
+  const Node& node = rewriter.node();
+  HEARTH_ASSIGN(const int64_t size, HiddenSize(rewriter));
+  if (node.Input(8) != kNone) return Leave();
+  const ValueId sums = Emit(rewriter, "MatMulInteger",
+                            {node.inputs[0], node.inputs[1], node.Input(6), node.Input(7)});
+  const ValueId floats = Emit(rewriter, "Cast", {sums},
+                              {{"to", IntAttribute(static_cast<int>(ElementType::kFloat32))}});
+  const ValueId scales = Emit(rewriter, "Mul", {node.Input(3), node.Input(4)});
+  return AttendTo(rewriter, Emit(rewriter, "Mul", {floats, scales}), size, node.Input(5), kNone);
+}
+
 }  // namespace
 
 Status LowerBert(Graph& graph) {
-  const Rule rules[] = {{Op("com.microsoft.EmbedLayerNormalization", {Any()}),
-                         LowerEmbedding,
-                         {"epsilon", "mask_index_type"}}};
+  const std::vector<std::string_view> attention = {
+      "do_rotary", "mask_filter_value", "num_heads", "qkv_hidden_sizes", "scale", "unidirectional"};
+  const std::vector<std::string_view> embedding = {"epsilon", "mask_index_type"};
+  const Rule rules[] = {
+      {Op("com.microsoft.Attention", {Any()}), LowerAttention, attention},
+      {Op("com.microsoft.QAttention", {Any()}), LowerQuantizedAttention, attention},
+      {Op("com.microsoft.EmbedLayerNormalization", {Any()}), LowerEmbedding<false>, embedding},
+      {Op("com.microsoft.QEmbedLayerNormalization", {Any()}), LowerEmbedding<true>, embedding},
+  };
   return Rewrite(graph, rules, DeadNodes::kKeep);
 }
 

@@ -133,6 +133,21 @@ Result<Attended> Attend(const OpCall& call, const Tensor& q, const Tensor& k, co
                      Dimensions(k.shape(), 0, 3) == Dimensions(v.shape(), 0, 3),
                  "the queries {}, keys {} and values {} do not fit together", Describe(q.shape()),
                  Describe(k.shape()), Describe(v.shape()));
+  TiledAttention tiled{HeadsView::Of(q), HeadsView::Of(k), HeadsView::Of(v)};
+  if (!sinks.present() && !call.wants(3) && call.node().Float("softcap", 0) <= 0 &&
+      !call.node().Has("softmax_precision") && tiled.Pays()) {
+    for (const Tensor& bias : biases) {
+      HEARTH_ASSIGN(tiled.bias, tiled.bias.present() ? AddBias(call, tiled.bias, bias) : bias);
+    }
+    tiled.scale = AttentionScale(call.node(), q.dim(3));
+    tiled.zeros_blind_rows = true;
+    if (tiled.Fits()) {
+      HEARTH_ASSIGN(const Tensor out,
+                    call.New(q.type(), Join(Dimensions(q.shape(), 0, 3), {v.dim(3)})));
+      HEARTH_TRY(tiled.Run(call, HeadsView::Of(out)));
+      return Attended{out};
+    }
+  }
   const Shape grouped = {q.dim(0), k.dim(1), q.dim(1) / k.dim(1) * q.dim(2)};
   const Shape shape = Join(Dimensions(q.shape(), 0, 3), {k.dim(2)});
   HEARTH_ASSIGN(const Tensor scaled, Scale(call, q, AttentionScale(call.node(), q.dim(3))));

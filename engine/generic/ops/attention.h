@@ -21,9 +21,36 @@ Result<Tensor> AppendPositions(const OpCall& call, const Tensor& past, const Ten
 Result<Tensor> BiasWhere(const OpCall& call, const Tensor& q, const Tensor& k,
                          FunctionRef<bool(int64_t, int64_t, int64_t)> sees);
 
+// Elements of a tensor, read as [batch, head, position, size].
+struct HeadsView {
+  Tensor tensor;
+  Shape shape;
+  Strides strides;
+
+  static HeadsView Of(const Tensor& x) { return {x, x.shape(), StridesOf(x.shape())}; }
+};
+
+// softmax(scale * q k + bias) v on the fused path's kernel, which stores no matrix of scores, and
+// skips the keys that the bias hides at either end.
+struct TiledAttention {
+  HeadsView q, k, v;
+  Tensor bias;  // May be absent.
+  float scale = 1;
+  bool zeros_blind_rows = false;  // A query whose softmax is NaN gives zeros.
+  bool may_round = false;         // Whether it may compute in 16 bits.
+
+  // Whether the kernel takes these operands.
+  bool Fits() const;
+  // As Fits, and there are enough queries to pay for copying the keys and values into pages.
+  bool Pays() const;
+  // The elements of each of `out`'s rows must be consecutive.
+  Status Run(const OpCall& call, const HeadsView& out) const;
+};
+
 struct Attended {
   Tensor out;
   // The scores at each stage: scaled, soft-capped, with the biases added, and after the softmax.
+  // Present if the node asks for them.
   std::array<Tensor, 4> scores;
 };
 

@@ -34,8 +34,10 @@ Result<Tensor> PaddingBias(const OpCall& call, const QueryKeyValue& heads, const
   }
   Tensor bias;
   if (mask.present()) {
+    // Unless the mask differs by query, one row serves them all.
+    const Tensor rows = Tensor::ShapeOnly(heads[0].type(), {batches, 1, by_query ? queries : 1});
     HEARTH_ASSIGN(
-        bias, BiasWhere(call, heads[0], heads[1], [&](int64_t batch, int64_t query, int64_t key) {
+        bias, BiasWhere(call, rows, heads[1], [&](int64_t batch, int64_t query, int64_t key) {
           return lengths ? key < mask.Int(batch)
                          : mask.Int((by_query ? batch * queries + query : batch) * keys + key) > 0;
         }));
