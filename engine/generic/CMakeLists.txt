@@ -1,6 +1,7 @@
 # The distribution's oneDNN uses GCC's OpenMP, whichever compiler builds Hearth.
 hearth_library(hearth_generic
-  SOURCES generic_program.cpp generic_run.cpp generic_step.cpp operator_library.cpp state_layout.cpp
+  SOURCES generic_program.cpp generic_run.cpp generic_step.cpp arena.cpp operator_library.cpp
+          state_layout.cpp
           ops/attend.cpp
           ops/attention.cpp
           ops/binary.cpp

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "engine/generic/arena.h"
 #include "engine/generic/ops/operator_set.h"
 #include "engine/package/description.h"
 
@@ -40,6 +42,13 @@ struct GenericProgram {
   Constants constants;
   std::vector<bool> read;  // Indexed by an input's value: whether a node or an output reads it.
   const Package* package = nullptr;  // Set if the constants are in a package.
+
+  // With a package, the first run plans the memory of all.
+  struct Planned {
+    std::once_flag once;
+    ArenaPlan plan;
+  };
+  std::shared_ptr<Planned> planned = std::make_shared<Planned>();
 };
 
 // "node NAME (OPERATOR)", for messages.

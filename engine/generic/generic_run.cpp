@@ -69,8 +69,21 @@ Result<GenericRun> GenericRun::Start(const GenericProgram& program, OpContext co
     HEARTH_REQUIRE(run.values_[port.value].present() || !program.read[port.value],
                    "input {} is missing; the graph takes {}", port.name, ListInputs(program));
   }
-  if (program.package != nullptr) HEARTH_TRY(program.package->VerifyWeights(*run.context_.threads));
+  if (program.package == nullptr) return run;
+  HEARTH_TRY(program.package->VerifyWeights(*run.context_.threads));
+  run.TakeArena();
   return run;
+}
+
+// If the block does not fit, the run goes on until a node's tensor does not, and names that node.
+void GenericRun::TakeArena() {
+  auto& [once, plan] = *program_->planned;
+  std::call_once(once, [this] { program_->planned->plan = PlanArena(*program_, context_); });
+  if (plan.bytes == 0) return;
+  const auto block =
+      context_.memory.Allocate(ElementType::kUint8, {static_cast<int64_t>(plan.bytes)});
+  if (block) arena_ = std::make_unique<TensorArena>(plan, *block);
+  context_.arena = arena_.get();
 }
 
 Result<Tensor> GenericRun::Read(int id) const {
@@ -79,9 +92,11 @@ Result<Tensor> GenericRun::Read(int id) const {
 }
 
 Status GenericRun::Step(const ValueObserver& observer) {
-  const auto& [checked, last_used, only_observed, loop_start] = program_->instructions[next_++];
+  if (arena_) arena_->Enter(next_);
+  const GenericProgram::Instruction& instruction = program_->instructions[next_++];
+  const auto& [checked, last_used, only_observed, loop_start] = instruction;
   if (observer || !only_observed) {
-    HEARTH_ASSIGN(std::vector<Tensor> outputs, Call(checked));
+    HEARTH_ASSIGN(std::vector<Tensor> outputs, Call(instruction));
     if (loop_start && outputs[loop::kRuns].present() && outputs[loop::kRuns].Int() != 0) {
       if (++repeats_ > kMaxLoopRepeats) {
         return Fail(ErrorCode::kResourceExhausted,
@@ -97,14 +112,18 @@ Status GenericRun::Step(const ValueObserver& observer) {
   return {};
 }
 
-Result<std::vector<Tensor>> GenericRun::Call(const CheckedNode& checked) const {
-  const NodeInfo& node = checked.node();
+Result<std::vector<Tensor>> GenericRun::Call(const GenericProgram::Instruction& instruction) {
+  const NodeInfo& node = instruction.node.node();
   std::vector<Tensor> inputs;
   inputs.reserve(node.inputs.size());
   for (const int id : node.inputs) {
     HEARTH_ASSIGN(inputs.emplace_back(), Read(id));
   }
-  Result<std::vector<Tensor>> outputs = checked.Call(context_, inputs);
+  // The operator may overwrite an input that only `inputs` still holds.
+  if (!instruction.loop_start) {
+    for (const int id : instruction.last_used) values_[id] = {};
+  }
+  Result<std::vector<Tensor>> outputs = instruction.node.Call(context_, inputs);
   if (outputs) return outputs;
   HEARTH_TRY(CheckPackage());  // Its damage would be the real cause.
   return InContext(Describe(node), outputs.error());

@@ -44,11 +44,13 @@ class GenericRun {
 
   Result<Tensor> Read(int id) const;
   Status CheckPackage() const;
-  Result<std::vector<Tensor>> Call(const CheckedNode& checked) const;
+  Result<std::vector<Tensor>> Call(const GenericProgram::Instruction& instruction);
+  void TakeArena();
   Status Keep(const NodeInfo& node, std::span<Tensor> outputs, const ValueObserver& observer);
 
   const GenericProgram* program_;
   OpContext context_;
+  std::unique_ptr<TensorArena> arena_;
   std::vector<Tensor> values_;
   size_t next_ = 0;
   uint64_t repeats_ = 0;  // Of all loops.

@@ -19,6 +19,12 @@ Tensor::Tensor(ElementType type, Shape shape, const void* data, std::shared_ptr<
       data_(size_ > 0 ? const_cast<void*>(data) : nullptr),
       owner_(std::move(owner)) {}
 
+Tensor Tensor::Fresh(ElementType type, Shape shape, void* data, std::shared_ptr<const void> owner) {
+  Tensor tensor(type, std::move(shape), data, std::move(owner));
+  tensor.fresh_ = true;
+  return tensor;
+}
+
 Tensor Tensor::Packed(Shape shape, std::shared_ptr<const Weights> weights) {
   Tensor tensor(ElementType::kFloat32, std::move(shape), nullptr, std::move(weights));
   tensor.packed_ = true;
@@ -43,9 +49,17 @@ const TensorSequence* Tensor::sequence() const {
   return type_ == kSequenceType ? static_cast<const TensorSequence*>(owner_.get()) : nullptr;
 }
 
-Tensor Tensor::WithShape(Shape shape) const { return {type_, std::move(shape), data_, owner_}; }
+Tensor Tensor::WithShape(Shape shape) const {
+  Tensor tensor(type_, std::move(shape), data_, owner_);
+  tensor.fresh_ = fresh_;
+  return tensor;
+}
 
-Tensor Tensor::WithType(ElementType type) const { return {type, shape_, data_, owner_}; }
+Tensor Tensor::WithType(ElementType type) const {
+  Tensor tensor = WithShape(shape_);
+  tensor.type_ = type;
+  return tensor;
+}
 
 double Tensor::Number(int64_t index) const {
   return VisitHeld(type_, [&]<class T>(T) { return static_cast<double>(data<T>()[index]); });

@@ -55,6 +55,9 @@ class Tensor {
   // `shape` must have an ElementCount. `data` is aligned, and lasts as long as `owner`.
   Tensor(ElementType type, Shape shape, const void* data, std::shared_ptr<const void> owner);
 
+  // As the constructor, for new memory that nothing but `owner` keeps.
+  static Tensor Fresh(ElementType type, Shape shape, void* data, std::shared_ptr<const void> owner);
+
   static Tensor ShapeOnly(ElementType type, Shape shape) {
     return {type, std::move(shape), {}, {}};
   }
@@ -73,6 +76,8 @@ class Tensor {
 
   bool present() const { return type_ != ElementType::kUndefined; }
   bool shape_only() const { return present() && data_ == nullptr && size_ > 0 && !packed_; }
+  // Whether its memory is fresh and no other tensor shares it, so that it may be overwritten.
+  bool is_spare() const { return fresh_ && owner_.use_count() == 1; }
   const Weights* weights() const;
   const TensorSequence* sequence() const;
 
@@ -103,6 +108,7 @@ class Tensor {
  private:
   ElementType type_ = ElementType::kUndefined;
   bool packed_ = false;
+  bool fresh_ = false;
   Shape shape_;
   int64_t size_ = 0;
   void* data_ = nullptr;

@@ -127,7 +127,7 @@ Result<Tensor> TensorMemory::Allocate(ElementType type, Shape shape) const {
   };
   HEARTH_ASSIGN(Buffer block, blocks_->Take(RoundUp(bytes, kPageBytes)));
   const auto lease = std::make_shared<const Lease>(blocks_, std::move(block));
-  return Tensor(type, std::move(shape), lease->block.data(), lease);
+  return Tensor::Fresh(type, std::move(shape), lease->block.data(), lease);
 }
 
 Status CheckShape(const Shape& shape) {

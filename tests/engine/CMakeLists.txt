@@ -1,5 +1,6 @@
 add_subdirectory(base)
 add_subdirectory(fused)
+add_subdirectory(generic)
 add_subdirectory(kernels)
 add_subdirectory(package)
 add_subdirectory(state)

@@ -31,12 +31,13 @@ void CombineStretch(const Stretch& stretch, const Tensor& left, const Tensor& ri
 using StretchFunction = void (*)(const Stretch&, const Tensor&, const Tensor&, const Tensor&);
 
 Result<Tensor> CombineAs(const OpCall& call, const Tensor& a, const Tensor& b, bool compares,
-                         StretchFunction function) {
+                         StretchFunction function, const Tensor& into) {
   const ElementType wide = WideType(a.type());
   HEARTH_ASSIGN(const Shape shape, Broadcast(a.shape(), b.shape()));
   HEARTH_ASSIGN(const Tensor left, Convert(call, a, wide));
   HEARTH_ASSIGN(const Tensor right, Convert(call, b, wide));
-  HEARTH_ASSIGN(const Tensor y, call.New(compares ? ElementType::kBool : wide, shape));
+  HEARTH_ASSIGN(const Tensor y,
+                into.present() ? into : call.New(compares ? ElementType::kBool : wide, shape));
   if (y.data() != nullptr) {
     ForEachStretch(call, shape,
                    {BroadcastStrides(a.shape(), shape), BroadcastStrides(b.shape(), shape)},
@@ -45,13 +46,19 @@ Result<Tensor> CombineAs(const OpCall& call, const Tensor& a, const Tensor& b, b
   return compares ? y : Convert(call, y, a.type());
 }
 
-// A function that returns bool gives a tensor of those.
+// A function that returns bool gives a tensor of those. The result goes to `into`, if that is
+// present.
 template <class Function>
-Result<Tensor> Combine(const OpCall& call, const Tensor& a, const Tensor& b) {
+Result<Tensor> Combine(const OpCall& call, const Tensor& a, const Tensor& b,
+                       const Tensor& into = {}) {
   constexpr bool kCompares = std::is_same_v<decltype(Function{}(0.0, 0.0)), bool>;
-  return CombineAs(call, a, b, kCompares, VisitWide(a.type(), []<class T>(T) -> StretchFunction {
-                     return CombineStretch<T, std::conditional_t<kCompares, uint8_t, T>, Function>;
-                   }));
+  return CombineAs(
+      call, a, b, kCompares,
+      VisitWide(a.type(),
+                []<class T>(T) -> StretchFunction {
+                  return CombineStretch<T, std::conditional_t<kCompares, uint8_t, T>, Function>;
+                }),
+      into);
 }
 
 template <class Function>
@@ -160,6 +167,15 @@ Status Fold(OpCall& call) {
   return call.Give(CombineInputs<Function>(call));
 }
 
+template <class Function>
+Status Arithmetic(OpCall& call) {
+  const Tensor &a = call.in(0), &b = call.in(1);
+  HEARTH_ASSIGN(const Shape shape, Broadcast(a.shape(), b.shape()));
+  const bool is_float = a.type() == ElementType::kFloat32;
+  return call.Give(
+      Combine<Function>(call, a, b, is_float ? call.SpareInput(a.type(), shape) : Tensor()));
+}
+
 Status CheckDivisor(const Tensor& divisor) {
   if (IsFloat(divisor.type()) || divisor.shape_only()) return {};
   for (int64_t index = 0; index < divisor.size(); ++index) {
@@ -213,7 +229,7 @@ Status Clip(OpCall& call) {
 Status Where(OpCall& call) { return call.Give(Select(call, call.in(0), call.in(1), call.in(2))); }
 
 constexpr OpSpec kBinaryOps[] = {
-    {"Add", 7, "N N", 1, "", Fold<Plus>},
+    {"Add", 7, "N N", 1, "", Arithmetic<Plus>},
     {"And", 7, "B B", 1, "", Fold<OnBits<std::bit_and<>>>},
     {"BitShift", 11, "Z Z", 1, "direction!=LEFT|RIGHT", BitShift},
     {"BitwiseAnd", 18, "Z Z", 1, "", Fold<OnBits<std::bit_and<>>>},
@@ -230,11 +246,11 @@ constexpr OpSpec kBinaryOps[] = {
     {"Mean", 6, "F*", 1, "", Mean},
     {"Min", 6, "N*", 1, "", Fold<Least>},
     {"Mod", 10, "N N", 1, "fmod", Mod},
-    {"Mul", 7, "N N", 1, "", Fold<Wrapping<std::multiplies<>>>},
+    {"Mul", 7, "N N", 1, "", Arithmetic<Wrapping<std::multiplies<>>>},
     {"Or", 7, "B B", 1, "", Fold<OnBits<std::bit_or<>>>},
     {"PRelu", 7, "N N", 1, "", Fold<Leak>},
     {"Pow", 7, "N A", 1, "", Pow},
-    {"Sub", 7, "N N", 1, "", Fold<Wrapping<std::minus<>>>},
+    {"Sub", 7, "N N", 1, "", Arithmetic<Wrapping<std::minus<>>>},
     {"Sum", 6, "F*", 1, "", Fold<Plus>},
     {"Where", 9, "B T T", 1, "", Where},
     {"Xor", 7, "B B", 1, "", Fold<OnBits<std::bit_xor<>>>},

@@ -36,9 +36,23 @@ Result<ElementType> OpCall::Type(std::string_view attribute, ElementType fallbac
 }
 
 Result<Tensor> OpCall::New(ElementType type, Shape shape) const {
+  if (context_.arena != nullptr && shape.size() <= kMaxRank) {
+    if (std::optional<Tensor> planned = context_.arena->Take(type, shape))
+      return *std::move(planned);
+  }
   if (!dry_) return context_.memory.Allocate(type, std::move(shape));
   HEARTH_TRY(CheckShape(shape));
   return Tensor::ShapeOnly(type, std::move(shape));
+}
+
+Tensor OpCall::SpareInput(ElementType type, const Shape& shape) const {
+  for (const Tensor& input : inputs_) {
+    if (input.is_spare() && input.type() == type && input.shape() == shape &&
+        input.shape_only() == dry_) {
+      return input;
+    }
+  }
+  return {};
 }
 
 Status OpCall::Give(Result<Tensor> tensor, size_t output) {

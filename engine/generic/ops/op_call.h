@@ -13,6 +13,7 @@
 
 #include <chrono>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -37,12 +38,20 @@ struct TimeSlice {
   bool over() const { return std::chrono::steady_clock::now() >= end; }
 };
 
+// Has the first say in where an operator's new tensors lie. See arena.h.
+class TensorSource {
+ public:
+  virtual ~TensorSource() = default;
+  virtual std::optional<Tensor> Take(ElementType type, const Shape& shape) = 0;
+};
+
 struct OpContext {
   const KernelSet* kernels;
   ThreadPool* threads;
   TensorMemory memory;
   const TimeSlice* slice = nullptr;  // If null, a node runs to its end without yielding.
   uint64_t seed = 0;                 // For the random operators that have no seed of their own.
+  TensorSource* arena = nullptr;
 };
 
 class OpCall {
@@ -54,6 +63,7 @@ class OpCall {
   OpCall With(std::span<const Tensor> inputs) const { return {node_, context_, inputs, dry_}; }
 
   const NodeInfo& node() const { return node_; }
+  const OpContext& context() const { return context_; }
   const KernelSet& kernels() const { return *context_.kernels; }
   ThreadPool& threads() const { return *context_.threads; }
   const Buffer::Relief& relief() const { return context_.memory.relief(); }
@@ -74,6 +84,10 @@ class OpCall {
 
   // The tensor is shape-only in a dry call.
   Result<Tensor> New(ElementType type, Shape shape) const;
+
+  // An input of this type and shape that nothing reads after this node, or an absent tensor. An
+  // elementwise operator may write its output there, which keeps the CPU's caches warm.
+  Tensor SpareInput(ElementType type, const Shape& shape) const;
 
   Status Give(Result<Tensor> tensor, size_t output = 0);
   // Ends a dry call that cannot determine its outputs' shapes.

@@ -37,7 +37,9 @@ auto VisitFloat(ElementType type, const Body& body) {
 
 // ---- unary.cpp
 
-Result<Tensor> Activate(const OpCall& call, const Tensor& x, Activation function);
+// The result may go to `into`, if that is present.
+Result<Tensor> Activate(const OpCall& call, const Tensor& x, Activation function,
+                        const Tensor& into = {});
 Result<Tensor> MapFloats(const OpCall& call, const Tensor& x, FunctionRef<double(double)> function);
 
 // ---- binary.cpp: these broadcast, and the result has the type of the first operand.

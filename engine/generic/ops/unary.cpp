@@ -111,8 +111,9 @@ double ActivateExactly(Activation function, double x) {
 // The contrib operators take a bias as their second input.
 template <Activation kFunction>
 Status Activated(OpCall& call) {
+  const Tensor spare = call.SpareInput(call.in(0).type(), call.in(0).shape());
   HEARTH_ASSIGN(const Tensor x, AddBias(call, call.in(0), call.in(1)));
-  return call.Give(Activate(call, x, kFunction));
+  return call.Give(Activate(call, x, kFunction, spare.shape() == x.shape() ? spare : Tensor()));
 }
 
 Status Gelu(OpCall& call) {
@@ -135,7 +136,8 @@ template <Status (*kActivate)(OpCall&)>
 Status Gated(OpCall& call) {
   HEARTH_REQUIRE(call.in(0).shape() == call.in(1).shape(), "its gate {} does not fit {}",
                  Describe(call.in(0).shape()), Describe(call.in(1).shape()));
-  OpCall gate = call.With(call.inputs().first(1));
+  const Tensor input = call.in(0);
+  OpCall gate = call.With({&input, 1});
   HEARTH_TRY(kActivate(gate));
   return call.Give(Multiply(call, gate.TakeOutputs()[0], call.in(1)));
 }
@@ -250,11 +252,12 @@ Result<Tensor> MapFloats(const OpCall& call, const Tensor& x,
   return Convert(call, y, x.type());
 }
 
-Result<Tensor> Activate(const OpCall& call, const Tensor& x, Activation function) {
+Result<Tensor> Activate(const OpCall& call, const Tensor& x, Activation function,
+                        const Tensor& into) {
   if (HeldAs(x.type()) != ElementType::kFloat32) {
     return MapFloats(call, x, [=](double value) { return ActivateExactly(function, value); });
   }
-  HEARTH_ASSIGN(Tensor y, call.New(x.type(), x.shape()));
+  HEARTH_ASSIGN(Tensor y, into.present() ? into : call.New(x.type(), x.shape()));
   if (y.data() == nullptr) return y;
   call.ForRanges(y.size(), 2, [&](int64_t first, int64_t end) {
     call.kernels().activate(function, x.data<float>() + first, nullptr,
