@@ -3,8 +3,6 @@
 
 #include <algorithm>
 
-#include "converter/text/settings.h"
-
 namespace hearth {
 namespace {
 
@@ -14,29 +12,20 @@ struct ImageProcessor {
   PictureInfo defaults;
 };
 
-constexpr std::array kHalves = {0.5F, 0.5F, 0.5F};
-
 std::vector<ImageProcessor> ImageProcessors() {
   const PictureInfo grid{.tiling = Tiling::kGrid,
                          .resampling = Resampling::kLanczos,
                          .tile_size = 364,
                          .edge = 4 * 364,
-                         .mean = kHalves,
-                         .deviation = kHalves,
+                         .levels = kHalfLevels,
                          .separator = "<fake_token_around_image>",
                          .overview = "<global-img>"};
   return {{"Idefics3ImageProcessor", "Idefics3Processor", grid},
           {"SmolVLMImageProcessor", "SmolVLMProcessor", grid},
           {"CLIPImageProcessor",
            "LlavaProcessor",
-           {.tiling = Tiling::kCrop,
-            .tile_size = 224,
-            .edge = 224,
-            .mean = {0.48145466F, 0.4578275F, 0.40821073F},
-            .deviation = {0.26862954F, 0.26130258F, 0.27577711F}}},
-          {"SiglipImageProcessor",
-           "LlavaProcessor",
-           {.tile_size = 224, .mean = kHalves, .deviation = kHalves}}};
+           {.tiling = Tiling::kCrop, .tile_size = 224, .edge = 224, .levels = kClipLevels}},
+          {"SiglipImageProcessor", "LlavaProcessor", {.tile_size = 224, .levels = kHalfLevels}}};
 }
 
 // A size is a number, or an object with `key`, or a square's height and width.
@@ -67,6 +56,8 @@ Status ReadSizes(const Settings& config, PictureInfo& info) {
   return ReadEdge(config, "max_image_size", "longest_edge", info.tile_size);
 }
 
+}  // namespace
+
 Status ReadColours(const Settings& config, std::string_view key, std::array<float, 3>& colours) {
   const nlohmann::json& given = config[key];
   for (size_t colour = 0; colour < colours.size() && !given.is_null(); ++colour) {
@@ -78,32 +69,36 @@ Status ReadColours(const Settings& config, std::string_view key, std::array<floa
   return {};
 }
 
-Status ReadLevels(const Settings& config, PictureInfo& info) {
+Status ReadLevels(const Settings& config, bool normalizes, Levels& levels) {
   HEARTH_ASSIGN(const bool rescales, config.Flag("do_rescale", true));
-  HEARTH_ASSIGN(info.rescale, rescales ? config.Number("rescale_factor", info.rescale, 1e6) : 1.0F);
-  HEARTH_TRY(ReadColours(config, "image_mean", info.mean));
-  HEARTH_TRY(ReadColours(config, "image_std", info.deviation));
-  HEARTH_ASSIGN(const bool normalizes, config.Flag("do_normalize", true));
+  HEARTH_ASSIGN(levels.rescale,
+                rescales ? config.Number("rescale_factor", levels.rescale, 1e6) : 1.0F);
+  HEARTH_TRY(ReadColours(config, "image_mean", levels.mean));
+  HEARTH_TRY(ReadColours(config, "image_std", levels.deviation));
+  HEARTH_ASSIGN(normalizes, config.Flag("do_normalize", normalizes));
   if (!normalizes) {
-    info.mean = {};
-    info.deviation = {1, 1, 1};
+    levels.mean = {};
+    levels.deviation = {1, 1, 1};
   }
-  if (std::ranges::count(info.deviation, 0) > 0) return config.Invalid("image_std", "other than 0");
+  if (std::ranges::count(levels.deviation, 0) > 0)
+    return config.Invalid("image_std", "other than 0");
+  return {};
+}
+
+Status ReadResampling(const Settings& config, Resampling& resampling) {
   // Pillow's numbers.
   const nlohmann::json& resample = config["resample"];
   if (resample == 1) {
-    info.resampling = Resampling::kLanczos;
+    resampling = Resampling::kLanczos;
   } else if (resample == 2) {
-    info.resampling = Resampling::kBilinear;
+    resampling = Resampling::kBilinear;
   } else if (resample == 3) {
-    info.resampling = Resampling::kBicubic;
+    resampling = Resampling::kBicubic;
   } else if (!resample.is_null()) {
     return config.NotImplemented("resample", "Hearth has Lanczos, bilinear and bicubic");
   }
   return {};
 }
-
-}  // namespace
 
 Result<TokenId> ReadPictureToken(std::span<const Path> folders) {
   HEARTH_ASSIGN(const Settings model, Settings::Read(folders, "config.json"));
@@ -134,7 +129,8 @@ Result<PictureInfo> ReadPictureFiles(std::span<const Path> folders, const Compil
   }
   PictureInfo info = found->defaults;
   HEARTH_TRY(ReadSizes(config, info));
-  HEARTH_TRY(ReadLevels(config, info));
+  HEARTH_TRY(ReadLevels(config, /*normalizes=*/true, info.levels));
+  HEARTH_TRY(ReadResampling(config, info.resampling));
   HEARTH_ASSIGN(info.tile_rows, processor.Count("image_seq_len", 0));
   HEARTH_ASSIGN(info.token, ReadPictureToken(folders));
   // Any other token could come from a user's text.

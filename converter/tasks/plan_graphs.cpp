@@ -7,6 +7,7 @@
 #include "converter/passes/passes.h"
 #include "converter/passes/source_program.h"
 #include "converter/tasks/encoder_decoder.h"
+#include "converter/tasks/image_input.h"
 #include "converter/tasks/picture_files.h"
 #include "converter/tasks/picture_graphs.h"
 #include "converter/tasks/speech_files.h"
@@ -57,6 +58,11 @@ class Planner {
     if (!compiled.generates) HEARTH_TRY(DescribeTextEncoder(graph, info));
     if (description().tasks.empty() && description().why_no_task.empty())
       description().why_no_task = compiled.why_not_generating;
+    const auto has_four_axes = [&](ValueId id) {
+      return graph.values[id].shape.value_or(Shape()).size() == 4;
+    };
+    if (!compiled.generates && std::ranges::any_of(graph.inputs, has_four_axes))
+      description().image_input = ReadImageInput(folders_);
     for (const Port& port : info.inputs) {
       report_.inputs.emplace_back(port.name, Describe(info.values[port.value]));
     }

@@ -234,6 +234,36 @@ Result<EmbeddingInfo> DecodeEmbedding(const schema::Embedding& stored, Copier& c
   return info;
 }
 
+Result<Levels> DecodeLevels(const auto& stored, Copier& copy) {
+  Levels levels{stored.rescale()};
+  if (stored.mean()->size() != levels.mean.size() ||
+      stored.deviation()->size() != levels.mean.size())
+    return Damaged("its pictures do not have three colours");
+  std::ranges::copy(copy.List(stored.mean()), levels.mean.begin());
+  std::ranges::copy(copy.List(stored.deviation()), levels.deviation.begin());
+  return levels;
+}
+
+Result<ImageInput> DecodeImageInput(const schema::ImageInput& stored, Copier& copy) {
+  HEARTH_TRY(CheckKnown(stored.resampling(), "resampling"));
+  ImageInput image{.refusal = copy.Text(stored.refusal()),
+                   .height = stored.height(),
+                   .width = stored.width(),
+                   .edge = stored.edge(),
+                   .longest_edge = stored.longest_edge(),
+                   .resampling = static_cast<Resampling>(stored.resampling()),
+                   .crop_height = stored.crop_height(),
+                   .crop_width = stored.crop_width(),
+                   .rounds_crop = stored.rounds_crop(),
+                   .blue_first = stored.blue_first(),
+                   .multi_label = stored.multi_label()};
+  if (!image.valid()) return Damaged("its picture's sizes are out of range");
+  HEARTH_ASSIGN(image.levels, DecodeLevels(stored, copy));
+  for (const flatbuffers::String* label : *stored.labels())
+    image.labels.push_back(copy.Text(label));
+  return image;
+}
+
 Result<PictureInfo> DecodePictures(const schema::Pictures& stored, Copier& copy) {
   HEARTH_TRY(CheckKnown(stored.tiling(), "tiling"));
   HEARTH_TRY(CheckKnown(stored.resampling(), "resampling"));
@@ -242,15 +272,11 @@ Result<PictureInfo> DecodePictures(const schema::Pictures& stored, Copier& copy)
                    .tile_size = stored.tile_size(),
                    .edge = stored.edge(),
                    .max_tiles = stored.max_tiles(),
-                   .rescale = stored.rescale(),
                    .tile_rows = stored.tile_rows(),
                    .token = stored.token(),
                    .separator = copy.Text(stored.separator()),
                    .overview = copy.Text(stored.overview())};
-  if (stored.mean()->size() != info.mean.size() || stored.deviation()->size() != info.mean.size())
-    return Damaged("its pictures do not have three colours");
-  std::ranges::copy(copy.List(stored.mean()), info.mean.begin());
-  std::ranges::copy(copy.List(stored.deviation()), info.deviation.begin());
+  HEARTH_ASSIGN(info.levels, DecodeLevels(stored, copy));
   return info;
 }
 
@@ -351,6 +377,9 @@ Result<PackageDescription> DecodeMetadata(Bytes metadata, uint64_t weights_bytes
     return Damaged("it has no graph, or is an adapter and has one");
   if (stored.pictures() != nullptr) {
     HEARTH_ASSIGN(description.pictures, DecodePictures(*stored.pictures(), copy));
+  }
+  if (stored.image_input() != nullptr) {
+    HEARTH_ASSIGN(description.image_input, DecodeImageInput(*stored.image_input(), copy));
   }
   HEARTH_TRY(DecodeTasks(stored, description));
   description.why_no_task = copy.Text(stored.why_no_task());

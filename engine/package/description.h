@@ -12,6 +12,7 @@
 #include "engine/kernels/kv_layout.h"
 #include "engine/kernels/weights.h"
 #include "engine/package/generation_defaults.h"
+#include "engine/package/image_input.h"
 #include "engine/package/node_info.h"
 #include "engine/package/picture_info.h"
 #include "engine/package/speech_info.h"
@@ -193,6 +194,7 @@ struct PackageDescription {
   std::vector<TaskInfo> tasks;
   std::string why_no_task;
   std::optional<PictureInfo> pictures;
+  std::optional<ImageInput> image_input;
   Bytes voice;  // Not owned.
 
   // Null if the package cannot do it.

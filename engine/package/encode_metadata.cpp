@@ -149,14 +149,29 @@ auto EncodeEmbedding(Builder& builder, const EmbeddingInfo& embedding) {
                                  embedding.strips_space, embedding.runs_alone, prompts);
 }
 
+auto EncodeColours(Builder& builder, const Levels& levels) {
+  const auto mean = builder.CreateVector(levels.mean.data(), levels.mean.size());
+  return std::pair(mean, builder.CreateVector(levels.deviation.data(), levels.deviation.size()));
+}
+
+auto EncodeImageInput(Builder& builder, const ImageInput& image) {
+  const auto [mean, deviation] = EncodeColours(builder, image.levels);
+  const auto refusal = EncodeName(builder, image.refusal);
+  const auto labels = EncodeAll(builder, image.labels, EncodeName);
+  return schema::CreateImageInput(
+      builder, refusal, image.height, image.width, image.edge, image.longest_edge,
+      static_cast<schema::Resampling>(image.resampling), image.crop_height, image.crop_width,
+      image.rounds_crop, image.levels.rescale, mean, deviation, image.blue_first, labels,
+      image.multi_label);
+}
+
 auto EncodePictures(Builder& builder, const PictureInfo& info) {
-  const auto mean = builder.CreateVector(info.mean.data(), info.mean.size());
-  const auto deviation = builder.CreateVector(info.deviation.data(), info.deviation.size());
+  const auto [mean, deviation] = EncodeColours(builder, info.levels);
   const auto separator = EncodeName(builder, info.separator);
   const auto overview = EncodeName(builder, info.overview);
   return schema::CreatePictures(builder, static_cast<schema::Tiling>(info.tiling),
                                 static_cast<schema::Resampling>(info.resampling), info.tile_size,
-                                info.edge, info.max_tiles, info.rescale, mean, deviation,
+                                info.edge, info.max_tiles, info.levels.rescale, mean, deviation,
                                 info.tile_rows, info.token, separator, overview);
 }
 
@@ -214,13 +229,15 @@ std::vector<std::byte> EncodeMetadata(const PackageDescription& description) {
   if (description.adapter) adapter = EncodeAdapter(builder, *description.adapter);
   flatbuffers::Offset<schema::Pictures> pictures;
   if (description.pictures) pictures = EncodePictures(builder, *description.pictures);
+  flatbuffers::Offset<schema::ImageInput> image;
+  if (description.image_input) image = EncodeImageInput(builder, *description.image_input);
   const auto tasks = EncodeAll(builder, description.tasks, EncodeTask);
   const auto why_no_task = EncodeName(builder, description.why_no_task);
   const auto tensors = EncodeAll(builder, description.tensors, EncodeTensor);
   const auto graphs = EncodeAll(builder, description.graphs, EncodeGraph);
   schema::FinishPackageBuffer(
       builder, schema::CreatePackage(builder, graphs, tensors, generation, text, speech, embedding,
-                                     answers, adapter, tasks, why_no_task, pictures, voice));
+                                     answers, adapter, tasks, why_no_task, pictures, voice, image));
   const auto* bytes = reinterpret_cast<const std::byte*>(builder.GetBufferPointer());
   return {bytes, bytes + builder.GetSize()};
 }

@@ -1,3 +1,3 @@
 hearth_program(hearth-run
-  SOURCES compare.cpp main.cpp registered_name.cpp
-  PRIVATE hearth_client hearth_model CLI11::CLI11)
+  SOURCES compare.cpp image.cpp labels.cpp main.cpp registered_name.cpp
+  PRIVATE hearth_client hearth_model hearth_pictures hearth_see CLI11::CLI11)

@@ -1,5 +1,6 @@
+#include <strings.h>
+
 #include <chrono>
-#include <map>
 #include <map>
 #include <set>
 
@@ -8,15 +9,18 @@
 #include "engine/generic/ops/operator_set.h"
 #include "engine/kernels/kernel_set.h"
 #include "engine/model/run_model.h"
+#include "engine/package/package.h"
 #include "engine/tensor/npy.h"
 #include "tools/run/compare.h"
+#include "tools/run/image.h"
+#include "tools/run/labels.h"
 #include "tools/run/registered_name.h"
 
 namespace hearth {
 namespace {
 
 struct Arguments {
-  std::string package, graph, output_dir, dump_dir, kernel_set;
+  std::string package, graph, image, output_dir, dump_dir, kernel_set;
   std::vector<std::pair<std::string, std::string>> inputs;
   std::vector<std::string> comparisons, libraries;
   Tolerance tolerance = kFloatTolerance;
@@ -47,6 +51,12 @@ class NpyFolder {
   std::map<std::string, int> last_numbers_;
 };
 
+bool IsPicture(const Path& file) {
+  return std::ranges::any_of(std::array{".jpg", ".jpeg", ".png", ".webp"}, [&](const char* known) {
+    return strcasecmp(file.extension().c_str(), known) == 0;
+  });
+}
+
 Status Time(int runs, FunctionRef<Result<std::vector<NamedTensor>>()> run) {
   std::vector<double> times;
   while (std::ssize(times) < runs) {
@@ -70,10 +80,18 @@ Status Run(const Arguments& arguments) {
   ThreadPool threads(arguments.threads);
   const OpContext context{kernels, &threads, TensorMemory()};
   std::vector<NamedTensor> inputs;
+  std::vector<std::pair<std::string, std::string>> pictures;
+  if (!arguments.image.empty()) pictures.emplace_back("", arguments.image);
   for (const auto& [name, file] : arguments.inputs) {
+    if (IsPicture(file)) {
+      pictures.emplace_back(name, file);
+      continue;
+    }
     HEARTH_ASSIGN(Tensor tensor, ReadNpy(file, context.memory));
     inputs.push_back({name, std::move(tensor)});
   }
+  for (const auto& [name, file] : pictures)
+    HEARTH_TRY(AddImage(*model, arguments.graph, name, file, context.memory, inputs));
   NpyFolder dump(arguments.dump_dir), results(arguments.output_dir);
   const ValueObserver dumper = [&](const NodeInfo&, const std::string& name, const Tensor& tensor) {
     return name.empty() ? Status() : dump.Write(name, tensor);
@@ -84,6 +102,8 @@ Status Run(const Arguments& arguments) {
     if (!arguments.output_dir.empty()) HEARTH_TRY(results.Write(name, tensor));
     fmt::print("{}: {}\n", Printable(name), Describe(tensor));
   }
+  const std::optional<ImageInput>& image = model->package().description().image_input;
+  if (image && !pictures.empty()) PrintTopLabels(*image, outputs);
   if (arguments.repeat > 0)
     HEARTH_TRY(
         Time(arguments.repeat, [&] { return RunModel(model, arguments.graph, context, inputs); }));
@@ -102,7 +122,9 @@ Result<int> Main(int argc, char** argv) {
   CLI::App app("Runs a package on .npy files, in this process, without the daemon.", "hearth run");
   app.add_option("package", arguments.package, "A .hearth file")->required();
   app.add_option("--graph", arguments.graph, "Which, if the package has several");
-  AddPairs(app, "--input", "NAME=FILE.npy", arguments.inputs, "For each input");
+  AddPairs(app, "--input", "NAME=FILE.npy", arguments.inputs,
+           "For each input; FILE may be a picture");
+  app.add_option("--image", arguments.image, "A JPEG, PNG or WebP file, for the picture input");
   app.add_option("--output-dir", arguments.output_dir, "Write OUTPUT.npy here for each output");
   app.add_option("--compare", arguments.comparisons,
                  "Fail unless the output matches: .npy, or raw float32")
@@ -123,7 +145,7 @@ Result<int> Main(int argc, char** argv) {
   app.add_option("--threads", arguments.threads, "Threads that compute")
       ->check(CLI::Range(1, kMaxThreads));
   app.add_option("--kernel-set", arguments.kernel_set, "Instead of the best for this CPU");
-  app.footer("Example:\n  hearth run resnet.hearth --input image=cat.npy --output-dir out");
+  app.footer("Example:\n  hearth run resnet.hearth --image cat.jpg --output-dir out");
   // Also before parsing, which would refuse a prompt after the name as a stray argument.
   const bool name_is_first = argc > 1 && argv[1][0] != '-';
   if (name_is_first) HEARTH_TRY(RefuseRegisteredName(argv[1]));

@@ -54,7 +54,7 @@ Result<Tensor> TileEncoder::Normalized(const Tensor& pixels, int left, int top,
   for (int colour = 0; colour < colours; ++colour) {
     std::array<float, 256> levels;
     for (size_t byte = 0; byte < levels.size(); ++byte) {
-      levels[byte] = (static_cast<float>(byte) * info.rescale - info.mean[colour]) / info.deviation[colour];
+      levels[byte] = info.levels.Of(byte, colour);
     }
     for (int64_t row = top; row < top + side; ++row) {
       const uint8_t* in = pixels.data<uint8_t>() + (row * pixels.dim(1) + left) * colours + colour;
@@ -71,7 +71,8 @@ Result<SharedRows> TileEncoder::FinishRun() {
   HEARTH_REQUIRE(HeldAs(rows.type()) == ElementType::kFloat32 &&
                      rows.size() == int64_t{model_.pictures()->tile_rows} * model_.info().row_width,
                  "the vision encoder gave {}", Describe(rows));
-  return std::make_shared<const std::vector<float>>(rows.data<float>(), rows.data<float>() + rows.size());
+  return std::make_shared<const std::vector<float>>(rows.data<float>(),
+                                                    rows.data<float>() + rows.size());
 }
 
 }  // namespace hearth
