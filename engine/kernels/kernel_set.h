@@ -15,6 +15,7 @@
 #include "engine/base/result.h"
 #include "engine/kernels/conv1d_tile.h"
 #include "engine/kernels/kv_layout.h"
+#include "engine/kernels/network_kernels.h"
 #include "engine/kernels/panel_layout.h"
 
 namespace hearth {
@@ -177,6 +178,7 @@ struct KernelSet {
   void (*recur)(const RecurrenceTile& tile);
   // Whether attention is faster over q16 pages than over floats or halves.
   bool prefers_integer_kv;
+  NetworkKernels networks;
 
   void StoreKv(const SlabLayout& layout, const float* key, const float* value, int slot,
                std::byte* slab) const {

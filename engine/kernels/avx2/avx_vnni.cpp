@@ -1,6 +1,7 @@
 // AVX2's kernels, with integer products on vpdpbusd and vpdpwssd.
 #include "engine/kernels/avx2/simd.h"
 #include "engine/kernels/common/integer_attention.h"
+#include "engine/kernels/common/networks.h"
 #include "engine/kernels/common/product.h"
 #include "engine/kernels/common/vnni_dot.h"
 #include "engine/kernels/instruction_sets.h"
@@ -30,6 +31,7 @@ KernelSet AvxVnniKernels() {
   set.name = "avx-vnni";
   set.product = kernels::SelectProduct<AvxVnni, kernels::Vnni<AvxVnni>::Dot>;
   set.attention[static_cast<int>(KvType::kQ16)] = kernels::IntegerAttention<AvxVnni>::Kernels();
+  kernels::UseVnni<AvxVnni>(set.networks);
   return set;
 }
 

@@ -23,6 +23,18 @@ struct Avx2 : Vectors<32, 16> {
                                         As<__m256i>(indices)));
   }
 
+  HEARTH_INLINE static Int Widen(Codes codes) {
+    return As<Int>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(As<int64_t>(codes))));
+  }
+  HEARTH_INLINE static Int Widen(Shorts shorts) {
+    return As<Int>(_mm256_cvtepu16_epi32(As<__m128i>(shorts)));
+  }
+  HEARTH_INLINE static Codes Narrow(Int x) {
+    const __m256i quads = _mm256_shuffle_epi8(As<__m256i>(x), _mm256_set1_epi32(0x0C080400));
+    return As<Codes>(_mm_cvtsi128_si64(
+        _mm_unpacklo_epi32(_mm256_castsi256_si128(quads), _mm256_extracti128_si256(quads, 1))));
+  }
+
   // Assembly, since GCC regroups the additions of intrinsics and spills registers.
   HEARTH_INLINE static Word AddPairProducts(Word sum, Word a, Word b) {
     Word products;

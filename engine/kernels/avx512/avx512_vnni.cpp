@@ -2,6 +2,7 @@
 // and later.
 #include "engine/kernels/avx512/simd.h"
 #include "engine/kernels/common/integer_attention.h"
+#include "engine/kernels/common/networks.h"
 #include "engine/kernels/common/product.h"
 #include "engine/kernels/common/vnni_dot.h"
 #include "engine/kernels/instruction_sets.h"
@@ -31,6 +32,7 @@ KernelSet Avx512VnniKernels() {
   set.name = "avx512-vnni";
   set.product = kernels::SelectProduct<Avx512Vnni, kernels::Vnni<Avx512Vnni>::Dot>;
   set.attention[static_cast<int>(KvType::kQ16)] = kernels::IntegerAttention<Avx512Vnni>::Kernels();
+  kernels::UseVnni<Avx512Vnni>(set.networks);
   return set;
 }
 

@@ -27,6 +27,44 @@ struct Avx512 : Vectors<64, 32> {
                                         As<__m512i>(indices)));
   }
 
+  // Without VBMI only 16-bit lanes can be permuted, so it fetches pairs of entries, for the even
+  // and for the odd bytes, and then picks from each pair.
+  HEARTH_INLINE static Byte LookupAny(const uint8_t* table, Byte codes) {
+    const auto pairs = [&](Short indices, int first) __attribute__((always_inline)) {
+      return As<Short>(_mm512_permutex2var_epi16(Load<__m512i>(table + first),
+                                                 As<__m512i>(indices >> 1),
+                                                 Load<__m512i>(table + first + 64)));
+    };
+    const auto entries = [&](Short indices) __attribute__((always_inline)) {
+      const Short pair = (indices & 0x80) != 0 ? pairs(indices, 128) : pairs(indices, 0);
+      return pair >> (indices << 3 & 8);
+    };
+    return As<Byte>((entries(As<Short>(codes)) & 0xFF) | entries(As<Short>(codes) >> 8) << 8);
+  }
+
+  HEARTH_INLINE static Int Widen(Codes codes) {
+    return As<Int>(_mm512_maskz_cvtepu8_epi32(kAll, As<__m128i>(codes)));
+  }
+  HEARTH_INLINE static Int Widen(Shorts shorts) {
+    return As<Int>(_mm512_maskz_cvtepu16_epi32(kAll, As<__m256i>(shorts)));
+  }
+  HEARTH_INLINE static Codes Narrow(Int x) {
+    return As<Codes>(_mm512_maskz_cvtepi32_epi8(kAll, As<__m512i>(x)));
+  }
+
+  // `bytes` is less than 64.
+  HEARTH_INLINE static Byte LoadMasked(const void* from, int bytes) {
+    return As<Byte>(_mm512_maskz_loadu_epi8((uint64_t{1} << bytes) - 1, from));
+  }
+  template <class Vector>
+  HEARTH_INLINE static void StoreMasked(Vector x, void* to, int bytes) {
+    if constexpr (sizeof x == sizeof(__m128i)) {
+      _mm_mask_storeu_epi8(to, (1u << bytes) - 1, As<__m128i>(x));
+    } else {
+      _mm512_mask_storeu_epi8(to, (uint64_t{1} << bytes) - 1, As<__m512i>(x));
+    }
+  }
+
   // Assembly, since GCC regroups the additions of intrinsics and spills registers.
   HEARTH_INLINE static Word AddPairProducts(Word sum, Word a, Word b) {
     Word products;

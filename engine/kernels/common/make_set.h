@@ -7,6 +7,7 @@
 #include "engine/kernels/common/float_attention.h"
 #include "engine/kernels/common/float_product.h"
 #include "engine/kernels/common/integer_attention.h"
+#include "engine/kernels/common/networks.h"
 #include "engine/kernels/common/product.h"
 #include "engine/kernels/common/recurrence.h"
 #include "engine/kernels/common/rowwise.h"
@@ -15,7 +16,9 @@
 namespace hearth::kernels {
 
 template <class Simd, template <int> class Dot>
-KernelSet MakeSet(std::string_view name) {
+KernelSet MakeSet(std::string_view name,
+                  const NetworkKernels& networks = MakeNetworkKernels<Simd>()) {
+  constexpr bool kMultipliesPairs = requires { Simd::AddPairProducts; };
   return {
       .name = name,
       .product = SelectProduct<Simd, Dot>,
@@ -29,9 +32,9 @@ KernelSet MakeSet(std::string_view name) {
       .add_bias = AddBias<Simd>,
       .convolve = Convolve<Simd>,
       .recur = Recurrence<Simd>::Run,
-      .prefers_integer_kv = requires {Simd::AddPairProducts;
-}
-};  // namespace hearth::kernels
+      .prefers_integer_kv = kMultipliesPairs,
+      .networks = networks,
+  };
 }
 
 }  // namespace hearth::kernels

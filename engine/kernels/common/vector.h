@@ -38,6 +38,10 @@ struct Vectors {
   typedef uint16_t Short __attribute__((vector_size(kBytes)));
   typedef uint16_t Bfloat __attribute__((vector_size(kBytes / 2)));
   typedef uint8_t Byte __attribute__((vector_size(kBytes)));
+  typedef int16_t SignedShort __attribute__((vector_size(kBytes)));
+  // One for each lane.
+  typedef uint8_t Codes __attribute__((vector_size(kBytes / 4)));
+  typedef uint16_t Shorts __attribute__((vector_size(kBytes / 2)));
 };
 
 template <class To, class From>
@@ -64,12 +68,12 @@ HEARTH_INLINE Vector Splat(Scalar value) {
 
 // Max and Min return `a` if either operand is NaN.
 template <class T>
-HEARTH_INLINE T Max(T a, T b) {
+HEARTH_INLINE constexpr T Max(T a, T b) {
   return b > a ? b : a;
 }
 
 template <class T>
-HEARTH_INLINE T Min(T a, T b) {
+HEARTH_INLINE constexpr T Min(T a, T b) {
   return b < a ? b : a;
 }
 

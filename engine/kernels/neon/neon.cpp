@@ -1,6 +1,7 @@
 // What every AArch64 CPU has. Cortex-A53 and A72 have no more.
 #include "engine/kernels/common/make_set.h"
 #include "engine/kernels/instruction_sets.h"
+#include "engine/kernels/neon/patch_math.h"
 #include "engine/kernels/neon/simd.h"
 
 namespace hearth {
@@ -68,6 +69,10 @@ struct WideningDot<8> {
 }  // namespace
 }  // namespace kernels
 
-KernelSet NeonKernels() { return kernels::MakeSet<kernels::Neon, kernels::WideningDot>("neon"); }
+KernelSet NeonKernels() {
+  return kernels::MakeSet<kernels::Neon, kernels::WideningDot>(
+      "neon", kernels::MakeNetworkKernels<kernels::Neon, kernels::NeonFloatMath,
+                                          kernels::NeonCodeMath, kernels::NeonDepthwiseCodeMath>());
+}
 
 }  // namespace hearth

@@ -1,4 +1,5 @@
 // NEON's kernels, with products on sdot: Cortex-A55, A75 and later.
+#include "engine/kernels/common/patch_product.h"
 #include "engine/kernels/common/product.h"
 #include "engine/kernels/instruction_sets.h"
 #include "engine/kernels/neon/sdot.h"
@@ -17,6 +18,8 @@ KernelSet NeonDotKernels() {
   KernelSet set = NeonKernels();
   set.name = "neon-dot";
   set.product = kernels::SelectProduct<kernels::NeonDot, kernels::Sdot>;
+  set.networks.multiply_codes =
+      kernels::PatchProduct<kernels::NeonDot, kernels::SdotMath>::Multiply;
   return set;
 }
 

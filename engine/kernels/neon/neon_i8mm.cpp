@@ -22,7 +22,7 @@ struct Smmla : Sdot<kBits> {
 }  // namespace kernels
 
 KernelSet NeonI8mmKernels() {
-  KernelSet set = NeonKernels();
+  KernelSet set = NeonDotKernels();
   set.name = "neon-i8mm";
   set.product = kernels::SelectProduct<kernels::NeonI8mm, kernels::Smmla>;
   return set;

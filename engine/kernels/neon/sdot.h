@@ -39,4 +39,25 @@ struct Sdot {
   HEARTH_INLINE static Neon::Int Widen(Word sum) { return As<Neon::Int>(sum); }
 };
 
+// For convolutions (see common/patch_math.h). sdot takes signed bytes on both sides.
+struct SdotMath {
+  using Sum = Neon::Word;
+  static constexpr int kSums = 20;
+  static constexpr int kSteps = 4;
+  static constexpr int kOffset = 128;
+
+  HEARTH_INLINE static int8x16_t LoadWeights(const std::byte* from) {
+    return Load<int8x16_t>(from);
+  }
+  template <int kCount>
+  HEARTH_INLINE static int8x16_t LoadInput(const std::byte* from) {
+    return As<int8x16_t>((kCount == kSteps ? Load<Sum>(from) : Splat<Sum>(Load<uint32_t>(from))) ^
+                         0x80808080);
+  }
+  template <int kStep>
+  HEARTH_INLINE static Sum Add(Sum sum, int8x16_t weights, int8x16_t x) {
+    return As<Sum>(vdotq_laneq_s32(As<int32x4_t>(sum), weights, x, kStep));
+  }
+};
+
 }  // namespace hearth::kernels

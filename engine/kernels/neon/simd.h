@@ -23,6 +23,24 @@ struct Neon : Vectors<16, 32> {
     return vqtbl1q_u8(vld1q_u8(table), indices);
   }
 
+  // An index past its 64 entries leaves the byte as it is.
+  HEARTH_INLINE static Byte LookupAny(const uint8_t* table, Byte codes) {
+    Byte found = vqtbl4q_u8(vld1q_u8_x4(table), codes);
+    HEARTH_UNROLL
+    for (int first = 64; first < 256; first += 64)
+      found = vqtbx4q_u8(found, vld1q_u8_x4(table + first), codes - static_cast<uint8_t>(first));
+    return found;
+  }
+
+  HEARTH_INLINE static Int Widen(Codes codes) {
+    const auto bytes = As<uint8x8_t>(vdup_n_u32(As<uint32_t>(codes)));
+    return As<Int>(vmovl_u16(vget_low_u16(vmovl_u8(bytes))));
+  }
+  HEARTH_INLINE static Codes Narrow(Int x) {
+    const uint8x16_t lows = vqtbl1q_u8(As<uint8x16_t>(x), As<uint8x16_t>(vdupq_n_u32(0x0C080400)));
+    return As<Codes>(vgetq_lane_u32(As<uint32x4_t>(lows), 0));
+  }
+
   HEARTH_INLINE static void StoreHalves(Float x, Half* to) {
     vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(x)));
   }

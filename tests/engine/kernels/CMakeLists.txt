@@ -1,5 +1,5 @@
-set(suites attention_test.cpp conv1d_test.cpp float_product_test.cpp product_test.cpp
-           recurrence_test.cpp rotated_product_test.cpp rowwise_test.cpp)
+set(suites attention_test.cpp conv1d_test.cpp float_product_test.cpp network_test.cpp
+           product_test.cpp recurrence_test.cpp rotated_product_test.cpp rowwise_test.cpp)
 hearth_test(kernels_test SOURCES ${suites} sets_${CMAKE_SYSTEM_PROCESSOR}.cpp PRIVATE hearth_kernels)
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   return()

@@ -42,7 +42,10 @@ std::vector<KernelSet> EmulatedVnniSets() {
   KernelSet narrow = Avx2Kernels();
   narrow.name = "emulated-avx-vnni";
   narrow.product = SelectProduct<EmulatedNarrow, Vnni<EmulatedNarrow>::Dot>;
-  return {narrow, MakeSet<EmulatedWide, Vnni<EmulatedWide>::Dot>("emulated-avx512-vnni")};
+  narrow.networks.multiply_codes = PatchProduct<EmulatedNarrow, VnniMath<EmulatedNarrow>>::Multiply;
+  NetworkKernels wide = narrow.networks;
+  wide.multiply_codes = PatchProduct<EmulatedWide, VnniMath<EmulatedWide>>::Multiply;
+  return {narrow, MakeSet<EmulatedWide, Vnni<EmulatedWide>::Dot>("emulated-avx512-vnni", wide)};
 }
 
 }  // namespace hearth::kernels
