@@ -23,6 +23,47 @@ RUN = Path(__file__).resolve().parents[2] / "build/bin/hearth-run"
 # ONNX Runtime's threads spin for a while after a run, on the cores that Hearth is about to need.
 SETTLE_SECONDS = 0.5
 
+Feed = dict[str, np.ndarray]
+
+
+def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
+    return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+
+
+def run_package(package: Path, feed: Feed, folder: Path, *flags: str) -> tuple[np.ndarray, str]:
+    """Returns the first output, and what `hearth run` printed."""
+    command = [str(RUN), str(package), "--output-dir", str(folder), *flags]
+    for index, (name, x) in enumerate(feed.items()):
+        np.save(folder / f"input {index}.npy", x)
+        command.append(f"--input={name}={folder}/input {index}.npy")
+    printed = subprocess.check_output(command, text=True)
+    first = printed.splitlines()[0].rpartition(": ")[0]
+    return np.load(folder / f"{first.replace('/', '_')}.npy"), printed
+
+
+def time_both(package: Path, graph: Path, feed: Feed, rounds: int, runs: int, threads: int) -> str:
+    """Three cells of Markdown: Hearth's time, ONNX Runtime's, and their ratio."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(graph, options)
+
+    def one_run_ms() -> float:
+        start = time.perf_counter()
+        session.run(None, feed)
+        return (time.perf_counter() - start) * 1e3
+
+    ours, theirs = [], []
+    flags = f"--threads={threads}", f"--repeat={runs}"
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(rounds):
+            theirs.append(median(one_run_ms() for _ in range(runs)))
+            time.sleep(SETTLE_SECONDS)
+            printed = run_package(package, feed, Path(folder), *flags)[1]
+            ours.append(float(re.findall(r"median ([\d.]+) ms", printed)[0]))
+    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+    spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+    return f"{median(ours):.2f} | {median(theirs):.2f} | {spread}"
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(
@@ -36,32 +77,12 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = args.threads
-    session = onnxruntime.InferenceSession(args.graph, options)
     feed = {name: np.load(file) for name, file in (pair.split("=", 1) for pair in args.input)}
-    expected = session.run(None, feed)[0]
-    command = [str(RUN), str(args.package), f"--threads={args.threads}", f"--repeat={args.runs}"]
-    command += [f"--input={pair}" for pair in args.input]
-
-    def one_run_ms() -> float:
-        start = time.perf_counter()
-        session.run(None, feed)
-        return (time.perf_counter() - start) * 1e3
-
-    ours, theirs = [], []
+    expected = onnxruntime.InferenceSession(args.graph).run(None, feed)[0]
     with tempfile.TemporaryDirectory() as folder:
-        for _ in range(args.rounds):
-            theirs.append(median(one_run_ms() for _ in range(args.runs)))
-            time.sleep(SETTLE_SECONDS)
-            out = subprocess.check_output([*command, "--output-dir", folder], text=True)
-            ours.append(float(re.findall(r"median ([\d.]+) ms", out)[0]))
-        actual = np.load(Path(folder) / f"{session.get_outputs()[0].name.replace('/', '_')}.npy")
-    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-    error = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
-    times = f"{median(ours):.2f} | {median(theirs):.2f}"
-    print(f"| {args.package.stem} | {times} | {spread} | {error:.1e} |")
+        error = relative_error(run_package(args.package, feed, Path(folder))[0], expected)
+    times = time_both(args.package, args.graph, feed, args.rounds, args.runs, args.threads)
+    print(f"| {args.package.stem} | {times} | {error:.1e} |")
 
 
 if __name__ == "__main__":
