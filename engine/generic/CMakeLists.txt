@@ -8,10 +8,12 @@ hearth_library(hearth_generic
           ops/boxes.cpp
           ops/branch.cpp
           ops/cast.cpp
+          ops/channels.cpp
           ops/checked_node.cpp
           ops/contrib_attention.cpp
           ops/conv.cpp
           ops/conv1d.cpp
+          ops/conv2d.cpp
           ops/conv_window.cpp
           ops/einsum.cpp
           ops/gather.cpp
@@ -25,7 +27,10 @@ hearth_library(hearth_generic
           ops/op_call.cpp
           ops/operator_set.cpp
           ops/packed.cpp
+          ops/pixel_window.cpp
           ops/pool.cpp
+          ops/pool2d.cpp
+          ops/qlinear.cpp
           ops/quantize.cpp
           ops/rearrange.cpp
           ops/recurrent.cpp
@@ -42,7 +47,9 @@ hearth_library(hearth_generic
           ops/softmax.cpp
           ops/spectrogram.cpp
           ops/strides.cpp
+          ops/tile_writer.cpp
           ops/unary.cpp
+          ops/winograd.cpp
   PUBLIC hearth_matmul hearth_state hearth_tensor
   PRIVATE ${CMAKE_DL_LIBS} ${DNNL_LIBRARY} gomp PkgConfig::kissfft)
 # Named, it also vectorizes loops of any length, as -O3 would, without that level's build time.

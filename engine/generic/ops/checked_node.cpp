@@ -33,9 +33,12 @@ std::string Spell(const Attribute& attribute) {
 // An operator reads an attribute of another kind as if it were absent.
 bool HasItsKind(std::string_view word, std::string_view name, const Attribute& value) {
   constexpr std::string_view kTexts[] = {"activations", "equation", "function"};
-  constexpr std::string_view kFloats[] = {"activation_alpha",
+  constexpr std::string_view kFloats[] = {"a_scale",
+                                          "activation_alpha",
                                           "activation_beta",
+                                          "addend_scale",
                                           "alpha",
+                                          "b_scale",
                                           "beta",
                                           "bias",
                                           "clip",
@@ -61,7 +64,8 @@ bool HasItsKind(std::string_view word, std::string_view name, const Attribute& v
                                           "softcap",
                                           "spatial_scale",
                                           "swiglu_limit",
-                                          "value"};
+                                          "value",
+                                          "y_scale"};
   const size_t choices = word.find('=');
   const bool is_text = choices == word.npos ? std::ranges::count(kTexts, name) > 0
                                             : std::isdigit(word[choices + 1]) == 0;

@@ -1,6 +1,7 @@
 // Between floats and the integers that stand for them.
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 
 #include "engine/base/memory.h"
 #include "engine/generic/ops/op_tables.h"
@@ -32,8 +33,28 @@ Result<Tensor> Spread(const OpCall& call, const Tensor& factors, const Tensor& x
   return block == 0 ? AlongAxis(factors, x, axis) : RepeatBlocks(call, factors, x, axis, block);
 }
 
+// The kernels take bytes with one scale and zero point.
+std::optional<Rounding> KernelRounding(const OpCall& call, ElementType type, const Tensor& scales,
+                                       const Tensor& zeros) {
+  const bool is_signed = type == ElementType::kInt8;
+  if (call.dry() || (!is_signed && type != ElementType::kUint8) || scales.type() != kFloat ||
+      scales.rank() > 0 || zeros.rank() > 0 || (zeros.type() != type && zeros.Number() != 0)) {
+    return std::nullopt;
+  }
+  return Rounding{*scales.data<float>(), static_cast<int>(zeros.Int()), is_signed ? -128 : 0,
+                  is_signed ? 127 : 255};
+}
+
 Result<Tensor> Dequantize(const OpCall& call, const Tensor& codes, const Tensor& zeros,
                           const Tensor& scales, ElementType type) {
+  if (const auto rounding = KernelRounding(call, codes.type(), scales, zeros)) {
+    HEARTH_ASSIGN(const Tensor y, call.New(kFloat, codes.shape()));
+    call.ForRanges(y.size(), 1, [&](int64_t first, int64_t end) {
+      call.kernels().networks.dequantize(codes.data<uint8_t>() + first, end - first, *rounding,
+                                         y.data<float>() + first);
+    });
+    return Convert(call, y, type);
+  }
   HEARTH_ASSIGN(const Tensor floats, Convert(call, codes, kFloat));
   HEARTH_ASSIGN(const Tensor centered, Subtract(call, floats, zeros));
   HEARTH_ASSIGN(const Tensor y, Multiply(call, centered, scales));
@@ -45,6 +66,15 @@ Result<Tensor> Quantize(const OpCall& call, const Tensor& x, const Tensor& scale
   using enum ElementType;
   if (IsFloat(type) || BitsOf(type) > 16) {
     return Fail(ErrorCode::kUnsupported, "quantizing to {} is not implemented", Name(type));
+  }
+  if (const auto rounding = KernelRounding(call, type, scales, zeros);
+      rounding && x.type() == kFloat && precision == kFloat) {
+    HEARTH_ASSIGN(Tensor y, call.New(type, x.shape()));
+    call.ForRanges(y.size(), 1, [&](int64_t first, int64_t end) {
+      call.kernels().networks.quantize(x.data<float>() + first, end - first, *rounding,
+                                       y.data<uint8_t>() + first);
+    });
+    return y;
   }
   const double levels = 1 << BitsOf(type);
   const double lowest = type == kInt4 || type == kInt8 || type == kInt16 ? -levels / 2 : 0;
@@ -80,10 +110,13 @@ Status DequantizeLinear(OpCall& call) {
 Result<std::array<Tensor, 3>> QuantizeToRange(const OpCall& call, const Tensor& given) {
   HEARTH_ASSIGN(const Tensor x, Convert(call, given, kFloat));
   float lowest = 0, highest = 0;
-  for (int64_t at = 0; at < x.size() && !call.dry(); ++at) {
-    lowest = std::min(lowest, x.data<float>()[at]);
-    highest = std::max(highest, x.data<float>()[at]);
-  }
+  std::mutex mutex;
+  call.ForRanges(call.dry() ? 0 : x.size(), 1, [&](int64_t first, int64_t end) {
+    const auto range = call.kernels().networks.find_range(x.data<float>() + first, end - first);
+    const std::lock_guard lock(mutex);
+    lowest = std::min(lowest, range[0]);
+    highest = std::max(highest, range[1]);
+  });
   const float step = highest == lowest ? 1 : (highest - lowest) / 255;
   HEARTH_ASSIGN(const Tensor scale, Filled(call, kFloat, {}, step));
   HEARTH_ASSIGN(const Tensor zero,

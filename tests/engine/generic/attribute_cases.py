@@ -137,6 +137,25 @@ GRID = floats(2, 5, 3, 2)
 BOXES = np.abs(floats(2, 30, 4))
 REGIONS = np.float32([[0.5, 1, 4, 5.5], [-3, 2, 9, 2.2]])
 
+
+def quantized(*shape, scale=0.0137, zero=40):
+    """Codes, their scale and their zero point. The scales are such that no result is a tie."""
+    return [small(*shape), np.float32(scale), np.uint8(zero)]
+
+
+def with_optional_zeros(operands, *names, **variants):
+    """With zero points of 0, and a variant of each. ONNX Runtime fails if one is left out."""
+    found = case(*operands, **variants, **dict.fromkeys(names, np.uint8(7)))
+    found.operands = [0 * x if x.dtype == np.uint8 and x.ndim == 0 else x for x in found.operands]
+    return found
+
+
+CODES, Y_CODES = quantized(2, 4, 7, 4), quantized(scale=0.0191, zero=90)[1:]
+QLINEAR_CONV = [*CODES, *quantized(4, 4, 3, 2, scale=0.00113), *Y_CODES]
+QLINEAR_SETTINGS = CONV | {"B": np.int32([900, -4000, 7, 2500]), "group": Misfit(2)}
+QLINEAR_PAIR = [*CODES, *quantized(7, 1, scale=0.0171), *Y_CODES]
+PAIR_ZEROS = "A_zero_point", "B_zero_point", "C_zero_point"
+
 CASES = {
     **{f"{kind}Window": case(np.int64(9), **WINDOWS) for kind in ("Blackman", "Hann")},
     "AffineGrid": case(floats(2, 2, 3), ints(2, 1, 3, 4), align_corners=1),
@@ -191,7 +210,12 @@ CASES = {
         spatial_scale=0.5,
     ),
     "SwiGLU": case(X, X * X, base={"opset": 28}, alpha=0.3),
-    "Unique": case(small(6, 2, below=2) + np.float32(1), base={"outputs": "y at back n"}, axis=0, sorted=Given(0, axis=0)),
+    "Unique": case(
+        small(6, 2, below=2) + np.float32(1),
+        base={"outputs": "y at back n"},
+        axis=0,
+        sorted=Given(0, axis=0),
+    ),
     "com.microsoft.DynamicQuantizeLSTM": recurrent(
         4, 3, [small(1, 5, 12), small(1, 3, 12)], SCALED, **CELL
     ),
@@ -373,7 +397,9 @@ CASES = {
         axes=[Given([1], opset=9, starts=[1], ends=[3]), Given(ints(1))],
         steps=Given(ints(2), axes=ints(1)),
     ),
-    "SpaceToDepth": case(floats(1, 2, 4, 4), base={"blocksize": 2}, blocksize=4, mode=Given("CRD", opset=28)),
+    "SpaceToDepth": case(
+        floats(1, 2, 4, 4), base={"blocksize": 2}, blocksize=4, mode=Given("CRD", opset=28)
+    ),
     "Split": case(
         floats(4, 6),
         base={"outputs": "y z", "opset": 13},
@@ -549,5 +575,54 @@ CASES = {
     ),
     "com.microsoft.SkipSimplifiedLayerNormalization": case(
         X, X * X, floats(5), epsilon=0.5, bias=floats(5, seed=2)
+    ),
+    "QLinearConv": case(*QLINEAR_CONV, **QLINEAR_SETTINGS),
+    "com.microsoft.QLinearConv": case(*QLINEAR_CONV, **QLINEAR_SETTINGS, channels_last=1),
+    "com.microsoft.QGemm": case(
+        *quantized(5, 5),
+        small(5, 5, below=120),
+        np.float32([0.011, 0.013, 0.017, 0.019, 0.023]),
+        np.uint8([60, 50, 40, 70, 65]),
+        C=Given(np.int32([900, -4000, 7, 2500, 1]), alpha=0.7),
+        alpha=0.3,
+        transA=1,
+        transB=1,
+    ),
+    "com.microsoft.QLinearAdd": with_optional_zeros(QLINEAR_PAIR, *PAIR_ZEROS),
+    "com.microsoft.QLinearMul": with_optional_zeros(QLINEAR_PAIR, *PAIR_ZEROS),
+    "com.microsoft.QLinearSigmoid": with_optional_zeros(
+        CODES + Y_CODES, "X_zero_point", "Y_zero_point"
+    ),
+    "com.microsoft.QLinearLeakyRelu": with_optional_zeros(
+        CODES + Y_CODES,
+        "X_zero_point",
+        "Y_zero_point",
+        alpha=Given(0.3, X_zero_point=np.uint8(50), Y_zero_point=np.uint8(50)),
+    ),
+    "com.microsoft.QLinearAveragePool": with_optional_zeros(
+        CODES + Y_CODES,
+        "x_zero_point",
+        "y_zero_point",
+        base={"kernel_shape": [3, 2]},
+        **{name: value for name, value in POOL.items() if name != "dilations"},
+        channels_last=1,
+        count_include_pad=Given(1, pads=[1, 1, 1, 1]),
+    ),
+    "com.microsoft.QLinearGlobalAveragePool": case(*CODES, *Y_CODES, channels_last=1),
+    "com.microsoft.QLinearConcat": case(
+        *Y_CODES, *CODES, *quantized(2, 4, 7, 4, scale=0.0171), base={"axis": 0}, axis=-1
+    ),
+    "com.microsoft.NhwcMaxPool": case(small(2, 7, 6, 4), base={"kernel_shape": [3, 2]}, **POOL),
+    "com.microsoft.DynamicQuantizeMatMul": case(
+        X, small(5, 3), np.float32([0.011, 0.013, 0.017]), b_zero_point=small(3), bias=floats(3)
+    ),
+    "com.microsoft.MatMulIntegerToFloat": case(
+        small(2, 4, 5),
+        small(5, 3),
+        np.float32(0.1),
+        np.float32([0.011, 0.013, 0.017]),
+        a_zero_point=np.uint8(9),
+        b_zero_point=small(3),
+        bias=floats(3),
     ),
 }

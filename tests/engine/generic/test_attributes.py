@@ -46,6 +46,9 @@ TESTED_APART = {
     "RandomNormalLike": "dtype mean scale seed",
     "RandomUniform": "dtype high low seed shape",
     "RandomUniformLike": "dtype high low seed",
+    # test_networks.py.
+    "com.microsoft.QGemm": "y_scale y_zero_point",
+    "com.microsoft.QLinearSoftmax": "axis opset x_zero_point",
     # test_onnx_suite.py: their attributes are tensors and graphs.
     "Constant": "value value_float value_floats value_int value_ints",
     "ConstantOfShape": "value",
@@ -155,7 +158,13 @@ def test_each_setting_changes_the_result_as_it_does_elsewhere(op, hearth):
     case = CASES[op]
     # Weights take a node through the converter's passes. A mixture needs them.
     kinds = [True] if "MoE" in op else [False]
-    kinds += [True] if re.search("^Conv$|Gemm|NBits|Gather$|BlockQuantized", op) else []
+    kinds += (
+        [True]
+        if re.search(
+            "^Conv$|QLinear|Nhwc|Integer|QuantizeMatMul|Gemm|NBits|Gather$|BlockQuantized", op
+        )
+        else []
+    )
     for name, given in variants_of(case):
         for constant in kinds:
             source, inputs = one_node(
