@@ -135,12 +135,32 @@ class Conversion {
     return true;
   }
 
+  std::optional<NetworkCalibration> AskForNetworkCalibration() const {
+    if (options_.quantization != Quantization::kQ8 || !options_.calibrates || !options_.verify ||
+        !options_.verify->samples) {
+      return std::nullopt;
+    }
+    // VerifyWritten reports a folder that is wrong.
+    const auto folders = SampleFolders(options_.verify->samples);
+    if (!folders) return std::nullopt;
+    const auto read = [this, folders](const Graph& graph, size_t sample) {
+      return ReadSample(graph, (*folders)[sample], PackageDescription(), context_.memory);
+    };
+    // The other half is for inputs that are not among the samples.
+    const double allowed = options_.verify->tolerance.value_or(kEightBitTolerance) / 2;
+    return NetworkCalibration{folders->size(), read, allowed};
+  }
+
   Status Plan() {
+    std::optional<NetworkCalibration> network = AskForNetworkCalibration();
     const CompileOptions options{
-        operators_, context_,          options_.quantization, options_.output.has_value(),
-        config_,    options_.embedding};
+        operators_, context_,           options_.quantization,        options_.output.has_value(),
+        config_,    options_.embedding, network ? &*network : nullptr};
     const auto spare = weights_.CheckUsed(ReadWeights(sources_));
     HEARTH_ASSIGN(planned_, PlanGraphs(std::move(sources_), files_.folders, options, report_));
+    if (network && network->convolutions > 0)
+      report_.network = {static_cast<int>(network->samples), network->convolutions,
+                         network->kept_float};
     // After planning, so that the weights that are missing are named too.
     if (spare) {
       std::ranges::copy(*spare, std::back_inserter(report_.warnings));
@@ -243,8 +263,7 @@ class Conversion {
     report_.verification.reset();
     for (size_t index = 0; index < planned_.references.size(); ++index) {
       HEARTH_TRY(VerifyPackage(planned_.references[index], written_->DescriptorPath(), operators_,
-                               Fastest(), options_.verify->samples,
-                               options_.verify->tolerance.value_or(tolerances_[index]), report_));
+                               Fastest(), *options_.verify, tolerances_[index], report_));
     }
     return {};
   }

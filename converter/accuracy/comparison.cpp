@@ -6,6 +6,7 @@
 
 #include "converter/graph/sample_inputs.h"
 #include "engine/generic/generic_run.h"
+#include "engine/generic/ops/qlinear.h"
 #include "engine/model/run_model.h"
 #include "engine/tensor/difference.h"
 
@@ -77,6 +78,43 @@ Result<double> Comparison::Measure(const Tensors& inputs, const Tensors& expecte
     if (!unjudged_.contains(name)) largest = std::max(largest, difference.relative_error);
   }
   return largest;
+}
+
+std::optional<std::string> Comparison::ExcuseRounding(const Tensors& inputs,
+                                                      double tolerance) const {
+  const auto rounds = [](const NodeInfo& node) {
+    return node.op == "QuantizeLinear" || QLinearFormOf(node).has_value();
+  };
+  if (std::ranges::none_of(source_.instructions,
+                           [&](const auto& each) { return rounds(each.node.node()); }))
+    return std::nullopt;
+  std::map<std::string, Tensor> codes;
+  const Result<Tensors> outputs =
+      RunPackage(inputs, [&](const NodeInfo&, const std::string& name, const Tensor& tensor) {
+        if (!name.empty() && tensor.element_bytes() == 1) codes[name] = tensor;
+        return Status();
+      });
+  const auto follow = [&](const NodeInfo& node, const std::string& name,
+                          const Tensor& tensor) -> Status {
+    const auto twin = codes.find(name);
+    if (twin == codes.end() || !rounds(node)) return {};
+    HEARTH_REQUIRE(twin->second.type() == tensor.type() && twin->second.size() == tensor.size() &&
+                       Compare(twin->second, tensor).largest <= 1,
+                   "it differs");
+    // The node has just made this tensor, and nothing has read it.
+    std::copy_n(twin->second.data(), tensor.bytes(), tensor.data());
+    return {};
+  };
+  const Result<Tensors> expected = RunGenericProgram(source_, context_, inputs, follow);
+  const auto is_close = [&](const NamedTensor& converted, const NamedTensor& original) {
+    return unjudged_.contains(converted.name) ||
+           Between(converted.tensor, original.tensor, false).relative_error <= tolerance;
+  };
+  if (!outputs || !expected || !std::ranges::equal(*outputs, *expected, is_close))
+    return std::nullopt;
+  return "the error is past the tolerance only because the network magnifies its own rounding: "
+         "from "
+         "the same codes, each node gives the source's codes within one step";
 }
 
 // Values keep their names through every rewrite, so that is how they are paired.

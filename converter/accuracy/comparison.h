@@ -28,6 +28,11 @@ class Comparison {
                          std::vector<OutputError>& worst,
                          const ValueObserver& observer = nullptr) const;
 
+  // In a deep 8-bit network, the few codes that round the other way can grow into a large error.
+  // Returns a warning if that is all: if each node of the source, given the package's codes, makes
+  // the package's next codes within one step.
+  std::optional<std::string> ExcuseRounding(const Tensors& inputs, double tolerance) const;
+
   // Names the first node of the source whose value in the package is off by more than `tolerance`.
   Problem FirstDivergence(const Tensors& inputs, double tolerance) const;
 

@@ -7,6 +7,7 @@
 #include "converter/passes/source_program.h"
 #include "converter/quantize/formats.h"
 #include "engine/generic/generic_run.h"
+#include "engine/generic/ops/network_ops.h"
 #include "engine/tensor/difference.h"
 
 namespace hearth {
@@ -24,6 +25,15 @@ bool Rounds(const PackageDescription& description) {
                              [](const TensorInfo& tensor) { return tensor.quantized.has_value(); });
 }
 
+// Their sums are exact, and the source's are rounded floats, so a few codes come out one apart.
+bool HasIntegerProducts(const PackageDescription& description) {
+  return std::ranges::any_of(description.graphs, [](const GraphInfo& graph) {
+    return std::ranges::any_of(graph.nodes, [](const NodeInfo& node) {
+      return node.op == op::kIntegerConv || node.op == op::kIntegerDense;
+    });
+  });
+}
+
 bool SameOutputs(const Tensors& a, const Tensors& b) {
   return std::ranges::equal(a, b, [](const NamedTensor& x, const NamedTensor& y) {
     return x.tensor.shape() == y.tensor.shape() && Compare(x.tensor, y.tensor).mismatches == 0;
@@ -38,7 +48,8 @@ double DefaultTolerance(const Graph& source, PackagePlan& plan) {
     const std::optional<QuantizedFormat>& format = tensors[index].quantized;
     if (format && format->bits == 4 && !KeepsIntegers(*plan.MatrixOf(index), 4)) return 0.7;
   }
-  if (Rounds(plan.description())) return 0.1;
+  if (Rounds(plan.description()) || HasIntegerProducts(plan.description()))
+    return kEightBitTolerance;
   // A fused decoder does not round where the original does.
   return RoundsValues(source) ? 2e-2 : 1e-3;
 }
@@ -135,7 +146,11 @@ Result<bool> Measurement::Judge(Reference& reference, const std::shared_ptr<cons
   verification.tolerance = std::max(verification.tolerance, reference.tolerance);
   verification.outputs.insert(verification.outputs.end(), outputs.begin(), outputs.end());
   if (largest <= reference.tolerance) return false;
-  problems.push_back(comparison.FirstDivergence(worst->inputs, reference.tolerance));
+  if (const auto excuse = comparison.ExcuseRounding(worst->inputs, reference.tolerance)) {
+    report_.Warn(*excuse);
+  } else {
+    problems.push_back(comparison.FirstDivergence(worst->inputs, reference.tolerance));
+  }
   return false;
 }
 

@@ -18,6 +18,8 @@
 
 namespace hearth {
 
+inline constexpr double kEightBitTolerance = 0.1;
+
 // The tolerance for the relative error, chosen by the coarsest rounding in the plan. Each tolerance
 // is a few times the error which that rounding alone causes in a deep model.
 double DefaultTolerance(const Graph& source, PackagePlan& plan);

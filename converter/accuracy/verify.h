@@ -19,7 +19,7 @@ struct VerifyOptions {
 // `reference` carries the name of a graph in the package, or an empty name. Adds the errors to the
 // report's verification. On a mismatch, also reports the first node that diverges as a problem.
 Status VerifyPackage(const NamedGraph& reference, const Path& package, const OperatorSet& operators,
-                     const OpContext& context, const std::optional<Path>& samples, double tolerance,
-                     Report& report);
+                     const OpContext& context, const VerifyOptions& options,
+                     double default_tolerance, Report& report);
 
 }  // namespace hearth

@@ -106,9 +106,9 @@ Result<int> Main(int argc, char** argv) {
                  "auto keeps quantized weights and gives a language model's float ones q8; f32 is "
                  "the precise mode")
       ->transform(CLI::IsMember(quantizations, CLI::ignore_case));
-  app.add_option(
-         "--calibrate", calibration,
-         "For q4: auto runs text that the model samples itself, FILE your own, and none skips it")
+  app.add_option("--calibrate", calibration,
+                 "For q4: auto runs text that the model samples itself, FILE your own, and none "
+                 "skips it, as it does for q8 with --samples")
       ->type_name("auto|none|FILE");
   app.add_option("--variant", options.variant,
                  "Of a folder's files, take those with this word in their names: q4, fp16");
@@ -133,7 +133,8 @@ Result<int> Main(int argc, char** argv) {
   app.add_option("--ops", libraries, "A library of custom operators")->allow_extra_args(false);
   app.add_flag("--verify", verify, "Compare the package with the original graph")->excludes(checks);
   app.add_option("--samples", samples,
-                 "Verify on this folder's NAME.npy files, or on each folder in it")
+                 "Verify on this folder's NAME.npy files, or on each folder in it. With --quant "
+                 "q8, also calibrate convolutions on them")
       ->excludes(checks);
   app.add_option("--tolerance", verify_options.tolerance, "Verify to this relative error")
       ->check(CLI::NonNegativeNumber)

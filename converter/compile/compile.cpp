@@ -160,6 +160,8 @@ Result<Compiled> FinishGeneric(Compilation unit, std::vector<Problem> obstacles,
     compiled.context_length = context_length;
     unit.graph = WithGrowingCaches(std::move(unit.graph));
     if (unit.quantization == Quantization::kAuto) unit.quantization = Quantization::kQ8;
+  } else {
+    unit.calibration = unit.options.calibration;
   }
   ReportObstacles(unit.graph, compiled.generates, std::move(obstacles), diagnostics);
   if (diagnostics.ok()) HEARTH_TRY(RunPhase(Phase::kFinishGeneric, unit));

@@ -1,6 +1,7 @@
 #include "converter/compile/pipeline.h"
 
 #include "converter/lift/lift.h"
+#include "converter/network/network.h"
 #include "converter/passes/encoder_passes.h"
 #include "converter/passes/experts.h"
 #include "converter/passes/passes.h"
@@ -36,9 +37,24 @@ Status KeepQuantizedWeights(Compilation& unit) {
   return {};
 }
 
-Status Evaluate(Compilation& unit) {
-  unit.evaluation = Evaluate(unit.graph, unit.options.operators, unit.options.context);
+Status LowerQLinear(Compilation& unit) {
+  HEARTH_TRY(LowerQLinear(unit.graph, unit.options.operators));
+  unit.unfolded = DequantizedValues(unit.graph);
   return {};
+}
+
+Status Evaluate(Compilation& unit) {
+  unit.evaluation =
+      Evaluate(unit.graph, unit.options.operators, unit.options.context, unit.unfolded);
+  return {};
+}
+
+// Folds the dequantized constants that will not reach an integer kernel.
+Status EvaluateFloatOperands(Compilation& unit) {
+  if (unit.unfolded.empty()) return {};
+  unit.unfolded =
+      unit.evaluation.problems.empty() ? IntegerOperands(unit.graph) : std::set<ValueId>();
+  return Evaluate(unit);
 }
 
 Status FuseExpertLoops(Compilation& unit) {
@@ -99,12 +115,21 @@ Status FuseMaskedAttention(Compilation& unit) {
 }
 
 Status PackWeights(Compilation& unit) {
-  return PackWeights(unit.graph, /*all_tables=*/Quantizes(unit));
+  return PackWeights(unit.graph, /*all_tables=*/Quantizes(unit), /*all_convolutions=*/false);
 }
 
 Status ChooseGenericFormats(Compilation& unit) {
   ChooseGenericFormats(unit.graph, unit.quantization);
   return {};
+}
+
+Status CompileNetwork(Compilation& unit) {
+  const CompileOptions& options = unit.options;
+  WeightCache cache;
+  if (unit.calibration != nullptr)
+    HEARTH_TRY(
+        CalibrateNetwork(unit.graph, options.operators, options.context, cache, *unit.calibration));
+  return CompileNetwork(unit.graph, options.operators, options.context, cache);
 }
 
 }  // namespace run
@@ -114,7 +139,8 @@ struct PassInPhase {
   Status (*pass)(Compilation&);
 };
 
-// In the order in which they run. Each is described where it is declared, in passes/ or lift/.
+// In the order in which they run. Each is described where it is declared, in passes/, network/ or
+// lift/.
 constexpr PassInPhase kPasses[] = {
     {Phase::kLower, run::Plain<LowerBert>},
     {Phase::kLower, run::Plain<TidyStates>},
@@ -126,7 +152,9 @@ constexpr PassInPhase kPasses[] = {
     {Phase::kIntegerWeights, run::KeepQuantizedWeights},
 
     {Phase::kSimplify, run::Plain<FoldViews>},
+    {Phase::kSimplify, run::LowerQLinear},
     {Phase::kSimplify, run::Evaluate},
+    {Phase::kSimplify, run::EvaluateFloatOperands},
     {Phase::kSimplify, run::Plain<FoldViews>},
     {Phase::kSimplify, run::FuseExpertLoops},
     {Phase::kSimplify, run::EvaluateAfterLoops},
@@ -157,6 +185,8 @@ constexpr PassInPhase kPasses[] = {
     {Phase::kFinishGeneric, run::Plain<FusePatterns>},
     {Phase::kFinishGeneric, run::SimplifyShapes},
     {Phase::kFinishGeneric, run::FuseMaskedAttention},
+    {Phase::kFinishGeneric, run::Plain<FuseHardSwish>},
+    {Phase::kFinishGeneric, run::CompileNetwork},
 };
 
 }  // namespace

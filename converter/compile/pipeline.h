@@ -35,6 +35,7 @@ struct Compilation {
   std::optional<int> context_length = options.config.context_length;
   ValueId encoder_output = kNone;  // The input that a decoder's cross-attention reads, if any.
   bool has_fixed_shapes = false;
+  NetworkCalibration* calibration = nullptr;  // Set if its convolutions are to be quantized.
 
   // From kLower: the mixtures of experts that could not be lowered.
   std::vector<Problem> unlowered;
@@ -47,6 +48,7 @@ struct Compilation {
 
   // From kSimplify.
   Evaluation evaluation;
+  std::set<ValueId> unfolded;  // Constants that stay integers.
   bool fused_expert_loops = false;
 
   // From kLift. The graph was lifted if `obstacles` is empty.

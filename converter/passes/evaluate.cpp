@@ -32,10 +32,12 @@ int64_t Elements(std::span<const Tensor> tensors) {
 
 class Evaluator {
  public:
-  Evaluator(Graph& graph, const OperatorSet& operators, const OpContext& context)
+  Evaluator(Graph& graph, const OperatorSet& operators, const OpContext& context,
+            const std::set<ValueId>& unfolded)
       : graph_(graph),
         operators_(operators),
         context_(context),
+        unfolded_(unfolded),
         facts_(graph.values.size()),
         readers_(graph.values.size()) {}
 
@@ -94,9 +96,10 @@ class Evaluator {
       return false;
     }
     std::vector<Tensor> inputs;
+    const bool may_fold = checked->repeatable() && !unfolded_.contains(node.Output(0));
     // A loop's states may change their shapes with each iteration.
-    Fact out{{}, node.op != op::kWhile, checked->repeatable()};
-    bool certain = true, available = checked->repeatable();
+    Fact out{{}, node.op != op::kWhile, may_fold};
+    bool certain = true, available = may_fold;
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       const Fact fact = FactOf(node.inputs[index]);
       if (!fact.tensor) return false;
@@ -171,6 +174,7 @@ class Evaluator {
   Graph& graph_;
   const OperatorSet& operators_;
   const OpContext& context_;
+  const std::set<ValueId>& unfolded_;
   std::vector<Fact> facts_;
   std::vector<int> readers_;  // For each value, its readers that have not been folded away.
   int64_t growth_left_ = kTotalGrowth;
@@ -179,8 +183,9 @@ class Evaluator {
 
 }  // namespace
 
-Evaluation Evaluate(Graph& graph, const OperatorSet& operators, const OpContext& context) {
-  return Evaluator(graph, operators, context).Run();
+Evaluation Evaluate(Graph& graph, const OperatorSet& operators, const OpContext& context,
+                    const std::set<ValueId>& unfolded) {
+  return Evaluator(graph, operators, context, unfolded).Run();
 }
 
 }  // namespace hearth

@@ -2,6 +2,7 @@
 // operators. This checks each node, infers types and shapes, and folds constants.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct Evaluation {
   std::vector<Problem> possible_problems;
 };
 
-Evaluation Evaluate(Graph& graph, const OperatorSet& operators, const OpContext& context);
+// The values in `unfolded` stay the outputs of their nodes, even if they could be folded.
+Evaluation Evaluate(Graph& graph, const OperatorSet& operators, const OpContext& context,
+                    const std::set<ValueId>& unfolded = {});
 
 }  // namespace hearth

@@ -40,8 +40,9 @@ Status PackGemm(Rewriter& rewriter, Matrix weights) {
   return Emit(rewriter, op::kDense, std::move(weights), 2);
 }
 
-Status PackConv(Rewriter& rewriter) {
+Status PackConv(Rewriter& rewriter, bool even_2d) {
   HEARTH_ASSIGN(Constant weights, rewriter.ConstantAt(1));
+  if (weights.shape.size() == 4 && !even_2d) return Leave();
   if (rewriter.node().Int("group", 1) != 1 || weights.shape.size() < 3 || weights.size() == 0)
     return Leave();
   Attributes attributes = rewriter.node().attributes;
@@ -78,11 +79,11 @@ Status PackTables(Graph& graph, bool all_tables) {
 
 }  // namespace
 
-Status PackWeights(Graph& graph, bool all_tables) {
+Status PackWeights(Graph& graph, bool all_tables, bool all_convolutions) {
   std::vector<Rule> rules = RulesForProducts(Any(), PackProduct);
   rules.push_back(RuleForGemm(PackGemm));
   rules.push_back({Op("Conv", {Any()}),
-                   PackConv,
+                   [=](Rewriter& rewriter) { return PackConv(rewriter, all_convolutions); },
                    {"auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"}});
   HEARTH_TRY(Rewrite(graph, rules));
   return PackTables(graph, all_tables);

@@ -69,8 +69,8 @@ Status SplitTables(Graph& graph);
 
 // Stores the constant weights of products and convolutions in panels. Reading one row from panels
 // is slower, so without `all_tables` a look-up table is stored that way only if it is quantized or
-// is also the output head.
-Status PackWeights(Graph& graph, bool all_tables);
+// is also the output head. Without `all_convolutions`, 2-D ones are left for network/.
+Status PackWeights(Graph& graph, bool all_tables, bool all_convolutions = true);
 
 // Fuses unmasked attention into one operator. Every input's shape must be fixed. With `may_round`,
 // the operator may compute in 16 bits.

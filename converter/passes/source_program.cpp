@@ -4,6 +4,7 @@
 
 #include "converter/graph/describe.h"
 #include "converter/quantize/pack.h"
+#include "engine/generic/ops/qlinear.h"
 
 namespace hearth {
 
@@ -41,7 +42,8 @@ bool RoundsValues(const Graph& graph) {
   return std::any_of(graph.nodes.begin(), graph.nodes.end(), [](const Node& node) {
     const auto to = static_cast<ElementType>(node.Int("to", 0));
     return (node.op == "Cast" && IsFloat(to) && BitsOf(to) == 16) ||
-           node.op.ends_with("QuantizeLinear");
+           node.op.ends_with("QuantizeLinear") || node.op.ends_with("DynamicQuantizeMatMul") ||
+           QLinearFormOf(node);
   });
 }
 

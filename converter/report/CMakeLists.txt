@@ -1,4 +1,4 @@
 hearth_library(hearth_convert_report COLD
   SOURCES report.cpp
-  PUBLIC hearth_convert_graph
+  PUBLIC hearth_convert_network
   PRIVATE hearth_json)

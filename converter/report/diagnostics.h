@@ -22,6 +22,11 @@ struct Diagnostics {
     problems.insert(problems.end(), found.begin(), found.end());
   }
 
+  // Unless the same warning is there already.
+  void Warn(const std::string& warning) {
+    if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
+  }
+
   std::vector<Problem> problems;
   std::vector<std::string> warnings;
 };

@@ -5,7 +5,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "converter/network/node_kinds.h"
 #include "engine/base/log.h"
+#include "engine/generic/ops/network_ops.h"
 #include "engine/generic/ops/op_tables.h"
 
 namespace hearth {
@@ -25,6 +27,43 @@ bool IsFused(const Graph& graph, const Node& node) {
   if (node.Output(0) != kNone && graph.values[node.outputs[0]].rows) return true;
   if (IsBranching(node.op) || node.op == "Identity" || node.op == "Cast") return false;
   return node.op.starts_with("hearth.") || !node.op.ends_with(node.source_op);
+}
+
+bool IsIntegerProduct(const Graph& graph, const Node& node) {
+  return node.op == op::kIntegerConv || node.op == op::kIntegerDense ||
+         (node.op == op::kDense && graph.values[node.inputs[1]].format);
+}
+
+// Moving floats, or converting between floats and codes, does not count.
+bool ComputesFloats(const Graph& graph, const Node& node) {
+  constexpr std::string_view kOthers[] = {op::kChannelsFirst, op::kChannelsLast, "Concat", "Pad",
+                                          "Shape"};
+  return node.Input(0) != kNone && IsFloat(graph.values[node.inputs[0]].type) &&
+         !IsIntegerProduct(graph, node) && !node.op.ends_with("QuantizeLinear") &&
+         !MovesElements(node) && std::ranges::count(kOthers, node.op) == 0;
+}
+
+// Only for a network that has a convolution or product of codes.
+std::optional<std::pair<int, std::vector<std::string>>> IntegerProductsAndFloatNodes(
+    const Report& report) {
+  bool has_codes = report.network.has_value();
+  std::pair<int, std::vector<std::string>> found;
+  for (const Part& part : report.parts) {
+    has_codes = has_codes || part.operators.contains("IntegerConv") ||
+                part.operators.contains("IntegerDense");
+    found.first += part.integer_products;
+    std::ranges::copy(part.float_nodes, std::back_inserter(found.second));
+  }
+  return has_codes ? std::optional(found) : std::nullopt;
+}
+
+std::string NamesText(const std::vector<std::string>& names) {
+  constexpr size_t kMostNames = 8;
+  std::string text;
+  for (size_t at = 0; at < std::min(names.size(), kMostNames); ++at)
+    text += (at > 0 ? ", " : "") + names[at];
+  if (names.size() > kMostNames) text += fmt::format(" and {} more", names.size() - kMostNames);
+  return names.empty() ? "no node" : text;
 }
 
 uint64_t CrossingBytes(const Report& report) {
@@ -94,6 +133,8 @@ std::vector<Part> FindParts(const Graph& graph) {
     if (parts.empty() || parts.back().fused != fused) parts.push_back({fused});
     Part& part = parts.back();
     part.nodes.push_back(node.name);
+    if (IsIntegerProduct(graph, node)) ++part.integer_products;
+    if (ComputesFloats(graph, node)) part.float_nodes.push_back(node.name);
     ++part.operators[fused ? node.op.substr(node.op.rfind('.') + 1) : node.source_op];
     for (const ValueId id : node.inputs) {
       if (id == kNone || producers[id] == nullptr || IsFused(graph, *producers[id]) == fused)
@@ -160,6 +201,15 @@ std::string SummaryText(const Report& report) {
     line("Loss",
          fmt::format("KL divergence {:.3g} from the model at 8 bits", calibration->kl_divergence));
   }
+  if (const auto& network = report.network) {
+    line("Calibrated",
+         fmt::format("on {} samples; {} of {} convolutions stay float to limit the error",
+                     network->samples, network->kept_float.size(), network->convolutions));
+  }
+  if (const auto integers = IntegerProductsAndFloatNodes(report)) {
+    line("Integer", fmt::format("{} convolutions and products", integers->first));
+    line("Float", NamesText(integers->second));
+  }
   if (!report.verification) return text;
   for (const std::string& cause : report.verification->not_measured) {
     line("Error", "not measured: " + cause);
@@ -216,6 +266,15 @@ std::string ReportJson(const Report& report) {
                            {"given_tokens", calibration->given_tokens},
                            {"eight_bit_matrices", calibration->eight_bit_matrices},
                            {"kl_divergence", calibration->kl_divergence}};
+  }
+  if (const auto& network = report.network) {
+    json["calibration"] = {{"samples", network->samples},
+                           {"convolutions", network->convolutions},
+                           {"kept_float", network->kept_float}};
+  }
+  if (const auto integers = IntegerProductsAndFloatNodes(report)) {
+    json["integer_products"] = integers->first;
+    json["float_nodes"] = integers->second;
   }
   if (const auto& verification = report.verification) {
     Json& out = json["verification"] = {{"samples", verification->samples},

@@ -21,6 +21,9 @@ struct Part {
   // The bytes, with sample inputs, of values that this part is the first to read from a part of the
   // other kind.
   uint64_t crossing_bytes = 0;
+  // Of its nodes, how many multiply 8-bit codes, and which compute on floats.
+  int integer_products = 0;
+  std::vector<std::string> float_nodes;
 };
 
 struct OutputError {
@@ -50,6 +53,12 @@ struct CalibrationSummary {
   double kl_divergence = 0;  // The package's from the 8-bit model, as a mean over the tokens.
 };
 
+struct NetworkSummary {
+  int samples = 0;
+  int convolutions = 0;
+  std::vector<std::string> kept_float;  // The convolutions that would add too much error.
+};
+
 // Describes the result. No step of the conversion decides anything by its fields.
 struct Report : Diagnostics {
   double supported_percent() const;
@@ -74,7 +83,8 @@ struct Report : Diagnostics {
   std::optional<Verification> verification;
   std::vector<Widened> widened;
   std::optional<CalibrationSummary> calibration;
-  std::vector<Path> files;  // The files that were read or written.
+  std::optional<NetworkSummary> network;  // Set if convolutions were calibrated.
+  std::vector<Path> files;                // The files that were read or written.
 };
 
 std::vector<Part> FindParts(const Graph& graph);
