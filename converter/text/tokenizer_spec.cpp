@@ -142,6 +142,8 @@ class SpecReader {
     HEARTH_TRY(ReadTemplateFile("additional_chat_templates/tool_use.jinja", spec_.tool_template));
     MarkControlTokens();
     spec_.decodes = CheckCleanUp();
+    spec_.decoder.cleans_spaces =
+        !spec_.bpe.scores.empty() && config_["clean_up_tokenization_spaces"] == true;
     return std::move(spec_);
   }
 

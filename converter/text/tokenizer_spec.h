@@ -58,6 +58,7 @@ struct DecoderSpec {
   bool drops_spaces_of_first_token = false;
   bool drops_leading_space = false;
   bool drops_last_space = false;
+  bool cleans_spaces = false;  // Of the whole text.
 };
 
 struct TokenizerSpec {

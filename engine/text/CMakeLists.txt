@@ -3,7 +3,7 @@ hearth_flatbuffer(hearth_text_format text.fbs)
 hearth_library(hearth_text
   SOURCES
     added_tokens.cpp bpe.cpp character_map.cpp chat_template.cpp detokenizer.cpp regex.cpp
-    text_model.cpp text_steps.cpp token_codes.cpp tokenizer.cpp unicode.cpp
+    space_cleaner.cpp text_model.cpp text_steps.cpp token_codes.cpp tokenizer.cpp unicode.cpp
     unigram.cpp word_pieces.cpp
     jinja/access.cpp jinja/arithmetic.cpp jinja/budget.cpp jinja/builtins.cpp jinja/evaluate.cpp
     jinja/expression_parser.cpp jinja/from_json.cpp jinja/functions.cpp jinja/interpreter.cpp

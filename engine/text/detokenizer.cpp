@@ -5,7 +5,22 @@
 
 namespace hearth {
 
+Detokenizer::Detokenizer(const Tokenizer& tokenizer, bool continues_text)
+    : tokenizer_(&tokenizer), at_start_(!continues_text) {
+  if (tokenizer.cleans_spaces()) cleaner_.emplace();
+}
+
 void Detokenizer::Push(TokenId id, std::string& text) {
+  const size_t start = text.size();
+  Decode(id, text);
+  CleanFrom(start, /*last=*/false, text);
+}
+
+void Detokenizer::CleanFrom(size_t start, bool last, std::string& text) {
+  if (cleaner_) text.replace(start, text.npos, cleaner_->Push(text.substr(start), last));
+}
+
+void Detokenizer::Decode(TokenId id, std::string& text) {
   std::string_view bytes = tokenizer_->TokenBytes(id);
   if (bytes.empty()) return;
   std::string first;
@@ -27,12 +42,15 @@ void Detokenizer::Push(TokenId id, std::string& text) {
 }
 
 void Detokenizer::Flush(std::string& text) {
+  const size_t start = text.size();
   EndByteRun(text);
   if (!partial_.empty()) text += kReplacementCharacter;
   partial_.clear();
+  CleanFrom(start, /*last=*/true, text);
 }
 
 std::string_view Detokenizer::Provisional() const {
+  if (cleaner_ && cleaner_->holds_text()) return {};
   return IsValidUtf8(byte_run_) ? byte_run_ : std::string_view();
 }
 

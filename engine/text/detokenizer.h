@@ -1,12 +1,15 @@
 // Turns ids into text, one id at a time. It appends only whole UTF-8 characters, and they add up to
-// what `tokenizers` decodes from all the ids at once, with special tokens skipped.
+// what `tokenizers` decodes from all the ids at once, with special tokens skipped. Spaces are then
+// cleaned up if the tokenizer's configuration asks for that.
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "engine/base/token.h"
+#include "engine/text/space_cleaner.h"
 
 namespace hearth {
 
@@ -15,8 +18,10 @@ class Tokenizer;
 class Detokenizer {
  public:
   // With `continues_text`, the first token keeps its leading space.
-  Detokenizer(const Tokenizer& tokenizer, bool continues_text)
-      : tokenizer_(&tokenizer), at_start_(!continues_text) {}
+  Detokenizer(const Tokenizer& tokenizer, bool continues_text);
+
+  // For a constrained answer, which must be the bytes that its grammar accepted. Call before Push.
+  void KeepSpaces() { cleaner_.reset(); }
 
   // Appends the text that no later token can change.
   void Push(TokenId id, std::string& text);
@@ -29,6 +34,8 @@ class Detokenizer {
   std::string_view Provisional() const;
 
  private:
+  void Decode(TokenId id, std::string& text);
+  void CleanFrom(size_t start, bool last, std::string& text);
   void EndByteRun(std::string& text);
   void TakeCharacters(std::string& text);
 
@@ -40,6 +47,7 @@ class Detokenizer {
   // ends.
   std::string byte_run_;
   size_t byte_run_tokens_ = 0;
+  std::optional<SpaceCleaner> cleaner_;
 };
 
 }  // namespace hearth

@@ -175,6 +175,8 @@ TokenPair Tokenizer::JoinPair(std::span<const TokenId> first,
 
 bool Tokenizer::drops_last_space() const { return tables_->text->drops_last_space(); }
 
+bool Tokenizer::cleans_spaces() const { return tables_->text->cleans_spaces(); }
+
 std::string Tokenizer::Decode(std::span<const TokenId> ids) const {
   std::string text;
   Detokenizer detokenizer(*this, /*continues_text=*/false);

@@ -61,6 +61,7 @@ class Tokenizer {
 
   // Whether a space that ends the last token is no part of the text.
   bool drops_last_space() const;
+  bool cleans_spaces() const;  // See SpaceCleaner.
 
  private:
   struct Tables;

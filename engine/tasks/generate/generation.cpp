@@ -91,6 +91,7 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
     std::ranges::move(request.model_stop_strings, std::back_inserter(request.stop_strings));
     stream_.emplace(*tokenizer, continues_text, std::move(request.stop_strings),
                     std::move(request.parser));
+    if (guided_.constrains()) stream_->KeepSpaces();
   }
   if (final_length_ == prompt_tokens_) Finish(FinishReason::kLength);
 }

@@ -33,6 +33,8 @@ class TextStream {
   TextStream(const Tokenizer& tokenizer, bool continues_text, std::vector<std::string> stop_strings,
              std::optional<AnswerParser> parser = std::nullopt);
 
+  void KeepSpaces() { detokenizer_.KeepSpaces(); }
+
   // True if a stop string is now complete. All that precedes it has then been appended, and the
   // stream is finished.
   bool Push(TokenId token, AnswerParts& parts);

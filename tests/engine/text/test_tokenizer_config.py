@@ -2,6 +2,7 @@
 
 import functools
 import json
+import random
 import subprocess
 
 import pytest
@@ -99,6 +100,19 @@ def test_classes_and_their_keys(build_dir, tmp_path, family, config):
     ids = reference.encode("Hello the quick , fox", add_special_tokens=False)
     text = reference.decode(ids, skip_special_tokens=True)
     assert ask(build_dir, tmp_path, [{"decode": ids}]) == [{"text": text}]
+
+
+def test_a_unigram_models_spaces_are_cleaned_up(build_dir, tmp_path):
+    config = named("PreTrainedTokenizerFast", clean_up_tokenization_spaces=True)
+    reference = AutoTokenizer.from_pretrained(write(tmp_path, "unigram", config))
+    pieces = [" ", " ", " ", ".", "?", "!", ",", "'", "n", "t", "m", "s", "ve", "re", "a"]
+    generator = random.Random(0)
+    texts = ["".join(generator.choices(pieces, k=30)) for _ in range(300)]
+    lists = reference(texts, add_special_tokens=False)["input_ids"]
+    expected = reference.batch_decode(lists, skip_special_tokens=True)
+    assert expected != reference.backend_tokenizer.decode_batch(lists)
+    answers = ask(build_dir, tmp_path, [{"decode": ids} for ids in lists])
+    assert [answer["text"] for answer in answers] == expected
 
 
 def test_code_llama(build_dir, tmp_path):
