@@ -9,6 +9,7 @@ of each against the float model in ONNX Runtime. It needs tests/requirements-ful
 """
 
 import argparse
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -22,6 +23,9 @@ from compare_graph import RUN, Feed, relative_error, run_package, time_both
 
 CALIBRATION_SAMPLES = 32
 ERROR_SAMPLES = 16
+MINILM = "Xenova/all-MiniLM-L6-v2"
+LICENCE = Path("/usr/share/common-licenses/Apache-2.0")
+Q8 = ("--quant", "q8")
 
 
 def pictures(count: int, seed: int) -> list[Feed]:
@@ -40,6 +44,36 @@ def pictures(count: int, seed: int) -> list[Feed]:
         pixels = (np.asarray(crop) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
         feeds.append({"x": np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], np.float32)})
     return feeds
+
+
+def passages(tokens: int, count: int, seed: int) -> list[Feed]:
+    """Random stretches of the Apache licence, between BERT's two markers."""
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
+    tokenizer.no_truncation()
+    first, *text, last = tokenizer.encode(LICENCE.read_text()).ids
+    feeds = []
+    for start in np.random.default_rng(seed).integers(len(text) - tokens, size=count):
+        ids = np.array([[first, *text[start : start + tokens - 2], last]])
+        feeds.append({"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids})
+    return feeds
+
+
+def download_minilm(path: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    shutil.copy(hf_hub_download(MINILM, "onnx/model.onnx"), path)
+
+
+def export_dinov2(path: Path) -> None:
+    import torch
+    import transformers
+
+    network = transformers.AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    example = (torch.zeros(1, 3, 224, 224),)
+    torch.onnx.export(network, example, path, input_names=["x"], dynamo=False, opset_version=17)
 
 
 def export_timm(name: str, path: Path) -> None:
@@ -66,6 +100,12 @@ def quantize_static(source: Path, path: Path) -> None:
     )
 
 
+def quantize_dynamic(source: Path, path: Path) -> None:
+    from onnxruntime import quantization
+
+    quantization.quantize_dynamic(source, path, op_types_to_quantize=["MatMul", "Attention"])
+
+
 @dataclass
 class Model:
     name: str
@@ -84,6 +124,9 @@ MODELS = [
         pictures,
         quantize_static,
     ),
+    Model("minilm-16", download_minilm, partial(passages, 16), quantize_dynamic, Q8),
+    Model("minilm-128", download_minilm, partial(passages, 128), quantize_dynamic, Q8),
+    Model("dinov2", export_dinov2, pictures, quantize_dynamic, Q8),
 ]
 
 
