@@ -196,7 +196,8 @@ std::optional<Sizes> SymbolicShapes::Joined(const Node& node, Sizes first) const
   for (const ValueId id : node.inputs) {
     const auto part = ShapeOf(id);
     Sizes open = part.value_or(Sizes());
-    if (!part || open.size() != first.size() || !TakeNumbers(open) || !open.empty()) return std::nullopt;
+    if (!part || open.size() != first.size() || !TakeNumbers(open) || !open.empty())
+      return std::nullopt;
     first[*axis].number += (*part)[*axis].number;
   }
   return first;

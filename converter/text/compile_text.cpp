@@ -147,11 +147,11 @@ std::vector<std::byte> Serialize(const TokenizerSpec& spec, const Vocabulary& vo
     leading_space = format::LeadingSpace::DropInFirstToken;
   }
   format::FinishTextBuffer(
-      builder,
-      format::CreateText(builder, FormatVersion(spec), normalizers, pre_tokenizers, raw_tokens,
-                         normalized_tokens, bpe, prefix, suffix, token_starts, token_bytes,
-                         spec.decoder.byte_fallback, leading_space, chat_template, tool_template,
-                         variables, word_piece, unigram, pair, spec.decoder.drops_last_space, spec.decoder.cleans_spaces));
+      builder, format::CreateText(builder, FormatVersion(spec), normalizers, pre_tokenizers,
+                                  raw_tokens, normalized_tokens, bpe, prefix, suffix, token_starts,
+                                  token_bytes, spec.decoder.byte_fallback, leading_space,
+                                  chat_template, tool_template, variables, word_piece, unigram,
+                                  pair, spec.decoder.drops_last_space, spec.decoder.cleans_spaces));
   const auto* bytes = reinterpret_cast<const std::byte*>(builder.GetBufferPointer());
   return {bytes, bytes + builder.GetSize()};
 }

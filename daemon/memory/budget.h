@@ -55,7 +55,8 @@ struct Budget {
     // On the generic path, a step holds two more copies of the KV: an input and an output tensor.
     if (model.generic() != nullptr) room /= 3;
     if (kv_bytes_per_uid != 0) room = std::min(room, kv_bytes_per_uid);
-    return LayoutOf(model).TokensWithin(SaturatingSub(room, cross_kv_bytes), options.step_rows, model.info().context_length);
+    return LayoutOf(model).TokensWithin(SaturatingSub(room, cross_kv_bytes), options.step_rows,
+                                        model.info().context_length);
   }
 
   // Returns the bytes that are left beside `bytes`, `models` and the pinned models.

@@ -47,7 +47,8 @@ Result<uint64_t> CheckPictureSizes(const ipc::Chat& chat) {
   int count = 0;
   for (const ipc::ChatMessage& message : chat.messages()) {
     for (const ipc::Picture& picture : message.pictures()) {
-      HEARTH_REQUIRE(++count <= kMaxPictures, "a request may have at most {} pictures", kMaxPictures);
+      HEARTH_REQUIRE(++count <= kMaxPictures, "a request may have at most {} pictures",
+                     kMaxPictures);
       if (const Status sound = CheckSize(picture); !sound)
         return InContext(fmt::format("picture {}", count), sound.error());
       HEARTH_REQUIRE(picture.has_rgb() || picture.has_offset(), "picture {} has no pixels", count);
@@ -67,7 +68,8 @@ Result<Tensor> PictureSet::PixelsOf(const ipc::Picture& picture) const {
   if (picture.has_rgb()) {
     std::memcpy(pixels.data(), picture.rgb().data(), pixels.bytes());
   } else {
-    HEARTH_TRY(ReadAt(file_, picture.offset(), {pixels.data(), pixels.bytes()}, "the request's file"));
+    HEARTH_TRY(
+        ReadAt(file_, picture.offset(), {pixels.data(), pixels.bytes()}, "the request's file"));
   }
   return pixels;
 }
@@ -99,7 +101,8 @@ Status PictureSet::Add(const ipc::ChatMessage& from, stored::Message& to) {
     stored::Picture& listed = *to.add_pictures();
     listed.set_position(position);
     if (picture.has_max_tiles()) listed.set_max_tiles(picture.max_tiles());
-    const Status kept = PixelsOf(picture).and_then([&](const Tensor& pixels) { return Keep(pixels, listed); });
+    const Status kept =
+        PixelsOf(picture).and_then([&](const Tensor& pixels) { return Keep(pixels, listed); });
     if (!kept) return InContext("a picture", kept.error());
   }
   return {};
@@ -108,7 +111,8 @@ Status PictureSet::Add(const ipc::ChatMessage& from, stored::Message& to) {
 Status PictureSet::TakeFrom(stored::Turn& turn) {
   for (stored::Message& message : *turn.mutable_messages()) {
     for (stored::Picture& picture : *message.mutable_pictures()) {
-      if (!picture.has_rgb() || !CheckSize(picture) || picture.position() > message.content().size())
+      if (!picture.has_rgb() || !CheckSize(picture) ||
+          picture.position() > message.content().size())
         return Fail(ErrorCode::kBadFile, "a picture of the stored conversation is damaged");
       const std::shared_ptr<const std::string> rgb(picture.release_rgb());
       const Status kept = Keep({ElementType::kUint8, ShapeOf(picture), rgb->data(), rgb}, picture);
@@ -123,10 +127,11 @@ Status PictureSet::CopyInto(stored::Turn& turn) const {
   for (stored::Message& message : *turn.mutable_messages()) {
     for (stored::Picture& picture : *message.mutable_pictures()) {
       const Tensor& pixels = pictures_.at(picture.key()).pixels;
-      HEARTH_REQUIRE((bytes += pixels.bytes()) <= kMaxTurnPixelBytes,
-                     "one turn of a conversation may keep {} MiB of pixels; send fewer pictures, or "
-                     "ask for fewer tiles",
-                     kMaxTurnPixelBytes >> 20);
+      HEARTH_REQUIRE(
+          (bytes += pixels.bytes()) <= kMaxTurnPixelBytes,
+          "one turn of a conversation may keep {} MiB of pixels; send fewer pictures, or "
+          "ask for fewer tiles",
+          kMaxTurnPixelBytes >> 20);
       picture.set_rgb(pixels.data(), pixels.bytes());
       picture.clear_key();
     }

@@ -39,21 +39,26 @@ Result<std::optional<int>> MaxTokensOf(const ipc::Generate& request,
 }
 
 // The decoder's longest context, beside the cross-attention KV of `source`.
-Result<int> ContextBeside(const Model& model, std::span<const TokenId> source, const Budget& budget) {
+Result<int> ContextBeside(const Model& model, std::span<const TokenId> source,
+                          const Budget& budget) {
   HEARTH_REQUIRE(!source.empty(), "the prompt is empty");
   if (std::ssize(source) > model.info().encoder_tokens) {
-    return Fail(ErrorCode::kContextOverflow, "the prompt has {} tokens, but the model's encoder takes {}", source.size(), model.info().encoder_tokens);
+    return Fail(ErrorCode::kContextOverflow,
+                "the prompt has {} tokens, but the model's encoder takes {}", source.size(),
+                model.info().encoder_tokens);
   }
   const SequenceLayout layout = model.cross()->Layout(budget.KvTypeOf(model));
   return budget.ContextOf(model, layout.MostBytes(static_cast<int>(source.size()), 1));
 }
 
-uint64_t HeapBytes(const JobSpec& spec, const ModelInfo& info, std::span<const stored::Turn> turns) {
+uint64_t HeapBytes(const JobSpec& spec, const ModelInfo& info,
+                   std::span<const stored::Turn> turns) {
   const GenerationRequest& generation = spec.generation;
   // The generation has each token, and so has its KV sequence.
   uint64_t bytes = 2 * (generation.prompt.size() + generation.source.size()) * sizeof(TokenId);
   for (const Picture& picture : spec.encoder_inputs.pictures) bytes += picture.pixels.bytes();
-  for (const PromptSpan& span : generation.spans) bytes += sizeof(float) * span.count * info.row_width;
+  for (const PromptSpan& span : generation.spans)
+    bytes += sizeof(float) * span.count * info.row_width;
   for (const stored::Turn& turn : turns) bytes += sizeof turn + turn.ByteSizeLong();
   if (const auto& guide = generation.guided.guide; guide && guide->rules.grammar) {
     // Each rule's parts are an allocation of their own.
@@ -66,7 +71,7 @@ uint64_t HeapBytes(const JobSpec& spec, const ModelInfo& info, std::span<const s
 }  // namespace
 
 Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& request, int file,
- History history, const Budget& budget) {
+                               History history, const Budget& budget) {
   HEARTH_TRY(model.model->CheckDoes(Task::kGenerate));
   const ModelInfo& info = model.model->info();
   JobSpec spec;
@@ -90,7 +95,8 @@ Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& re
   HEARTH_ASSIGN(Prompt prompt, BuildPrompt(model, request, file, std::move(history), room));
   HEARTH_TRY(ShapeAnswer(request, prompt, generation));
   if (model.model->cross() != nullptr) {
-    HEARTH_REQUIRE(!request.has_conversation(), "model '{}' reads each text anew, and keeps no conversation", model.name);
+    HEARTH_REQUIRE(!request.has_conversation(),
+                   "model '{}' reads each text anew, and keeps no conversation", model.name);
     generation.source = std::exchange(prompt.tokens, {info.start_token});
     HEARTH_ASSIGN(spec.context_length, ContextBeside(*model.model, generation.source, budget));
   }

@@ -15,6 +15,6 @@ struct PreparedJob {
 };
 
 Result<PreparedJob> PrepareJob(const ServedModel& model, const ipc::Generate& request, int file,
- History history, const Budget& budget);
+                               History history, const Budget& budget);
 
 }  // namespace hearth

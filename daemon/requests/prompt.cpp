@@ -184,8 +184,8 @@ Status AppendRaw(const ServedModel& model, const stored::Turn& turn, Tokens& tok
 
 // Without the first `dropped` turns.
 Result<EncodedPrompt> Encode(const ServedModel& model, const ipc::Generate& request,
- const Context& context, const PictureSet& pictures, const std::optional<ChatSetting>& chat,
-                      size_t dropped) {
+                             const Context& context, const PictureSet& pictures,
+                             const std::optional<ChatSetting>& chat, size_t dropped) {
   std::vector<const stored::Turn*> turns = {&context.head};
   for (const stored::Turn& turn : std::span(context.turns).subspan(dropped)) turns.push_back(&turn);
   EncodedPrompt prompt;
@@ -199,7 +199,7 @@ Result<EncodedPrompt> Encode(const ServedModel& model, const ipc::Generate& requ
       const std::string role = CanonicalRole(message.role());
       HEARTH_ASSIGN(std::string content, pictures.MarkedContent(message, prompt.pictures));
       messages.push_back({role,
- std::move(content),
+                          std::move(content),
                           {},
                           role == "user" ? "" : message.tool_call_id(),
                           message.reasoning()});
@@ -207,9 +207,11 @@ Result<EncodedPrompt> Encode(const ServedModel& model, const ipc::Generate& requ
         messages.back().calls.push_back({call.id(), call.name(), call.arguments_json()});
     }
   }
-  HEARTH_ASSIGN(prompt.tokens, EncodeWholeChat(*chat, std::move(messages), request.chat().continue_last()));
+  HEARTH_ASSIGN(prompt.tokens,
+                EncodeWholeChat(*chat, std::move(messages), request.chat().continue_last()));
   if (prompt.pictures.empty()) return prompt;
-  HEARTH_ASSIGN(static_cast<PicturePrompt&>(prompt), PlacePictures(*model.model, prompt.tokens, prompt.pictures));
+  HEARTH_ASSIGN(static_cast<PicturePrompt&>(prompt),
+                PlacePictures(*model.model, prompt.tokens, prompt.pictures));
   return prompt;
 }
 
@@ -221,14 +223,16 @@ Status TakePictures(History& history, PictureSet& pictures) {
 
 // Dropping a turn costs a recompute of all that follows, so it frees a quarter of the room at once.
 Status DropOldestTurns(const ServedModel& model, const ipc::Generate& request,
-                       const Context& context, const PictureSet& pictures, int context_length, Prompt& prompt) {
+                       const Context& context, const PictureSet& pictures, int context_length,
+                       Prompt& prompt) {
   const int answer = request.has_max_tokens() ? request.max_tokens() : kUsualAnswerTokens;
   const int room = context_length - std::clamp(answer, 0, context_length / 2);
   if (std::ssize(prompt.tokens) <= room || context.turns.size() < 2) return {};
   size_t fewest = 1;
   for (size_t enough = context.turns.size() - 1; fewest < enough;) {
     const size_t middle = (fewest + enough) / 2;
-    HEARTH_ASSIGN(const EncodedPrompt rest, Encode(model, request, context, pictures, prompt.chat, middle));
+    HEARTH_ASSIGN(const EncodedPrompt rest,
+                  Encode(model, request, context, pictures, prompt.chat, middle));
     if (std::ssize(rest.tokens) <= room - room / 4) {
       enough = middle;
     } else {
@@ -245,8 +249,8 @@ Status DropOldestTurns(const ServedModel& model, const ipc::Generate& request,
 
 }  // namespace
 
-Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& request, int file, History history,
-                           int context_length) {
+Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& request, int file,
+                           History history, int context_length) {
   if (history.turns > 0 && history.first.raw() == request.has_chat()) {
     return Fail(ErrorCode::kInvalidArgument,
                 "conversation '{}' is {}, and takes only that kind of input",
@@ -255,8 +259,9 @@ Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& reques
   PictureSet pictures(model, file);
   HEARTH_TRY(TakePictures(history, pictures));
   Prompt prompt;
-  HEARTH_ASSIGN(prompt.new_turns, request.has_chat() ? ChatTurns(model, request.chat(), history, pictures)
-                                                     : RawTurn(model, request, history.turns == 0));
+  HEARTH_ASSIGN(prompt.new_turns, request.has_chat()
+                                      ? ChatTurns(model, request.chat(), history, pictures)
+                                      : RawTurn(model, request, history.turns == 0));
   for (stored::Turn& turn : prompt.new_turns) {
     turn.set_text_hash(model.text_hash);
     turn.set_first_kept(history.first_kept());
@@ -276,7 +281,8 @@ Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& reques
     HEARTH_ASSIGN(prompt.chat,
                   SettingOf(model, inputs, context, chat.tool_choice() == ipc::Chat::REQUIRED));
   }
-  HEARTH_ASSIGN(static_cast<EncodedPrompt&>(prompt), Encode(model, request, context, pictures, prompt.chat, 0));
+  HEARTH_ASSIGN(static_cast<EncodedPrompt&>(prompt),
+                Encode(model, request, context, pictures, prompt.chat, 0));
   if (request.drop_oldest_turns())
     HEARTH_TRY(DropOldestTurns(model, request, context, pictures, context_length, prompt));
   stored::Turn& last = prompt.new_turns.back();
@@ -287,8 +293,8 @@ Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& reques
     *last.mutable_template_inputs() = std::move(inputs);
   last.set_context_tokens(prompt.tokens.size());
   for (stored::Turn& turn : prompt.new_turns) {
- if (request.has_conversation()) HEARTH_TRY(pictures.CopyInto(turn));
-}
+    if (request.has_conversation()) HEARTH_TRY(pictures.CopyInto(turn));
+  }
   return prompt;
 }
 

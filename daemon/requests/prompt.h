@@ -26,13 +26,13 @@ struct Prompt : EncodedPrompt {
 
 // The prompt may still exceed `context_length`: if the request does not allow dropping turns, or if
 // the last turn is too long by itself. `file` is the descriptor that came with the request, or -1.
-Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& request, int file, History history,
-                           int context_length);
+Result<Prompt> BuildPrompt(const ServedModel& model, const ipc::Generate& request, int file,
+                           History history, int context_length);
 
 void AddAnswer(std::span<const TokenId> tokens, const ipc::ChatMessage& answer, stored::Turn& turn);
 
-// Returns the cache keys that the next turn's prompt will start with, as far as they can be predicted
-// without that turn's request.
+// Returns the cache keys that the next turn's prompt will start with, as far as they can be
+// predicted without that turn's request.
 Result<std::vector<TokenId>> TokensInContext(const ServedModel& model, History history);
 
 // Returns the messages that the model still sees: the system prompt and the turns not dropped.

@@ -108,8 +108,10 @@ Status Service::Route(const std::shared_ptr<Call>& call, ipc::Request request, U
     case Request::kShowModel: return ShowModel(call, request.show_model().name());
     case Request::kRemoveModel: return RemoveModel(call, request.remove_model().name());
     case Request::kRollBackModel: return RollBackModel(call, request.roll_back_model().name());
-    case Request::kTokenize: return Tokenize(call, std::move(*request.mutable_tokenize()), std::move(file));
-    case Request::kGenerate: return Generate(call, std::move(*request.mutable_generate()), std::move(file));
+    case Request::kTokenize:
+      return Tokenize(call, std::move(*request.mutable_tokenize()), std::move(file));
+    case Request::kGenerate:
+      return Generate(call, std::move(*request.mutable_generate()), std::move(file));
     case Request::kRun: return Run(call, std::move(*request.mutable_run()), std::move(file));
     case Request::kTranscribe: return Transcribe(call, std::move(*request.mutable_transcribe()));
     case Request::kEmbed: return Embed(call, std::move(*request.mutable_embed()));

@@ -165,9 +165,9 @@ class Service : public CallHandler {
   // Like WithModel, but also maps the draft model, and submits the job that `prepare` returns.
   Status SubmitGeneration(const CallPtr& call, const std::string& name, const Ticket& ticket,
                           PrepareGeneration prepare);
-  Status TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generate>& request, const SharedFile& file,
-                  const std::shared_ptr<const Config>& config, const ConversationKey& key,
-                  const Lease& lease, const Ticket& ticket);
+  Status TakeTurn(const CallPtr& call, const std::shared_ptr<ipc::Generate>& request,
+                  const SharedFile& file, const std::shared_ptr<const Config>& config,
+                  const ConversationKey& key, const Lease& lease, const Ticket& ticket);
 
   Status CheckModelName(const Call& call, const std::string& name) const;
 

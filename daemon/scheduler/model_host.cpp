@@ -69,7 +69,8 @@ void ModelHost::Borrow(Job& job) {
   Generation& generation = generating->generation();
   // Only on first admission: after a pause, the job would match the KV that it left itself.
   if (!job.admitted_at && !generating->same_prompt())
-    generating->repeated_tokens = memory_.RepeatedTokens(generating->scope(), generation.cache_keys());
+    generating->repeated_tokens =
+        memory_.RepeatedTokens(generating->scope(), generation.cache_keys());
   if (!job.admitted_at)
     generation.ExpectFork(memory_.ForkPoint(generating->scope(), generation.cache_keys()));
   if (auto prefix = memory_.Fork(generating->scope(), generation.cache_keys())) {

@@ -16,7 +16,8 @@ namespace hearth {
 
 class SourceEncoder {
  public:
-  // The model has a text encoder, and `tokens` are 1 to its `encoder_tokens`. Both must outlive this.
+  // The model has a text encoder, and `tokens` are 1 to its `encoder_tokens`. Both must outlive
+  // this.
   SourceEncoder(const Model& model, std::span<const TokenId> tokens, KvType kv_type)
       : model_(model), tokens_(tokens), kv_type_(kv_type) {}
 

@@ -49,7 +49,9 @@ Status Decoder::CheckAndReserve(std::span<const StepEntry> entries) const {
     }
     const int crossed = entry.cross_kv != nullptr ? entry.cross_kv->size() : 0;
     if (most.cross_length > 0 && (crossed < 1 || crossed > most.cross_length)) {
-      return Fail(ErrorCode::kUnsupported, "the model's decoder needs 1 to {} positions from its encoder", most.cross_length);
+      return Fail(ErrorCode::kUnsupported,
+                  "the model's decoder needs 1 to {} positions from its encoder",
+                  most.cross_length);
     }
     const bool takes_rows = most.row_width > 0 && entry.given_rows.size() == count;
     for (size_t at = 0; at < count; ++at) {

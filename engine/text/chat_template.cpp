@@ -71,7 +71,8 @@ Result<Value> ContentValue(std::string_view content, bool as_parts) {
     const std::string_view text = content.substr(start, end - start);
     HEARTH_TRY(CheckUtf8(text, "the content"));
     HEARTH_TRY(jinja::CheckItemCount(parts.size()));
-    if (!text.empty() || content.empty()) add("text", {{Value::String("text"), Value::String(text, true)}});
+    if (!text.empty() || content.empty())
+      add("text", {{Value::String("text"), Value::String(text, true)}});
     if (end < content.size()) add("image", {});
   }
   return Value::List(std::move(parts));

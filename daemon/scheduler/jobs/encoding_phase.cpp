@@ -39,7 +39,8 @@ Status EncodingPhase::EncodeTile(const OpContext& context) {
   if (!rows) {
     const Tile& tile = inputs_.tiles[&span - generation_.spans().data()];
     const Picture& picture = inputs_.pictures[tile.picture];
-    if (!tile_encoder_ || &tile_encoder_->picture() != &picture) tile_encoder_.emplace(model_, picture);
+    if (!tile_encoder_ || &tile_encoder_->picture() != &picture)
+      tile_encoder_.emplace(model_, picture);
     HEARTH_ASSIGN(rows, tile_encoder_->Step(context, tile.index));
     if (!rows) return {};
     cache_.Add(scope_, span.hash, rows);

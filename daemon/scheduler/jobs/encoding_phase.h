@@ -21,8 +21,8 @@ struct EncoderInputs {
 class EncodingPhase {
  public:
   // The references must outlive it.
-  EncodingPhase(const Model& model, Generation& generation, EncoderInputs inputs, KvType kv_type, KvScope scope,
-                TileCache& cache);
+  EncodingPhase(const Model& model, Generation& generation, EncoderInputs inputs, KvType kv_type,
+                KvScope scope, TileCache& cache);
 
   bool is_due() const { return generation_.needs_encoding(); }
 

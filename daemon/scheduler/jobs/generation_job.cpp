@@ -23,15 +23,15 @@ Result<std::unique_ptr<GenerationJob>> GenerationJob::Create(
     PagePool& pages, TileCache& tiles) {
   const KvSequence empty(pages, model->model->Layout(spec.kv_type));
   if (const CrossPrograms* cross = model->model->cross())
- spec.generation.cross_kv.emplace(pages, cross->Layout(spec.kv_type));
+    spec.generation.cross_kv.emplace(pages, cross->Layout(spec.kv_type));
   spec.finish.set_seed(spec.generation.seed);
   spec.generation.adapter = model->model->adapter();
   HEARTH_ASSIGN(
       auto generation,
       Generation::Start({model->model->info().vocabulary_size, spec.context_length},
                         TokenizerOf(*model->model), std::exchange(spec.generation, {}), empty));
-  return std::unique_ptr<GenerationJob>(
-      new GenerationJob(std::move(call), std::move(model), std::move(spec), std::move(generation), tiles));
+  return std::unique_ptr<GenerationJob>(new GenerationJob(
+      std::move(call), std::move(model), std::move(spec), std::move(generation), tiles));
 }
 
 GenerationJob::GenerationJob(std::shared_ptr<const Call> call,
@@ -40,7 +40,8 @@ GenerationJob::GenerationJob(std::shared_ptr<const Call> call,
     : ModelJob(std::move(call), std::move(model)),
       spec_(std::move(spec)),
       generation_(std::move(generation)),
-      encoding_(*served()->model, *generation_, std::move(spec_.encoder_inputs), spec_.kv_type, scope(), tiles),
+      encoding_(*served()->model, *generation_, std::move(spec_.encoder_inputs), spec_.kv_type,
+                scope(), tiles),
       reply_(TokenizerOf(*served()->model), spec_.streams_calls) {}
 
 Status GenerationJob::Advance(const OpContext& context) {

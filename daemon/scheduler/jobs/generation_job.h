@@ -43,7 +43,8 @@ class GenerationJob final : public ModelJob {
   // Fails for any request that Generation::Start rejects. The job takes its pages from `pages`.
   static Result<std::unique_ptr<GenerationJob>> Create(std::shared_ptr<const Call> call,
                                                        std::shared_ptr<const ServedModel> model,
-                                                       JobSpec spec, PagePool& pages, TileCache& tiles);
+                                                       JobSpec spec, PagePool& pages,
+                                                       TileCache& tiles);
 
   GenerationJob* generating() override { return this; }
   const void* batch_key() const override { return encoding_.is_due() ? nullptr : &model()->base(); }

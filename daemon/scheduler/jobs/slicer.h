@@ -43,7 +43,8 @@ class Slicer {
   void TakeSteps(OpContext context) {
     context.slice = &slice_;
     Result<bool> goes_on = step_(context);
-    while (goes_on.value_or(false) && Clock::now() < slice_.end - kSlice / 2) goes_on = step_(context);
+    while (goes_on.value_or(false) && Clock::now() < slice_.end - kSlice / 2)
+      goes_on = step_(context);
     if (!goes_on) stepped_ = Failure(goes_on.error());
   }
 

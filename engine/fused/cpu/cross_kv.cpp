@@ -10,11 +10,10 @@ namespace {
 static_assert(kPassRows % kPageTokens == 0, "a pass fills whole pages");
 
 bool FillsCrossPages(const FusedProgram& cross_kv, const PageLayout& layout) {
-  bool fits = cross_kv.encoder_output &&
-              cross_kv.floats_per_row[static_cast<int>(RowSet::kSampled)] == 0 &&
-              cross_kv.Layout(KvType::kF32).MostBytes(1, 1) == 0 &&
-              cross_kv.cross_pages.layers.empty() &&
-              cross_kv.outputs.size() == 2 * layout.layers.size();
+  bool fits =
+      cross_kv.encoder_output && cross_kv.floats_per_row[static_cast<int>(RowSet::kSampled)] == 0 &&
+      cross_kv.Layout(KvType::kF32).MostBytes(1, 1) == 0 && cross_kv.cross_pages.layers.empty() &&
+      cross_kv.outputs.size() == 2 * layout.layers.size();
   for (size_t index = 0; fits && index < cross_kv.outputs.size(); ++index) {
     const PageLayout::Layer& layer = layout.layers[index / 2];
     fits = cross_kv.outputs[index].width == layer.heads * layer.head_size;
@@ -78,16 +77,18 @@ Status CrossKvWriter::Step(KvSequence& cross_kv) {
   return {};
 }
 
-void CrossKvWriter::Store(const hearth::Step& step, size_t layer, const KvSequence& cross_kv) const {
+void CrossKvWriter::Store(const hearth::Step& step, size_t layer,
+                          const KvSequence& cross_kv) const {
   const PageLayout::Layer& place = programs_->decoder.cross_pages.layers[layer];
   const Rows& keys = programs_->cross_kv.outputs[2 * layer];
   const Rows& values = programs_->cross_kv.outputs[2 * layer + 1];
   for (int head = 0; head < place.heads; ++head) {
     for (int row = 0; row < step.Count(keys); ++row) {
       const int position = cross_kv.size() + row, column = head * place.head_size;
-      step.kernels->StoreKv(place.Slab(step.kv_type), step.Row(keys, row) + column,
-                            step.Row(values, row) + column, position % kPageTokens,
-                            cross_kv.page(position / kPageTokens) + place.SlabOffset(step.kv_type, head));
+      step.kernels->StoreKv(
+          place.Slab(step.kv_type), step.Row(keys, row) + column, step.Row(values, row) + column,
+          position % kPageTokens,
+          cross_kv.page(position / kPageTokens) + place.SlabOffset(step.kv_type, head));
     }
   }
 }

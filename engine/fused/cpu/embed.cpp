@@ -50,22 +50,22 @@ BuiltOperator BuildEmbed(NodeReader& node) {
   const auto ids = static_cast<int>(ranges.back().end);
   int& embedded = node.context().embedded_tokens;
   embedded = embedded == 0 ? ids : std::min(embedded, ids);
-  return MakeOperator(
-      [out, parts = std::move(parts), ranges = std::move(ranges)](const Step& step) {
-        step.ForEachRow(out, [&](int row) {
-          const int64_t id = step.tokens[row];
-          if (id < 0) {
-            const SequenceRows& sequence = step.SequenceOf(row);
-            std::copy_n(sequence.given_rows[row - sequence.first_row], out.width, step.Row(out, row));
-            return;
-          }
-          const IdRange& range = *std::ranges::upper_bound(ranges, id, {}, &IdRange::end);
-          const auto index = static_cast<int>(range.offset + range.step * id);
-          const Weights& part = parts[index / parts[0].rows];
-          if (part.check != nullptr) part.check->Run();
-          part.ReadRow(index % parts[0].rows, step.Row(out, row));
-        });
-      });
+  return MakeOperator([out, parts = std::move(parts),
+                       ranges = std::move(ranges)](const Step& step) {
+    step.ForEachRow(out, [&](int row) {
+      const int64_t id = step.tokens[row];
+      if (id < 0) {
+        const SequenceRows& sequence = step.SequenceOf(row);
+        std::copy_n(sequence.given_rows[row - sequence.first_row], out.width, step.Row(out, row));
+        return;
+      }
+      const IdRange& range = *std::ranges::upper_bound(ranges, id, {}, &IdRange::end);
+      const auto index = static_cast<int>(range.offset + range.step * id);
+      const Weights& part = parts[index / parts[0].rows];
+      if (part.check != nullptr) part.check->Run();
+      part.ReadRow(index % parts[0].rows, step.Row(out, row));
+    });
+  });
 }
 
 }  // namespace hearth

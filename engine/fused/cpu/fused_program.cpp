@@ -15,7 +15,9 @@ std::string Label(const NodeInfo& node, const MemoryPlan& plan) {
 }
 
 int RowWidth(const GraphInfo& graph, const MemoryPlan& plan) {
-  const auto reads_tokens = [&](const NodeInfo& node) { return std::ranges::count(node.inputs, graph.inputs[0].value) > 0; };
+  const auto reads_tokens = [&](const NodeInfo& node) {
+    return std::ranges::count(node.inputs, graph.inputs[0].value) > 0;
+  };
   const auto first = std::ranges::find_if(graph.nodes, reads_tokens);
   if (std::ranges::count_if(graph.nodes, reads_tokens) != 1 || first->op != op::kEmbed) return 0;
   return plan.rows[first->outputs[0]]->width;
@@ -54,7 +56,7 @@ Result<FusedProgram> FusedProgram::Build(const PackageDescription& description,
                       .encoder_output = plan.rows[graph.inputs[0].value],
                       .outputs = std::move(outputs),
                       .embedded_tokens = context.embedded_tokens,
-.row_width = RowWidth(graph, plan),
+                      .row_width = RowWidth(graph, plan),
                       .pages = std::move(context.pages),
                       .window_pages = std::move(context.window_pages),
                       .cross_pages = std::move(context.cross_pages),

@@ -30,15 +30,17 @@ Status Average(const OpCall& call, const Tensor& updates, const Places& places, 
   };
   HEARTH_ASSIGN(const Tensor scratch, call.New(ElementType::kUint8, {y.size(), sizeof(Total)}));
   const std::span totals(scratch.data<Total>(), y.size());
-  std::transform(y.data<T>(), y.data<T>() + y.size(), totals.begin(),
-                 [](T own) { return Total{own, 1}; });
+  std::transform(y.data<T>(), y.data<T>() + y.size(), totals.begin(), [](T own) {
+    return Total{own, 1};
+  });
   for (int64_t at = 0; at < updates.size(); ++at) {
     Total& total = totals[places.offsets.Int(at / places.slice) + at % places.slice];
     total = {total.sum + updates.data<T>()[at], total.count + 1};
   }
   std::ranges::transform(totals, y.data<T>(), [](const Total& total) {
     const Sum mean = total.sum / total.count;
-    return static_cast<T>(std::is_integral_v<T> && mean * total.count > total.sum ? mean - 1 : mean);
+    return static_cast<T>(std::is_integral_v<T> && mean * total.count > total.sum ? mean - 1
+                                                                                  : mean);
   });
   return {};
 }
@@ -99,7 +101,8 @@ constexpr OpSpec kScatterOps[] = {
     {"Scatter", 9, "T I T", 1, "axis", ScatterPlaces<ElementPlaces>},
     {"ScatterElements", 11, "T I T", 1, "axis reduction=none|add|mul|min|max|mean",
      ScatterPlaces<ElementPlaces>},
-    {"ScatterND", 11, "T I T", 1, "reduction=none|add|mul|min|max|mean", ScatterPlaces<SlicePlaces>},
+    {"ScatterND", 11, "T I T", 1, "reduction=none|add|mul|min|max|mean",
+     ScatterPlaces<SlicePlaces>},
     {"TensorScatter", 24, "T T I?", 1, "axis mode=linear|circular", TensorScatter},
 };
 

@@ -93,9 +93,9 @@ void Batcher::Add(Generation& generation, int rows) {
   entries_.push_back({.sequence = &generation.cache_,
                       .tokens = pending.first(rows),
                       .logit_rows = logit_rows,
-  .cross_kv = generation.cross_kv_ ? &*generation.cross_kv_ : nullptr,
- .adapter = generation.adapter_,
- .given_rows = generation.GivenRows(rows)});
+                      .cross_kv = generation.cross_kv_ ? &*generation.cross_kv_ : nullptr,
+                      .adapter = generation.adapter_,
+                      .given_rows = generation.GivenRows(rows)});
   owners_.push_back(&generation);
   generation.stepped_ = true;
   rows_ += rows;

@@ -18,8 +18,8 @@ class Batcher {
 
   // Runs one bounded step. Generations that are decoding get their row first, taking turns if there
   // are more of them than rows. Prefill shares the remaining rows, in the order given, and draft
-  // tokens get any that are left. Generations that are finished, or need encoding, are skipped. Steps of the generations' draft
-  // models run first.
+  // tokens get any that are left. Generations that are finished, or need encoding, are skipped.
+  // Steps of the generations' draft models run first.
   //
   // A failure (no KV page, logits that are not finite) ends only the generation that met it, and
   // becomes its outcome(). `prompt_rows` bounds the step's prefill rows, and so its time.

@@ -18,7 +18,8 @@ Status CheckRequest(const DecoderLimits& limits, const GenerationRequest& reques
   }
   for (const std::vector<TokenId>* ids : {&request.prompt, &request.source}) {
     for (const TokenId id : *ids) {
-      HEARTH_REQUIRE(id >= 0 && id < limits.vocabulary_size, "the token {} is outside the vocabulary of {}", id, limits.vocabulary_size);
+      HEARTH_REQUIRE(id >= 0 && id < limits.vocabulary_size,
+                     "the token {} is outside the vocabulary of {}", id, limits.vocabulary_size);
     }
   }
   if (request.max_tokens && *request.max_tokens < 0) {
@@ -63,9 +64,9 @@ Generation::Generation(const DecoderLimits& limits, const Tokenizer* tokenizer,
                        GenerationRequest request, KvSequence cache)
     : tokens_(std::move(request.prompt)),
       spans_(std::move(request.spans)),
- cache_keys_(spans_.empty() ? std::vector<TokenId>() : CacheKeys(tokens_, spans_)),
- source_(std::move(request.source)),
- cross_kv_(std::move(request.cross_kv)),
+      cache_keys_(spans_.empty() ? std::vector<TokenId>() : CacheKeys(tokens_, spans_)),
+      source_(std::move(request.source)),
+      cross_kv_(std::move(request.cross_kv)),
       cache_(std::move(cache)),
       adapter_(request.adapter),
       sampling_(request.sampling),
@@ -117,7 +118,8 @@ void Generation::Resume(KvSequence cache) {
   int known = std::min(cache_.CommonPrefix(cache_keys()), static_cast<int>(tokens_.size()) - 1);
   for (const PromptSpan& span : spans_) {
     // A part of the hash may agree by chance.
-    if (known > span.first && known < span.first + std::min(span.count, PromptSpan::kHashKeys)) known = span.first;
+    if (known > span.first && known < span.first + std::min(span.count, PromptSpan::kHashKeys))
+      known = span.first;
   }
   cache_.Rewind(known);
   TidyCache();
@@ -132,11 +134,13 @@ size_t Generation::BytesToGoOn(const KvSequence& cache, int step_rows) const {
 }
 
 bool Generation::needs_encoding() const {
-  return !done_ && (cross_kv_ ? cross_kv_->size() < std::ssize(source_) : NextSpanToEncode() != nullptr);
+  return !done_ &&
+         (cross_kv_ ? cross_kv_->size() < std::ssize(source_) : NextSpanToEncode() != nullptr);
 }
 
 const PromptSpan* Generation::NextSpanToEncode() const {
-  const auto found = std::ranges::find_if(spans_, [&](const PromptSpan& span) { return !span.rows && span.end() > cache_.size(); });
+  const auto found = std::ranges::find_if(
+      spans_, [&](const PromptSpan& span) { return !span.rows && span.end() > cache_.size(); });
   return found != spans_.end() ? &*found : nullptr;
 }
 
@@ -150,7 +154,8 @@ std::span<const float* const> Generation::GivenRows(int count) {
   for (const PromptSpan& span : spans_) {
     for (int at = std::max(first, span.first); at < std::min(end, span.end()); ++at) {
       given_rows_.resize(count);
-      given_rows_[at - first] = span.rows->data() + span.rows->size() / span.count * (at - span.first);
+      given_rows_[at - first] =
+          span.rows->data() + span.rows->size() / span.count * (at - span.first);
     }
   }
   return given_rows_;

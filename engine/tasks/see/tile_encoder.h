@@ -19,12 +19,14 @@ class TileEncoder {
 
   const Picture& picture() const { return picture_; }
 
-  // Returns null until the tile's rows are done. Asking for another tile drops the work on this one.
+  // Returns null until the tile's rows are done. Asking for another tile drops the work on this
+  // one.
   Result<SharedRows> Step(const OpContext& context, int tile);
 
  private:
   Status StartRun(const OpContext& context, int tile);
-  Result<Tensor> Normalized(const Tensor& pixels, int left, int top, const TensorMemory& memory) const;
+  Result<Tensor> Normalized(const Tensor& pixels, int left, int top,
+                            const TensorMemory& memory) const;
   Result<SharedRows> FinishRun();
 
   const Model& model_;

@@ -66,18 +66,21 @@ std::string TextOfTiles(const PictureInfo& info, const TilePlan& plan) {
   return text + info.separator + info.overview + kRowsMark + info.separator;
 }
 
-Status AppendTiles(const Model& model, const Picture& picture, size_t index, PicturePrompt& prompt) {
+Status AppendTiles(const Model& model, const Picture& picture, size_t index,
+                   PicturePrompt& prompt) {
   const PictureInfo& info = *model.pictures();
   const std::string text = TextOfTiles(info, picture.plan);
   for (size_t start = 0, tile = 0;; ++tile) {
     const size_t end = text.find(kRowsMark, start);
-    HEARTH_ASSIGN(const std::vector<TokenId> tokens,
-                  model.text()->EncodeText(text.substr(start, end - start), /*starts_sequence=*/false));
+    HEARTH_ASSIGN(
+        const std::vector<TokenId> tokens,
+        model.text()->EncodeText(text.substr(start, end - start), /*starts_sequence=*/false));
     prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
     if (end == std::string::npos) return {};
     prompt.tiles.push_back({index, static_cast<int>(tile)});
-    prompt.spans.push_back({static_cast<int>(prompt.tokens.size()), info.tile_rows,
-                            HashOf(std::as_bytes(std::span(picture.hash)), static_cast<int>(tile))});
+    prompt.spans.push_back(
+        {static_cast<int>(prompt.tokens.size()), info.tile_rows,
+         HashOf(std::as_bytes(std::span(picture.hash)), static_cast<int>(tile))});
     prompt.tokens.insert(prompt.tokens.end(), info.tile_rows, info.token);
     start = end + 1;
   }

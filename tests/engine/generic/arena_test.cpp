@@ -42,8 +42,8 @@ TEST_F(ArenaTest, AChainNeedsItsTwoLargestNeighbours) {
 }
 
 TEST_F(ArenaTest, AViewKeepsItsTensorsPlace) {
-  const GenericProgram program = Program(
-      {{"Neg", {0}}, {"Identity", {1}}, {"Abs", {0}}, {"Abs", {3}}, {"Concat", {2, 4}}});
+  const GenericProgram program =
+      Program({{"Neg", {0}}, {"Identity", {1}}, {"Abs", {0}}, {"Abs", {3}}, {"Concat", {2, 4}}});
   EXPECT_EQ(PlanArena(program, context_).bytes, 3 * kBytes);
 }
 
