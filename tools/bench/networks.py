@@ -89,7 +89,7 @@ def quantize_static(source: Path, path: Path) -> None:
     """Unsigned activations and signed weights, which ONNX Runtime runs fastest on x86."""
     from onnxruntime import quantization
 
-    class Reader(quantization.CalibrationDataReader):
+    class Reader:
         feeds = iter(pictures(CALIBRATION_SAMPLES, seed=1))
 
         def get_next(self) -> Feed | None:
@@ -138,7 +138,13 @@ def first_outputs(graph: Path, feeds: list[Feed]) -> np.ndarray:
 def print_row(model: Model, floats: Path, graph: Path, args: argparse.Namespace) -> None:
     flags = model.int8_flags if graph != floats else ()
     package = graph.with_suffix(".hearth")
-    convert = [RUN.with_name("hearth-convert"), floats if flags else graph, "-o", package, *flags]
+    convert: list[str | Path] = [
+        RUN.with_name("hearth-convert"),
+        floats if flags else graph,
+        "-o",
+        package,
+        *flags,
+    ]
     subprocess.run(convert, check=True, stdout=subprocess.DEVNULL)
     feeds = model.feeds(ERROR_SAMPLES, 2)
     with tempfile.TemporaryDirectory() as folder:

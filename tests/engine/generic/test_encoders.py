@@ -1,4 +1,4 @@
-"""Attention and shape arithmetic as exporters write them, with open shapes, against ONNX Runtime."""
+"""Attention and shape arithmetic as exporters write them, against ONNX Runtime."""
 
 import json
 
