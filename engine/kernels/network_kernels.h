@@ -24,6 +24,9 @@ inline constexpr int kPanelStepBytes = kPanelRows * kStepBytes;
 // The weights of this many steps stay in the nearest caches while every pixel is multiplied.
 inline constexpr int kMostRunSteps = 192;
 
+struct Epilogue;
+struct EpilogueTile;
+
 // Consecutive steps of a patch, the part of the input that one output pixel reads.
 struct PatchRun {
   int64_t offset;  // In bytes, from the start of the patch.
@@ -39,6 +42,10 @@ struct PatchTile {
   const std::byte* const* patches;
   int pixels;
   float* sums;
+  // Only for floats. If set, the kernel also finishes the tile, where it can straight from its
+  // registers.
+  const Epilogue* epilogue = nullptr;
+  const EpilogueTile* output = nullptr;
 
   // Only for codes. Both arrays cover whole panels.
   int zero = 0;
@@ -64,6 +71,9 @@ struct DepthwiseRow {
   int pixels;
   int zero;
   float* sums;
+  // Only for floats, and as in PatchTile. `output` starts at the row's first pixel.
+  const Epilogue* epilogue = nullptr;
+  const EpilogueTile* output = nullptr;
 };
 
 // Winograd's F(2x2, 3x3) turns 4x4 input pixels into 16 points, multiplies each point by its own

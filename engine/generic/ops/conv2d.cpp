@@ -164,23 +164,30 @@ Status ConvolvePatches(const Convolution& convolution) {
                       });
     const int64_t first_row = (group * panels + panel) * kPanelRows;
     const auto by_output = [&](size_t input) {
-      return call.has(input) ? call.in(input).data<int32_t>() + first_row : nullptr;
+      return has_codes && call.has(input) ? call.in(input).data<int32_t>() + first_row : nullptr;
     };
     TileSums sums;
-    const PatchTile tile{convolution.weights().data() + first_row * steps * kStepBytes,
-                         steps,
-                         static_cast<int>(end - panel * kPanelRows),
-                         runs,
-                         patches.data(),
-                         count,
-                         sums.floats,
-                         convolution.zero,
-                         by_output(network_input::kWeightSums),
-                         by_output(network_input::kWeightZeros),
-                         writer.keeps_integers()};
+    const int some = static_cast<int>(end - panel * kPanelRows);
+    const int64_t output = group * group_outputs + panel * kPanelRows;
+    PatchTile tile{.panels = convolution.weights().data() + first_row * steps * kStepBytes,
+                   .steps = steps,
+                   .outputs = some,
+                   .runs = runs,
+                   .patches = patches.data(),
+                   .pixels = count,
+                   .sums = sums.floats,
+                   .zero = convolution.zero,
+                   .weight_sums = by_output(network_input::kWeightSums),
+                   .weight_zeros = by_output(network_input::kWeightZeros),
+                   .keeps_integers = writer.keeps_integers()};
+    if (!convolution.kernel_writes()) {
+      multiply(tile);
+      return writer.Write(sums.floats, band * tile_pixels, count, output, some);
+    }
+    const EpilogueTile written = writer.Tile(sums.floats, band * tile_pixels, count, output, some);
+    tile.epilogue = &writer.epilogue();
+    tile.output = &written;
     multiply(tile);
-    writer.Write(sums.floats, band * tile_pixels, count, group * group_outputs + panel * kPanelRows,
-                 tile.outputs);
   };
   // A tile of few pixels waits for its weights.
   const int64_t cost =
@@ -206,6 +213,7 @@ Status ConvolveDepthwise(const Convolution& convolution) {
   const int64_t pixels = window.pixels(), blocks = CeilDiv<int64_t>(channels, kTileChannels);
   const int64_t tile_pixels = width < kTilePixels ? kTilePixels / width * width : kTilePixels;
   const int64_t row_stride = window.x.size * channels;
+  const bool kernel_writes = convolution.kernel_writes();
   const auto convolve =
       has_codes ? convolution.kernels().depthwise_codes : convolution.kernels().depthwise_floats;
   const auto run_tile = [&](int64_t index) {
@@ -218,6 +226,9 @@ Status ConvolveDepthwise(const Convolution& convolution) {
           const auto [first_tap, taps, start] = window.y.At(row);
           const int64_t x = (image * window.y.size + start) * row_stride + channel;
           const int64_t weight = first_tap * window.x.kernel * channels + channel;
+          const EpilogueTile written =
+              kernel_writes ? writer.Tile(sums.Row(done), first + done, run, channel, some)
+                            : EpilogueTile();
           convolve({.x = convolution.x().data() + x * (has_codes ? 1 : 4),
                     .weights = convolution.weights().data() + weight * (has_codes ? 2 : 4),
                     .rows = taps,
@@ -231,9 +242,11 @@ Status ConvolveDepthwise(const Convolution& convolution) {
                     .channels = some,
                     .pixels = run,
                     .zero = convolution.zero,
-                    .sums = sums.Row(done)});
+                    .sums = sums.Row(done),
+                    .epilogue = kernel_writes ? &writer.epilogue() : nullptr,
+                    .output = &written});
         });
-    writer.Write(sums.floats, first, count, channel, some);
+    if (!kernel_writes) writer.Write(sums.floats, first, count, channel, some);
   };
   const int64_t cost = std::min(tile_pixels, pixels) * CeilDiv(channels, blocks * 8) *
                        (window.y.kernel * window.x.kernel + kEpilogueSteps);

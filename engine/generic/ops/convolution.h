@@ -19,6 +19,7 @@ struct Convolution {
   const Tensor& x() const { return call.in(network_input::kX); }
   const Tensor& weights() const { return call.in(network_input::kWeights); }
   const NetworkKernels& kernels() const { return call.kernels().networks; }
+  bool kernel_writes() const { return !has_codes && writer.lets_kernels_write(); }
 
   Status CheckOperand(size_t input, ElementType type, const Shape& shape) const {
     HEARTH_REQUIRE(call.in(input).type() == type && call.in(input).shape() == shape,

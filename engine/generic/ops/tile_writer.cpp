@@ -102,36 +102,39 @@ Status TileWriter::NewOutput(const OpCall& call, Shape shape) {
   return {};
 }
 
-void TileWriter::Write(const float* sums, int64_t pixel, int pixels, int64_t channel, int channels,
-                       size_t stride) const {
-  const auto& [epilogue, addend, gains, table] = rest_;
-  const int64_t at = pixel * channels_ + channel;
-  if (keeps_integers()) {
-    for (int row = 0; row < pixels; ++row)
-      std::memcpy(y_.data<int32_t>() + at + row * channels_, sums + row * stride,
-                  channels * sizeof(int32_t));
-    return;
-  }
-  const auto element = [at](const Tensor& tensor, bool has_codes) {
+EpilogueTile TileWriter::Tile(const float* sums, int64_t pixel, int pixels, int64_t channel,
+                              int channels, size_t stride) const {
+  const auto element = [at = pixel * channels_ + channel](const Tensor& tensor, bool has_codes) {
     return tensor.present() ? tensor.data() + at * (has_codes ? 1 : 4) : nullptr;
   };
-  std::byte* out = element(y_, epilogue.gives_codes);
-  kernels_->finish(epilogue,
-                   {.sums = sums,
-                    .sums_stride = stride,
-                    .pixels = pixels,
-                    .channels = channels,
-                    .scales = scale_.size() > 1 ? scale_.data<float>() + channel : nullptr,
-                    .scale = scale_.present() ? *scale_.data<float>() : 1,
-                    .bias = bias_.present() ? bias_.data<float>() + channel : nullptr,
-                    .addend = element(addend, epilogue.adds_codes),
-                    .out = out,
-                    .stride = static_cast<size_t>(channels_),
-                    .gains = gains.present() ? gains.data<float>() + channel : nullptr});
-  if (!table.present()) return;
-  auto* codes = reinterpret_cast<uint8_t*>(out);
+  return {.sums = sums,
+          .sums_stride = stride,
+          .pixels = pixels,
+          .channels = channels,
+          .scales = scale_.size() > 1 ? scale_.data<float>() + channel : nullptr,
+          .scale = scale_.present() ? *scale_.data<float>() : 1,
+          .bias = bias_.present() ? bias_.data<float>() + channel : nullptr,
+          .addend = element(rest_.addend, epilogue().adds_codes),
+          .out = element(y_, epilogue().gives_codes),
+          .stride = static_cast<size_t>(channels_),
+          .gains = rest_.gains.present() ? rest_.gains.data<float>() + channel : nullptr};
+}
+
+void TileWriter::Write(const float* sums, int64_t pixel, int pixels, int64_t channel, int channels,
+                       size_t stride) const {
+  if (keeps_integers()) {
+    for (int row = 0; row < pixels; ++row) {
+      std::memcpy(y_.data<int32_t>() + (pixel + row) * channels_ + channel, sums + row * stride,
+                  channels * sizeof(int32_t));
+    }
+    return;
+  }
+  const EpilogueTile tile = Tile(sums, pixel, pixels, channel, channels, stride);
+  kernels_->finish(epilogue(), tile);
+  if (!rest_.table.present()) return;
+  auto* codes = static_cast<uint8_t*>(tile.out);
   const bool is_contiguous = channels == channels_;
-  kernels_->look_up(table.data<uint8_t>(), codes, is_contiguous ? 1 : pixels,
+  kernels_->look_up(rest_.table.data<uint8_t>(), codes, is_contiguous ? 1 : pixels,
                     is_contiguous ? pixels * channels_ : channels, channels_, codes);
 }
 

@@ -45,6 +45,11 @@ class TileWriter {
   // Any thread may call it. The rows of `sums` are `stride` floats apart.
   void Write(const float* sums, int64_t pixel, int pixels, int64_t channel, int channels,
              size_t stride = kTileChannels) const;
+  // A float kernel can write by itself, with `epilogue` and `Tile` in place of Write.
+  bool lets_kernels_write() const { return !rest_.table.present() && !keeps_integers(); }
+  const Epilogue& epilogue() const { return rest_.epilogue; }
+  EpilogueTile Tile(const float* sums, int64_t pixel, int pixels, int64_t channel, int channels,
+                    size_t stride = kTileChannels) const;
   // Takes the elements of `x` as the sums of the whole output.
   void WriteAll(const OpCall& call, const Tensor& x) const;
 

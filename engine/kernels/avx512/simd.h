@@ -52,6 +52,14 @@ struct Avx512 : Vectors<64, 32> {
     return As<Codes>(_mm512_maskz_cvtepi32_epi8(kAll, As<__m512i>(x)));
   }
 
+  // `count` is from 1 to 16.
+  HEARTH_INLINE static Float LoadFloats(const float* from, int count) {
+    return _mm512_maskz_loadu_ps((1u << count) - 1, from);
+  }
+  HEARTH_INLINE static void StoreFloats(Float x, float* to, int count) {
+    _mm512_mask_storeu_ps(to, (1u << count) - 1, x);
+  }
+
   // `bytes` is less than 64.
   HEARTH_INLINE static Byte LoadMasked(const void* from, int bytes) {
     return As<Byte>(_mm512_maskz_loadu_epi8((uint64_t{1} << bytes) - 1, from));

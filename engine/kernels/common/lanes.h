@@ -3,6 +3,8 @@
 //
 //   static Byte LoadMasked(const void*, int bytes);    // Zeros after them.
 //   static void StoreMasked(Byte, void*, int bytes);
+//   static Float LoadFloats(const float*, int count);  // With those two. Up to a whole vector.
+//   static void StoreFloats(Float, float*, int count);
 //   static Int Widen(Codes), Widen(Shorts);            // With zeros.
 //   static Codes Narrow(Int);                          // The low bytes.
 #pragma once
@@ -21,6 +23,8 @@ class Lanes {
   using Float = typename Simd::Float;
   using Int = typename Simd::Int;
   static constexpr int kLanes = Simd::kLanes;
+  // Otherwise a partial vector costs a call.
+  static constexpr bool kHasMasks = requires { Simd::LoadMasked(nullptr, 1); };
 
   // Calls `body(at, count)` for each vector of a row. It is compiled twice, so that whole vectors
   // pay nothing for the last one.
@@ -86,7 +90,6 @@ class Lanes {
 
  private:
   using Byte = typename Simd::Byte;
-  static constexpr bool kHasMasks = requires { Simd::LoadMasked(nullptr, 1); };
 
   template <class Vector>
   HEARTH_INLINE static Int Widen(Vector narrow) {

@@ -2,6 +2,7 @@
 // depthwise ones. An output sums its steps in order, so tiling cannot change a bit.
 #pragma once
 
+#include "engine/kernels/common/epilogue.h"
 #include "engine/kernels/common/patch_math.h"
 
 namespace hearth::kernels {
@@ -17,12 +18,18 @@ class PatchProduct {
       for (int at = 0; at < panels * kPanelRows; at += kLanes)
         Store(Load<Sum>(tile.weight_sums + at) * factor, starts + at);
     }
+    const bool finishes = !kHasCodes && tile.epilogue != nullptr;
+    const bool in_registers =
+        finishes && Finisher<Simd>::FitsRegisters(*tile.epilogue, *tile.output);
     for (int panel = 0; panel < panels; panel += kPanels) {
-      WithConstant<kPanels>(Min(kPanels, panels - panel),
-                            [&](auto width) { MultiplyPanels<width>(tile, panel, starts); });
+      WithConstant<kPanels>(Min(kPanels, panels - panel), [&](auto width) {
+        MultiplyPanels<width>(tile, panel, starts, in_registers);
+      });
     }
     if constexpr (kHasCodes) {
       if (tile.weight_zeros != nullptr) SubtractWeightZeros(tile, panels);
+    } else if (finishes && !in_registers) {
+      Finisher<Simd>::Finish(*tile.epilogue, *tile.output);
     }
   }
 
@@ -43,11 +50,15 @@ class PatchProduct {
     const std::byte* weights;
     size_t panel_bytes;
     const uint32_t* starts;  // The sums' first values. If null, they go on from the tile's.
-    bool gives_floats;
+    const PatchTile& tile;
+    int output;         // The first, in the tile.
+    bool gives_floats;  // For codes.
+    bool finishes;      // For floats.
   };
 
   template <int kWidth>
-  static void MultiplyPanels(const PatchTile& tile, int panel, const uint32_t* starts) {
+  static void MultiplyPanels(const PatchTile& tile, int panel, const uint32_t* starts,
+                             bool finishes) {
     constexpr int kPixels = Min(kMostPixels, Math::kSums / (kWidth * kPanelVectors));
     const int passes = (tile.pixels + kPixels - 1) / kPixels;
     // Pixels are divided evenly, since a last pass of one would stall on its own sums.
@@ -55,7 +66,8 @@ class PatchProduct {
     const size_t panel_bytes = tile.steps * kPanelStepBytes;
     const std::byte* const panels = tile.panels + panel * panel_bytes;
     const PatchRun* const last = tile.runs.data() + tile.runs.size();
-    Chunk chunk{nullptr, tile.runs.data(), panels, panel_bytes, starts + panel * kPanelRows};
+    Chunk chunk{nullptr, tile.runs.data(),  panels, panel_bytes, starts + panel * kPanelRows,
+                tile,    panel * kPanelRows};
     for (; chunk.end != last; chunk.starts = nullptr) {
       chunk.runs = chunk.end;
       int steps = (chunk.end++)->steps;
@@ -63,15 +75,15 @@ class PatchProduct {
         steps += (chunk.end++)->steps;
       chunk.gives_floats =
           chunk.end == last && !tile.keeps_integers && tile.weight_zeros == nullptr;
+      chunk.finishes = chunk.end == last && finishes;
       const std::byte* const following = chunk.weights + size_t{kPanelStepBytes} * steps;
       const std::byte* const next = chunk.end != last ? following : panels + kWidth * panel_bytes;
       for (int pass = 0, pixel = 0; pass < passes; ++pass) {
         const int count = fewest + (pass < longer_passes ? 1 : 0);
         // The first passes each prefetch one panel's next chunk. The others ask for cached lines.
         const std::byte* ahead = pass < kWidth ? next + pass * panel_bytes : chunk.weights;
-        float* sums = tile.sums + pixel * kTileChannels + panel * kPanelRows;
         WithConstant<kPixels>(count, [&](auto pixels) HEARTH_INLINE_LAMBDA {
-          MultiplyChunk<pixels, kWidth * kPanelVectors>(chunk, tile.patches + pixel, ahead, sums);
+          MultiplyChunk<pixels, kWidth * kPanelVectors>(chunk, pixel, ahead);
         });
         pixel += count;
       }
@@ -80,8 +92,9 @@ class PatchProduct {
   }
 
   template <int kPixels, int kVectors>
-  [[gnu::noinline]] static void MultiplyChunk(const Chunk& chunk, const std::byte* const* given,
-                                              const std::byte* ahead, float* out) {
+  [[gnu::noinline]] static void MultiplyChunk(const Chunk& chunk, int pixel,
+                                              const std::byte* ahead) {
+    float* const out = chunk.tile.sums + pixel * kTileChannels + chunk.output;
     const auto each_sum = [](const auto& body) HEARTH_INLINE_LAMBDA {
       HEARTH_UNROLL
       for (int p = 0; p < kPixels; ++p) {
@@ -98,7 +111,7 @@ class PatchProduct {
     });
     const std::byte* patches[kPixels];
     HEARTH_UNROLL
-    for (int p = 0; p < kPixels; ++p) patches[p] = given[p];
+    for (int p = 0; p < kPixels; ++p) patches[p] = chunk.tile.patches[pixel + p];
     const std::byte* weights = chunk.weights;
     const size_t panel_bytes = chunk.panel_bytes;
     const ptrdiff_t to_ahead = ahead - weights;
@@ -125,6 +138,14 @@ class PatchProduct {
         while (at != end);
       }
     } while (++run != chunk.end);
+    if constexpr (!kHasCodes) {
+      if (chunk.finishes) {
+        const int last_count =
+            Min(kLanes, chunk.tile.outputs - chunk.output - (kVectors - 1) * kLanes);
+        return Finisher<Simd>::FinishRegisters(sums, *chunk.tile.epilogue, *chunk.tile.output,
+                                               pixel, kPixels, chunk.output, last_count);
+      }
+    }
     if (kHasCodes && chunk.gives_floats) {
       each_sum([&](int p, int v) HEARTH_INLINE_LAMBDA {
         Store(ToFloat(sums[p][v]), out + p * kTileChannels + v * kLanes);
