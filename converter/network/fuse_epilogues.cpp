@@ -58,7 +58,7 @@ class EpiloguePass {
       std::optional<Node> fused = Fuse(node, 0);
       if (!fused && (node.op == "Add" || node.op == "Mul" || node.op == op::kCombine))
         fused = Fuse(node, 1);
-      if (!fused) return false;
+      if (!fused) return node.op == "Mul" && ScaleChannels(node);
       fused->outputs = {node.outputs[0]};
       editor_.Add(std::move(*fused));
       return true;
@@ -102,6 +102,21 @@ class EpiloguePass {
       fused = Node{{node.name, std::string(op::kAffine), {x}}, node.source_op, node.origin};
     if (fused) fused->attributes.merge(*curve);
     return fused;
+  }
+
+  // The sample's shapes only choose the operator, which is right for any.
+  bool ScaleChannels(const Node& node) {
+    for (size_t side = 0; side < 2; ++side) {
+      const ValueId factors = node.inputs[1 - side];
+      const Value& value = editor_.value(factors);
+      if (value.type != ElementType::kFloat32 || editor_.RankOf(factors) != 4 || !value.shape ||
+          (*value.shape)[1] != 1 || (*value.shape)[2] != 1) {
+        continue;
+      }
+      editor_.Define(node.outputs[0], node, op::kScaleChannels, {node.inputs[side], factors});
+      return true;
+    }
+    return false;
   }
 
   // 0 if the node takes any number.

@@ -71,6 +71,12 @@ void DefineConvolution(GraphEditor& editor, ValueId output, const Node& node, in
       rank == 4 ? Shape{geometry.height, geometry.width} : Shape{geometry.width};
   attributes["method"] = std::string(weights.method);
   const ValueId x = AbsorbPad(editor, node, rank, operands, attributes);
+  // Without a window the engine takes each pixel as a row, which is quicker to set up.
+  if (const NodeInfo padded{.attributes = attributes};
+      geometry.taps() == 1 && geometry.is_dense && weights.method == "patches" &&
+      std::ranges::count(padded.Ints("pads"), 0) == std::ssize(padded.Ints("pads"))) {
+    attributes = {{"group", IntAttribute(geometry.groups)}};
+  }
   operands.x = editor.Define(AddLastValue(editor, editor.value(x).type, x, rank), node,
                              op::kChannelsLast, {x}, RankAttribute(rank));
   const ValueId y = AddLastValue(editor, editor.value(output).type, output, rank);

@@ -65,6 +65,36 @@ Status ApplyEpilogue(OpCall& call) {
   return call.Give(writer.Output(call));
 }
 
+// A Mul that is quick where each image has a factor for each channel, as in squeeze-and-excitation.
+Status ScaleChannels(OpCall& call) {
+  const Tensor& x = call.in(0);
+  const Tensor& factors = call.in(1);
+  if (x.type() != ElementType::kFloat32 || x.rank() != 4 || x.dim(3) > INT32_MAX ||
+      factors.shape() != Shape{x.dim(0), 1, 1, x.dim(3)}) {
+    return call.Give(Multiply(call, x, factors));
+  }
+  const Tensor spare = call.With(call.inputs().first(1)).SpareInput(x.type(), x.shape());
+  HEARTH_ASSIGN(const Tensor y, spare.present() ? spare : call.New(x.type(), x.shape()));
+  if (call.dry() || y.size() == 0) return call.Give(y);
+  // The kernel goes down each vector of channels, so its rows must stay in the L1 cache.
+  constexpr int64_t kRows = 8;
+  const int64_t channels = x.dim(3), pixels = x.dim(1) * x.dim(2);
+  call.ForRanges(x.dim(0) * pixels, channels, [&](int64_t first, int64_t end) {
+    for (int64_t rows = 0; first < end; first += rows) {
+      rows = std::min({kRows, end - first, pixels - first % pixels});
+      call.kernels().networks.finish({},
+                                     {.sums = x.data<float>() + first * channels,
+                                      .sums_stride = static_cast<size_t>(channels),
+                                      .pixels = static_cast<int>(rows),
+                                      .channels = static_cast<int>(channels),
+                                      .scales = factors.data<float>() + first / pixels * channels,
+                                      .out = y.data<float>() + first * channels,
+                                      .stride = static_cast<size_t>(channels)});
+    }
+  });
+  return call.Give(y);
+}
+
 Status LookUpCodes(OpCall& call) {
   const Tensor& x = call.in(0);
   const Tensor& table = call.in(1);
@@ -107,6 +137,7 @@ constexpr OpSpec kChannelOps[] = {
     {op::kChannelsLast, 1, "A", 1, "rank!", MoveChannels},
     {op::kCombine, 1, "Z Z", 1,
      "a_scale! a_zero! b_scale! b_zero! multiplies " HEARTH_ROUNDING_ATTRIBUTES, CombineCodes},
+    {op::kScaleChannels, 1, "F F", 1, "", ScaleChannels},
     {op::kTable, 1, "A A", 1, "", LookUpCodes},
 };
 

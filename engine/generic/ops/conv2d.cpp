@@ -58,9 +58,8 @@ Status Convolve2d(OpCall& call) {
   const Tensor& x = call.in(network_input::kX);
   const bool has_codes = node.op != op::kConv2d;
   HEARTH_ASSIGN(const int zero, InputZero(call, has_codes));
-  HEARTH_ASSIGN(const PixelWindow window, node.op == op::kIntegerDense
-                                              ? PixelWindow::OverRows(x)
-                                              : PixelWindow::Over(node, x));
+  HEARTH_ASSIGN(const PixelWindow window,
+                node.Has("kernel_shape") ? PixelWindow::Over(node, x) : PixelWindow::OverRows(x));
   const int64_t outputs = node.Int("outputs", 0), groups = node.Int("group", 1);
   HEARTH_REQUIRE(window.channels == node.Int("channels", 0), "it takes {} channels, not {}",
                  node.Int("channels", 0), window.channels);

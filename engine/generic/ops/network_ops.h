@@ -14,6 +14,7 @@ inline constexpr std::string_view kChannelsFirst = "hearth.ChannelsFirst";
 inline constexpr std::string_view kChannelsLast = "hearth.ChannelsLast";
 inline constexpr std::string_view kCombine = "hearth.Combine";
 inline constexpr std::string_view kMaxPool = "hearth.MaxPool";
+inline constexpr std::string_view kScaleChannels = "hearth.ScaleChannels";
 inline constexpr std::string_view kTable = "hearth.Table";
 
 // These end with an epilogue.

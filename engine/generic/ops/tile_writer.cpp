@@ -64,6 +64,12 @@ Result<int> InputZero(const OpCall& call, bool has_codes) {
 Result<TileWriter> TileWriter::Create(const OpCall& call, Shape shape) {
   TileWriter writer;
   writer.kernels_ = &call.kernels().networks;
+  // Each element of an addend is read just before that of the output is written, so they may be
+  // one.
+  if (call.has(network_input::kAddend)) {
+    writer.y_ = call.With(call.inputs().subspan(network_input::kAddend, 1))
+                    .SpareInput(call.in(network_input::kAddend).type(), shape);
+  }
   const Tensor& scale = writer.scale_ = call.in(network_input::kScale);
   const Tensor& bias = writer.bias_ = call.in(network_input::kBias);
   const int64_t channels = shape.empty() ? 1 : shape.back();
@@ -98,6 +104,8 @@ Status TileWriter::NewOutput(const OpCall& call, Shape shape) {
                            : HoldsFloats(x)             ? x.type()
                                                         : ElementType::kFloat32;
   channels_ = shape.empty() ? 1 : shape.back();
+  has_elements_ = !call.dry() && ElementCount(shape) != 0;
+  if (y_.type() == type) return {};
   HEARTH_ASSIGN(y_, call.New(type, std::move(shape)));
   return {};
 }

@@ -38,7 +38,7 @@ class TileWriter {
   // The last axis of `shape` has the channels.
   static Result<TileWriter> Create(const OpCall& call, Shape shape);
 
-  bool has_elements() const { return y_.data() != nullptr; }
+  bool has_elements() const { return has_elements_; }
   // Whether the sums are to be int32, which are written as they are.
   bool keeps_integers() const { return y_.type() == ElementType::kInt32; }
 
@@ -71,6 +71,7 @@ class TileWriter {
   // An addend of another shape must be broadcast, so the rest then takes a second pass.
   std::optional<Rest> deferred_;
   Tensor y_;
+  bool has_elements_;
   int64_t channels_;
 };
 

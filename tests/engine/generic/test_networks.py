@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
 import pytest
-from graphs import floats, ints, model, node, npy_name, onnxruntime_outputs
+from graphs import Hearth, floats, ints, model, node, npy_name, onnxruntime_outputs
 from onnx import helper
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
@@ -148,6 +149,13 @@ def blocks(channels=48):
         node("Gemm", "l classes", transB=1, name="classes"),
     ]
     return nodes, weights, [{"x": floats(1, 3, 20, 24, seed=seed)} for seed in range(4)]
+
+
+def small_quantized_network():
+    """For the fuzzers to start from."""
+    nodes, weights, feeds = blocks(channels=4)
+    with TemporaryDirectory() as folder:
+        return quantize_static(Hearth(None, folder), model(nodes, feeds[0], weights), feeds)
 
 
 LAYOUT = {"ChannelsLast": 1, "ChannelsFirst": 1, "MaxPool": 1, "AveragePool": 1, "Flatten": 1}

@@ -258,6 +258,54 @@ TEST_P(NetworkTest, FinishesWithEachCurveAddendAndOutput) {
   }
 }
 
+TEST_P(NetworkTest, AFloatKernelFinishesItsSumsAsFinishDoes) {
+  // `run(epilogue, output)` computes the sums, and finishes them if it is given those.
+  const auto check = [&](int pixels, int channels, const auto& run) {
+    const size_t stride = channels + 3;
+    const auto scales = RandomFloats(channels, 2), bias = RandomFloats(channels, 2);
+    const auto addend = RandomFloats(pixels * stride, 2);
+    const Epilogue epilogue{
+        static_cast<Curve>(Uniform(0, 4)), 0.25f, 0.4f, -1, 2, Uniform(0, 3) == 0};
+    std::vector<float> expected(addend.size(), 9), out = expected;
+    EpilogueTile tile{sums_.data(),
+                      kTileChannels,
+                      pixels,
+                      channels,
+                      Uniform(0, 1) == 0 ? scales.data() : nullptr,
+                      1.5f,
+                      Uniform(0, 1) == 0 ? bias.data() : nullptr,
+                      Uniform(0, 1) == 0 ? addend.data() : nullptr,
+                      expected.data(),
+                      stride};
+    run(nullptr, nullptr);
+    kernels().finish(epilogue, tile);
+    tile.out = out.data();
+    run(&epilogue, &tile);
+    EXPECT_EQ(out, expected);
+  };
+  ForEachProduct([&](Patches patches, int outputs) {
+    const auto x = RandomFloats(patches.input_steps(), 1);
+    const auto weights = RandomFloats(RoundUp(outputs, kPanelRows) * patches.steps.size(), 1);
+    PatchTile tile = patches.Tile(x.data(), weights.data(), outputs, sums_.data());
+    check(tile.pixels, outputs, [&](const Epilogue* epilogue, const EpilogueTile* output) {
+      tile.epilogue = epilogue;
+      tile.output = output;
+      kernels().multiply_floats(tile);
+    });
+  });
+  ForEachDepthwiseRow([&](DepthwiseRow row) {
+    const auto x = RandomFloats(row.rows * row.row_stride, 1);
+    const auto weights = RandomFloats(row.rows * row.taps * row.channels, 1);
+    row.x = x.data();
+    row.weights = weights.data();
+    check(row.pixels, row.channels, [&](const Epilogue* epilogue, const EpilogueTile* output) {
+      row.epilogue = epilogue;
+      row.output = output;
+      kernels().depthwise_floats(row);
+    });
+  });
+}
+
 TEST_P(NetworkTest, WinogradsTransformsMakeAConvolution) {
   constexpr int kChannels = 21;
   constexpr double kKernelToPoints[4][3] = {{1, 0, 0}, {.5, .5, .5}, {.5, -.5, .5}, {0, 0, 1}};
