@@ -58,6 +58,10 @@ bool IsTooMuchWork(uint64_t elements_made, size_t nodes_run, size_t nodes) {
   // The pace is judged early, so that a slow graph does not hold up the conversion.
   constexpr double kElementsToJudgePace = 1 << 29, kMostElements = 16 * kElementsToJudgePace;
   const auto made = static_cast<double>(elements_made);
+  // A loop's nodes run again and again, and nothing says how often.
+  constexpr size_t kMostRepeatedNodes = 1 << 21;
+  if (nodes > 0 && nodes_run > nodes)
+    return made > kElementsToJudgePace || nodes_run - nodes > kMostRepeatedNodes;
   return made > kElementsToJudgePace &&
          made * static_cast<double>(nodes) > kMostElements * static_cast<double>(nodes_run);
 }
