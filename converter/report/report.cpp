@@ -109,6 +109,7 @@ std::string TaskText(const Report& report, Task task) {
 
 std::vector<std::string_view> TaskNames(const Report& report) {
   std::vector<std::string_view> names;
+  names.reserve(report.tasks.size());
   for (const Task task : report.tasks) names.push_back(Name(task));
   return names;
 }

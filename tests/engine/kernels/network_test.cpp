@@ -93,8 +93,8 @@ class NetworkTest : public KernelTest {
         const int64_t column =
             row.first_column + pixel * row.stride + tap % row.taps * row.dilation;
         if (column < 0 || column >= row.width) continue;
-        const double x = static_cast<const Element*>(
-            row.x)[tap / row.taps * row.row_stride + column * row.channels + channel];
+        const int64_t place = tap / row.taps * row.row_stride + column * row.channels + channel;
+        const double x = static_cast<const Element*>(row.x)[place];
         const double term =
             (x - row.zero) * static_cast<const Weight*>(row.weights)[tap * row.channels + channel];
         sum += term;
