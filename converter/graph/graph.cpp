@@ -3,7 +3,37 @@
 #include <algorithm>
 #include <queue>
 
+#include "engine/generic/ops/op_tables.h"
+
 namespace hearth {
+namespace {
+
+// For each node, the values that other nodes must make before it. A loop's start also waits for all
+// that its body reads from outside, so that no other node is sorted into the loop.
+std::vector<std::vector<ValueId>> AwaitedValues(const Graph& graph) {
+  const std::vector<const Node*> producers = Producers(graph);
+  std::vector<std::vector<ValueId>> awaited(graph.nodes.size());
+  std::vector<size_t> starts;
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    std::ranges::copy_if(node.inputs, std::back_inserter(awaited[index]),
+                         [&](ValueId id) { return id != kNone && producers[id] != nullptr; });
+    if (node.op == op::kWhile) starts.push_back(index);
+    if (node.op != op::kRepeat || starts.empty()) continue;
+    const size_t start = starts.back();
+    starts.pop_back();
+    for (size_t inner = start + 1; inner <= index; ++inner) {
+      for (const ValueId id : graph.nodes[inner].inputs) {
+        const Node* producer = id != kNone ? producers[id] : nullptr;
+        if (producer != nullptr && (producer < &graph.nodes[start] || producer > &node))
+          awaited[start].push_back(id);
+      }
+    }
+  }
+  return awaited;
+}
+
+}  // namespace
 
 ValueId Graph::Add(Value value) {
   values.push_back(std::move(value));
@@ -11,18 +41,12 @@ ValueId Graph::Add(Value value) {
 }
 
 Status SortNodes(Graph& graph) {
-  std::vector<bool> produced(graph.values.size());
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.outputs) {
-      if (id != kNone) produced[id] = true;
-    }
-  }
+  const std::vector<std::vector<ValueId>> awaited = AwaitedValues(graph);
   std::vector<std::vector<size_t>> readers(graph.values.size());
   std::vector<int> missing(graph.nodes.size());
   std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
-    for (const ValueId id : graph.nodes[index].inputs) {
-      if (id == kNone || !produced[id]) continue;
+    for (const ValueId id : awaited[index]) {
       readers[id].push_back(index);
       ++missing[index];
     }

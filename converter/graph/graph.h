@@ -70,7 +70,7 @@ struct NamedGraph {
   Graph graph;
 };
 
-// Sorts the nodes topologically, keeping their order where it is already valid.
+// Sorts the nodes topologically, keeping their order where it is valid, and each loop together.
 Status SortNodes(Graph& graph);
 
 // Checks that each value is defined once, before it is read. Runs after every pass.

@@ -190,3 +190,17 @@ def test_an_endless_loop_stops_at_the_limit(hearth):
     source = model([node("Loop", "n - x", body=step)], inputs)
     refusal = hearth.invoke(hearth.convert(source), inputs, status=1)
     assert "1048576 iterations" in refusal.stderr
+
+
+@pytest.mark.parametrize("second_reads", ["f", "a"])
+def test_loops_before_the_nodes_that_their_bodies_read(second_reads, hearth):
+    """ONNX Runtime's quantizer sorts nodes by their explicit inputs alone."""
+
+    def loop(op, outer, output):
+        nodes = [node(op, f"h {outer}", "next"), node("Identity", "go", "more")]
+        return node("Loop", "n yes x", output, body=body(nodes, "i go h", "more next"))
+
+    nodes = [loop("Add", "e", "a"), loop("Mul", second_reads, "b")]
+    nodes += [node("Sigmoid", "x", "f"), node("Tanh", "x", "e"), node("Sum", "a b f")]
+    inputs = {"x": floats(2, 4), "n": np.array(3)}
+    hearth.assert_matches_onnxruntime(model(nodes, inputs, {"yes": YES}), inputs)
