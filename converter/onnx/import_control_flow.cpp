@@ -159,6 +159,11 @@ Status Importer::AddLoop(const Node& node, const onnx::GraphProto& body, Scope& 
     return Malformed(node, "its body lacks outputs");
   HEARTH_ASSIGN(const Iteration iteration, BeginLoop(node, node.Input(0), node.Input(1), states));
   std::vector<ValueId> inputs = {iteration.number, iteration.runs};
+  // As in ONNX Runtime, a body that declares either of these as a vector gets one.
+  for (int index = 0; index < std::min(2, body.input_size()); ++index) {
+    if (body.input(index).type().tensor_type().shape().dim_size() == 1)
+      inputs[index] = AddPart(node, "Unsqueeze", {inputs[index]}, {{"axes", Shape{0}}})[0];
+  }
   std::copy_n(iteration.states.begin(), states.size(), std::back_inserter(inputs));
   HEARTH_ASSIGN(const auto results, AddSubgraph(node, body, iteration.runs, true, inputs, scope));
   // A loop with only a trip count ignores its body's condition.

@@ -204,3 +204,12 @@ def test_loops_before_the_nodes_that_their_bodies_read(second_reads, hearth):
     nodes += [node("Sigmoid", "x", "f"), node("Tanh", "x", "e"), node("Sum", "a b f")]
     inputs = {"x": floats(2, 4), "n": np.array(3)}
     hearth.assert_matches_onnxruntime(model(nodes, inputs, {"yes": YES}), inputs)
+
+
+def test_a_body_that_declares_its_number_and_condition_as_vectors(hearth):
+    nodes = [node("Neg", "i", "i2"), node("Identity", "go", "more"), node("Not", "go", "go2")]
+    shapes = dict.fromkeys(["i", "i2", "go", "go2", "more"], (1,))
+    step = body(nodes, "i go", "more i2 go2", shapes=shapes)
+    inputs = {"n": ints(3), "start": np.array([True])}
+    source = model([node("Loop", "n start", "y z", body=step)], inputs, outputs="y z")
+    hearth.assert_matches_onnxruntime(source, inputs)
