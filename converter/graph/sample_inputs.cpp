@@ -1,7 +1,6 @@
 #include "converter/graph/sample_inputs.h"
 
 #include <algorithm>
-#include <set>
 
 #include "converter/graph/kv_state.h"
 #include "engine/generic/ops/op_tables.h"
@@ -30,25 +29,50 @@ int64_t RowsIndexed(const Graph& graph, const Node& node, bool by_first, bool by
   return table && !table->empty() && node.Int("axis", 0) == 0 ? table->front() : 2;
 }
 
-// The weights' shape of a convolution that reads the input, perhaps rescaled or with a channel axis
-// added, or nothing.
-Shape FirstKernel(const Graph& graph, ValueId input) {
-  constexpr std::string_view kPassing[] = {
-      "Add",      "Cast", "DequantizeLinear", "Div", "DynamicQuantizeLinear",
-      "Identity", "Mul",  "QuantizeLinear",   "Sub", "Unsqueeze"};
-  std::set<ValueId> carriers = {input};
+// What the first convolution or STFT of a picture or a recording takes.
+struct Signal {
+  size_t spatial_axes;
+  int64_t channels;
+  bool channels_last;
+};
+
+// The input may be rescaled, padded or given a channel axis first, or have its channels moved.
+std::optional<Signal> SignalOf(const Graph& graph, ValueId input) {
+  constexpr std::string_view kPassing[] = {"Add",
+                                           "Cast",
+                                           "DequantizeLinear",
+                                           "Div",
+                                           "DynamicQuantizeLinear",
+                                           "Identity",
+                                           "Mul",
+                                           "Pad",
+                                           "QuantizeLinear",
+                                           "Reshape",
+                                           "Squeeze",
+                                           "Sub",
+                                           "Unsqueeze"};
+  std::map<ValueId, bool> carriers = {{input, false}};  // Whether its channels were moved first.
   for (const Node& node : graph.nodes) {
-    if (!carriers.contains(node.Input(0))) continue;
-    if (std::ranges::count(kPassing, node.op) > 0) carriers.insert(node.Output(0));
+    const bool commutes = node.op == "Add" || node.op == "Mul";
+    const ValueId read = node.Input(commutes && !carriers.contains(node.Input(0)) ? 1 : 0);
+    if (read == kNone || !carriers.contains(read)) continue;
+    const bool moved = carriers.at(read);
+    if (std::ranges::count(kPassing, node.op) > 0) carriers[node.Output(0)] = moved;
+    const Shape order(node.Ints("perm").begin(), node.Ints("perm").end());
+    if (node.op == "Transpose" && (order == Shape{0, 3, 1, 2} || order == Shape{0, 2, 1}))
+      carriers[node.Output(0)] = true;
+    if (node.op == "STFT") return Signal{1, 1, true};
     if (!node.op.ends_with("Conv") && node.op != "ConvInteger") continue;
     ValueId id = node.Input(node.op == "QLinearConv" ? 3 : 1);
     for (const Node& before : graph.nodes) {
       if (before.op == "DequantizeLinear" && before.Output(0) == id) id = before.Input(0);
     }
-    if (id == kNone || !graph.values[id].constant || node.Int("group", 1) != 1) return {};
-    return graph.values[id].constant->shape;
+    if (id == kNone || !graph.values[id].constant || node.Int("group", 1) != 1) break;
+    const Shape& kernel = graph.values[id].constant->shape;
+    if (kernel.size() != 3 && kernel.size() != 4) break;
+    return Signal{kernel.size() - 2, kernel[1], moved};
   }
-  return {};
+  return std::nullopt;
 }
 
 // Gives the open axes of a picture or a recording the channels that its first convolution takes,
@@ -56,14 +80,16 @@ Shape FirstKernel(const Graph& graph, ValueId input) {
 void GuessSignalSizes(const Graph& graph, ValueId input, Shape& shape) {
   constexpr int64_t kPictureSide = 224, kAudioSamples = 8000;
   if (std::ranges::count(shape, kOpenDimension) == 0 || shape.size() < 2) return;
-  const Shape kernel = FirstKernel(graph, input);
-  if (kernel.size() != 3 && kernel.size() != 4) return;
-  const size_t spatial = kernel.size() - 2;
-  const bool has_channels = shape.size() == kernel.size();
-  if (has_channels && shape[1] == kOpenDimension) shape[1] = kernel[1];
+  const std::optional<Signal> signal = SignalOf(graph, input);
+  if (!signal) return;
+  const auto [spatial, channels, channels_last] = *signal;
+  const bool has_channels = shape.size() == spatial + 2;
+  int64_t& given = channels_last ? shape.back() : shape[1];
+  if (has_channels && given == kOpenDimension) given = channels;
   // Many channels are features, which are as long as any sequence.
-  if (shape.size() <= spatial || kernel[1] > (spatial == 1 ? 2 : 4)) return;
-  std::replace(shape.end() - static_cast<ptrdiff_t>(spatial), shape.end(), kOpenDimension,
+  if (shape.size() <= spatial || channels > (spatial == 1 ? 2 : 4)) return;
+  const auto end = shape.end() - (has_channels && channels_last ? 1 : 0);
+  std::replace(end - static_cast<ptrdiff_t>(spatial), end, kOpenDimension,
                spatial == 1 ? kAudioSamples : kPictureSide);
 }
 

@@ -228,7 +228,38 @@ def recording():
     return model(nodes, {"x": floats(1, 4000)}, weights, "h4", open_axes=[0, 1])
 
 
-@pytest.mark.parametrize("make", [picture_with_a_mask, recording])
+def halvings(first, x):
+    """Five convolutions without padding, which leave nothing of 32 by 32."""
+    nodes = [node("Conv", f"h{n} w", f"h{n + 1}", strides=[2, 2]) for n in range(5)]
+    weights = {"w": floats(3, 3, 3, 3), "pads": ints(0, 0, 0, 0, 0, 0, 1, 1), "k": np.float32(2)}
+    nodes = [node("Mul", "k x", "scaled"), first, *nodes]
+    return model(nodes, {"x": x}, weights, "h5", open_axes=range(4))
+
+
+def picture_with_its_colours_last():
+    return halvings(node("Transpose", "scaled", "h0", perm=[0, 3, 1, 2]), floats(1, 99, 99, 3))
+
+
+def padded_picture():
+    return halvings(node("Pad", "scaled pads", "h0"), floats(1, 3, 99, 99))
+
+
+def recording_for_a_spectrogram():
+    weights = {"step": np.array(160), "window": floats(400)}
+    nodes = [node("STFT", "x step window")]
+    return model(nodes, {"x": floats(1, 4000, 1)}, weights, open_axes=range(3))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        picture_with_a_mask,
+        picture_with_its_colours_last,
+        padded_picture,
+        recording,
+        recording_for_a_spectrogram,
+    ],
+)
 def test_guessed_sizes_fit_the_first_convolution(make, hearth):
     report = hearth.report(make(), "-o", hearth.fresh() / "model.hearth", "--verify")
     assert report["warnings"] == []
