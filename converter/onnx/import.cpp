@@ -6,6 +6,7 @@
 #include "converter/onnx/importer.h"
 #include "engine/generic/ops/attention.h"
 #include "engine/generic/ops/op_tables.h"
+#include "engine/generic/ops/operator_set.h"
 
 namespace hearth {
 namespace {
@@ -209,6 +210,11 @@ Status Importer::AddNode(const onnx::NodeProto& source, Scope& scope) {
   if (node.op == "Resize" && node.opset >= 11 && node.Input(2) != kNone &&
       !graph_.values[node.inputs[2]].is_input) {
     node.opset = std::max(node.opset, kWholeCornersOpset);
+  }
+  // ONNX Runtime's quantizer writes these for 4 and 16 bits, which ONNX's own take from opset 21.
+  if (node.op == "com.microsoft.QuantizeLinear" || node.op == "com.microsoft.DequantizeLinear") {
+    node.op = source.op_type();
+    node.opset = kNewestOpset;
   }
   if (node.op == "com.microsoft.GroupQueryAttention" && node.Int("sliding_window_cache", 0) != 0)
     node.opset = kFixedCacheOpset;
