@@ -1,6 +1,7 @@
-// Takes apart the operators into which ONNX Runtime's optimizer fuses a BERT, so that their weights
-// are packed and quantized like any others.
+// Takes apart the operators into which ONNX Runtime's optimizer fuses a BERT and other networks, so
+// that their weights are packed and quantized like any others.
 #include <algorithm>
+#include <array>
 
 #include "converter/graph/rewriter.h"
 #include "converter/passes/passes.h"
@@ -103,6 +104,32 @@ Status LowerQuantizedAttention(Rewriter& rewriter) {
   return AttendTo(rewriter, Emit(rewriter, "Mul", {floats, scales}), size, node.Input(5), kNone);
 }
 
+// Gives a product's activation the attributes that it had, which FusedConv lists in their order and
+// FusedGemm names with a prefix. A convolution's fourth input is added before the activation.
+Status LowerActivated(Rewriter& rewriter, std::string_view product) {
+  constexpr std::string_view kPrefix = "activation_";
+  constexpr std::string_view kActivations[] = {
+      "Clip", "Elu",     "HardSigmoid", "HardSwish", "LeakyRelu", "Relu",
+      "Selu", "Sigmoid", "Softplus",    "Softsign",  "Tanh",      "ThresholdedRelu"};
+  const Node& node = rewriter.node();
+  const std::string_view activation = node.Text("activation", "");
+  const auto listed = node.Floats("activation_params");
+  if (listed.size() > 2 ||
+      (!activation.empty() && std::ranges::count(kActivations, activation) == 0))
+    return Leave();
+  Attributes own, settings;
+  for (const auto& [name, value] : node.attributes) {
+    if (name == "activation" || name == "activation_params") continue;
+    (name.starts_with(kPrefix) ? settings[name.substr(kPrefix.size())] : own[name]) = value;
+  }
+  const auto names = activation == "Clip" ? std::array{"min", "max"} : std::array{"alpha", "beta"};
+  for (size_t at = 0; at < listed.size(); ++at) settings[names[at]] = FloatAttribute(listed[at]);
+  ValueId y = Emit(rewriter, product, {node.inputs[0], node.Input(1), node.Input(2)}, own);
+  if (node.Input(3) != kNone) y = Emit(rewriter, "Add", {y, node.inputs[3]});
+  rewriter.Replace(0, activation.empty() ? y : Emit(rewriter, activation, {y}, settings));
+  return {};
+}
+
 }  // namespace
 
 Status LowerBert(Graph& graph) {
@@ -114,6 +141,14 @@ Status LowerBert(Graph& graph) {
       {Op("com.microsoft.QAttention", {Any()}), LowerQuantizedAttention, attention},
       {Op("com.microsoft.EmbedLayerNormalization", {Any()}), LowerEmbedding<false>, embedding},
       {Op("com.microsoft.QEmbedLayerNormalization", {Any()}), LowerEmbedding<true>, embedding},
+      {Op("com.microsoft.FusedConv", {Any()}),
+       [](Rewriter& rewriter) { return LowerActivated(rewriter, "Conv"); },
+       {"activation", "activation_params", "auto_pad", "dilations", "group", "kernel_shape", "pads",
+        "strides"}},
+      {Op("com.microsoft.FusedGemm", {Any()}),
+       [](Rewriter& rewriter) { return LowerActivated(rewriter, "Gemm"); },
+       {"activation", "activation_alpha", "activation_beta", "activation_gamma", "alpha", "beta",
+        "transA", "transB"}},
   };
   return Rewrite(graph, rules, DeadNodes::kKeep);
 }
