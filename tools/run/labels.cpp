@@ -17,12 +17,27 @@ struct Guess {
   int64_t row, label;
 };
 
+// Some graphs end in their own softmax. Half floats make its sum a little off.
+bool AreProbabilities(const Tensor& scores) {
+  double sum = 0;
+  for (int64_t at = 0; at < scores.size(); ++at) {
+    if (scores.Number(at) < 0) return false;
+    sum += scores.Number(at);
+  }
+  return std::abs(sum - 1) < 1e-3;
+}
+
 // A classifier has one row of logits, and a detector a row for each box. DETR's last class means
 // that the box holds nothing. Detectors without that class score each class alone.
 std::vector<Guess> GuessesOf(const ImageInput& image, const Tensor& logits) {
   const int64_t width = logits.dim(-1), labels = std::ssize(image.labels);
   const bool each_alone = image.multi_label || (logits.rank() == 3 && width == labels);
   std::vector<Guess> guesses;
+  if (logits.rank() == 2 && AreProbabilities(logits)) {
+    for (int64_t label = 0; label < labels; ++label)
+      guesses.push_back({logits.Number(label), 0, label});
+    return guesses;
+  }
   for (int64_t row = 0; row < logits.size() / width; ++row) {
     const auto logit = [&](int64_t label) { return logits.Number(row * width + label); };
     double highest = logit(0), sum = 0;

@@ -104,6 +104,11 @@ def test_a_classifiers_top_labels(hearth):
     assert each == ["75.0% b", "50.0% a"]
 
 
+def test_a_graph_that_ends_in_a_softmax_gets_no_second_one(hearth):
+    source = scoring([[0.1, 0.7, 0.2]])
+    assert printed_labels(hearth, source, "abc") == ["70.0% b", "20.0% c", "10.0% a"]
+
+
 def test_a_detector_gets_its_mask_and_names_its_boxes(hearth):
     source = scoring(np.log([[[1, 2, 97], [90, 6, 4]]]), pixel_mask=np.ones((1, 4, 4), np.int64))
     assert printed_labels(hearth, source, ["cat", "dog"])[:2] == [
