@@ -56,6 +56,46 @@ double CubicWeight(double distance, double a) {
   return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
 }
 
+// Index i of the axis becomes the sum of weights[i][tap] times index places[i][tap] of `x`.
+Result<Tensor> BlendAlong(const OpCall& call, const Tensor& x, int axis, const Tensor& places,
+                          const Tensor& weights) {
+  Shape shape = x.shape();
+  const int64_t from = shape[axis], to = shape[axis] = places.dim(0), taps = places.dim(1);
+  HEARTH_ASSIGN(Tensor y, call.New(x.type(), std::move(shape)));
+  if (y.data() == nullptr) return y;
+  HEARTH_REQUIRE(from > 0 && taps > 0, "it resizes an empty axis");
+  const int64_t inner = Extent(x.shape(), axis + 1);
+  // A row may be long and have many taps, so it is cut for the node to yield.
+  const int64_t piece = std::min(inner, CeilDiv(int64_t{1} << 20, taps));
+  const int64_t pieces = CeilDiv(inner, piece);
+  VisitFloat(x.type(), [&]<class T>(T) {
+    call.ForRanges(y.size() / inner * pieces, piece * taps, [&](int64_t at, int64_t end) {
+      // Counted, not divided, since a row may be one element.
+      int64_t start = at % pieces * piece, index = at / pieces % to, outer = at / pieces / to;
+      for (; at < end; ++at) {
+        const int64_t first_tap = index * taps, count = std::min(piece, inner - start);
+        const T* rows = x.data<T>() + outer * from * inner + start;
+        T* __restrict out = y.data<T>() + (outer * to + index) * inner + start;
+        for (int64_t tap = first_tap; tap < first_tap + taps; ++tap) {
+          const T* in = rows + places.data<int64_t>()[tap] * inner;
+          const auto weight = static_cast<T>(weights.data<double>()[tap]);
+          if (tap == first_tap) {
+            for (int64_t i = 0; i < count; ++i) out[i] = weight * in[i];
+          } else {
+            for (int64_t i = 0; i < count; ++i) out[i] += weight * in[i];
+          }
+        }
+        if ((start += count) < inner) continue;
+        start = 0;
+        if (++index < to) continue;
+        index = 0;
+        ++outer;
+      }
+    });
+  });
+  return y;
+}
+
 Result<Tensor> ResizeAxis(const OpCall& call, const Tensor& x, const Scaling& scaling) {
   const NodeInfo& node = call.node();
   const std::string_view mode = node.Text("mode", "nearest"), transformation = Transformation(node);
@@ -87,16 +127,8 @@ Result<Tensor> ResizeAxis(const OpCall& call, const Tensor& x, const Scaling& sc
     std::transform(row, row + taps, row, [=](double weight) { return weight / sum; });
   }
   const Shape along = Join({scaling.to}, Shape(x.rank() - scaling.axis - 1, 1));
-  Tensor y;
-  for (int64_t tap = 0; tap < (call.dry() ? 1 : taps); ++tap) {
-    HEARTH_ASSIGN(const Tensor chosen, Narrow(call, places, 1, tap, 1));
-    HEARTH_ASSIGN(Tensor term, Gather(call, x, chosen.WithShape({scaling.to}), scaling.axis));
-    if (taps > 1) {
-      HEARTH_ASSIGN(const Tensor weight, Narrow(call, weights, 1, tap, 1));
-      HEARTH_ASSIGN(term, Multiply(call, term, weight.WithShape(along)));
-    }
-    HEARTH_ASSIGN(y, AddBias(call, term, y));
-  }
+  HEARTH_ASSIGN(Tensor y, taps == 1 ? Gather(call, x, places.WithShape({scaling.to}), scaling.axis)
+                                    : BlendAlong(call, x, scaling.axis, places, weights));
   if (transformation != "tf_crop_and_resize") return y;
   HEARTH_ASSIGN(const Tensor outside,
                 Filled(call, y.type(), {}, node.Float("extrapolation_value", 0)));
