@@ -5,8 +5,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from graphs import floats, ints, model, node, onnxruntime_outputs
+from graphs import floats, ints, model, node, onnxruntime_outputs, subgraph
 from harness import wait_until
+from onnx import TensorProto, helper
 from wire import CANCEL, ERROR, FINISH, RUN, TENSOR, Connection, decode, error_of
 
 X = {"x": floats(1, 4)}
@@ -115,6 +116,33 @@ def test_a_long_graph_holds_nobody_up_and_can_be_cancelled(daemon, hearth):
         ]:
             connection.send(3, RUN, {1: "slow", 2: x | bad})
             assert cause in error_of(connection.receive_last(3))[1]
+
+
+def endless(collects):
+    """A loop that takes milliseconds an iteration, or one that keeps a small row from each."""
+    kinds = {"i": TensorProto.INT64, "go": TensorProto.BOOL, "h": TensorProto.FLOAT}
+    ports = [helper.make_tensor_value_info(name, kind, None) for name, kind in kinds.items()]
+    body = subgraph([node("Sin", "h", "next")], "go next next" if collects else "go next", ports)
+    loop = node("Loop", "n - first", "last y" if collects else "y", body=body)
+    weights = {"n": np.array(2**62), "size": ints(100 if collects else 500_000, 4)}
+    return model([node("Expand", "x size", "first"), loop], X, weights, open_axes=[0])
+
+
+def test_an_endless_loop_holds_nobody_up_and_can_be_cancelled(daemon, hearth):
+    daemon.run("add", "endless", hearth.convert(endless(collects=False)))
+    with Connection(daemon) as connection:
+        x = {1: "x", 2: 1, 3: bytes([1, 4]), 4: X["x"].tobytes()}
+        connection.send(2, RUN, {1: "endless", 2: x})
+        wait_until(lambda: daemon.status()["active_requests"] == 1)
+        assert len(daemon.generate("tiny", [1, 2], 3)["tokens"]) == 3
+        connection.send(2, CANCEL, {})
+        assert FINISH in connection.receive_last(2)
+
+
+def test_what_a_loop_collects_counts_against_the_budget(unstarted, hearth, app):
+    daemon = unstarted.start("--memory-budget", "16MiB")
+    daemon.run("add", "hoard", hearth.convert(endless(collects=True)))
+    assert "does not fit" in app(daemon, "hoard", 1, status=1)[1]
 
 
 def test_only_listed_operator_libraries_are_loaded(unstarted, hearth, app, build_dir):

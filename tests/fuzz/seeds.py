@@ -19,13 +19,20 @@ import wire
 from answer_cases import prompt_and_answer, random_message
 from decoders import decoder
 from onnx import TensorProto, defs, helper
-from picture_models import make_processor
+from picture_models import Export, make_processor
 from PIL import ExifTags, Image
+from random_networks import Network
 from schemas import SCHEMAS
 from test_answer_forms import FORMS, template_of
+from test_encoders import encoder
 from test_hybrids import one_recurrence
+from test_images import PUBLISHED
 from test_jinja import EXPRESSIONS, STATEMENTS, VARIABLES
+from test_loops import filled_list, recurrence
+from test_networks import small_quantized_network
+from test_reranking import write_reranker
 from test_schemas import REACHABLE, random_pattern
+from test_text_to_text import write_export
 from tokenizer_families import FAMILIES, SAMPLE
 from tokenizers import BertWordPieceTokenizer
 from voice.voices import save_echo
@@ -69,6 +76,10 @@ def graphs(bin_dir, variants=(False, True)):
     for options in ({}, {"bits": 4, "zeros": "packed"}, {"experts": 2, "window": 4, "half": True}):
         yield decoder(**SMALL, **options).SerializeToString()
     yield one_recurrence("com.microsoft.", "gated_delta", (1, 1), False)[0].SerializeToString()
+    for source in (encoder(False), encoder(True), recurrence()[0], filled_list()[0]):
+        yield source.SerializeToString()
+    yield from (Network(seed).model().SerializeToString() for seed in range(3))
+    yield small_quantized_network().SerializeToString()
 
 
 def packages(bin_dir):
@@ -87,6 +98,15 @@ def packages(bin_dir):
         for make in (tiny_models.embedder, tiny_models.listener):
             with tempfile.TemporaryDirectory() as source:
                 [package] = convert_folder(make(Path(source)))
+                yield package
+        for write in (
+            Export,
+            lambda folder: write_reranker(folder, {}),
+            lambda folder: write_export(folder, "t5", "decoder_model"),
+        ):
+            with tempfile.TemporaryDirectory() as source:
+                write(Path(source))
+                [package] = convert_folder(source)
                 yield package
         with tempfile.TemporaryDirectory() as source:
             config, _, tensors = next(adapters(bin_dir)).partition(b"\0")
@@ -277,7 +297,13 @@ def picture_processors(_):
             json.dumps(own),
             processor.tokenizer.backend_tokenizer.to_str(),
         ]
-        yield "\0".join(files).encode()
+        yield "\0".join([*files, '{"image_token_id": 3}']).encode()
+    labels = json.dumps({"id2label": {"0": "cat", "2": "dog"}})
+    for family, settings in PUBLISHED:
+        images = json.dumps(settings | {"image_processor_type": f"{family}ImageProcessor"})
+        yield f"{images}\0{{}}\0{{}}\0{labels}".encode()
+    timm = {"input_size": [3, 8, 8], "crop_pct": 0.9, "mean": [0.5] * 3, "crop_mode": "center"}
+    yield b"{}\0" * 3 + json.dumps({"pretrained_cfg": timm, "label_names": ["a"]}).encode()
 
 
 def wavs(_):

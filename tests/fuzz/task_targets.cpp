@@ -1,6 +1,7 @@
 // The text that is spoken, and the files that describe a voice or a picture's processor.
 #include <tuple>
 
+#include "converter/tasks/image_input.h"
 #include "converter/tasks/picture_files.h"
 #include "engine/tasks/speak/phonemes.h"
 #include "engine/tasks/speak/sentences.h"
@@ -52,7 +53,8 @@ void StoredVoice(std::string_view data) {
   if (const auto voice = Voice::Decode(bytes)) ToUtterances(*voice, "aé a. b");
 }
 
-// preprocessor_config.json, processor_config.json and tokenizer.json, with NULs between.
+// preprocessor_config.json, processor_config.json, tokenizer.json and config.json, with NULs
+// between.
 void PictureProcessor(std::string_view data) {
   Path folder;
   for (const char* name : {"preprocessor_config.json", "processor_config.json", "tokenizer.json"}) {
@@ -60,6 +62,9 @@ void PictureProcessor(std::string_view data) {
     folder = WriteInput(name, data.substr(0, cut)).parent_path();
     data.remove_prefix(std::min(cut + 1, data.size()));
   }
+  WriteInput("config.json", data);
+  const std::optional<ImageInput> image = ReadImageInput({&folder, 1});
+  Require(!image || image->valid(), "a package could not hold its sizes");
   const auto text = CompileText({&folder, 1}).value_or(std::nullopt);
   if (text) std::ignore = ReadPictureFiles({&folder, 1}, *text);
 }

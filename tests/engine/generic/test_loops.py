@@ -134,7 +134,7 @@ def test_scanned_inputs_must_be_equally_long(hearth):
     assert "4 and 5 steps" in refusal.stderr
 
 
-def test_a_list_that_a_loop_fills(hearth):
+def filled_list():
     """As TorchScript exports `for row in x.unbind(): out.append(f(row))`."""
     nodes = [
         node("SequenceAt", "list_rows i", "row"),
@@ -151,7 +151,11 @@ def test_a_list_that_a_loop_fills(hearth):
         node("ConcatFromSequence", "list", "z", axis=1),
     ]
     inputs = {"x": floats(2, 5, 3)}
-    source = model(nodes, inputs, {"yes": YES}, "y z", open_axes=[1])
+    return model(nodes, inputs, {"yes": YES}, "y z", open_axes=[1]), inputs
+
+
+def test_a_list_that_a_loop_fills(hearth):
+    source, inputs = filled_list()
     hearth.assert_matches_onnxruntime(source, inputs, {"x": floats(2, 700, 3)})
 
 
