@@ -65,9 +65,12 @@ def in_llama(server: Path, model: Path, encoder: Path) -> Iterator[Engine]:
             {"type": "text", "text": QUESTION},
         ]
         body = json.dumps({"messages": [{"role": "user", "content": content}], "max_tokens": 1})
-        with urllib.request.urlopen(
-            f"http://127.0.0.1:{port}/v1/chat/completions", body.encode()
-        ) as answer:
+        request = urllib.request.Request(
+            f"http://127.0.0.1:{port}/v1/chat/completions",
+            body.encode(),
+            {"Content-Type": "application/json"},
+        )
+        with urllib.request.urlopen(request) as answer:
             return int(json.load(answer)["usage"]["prompt_tokens"])
 
     with (
