@@ -142,7 +142,7 @@ struct PassInPhase {
 // In the order in which they run. Each is described where it is declared, in passes/, network/ or
 // lift/.
 constexpr PassInPhase kPasses[] = {
-    {Phase::kLower, run::Plain<LowerBert>},
+    {Phase::kLower, run::Plain<LowerOptimized>},
     {Phase::kLower, run::Plain<TidyStates>},
     {Phase::kLower, run::LowerMixtures},
     {Phase::kLower, run::FixHeadSizes},

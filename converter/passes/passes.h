@@ -16,8 +16,8 @@ Status FoldBranches(Graph& graph);
 // Evaluate (evaluate.h) folds the rest.
 Status FoldViews(Graph& graph);
 
-// Rewrites the operators that ONNX Runtime's optimizer makes for a BERT into plain ones.
-Status LowerBert(Graph& graph);
+// Rewrites the operators that ONNX Runtime's optimizer makes into plain ones.
+Status LowerOptimized(Graph& graph);
 
 // In a decoder: fixes the sizes of states that are written as names, such as "16", and removes the
 // scalar counters that only feed themselves.

@@ -132,7 +132,7 @@ Status LowerActivated(Rewriter& rewriter, std::string_view product) {
 
 }  // namespace
 
-Status LowerBert(Graph& graph) {
+Status LowerOptimized(Graph& graph) {
   const std::vector<std::string_view> attention = {
       "do_rotary", "mask_filter_value", "num_heads", "qkv_hidden_sizes", "scale", "unidirectional"};
   const std::vector<std::string_view> embedding = {"epsilon", "mask_index_type"};
