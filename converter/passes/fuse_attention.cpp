@@ -123,11 +123,32 @@ Status Fuse(Rewriter& rewriter, bool may_round) {
   return {};
 }
 
+// The operator can write its result by position, as the transpose after it would.
+Status JoinHeads(Rewriter& rewriter) {
+  const Node& node = rewriter.node();
+  HEARTH_ASSIGN(const Source source, SourceOf(rewriter, node.outputs[0]));
+  HEARTH_ASSIGN(const Source heads, SourceOf(rewriter, node.inputs[0]));
+  const Node* attend = rewriter.Producer(heads.base);
+  if (attend == nullptr || attend->op != op::kAttend || attend->Has("joins_heads")) return Leave();
+  const auto sizes = attend->Ints("sizes");
+  if (heads.shape != Shape{1, sizes[0], sizes[1], sizes[3]} || heads.factor != 1 ||
+      heads.strides != StridesOf(heads.shape) ||
+      !std::ranges::equal(node.Ints("perm"), Shape{0, 2, 1, 3})) {
+    return Leave();
+  }
+  Attributes attributes = attend->attributes;
+  attributes["joins_heads"] = IntAttribute(1);
+  attributes["shape"] = source.shape;
+  rewriter.Replace(0, rewriter.Emit(op::kAttend, attend->inputs, std::nullopt, attributes));
+  return {};
+}
+
 }  // namespace
 
 Status FuseAttention(Graph& graph, bool may_round) {
-  const Rule rules[] = {{Op("MatMul", {Any(), Any()}),
-                         [&](Rewriter& rewriter) { return Fuse(rewriter, may_round); }}};
+  const Rule rules[] = {
+      {Op("MatMul", {Any(), Any()}), [&](Rewriter& rewriter) { return Fuse(rewriter, may_round); }},
+      {Op("Transpose", {Any()}), JoinHeads, {"perm"}}};
   return Rewrite(graph, rules);
 }
 

@@ -89,6 +89,9 @@ struct AttentionTile {
     int last_bias = 0;
     // If not null, a score gains the entry for its key's position in the span.
     const float* mask = nullptr;
+    // If not null, room for kValuePadding floats, the first of them negative, and then for the
+    // padded query. A kernel that rounds the query keeps it there for the query's later spans.
+    float* kept = nullptr;
   };
   std::array<Query, kTileQueries> queries;
 };
@@ -168,8 +171,6 @@ struct KernelSet {
   void (*activate)(Activation activation, const float* input, const float* factor, int count,
                    float* out);
   void (*softmax)(const float* input, int count, float* out);
-  // Adds `count` floats to each of `rows` rows.
-  void (*add_bias)(const float* bias, int count, int rows, float* out, size_t stride);
 
   // out = bias + the sum of rows[j] * weights[j], for `count` channels. The weights are
   // [rows.size()][count], and `bias` may be null.

@@ -144,6 +144,7 @@ struct QuantizedMatrix {
   const std::byte* data = nullptr;
   // Multiplies every weight: a power of two that keeps the scales in float16's range.
   float factor = 1;
+  const float* bias = nullptr;  // If not null, a product adds each row's entry to its result.
 
   const uint8_t* codes() const { return reinterpret_cast<const uint8_t*>(data); }
   const Half* scales() const {

@@ -20,12 +20,14 @@ struct FloatProduct {
   size_t output_stride = 1;
   const float* bias = nullptr;
   const int64_t* offsets = nullptr;
+  // The rows are cut into this many groups, each of whose tasks are consecutive.
+  int groups = 1;
 
   int64_t tasks() const { return passes() * CeilDiv(weights.rows, kFloatTileOutputs); }
   void RunTask(const KernelSet& kernels, int64_t task) const;
 
  private:
-  int64_t passes() const { return CeilDiv(rows, kFloatTileRows); }
+  int64_t passes() const { return RoundUp(CeilDiv(rows, kFloatTileRows), groups); }
 };
 
 }  // namespace hearth

@@ -13,6 +13,11 @@ namespace {
 constexpr int kTaskWeights = 32 * 1024;
 constexpr int kTaskActivations = 16 * 1024;
 
+// The rows of a task of MultiplyByRows. With fewer, unpacking the weights costs too much. The most
+// are a few more than a pass, so that 256 patches and a class token make two tasks.
+constexpr int kLeastBlockRows = 48;
+constexpr int kMostBlockRows = kPassRows + 4;
+
 // How a quantized part is computed.
 struct PartPlan {
   const ProductPart* part;
@@ -51,6 +56,20 @@ struct ProductPlan {
   size_t scratch_bytes = 0;
 };
 
+QuantizedMatrix WithBias(const ProductPart& part) {
+  QuantizedMatrix matrix = *part.weights->quantized;
+  matrix.bias = part.bias;
+  return matrix;
+}
+
+void MultiplyFloats(const ProductContext& context, const ProductInput& input,
+                    const ProductPart& part, int row_groups) {
+  const FloatProduct product{*part.weights, input.rows, input.row, part.out, part.stride, 1,
+                             part.bias,     nullptr,    row_groups};
+  context.for_tasks(product.tasks(),
+                    [&](int64_t task, int /*thread*/) { product.RunTask(context.kernels, task); });
+}
+
 void MultiplyPass(const ProductContext& context, const ProductPlan& plan, const ProductInput& input,
                   int64_t first_row, int rows) {
   const std::span parts = std::span(plan.parts).first(plan.count);
@@ -72,15 +91,8 @@ void MultiplyPass(const ProductContext& context, const ProductPlan& plan, const 
     const int first = static_cast<int>(task - own.first_task) * own.task_pairs;
     const int end = std::min(first + own.task_pairs, pairs);
     float* out = part.out + first_row * part.stride;
-    own.kernels.multiply(own.matrix(), first, end, context.scratch + own.rounded_offset, rows, out,
-                         part.stride);
-    if (part.bias == nullptr) return;
-    for (const int side : {0, pairs}) {
-      const int from = (side + first) * kPanelRows;
-      const int to = std::min((side + end) * kPanelRows, part.weights->rows);
-      if (from < to)
-        context.kernels.add_bias(part.bias + from, to - from, rows, out + from, part.stride);
-    }
+    own.kernels.multiply(WithBias(part), first, end, context.scratch + own.rounded_offset, rows,
+                         out, part.stride);
   });
 }
 
@@ -95,12 +107,7 @@ void Multiply(const ProductContext& context, const ProductInput& input,
               std::span<const ProductPart> parts) {
   for (const ProductPart& part : parts) {
     if (context.watcher != nullptr) (*context.watcher)(*part.weights, input);
-    if (part.weights->quantized) continue;
-    const FloatProduct product{*part.weights, input.rows, input.row, part.out,
-                               part.stride,   1,          part.bias};
-    context.for_tasks(product.tasks(), [&](int64_t task, int /*thread*/) {
-      product.RunTask(context.kernels, task);
-    });
+    if (!part.weights->quantized) MultiplyFloats(context, input, part, 1);
   }
   const ProductPlan plan(context.kernels, parts, input.rows);
   // Rows are divided evenly, since a last pass of a few would wait for memory.
@@ -109,6 +116,38 @@ void Multiply(const ProductContext& context, const ProductInput& input,
     MultiplyPass(context, plan, input, row, static_cast<int>(count));
     row += count;
   }
+}
+
+bool SplitsByRows(const Weights& weights, int64_t rows, int threads) {
+  // Every thread reads the whole matrix, and a quantized task cannot yield.
+  constexpr int64_t kMostWeights = 4 << 20;
+  return int64_t{weights.rows} * weights.columns <= kMostWeights &&
+         rows >= int64_t{kLeastBlockRows} * threads;
+}
+
+size_t RowSplitScratchBytes(const KernelSet& kernels, const Weights& weights, int threads) {
+  if (!weights.quantized) return 0;
+  const PanelLayout& layout = weights.quantized->layout;
+  return threads * RoundUp(kernels.product(layout.format).row_bytes(layout) * kMostBlockRows,
+                           kCacheLineBytes);
+}
+
+void MultiplyByRows(const ProductContext& context, const ProductInput& input,
+                    const ProductPart& part, int threads) {
+  if (!part.weights->quantized) return MultiplyFloats(context, input, part, threads);
+  const QuantizedMatrix matrix = WithBias(part);
+  const ProductKernels product = context.kernels.product(matrix.layout.format);
+  const size_t thread_bytes = RowSplitScratchBytes(context.kernels, *part.weights, 1);
+  const int64_t blocks = RoundUp(CeilDiv(input.rows, kMostBlockRows), threads);
+  context.for_tasks(blocks, [&](int64_t block, int thread) {
+    const int64_t first = block * input.rows / blocks;
+    const int rows = static_cast<int>((block + 1) * input.rows / blocks - first);
+    std::byte* rounded = context.scratch + thread * thread_bytes;
+    for (int row = 0; row < rows; ++row)
+      product.quantize(matrix, input.row(first + row), row, rows, rounded);
+    product.multiply(matrix, 0, matrix.layout.pairs(), rounded, rows,
+                     part.out + first * part.stride, part.stride);
+  });
 }
 
 }  // namespace hearth

@@ -65,4 +65,13 @@ size_t ProductScratchBytes(const KernelSet& kernels, std::span<const ProductPart
 void Multiply(const ProductContext& context, const ProductInput& input,
               std::span<const ProductPart> parts);
 
+// Whether MultiplyByRows suits this many rows and threads better than Multiply.
+bool SplitsByRows(const Weights& weights, int64_t rows, int threads);
+size_t RowSplitScratchBytes(const KernelSet& kernels, const Weights& weights, int threads);
+
+// Gives each thread whole rows of a product, instead of some of the matrix. The rows then
+// stay in one core's cache from each operator to the next.
+void MultiplyByRows(const ProductContext& context, const ProductInput& input,
+                    const ProductPart& part, int threads);
+
 }  // namespace hearth

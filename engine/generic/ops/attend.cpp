@@ -76,7 +76,7 @@ struct Heads {
     return slabs + (head * pages() + page) * layout.bytes();
   }
   size_t ScratchBytes() const {
-    return size_t{3} * kBlockQueries *
+    return size_t{4} * kBlockQueries *
            Partials::QueryBytes(std::max(layout.head_size, layout.value_size));
   }
 
@@ -103,11 +103,16 @@ struct Heads {
 
   void AttendBlock(int64_t head, int first, int count, std::byte* scratch) const {
     const Partials result{scratch, layout.value_size};
-    const Partials later{scratch + ScratchBytes() / 3, layout.value_size};
-    const Partials gathered{scratch + 2 * ScratchBytes() / 3, layout.head_size};
+    const Partials later{scratch + ScratchBytes() / 4, layout.value_size};
+    const Partials gathered{scratch + 2 * ScratchBytes() / 4, layout.head_size};
+    const auto kept = [&](int query) {
+      return reinterpret_cast<float*>(scratch + 3 * ScratchBytes() / 4 +
+                                      query * Partials::QueryBytes(layout.head_size));
+    };
     const float* rows[kBlockQueries];
     for (int query = 0; query < count; ++query) {
       rows[query] = RowOf(operands.q, head, first + query, gathered.Output(query));
+      *kept(query) = -1;
     }
     for (int start = 0; start < keys; start += kSpanTokens) {
       const Partials& part = start == 0 ? result : later;
@@ -118,6 +123,7 @@ struct Heads {
       for (int query = 0; query < count; ++query) {
         AttentionTile::Query& next =
             tile.queries[tile.count] = {rows[query], 0, 0, part.Output(query), &part.Totals(query)};
+        next.kept = kept(query);
         Mask(head, first + query, start, next);
         part.Totals(query) = {};
         if (next.begin < next.end) ++tile.count;
@@ -138,6 +144,18 @@ struct Heads {
     }
   }
 };
+
+// With leading axes of size one up to a rank of four.
+HeadsView Permuted(const Tensor& x, const std::vector<int>& order) {
+  const size_t missing = 4 - std::min<size_t>(order.size(), 4);
+  HeadsView view{x, Shape(missing, 1), Strides(missing, 0)};
+  const Strides strides = StridesOf(x.shape());
+  for (const int axis : order) {
+    view.shape.push_back(x.dim(axis));
+    view.strides.push_back(strides[axis]);
+  }
+  return view;
+}
 
 // ---- hearth.Attend: without a mask, in a graph whose shapes are fixed
 
@@ -179,7 +197,10 @@ Status Attend(OpCall& call) {
                                  .v = operand(2),
                                  .scale = call.node().Float("scale", 1),
                                  .may_round = call.node().Int("may_round", 0) != 0};
-  HEARTH_TRY(attention.Run(call, HeadsView::Of(y.WithShape(attention.q.shape))));
+  const Tensor joined = y.WithShape({1, sizes[1], sizes[0], sizes[3]});
+  HEARTH_TRY(attention.Run(call, call.node().Int("joins_heads", 0) != 0
+                                     ? Permuted(joined, {0, 2, 1, 3})
+                                     : HeadsView::Of(y.WithShape(attention.q.shape))));
   return call.Give(y);
 }
 
@@ -192,18 +213,6 @@ Result<std::vector<int>> OrderOf(const OpCall& call, std::string_view attribute,
                  rank);
   for (int axis = 0; std::ssize(order) < rank; ++axis) order.push_back(axis);
   return order;
-}
-
-// With leading axes of size one up to a rank of four.
-HeadsView Permuted(const Tensor& x, const std::vector<int>& order) {
-  const size_t missing = 4 - std::min<size_t>(order.size(), 4);
-  HeadsView view{x, Shape(missing, 1), Strides(missing, 0)};
-  const Strides strides = StridesOf(x.shape());
-  for (const int axis : order) {
-    view.shape.push_back(x.dim(axis));
-    view.strides.push_back(strides[axis]);
-  }
-  return view;
 }
 
 using Orders = std::array<std::vector<int>, 3>;
@@ -262,7 +271,7 @@ Status FusedAttention(OpCall& call) {
 }
 
 constexpr OpSpec kAttendOps[] = {
-    {op::kAttend, 1, "F F F", 1, "may_round scale shape! sizes! strides!", Attend},
+    {op::kAttend, 1, "F F F", 1, "joins_heads may_round scale shape! sizes! strides!", Attend},
     {op::kAttention, 1, "F F F F?", 1,
      "k_axes may_round out_axes q_axes scale v_axes zeros_blind_rows", FusedAttention},
 };

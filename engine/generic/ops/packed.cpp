@@ -46,13 +46,22 @@ Result<Tensor> NewScratch(const OpCall& call, size_t bytes) {
 
 // Multiplies the input's rows from `first`.
 Status MultiplyRows(const OpCall& call, const ProductPart& part, int64_t first, int64_t rows) {
-  HEARTH_ASSIGN(const Tensor scratch,
-                NewScratch(call, ProductScratchBytes(call.kernels(), {&part, 1}, rows)));
+  const int threads = call.threads().threads();
+  const bool by_rows = SplitsByRows(*part.weights, rows, threads);
+  HEARTH_ASSIGN(
+      const Tensor scratch,
+      NewScratch(call, by_rows ? RowSplitScratchBytes(call.kernels(), *part.weights, threads)
+                               : ProductScratchBytes(call.kernels(), {&part, 1}, rows)));
   const auto loop = [&](int64_t count, TaskBody body) { call.ForTasks(count, body); };
   const auto input = [&](int64_t row) {
     return call.in(0).data<float>() + (first + row) * part.weights->columns;
   };
-  Multiply({call.kernels(), loop, scratch.data()}, {rows, input}, {&part, 1});
+  const ProductContext context{call.kernels(), loop, scratch.data()};
+  if (by_rows) {
+    MultiplyByRows(context, {rows, input}, part, threads);
+  } else {
+    Multiply(context, {rows, input}, {&part, 1});
+  }
   return {};
 }
 

@@ -6,6 +6,7 @@
 #include <cstddef>
 
 #include "engine/kernels/common/integer_sums.h"
+#include "engine/kernels/common/product_bias.h"
 #include "engine/kernels/common/vector.h"
 #include "engine/kernels/kernel_set.h"
 
@@ -14,7 +15,9 @@ namespace hearth::kernels {
 template <class Simd, class Dot, int kBits, int kBlock, bool kZeroPoints>
 class BlockProduct {
  public:
-  static ProductKernels Kernels() { return {RowBytes, Quantize, Multiply}; }
+  static ProductKernels Kernels() {
+    return {RowBytes, Quantize, MultiplyAndAddBias<Simd, Multiply>};
+  }
 
  private:
   using Float = typename Simd::Float;

@@ -4,6 +4,7 @@
 // bit.
 #pragma once
 
+#include "engine/kernels/common/product_bias.h"
 #include "engine/kernels/common/vector.h"
 #include "engine/kernels/kernel_set.h"
 
@@ -12,7 +13,9 @@ namespace hearth::kernels {
 template <class Simd, int kBits>
 class DequantizingProduct {
  public:
-  static ProductKernels Kernels() { return {RowBytes, CopyRow, Multiply}; }
+  static ProductKernels Kernels() {
+    return {RowBytes, CopyRow, MultiplyAndAddBias<Simd, Multiply>};
+  }
 
  private:
   using Float = typename Simd::Float;

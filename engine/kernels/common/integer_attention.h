@@ -72,12 +72,17 @@ class IntegerAttention {
   static constexpr float kLargestValue = 16383;
   static constexpr float kWeightTotal = 130000;
 
-  // A query's operand for either product.
+  // A query's operand for either product, in turn.
   struct Rounded {
     alignas(kCacheLineBytes) Pair pairs[kMaxHeadSize / 2];
     float scale;
   };
   static_assert(kSpanTokens <= kMaxHeadSize);
+
+  struct RoundedQuery {
+    const Pair* pairs;
+    float scale;
+  };
 
   // 0 for a scale so small that its inverse would overflow.
   HEARTH_INLINE static float InverseOf(float scale) { return scale > 1e-37f ? 1 / scale : 0; }
@@ -111,7 +116,7 @@ class IntegerAttention {
   }
 
   template <int kQueries>
-  [[gnu::noinline]] static void ScorePage(const AttentionTile& tile, const Rounded* queries,
+  [[gnu::noinline]] static void ScorePage(const AttentionTile& tile, const RoundedQuery* queries,
                                           int page, const std::byte* ahead,
                                           float (*scores)[kSpanTokens]) {
     constexpr int kWidth = std::min(kAttentionVectors<Simd, kQueries>, kPageTokens / kLanes);
@@ -251,15 +256,21 @@ class IntegerAttention {
     const Positions visible = VisibleToAny(tile);
     const int first = visible.begin / kPageTokens, last = (visible.end - 1) / kPageTokens;
     Rounded rounded[kQueries];
+    RoundedQuery queries[kQueries];
     for (int q = 0; q < kQueries; ++q) {
-      rounded[q].scale = tile.scale * RoundForScores(tile.queries[q].values, tile.layout.head_size,
-                                                     rounded[q].pairs);
+      const AttentionTile::Query& query = tile.queries[q];
+      float own = -1;
+      float& scale = query.kept != nullptr ? *query.kept : own;
+      Pair* pairs = query.kept != nullptr ? reinterpret_cast<Pair*>(query.kept + kValuePadding)
+                                          : rounded[q].pairs;
+      if (scale < 0) scale = RoundForScores(query.values, tile.layout.head_size, pairs);
+      queries[q] = {pairs, tile.scale * scale};
     }
     alignas(kCacheLineBytes) float scores[kQueries][kSpanTokens];
     for (int page = first; page <= last; ++page) {
       const std::byte* ahead =
           page < last ? tile.slabs[page + 1] : tile.slabs[first] + tile.layout.values_offset();
-      ScorePage<kQueries>(tile, rounded, page, ahead, scores);
+      ScorePage<kQueries>(tile, queries, page, ahead, scores);
     }
     SoftmaxWeights(tile, first, last, scores, rounded);
     Weigh<kQueries>(tile, rounded, visible);

@@ -6,6 +6,7 @@
 #include <cstddef>
 
 #include "engine/kernels/common/integer_sums.h"
+#include "engine/kernels/common/product_bias.h"
 #include "engine/kernels/common/rotated_input.h"
 #include "engine/kernels/common/vector.h"
 #include "engine/kernels/kernel_set.h"
@@ -192,14 +193,19 @@ class RotatedProduct {
   }
 
   template <int kWidth>
-  HEARTH_INLINE static void StoreRows(const Float (*totals)[kWidth], const int* panels, int rows,
-                                      float* out, size_t stride) {
+  HEARTH_INLINE static void StoreRows(const QuantizedMatrix& matrix, const Float (*totals)[kWidth],
+                                      const int* panels, int rows, float* out, size_t stride) {
+    int firsts[kWidth];
+    Float biases[kWidth];
+    HEARTH_UNROLL
+    for (int index = 0; index < kWidth; ++index) {
+      firsts[index] = panels[index / kRegisters] * kPanelRows + index % kRegisters * kLanes;
+      biases[index] = matrix.bias != nullptr ? BiasesFrom<Simd>(matrix, firsts[index]) : Float{};
+    }
     for (int row = 0; row < rows; ++row, out += stride) {
       HEARTH_UNROLL
-      for (int index = 0; index < kWidth; ++index) {
-        Store(totals[row][index],
-              out + panels[index / kRegisters] * kPanelRows + index % kRegisters * kLanes);
-      }
+      for (int index = 0; index < kWidth; ++index)
+        Store(totals[row][index] + biases[index], out + firsts[index]);
     }
   }
 
@@ -230,7 +236,7 @@ class RotatedProduct {
       start += size;
     }
     for (int turn = 0; turn < kTurns; ++turn)
-      StoreRows(totals[turn], panels + turn, kRows, out, stride);
+      StoreRows(matrix, totals[turn], panels + turn, kRows, out, stride);
   }
 
   HEARTH_INLINE static void Unpack(Packed<kPassPanels> packed, int columns,
@@ -292,7 +298,8 @@ class RotatedProduct {
           MultiplyUnpacked<height>({codes, ahead}, scales, input + row, size, totals + row);
         });
         // Here, the stores' cache misses hide behind the next tile's arithmetic.
-        if (start == columns) StoreRows(totals + row, panels, count, out + row * stride, stride);
+        if (start == columns)
+          StoreRows(matrix, totals + row, panels, count, out + row * stride, stride);
         row += count;
       }
     }

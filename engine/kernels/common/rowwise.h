@@ -37,17 +37,6 @@ void Normalize(const Normalization& norm, const float* input, float* out) {
   }
 }
 
-template <class Simd>
-void AddBias(const float* bias, int count, int rows, float* out, size_t stride) {
-  using Float = typename Simd::Float;
-  for (int row = 0; row < rows; ++row, out += stride) {
-    for (int at = 0; at < count; at += Simd::kLanes) {
-      const int left = count - at;
-      StoreSome(LoadSome<Float>(out + at, left) + LoadSome<Float>(bias + at, left), out + at, left);
-    }
-  }
-}
-
 // The normal distribution's CDF, from Abramowitz and Stegun's 7.1.26: within 1e-7.
 template <class Simd>
 HEARTH_INLINE typename Simd::Float NormalCdf(typename Simd::Float x) {

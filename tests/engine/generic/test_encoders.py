@@ -263,3 +263,18 @@ def recording_for_a_spectrogram():
 def test_guessed_sizes_fit_the_first_convolution(make, hearth):
     report = hearth.report(make(), "-o", hearth.fresh() / "model.hearth", "--verify")
     assert report["warnings"] == []
+
+
+@pytest.mark.parametrize("quant", ["f32", "q8"])
+def test_threads_that_share_a_products_rows_change_no_bit(quant, hearth):
+    weights = {"w": floats(256, 272) / 16, "b": floats(272)}
+    nodes = [node("MatMul", "x w", "product"), node("Add", "product b")]
+    source = model(nodes, {"x": floats(1, 256)}, weights, open_axes=[0])
+    package = hearth.convert(source, "--quant", quant)
+    for rows in (95, 145, 257, 700):
+        inputs = {"x": floats(rows, 256)}
+        first, *others = (hearth.run(package, inputs, "--threads", n)["y"] for n in (1, 2, 3, 16))
+        # Eight bits leave about a hundredth of each output's deviation, which is one.
+        tolerance = 1e-4 if quant == "f32" else 0.1
+        np.testing.assert_allclose(first, onnxruntime_outputs(source, inputs)["y"], 0, tolerance)
+        assert all(np.array_equal(first, other) for other in others)

@@ -38,6 +38,8 @@ class AttentionTest : public KernelTest {
     for (int q = 0; q < count; ++q) {
       tile.queries[q] = {&queries[q * layout_.head_size], visible[q].begin, visible[q].end,
                          &out[q * layout_.padded_size()], &partials[q]};
+      tile.queries[q].mask = mask_.empty() ? nullptr : mask_.data();
+      tile.queries[q].kept = kept_.empty() ? nullptr : kept_.data();
     }
     GetParam().Attend(tile);
     std::vector<float> results;
@@ -57,6 +59,7 @@ class AttentionTest : public KernelTest {
     for (int t = visible.begin; t < visible.end; ++t) {
       double score = 0;
       for (int d = 0; d < size; ++d) score += double{query[d]} * keys_[t * size + d] * Scale();
+      if (!mask_.empty()) score += mask_[t];
       const double weight = std::exp(softcap > 0 ? softcap * std::tanh(score / softcap) : score);
       total += weight;
       for (int d = 0; d < size; ++d) result[d] += weight * values_[t * size + d];
@@ -95,6 +98,7 @@ class AttentionTest : public KernelTest {
   SlabLayout layout_;
   std::vector<std::byte> slabs_;
   std::vector<float> keys_, values_;
+  std::vector<float> mask_, kept_;  // Unused if empty.
 };
 
 TEST_P(AttentionTest, MatchesTheDefinition) {
@@ -115,6 +119,22 @@ TEST_P(AttentionTest, MatchesTheDefinition) {
           }
         }
       }
+    }
+  }
+}
+
+TEST_P(AttentionTest, AddsAMaskAndReusesAKeptQuery) {
+  constexpr int kSize = 40, kTokens = 77;
+  for (const KvType type : kTypes) {
+    const std::vector<float> query = RandomFloats(kSize, 1);
+    kept_.assign(kValuePadding + RoundUp(kSize, kValuePadding), -1);
+    for (const Visible visible : {Visible{3, kTokens}, Visible{0, 19}}) {
+      Fill(type, kSize, kTokens);
+      mask_ = RandomFloats(kTokens, 1);
+      mask_[9] = -INFINITY;
+      const std::vector<float> results = Attend(query, {&visible, 1}, 0);
+      const std::vector<double> expected = Reference(query.data(), visible, 0);
+      for (int d = 0; d <= kSize; ++d) ASSERT_NEAR(results[d], expected[d], Tolerance());
     }
   }
 }

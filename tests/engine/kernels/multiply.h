@@ -1,5 +1,7 @@
 #pragma once
 
+#include <gtest/gtest.h>
+
 #include <span>
 #include <vector>
 
@@ -24,6 +26,19 @@ inline std::vector<float> MultiplyQuantized(const KernelSet& kernels, const Quan
   for (const auto& [first, end] : {std::pair{0, middle}, std::pair{middle, layout.pairs()}})
     product.multiply(matrix, first, end, activations.data(), rows, out.data(), stride);
   return out;
+}
+
+// A matrix with a bias must give exactly the sum of the bias and what it gives without one.
+inline void ExpectBiasIsAdded(const KernelSet& kernels, QuantizedMatrix matrix,
+                              std::span<const float> x, std::span<const float> bias) {
+  const std::vector<float> plain = MultiplyQuantized(kernels, matrix, x);
+  matrix.bias = bias.data();
+  const std::vector<float> biased = MultiplyQuantized(kernels, matrix, x);
+  const size_t stride = matrix.layout.panels() * kPanelRows;
+  for (size_t first = 0; first < plain.size(); first += stride) {
+    for (size_t output = 0; output < bias.size(); ++output)
+      ASSERT_EQ(biased[first + output], plain[first + output] + bias[output]) << output;
+  }
 }
 
 }  // namespace hearth

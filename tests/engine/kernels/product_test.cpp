@@ -120,6 +120,13 @@ TEST_P(ProductTest, MatchesTheDefinitionOnEdgeShapes) {
   }
 }
 
+TEST_P(ProductTest, AddsABias) {
+  for (const QuantizedFormat& format : AllFormats()) {
+    const TestMatrix matrix = MakeMatrix({format, 37, 64});
+    ExpectBiasIsAdded(GetParam(), matrix.view(), ExactActivations(7, 64), RandomFloats(37, 1));
+  }
+}
+
 TEST_P(ProductTest, MatchesTheDefinitionAcrossChunksAndPasses) {
   for (const int bits : {4, 8}) {
     ExpectProduct(MakeMatrix({{bits}, 17, 2100}), ExactActivations(9, 2100));

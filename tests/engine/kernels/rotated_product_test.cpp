@@ -189,6 +189,15 @@ TEST_P(RotatedProductTest, ReadsBackARow) {
   }
 }
 
+TEST_P(RotatedProductTest, AddsABias) {
+  for (const int outputs : {5, 83}) {
+    const RotatedMatrix matrix = MakeMatrix(8, outputs, 64);
+    for (const int rows : {1, 25})
+      ExpectBiasIsAdded(GetParam(), matrix.view(), RandomFloats(rows * 64, 1),
+                        RandomFloats(outputs, 1));
+  }
+}
+
 HEARTH_FOR_EACH_KERNEL_SET(RotatedProductTest);
 
 }  // namespace
