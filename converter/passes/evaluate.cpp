@@ -96,7 +96,8 @@ class Evaluator {
       return false;
     }
     std::vector<Tensor> inputs;
-    const bool may_fold = checked->repeatable() && !unfolded_.contains(node.Output(0));
+    const bool may_fold =
+        checked->repeatable() && !IsLooping(node.op) && !unfolded_.contains(node.Output(0));
     // A loop's states may change their shapes with each iteration.
     Fact out{{}, node.op != op::kWhile, may_fold};
     bool certain = true, available = may_fold;
@@ -115,7 +116,9 @@ class Evaluator {
     }
     Result<std::vector<Tensor>> outputs = checked->Call(context_, inputs, /*shapes_only=*/true);
     const int64_t growth = outputs ? Elements(*outputs) - Elements(inputs) : 0;
-    const bool computes = outputs && !outputs->empty() && (out.fixed_elements || available) &&
+    // A sequence here is only a placeholder.
+    const bool computes = outputs && !outputs->empty() && !outputs->front().sequence() &&
+                          (out.fixed_elements || available) &&
                           growth <= std::min(kNodeGrowth, growth_left_);
     if (computes) {
       growth_left_ -= std::max<int64_t>(growth, 0);
@@ -152,8 +155,7 @@ class Evaluator {
     bool folds = like.fixed_elements;
     for (size_t index = 0; index < outputs.size(); ++index) {
       folds &= node.outputs[index] == kNone ||
-               (outputs[index].present() && !outputs[index].shape_only() &&
-                outputs[index].sequence() == nullptr);
+               (outputs[index].present() && !outputs[index].shape_only());
     }
     for (size_t index = 0; index < outputs.size(); ++index) {
       const ValueId id = node.outputs[index];

@@ -25,6 +25,7 @@ int UnsupportedNodes(const Report& report) {
 
 bool IsFused(const Graph& graph, const Node& node) {
   if (node.Output(0) != kNone && graph.values[node.outputs[0]].rows) return true;
+  if (node.source_op == "Loop" || node.source_op == "Scan") return false;
   if (IsBranching(node.op) || node.op == "Identity" || node.op == "Cast") return false;
   return node.op.starts_with("hearth.") || !node.op.ends_with(node.source_op);
 }

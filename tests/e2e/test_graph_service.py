@@ -8,6 +8,7 @@ import pytest
 from graphs import floats, ints, model, node, onnxruntime_outputs, subgraph
 from harness import wait_until
 from onnx import TensorProto, helper
+from test_loops import filled_list
 from wire import CANCEL, ERROR, FINISH, RUN, TENSOR, Connection, decode, error_of
 
 X = {"x": floats(1, 4)}
@@ -137,6 +138,11 @@ def test_an_endless_loop_holds_nobody_up_and_can_be_cancelled(daemon, hearth):
         assert len(daemon.generate("tiny", [1, 2], 3)["tokens"]) == 3
         connection.send(2, CANCEL, {})
         assert FINISH in connection.receive_last(2)
+
+
+def test_a_graph_with_a_loop_has_known_answers(daemon, hearth):
+    daemon.run("add", "listing", hearth.convert(filled_list()[0]))
+    assert "matches its hash and its known answers" in daemon.run("smoke", "listing")[0]
 
 
 def test_what_a_loop_collects_counts_against_the_budget(unstarted, hearth, app):

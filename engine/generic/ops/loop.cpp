@@ -56,9 +56,9 @@ Status ScanLength(OpCall& call) {
 }
 
 constexpr OpSpec kLoopOps[] = {
-    {op::kRepeat, 1, "I? B? I V?*", kAnyOutputs, "", Repeat, false},
+    {op::kRepeat, 1, "I? B? I V?*", kAnyOutputs, "", Repeat},
     {op::kScanLength, 1, "A~*", 1, "axes!", ScanLength},
-    {op::kWhile, 1, "I? B? V?*", kAnyOutputs, "", While, false},
+    {op::kWhile, 1, "I? B? V?*", kAnyOutputs, "", While},
 };
 
 }  // namespace

@@ -41,6 +41,8 @@ enum Output : size_t { kIteration, kRuns, kStates };
 
 inline bool IsBranching(std::string_view name) { return name == op::kGate || name == op::kMerge; }
 
+inline bool IsLooping(std::string_view name) { return name == op::kWhile || name == op::kRepeat; }
+
 // Limits of hearth.Conv1d. Each of its tasks copies the positions that the kernel spans.
 inline constexpr int64_t kMaxConv1dSpan = 512;
 inline constexpr size_t kMaxConv1dAddends = 2;

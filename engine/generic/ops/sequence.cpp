@@ -166,15 +166,15 @@ Status ConcatFromSequence(OpCall& call) {
 }
 
 constexpr OpSpec kSequenceOps[] = {
-    {"ConcatFromSequence", 11, "S", 1, "axis! new_axis", ReadsSequence<ConcatFromSequence>, false},
-    {"SequenceAt", 11, "S I", 1, "", ReadsSequence<At>, false},
-    {"SequenceConstruct", 11, "T*", 1, "", MakesSequence<Construct>, false},
-    {"SequenceEmpty", 11, "", 1, "dtype", MakesSequence<Construct>, false},
-    {"SequenceErase", 11, "S I?", 1, "", MakesSequence<Erase>, false},
-    {"SequenceInsert", 11, "S A I?", 1, "", MakesSequence<Insert>, false},
-    {"SequenceLength", 11, "S", 1, "", ReadsSequence<Length>, false},
-    {"SplitToSequence", 11, "A I?", 1, "axis keepdims", MakesSequence<SplitToSequence>, false},
-    {op::kStack, 1, "S", 1, "axis dtype reverse shape", ReadsSequence<Stack>, false},
+    {"ConcatFromSequence", 11, "S", 1, "axis! new_axis", ReadsSequence<ConcatFromSequence>},
+    {"SequenceAt", 11, "S I", 1, "", ReadsSequence<At>},
+    {"SequenceConstruct", 11, "T*", 1, "", MakesSequence<Construct>},
+    {"SequenceEmpty", 11, "", 1, "dtype", MakesSequence<Construct>},
+    {"SequenceErase", 11, "S I?", 1, "", MakesSequence<Erase>},
+    {"SequenceInsert", 11, "S A I?", 1, "", MakesSequence<Insert>},
+    {"SequenceLength", 11, "S", 1, "", ReadsSequence<Length>},
+    {"SplitToSequence", 11, "A I?", 1, "axis keepdims", MakesSequence<SplitToSequence>},
+    {op::kStack, 1, "S", 1, "axis dtype reverse shape", ReadsSequence<Stack>},
 };
 
 }  // namespace
