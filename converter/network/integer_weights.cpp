@@ -143,6 +143,11 @@ std::set<ValueId> IntegerOperands(const Graph& graph) {
          ++side) {
       if (activations.contains(node.inputs[side])) keep_with_one_scale(node.inputs[1 - side]);
     }
+    // No kernel takes weights on the left, so each run dequantizes them.
+    if (node.op == "MatMul" && activations.contains(node.inputs[1])) {
+      if (const auto weights = QuantizedConstant::Behind(graph, node.inputs[0], producer))
+        operands.insert(weights->dequantized);
+    }
     constexpr std::string_view kProducts[] = {"Conv", "ConvTranspose", "Gemm", "MatMul"};
     if (std::ranges::count(kProducts, node.op) == 0 || !activations.contains(node.inputs[0]))
       continue;

@@ -280,6 +280,15 @@ def test_tf2onnxs_form_needs_no_change_of_layout(hearth):
     assert_each_node_matches(hearth, source, hearth.convert(source), feed)
 
 
+def test_quantized_weights_on_the_left_keep_their_size(hearth):
+    feed = {"x": floats(256, 4)}
+    source = model([node("MatMul", "w x")], feed, {"w": floats(256, 256)})
+    source = quantize_static(hearth, source, [feed])
+    package = hearth.convert(source)
+    assert package.stat().st_size < 1.15 * source.ByteSize()
+    assert_each_node_matches(hearth, source, package, feed)
+
+
 def test_quantized_convolutions_along_one_axis_and_transposed_ones_keep_their_size(hearth):
     weights = {"w": floats(200, 40, 9) / 19, "up": floats(200, 100, 4) / 14}
     nodes = [node("Conv", "x w", "a", pads=[8, 0], strides=[2]), node("Relu", "a", "b")]
