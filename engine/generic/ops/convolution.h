@@ -4,6 +4,7 @@
 
 #include "engine/generic/ops/pixel_window.h"
 #include "engine/generic/ops/tile_writer.h"
+#include "engine/kernels/kernel_set.h"
 
 namespace hearth {
 

@@ -2,6 +2,7 @@
 #include "engine/generic/ops/op_tables.h"
 #include "engine/generic/ops/pixel_window.h"
 #include "engine/generic/ops/tile_writer.h"
+#include "engine/kernels/kernel_set.h"
 
 namespace hearth {
 namespace {
