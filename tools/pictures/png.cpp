@@ -29,6 +29,9 @@ Raster DecodePng(std::string_view file) {
     auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(self));
     if (rest.size() < count) throw std::runtime_error("it is cut short");
     rest.remove_prefix(rest.copy(reinterpret_cast<char*>(bytes), count));
+    // libpng allocates what a chunk's header claims before it reads the chunk.
+    if ((png_get_io_state(self) & PNG_IO_CHUNK_HDR) != 0 && png_get_uint_32(bytes) > rest.size())
+      throw std::runtime_error("it is cut short");
   });
   // Texts and colour profiles are not used, and each may inflate to megabytes. This keeps tRNS.
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
