@@ -6,7 +6,7 @@
 
 #include "converter/files/json_file.h"
 #include "converter/onnx/safetensors.h"
-#include "engine/fused/cpu/adapter.h"
+#include "engine/fused/plan/adapter.h"
 #include "engine/text/regex.h"
 
 namespace hearth {

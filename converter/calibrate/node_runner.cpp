@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/fused/cpu/operators.h"
 #include "engine/fused/plan/memory_plan.h"
+#include "engine/fused/plan/readers.h"
 #include "engine/package/package.h"
 
 namespace hearth {
@@ -33,8 +33,8 @@ Result<std::unique_ptr<NodeRunner>> NodeRunner::Create(std::shared_ptr<const Mod
     GraphContext context{graph, package.description().tensors, &package, runner->rows_,
                          info.context_length};
     context.kv_layers[{node.Input(1), node.Input(2)}].slides = false;
-    HEARTH_ASSIGN(auto op, BuildOperator(node, context));
-    runner->stages_.push_back({std::move(op),
+    HEARTH_ASSIGN(const plan::Operation operation, ReadOperation(node, context));
+    runner->stages_.push_back({LowerToCpu(operation),
                                {.page_bytes = context.pages.bytes[static_cast<int>(info.kv_type)],
                                 .state_bytes = context.state_floats * sizeof(float)}});
     for (const int id : node.outputs) runner->makers_[id] = index;

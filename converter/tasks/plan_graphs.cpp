@@ -15,7 +15,7 @@
 #include "converter/tasks/text_encoders.h"
 #include "converter/text/generation_config.h"
 #include "converter/voice/plan_voice.h"
-#include "engine/fused/cpu/cross_kv.h"
+#include "engine/fused/plan/fused_program.h"
 #include "engine/generic/generic_run.h"
 #include "engine/generic/state_layout.h"
 #include "engine/model/speech_model.h"

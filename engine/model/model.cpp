@@ -8,8 +8,8 @@
 #include <set>
 
 #include "engine/base/function_ref.h"
-#include "engine/fused/cpu/adapter.h"
-#include "engine/fused/cpu/cross_kv.h"
+#include "engine/fused/plan/adapter.h"
+#include "engine/fused/plan/fused_program.h"
 #include "engine/generic/generic_program.h"
 #include "engine/generic/state_layout.h"
 #include "engine/matmul/expert_bank.h"

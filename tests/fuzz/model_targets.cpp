@@ -5,7 +5,7 @@
 #include "converter/checkpoint/import_checkpoint.h"
 #include "converter/convert.h"
 #include "converter/onnx/safetensors.h"
-#include "engine/fused/cpu/adapter.h"
+#include "engine/fused/plan/adapter.h"
 #include "engine/kernels/kernel_set.h"
 #include "engine/package/package.h"
 #include "engine/tasks/check/known_answers.h"

@@ -1,48 +1,10 @@
-// A LoRA adapter: low-rank updates to some of a fused decoder's products. Each sequence of a step
-// may have its own, so the base's weights are still read once for all of them.
 #pragma once
 
-#include <map>
-#include <span>
-#include <vector>
-
-#include "engine/base/result.h"
 #include "engine/fused/cpu/operator.h"
-#include "engine/kernels/weights.h"
 
 namespace hearth {
 
-class Package;
-
-inline constexpr int kMaxAdapterRank = 512;
-
-class Adapter {
- public:
-  struct Update {
-    int first_output;
-    Weights down, up;
-  };
-
-  // Checks that the updates of `package` fit `base`, which is a fused decoder's package. Both must
-  // outlive the result.
-  static Result<Adapter> Build(const Package& package, const Package& base);
-
-  const Package& package() const { return *package_; }
-  // `value` is a product, among the values of the base's graph.
-  std::span<const Update> UpdatesOf(int value) const;
-
- private:
-  const Package* package_ = nullptr;
-  std::map<int, std::vector<Update>> updates_;
-};
-
-// One output of a product: its id among the graph's values, and its rows.
-struct ProductOutput {
-  int value;
-  Rows rows;
-};
-
-// Adds to each row of `outputs`, which are products of `input`, the updates of that row's adapter.
-void ApplyAdapters(const Step& step, const Rows& input, std::span<const ProductOutput> outputs);
+// Adds to each row of a product's outputs the updates of that row's adapter.
+void ApplyAdapters(const Step& step, const plan::Linear& linear);
 
 }  // namespace hearth

@@ -1,5 +1,3 @@
-// A depthwise convolution over each token and the tokens before it. Its state is the input rows of
-// the latest tokens, the oldest first.
 #include <algorithm>
 #include <cstring>
 
@@ -8,20 +6,9 @@
 namespace hearth {
 namespace {
 
-struct ConvSettings {
-  Rows input, out;
-  Table weights;  // A row for each tap, the oldest first.
-  const float* bias = nullptr;
-  int dilation = 1;
-  size_t state_offset = 0;  // Both in floats.
-  size_t draft_offset = 0;
-
-  int history() const { return (weights.rows - 1) * dilation; }
-};
-
-class CausalConv final : public Operator, private ConvSettings {
+class ConvOperator final : public Operator, private plan::CausalConv {
  public:
-  explicit CausalConv(const ConvSettings& settings) : ConvSettings(settings) {}
+  explicit ConvOperator(const CausalConv& conv) : CausalConv(conv) {}
 
   void Run(const Step& step) const override {
     step.ForEachRow(out, [&](int row) {
@@ -32,8 +19,8 @@ class CausalConv final : public Operator, private ConvSettings {
         taps[tap] = index >= 0 ? step.Row(input, rows.first_row + index)
                                : StateRow(rows, history() + index);
       }
-      step.kernels->convolve(std::span(taps).first(weights.rows), weights.plain, bias, out.width,
-                             step.Row(out, row));
+      step.kernels->convolve(std::span(taps).first(weights.rows), weights.plain, bias.data(),
+                             out.width, step.Row(out, row));
     });
     for (const SequenceRows& rows : step.sequences) {
       Push(rows, {step.Row(input, rows.first_row), input.stride()}, rows.sure_rows());
@@ -62,26 +49,6 @@ class CausalConv final : public Operator, private ConvSettings {
 
 }  // namespace
 
-BuiltOperator BuildCausalConv(NodeReader& node) {
-  ConvSettings settings;
-  HEARTH_ASSIGN(settings.input, node.Input(0));
-  HEARTH_ASSIGN(settings.out, node.Output(0, settings.input, settings.input.width));
-  HEARTH_ASSIGN(settings.weights, node.PlainMatrix(1));
-  HEARTH_ASSIGN(settings.dilation, node.Int("dilation", 1, kMostDilation));
-  if (!settings.input.SameShape({RowSet::kAll, settings.weights.columns}) ||
-      settings.weights.rows > kMostTaps) {
-    return Misshapen("its weights do not fit its input, or have too many taps");
-  }
-  if (node.HasInput(2)) {
-    HEARTH_ASSIGN(const auto bias, node.Floats(2));
-    if (std::ssize(bias) != settings.input.width)
-      return Misshapen("its bias does not fit its input");
-    settings.bias = bias.data();
-  }
-  settings.state_offset =
-      node.context().TakeState(static_cast<size_t>(settings.history()) * settings.input.width);
-  settings.draft_offset = node.context().TakeDraftInput(settings.input);
-  return std::make_unique<CausalConv>(settings);
-}
+CpuOperator Lower(const plan::CausalConv& conv) { return std::make_unique<ConvOperator>(conv); }
 
 }  // namespace hearth

@@ -9,31 +9,7 @@ namespace {
 
 static_assert(kPassRows % kPageTokens == 0, "a pass fills whole pages");
 
-bool FillsCrossPages(const FusedProgram& cross_kv, const PageLayout& layout) {
-  bool fits =
-      cross_kv.encoder_output && cross_kv.floats_per_row[static_cast<int>(RowSet::kSampled)] == 0 &&
-      cross_kv.Layout(KvType::kF32).MostBytes(1, 1) == 0 && cross_kv.cross_pages.layers.empty() &&
-      cross_kv.outputs.size() == 2 * layout.layers.size();
-  for (size_t index = 0; fits && index < cross_kv.outputs.size(); ++index) {
-    const PageLayout::Layer& layer = layout.layers[index / 2];
-    fits = cross_kv.outputs[index].width == layer.heads * layer.head_size;
-  }
-  return fits;
-}
-
 }  // namespace
-
-Result<CrossPrograms> CrossPrograms::Build(const PackageDescription& description,
-                                           const TaskInfo& task, const Package* package) {
-  HEARTH_ASSIGN(FusedProgram cross_kv,
-                FusedProgram::Build(description, description.graphs[task.first], package));
-  HEARTH_ASSIGN(FusedProgram decoder,
-                FusedProgram::Build(description, description.graphs[task.main], package));
-  HEARTH_TRY(decoder.CheckDecoder(/*has_cross_attention=*/true));
-  if (!FillsCrossPages(cross_kv, decoder.cross_pages))
-    return Fail(ErrorCode::kBadFile, "the decoder's graphs do not fit together");
-  return CrossPrograms{std::move(cross_kv), std::move(decoder)};
-}
 
 CrossKvWriter::CrossKvWriter(const CrossPrograms& programs, Tensor encoder_output,
                              const StepSetup& setup, Workspace workspace)
@@ -67,7 +43,7 @@ Status CrossKvWriter::Step(KvSequence& cross_kv) {
     std::copy_n(encoder_output_.data<float>() + int64_t{cross_kv.size() + row} * input.width,
                 input.width, step.Row(input, row));
   });
-  for (const auto& instruction : program.instructions) instruction.op->Run(step);
+  for (const CpuOperator& op : workspace_.operators()) op->Run(step);
   const auto layers = static_cast<int>(programs_->decoder.cross_pages.layers.size());
   setup_.threads->For(layers, [&](int layer, int /*thread*/) { Store(step, layer, cross_kv); });
   cross_kv.Append(zeros);

@@ -10,21 +10,6 @@
 
 namespace hearth {
 
-struct CrossPrograms {
-  // Builds the task's `first` and `main` graphs, and checks them against each other. As for
-  // FusedProgram::Build, `package` may be null.
-  static Result<CrossPrograms> Build(const PackageDescription& description, const TaskInfo& task,
-                                     const Package* package);
-
-  // Of the sequence that holds the cross-attention KV.
-  SequenceLayout Layout(KvType type) const {
-    return {decoder.cross_pages.bytes[static_cast<int>(type)]};
-  }
-
-  FusedProgram cross_kv;
-  FusedProgram decoder;
-};
-
 class CrossKvWriter {
  public:
   // `encoder_output` is [1, positions, width]. Of `setup`, only the kernels, the threads and the KV

@@ -42,8 +42,9 @@ class FusedDecoder final : public Decoder {
                             sequences_,
                             workspace_.arenas(),
                             workspace_.scratch()};
-    for (const auto& instruction : program_->instructions) {
-      Execute(instruction, step);
+    for (size_t index = 0; index < program_->instructions.size(); ++index) {
+      const FusedProgram::Instruction& instruction = program_->instructions[index];
+      Execute(*workspace_.operators()[index], instruction.label, step);
       if (observer_) HEARTH_TRY(Show(instruction, step));
     }
     HEARTH_TRY(program_->package->CheckIntact());
@@ -52,8 +53,7 @@ class FusedDecoder final : public Decoder {
 
   void Replay(const StepEntry& entry, int count) override {
     const auto rows = std::ranges::find(sequences_, entry.sequence, &SequenceRows::sequence);
-    for (const auto& instruction : program_->instructions)
-      instruction.op->Replay(setup_, *rows, count);
+    for (const CpuOperator& op : workspace_.operators()) op->Replay(setup_, *rows, count);
   }
 
   void StackRows(std::span<const StepEntry> entries) {
@@ -77,12 +77,12 @@ class FusedDecoder final : public Decoder {
     }
   }
 
-  void Execute(const FusedProgram::Instruction& instruction, const hearth::Step& step) {
-    if (profile_ == nullptr) return instruction.op->Run(step);
+  void Execute(const Operator& op, const std::string& label, const hearth::Step& step) {
+    if (profile_ == nullptr) return op.Run(step);
     const auto start = std::chrono::steady_clock::now();
-    instruction.op->Run(step);
+    op.Run(step);
     const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
-    profile_->seconds_by_operator[instruction.label] += spent.count();
+    profile_->seconds_by_operator[label] += spent.count();
   }
 
   Status Show(const FusedProgram::Instruction& instruction, const hearth::Step& step) const {
@@ -125,7 +125,8 @@ Result<Workspace> Workspace::Allocate(const FusedProgram& program, const StepSet
   Workspace workspace;
   size_t scratch_bytes = 0;
   for (const auto& instruction : program.instructions) {
-    scratch_bytes = std::max(scratch_bytes, instruction.op->ScratchBytes(setup));
+    workspace.operators_.push_back(LowerToCpu(instruction.operation));
+    scratch_bytes = std::max(scratch_bytes, workspace.operators_.back()->ScratchBytes(setup));
   }
   HEARTH_ASSIGN(workspace.scratch_, Buffer::Allocate(scratch_bytes));
   HEARTH_ASSIGN(workspace.draft_inputs_,

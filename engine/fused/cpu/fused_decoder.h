@@ -3,19 +3,22 @@
 
 #include <memory>
 
-#include "engine/fused/cpu/fused_program.h"
+#include "engine/fused/cpu/operators.h"
 #include "engine/fused/cpu/profile.h"
+#include "engine/fused/plan/fused_program.h"
 #include "engine/state/decoder.h"
 #include "engine/tensor/named_tensor.h"
 
 namespace hearth {
 
-// The memory that a program's steps use: the arenas, the operators' scratch memory, and the
-// inputs of drafts.
+// A program lowered to the CPU, and the memory that its steps use: the arenas, the operators'
+// scratch memory, and the inputs of drafts.
 class Workspace {
  public:
   static Result<Workspace> Allocate(const FusedProgram& program, const StepSetup& setup);
 
+  // One for each instruction.
+  std::span<const CpuOperator> operators() const { return operators_; }
   std::array<float*, kRowSets> arenas() const {
     return {reinterpret_cast<float*>(arenas_[0].data()),
             reinterpret_cast<float*>(arenas_[1].data())};
@@ -24,6 +27,7 @@ class Workspace {
   float* draft_inputs() const { return reinterpret_cast<float*>(draft_inputs_.data()); }
 
  private:
+  std::vector<CpuOperator> operators_;
   Buffer scratch_;
   Buffer draft_inputs_;
   std::array<Buffer, kRowSets> arenas_;

@@ -1,4 +1,3 @@
-// Products of one input with one or more weight matrices, such as Q, K and V.
 #include <vector>
 
 #include "engine/fused/cpu/adapter.h"
@@ -9,32 +8,30 @@
 namespace hearth {
 namespace {
 
-class Linear final : public Operator {
+class LinearOperator final : public Operator, private plan::Linear {
  public:
-  Linear(const Rows& input, std::vector<Weights> matrices, std::vector<ProductOutput> outputs)
-      : input_(input), matrices_(std::move(matrices)), outputs_(std::move(outputs)) {}
+  explicit LinearOperator(const Linear& linear) : Linear(linear) {}
 
   size_t ScratchBytes(const StepSetup& setup) const override {
-    const int rows = setup.most_rows[static_cast<int>(input_.set)];
-    size_t bytes = RoundUp(input_.width, kRotatedBlockColumns) * sizeof(float);  // To refine.
-    ForEachBatch(nullptr, [&](std::span<const ProductPart> parts) {
-      bytes = std::max(bytes, ProductScratchBytes(*setup.kernels, parts, rows));
+    const int rows = setup.most_rows[static_cast<int>(input.set)];
+    size_t bytes = RoundUp(input.width, kRotatedBlockColumns) * sizeof(float);  // To refine.
+    ForEachBatch(nullptr, [&](std::span<const ProductPart> batch) {
+      bytes = std::max(bytes, ProductScratchBytes(*setup.kernels, batch, rows));
     });
     return bytes;
   }
 
   void Run(const Step& step) const override {
-    if (step.Count(input_) == 0) return;
-    const auto input = [&](int64_t row) { return step.Row(input_, static_cast<int>(row)); };
-    ForEachBatch(&step, [&](std::span<const ProductPart> parts) {
+    if (step.Count(input) == 0) return;
+    const auto row_of = [&](int64_t row) { return step.Row(input, static_cast<int>(row)); };
+    ForEachBatch(&step, [&](std::span<const ProductPart> batch) {
       Multiply({*step.kernels, PoolLoop(*step.threads), step.scratch, step.watcher},
-               {step.Count(input_), input}, parts);
+               {step.Count(input), row_of}, batch);
     });
-    ApplyAdapters(step, input_, outputs_);
-    for (size_t index = 0; index < matrices_.size(); ++index) {
-      const std::optional<QuantizedMatrix>& matrix = matrices_[index].quantized;
-      if (matrix && matrix->layout.format.residuals)
-        RefineLargest(step, *matrix, input_, outputs_[index].rows);
+    ApplyAdapters(step, *this);
+    for (const Part& part : parts) {
+      const std::optional<QuantizedMatrix>& matrix = part.matrix.quantized;
+      if (matrix && matrix->layout.format.residuals) RefineLargest(step, *matrix, input, part.out);
     }
   }
 
@@ -42,35 +39,19 @@ class Linear final : public Operator {
   // Calls `body` with as many parts at a time as a product takes. Without a step they have no
   // `out`.
   void ForEachBatch(const Step* step, FunctionRef<void(std::span<const ProductPart>)> body) const {
-    std::array<ProductPart, kMostProductParts> parts;
+    std::array<ProductPart, kMostProductParts> batch;
     size_t count = 0;
-    for (size_t index = 0; index < matrices_.size(); ++index) {
-      const Rows& out = outputs_[index].rows;
-      parts[count++] = {&matrices_[index], step != nullptr ? step->Row(out, 0) : nullptr,
-                        out.stride()};
-      if (count == parts.size() || index + 1 == matrices_.size())
-        body({parts.data(), std::exchange(count, 0)});
+    for (const Part& part : parts) {
+      batch[count++] = {&part.matrix, step != nullptr ? step->Row(part.out, 0) : nullptr,
+                        part.out.stride()};
+      if (count == batch.size() || &part == &parts.back())
+        body({batch.data(), std::exchange(count, 0)});
     }
   }
-
-  Rows input_;
-  std::vector<Weights> matrices_;
-  std::vector<ProductOutput> outputs_;
 };
 
 }  // namespace
 
-BuiltOperator BuildLinear(NodeReader& node) {
-  HEARTH_ASSIGN(const Rows input, node.Input(0));
-  std::vector<Weights> matrices;
-  std::vector<ProductOutput> outputs;
-  for (int index = 1; index < std::max(node.inputs(), 2); ++index) {
-    HEARTH_ASSIGN(matrices.emplace_back(), ReadMatrix(node, index));
-    if (matrices.back().columns != input.width) return Misshapen("a matrix does not fit the input");
-    HEARTH_ASSIGN(const Rows out, node.Output(index - 1, input, matrices.back().rows));
-    outputs.push_back({node.info().outputs[index - 1], out});
-  }
-  return std::make_unique<Linear>(input, std::move(matrices), std::move(outputs));
-}
+CpuOperator Lower(const plan::Linear& linear) { return std::make_unique<LinearOperator>(linear); }
 
 }  // namespace hearth

@@ -1,4 +1,3 @@
-// Linear attention: gated delta nets, Mamba-2 and their relatives.
 #include "engine/kernels/linear_attention.h"
 
 #include <algorithm>
@@ -8,23 +7,14 @@
 namespace hearth {
 namespace {
 
-// The inputs that change the state, in the order of the node's inputs after the query.
-constexpr TokenFloats LinearAttention::Operands::*kUpdating[] = {
+// In the order of Recurrence::Updating.
+constexpr TokenFloats LinearAttention::Operands::*kUpdatingOperands[] = {
     &LinearAttention::Operands::key, &LinearAttention::Operands::value,
     &LinearAttention::Operands::decay, &LinearAttention::Operands::beta};
 
-struct RecurrenceSettings {
-  LinearAttention attention{};
-  Rows query, out;
-  std::array<std::optional<Rows>, std::size(kUpdating)> updating;
-  std::array<size_t, std::size(kUpdating)> draft_offsets{};
-  size_t state_offset = 0;
-};
-
-class LinearAttentionOperator final : public Operator, private RecurrenceSettings {
+class LinearAttentionOperator final : public Operator, private plan::Recurrence {
  public:
-  explicit LinearAttentionOperator(const RecurrenceSettings& settings)
-      : RecurrenceSettings(settings) {}
+  explicit LinearAttentionOperator(const Recurrence& recurrence) : Recurrence(recurrence) {}
 
   // Two blocks for each thread: the copy that drafts run on, and LinearAttention's spare.
   size_t ScratchBytes(const StepSetup& setup) const override {
@@ -37,7 +27,7 @@ class LinearAttentionOperator final : public Operator, private RecurrenceSetting
                                   .out_stride = out.stride()};
     for (size_t index = 0; index < updating.size(); ++index) {
       if (!updating[index]) continue;
-      all.*kUpdating[index] = {step.Row(*updating[index], 0), updating[index]->stride()};
+      all.*kUpdatingOperands[index] = {step.Row(*updating[index], 0), updating[index]->stride()};
       for (const SequenceRows& rows : step.sequences)
         step.KeepDraftInputs(rows, *updating[index], draft_offsets[index]);
     }
@@ -60,7 +50,8 @@ class LinearAttentionOperator final : public Operator, private RecurrenceSetting
     LinearAttention::Operands kept;
     for (size_t index = 0; index < updating.size(); ++index) {
       if (updating[index])
-        kept.*kUpdating[index] = {rows.draft_inputs + draft_offsets[index], rows.draft_stride};
+        kept.*kUpdatingOperands[index] = {rows.draft_inputs + draft_offsets[index],
+                                          rows.draft_stride};
     }
     setup.threads->For(attention.blocks(), [&](int block, int /*thread*/) {
       attention.Run(*setup.kernels, block, kept, count, StateBlock(rows, block), nullptr);
@@ -76,31 +67,8 @@ class LinearAttentionOperator final : public Operator, private RecurrenceSetting
 
 }  // namespace
 
-// Inputs: query, key, value, and optionally decay and beta.
-BuiltOperator BuildLinearAttention(NodeReader& node) {
-  RecurrenceSettings settings;
-  HEARTH_ASSIGN(settings.query, node.Input(0));
-  std::array<int64_t, std::size(kUpdating)> widths{};
-  for (int index = 0; index < std::ssize(widths); ++index) {
-    if (!node.HasInput(index + 1)) continue;
-    HEARTH_ASSIGN(const Rows rows, node.Input(index + 1));
-    if (rows.set != RowSet::kAll || settings.query.set != RowSet::kAll)
-      return Misshapen("its inputs lack rows");
-    settings.updating[index] = rows;
-    settings.draft_offsets[index] = node.context().TakeDraftInput(rows);
-    widths[index] = rows.width;
-  }
-  HEARTH_ASSIGN(const int heads, node.Int("heads", 1, INT32_MAX));
-  HEARTH_ASSIGN(const int value_heads, node.Int("value_heads", 1, INT32_MAX));
-  HEARTH_ASSIGN(const float scale, node.Float("scale"));
-  const Result<LinearAttention> attention =
-      LinearAttention::Of({settings.query.width, widths[0], widths[1], widths[2], widths[3]}, heads,
-                          value_heads, scale);
-  if (!attention) return Misshapen(attention.error().message);
-  settings.attention = *attention;
-  HEARTH_ASSIGN(settings.out, node.Output(0, settings.query, attention->out_width()));
-  settings.state_offset = node.context().TakeState(attention->blocks() * attention->block_floats());
-  return std::make_unique<LinearAttentionOperator>(settings);
+CpuOperator Lower(const plan::Recurrence& recurrence) {
+  return std::make_unique<LinearAttentionOperator>(recurrence);
 }
 
 }  // namespace hearth

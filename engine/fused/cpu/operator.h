@@ -1,6 +1,6 @@
 // An operator of the fused path: it maps rows, one for each token of a step, to rows.
 //
-// An operator is built once for a model, after its operands are checked, so running it cannot fail.
+// An operator is lowered from a checked operation, so running it cannot fail.
 // What it keeps between steps is in the sequences. It allocates nothing in a step.
 #pragma once
 
@@ -13,7 +13,7 @@
 #include "engine/base/memory.h"
 #include "engine/base/thread_pool.h"
 #include "engine/base/token.h"
-#include "engine/fused/plan/rows.h"
+#include "engine/fused/plan/operation.h"
 #include "engine/kernels/kernel_set.h"
 #include "engine/matmul/product.h"
 #include "engine/state/kv_sequence.h"
@@ -80,14 +80,12 @@ struct Step : StepSetup {
     }
   }
 
-  // The row of a table of positions. The last `short_rows` of its `table_rows` stand for its first
-  // ones, unless the sequence has a long prompt (see SequenceLayout::short_context).
-  size_t TableRow(const Rows& rows, int row, int table_rows, int short_rows) const {
+  size_t TableRow(const Rows& rows, int row, const plan::PositionTable& table) const {
     if (rows.set == RowSet::kSampled) row = sampled_rows[row];
     const int position = positions[row];
-    if (position >= short_rows) return position;
+    if (position >= table.short_rows) return position;
     const bool is_long = !sequences.empty() && SequenceOf(row).sequence->has_long_prompt();
-    return is_long ? position : table_rows - short_rows + position;
+    return is_long ? position : table.rows - table.short_rows + position;
   }
 
   // Calls `body(row)` for each row, on several threads if there is enough work to pay for them.

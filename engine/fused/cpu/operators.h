@@ -1,43 +1,44 @@
-// Builds the CPU implementation of each fused operator from its node.
+// Lowers each checked operation to the CPU's kernels.
 #pragma once
 
-#include <string_view>
+#include <memory>
+#include <utility>
 
-#include "engine/fused/cpu/node_reader.h"
-#include "engine/package/fused_op_names.h"
+#include "engine/fused/cpu/operator.h"
+#include "engine/fused/plan/operation.h"
 
 namespace hearth {
 
-// A failure names the node.
-BuiltOperator BuildOperator(const NodeInfo& node, GraphContext& context);
+using CpuOperator = std::unique_ptr<const Operator>;
 
-BuiltOperator BuildActivation(NodeReader& node);
-BuiltOperator BuildAdd(NodeReader& node);
-BuiltOperator BuildCausalConv(NodeReader& node);
-BuiltOperator BuildColumns(NodeReader& node);
-BuiltOperator BuildCrossAttention(NodeReader& node);
-BuiltOperator BuildDiv(NodeReader& node);
-BuiltOperator BuildEmbed(NodeReader& node);
-BuiltOperator BuildEqual(NodeReader& node);
-BuiltOperator BuildExperts(NodeReader& node);
-BuiltOperator BuildKeep(NodeReader& node);
-BuiltOperator BuildLess(NodeReader& node);
-BuiltOperator BuildLinear(NodeReader& node);
-BuiltOperator BuildLinearAttention(NodeReader& node);
-BuiltOperator BuildMark(NodeReader& node);
-BuiltOperator BuildMax(NodeReader& node);
-BuiltOperator BuildMin(NodeReader& node);
-BuiltOperator BuildMul(NodeReader& node);
-BuiltOperator BuildNorm(NodeReader& node);
-BuiltOperator BuildPagedAttention(NodeReader& node);
-BuiltOperator BuildPick(NodeReader& node);
-BuiltOperator BuildPositionRows(NodeReader& node);
-BuiltOperator BuildRotary(NodeReader& node);
-BuiltOperator BuildSampledRows(NodeReader& node);
-BuiltOperator BuildSoftmax(NodeReader& node);
-BuiltOperator BuildSub(NodeReader& node);
-BuiltOperator BuildSum(NodeReader& node);
-BuiltOperator BuildTake(NodeReader& node);
-BuiltOperator BuildTopK(NodeReader& node);
+CpuOperator Lower(const plan::Activate& op);
+CpuOperator Lower(const plan::Attention& attention);
+CpuOperator Lower(const plan::Binary& op);
+CpuOperator Lower(const plan::CausalConv& conv);
+CpuOperator Lower(const plan::Embed& op);
+CpuOperator Lower(const plan::Experts& experts);
+CpuOperator Lower(const plan::Grouped& op);
+CpuOperator Lower(const plan::Linear& linear);
+CpuOperator Lower(const plan::Norm& op);
+CpuOperator Lower(const plan::Pick& op);
+CpuOperator Lower(const plan::PositionRows& op);
+CpuOperator Lower(const plan::Recurrence& recurrence);
+CpuOperator Lower(const plan::Rotary& op);
+CpuOperator Lower(const plan::SampledRows& op);
+
+inline CpuOperator LowerToCpu(const plan::Operation& operation) {
+  return std::visit([](const auto& typed) { return Lower(typed); }, operation);
+}
+
+// An operator that needs no scratch memory is just a function of the step.
+template <class Function>
+CpuOperator MakeOperator(Function function) {
+  struct Wrapper final : Operator {
+    explicit Wrapper(Function body) : body(std::move(body)) {}
+    void Run(const Step& step) const override { body(step); }
+    Function body;
+  };
+  return std::make_unique<Wrapper>(std::move(function));
+}
 
 }  // namespace hearth

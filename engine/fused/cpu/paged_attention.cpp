@@ -1,5 +1,4 @@
-// Attention over KV pages, with grouped queries. It is either causal over each sequence's own
-// pages, with an optional sliding window, or unmasked over its cross-attention KV.
+// Attention over KV pages.
 //
 // A query's positions are cut at multiples of kSpanTokens. Each span is computed alone and then
 // folded into the result, in order. Prefill folds as it goes; a step with too few rows to keep the
@@ -16,26 +15,6 @@ constexpr int kBlockRows = 12;
 // With fewer tasks than this for each thread, some would wait for the last.
 constexpr int kTasksPerThread = 8;
 
-struct Settings {
-  Rows query, key, value, out;
-  bool cross = false;      // It has no key and value of its own.
-  size_t cross_index = 0;  // Among the cross-attentions.
-  int kv_heads = 0;
-  int group = 0;  // Query heads for each KV head.
-  int head_size = 0;
-  int value_size = 0;
-  int window = 0;  // The sliding window, counting the query's own position; 0 for none.
-  float scale = 0;
-  float softcap = 0;
-  std::span<const float> sinks;   // If any: for each head, a score whose weight goes to no value.
-  std::span<const float> slopes;  // If any: for each head, ALiBi's.
-  std::span<const float> biases;  // If any: for each head, a score's gain by its key's distance.
-  int distances = 0;
-  PageLayout::Layer layer{};
-  BlockKind page_kind = BlockKind::kPage;
-  bool stores = false;  // Otherwise an earlier attention, or the encoder, has stored its layer.
-};
-
 // Some rows of one sequence.
 struct Block {
   const KvSequence* sequence;
@@ -43,9 +22,9 @@ struct Block {
   int rows;
 };
 
-class PagedAttention final : public Operator, private Settings {
+class PagedAttention final : public Operator, private plan::Attention {
  public:
-  explicit PagedAttention(const Settings& settings) : Settings(settings) {}
+  explicit PagedAttention(const Attention& attention) : Attention(attention) {}
 
   size_t ScratchBytes(const StepSetup& setup) const override {
     const size_t threads = setup.threads->threads();
@@ -199,87 +178,10 @@ class PagedAttention final : public Operator, private Settings {
   }
 };
 
-Result<Settings> ReadQueries(NodeReader& node) {
-  Settings settings;
-  HEARTH_ASSIGN(settings.query, node.Input(0));
-  HEARTH_ASSIGN(const int heads, node.Int("heads", 1, kMaxHeads));
-  HEARTH_ASSIGN(settings.kv_heads, node.Int("kv_heads", 1, heads));
-  HEARTH_ASSIGN(settings.scale, node.Float("scale"));
-  HEARTH_ASSIGN(settings.softcap, node.Float("softcap"));
-  settings.group = heads / settings.kv_heads;
-  settings.head_size = settings.query.width / heads;
-  if (heads % settings.kv_heads != 0 || settings.head_size > kMaxHeadSize ||
-      !settings.query.SameShape({RowSet::kAll, heads * settings.head_size})) {
-    return Misshapen("its inputs do not fit its heads");
-  }
-  return settings;
-}
-
-// An optional constant with a value for each query head.
-Result<std::span<const float>> ReadPerHead(NodeReader& node, int input, const Settings& settings) {
-  if (!node.HasInput(input)) return {};
-  HEARTH_ASSIGN(const auto values, node.Floats(input));
-  if (std::ssize(values) == int64_t{settings.kv_heads} * settings.group) return values;
-  return Misshapen("its sinks or slopes do not fit its heads");
-}
-
-Status ReadBiases(NodeReader& node, int input, Settings& settings) {
-  if (!node.HasInput(input)) return {};
-  HEARTH_ASSIGN(settings.biases, node.Floats(input));
-  HEARTH_ASSIGN(settings.distances, node.Int("distances", 1, kMaxContextLength));
-  if (std::ssize(settings.biases) ==
-      int64_t{settings.kv_heads} * settings.group * settings.distances)
-    return {};
-  return Misshapen("its biases do not fit its heads");
-}
-
-// The first attention over some keys and values gets a layer for them, and later ones share it.
-Status PlaceInPages(NodeReader& node, Settings& settings) {
-  GraphContext& context = node.context();
-  auto& [slides, placed] = context.kv_layers[{node.info().inputs[1], node.info().inputs[2]}];
-  settings.stores = !placed;
-  if (!placed) {
-    placed = (slides ? context.window_pages : context.pages)
-                 .Add(settings.kv_heads, settings.head_size, settings.value_size);
-  }
-  if (placed->heads != settings.kv_heads) return Misshapen("its heads do not fit the KV it shares");
-  settings.layer = *placed;
-  settings.page_kind = slides ? BlockKind::kWindowPage : BlockKind::kPage;
-  if (slides) context.window = std::max(context.window, settings.window);
-  return {};
-}
-
 }  // namespace
 
-BuiltOperator BuildPagedAttention(NodeReader& node) {
-  HEARTH_ASSIGN(Settings settings, ReadQueries(node));
-  HEARTH_ASSIGN(settings.key, node.Input(1));
-  HEARTH_ASSIGN(settings.value, node.Input(2));
-  HEARTH_ASSIGN(settings.window, node.Int("window", 0, kMaxContextLength));
-  settings.value_size = settings.value.width / settings.kv_heads;
-  if (!settings.key.SameShape({RowSet::kAll, settings.kv_heads * settings.head_size}) ||
-      !settings.value.SameShape({RowSet::kAll, settings.kv_heads * settings.value_size}) ||
-      settings.value_size > kMaxHeadSize) {
-    return Misshapen("its inputs do not fit its heads");
-  }
-  HEARTH_ASSIGN(settings.out,
-                node.Output(0, settings.query, settings.value.width * settings.group));
-  HEARTH_ASSIGN(settings.sinks, ReadPerHead(node, 3, settings));
-  HEARTH_ASSIGN(settings.slopes, ReadPerHead(node, 4, settings));
-  HEARTH_TRY(ReadBiases(node, 5, settings));
-  HEARTH_TRY(PlaceInPages(node, settings));
-  return std::make_unique<PagedAttention>(settings);
-}
-
-BuiltOperator BuildCrossAttention(NodeReader& node) {
-  HEARTH_ASSIGN(Settings settings, ReadQueries(node));
-  settings.cross = true;
-  settings.cross_index = node.context().cross_pages.layers.size();
-  settings.value_size = settings.head_size;
-  HEARTH_ASSIGN(settings.out, node.Output(0, settings.query, settings.query.width));
-  settings.layer =
-      node.context().cross_pages.Add(settings.kv_heads, settings.head_size, settings.value_size);
-  return std::make_unique<PagedAttention>(settings);
+CpuOperator Lower(const plan::Attention& attention) {
+  return std::make_unique<PagedAttention>(attention);
 }
 
 }  // namespace hearth

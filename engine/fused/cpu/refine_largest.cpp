@@ -3,17 +3,13 @@
 #include <functional>
 #include <limits>
 
+#include "engine/fused/plan/operation.h"
+
 namespace hearth {
 namespace {
 
-// Values are dealt into piles like cards, so that frequent tokens, whose ids are close, fall into
-// different ones. The piles' maxima then give a threshold without sorting the vocabulary. Not a
-// power of two, or a pile would lie in one cache set.
-constexpr int kPiles = 1040;
-
-// A little over this many values are refined. On a 135M model, twice as many lower the KL
-// divergence by 3% and decode speed by more.
-constexpr int kRefinedPiles = 256;
+using plan::kPiles;
+using plan::kRefinedPiles;
 
 constexpr int kPilesPerTask = 130;
 

@@ -1,7 +1,7 @@
-#include "engine/fused/cpu/fused_program.h"
+#include "engine/fused/plan/fused_program.h"
 
-#include "engine/fused/cpu/operators.h"
 #include "engine/fused/plan/memory_plan.h"
+#include "engine/fused/plan/readers.h"
 
 namespace hearth {
 namespace {
@@ -23,6 +23,18 @@ int RowWidth(const GraphInfo& graph, const MemoryPlan& plan) {
   return plan.rows[first->outputs[0]]->width;
 }
 
+bool FillsCrossPages(const FusedProgram& cross_kv, const PageLayout& layout) {
+  bool fits =
+      cross_kv.encoder_output && cross_kv.floats_per_row[static_cast<int>(RowSet::kSampled)] == 0 &&
+      cross_kv.Layout(KvType::kF32).MostBytes(1, 1) == 0 && cross_kv.cross_pages.layers.empty() &&
+      cross_kv.outputs.size() == 2 * layout.layers.size();
+  for (size_t index = 0; fits && index < cross_kv.outputs.size(); ++index) {
+    const PageLayout::Layer& layer = layout.layers[index / 2];
+    fits = cross_kv.outputs[index].width == layer.heads * layer.head_size;
+  }
+  return fits;
+}
+
 }  // namespace
 
 Result<FusedProgram> FusedProgram::Build(const PackageDescription& description,
@@ -39,8 +51,8 @@ Result<FusedProgram> FusedProgram::Build(const PackageDescription& description,
   }
   std::vector<Instruction> instructions;
   for (const NodeInfo& node : graph.nodes) {
-    HEARTH_ASSIGN(auto op, BuildOperator(node, context));
-    instructions.push_back({std::move(op), Label(node, plan), &node});
+    HEARTH_ASSIGN(auto operation, ReadOperation(node, context));
+    instructions.push_back({std::move(operation), Label(node, plan), &node});
     for (const int id : node.outputs) {
       instructions.back().outputs.emplace_back(&graph.values[id].name, *plan.rows[id]);
     }
@@ -88,6 +100,18 @@ Status FusedProgram::CheckDecoder(bool has_cross_attention) const {
                 logits().width, embedded_tokens);
   }
   return {};
+}
+
+Result<CrossPrograms> CrossPrograms::Build(const PackageDescription& description,
+                                           const TaskInfo& task, const Package* package) {
+  HEARTH_ASSIGN(FusedProgram cross_kv,
+                FusedProgram::Build(description, description.graphs[task.first], package));
+  HEARTH_ASSIGN(FusedProgram decoder,
+                FusedProgram::Build(description, description.graphs[task.main], package));
+  HEARTH_TRY(decoder.CheckDecoder(/*has_cross_attention=*/true));
+  if (!FillsCrossPages(cross_kv, decoder.cross_pages))
+    return Fail(ErrorCode::kBadFile, "the decoder's graphs do not fit together");
+  return CrossPrograms{std::move(cross_kv), std::move(decoder)};
 }
 
 }  // namespace hearth

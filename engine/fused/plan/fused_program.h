@@ -1,20 +1,20 @@
-// A fused graph, checked and turned into operators, with its memory planned.
+// A fused graph, checked and with its memory planned. It is the same for every back end.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "engine/base/result.h"
-#include "engine/fused/cpu/node_reader.h"
-#include "engine/fused/cpu/operator.h"
+#include "engine/fused/plan/operation.h"
 #include "engine/package/description.h"
 
 namespace hearth {
 
+class Package;
+
 struct FusedProgram {
   struct Instruction {
-    std::unique_ptr<const Operator> op;
+    plan::Operation operation;
     std::string label;  // The operator and its widths. A profile sums time by this label.
     const NodeInfo* node;
     std::vector<std::pair<const std::string*, Rows>> outputs;  // With their names.
@@ -46,8 +46,24 @@ struct FusedProgram {
   int short_context;
   bool recomputes_at_switch;
   size_t state_floats;
-  size_t draft_floats;  // For each draft of a step: the inputs that Operator::Replay reads.
+  size_t draft_floats;  // For each draft of a step: the inputs that are kept, to replay it.
   const Package* package;
+};
+
+// A decoder with cross-attention, and the program that computes the KV for that.
+struct CrossPrograms {
+  // Builds the task's `first` and `main` graphs, and checks them against each other. As for
+  // FusedProgram::Build, `package` may be null.
+  static Result<CrossPrograms> Build(const PackageDescription& description, const TaskInfo& task,
+                                     const Package* package);
+
+  // Of the sequence that holds the cross-attention KV.
+  SequenceLayout Layout(KvType type) const {
+    return {decoder.cross_pages.bytes[static_cast<int>(type)]};
+  }
+
+  FusedProgram cross_kv;
+  FusedProgram decoder;
 };
 
 }  // namespace hearth

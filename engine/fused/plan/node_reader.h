@@ -1,9 +1,8 @@
-// A node's operands and attributes, checked as an operator's builder asks for them.
+// A node's operands and attributes, checked as an operator's reader asks for them.
 #pragma once
 
 #include <array>
 #include <map>
-#include <memory>
 #include <optional>
 #include <set>
 #include <span>
@@ -11,7 +10,7 @@
 #include <utility>
 
 #include "engine/base/result.h"
-#include "engine/fused/cpu/operator.h"
+#include "engine/fused/plan/operation.h"
 #include "engine/fused/plan/page_layout.h"
 #include "engine/kernels/weights.h"
 #include "engine/package/description.h"
@@ -20,13 +19,7 @@ namespace hearth {
 
 class Package;
 
-struct Table {
-  int rows;
-  int columns;
-  const float* plain;
-};
-
-// The state that the builders of one graph's operators share.
+// The state that the readers of one graph's nodes share.
 struct GraphContext {
   const GraphInfo& graph;
   std::span<const TensorInfo> tensors;
@@ -34,7 +27,7 @@ struct GraphContext {
   std::span<const std::optional<Rows>> rows;  // For each value that is a row of floats.
   int context_length;
 
-  // Filled in by the operators.
+  // Filled in by the readers.
   int embedded_tokens = 0;  // The row count of the smallest table that token ids index.
   PageLayout pages;
   PageLayout window_pages;
@@ -74,7 +67,7 @@ class NodeReader {
   Status Tokens(int index);
   Result<std::span<const float>> Floats(int index);
   Result<Weights> Matrix(int index);
-  Result<Table> PlainMatrix(int index);
+  Result<plan::Table> PlainMatrix(int index);
 
   Result<Rows> Output(int index);
   // An output that must have `width` columns, and the same row set as `like`.
@@ -87,7 +80,7 @@ class NodeReader {
   Result<float> Float(std::string_view name);
   Result<std::string_view> Text(std::string_view name);
 
-  // Refuses a node with an operand or an attribute that the builder never asked for.
+  // Refuses a node with an operand or an attribute that was never asked for.
   Status CheckAllRead() const;
 
  private:
@@ -106,23 +99,12 @@ class NodeReader {
 // A matrix of a fused operator, with the node's MatrixAttributes applied.
 Result<Weights> ReadMatrix(NodeReader& node, int input);
 
-// Checks that a table of positions covers the context, and returns the node's `short_rows`.
-Result<int> ReadShortRows(NodeReader& node, int table_rows);
+// Checks that a table of positions covers the context.
+Result<plan::PositionTable> ReadPositionTable(NodeReader& node, int table_rows);
 
-// The error that a builder returns when its operands do not fit together.
+// The error that a reader returns when its operands do not fit together.
 Failure Misshapen(std::string_view what);
 
-using BuiltOperator = Result<std::unique_ptr<const Operator>>;
-
-// An operator that needs no scratch memory is just a function of the step.
-template <class Function>
-BuiltOperator MakeOperator(Function function) {
-  struct Wrapper final : Operator {
-    explicit Wrapper(Function body) : body(std::move(body)) {}
-    void Run(const Step& step) const override { body(step); }
-    Function body;
-  };
-  return std::make_unique<Wrapper>(std::move(function));
-}
+using Checked = Result<plan::Operation>;
 
 }  // namespace hearth

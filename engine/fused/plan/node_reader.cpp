@@ -1,4 +1,4 @@
-#include "engine/fused/cpu/node_reader.h"
+#include "engine/fused/plan/node_reader.h"
 
 #include <cmath>
 
@@ -50,13 +50,13 @@ Result<Weights> NodeReader::Matrix(int index) {
   return context_.package->Matrix(TensorOf(index));
 }
 
-Result<Table> NodeReader::PlainMatrix(int index) {
+Result<plan::Table> NodeReader::PlainMatrix(int index) {
   HEARTH_ASSIGN(const auto floats, Floats(index));
   const Shape& shape = (*Tensor(index))->shape;
   if (shape.size() != 2 || shape[0] > kMaxDimension || shape[1] > kMaxDimension) {
     return Fail(ErrorCode::kBadFile, "input {} is not a matrix", index);
   }
-  return Table{static_cast<int>(shape[0]), static_cast<int>(shape[1]), floats.data()};
+  return plan::Table{static_cast<int>(shape[0]), static_cast<int>(shape[1]), floats.data()};
 }
 
 Result<Rows> NodeReader::Output(int index) {
@@ -131,15 +131,17 @@ Status NodeReader::CheckAllRead() const {
   return {};
 }
 
-Result<int> ReadShortRows(NodeReader& node, int table_rows) {
+Result<plan::PositionTable> ReadPositionTable(NodeReader& node, int table_rows) {
   GraphContext& context = node.context();
   HEARTH_ASSIGN(const int short_rows, node.OptionalInt("short_rows", 0, context.context_length));
   if (table_rows - short_rows < context.context_length)
     return Misshapen("its table is shorter than the context");
-  if (short_rows == 0) return 0;
-  if (context.short_context != 0 && context.short_context != short_rows)
-    return Misshapen("its short_rows differ from another node's");
-  return context.short_context = short_rows;
+  if (short_rows != 0) {
+    if (context.short_context != 0 && context.short_context != short_rows)
+      return Misshapen("its short_rows differ from another node's");
+    context.short_context = short_rows;
+  }
+  return plan::PositionTable{table_rows, short_rows};
 }
 
 Result<Weights> ReadMatrix(NodeReader& node, int input) {
