@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Hearth VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HEARTH_BUILD_CONVERTER "Build hearth-convert and hearth pull, which the tests need" ON)
+option(HEARTH_BUILD_VULKAN "Build the module for GPUs, which the tests need" ON)
 option(HEARTH_BUILD_TESTS "Build the tests" ON)
 option(HEARTH_WERROR "Treat compiler warnings as errors" OFF)
 option(HEARTH_UNITY_BUILD "Compile each target's sources in batches, which is much quicker" ON)
@@ -24,6 +25,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# Programs find their modules there.
+set(CMAKE_BUILD_RPATH ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 
 include(GNUInstallDirs)
 include(tools/cmake/Dependencies.cmake)

@@ -16,6 +16,7 @@ ipc::Error::Code WireCode(ErrorCode code) {
     case ErrorCode::kResourceExhausted: return ipc::Error::RESOURCE_EXHAUSTED;
     case ErrorCode::kNumerical: return ipc::Error::NUMERICAL;
     case ErrorCode::kIo: return ipc::Error::IO;
+    case ErrorCode::kDevice:
     case ErrorCode::kInternal: break;
   }
   return ipc::Error::INTERNAL;

@@ -47,7 +47,7 @@ uint64_t ModelHost::ModelBytes(JobSpan jobs) const {
 }
 
 uint64_t ModelHost::KvBytes(JobSpan jobs) const {
-  std::vector<const Buffer*> blocks;
+  std::vector<const KvBlock*> blocks;
   uint64_t bytes = 0;
   for (Job* job : jobs) {
     const GenerationJob* generating = Generating(*job);
@@ -58,7 +58,7 @@ uint64_t ModelHost::KvBytes(JobSpan jobs) const {
   }
   std::ranges::sort(blocks);
   blocks.erase(std::unique(blocks.begin(), blocks.end()), blocks.end());
-  for (const Buffer* block : blocks) bytes += block->size();
+  for (const KvBlock* block : blocks) bytes += block->size;
   return bytes;
 }
 

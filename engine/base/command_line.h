@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -35,6 +36,20 @@ inline CLI::Option* AddPairs(CLI::App& app, const std::string& flag, const std::
     }
   };
   return app.add_option_function<std::vector<std::string>>(flag, add, help)->type_name(form);
+}
+
+// Adds an option that takes one of `names`, in any letter case, and sets the enumerator of that
+// index.
+template <class Enum>
+CLI::Option* AddChoice(CLI::App& app, const std::string& flag,
+                       std::span<const std::string_view> names, std::optional<Enum>& choice,
+                       const std::string& help) {
+  const std::vector<std::string> words(names.begin(), names.end());
+  const auto set = [words, &choice](const std::string& word) {
+    choice = static_cast<Enum>(std::ranges::find(words, word) - words.begin());
+  };
+  return app.add_option_function<std::string>(flag, set, help)
+      ->transform(CLI::IsMember(words, CLI::ignore_case));
 }
 
 // Returns `body`'s exit status. If `body` fails or throws, prints the error and returns 1.

@@ -30,6 +30,7 @@ enum class ErrorCode {
   kResourceExhausted,  // Memory, disk, or a stated limit.
   kNumerical,          // The model produced values that are not finite.
   kIo,
+  kDevice,  // A GPU failed, or cannot take the work. The CPU could still do it.
   kInternal,
 };
 

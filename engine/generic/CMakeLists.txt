@@ -51,6 +51,6 @@ hearth_library(hearth_generic
           ops/unary.cpp
           ops/winograd.cpp
   PUBLIC hearth_matmul hearth_state hearth_tensor
-  PRIVATE ${CMAKE_DL_LIBS} ${DNNL_LIBRARY} gomp PkgConfig::kissfft)
+  PRIVATE hearth_gpu ${CMAKE_DL_LIBS} ${DNNL_LIBRARY} gomp PkgConfig::kissfft)
 # Named, it also vectorizes loops of any length, as -O3 would, without that level's build time.
 target_compile_options(hearth_generic PRIVATE $<$<CONFIG:Release>:-ftree-vectorize>)

@@ -71,6 +71,7 @@ Result<GenericRun> GenericRun::Start(const GenericProgram& program, OpContext co
   }
   if (program.package == nullptr) return run;
   HEARTH_TRY(program.package->VerifyWeights(*run.context_.threads));
+  run.context_.package = program.package;
   run.TakeArena();
   return run;
 }

@@ -71,9 +71,8 @@ size_t ExpertBank::ScratchBytes(const KernelSet& kernels, int rows) const {
 ProductPart ExpertBank::PartOf(int expert, Part part, const StridedRows& out) const {
   const Weights& matrix = Matrix(expert, part);
   if (matrix.check != nullptr) matrix.check->Run();
-  const std::span<const float> bias = biases_[part];
-  return {&matrix, out.data, out.stride,
-          bias.empty() ? nullptr : &bias[static_cast<size_t>(expert) * matrix.rows]};
+  const std::span<const float> bias = Bias(expert, part);
+  return {&matrix, out.data, out.stride, bias.empty() ? nullptr : bias.data()};
 }
 
 // Leaves the result in `gate`.

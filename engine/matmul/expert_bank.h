@@ -43,31 +43,36 @@ struct RoutedRows {
 
 class ExpertBank {
  public:
+  enum Part { kGate, kUp, kDown };
   // The biases of the gate, up and down matrices. Each is empty, or has a row for each expert.
   using Biases = std::array<std::span<const float>, 3>;
 
   static Result<ExpertBank> Create(const ExpertFunction& function, std::vector<Weights> matrices,
                                    const Biases& biases);
 
+  const ExpertFunction& function() const { return function_; }
+  int experts() const { return static_cast<int>(matrices_.size()) / parts(); }
   int width() const { return matrices_[0].columns; }
+  int inner() const { return matrices_[0].rows; }
+  const Weights& Matrix(int expert, Part part) const {
+    return matrices_[expert * parts() + std::min<int>(part, parts() - 1)];
+  }
+  // Empty if there is none.
+  std::span<const float> Bias(int expert, Part part) const {
+    const size_t size = biases_[part].empty() ? 0 : Matrix(expert, part).rows;
+    return biases_[part].subspan(expert * size, size);
+  }
+
   size_t ScratchBytes(const KernelSet& kernels, int rows) const;
 
   // A row's experts are summed in index order, so its result does not depend on the other rows.
   void Run(const ProductContext& context, const RoutedRows& rows) const;
 
  private:
-  enum Part { kGate, kUp, kDown };
-
   ExpertBank(const ExpertFunction& function, std::vector<Weights> matrices, const Biases& biases)
       : function_(function), matrices_(std::move(matrices)), biases_(biases) {}
 
   int parts() const { return function_.gated ? 3 : 2; }
-  int experts() const { return static_cast<int>(matrices_.size()) / parts(); }
-  int inner() const { return matrices_[0].rows; }
-  const Weights& Matrix(int expert, Part part) const {
-    return matrices_[expert * parts() + std::min<int>(part, parts() - 1)];
-  }
-
   size_t RowBytes() const;
   ProductPart PartOf(int expert, Part part, const StridedRows& out) const;
   void Activate(const KernelSet& kernels, float* gate, float* up) const;

@@ -1,7 +1,11 @@
 #include "engine/fused/cpu/cross_kv.h"
 #include "engine/fused/cpu/fused_decoder.h"
+#include "engine/fused/vulkan/gpu_cross_kv.h"
+#include "engine/fused/vulkan/gpu_decoder.h"
+#include "engine/generic/ops/op_call.h"
 #include "engine/model/generic_decoder.h"
 #include "engine/model/model.h"
+#include "engine/package/package.h"
 
 namespace hearth {
 namespace {
@@ -29,8 +33,25 @@ Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> mode
                         model->info().context_length,
                         {options.step_rows, std::min(options.logit_rows, options.step_rows)},
                         cross != nullptr ? model->info().encoder_tokens : 0};
-  return CreateFusedDecoder({model, cross != nullptr ? &cross->decoder : model->fused()}, setup,
-                            options.profile, options.observer);
+  std::shared_ptr<const FusedProgram> program(model,
+                                              cross != nullptr ? &cross->decoder : model->fused());
+  if (options.gpu == nullptr)
+    return CreateFusedDecoder(std::move(program), setup, options.profile, options.observer);
+  HEARTH_REQUIRE(options.profile == nullptr && !options.observer,
+                 "a GPU runs many operators at once, so only the CPU can show or time each");
+  HEARTH_TRY(program->package->VerifyWeights(threads));
+  const DecoderLimits limits = LimitsOf(*program, setup);
+  return gpu::CreateGpuDecoder(std::move(program), limits, setup.kv_type, *options.gpu);
+}
+
+Result<std::unique_ptr<CrossKvWriter>> StartCrossKv(const Model& model, Tensor encoder_output,
+                                                    KvType kv_type, const OpContext& context) {
+  if (context.gpu == nullptr) {
+    return StartCpuCrossKv(*model.cross(), std::move(encoder_output),
+                           {context.kernels, context.threads, kv_type});
+  }
+  HEARTH_TRY(model.package().VerifyWeights(*context.threads));
+  return gpu::StartGpuCrossKv(*model.cross(), std::move(encoder_output), kv_type, *context.gpu);
 }
 
 uint64_t WorkingBytes(const Model& model, const DecoderOptions& options) {

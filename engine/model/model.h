@@ -31,7 +31,13 @@
 
 namespace hearth {
 
+namespace gpu {
+class ModelContext;
+}  // namespace gpu
+
 class Adapter;
+class CrossKvWriter;
+struct OpContext;
 struct CrossPrograms;
 struct EmbeddingInfo;
 struct KnownAnswers;
@@ -166,11 +172,17 @@ struct DecoderOptions {
   Profile* profile = nullptr;            // If set, collects time by operator.
   ValueObserver observer;                // May be empty.
   TensorMemory memory = TensorMemory();  // For the values of a decoder on the generic path.
+  // If set, a fused decoder runs there, and takes neither a profile nor an observer.
+  gpu::ModelContext* gpu = nullptr;
 };
 
 // `threads` must outlive the decoder. Several decoders may share it if one thread steps them all.
 Result<std::unique_ptr<Decoder>> CreateDecoder(std::shared_ptr<const Model> model,
                                                ThreadPool& threads, const DecoderOptions& options);
+
+// For a model with cross(), on the context's device. `model` must outlive the result.
+Result<std::unique_ptr<CrossKvWriter>> StartCrossKv(const Model& model, Tensor encoder_output,
+                                                    KvType kv_type, const OpContext& context);
 
 // The arena memory that a fused decoder's steps use, not counting KV pages. 0 on the generic path,
 // and for an adapter, whose steps are its base's.

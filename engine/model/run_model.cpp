@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/fused/cpu/cross_kv.h"
+#include "engine/fused/plan/cross_kv_writer.h"
 #include "engine/generic/generic_run.h"
 #include "engine/kernels/kernel_set.h"
 #include "engine/model/speech_model.h"
@@ -22,7 +22,8 @@ Result<Tensor> Logits(const std::shared_ptr<const Model>& model, const OpContext
                                                   {.step_rows = step_rows,
                                                    .logit_rows = step_rows,
                                                    .kernel_set = std::string(context.kernels->name),
-                                                   .observer = observer}));
+                                                   .observer = observer,
+                                                   .gpu = context.gpu}));
   Shape shape = ids.shape();
   shape.push_back(vocabulary);
   HEARTH_ASSIGN(Tensor logits, context.memory.Allocate(ElementType::kFloat32, shape));
@@ -30,11 +31,9 @@ Result<Tensor> Logits(const std::shared_ptr<const Model>& model, const OpContext
   std::optional<KvSequence> cross_kv;
   if (encoder_output != nullptr) {
     const KvType type = model->info().kv_type;
-    HEARTH_ASSIGN(CrossKvWriter writer,
-                  CrossKvWriter::Start(*model->cross(), *encoder_output,
-                                       {context.kernels, context.threads, type}));
+    HEARTH_ASSIGN(const auto writer, StartCrossKv(*model, *encoder_output, type, context));
     cross_kv.emplace(pages, model->cross()->Layout(type));
-    while (!writer.done()) HEARTH_TRY(writer.Step(*cross_kv));
+    while (!writer->done()) HEARTH_TRY(writer->Step(*cross_kv));
   }
   for (int64_t start = 0; start < ids.size(); start += length) {
     KvSequence sequence(pages, decoder->layout());

@@ -13,8 +13,7 @@ Status SourceEncoder::Step(const OpContext& context, KvSequence& cross_kv) {
   const Tensor& states = outputs[0].tensor;
   HEARTH_REQUIRE(states.rank() == 3 && states.dim(1) == std::ssize(tokens_), "the encoder gave {}",
                  Describe(states));
-  HEARTH_ASSIGN(writer_, CrossKvWriter::Start(*model_.cross(), states,
-                                              {context.kernels, context.threads, kv_type_}));
+  HEARTH_ASSIGN(writer_, StartCrossKv(model_, states, kv_type_, context));
   return {};
 }
 

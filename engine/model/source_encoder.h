@@ -8,7 +8,7 @@
 
 #include <optional>
 
-#include "engine/fused/cpu/cross_kv.h"
+#include "engine/fused/plan/cross_kv_writer.h"
 #include "engine/generic/generic_run.h"
 #include "engine/model/model.h"
 
@@ -33,7 +33,7 @@ class SourceEncoder {
   const std::span<const TokenId> tokens_;
   const KvType kv_type_;
   std::optional<GenericRun> run_;
-  std::optional<CrossKvWriter> writer_;
+  std::unique_ptr<CrossKvWriter> writer_;
 };
 
 }  // namespace hearth

@@ -12,12 +12,12 @@ Result<SpeechDecoder> SpeechDecoder::Create(const std::shared_ptr<const Model>& 
     return speech;
   }
   const KvType type = model->info().kv_type;
-  HEARTH_ASSIGN(speech.writer_, CrossKvWriter::Start(*model->cross(), std::move(encoder_output),
-                                                     {context.kernels, context.threads, type}));
+  HEARTH_ASSIGN(speech.writer_, StartCrossKv(*model, std::move(encoder_output), type, context));
   HEARTH_ASSIGN(speech.decoder_, CreateDecoder(model, *context.threads,
                                                {.step_rows = kSpeechStepRows,
                                                 .logit_rows = 1,
-                                                .kernel_set = std::string(context.kernels->name)}));
+                                                .kernel_set = std::string(context.kernels->name),
+                                                .gpu = context.gpu}));
   speech.cross_kv_.emplace(pages, model->cross()->Layout(type));
   return speech;
 }

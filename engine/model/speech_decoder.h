@@ -38,7 +38,7 @@ class SpeechDecoder {
  private:
   std::unique_ptr<Decoder> decoder_;
   std::optional<KvSequence> cross_kv_;
-  std::optional<CrossKvWriter> writer_;
+  std::unique_ptr<CrossKvWriter> writer_;
 };
 
 // It keeps one sequence's KV in tensors of its own, so its sequences hold only tokens. A step takes

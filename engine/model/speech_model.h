@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "engine/fused/cpu/cross_kv.h"
+#include "engine/fused/plan/cross_kv_writer.h"
 #include "engine/generic/generic_program.h"
 
 namespace hearth {

@@ -55,6 +55,15 @@ class Package {
 
   // Takes the weights out of this process's resident memory. They must then be verified again.
   void ReleasePages() const;
+  // The same for a part that has been copied, but it counts as verified still.
+  void Release(Bytes part) const { file_->Release(part); }
+
+  // Whether an address is in the mapped file.
+  bool Holds(const void* data) const {
+    const Bytes file = file_->bytes();
+    return std::less_equal<const void*>()(file.data(), data) &&
+           std::less<const void*>()(data, file.data() + file.size());
+  }
 
  private:
   Package() = default;

@@ -53,6 +53,8 @@ Status Decoder::CheckAndReserve(std::span<const StepEntry> entries) const {
                   "the model's decoder needs 1 to {} positions from its encoder",
                   most.cross_length);
     }
+    HEARTH_REQUIRE(most.cross_length == 0 || entry.cross_kv->allocator() == allocator(),
+                   "the cross-attention KV is another device's");
     const bool takes_rows = most.row_width > 0 && entry.given_rows.size() == count;
     for (size_t at = 0; at < count; ++at) {
       const TokenId token = entry.tokens[at];
@@ -64,7 +66,7 @@ Status Decoder::CheckAndReserve(std::span<const StepEntry> entries) const {
     }
   }
   for (const StepEntry& entry : entries) {
-    HEARTH_TRY(entry.sequence->Reserve(static_cast<int>(entry.tokens.size())));
+    HEARTH_TRY(Reserve(*entry.sequence, static_cast<int>(entry.tokens.size())));
   }
   return {};
 }

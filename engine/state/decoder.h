@@ -49,6 +49,14 @@ class Decoder {
 
   virtual DecoderLimits limits() const = 0;
   virtual SequenceLayout layout() const = 0;
+  // Where its sequences' blocks must be. Null for the host's memory.
+  virtual BlockAllocator* allocator() const { return nullptr; }
+
+  // As KvSequence::Reserve, in that memory. Step does it too.
+  Status Reserve(KvSequence& sequence, int count) const {
+    HEARTH_TRY(sequence.UseAllocator(allocator()));
+    return sequence.Reserve(count);
+  }
 
   // Runs every entry in one pass over the weights, and blocks until that is done. Returns the
   // requested rows of `vocabulary_size` logits, in order. The caller may change them, and they are

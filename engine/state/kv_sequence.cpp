@@ -31,8 +31,16 @@ void KvSequence::BeginPrompt(int64_t prompt_tokens) {
   if (std::exchange(has_long_prompt_, is_long) != is_long) Rewind(0);
 }
 
-std::vector<const Buffer*> KvSequence::Blocks() const {
-  std::vector<const Buffer*> blocks;
+Status KvSequence::UseAllocator(BlockAllocator* allocator) {
+  if (allocator == allocator_) return {};
+  HEARTH_REQUIRE(size() == 0, "the KV pages are another device's");
+  Rewind(0);
+  allocator_ = allocator;
+  return {};
+}
+
+std::vector<const KvBlock*> KvSequence::Blocks() const {
+  std::vector<const KvBlock*> blocks;
   const auto add = [&](const KvPage& block) {
     if (block) blocks.push_back(block.get());
   };
@@ -48,15 +56,16 @@ std::vector<const Buffer*> KvSequence::Blocks() const {
 size_t KvSequence::bytes() const {
   if (!layout_.needs_checkpoints()) return pages_.size() * layout_.page_bytes;
   size_t bytes = 0;
-  for (const Buffer* block : Blocks()) bytes += block->size();
+  for (const KvBlock* block : Blocks()) bytes += block->size;
   return bytes;
 }
 
 bool KvSequence::SharesBlockWith(const KvSequence& other) const {
-  std::vector<const Buffer*> mine = Blocks();
+  std::vector<const KvBlock*> mine = Blocks();
   std::ranges::sort(mine);
-  return std::ranges::any_of(
-      other.Blocks(), [&](const Buffer* block) { return std::ranges::binary_search(mine, block); });
+  return std::ranges::any_of(other.Blocks(), [&](const KvBlock* block) {
+    return std::ranges::binary_search(mine, block);
+  });
 }
 
 size_t KvSequence::BytesToGrow(int count, int step_rows, int checkpoints) const {
@@ -70,8 +79,8 @@ size_t KvSequence::BytesToGrow(int count, int step_rows, int checkpoints) const 
 
 Status KvSequence::MakeWritable(KvPage& block, size_t bytes) {
   if (block.use_count() == 1) return {};
-  HEARTH_ASSIGN(KvPage fresh, pool_->Allocate(bytes));
-  if (block) std::memcpy(fresh->data(), block->data(), bytes);
+  HEARTH_ASSIGN(KvPage fresh, pool_->Allocate(bytes, allocator_));
+  if (block) std::memcpy(fresh->data, block->data, bytes);
   block = std::move(fresh);
   return {};
 }
@@ -84,7 +93,7 @@ Status KvSequence::ReserveFrom(int first_window_page, int count) {
         HEARTH_TRY(MakeWritable(pages[index], bytes));
         continue;
       }
-      HEARTH_ASSIGN(KvPage fresh, pool_->Allocate(bytes));
+      HEARTH_ASSIGN(KvPage fresh, pool_->Allocate(bytes, allocator_));
       pages.resize(index);
       pages.push_back(std::move(fresh));
     }
@@ -108,7 +117,12 @@ Status KvSequence::ReserveToRestore(int count) {
 
 std::byte* KvSequence::page(int index, BlockKind kind) const {
   const KvPage& page = (kind == BlockKind::kPage ? pages_ : window_pages_)[index];
-  return page ? page->data() : nullptr;
+  return page ? page->data : nullptr;
+}
+
+uint64_t KvSequence::page_id(int index, BlockKind kind) const {
+  const KvPage& page = (kind == BlockKind::kPage ? pages_ : window_pages_)[index];
+  return page ? page->id : 0;
 }
 
 void KvSequence::Append(std::span<const TokenId> tokens) {
@@ -216,7 +230,7 @@ void KvSequence::DropEarlierTurnEnds() {
 }
 
 const std::byte* KvSequence::StateAt(int position) const {
-  return (position == size() ? state_ : CheckpointUpTo(position)->state)->data();
+  return (position == size() ? state_ : CheckpointUpTo(position)->state)->data;
 }
 
 }  // namespace hearth

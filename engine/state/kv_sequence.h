@@ -49,8 +49,13 @@ class KvSequence {
 
   // ---- Memory
 
+  // Null for the host's memory. Only an empty sequence can change it, since no two devices compute
+  // the same bits.
+  BlockAllocator* allocator() const { return allocator_; }
+  Status UseAllocator(BlockAllocator* allocator);
+
   // Each block once, shared ones included, and the sum of their sizes.
-  std::vector<const Buffer*> Blocks() const;
+  std::vector<const KvBlock*> Blocks() const;
   size_t bytes() const;
   bool SharesBlockWith(const KvSequence& other) const;
 
@@ -69,7 +74,10 @@ class KvSequence {
   // The page that holds positions from `index * kPageTokens`. Null if it is behind the window.
   std::byte* page(int index, BlockKind kind = BlockKind::kPage) const;
   // The live state. A new sequence's is zeros.
-  std::byte* state() const { return state_->data(); }
+  std::byte* state() const { return state_->data; }
+  // As those two, for a device: see KvBlock::id. A page that is behind the window has 0.
+  uint64_t page_id(int index, BlockKind kind = BlockKind::kPage) const;
+  uint64_t state_id() const { return state_->id; }
 
   // Records the tokens whose results were written to the reserved blocks.
   void Append(std::span<const TokenId> tokens);
@@ -106,6 +114,7 @@ class KvSequence {
   const Checkpoint* CheckpointUpTo(int position) const;
 
   PagePool* pool_;
+  BlockAllocator* allocator_ = nullptr;
   SequenceLayout layout_;
   bool has_long_prompt_ = false;
   std::vector<TokenId> tokens_;

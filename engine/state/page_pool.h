@@ -1,7 +1,7 @@
 // The KV memory of every model in a process, under one limit.
 //
 // Pages are allocated on demand, and returned to the system when their last reference is dropped.
-// Thread-safe. The pool must outlive its pages.
+// Thread-safe. The pool and the allocators must outlive their pages.
 #pragma once
 
 #include <atomic>
@@ -14,7 +14,26 @@
 
 namespace hearth {
 
-using KvPage = std::shared_ptr<const Buffer>;
+// A page, or a state.
+struct KvBlock {
+  std::byte* data;
+  size_t size;
+  uint64_t id;  // By which its device finds it. No two blocks of an allocator have the same.
+};
+
+using KvPage = std::shared_ptr<const KvBlock>;
+
+// Memory other than the host's, which the host can still read and write.
+class BlockAllocator {
+ public:
+  virtual ~BlockAllocator() = default;
+
+  // The block is zeroed.
+  virtual Result<KvBlock> Allocate(size_t bytes) = 0;
+  virtual void Free(const KvBlock& block) = 0;
+  // Fails if what was read from the blocks so far may not be what was written.
+  virtual Status Check() = 0;
+};
 
 class PagePool {
  public:
@@ -22,8 +41,8 @@ class PagePool {
                     Buffer::Relief relief = nullptr)
       : limit_bytes_(limit_bytes), relief_(std::move(relief)) {}
 
-  // Fails with kResourceExhausted past the limit.
-  Result<KvPage> Allocate(size_t page_bytes);
+  // Fails with kResourceExhausted past the limit. Without an allocator, the memory is the host's.
+  Result<KvPage> Allocate(size_t page_bytes, BlockAllocator* allocator = nullptr);
 
   uint64_t limit_bytes() const { return limit_bytes_; }
   uint64_t used_bytes() const { return used_bytes_; }

@@ -41,7 +41,8 @@ Result<Tensor> MakeInput(const Model& model, const Port& port, const ValueInfo& 
 }  // namespace
 
 Status TimeGraph(const BenchSetup& setup, const std::string& name, int depth, bool json) {
-  HEARTH_ASSIGN(const auto model, Model::Load(setup.package));
+  HEARTH_ASSIGN(const LoadedModel fresh, LoadedModel::Load(setup));
+  const Model* model = fresh.model.get();
   HEARTH_ASSIGN(const GenericProgram* graph, model->FindGraph(name));
   if (const SpeechModel* speech = model->speech()) {
     const int context_length = speech->generation.context_length;
@@ -51,7 +52,8 @@ Status TimeGraph(const BenchSetup& setup, const std::string& name, int depth, bo
   }
   HEARTH_ASSIGN(const KernelSet* kernels, FindKernelSet(setup.decoder.kernel_set));
   ThreadPool threads(setup.threads);
-  const OpContext context{kernels, &threads, TensorMemory()};
+  const OpContext context{
+      .kernels = kernels, .threads = &threads, .memory = TensorMemory(), .gpu = fresh.gpu.get()};
   std::vector<NamedTensor> inputs;
   for (const Port& port : graph->inputs) {
     HEARTH_ASSIGN(Tensor tensor,

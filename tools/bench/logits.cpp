@@ -37,8 +37,8 @@ Status WriteLogits(const BenchSetup& setup, int streams, const Path& tokens_file
   options.logit_rows = chunk;
   options.step_rows = chunk * streams;
   ThreadPool threads(setup.threads);
-  HEARTH_ASSIGN(const auto model, Model::Load(setup.package));
-  HEARTH_ASSIGN(const auto decoder, CreateDecoder(model, threads, options));
+  HEARTH_ASSIGN(const LoadedModel fresh, LoadedModel::Load(setup));
+  HEARTH_ASSIGN(const auto decoder, fresh.CreateDecoder(threads, options));
   HEARTH_ASSIGN(const std::string text, ReadTextFile(tokens_file));
   std::istringstream lines(text);
   int number = 1;

@@ -3,6 +3,8 @@
 
 #include "engine/base/command_line.h"
 #include "engine/base/machine.h"
+#include "engine/fused/vulkan/step_summary.h"
+#include "engine/tasks/place/tool_device.h"
 #include "tools/bench/graph.h"
 #include "tools/bench/logits.h"
 #include "tools/bench/read_ceiling.h"
@@ -22,6 +24,7 @@ struct Arguments {
   std::string html;
   std::string logits;
   std::string graph;
+  std::optional<DeviceChoice> device;
 };
 
 Status Sweep(BenchSetup setup, BenchReport& report) {
@@ -45,9 +48,36 @@ Result<ModelInfo> ReadInfo(const Path& package) {
   return model->info();
 }
 
+// The result's context is gone, since each measurement loads the package anew.
+Result<ToolDevice> ChooseDevice(const Arguments& arguments, std::optional<gpu::StepSummary>& step) {
+  const BenchSetup& setup = arguments.setup;
+  const DeviceChoice choice = arguments.device.value_or(DeviceChoice::kCpu);
+  if (choice == DeviceChoice::kCpu) return ToolDevice();
+  HEARTH_REQUIRE(!setup.profile && arguments.html.empty() && !arguments.read_ceiling,
+                 "--profile, --html and --read-ceiling need --device cpu");
+  HEARTH_ASSIGN(const auto model, Model::Load(setup.package));
+  HEARTH_ASSIGN(const KernelSet* kernels, FindKernelSet(setup.decoder.kernel_set));
+  ThreadPool threads(setup.threads);
+  HEARTH_ASSIGN(
+      ToolDevice tool,
+      ToolDevice::Choose(choice, model, {kernels, &threads, TensorMemory()}, setup.decoder));
+  if (!tool.gpu) {
+    fmt::print(stderr, "hearth bench: the model stays on the CPU: {}\n", Printable(tool.why));
+    return ToolDevice{.why = tool.why};
+  }
+  tool.gpu.reset();
+  if (model->fused() != nullptr) {
+    HEARTH_ASSIGN(step, gpu::SummarizeStep(*model->fused(), model->info().kv_type, {1, 1}));
+  }
+  return tool;
+}
+
 Status Run(Arguments arguments) {
   BenchSetup& setup = arguments.setup;
   Workload& workload = arguments.workload;
+  std::optional<gpu::StepSummary> gpu_step;
+  HEARTH_ASSIGN(const ToolDevice device, ChooseDevice(arguments, gpu_step));
+  setup.device = device.device.get();
   if (!arguments.graph.empty()) {
     return TimeGraph(setup, arguments.graph, workload.depth, arguments.json);
   }
@@ -68,9 +98,14 @@ Status Run(Arguments arguments) {
     workload.prompt_tokens = std::min(workload.prompt_tokens, room);
     workload.new_tokens = std::min(workload.new_tokens, room);
   }
-  BenchReport report{setup.package.string(),  info,
-                     std::string(kernel_set), setup.decoder.kv_type.value_or(info.kv_type),
-                     setup.threads,           setup.runs};
+  BenchReport report{setup.package.string(),
+                     info,
+                     std::string(kernel_set),
+                     setup.decoder.kv_type.value_or(info.kv_type),
+                     setup.threads,
+                     setup.runs,
+                     device.name,
+                     gpu_step};
   // Opened first, so that a bad path does not cost minutes of measuring.
   std::optional<AtomicFile> page;
   if (!arguments.html.empty()) {
@@ -97,7 +132,7 @@ Result<int> Main(int argc, char** argv) {
   BenchSetup& setup = arguments.setup;
   setup.threads = DefaultThreads();
   Workload& workload = arguments.workload;
-  std::string package, kv_type;
+  std::string package;
   CLI::App app("Measures a package in this process, without the daemon.", "hearth bench");
   const auto number = [&](const char* name, int& value, int least, int most, const char* help) {
     return app.add_option(name, value, help)->check(CLI::Range(least, most))->capture_default_str();
@@ -114,9 +149,8 @@ Result<int> Main(int argc, char** argv) {
   number("--runs", setup.runs, 1, 1000, "Timed runs");
   number("--warmups", setup.warmups, 0, 1000, "Untimed runs before them");
   number("--step-rows", setup.decoder.step_rows, 1, 4096, "The most tokens in one step");
-  app.add_option("--kv-type", kv_type, "Instead of the package's")
-      ->transform(CLI::IsMember(std::vector<std::string>(kKvTypeNames.begin(), kKvTypeNames.end()),
-                                CLI::ignore_case));
+  AddChoice(app, "--kv-type", kKvTypeNames, setup.decoder.kv_type, "Instead of the package's");
+  AddChoice(app, "--device", kDeviceChoiceNames, arguments.device, "Default: cpu");
   app.add_option("--kernel-set", setup.decoder.kernel_set, "Instead of the best for this CPU");
   app.add_option("--graph", arguments.graph, "Time only this graph, on made-up inputs");
   app.add_flag("--read-ceiling", arguments.read_ceiling,
@@ -129,7 +163,6 @@ Result<int> Main(int argc, char** argv) {
   app.footer("Example:\n  hearth bench chat.hearth --depth 2048 --profile");
   if (const auto status = Parse(app, argc, argv)) return *status;
   setup.package = package;
-  setup.decoder.kv_type = ParseKvType(kv_type);
   arguments.default_lengths = prompt->count() + fresh->count() == 0;
   HEARTH_TRY(Run(std::move(arguments)));
   return 0;

@@ -69,6 +69,18 @@ void MoveShare(Profile& from, double share, Profile& to) {
 
 }  // namespace
 
+Result<LoadedModel> LoadedModel::Load(const BenchSetup& setup) {
+  HEARTH_ASSIGN(auto model, Model::Load(setup.package));
+  if (setup.device == nullptr) return LoadedModel{std::move(model)};
+  return LoadedModel{std::move(model), std::make_unique<gpu::ModelContext>(*setup.device)};
+}
+
+Result<std::unique_ptr<Decoder>> LoadedModel::CreateDecoder(ThreadPool& threads,
+                                                            DecoderOptions options) const {
+  options.gpu = gpu.get();
+  return hearth::CreateDecoder(model, threads, options);
+}
+
 Spread Spread::Of(std::vector<double> samples) {
   if (samples.empty()) return {};
   std::sort(samples.begin(), samples.end());
@@ -81,8 +93,8 @@ Result<Startup> MeasureStartup(const BenchSetup& setup) {
   for (int run = -setup.warmups; run < setup.runs; ++run) {
     const auto start = Clock::now();
     ThreadPool threads(setup.threads);
-    HEARTH_ASSIGN(const auto model, Model::Load(setup.package));
-    HEARTH_ASSIGN(const auto decoder, CreateDecoder(model, threads, setup.decoder));
+    HEARTH_ASSIGN(const LoadedModel fresh, LoadedModel::Load(setup));
+    HEARTH_ASSIGN(const auto decoder, fresh.CreateDecoder(threads, setup.decoder));
     const double loaded = SecondsSince(start);
     PagePool pages;
     Streams streams(*decoder, pages, 1);
@@ -99,15 +111,15 @@ Result<Throughput> MeasureThroughput(const BenchSetup& setup, const Workload& wo
   DecoderOptions options = setup.decoder;
   if (setup.profile) options.profile = &profile;
   ThreadPool threads(setup.threads);
-  HEARTH_ASSIGN(const auto model, Model::Load(setup.package));
+  HEARTH_ASSIGN(const LoadedModel fresh, LoadedModel::Load(setup));
   const int longest = workload.depth + std::max(workload.prompt_tokens, workload.new_tokens) + 1;
-  if (longest > model->info().context_length) {
+  if (longest > fresh.model->info().context_length) {
     return Fail(ErrorCode::kContextOverflow,
                 "the run needs {} tokens and the model's context has {}; lower --depth, "
                 "--prompt-tokens or --new-tokens",
-                longest, model->info().context_length);
+                longest, fresh.model->info().context_length);
   }
-  HEARTH_ASSIGN(const auto decoder, CreateDecoder(model, threads, options));
+  HEARTH_ASSIGN(const auto decoder, fresh.CreateDecoder(threads, options));
   PagePool pages;
   Streams streams(*decoder, pages, workload.streams);
   // Even with no warm-up, one token maps the weights.

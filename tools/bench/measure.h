@@ -8,6 +8,7 @@
 #include "engine/base/file.h"
 #include "engine/base/result.h"
 #include "engine/fused/cpu/profile.h"
+#include "engine/gpu/model_context.h"
 #include "engine/model/model.h"
 
 namespace hearth {
@@ -26,6 +27,16 @@ struct BenchSetup {
   int warmups = 1;
   int runs = 3;
   bool profile = false;
+  gpu::Device* device = nullptr;  // Null for the CPU.
+};
+
+// The package, freshly loaded, and on the setup's device.
+struct LoadedModel {
+  static Result<LoadedModel> Load(const BenchSetup& setup);
+  Result<std::unique_ptr<Decoder>> CreateDecoder(ThreadPool& threads, DecoderOptions options) const;
+
+  std::shared_ptr<const Model> model;
+  std::unique_ptr<gpu::ModelContext> gpu;
 };
 
 // A summary of the repeated runs. All zero if there were none.

@@ -25,6 +25,13 @@ std::string ProfileTable(std::string_view phase, const Profile& profile) {
   return text;
 }
 
+std::string DeviceLine(const BenchReport& report) {
+  if (!report.gpu_step) return "";
+  return fmt::format("on {}: a token takes {} dispatches, sends {} bytes and gets {} back\n",
+                     report.device, report.gpu_step->dispatches, report.gpu_step->upload_bytes,
+                     report.gpu_step->download_bytes);
+}
+
 }  // namespace
 
 std::vector<std::pair<std::string, double>> Ranked(const Profile& profile) {
@@ -42,7 +49,7 @@ std::string SummaryText(const BenchReport& report) {
                      report.package, report.model.quantization, Name(report.kv_type),
                      report.kernel_set, report.threads, workload.streams, workload.depth,
                      report.runs) +
-         Line("load", report.startup.load_ms, "ms") +
+         DeviceLine(report) + Line("load", report.startup.load_ms, "ms") +
          Line("load and first token", report.startup.first_token_ms, "ms") +
          Line(fmt::format("prefill of {}", workload.prompt_tokens), result.prefill, "tokens/s") +
          Line(fmt::format("decode of {}", workload.new_tokens), result.decode, "tokens/s") +
@@ -59,6 +66,7 @@ std::string ReportJson(const BenchReport& report) {
   const Throughput& result = report.throughput;
   nlohmann::ordered_json json = {{"package", report.package},
                                  {"quantization", report.model.quantization},
+                                 {"device", report.device},
                                  {"kernel_set", report.kernel_set},
                                  {"kv_type", std::string(Name(report.kv_type))},
                                  {"threads", report.threads},
@@ -68,6 +76,11 @@ std::string ReportJson(const BenchReport& report) {
                                  {"depth", result.workload.depth},
                                  {"streams", result.workload.streams},
                                  {"kv_mb", result.kv_mb}};
+  if (const auto& step = report.gpu_step) {
+    json["gpu_step"] = {{"dispatches", step->dispatches},
+                        {"upload_bytes", step->upload_bytes},
+                        {"download_bytes", step->download_bytes}};
+  }
   const std::pair<const char*, Spread> figures[] = {
       {"load_ms", report.startup.load_ms},
       {"first_token_ms", report.startup.first_token_ms},

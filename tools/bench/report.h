@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/fused/vulkan/step_summary.h"
 #include "tools/bench/measure.h"
 
 namespace hearth {
@@ -16,6 +17,8 @@ struct BenchReport {
   KvType kv_type;
   int threads;
   int runs;
+  std::string device;
+  std::optional<gpu::StepSummary> gpu_step;
   Startup startup;
   Throughput throughput;
   std::vector<Throughput> by_depth;  // This and by_streams are measured only for the HTML report.

@@ -10,6 +10,7 @@
 #include "engine/kernels/kernel_set.h"
 #include "engine/model/run_model.h"
 #include "engine/package/package.h"
+#include "engine/tasks/place/tool_device.h"
 #include "engine/tensor/npy.h"
 #include "tools/run/compare.h"
 #include "tools/run/image.h"
@@ -27,6 +28,7 @@ struct Arguments {
   bool tolerance_given = false;
   int threads = DefaultThreads();
   int repeat = 0;
+  std::optional<DeviceChoice> device;
 };
 
 // Values whose names give the same file are numbered, as are those of a loop's iterations.
@@ -78,7 +80,15 @@ Status Run(const Arguments& arguments) {
   HEARTH_ASSIGN(const auto model, Model::Load(arguments.package, &operators));
   HEARTH_ASSIGN(const KernelSet* kernels, FindKernelSet(arguments.kernel_set));
   ThreadPool threads(arguments.threads);
-  const OpContext context{kernels, &threads, TensorMemory()};
+  OpContext context{kernels, &threads, TensorMemory()};
+  const DeviceChoice choice = arguments.device.value_or(DeviceChoice::kCpu);
+  HEARTH_REQUIRE(choice == DeviceChoice::kCpu || arguments.dump_dir.empty(),
+                 "--dump needs --device cpu, since a GPU runs many operators at once");
+  HEARTH_ASSIGN(const ToolDevice device,
+                ToolDevice::Choose(choice, model, context, {.kernel_set = arguments.kernel_set}));
+  context.gpu = device.gpu.get();
+  if (choice != DeviceChoice::kCpu)
+    fmt::print("device: {} ({})\n", Printable(device.name), Printable(device.why));
   std::vector<NamedTensor> inputs;
   std::vector<std::pair<std::string, std::string>> pictures;
   if (!arguments.image.empty()) pictures.emplace_back("", arguments.image);
@@ -145,6 +155,7 @@ Result<int> Main(int argc, char** argv) {
   app.add_option("--threads", arguments.threads, "Threads that compute")
       ->check(CLI::Range(1, kMaxThreads));
   app.add_option("--kernel-set", arguments.kernel_set, "Instead of the best for this CPU");
+  AddChoice(app, "--device", kDeviceChoiceNames, arguments.device, "Default: cpu");
   app.footer("Example:\n  hearth run resnet.hearth --image cat.jpg --output-dir out");
   // Also before parsing, which would refuse a prompt after the name as a stray argument.
   const bool name_is_first = argc > 1 && argv[1][0] != '-';

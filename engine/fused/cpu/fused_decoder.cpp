@@ -24,10 +24,7 @@ class FusedDecoder final : public Decoder {
     sampled_rows_.reserve(setup.most_rows[1]);
   }
 
-  DecoderLimits limits() const override {
-    return {program_->logits().width, setup_.context_length, setup_.most_rows[0],
-            setup_.most_rows[1],      program_->row_width,   setup_.cross_length};
-  }
+  DecoderLimits limits() const override { return LimitsOf(*program_, setup_); }
 
   SequenceLayout layout() const override { return program_->Layout(setup_.kv_type); }
 
@@ -120,6 +117,11 @@ class FusedDecoder final : public Decoder {
 };
 
 }  // namespace
+
+DecoderLimits LimitsOf(const FusedProgram& program, const StepSetup& setup) {
+  return {program.logits().width, setup.context_length, setup.most_rows[0],
+          setup.most_rows[1],     program.row_width,    setup.cross_length};
+}
 
 Result<Workspace> Workspace::Allocate(const FusedProgram& program, const StepSetup& setup) {
   Workspace workspace;

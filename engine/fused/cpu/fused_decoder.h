@@ -33,6 +33,8 @@ class Workspace {
   std::array<Buffer, kRowSets> arenas_;
 };
 
+DecoderLimits LimitsOf(const FusedProgram& program, const StepSetup& setup);
+
 // `program` must have passed CheckDecoder. `profile` and `observer` may be null.
 Result<std::unique_ptr<Decoder>> CreateFusedDecoder(std::shared_ptr<const FusedProgram> program,
                                                     const StepSetup& setup,

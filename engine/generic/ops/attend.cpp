@@ -6,6 +6,7 @@
 #include "engine/base/thread_pool.h"
 #include "engine/generic/ops/attention.h"
 #include "engine/generic/ops/op_tables.h"
+#include "engine/gpu/offload.h"
 #include "engine/kernels/partial_attention.h"
 #include "engine/package/description.h"
 
@@ -144,6 +145,32 @@ struct Heads {
     }
   }
 };
+
+// One entry of the batch at a time.
+Status AttendOnGpu(gpu::ModelContext& gpu, const TiledAttention& operands, const HeadsView& out) {
+  const int64_t heads = out.shape[1], value_size = out.shape[3];
+  for (int64_t first_head = 0; first_head < out.shape[0] * heads; first_head += heads) {
+    const auto reader = [&](const HeadsView& view) {
+      return [&](int position, float* row) {
+        float spare[kMaxHeadSize];
+        for (int64_t head = first_head; head < first_head + heads; ++head)
+          row = std::copy_n(RowOf(view, head, position, spare), view.shape[3], row);
+      };
+    };
+    const auto write = [&](int position, const float* row) {
+      for (int64_t head = first_head; head < first_head + heads; ++head, row += value_size) {
+        std::copy_n(row, value_size,
+                    out.tensor.data<float>() + OffsetOfRow(out.strides, heads, head, position));
+      }
+    };
+    const auto& [q, k, v] = std::tie(operands.q, operands.k, operands.v);
+    HEARTH_TRY(gpu::OffloadAttention(
+        gpu, {static_cast<int>(heads), static_cast<int>(q.shape[3]), static_cast<int>(value_size),
+              static_cast<int>(q.shape[2]), static_cast<int>(k.shape[2]), operands.scale,
+              operands.may_round, reader(q), reader(k), reader(v), write}));
+  }
+  return {};
+}
 
 // With leading axes of size one up to a rank of four.
 HeadsView Permuted(const Tensor& x, const std::vector<int>& order) {
@@ -299,6 +326,10 @@ bool TiledAttention::Pays() const { return Fits() && q.shape[2] > 2; }
 
 Status TiledAttention::Run(const OpCall& call, const HeadsView& out) const {
   if (out.tensor.data() == nullptr) return {};
+  if (call.context().gpu != nullptr && !bias.present() && !zeros_blind_rows &&
+      q.shape[1] <= kMaxHeads && q.shape[2] >= gpu::kLeastOffloadedRows) {
+    return AttendOnGpu(*call.context().gpu, *this, out);
+  }
   const auto size = [](const HeadsView& view, int axis) {
     return static_cast<int>(view.shape[axis]);
   };

@@ -25,7 +25,12 @@
 
 namespace hearth {
 
+namespace gpu {
+class ModelContext;
+}  // namespace gpu
+
 struct KernelSet;
+class Package;
 class ThreadPool;
 
 // Lets other work use the threads in the middle of a long node.
@@ -52,6 +57,9 @@ struct OpContext {
   const TimeSlice* slice = nullptr;  // If null, a node runs to its end without yielding.
   uint64_t seed = 0;                 // For the random operators that have no seed of their own.
   TensorSource* arena = nullptr;
+  // If set, large products and attentions run there, and so does a fused decoder.
+  gpu::ModelContext* gpu = nullptr;
+  const Package* package = nullptr;  // That holds the graph's constants, if one does.
 };
 
 class OpCall {

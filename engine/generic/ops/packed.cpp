@@ -6,12 +6,14 @@
 #include "engine/generic/ops/indices.h"
 #include "engine/generic/ops/op_tables.h"
 #include "engine/generic/ops/tensor_math.h"
+#include "engine/gpu/offload.h"
 #include "engine/matmul/expert_bank.h"
 #include "engine/matmul/float_product.h"
 #include "engine/matmul/matrix_attributes.h"
 #include "engine/matmul/product.h"
 #include "engine/package/description.h"
 #include "engine/package/fused_op_names.h"
+#include "engine/package/package.h"
 
 namespace hearth {
 namespace {
@@ -75,6 +77,15 @@ Status Dense(OpCall& call) {
   const int64_t rows = y.size() / weights.rows;
   const size_t width = weights.rows, padded = RoundUp(width, kPanelRows);
   const float* bias = call.in(2).data<float>();
+  // The GPU keeps what it has read, so a bias must be a constant too.
+  if (const OpContext& context = call.context();
+      context.gpu != nullptr && context.package != nullptr && rows >= gpu::kLeastOffloadedRows &&
+      (bias == nullptr || context.package->Holds(bias))) {
+    HEARTH_TRY(gpu::OffloadProduct(*context.gpu, *context.package, weights,
+                                   {bias, bias != nullptr ? width : 0}, x.data<float>(), rows,
+                                   y.data<float>()));
+    return call.Give(y);
+  }
   if (!weights.quantized || width == padded) {
     HEARTH_TRY(MultiplyRows(call, {&weights, y.data<float>(), width, bias}, 0, rows));
     return call.Give(y);

@@ -26,7 +26,8 @@ Status AnswerRun::Generate(const OpContext& context) {
                                                   {.step_rows = kTokens,
                                                    .logit_rows = 1,
                                                    .kernel_set = std::string(context.kernels->name),
-                                                   .memory = context.memory}));
+                                                   .memory = context.memory,
+                                                   .gpu = context.gpu}));
   const DecoderLimits limits = decoder->limits();
   std::vector<TokenId> tokens(std::min({kTokens, limits.step_rows, limits.context_length}));
   for (int at = 0; at < std::ssize(tokens); ++at)

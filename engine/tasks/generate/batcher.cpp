@@ -10,10 +10,11 @@ constexpr float kConfidentMatch = 0.75F;
 
 }  // namespace
 
-Batcher::Batcher(Decoder& decoder, const StepCosts& costs)
+Batcher::Batcher(Decoder& decoder, const StepCosts& costs, DeviceFailed device_failed)
     : decoder_(decoder),
       limits_(decoder.limits()),
       costs_(costs),
+      device_failed_(std::move(device_failed)),
       model_drafter_(limits_.vocabulary_size) {}
 
 void Batcher::Step(std::span<Generation* const> generations, int prompt_rows) {
@@ -26,10 +27,7 @@ void Batcher::Step(std::span<Generation* const> generations, int prompt_rows) {
   PlanDrafts(prompt_rows);
 
   const Result<std::span<float>> logits = decoder_.Step(entries_);
-  if (!logits) {
-    for (Generation* owner : owners_) owner->Stop(Failure(logits.error()));
-    return;
-  }
+  if (!logits) return Fail(owners_, logits.error());
   const auto width = static_cast<size_t>(limits_.vocabulary_size);
   size_t first_row = 0;
   for (size_t i = 0; i < entries_.size(); ++i) {
@@ -43,6 +41,11 @@ void Batcher::Step(std::span<Generation* const> generations, int prompt_rows) {
     owners_[i]->TidyCache();
     first_row += rows;
   }
+}
+
+void Batcher::Fail(std::span<Generation* const> generations, const Error& error) {
+  if (error.code == ErrorCode::kDevice && device_failed_) return device_failed_(error);
+  for (Generation* generation : generations) generation->Stop(Failure(error));
 }
 
 // The last token of a prompt is like any decoding row; so is all of it, if a step has one row.
@@ -84,10 +87,8 @@ void Batcher::PlanPrompts(std::span<Generation* const> generations, int most_row
 
 // Pages are reserved here, so that the lack of one fails a generation and not the whole step.
 void Batcher::Add(Generation& generation, int rows) {
-  if (Status reserved = generation.cache_.Reserve(rows); !reserved) {
-    generation.Stop(Failure(std::move(reserved.error())));
-    return;
-  }
+  if (const Status reserved = decoder_.Reserve(generation.cache_, rows); !reserved)
+    return Fail({{&generation}}, reserved.error());
   const std::span<const TokenId> pending = generation.Pending();
   const int logit_rows = rows == std::ssize(pending) ? 1 : 0;
   entries_.push_back({.sequence = &generation.cache_,

@@ -1,6 +1,7 @@
 // Advances several generations of one model in one pass over its weights.
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <span>
 #include <vector>
@@ -14,7 +15,12 @@ namespace hearth {
 
 class Batcher {
  public:
-  explicit Batcher(Decoder& decoder, const StepCosts& costs = {});
+  // Is told of an error with the code kDevice, which then ends no generation. The caller must
+  // suspend them all, and go on with another decoder.
+  using DeviceFailed = std::function<void(const Error&)>;
+
+  explicit Batcher(Decoder& decoder, const StepCosts& costs = {},
+                   DeviceFailed device_failed = nullptr);
 
   // Runs one bounded step. Generations that are decoding get their row first, taking turns if there
   // are more of them than rows. Prefill shares the remaining rows, in the order given, and draft
@@ -32,11 +38,13 @@ class Batcher {
   void PlanDrafts(int prompt_rows);
   static void AddDrafts(StepEntry& entry, Generation& generation);
   void Add(Generation& generation, int rows);
+  void Fail(std::span<Generation* const> generations, const Error& error);
   bool NeedsOneRow(const Generation& generation) const;
 
   Decoder& decoder_;
   const DecoderLimits limits_;
   const StepCosts costs_;
+  const DeviceFailed device_failed_;
   Sampler sampler_;
   ModelDrafter model_drafter_;
 

@@ -1,0 +1,108 @@
+#include "engine/gpu/device.h"
+
+#include <dlfcn.h>
+#include <glob.h>
+
+#include <cstdlib>
+
+#include "engine/base/log.h"
+#include "engine/package/content_hasher.h"
+
+namespace hearth::gpu {
+namespace {
+
+// Less than a slice of a job on the CPU.
+constexpr double kShortSeconds = 0.02;
+
+constexpr size_t kMostCacheBytes = 64 << 20;
+
+// Loading Vulkan's drivers takes tens of megabytes, which a device without a GPU should keep. One
+// who names a driver knows better.
+bool MayHaveGpu() {
+  if (std::getenv("VK_DRIVER_FILES") != nullptr || std::getenv("VK_ICD_FILENAMES") != nullptr)
+    return true;
+  glob_t found{};
+  const int status = glob("/dev/{dri/renderD*,nvidia0,nvgpu,nvhost-gpu,mali0,kgsl-3d0,dxg}",
+                          GLOB_BRACE, nullptr, &found);
+  globfree(&found);
+  return status == 0;
+}
+
+// The file is a checksum and the driver's data, since drivers crash on a damaged cache.
+std::string ReadPipelines(const Path& file) {
+  const std::string saved = ReadFile(file, kMostCacheBytes).value_or("");
+  uint64_t checksum = 0;
+  if (saved.copy(reinterpret_cast<char*>(&checksum), sizeof checksum) < sizeof checksum) return "";
+  std::string data = saved.substr(sizeof checksum);
+  return Checksum(std::as_bytes(std::span(data))) == checksum ? data : "";
+}
+
+Status WritePipelines(const Path& path, uint64_t checksum, Bytes data) {
+  HEARTH_ASSIGN(AtomicFile file, AtomicFile::Create(path));
+  HEARTH_TRY(file.Append(std::as_bytes(std::span(&checksum, 1))));
+  HEARTH_TRY(file.Append(data));
+  return file.Commit();
+}
+
+}  // namespace
+
+Device::Device(std::unique_ptr<Driver> driver, DeviceOptions options, uint64_t saved_checksum)
+    : driver_(std::move(driver)),
+      options_(std::move(options)),
+      pages_(*driver_),
+      saved_checksum_(saved_checksum) {}
+
+Result<std::unique_ptr<Device>> Device::Open(DeviceOptions options) {
+  if (!options.takes_software && !MayHaveGpu())
+    return Fail(ErrorCode::kDevice, "no GPU is visible under /dev");
+  // It is beside libhearth, and is never unloaded.
+  void* module = dlopen("libhearth_vulkan.so", RTLD_NOW | RTLD_LOCAL);
+  void* entry = module != nullptr ? dlsym(module, "HearthOpenVulkan") : nullptr;
+  if (entry == nullptr)
+    return Fail(ErrorCode::kDevice, "the package hearth-vulkan is not installed ({})", dlerror());
+  const std::string saved = ReadPipelines(options.pipeline_cache);
+  const Bytes pipelines = std::as_bytes(std::span(saved));
+  Result<std::unique_ptr<Driver>> driver;
+  reinterpret_cast<OpenDriver*>(entry)(options.takes_software, pipelines, driver);
+  if (!driver) return Failure(driver.error());
+  return std::unique_ptr<Device>(
+      new Device(std::move(*driver), std::move(options), Checksum(pipelines)));
+}
+
+Status Device::Do(FunctionRef<Status()> task, std::optional<uint64_t> work) {
+  const bool is_short = work && static_cast<double>(*work) < kShortSeconds * speed_;
+  if (!options_.aside || blocks_ || (is_short && waiting_ == 0)) return task();
+  Status status;
+  ++waiting_;
+  options_.aside([&] {
+    try {
+      status = task();
+    } catch (const std::bad_alloc&) {
+      status = Fail(ErrorCode::kDevice, "the GPU's work ran out of memory");
+    }
+  });
+  --waiting_;
+  return status;
+}
+
+Status Device::Blocking(FunctionRef<Status()> work) {
+  blocks_ = true;
+  Status status = work();
+  blocks_ = false;
+  return status;
+}
+
+Result<std::unique_ptr<Recording>> Device::Record(std::span<const Submission> submissions) {
+  Result<std::unique_ptr<Recording>> recording = driver_->Record(submissions);
+  if (options_.pipeline_cache.empty()) return recording;
+  const std::string cache = driver_->TakePipelineCache();
+  if (cache.empty() || cache.size() >= kMostCacheBytes) return recording;
+  const Bytes data = std::as_bytes(std::span(cache));
+  const uint64_t checksum = Checksum(data);
+  if (saved_checksum_.exchange(checksum) == checksum) return recording;
+  if (const Status saved = WritePipelines(options_.pipeline_cache, checksum, data); !saved)
+    Log(LogLevel::kWarning, "the GPU's pipelines were not saved: {}", saved.error().message);
+  return recording;
+}
+
+}  // namespace hearth::gpu

@@ -1,0 +1,147 @@
+#include "engine/tasks/place/race.h"
+
+#include <chrono>
+#include <cmath>
+
+#include "engine/generic/generic_run.h"
+#include "engine/gpu/model_context.h"
+#include "engine/tasks/check/known_answers.h"
+#include "engine/tensor/difference.h"
+
+namespace hearth {
+namespace {
+
+// The usual request. It also runs the encoder once, if there is one for pictures or audio.
+constexpr int kPromptTokens = 256, kAnswerTokens = 64;
+
+constexpr int kTimedPromptTokens = 64;
+// Timings differ by about this much from one run to the next.
+constexpr double kNoise = 0.1;
+
+// One device's side.
+class Lane {
+ public:
+  Lane(std::shared_ptr<const Model> model, OpContext context, PagePool& pages)
+      : model_(std::move(model)), context_(std::move(context)), pages_(pages) {}
+
+  Status Start(DecoderOptions options) {
+    options.gpu = context_.gpu;
+    HEARTH_ASSIGN(decoder_, CreateDecoder(model_, *context_.threads, options));
+    const CrossPrograms* cross = model_->cross();
+    if (cross == nullptr) return {};
+    const int64_t positions = std::min(decoder_->limits().cross_length, kPromptTokens);
+    const int64_t width = cross->cross_kv.encoder_output->width;
+    const KvType type = options.kv_type.value_or(model_->info().kv_type);
+    HEARTH_ASSIGN(const auto writer, StartCrossKv(*model_,
+                                                  Tensor::Of({1, positions, width},
+                                                             std::vector<float>(positions * width)),
+                                                  type, context_));
+    cross_kv_.emplace(pages_, cross->Layout(type));
+    while (!writer->done()) HEARTH_TRY(writer->Step(*cross_kv_));
+    return {};
+  }
+
+  // The seconds for each token, in steps of up to `rows`.
+  Result<double> TimeTokens(int rows, int runs) {
+    const DecoderLimits limits = decoder_->limits();
+    std::vector<TokenId> tokens(std::min({rows, limits.step_rows, limits.context_length}));
+    for (int at = 0; at < std::ssize(tokens); ++at) tokens[at] = 37 * at % limits.vocabulary_size;
+    KvSequence sequence(pages_, decoder_->layout());
+    const auto step = [&]() -> Status {
+      const StepEntry entry{&sequence, tokens, 1, cross_kv_ ? &*cross_kv_ : nullptr};
+      HEARTH_TRY(decoder_->Step({&entry, 1}));
+      return {};
+    };
+    // New pages are no part of most steps.
+    const auto prepare = [&] {
+      sequence.Rewind(0);
+      return decoder_->Reserve(sequence, static_cast<int>(tokens.size()));
+    };
+    HEARTH_ASSIGN(const double seconds, Fastest(runs, prepare, step));
+    return seconds / static_cast<double>(tokens.size());
+  }
+
+  Result<double> TimeEncoder() {
+    if (model_->pictures() == nullptr && model_->speech() == nullptr) return 0;
+    return Fastest(
+        1, [] { return Status(); }, [&] { return model_->speech() != nullptr ? Listen() : See(); });
+  }
+
+  // What the vision encoder gave, if there is one.
+  const Tensor& seen() const { return seen_; }
+
+ private:
+  // A GPU runs it once before, since that compiles and records.
+  Result<double> Fastest(int runs, FunctionRef<Status()> prepare, FunctionRef<Status()> run) const {
+    double fastest = INFINITY;
+    for (int round = context_.gpu != nullptr ? -1 : 0; round < runs; ++round) {
+      HEARTH_TRY(prepare());
+      const auto start = std::chrono::steady_clock::now();
+      HEARTH_TRY(context_.gpu != nullptr && round >= 0 ? context_.gpu->device().Blocking(run)
+                                                       : run());
+      const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+      if (round >= 0) fastest = std::min(fastest, spent.count());
+    }
+    return fastest;
+  }
+
+  Status Listen() const {
+    AnswerRun run(model_, pages_);
+    while (!run.done()) HEARTH_TRY(run.Step(context_));
+    return {};
+  }
+
+  Status See() {
+    const GenericProgram& graph = *model_->encoder();
+    const Port& port = graph.inputs[0];
+    const Shape& shape = *graph.values[port.value].shape;
+    std::vector<float> pixels(*ElementCount(shape));
+    for (size_t at = 0; at < pixels.size(); ++at) pixels[at] = std::sin(static_cast<float>(at) / 7);
+    const NamedTensor input{port.name, Tensor::Of(shape, std::move(pixels))};
+    HEARTH_ASSIGN(const auto outputs, RunGenericProgram(graph, context_, {&input, 1}));
+    seen_ = outputs[0].tensor;
+    return {};
+  }
+
+  const std::shared_ptr<const Model> model_;
+  const OpContext context_;
+  PagePool& pages_;
+  std::unique_ptr<Decoder> decoder_;
+  std::optional<KvSequence> cross_kv_;
+  Tensor seen_;
+};
+
+}  // namespace
+
+Result<Verdict> Race(const std::shared_ptr<const Model>& model, const OpContext& on_gpu,
+                     const DecoderOptions& options, PagePool& pages) {
+  OpContext on_cpu = on_gpu;
+  on_cpu.gpu = nullptr;
+  std::array lanes{Lane(model, on_cpu, pages), Lane(model, on_gpu, pages)};
+  std::array<double, 2> decode{}, request{};
+  for (size_t side = 0; side < lanes.size(); ++side) {
+    HEARTH_TRY(lanes[side].Start(options));
+    HEARTH_ASSIGN(decode[side], lanes[side].TimeTokens(1, /*runs=*/4));
+  }
+  // A GPU that is this slow might take minutes for the rest.
+  if (decode[1] > (1 + kNoise) * decode[0]) {
+    return Verdict{false, fmt::format("the GPU took {:.2f} times as long for each token",
+                                      decode[1] / decode[0])};
+  }
+  for (size_t side = 0; side < lanes.size(); ++side) {
+    HEARTH_ASSIGN(const double prefill, lanes[side].TimeTokens(kTimedPromptTokens, /*runs=*/1));
+    HEARTH_ASSIGN(const double encode, lanes[side].TimeEncoder());
+    request[side] = encode + (model->cross() == nullptr ? kPromptTokens * prefill : 0) +
+                    kAnswerTokens * decode[side];
+  }
+  if (lanes[0].seen().present()) {
+    const double error = Compare(lanes[1].seen(), lanes[0].seen()).relative_error;
+    if (!(error <= model->known_answers()->tolerance))
+      return Verdict{false, fmt::format("its vision encoder is off by {:.3g} on the GPU", error)};
+  }
+  const double share = request[1] / request[0];
+  return Verdict{share < 1 - kNoise,
+                 fmt::format("the GPU took {:.2f} times as long for a usual request", share)};
+}
+
+}  // namespace hearth
