@@ -152,6 +152,10 @@ Status Serve(const ConfigReader& read_config) {
   const ConfigReader read_settled = [&] { return ReadSettled(read_config, machine); };
   HEARTH_ASSIGN(const Config config, read_settled());
   SetLogLevel(config.log_level);
+  if (config.device == DeviceChoice::kVulkan) {
+    if (const auto device = gpu::Device::Open({.takes_software = true}); !device)
+      return InContext("the device is set to vulkan", device.error());
+  }
   OperatorSet operators;
   for (const Path& library : config.operator_libraries) HEARTH_TRY(operators.LoadLibrary(library));
 

@@ -2,11 +2,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <CLI/CLI.hpp>
 #include <string>
 
 #include "daemon/config/config.h"
 #include "daemon/daemon.h"
+#include "engine/base/command_line.h"
 #include "engine/base/log.h"
 #include "engine/base/thread_pool.h"
 
@@ -14,7 +14,6 @@ namespace hearth {
 namespace {
 
 constexpr int kExitFailure = 1;
-constexpr int kExitUsage = 2;
 
 struct Flags {
   std::string config;
@@ -22,6 +21,7 @@ struct Flags {
   std::string state_dir;
   int threads = 0;
   std::string memory_budget;
+  std::optional<DeviceChoice> device;
 };
 
 Result<Config> ReadConfig(const Flags& flags) {
@@ -29,6 +29,7 @@ Result<Config> ReadConfig(const Flags& flags) {
   if (!flags.socket.empty()) config.socket = flags.socket;
   if (!flags.state_dir.empty()) config.state_dir = flags.state_dir;
   if (flags.threads != 0) config.threads = flags.threads;
+  config.device = flags.device.value_or(config.device);
   if (!flags.memory_budget.empty()) {
     HEARTH_ASSIGN(config.memory_budget, ParseByteSize(flags.memory_budget));
   }
@@ -64,11 +65,9 @@ int Main(int argc, char** argv) {
         const auto bytes = ParseByteSize(text);
         return bytes ? std::string() : bytes.error().message;
       });
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kExitUsage;
-  }
+  AddChoice(app, "--device", kDeviceChoiceNames, flags.device,
+            "Where models run; default: auto, which takes a GPU where that is faster");
+  if (const auto status = Parse(app, argc, argv)) return *status;
   const Status served = RunDaemon([&] { return ReadConfig(flags); });
   if (!served) LogLine(LogLevel::kError, served.error().message);
   return served ? 0 : kExitFailure;

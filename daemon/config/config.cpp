@@ -106,6 +106,13 @@ Status ReadKernelSet(const toml::node& value, Config& config) {
   return {};
 }
 
+Status ReadDevice(const toml::node& value, Config& config) {
+  const std::optional<DeviceChoice> choice = ParseDeviceChoice(TextOf(value));
+  if (!choice) return Expected(R"("auto", "cpu" or "vulkan")");
+  config.device = *choice;
+  return {};
+}
+
 Status ReadKvType(const toml::node& value, Config& config) {
   config.kv_type = ParseKvType(TextOf(value));
   if (config.kv_type || TextOf(value) == "auto") return {};
@@ -151,6 +158,7 @@ constexpr Setting kSettings[] = {
     {"threads", ReadInteger<&Config::threads, 0, kMaxThreads>},
     {"memory_budget",
      [](auto& value, auto& config) { return ReadSize(value, false, config.memory_budget); }},
+    {"device", ReadDevice},
     {"kernel_set", ReadKernelSet},
     {"kv_type", ReadKvType},
     {"speculation", ReadSpeculation},
@@ -290,6 +298,7 @@ std::vector<std::string_view> TakeReloadable(Config fresh, Config& config) {
   keep("state_dir", &Config::state_dir);
   keep("threads", &Config::threads);
   keep("memory_budget", &Config::memory_budget);
+  keep("device", &Config::device);
   keep("kernel_set", &Config::kernel_set);
   keep("kv_type", &Config::kv_type);
   keep("step_rows", &Config::step_rows);

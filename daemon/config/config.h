@@ -15,6 +15,7 @@
 #include "engine/base/log.h"
 #include "engine/base/machine.h"
 #include "engine/base/result.h"
+#include "engine/gpu/device_choice.h"
 #include "engine/kernels/kv_layout.h"
 #include "engine/matmul/product.h"
 
@@ -31,6 +32,7 @@ struct Config {
   Path state_dir;
   int threads = 0;
   uint64_t memory_budget = 0;
+  DeviceChoice device = DeviceChoice::kAuto;
   std::string kernel_set;         // Empty: the best that this CPU runs.
   std::optional<KvType> kv_type;  // Unset: each package's own.
   int step_rows = kPassRows;

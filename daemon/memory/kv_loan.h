@@ -38,7 +38,7 @@ class KvLoan {
   }
 
   // Copies a page, leaving out any token past the block's end, or a state's bytes from `offset` on.
-  // Returns false once the pages have been taken back.
+  // Returns false once the pages have been taken back, or their device is lost.
   bool Copy(const SavedBlock& block, size_t offset, std::span<std::byte> copy) const {
     const std::lock_guard lock(mutex_);
     const KvSequence& sequence = entry_.sequence;
@@ -52,7 +52,7 @@ class KvLoan {
     } else {
       std::memcpy(copy.data(), page, copy.size());
     }
-    return true;
+    return sequence.allocator() == nullptr || sequence.allocator()->Check();
   }
 
   // Only the scheduler thread may call the functions below.

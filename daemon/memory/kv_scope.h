@@ -26,6 +26,7 @@ struct KvScope {
   std::string package;       // The package's content hash.
   bool long_prompt = false;  // See SequenceLayout::short_context.
   bool drafts = false;       // The package computed this KV as another model's draft model.
+  std::string device;        // The GPU and driver that computed it; empty for the CPU.
 
   bool operator==(const KvScope&) const = default;
 };

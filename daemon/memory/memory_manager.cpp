@@ -37,7 +37,7 @@ std::string NumericsOf(const Config& config) {
 }  // namespace
 
 MemoryManager::MemoryManager(const Config& config, ThreadPool& threads, Mailbox& mailbox,
-                             const Ledger& ledger)
+                             const Ledger& ledger, gpu::Aside aside)
     : budget_{config.memory_budget, config.max_kv_per_uid,
               OptionsOf(
                   config,
@@ -48,6 +48,7 @@ MemoryManager::MemoryManager(const Config& config, ThreadPool& threads, Mailbox&
       threads_(threads),
       mailbox_(mailbox),
       ledger_(ledger),
+      gpus_(config, std::move(aside)),
       pages_(UINT64_MAX, std::bind_front(&MemoryManager::EvictAfterFailedAllocation, this)),
       snapshots_(config.state_dir, {config.snapshot_quota, config.snapshot_daily_writes},
                  NumericsOf(config)) {}
@@ -63,9 +64,15 @@ void MemoryManager::Measure(bool with_heap) {
   pins_ = budget_.pins->Get();
   if (with_heap) {
     uint64_t counted = pages_.used_bytes() + tensors().held_bytes();
+    // Only a software device's memory is the process's own.
+    const bool is_own = gpus_.is_software();
+    counted += gpus_.spare_page_bytes();
+    if (!is_own) counted = SaturatingSub(counted, gpus_.page_bytes());
     for (const Resident& each : models_) {
       const Model& model = *each.served->model;
-      counted += WorkingBytes(model, budget_.options) + model.info().metadata_bytes;
+      counted += model.info().metadata_bytes;
+      if (!each.gpu || each.runner) counted += WorkingBytes(model, budget_.options);
+      if (each.gpu && is_own) counted += each.gpu->context.bytes();
     }
     heap_bytes_ = SaturatingSub(PrivateMemoryBytes(), counted);
   }
@@ -83,7 +90,7 @@ uint64_t MemoryManager::Shortfall(uint64_t more_bytes) {
   std::set<const Model*> models = claims_.models;
   for (const Resident& each : models_) models.insert(each.served->model.get());
   uint64_t bytes = pages_.used_bytes() + tensors().held_bytes() + more_bytes;
-  for (const Model* model : models) bytes += budget_.BytesToHold(*model);
+  for (const Model* model : models) bytes += BytesToHold(*model);
   return SaturatingSub(bytes, Capacity());
 }
 
@@ -106,7 +113,9 @@ bool MemoryManager::MakeRoom(Claims claims) {
   claims_ = std::move(claims);
   const bool waits = EnforceUserLimits();
   if (Shortfall(claims_.new_bytes) > 0) tensors().Trim(0);
-  return EvictUntilFits(claims_.new_bytes) && !waits;
+  if (!EvictUntilFits(claims_.new_bytes)) return false;
+  LeaveGpuIfShort();
+  return !waits;
 }
 
 bool MemoryManager::EvictUntilFits(uint64_t more_bytes) {
@@ -173,11 +182,14 @@ MemoryManager::Eviction MemoryManager::EvictModel(std::string_view why) {
 void MemoryManager::Unload(std::list<Resident>::iterator resident, std::string_view why) {
   Log(LogLevel::kInfo, "unloaded model '{}': {}", resident->served->name, why);
   // A job that waits keeps it mapped.
-  resident->served->model->package().ReleasePages();
+  const Model& model = *resident->served->model;
+  model.package().ReleasePages();
+  if (const auto gpu = GpuOf(model); gpu && model.adapter() != nullptr)
+    gpu->context.Forget(model.package());
   models_.erase(resident);
 }
 
-Status MemoryManager::Load(const std::shared_ptr<const ServedModel>& served, bool generates) {
+Status MemoryManager::Load(const std::shared_ptr<const ServedModel>& served, bool steps_on_cpu) {
   auto resident = Find(served->model.get());
   if (resident == models_.end()) {
     resident = models_.insert(resident, {served});
@@ -189,8 +201,8 @@ Status MemoryManager::Load(const std::shared_ptr<const ServedModel>& served, boo
     served->retired = true;
     return CannotLoad(served->name, sound.error());
   }
-  if (served->base) return Load(served->base, generates);
-  if (!generates || resident->runner) return {};
+  if (served->base) return Load(served->base, steps_on_cpu);
+  if (!steps_on_cpu || resident->runner) return {};
   Result<std::unique_ptr<Decoder>> decoder;
   do {
     decoder = CreateDecoder(served->model, threads_, budget_.options);
@@ -214,8 +226,12 @@ void MemoryManager::Keep(const KvScope& scope, const Model& model, KvSequence se
   idle_.Keep({scope, std::move(sequence), {{owner, share}}, std::move(slots)});
 }
 
-void MemoryManager::Retain(const KvScope& scope, const KvOwner& conversation,
-                           std::vector<TokenId> tokens, Erased done) {
+void MemoryManager::Retain(KvScope scope, const KvOwner& conversation, std::vector<TokenId> tokens,
+                           Erased done) {
+  for (const Resident& each : models_) {
+    if (each.served->hash() == scope.package)
+      scope.device = DeviceKey(GpuOf(*each.served->model).get());
+  }
   CutSaveShort();
   idle_.Retain(scope, conversation, tokens);
   tiles_.EraseUser(scope.uid);
@@ -339,7 +355,10 @@ void MemoryManager::DoHousekeeping() {
   }
 }
 
-void MemoryManager::GiveBackSpare() const {
+void MemoryManager::GiveBackSpare() {
+  for (const Resident& each : models_) {
+    if (each.gpu) each.gpu->context.Trim();
+  }
   tensors().Trim(kSpareTensorBytes);
   malloc_trim(0);
 }
@@ -361,6 +380,7 @@ void MemoryManager::Describe(ipc::DaemonStatus& status) {
     status.add_loaded_models(each.served->name);
     model_bytes += Budget::PackageBytes(*each.served->model);
   }
+  DescribeDevices(status);
   status.set_model_bytes(model_bytes);
   status.set_kv_bytes(pages_.used_bytes());
   status.set_tensor_bytes(tensors().held_bytes());

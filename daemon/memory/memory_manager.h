@@ -1,5 +1,6 @@
-// Owns the memory that the budget counts: loaded models, KV pages and tensors. When room is needed,
-// it evicts what no job claims: first cold prefixes, then conversations' KV, then models.
+// Owns the memory that the budget counts: loaded models, KV pages and tensors, on the CPU and on a
+// GPU. When room is needed, it evicts what no job claims: first cold prefixes, then conversations'
+// KV, then models.
 //
 // Belongs to the scheduler thread, except that any thread may call budget, tensors, pages_moved,
 // EvictFromDisk, pages and EmptyCache.
@@ -17,12 +18,12 @@
 #include "daemon/base/workers.h"
 #include "daemon/config/config.h"
 #include "daemon/memory/budget.h"
+#include "daemon/memory/gpu_placer.h"
 #include "daemon/memory/heap_reserve.h"
 #include "daemon/memory/kv_store.h"
 #include "daemon/memory/snapshots.h"
 #include "daemon/memory/tile_cache.h"
 #include "daemon/registry/model_cache.h"
-#include "engine/tasks/generate/batcher.h"
 
 namespace hearth {
 
@@ -37,18 +38,8 @@ struct Claims {
 
 class MemoryManager {
  public:
-  // What the scheduler needs to run steps of one loaded model.
-  struct Runner {
-    Runner(std::unique_ptr<Decoder> created, const StepCosts& costs)
-        : decoder(std::move(created)), batcher(*decoder, costs) {}
-
-    std::unique_ptr<Decoder> decoder;
-    Batcher batcher;
-    int prompt_rows = 0;  // How many prefill rows fit a bounded step, as measured so far.
-    bool favours_short = false;
-  };
-
-  MemoryManager(const Config& config, ThreadPool& threads, Mailbox& mailbox, const Ledger& ledger);
+  MemoryManager(const Config& config, ThreadPool& threads, Mailbox& mailbox, const Ledger& ledger,
+                gpu::Aside aside);
 
   const Budget& budget() const { return budget_; }
   const TensorMemory& tensors() const { return budget_.options.memory; }
@@ -62,7 +53,11 @@ class MemoryManager {
   // daemon's overhead: the process's private memory that is not models, KV or tensors.
   void Measure(bool with_heap);
   // What the budget leaves for models, KV and tensors.
-  uint64_t Capacity() const { return SaturatingSub(budget_.total_bytes, overhead_bytes_); }
+  uint64_t Capacity() const {
+    return SaturatingSub(budget_.total_bytes, overhead_bytes_ + gpus_.spare_page_bytes());
+  }
+  // As Budget::BytesToHold, but on the device where the model is now.
+  uint64_t BytesToHold(const Model& model);
   std::set<const Model*> pinned() const;
 
   // Evicts until the claims fit the budget. Returns false while eviction waits for KV to be saved;
@@ -72,9 +67,20 @@ class MemoryManager {
   // models of the latest claims stay loaded.
   void EvictAtOnce(uint64_t more_bytes);
 
-  // The model must be among the claims of the latest MakeRoom.
-  Status Load(const std::shared_ptr<const ServedModel>& served, bool generates);
+  // The model must be among the claims of the latest MakeRoom. `steps_on_cpu` makes its runner.
+  Status Load(const std::shared_ptr<const ServedModel>& served, bool steps_on_cpu);
   Runner& RunnerOf(const Model& model) { return *Find(&model)->runner; }
+
+  // Whether a loaded model's device is still open. If so, call RunTrial on a fiber, for one model
+  // at a time, and keep the model claimed until that returns.
+  bool NeedsTrial(const Model& model);
+  void RunTrial(const Model& model, const OpContext& cpu);
+  // Null if the model's jobs run on the CPU, or it is not loaded.
+  std::shared_ptr<GpuModel> GpuOf(const Model& model);
+  // For KvScope::device.
+  static std::string DeviceKey(const GpuModel* gpu);
+  // Moves the model to the CPU until it is next loaded, and all others too if the device is lost.
+  void LeaveGpu(const GpuModel& failed, const Error& error);
 
   std::optional<KvSequence> Fork(const KvScope& scope, std::span<const TokenId> tokens) {
     return idle_.Fork(scope, tokens);
@@ -93,8 +99,7 @@ class MemoryManager {
   // Retain and EraseUser erase KV from memory at once and then from disk, and call `done` through
   // the mailbox. Retain erases all of a conversation's KV except that of a prefix of `tokens`.
   using Erased = std::function<void(Status)>;
-  void Retain(const KvScope& scope, const KvOwner& conversation, std::vector<TokenId> tokens,
-              Erased done);
+  void Retain(KvScope scope, const KvOwner& conversation, std::vector<TokenId> tokens, Erased done);
   void EraseUser(uid_t uid, Erased done);
 
   // Starts extending `cache` with saved KV for `tokens`, and calls `done` through the mailbox when
@@ -112,7 +117,7 @@ class MemoryManager {
   std::optional<Clock::time_point> NextSave();
 
   // Releases to the system the freed memory that the heap and the tensor allocator still hold.
-  void GiveBackSpare() const;
+  void GiveBackSpare();
 
   // Responds to memory pressure. Evicts every cold prefix; if there are none, all conversations'
   // KV; and if there is none of that either, every model that no job claims.
@@ -127,7 +132,10 @@ class MemoryManager {
  private:
   struct Resident {
     std::shared_ptr<const ServedModel> served;
-    std::unique_ptr<Runner> runner;  // Null until the model first generates.
+    std::unique_ptr<Runner> runner;  // Null until the model first generates on the CPU.
+    std::shared_ptr<GpuModel> gpu;
+    std::optional<std::string> why;  // It has its device. Unset until that is decided.
+    bool gpu_failed = false;
   };
   enum class Eviction { kDone, kWaits, kNothingLeft };
 
@@ -139,6 +147,8 @@ class MemoryManager {
   bool EvictAfterFailedAllocation();
   Eviction EvictModel(std::string_view why);
   void Unload(std::list<Resident>::iterator resident, std::string_view why);
+  void LeaveGpuIfShort();
+  void DescribeDevices(ipc::DaemonStatus& status);
   bool WantsSaving(const IdleKv& entry) const {
     return snapshots_.quota() > 0 && entry.wants_saving();
   }
@@ -151,7 +161,9 @@ class MemoryManager {
   ThreadPool& threads_;
   Mailbox& mailbox_;
   const Ledger& ledger_;
-  PagePool pages_;  // Declared before every member that holds pages, so that it outlives them.
+  // These two are declared before every member that holds pages, so that they outlive them.
+  GpuPlacer gpus_;
+  PagePool pages_;
   KvStore idle_;
   // It is on the heap, and so counts as overhead.
   TileCache tiles_{budget_.total_bytes / 64};

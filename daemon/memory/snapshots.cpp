@@ -57,7 +57,8 @@ Snapshots::Snapshots(const Path& state_dir, const Limits& limits, std::string nu
       budget_(state_dir / "kv-budget", limits.daily_writes) {}
 
 BlockNames Snapshots::NamesOf(const KvScope& scope, std::span<const TokenId> tokens) const {
-  return {fmt::format("{}-{} {} {}", scope.uid, scope.package, scope.long_prompt, numerics_),
+  return {fmt::format("{}-{} {} {}{}", scope.uid, scope.package, scope.long_prompt, numerics_,
+                      scope.device.empty() ? "" : " " + scope.device),
           tokens};
 }
 

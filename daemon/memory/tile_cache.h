@@ -18,7 +18,8 @@ class TileCache {
   // Null if there are none.
   SharedRows Find(const KvScope& scope, const ContentHash& hash) {
     const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-      return entry.hash == hash && entry.uid == scope.uid && entry.package == scope.package;
+      return entry.hash == hash && entry.uid == scope.uid && entry.package == scope.package &&
+             entry.device == scope.device;
     });
     if (found == entries_.end()) return nullptr;
     entries_.splice(entries_.begin(), entries_, found);
@@ -26,7 +27,7 @@ class TileCache {
   }
 
   void Add(const KvScope& scope, const ContentHash& hash, SharedRows rows) {
-    entries_.push_front({scope.uid, scope.package, hash, std::move(rows)});
+    entries_.push_front({scope.uid, scope.package, scope.device, hash, std::move(rows)});
     uint64_t bytes = 0;
     const auto is_past_limit = [&](const Entry& entry) {
       return (bytes += kEntryBytes + entry.rows->size() * sizeof(float)) > most_bytes_;
@@ -46,6 +47,7 @@ class TileCache {
   struct Entry {
     uid_t uid;
     std::string package;
+    std::string device;
     ContentHash hash;
     SharedRows rows;
   };

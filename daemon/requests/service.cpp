@@ -154,6 +154,9 @@ Status Service::GetStatus(const CallPtr& call) const {
   };
   hide(*status.mutable_loaded_models(),
        [&](const std::string& name) { return !CheckMayUse(*config_, call->peer(), name); });
+  hide(*status.mutable_devices(), [&](const ipc::ModelDevice& each) {
+    return !CheckMayUse(*config_, call->peer(), each.model());
+  });
   if (!OwnsTheDaemon(call->peer())) {
     hide(*status.mutable_apps(),
          [&](const ipc::AppStatus& app) { return app.uid() != call->uid(); });

@@ -40,7 +40,10 @@ void DraftLender::Claim(std::span<GenerationJob* const> jobs, uint64_t free_byte
   chosen_.clear();
   claimed_bytes_ = 0;
   for (GenerationJob* job : jobs) {
-    if (!WantsDraft(*job)) {
+    // In the middle of a step on the GPU, a job keeps what it has.
+    const bool keeps =
+        job->state == Job::State::kReading && job->generation().draft_state().attached();
+    if (!keeps && !WantsDraft(*job)) {
       TakeBack(*job);
       continue;
     }
@@ -53,10 +56,12 @@ void DraftLender::Claim(std::span<GenerationJob* const> jobs, uint64_t free_byte
         DraftState::BytesToGrow(cache, job->draft_horizon, budget.options.step_rows);
     const uint64_t kv_bytes = cache.bytes() + new_bytes;
     const uint64_t bytes =
-        kv_bytes + (claims.models.contains(&model) ? 0 : budget.BytesToHold(model));
+        kv_bytes + (claims.models.contains(&model) ? 0 : memory_.BytesToHold(model));
     uint64_t& of_user = claims.kv_bytes[job->call().uid()];
-    if (claimed_bytes_ + bytes + (state.attached() ? 0 : bytes / kSpareParts) > free_bytes ||
-        (budget.kv_bytes_per_uid != 0 && of_user + kv_bytes > budget.kv_bytes_per_uid)) {
+    const bool lacks_room =
+        claimed_bytes_ + bytes + (state.attached() ? 0 : bytes / kSpareParts) > free_bytes ||
+        (budget.kv_bytes_per_uid != 0 && of_user + kv_bytes > budget.kv_bytes_per_uid);
+    if (lacks_room && !keeps) {
       TakeBack(*job);
       continue;
     }
@@ -74,7 +79,7 @@ void DraftLender::Lend() {
     state.LimitTo(job->draft_horizon);
     if (state.attached()) continue;
     const auto& [served, cost] = job->draft();
-    if (Status loaded = memory_.Load(served, /*generates=*/true); !loaded) {
+    if (Status loaded = memory_.Load(served, /*steps_on_cpu=*/true); !loaded) {
       state.Fail(std::move(loaded.error()));
       continue;
     }

@@ -1,24 +1,16 @@
 #include "daemon/scheduler/model_host.h"
 
 #include <algorithm>
-#include <climits>
-#include <numeric>
 #include <utility>
 
+#include "daemon/scheduler/batch_step.h"
 #include "daemon/scheduler/jobs/generation_job.h"
 #include "daemon/scheduler/jobs/room_job.h"
-#include "engine/package/package.h"
 
 namespace hearth {
 namespace {
 
 using State = Job::State;
-
-// A bounded step, which other jobs may be waiting for, prefills for about this long.
-constexpr double kStepSeconds = 0.2;
-
-// A step with fewer rows than this is hardly any faster.
-constexpr int kFewestPromptRows = 8;
 
 GenerationJob* Generating(Job& job) { return ModelJob::Of(job).generating(); }
 RoomJob* Room(Job& job) { return ModelJob::Of(job).room(); }
@@ -42,7 +34,7 @@ std::set<const Model*> ModelHost::ModelsOf(JobSpan jobs) const {
 
 uint64_t ModelHost::ModelBytes(JobSpan jobs) const {
   uint64_t bytes = 0;
-  for (const Model* model : ModelsOf(jobs)) bytes += memory_.budget().BytesToHold(*model);
+  for (const Model* model : ModelsOf(jobs)) bytes += memory_.BytesToHold(*model);
   return bytes;
 }
 
@@ -63,7 +55,11 @@ uint64_t ModelHost::KvBytes(JobSpan jobs) const {
 }
 
 void ModelHost::Borrow(Job& job) {
-  if (const RoomJob* room = Room(job)) job.tensor_bytes = room->bytes();
+  if (const RoomJob* room = Room(job)) {
+    job.tensor_bytes = room->bytes();
+    return;
+  }
+  ModelJob::Of(job).gpu = memory_.GpuOf(*ModelJob::Of(job).model());
   GenerationJob* generating = Generating(job);
   if (generating == nullptr || !generating->shares_kv()) return;
   Generation& generation = generating->generation();
@@ -81,15 +77,22 @@ void ModelHost::Borrow(Job& job) {
 void ModelHost::GiveBack(Job& job) {
   job.tensor_bytes = 0;
   if (GenerationJob* generating = Generating(job)) generating->generation().Suspend();
+  ModelJob::Of(job).gpu.reset();
 }
 
 void ModelHost::Release(Job& job) {
   ModelJob::Of(job).StartOver();
+  KeepKv(job);
+  GiveBack(job);
+}
+
+void ModelHost::KeepKv(Job& job) {
   GenerationJob* generating = Generating(job);
-  if (generating == nullptr || job.state == State::kWaiting) return;
-  if (!generating->shares_kv()) return GiveBack(job);
+  if (generating == nullptr || job.state == State::kWaiting || !generating->shares_kv()) return;
   drafts_.TakeBack(*generating);
   generating->draft_horizon = 0;
+  // What a GPU left, after a failure or in the middle of a step, may be anything.
+  if (generating->gpu && (MustMove(job) || job.state == State::kReading)) return;
   const KvOwner& owner = generating->conversation();
   // KV may be saved only for a turn that is stored, or for whole pages that were sent twice.
   int lasting = 0;
@@ -137,23 +140,52 @@ void ModelHost::Start(Job& job) {
     // Its bytes are in the ledger now.
     return memory_.Measure(/*with_heap=*/false);
   }
+  ModelJob& own = ModelJob::Of(job);
   GenerationJob* generating = Generating(job);
+  Status loaded = memory_.Load(own.served(), /*steps_on_cpu=*/false);
+  if (loaded && memory_.NeedsTrial(*own.model())) return StartTrial(own);
+  if (loaded && MustMove(job)) return;
   job.state = State::kRunning;
-  const Status loaded = memory_.Load(ModelJob::Of(job).served(), generating != nullptr);
+  if (loaded && generating != nullptr && !own.gpu)
+    loaded = memory_.Load(own.served(), /*steps_on_cpu=*/true);
   if (!loaded) return job.Fail(loaded.error());
-  if (generating == nullptr || !generating->shares_kv()) return;
-  Generation& generation = generating->generation();
-  const bool restores =
-      memory_.Restore(generating->scope(), generation.cache_keys(),
-                      generating->incoming.emplace(generation.Suspend()), job.call(), [generating] {
-                        generating->generation().Resume(*std::exchange(generating->incoming, {}));
-                        generating->state = State::kRunning;
-                      });
-  if (restores) {
+  if (generating != nullptr && generating->shares_kv()) RestoreKv(*generating);
+}
+
+// The job keeps its model claimed, and is started again afterwards.
+void ModelHost::StartTrial(ModelJob& job) {
+  if (lane_.busy()) return;
+  job.state = State::kReading;
+  const Status started = lane_.Start([this, &job] { memory_.RunTrial(*job.model(), context_); },
+                                     [&job](double /*seconds*/) { job.state = State::kAdmitted; });
+  if (started) return;
+  job.state = State::kRunning;
+  job.Fail(started.error());
+}
+
+void ModelHost::RestoreKv(GenerationJob& job) {
+  Generation& generation = job.generation();
+  const auto resume = [&job] {
+    job.generation().Resume(*std::exchange(job.incoming, {}));
+    job.state = State::kRunning;
+  };
+  KvSequence& incoming = job.incoming.emplace(generation.Suspend());
+  if (incoming.UseAllocator(job.gpu ? job.gpu->runner->decoder->allocator() : nullptr) &&
+      memory_.Restore(job.scope(), generation.cache_keys(), incoming, job.call(), resume)) {
     job.state = State::kReading;
   } else {
-    generation.Resume(*std::exchange(generating->incoming, {}));
+    resume();
   }
+}
+
+bool ModelHost::MustMove(Job& job) {
+  const ModelJob& own = ModelJob::Of(job);
+  return Room(job) == nullptr && own.gpu != memory_.GpuOf(*own.model());
+}
+
+bool ModelHost::MayRun(Job& job) {
+  if (!ModelJob::Of(job).gpu) return true;
+  return !MustMove(job) && (job.batch_key() == nullptr || !lane_.busy());
 }
 
 // Only this thread allocates tensors, so the change in their total is the job's.
@@ -164,60 +196,48 @@ Status ModelHost::Advance(Job& job, uint64_t room_bytes) {
   if (job.runs_alone && job.tensor_bytes == 0) tensors.Trim(0);
   const uint64_t of_others = SaturatingSub(tensors.used_bytes(), job.tensor_bytes);
   tensors.SetLimit(of_others + SaturatingSub(room_bytes, drafts_.claimed_bytes()));
-  Status went_on = sliced.Advance(context_);
+  OpContext context = context_;
+  if (sliced.gpu) context.gpu = &sliced.gpu->context;
+  Status went_on = sliced.Advance(context);
   tensors.SetLimit(memory_.budget().LoneBytes());
   job.tensor_bytes = SaturatingSub(tensors.used_bytes(), of_others);
   if (std::function<void()> read = sliced.TakeRead()) {
     memory_.Read(job.flow(), std::move(read), [&job] { job.state = State::kRunning; });
     job.state = State::kReading;
   }
-  return went_on;
+  if (lane_.Forward([&job] { job.state = State::kRunning; })) job.state = State::kReading;
+  // A job may give up its memory by itself.
+  if (job.state == State::kWaiting) sliced.gpu.reset();
+  if (went_on || went_on.error().code != ErrorCode::kDevice || !sliced.gpu) return went_on;
+  memory_.LeaveGpu(*sliced.gpu, went_on.error());
+  return {};
 }
 
-std::vector<int> ModelHost::Step(JobSpan batch, std::span<const Flow> flows, bool bounded) {
-  std::vector<GenerationJob*> jobs;
-  std::vector<int> rows;
-  for (Job* job : batch) {
-    jobs.push_back(Generating(*job));
-    rows.push_back(jobs.back()->pages().size());
+void ModelHost::Step(JobSpan batch, std::span<const Flow> flows, bool bounded, Stepped done) {
+  const ModelJob& lead = ModelJob::Of(*batch[0]);
+  const std::shared_ptr<GpuModel> gpu = lead.gpu;
+  Runner& runner = gpu ? *gpu->runner : memory_.RunnerOf(lead.model()->base());
+  // The GPU's jobs wait for this thread between their steps.
+  const auto step =
+      std::make_shared<BatchStep>(runner, batch, flows, bounded || lane_.is_working());
+  if (!gpu) {
+    const Clock::time_point start = Clock::now();
+    step->Run();
+    return done(step->Finish(Seconds(Clock::now() - start)));
   }
-  MemoryManager::Runner& runner = memory_.RunnerOf(jobs[0]->model()->base());
-  // Within a flow, steps alternate between the oldest prompt and the shortest, so that neither
-  // waits long.
-  runner.favours_short = !runner.favours_short;
-  std::vector<GenerationJob*> in_order = jobs;
-  std::ranges::stable_sort(in_order, {}, [&](const GenerationJob* job) {
-    const int pending = job->generation().next_cache_size() - job->pages().size();
-    return std::pair(std::ranges::find(flows, job->flow()), runner.favours_short ? pending : 0);
-  });
-  std::vector<Generation*> generations(jobs.size());
-  std::ranges::transform(in_order, generations.begin(),
-                         [](const GenerationJob* job) { return &job->generation(); });
-  const bool prefills = std::ranges::any_of(generations, &Generation::prefilling);
-
-  const Clock::time_point start = Clock::now();
-  runner.batcher.Step(generations,
-                      bounded ? std::max(kFewestPromptRows, runner.prompt_rows) : INT_MAX);
-  const Clock::time_point now = Clock::now();
-
-  for (size_t index = 0; index < jobs.size(); ++index) {
-    // A step may leave a sequence to be computed again.
-    rows[index] = std::max(0, jobs[index]->pages().size() - rows[index]);
-    // The decoder checks only the base's package.
-    const Model& model = *jobs[index]->model();
-    if (const Status intact = model.adapter() != nullptr ? model.package().CheckIntact() : Status();
-        !intact) {
-      jobs[index]->Fail(intact.error());
-      continue;
-    }
-    jobs[index]->Stream(now);
-  }
-  if (const int total = std::reduce(rows.begin(), rows.end());
-      prefills && total >= kFewestPromptRows) {
-    runner.prompt_rows =
-        static_cast<int>(total * std::min(kStepSeconds / Seconds(now - start), 2.0));
-  }
-  return rows;
+  const std::vector<Job*> jobs(batch.begin(), batch.end());
+  const auto set_states = [jobs](State state) {
+    for (Job* job : jobs) job->state = state;
+  };
+  set_states(State::kReading);
+  const Status started = lane_.Start([step] { step->Run(); },
+                                     [=, done = std::move(done)](double seconds) {
+                                       set_states(State::kRunning);
+                                       done(step->Finish(seconds));
+                                     });
+  if (started) return;
+  set_states(State::kRunning);
+  memory_.LeaveGpu(*gpu, started.error());
 }
 
 }  // namespace hearth

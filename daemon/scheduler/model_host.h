@@ -4,6 +4,7 @@
 
 #include "daemon/memory/memory_manager.h"
 #include "daemon/scheduler/draft_lender.h"
+#include "daemon/scheduler/gpu_lane.h"
 #include "daemon/scheduler/policy/job_host.h"
 #include "engine/generic/ops/op_call.h"
 
@@ -11,8 +12,8 @@ namespace hearth {
 
 class ModelHost final : public JobHost {
  public:
-  ModelHost(MemoryManager& memory, OpContext context)
-      : memory_(memory), context_(std::move(context)) {}
+  ModelHost(MemoryManager& memory, GpuLane& lane, OpContext context)
+      : memory_(memory), lane_(lane), context_(std::move(context)) {}
 
   // Turns that are released after this call will never be stored, so their KV must not be saved.
   void NoteStopping() { stopping_ = true; }
@@ -26,14 +27,20 @@ class ModelHost final : public JobHost {
   void Release(Job& job) override;
   bool MakeRoom(JobSpan holders) override;
   void Start(Job& job) override;
+  bool MustMove(Job& job) override;
+  bool MayRun(Job& job) override;
   Status Advance(Job& job, uint64_t room_bytes) override;
-  std::vector<int> Step(JobSpan batch, std::span<const Flow> flows, bool bounded) override;
+  void Step(JobSpan batch, std::span<const Flow> flows, bool bounded, Stepped done) override;
 
  private:
   std::set<const Model*> ModelsOf(JobSpan jobs) const;
+  void KeepKv(Job& job);
+  void StartTrial(ModelJob& job);
+  void RestoreKv(GenerationJob& job);
   void ClaimDrafts(JobSpan holders, Claims& claims);
 
   MemoryManager& memory_;
+  GpuLane& lane_;
   const OpContext context_;
   DraftLender drafts_{memory_};
   bool stopping_ = false;

@@ -25,8 +25,8 @@ std::optional<Clock::time_point> Earlier(std::optional<Clock::time_point> a,
 
 Scheduler::Scheduler(const Config& config, Ledger& ledger)
     : threads_(config.threads),
-      memory_(config, threads_, mailbox_, ledger),
-      host_(memory_, {*FindKernelSet(config.kernel_set), &threads_, memory_.tensors()}),
+      memory_(config, threads_, mailbox_, ledger, lane_.aside()),
+      host_(memory_, lane_, {*FindKernelSet(config.kernel_set), &threads_, memory_.tensors()}),
       dispatcher_(host_, ledger) {
   Publish();
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
@@ -34,6 +34,7 @@ Scheduler::Scheduler(const Config& config, Ledger& ledger)
 
 void Scheduler::Stop() {
   thread_ = {};
+  lane_.Stop();
   host_.NoteStopping();
 }
 
@@ -115,7 +116,8 @@ bool Scheduler::Cycle() {
   const bool worked = dispatcher_.RunSlice() || std::ranges::any_of(jobs, [](const auto& job) {
                         return job->done() && job->state != State::kReading;
                       });
-  if (worked || std::ranges::all_of(jobs, &Job::waits_for_client)) ++progress_;
+  if (worked || lane_.is_working() || std::ranges::all_of(jobs, &Job::waits_for_client))
+    ++progress_;
   return worked;
 }
 

@@ -64,7 +64,7 @@ class Scheduler {
   ipc::DaemonStatus status() const;
 
   // A counter for the watchdog. It grows with each slice, with each KV page that is read or
-  // written, and with each Wake that finds no work to do.
+  // written, and with each Wake that finds no work to do, or the GPU at work.
   uint64_t progress() const { return progress_ + memory_.pages_moved(); }
 
  private:
@@ -77,6 +77,7 @@ class Scheduler {
 
   Mailbox mailbox_;
   ThreadPool threads_;
+  GpuLane lane_{mailbox_};
   // Declared before every member that holds pages, so that it outlives them.
   MemoryManager memory_;
   ModelHost host_;

@@ -16,18 +16,6 @@ constexpr double kShortSeconds = 0.02;
 
 constexpr size_t kMostCacheBytes = 64 << 20;
 
-// Loading Vulkan's drivers takes tens of megabytes, which a device without a GPU should keep. One
-// who names a driver knows better.
-bool MayHaveGpu() {
-  if (std::getenv("VK_DRIVER_FILES") != nullptr || std::getenv("VK_ICD_FILENAMES") != nullptr)
-    return true;
-  glob_t found{};
-  const int status = glob("/dev/{dri/renderD*,nvidia0,nvgpu,nvhost-gpu,mali0,kgsl-3d0,dxg}",
-                          GLOB_BRACE, nullptr, &found);
-  globfree(&found);
-  return status == 0;
-}
-
 // The file is a checksum and the driver's data, since drivers crash on a damaged cache.
 std::string ReadPipelines(const Path& file) {
   const std::string saved = ReadFile(file, kMostCacheBytes).value_or("");
@@ -52,9 +40,19 @@ Device::Device(std::unique_ptr<Driver> driver, DeviceOptions options, uint64_t s
       pages_(*driver_),
       saved_checksum_(saved_checksum) {}
 
+Status Device::CheckVisible() {
+  // Whoever names a driver knows better.
+  if (std::getenv("VK_DRIVER_FILES") != nullptr || std::getenv("VK_ICD_FILENAMES") != nullptr)
+    return {};
+  glob_t found{};
+  const int status = glob("/dev/{dri/renderD*,nvidia0,nvgpu,nvhost-gpu,mali0,kgsl-3d0,dxg}",
+                          GLOB_BRACE, nullptr, &found);
+  globfree(&found);
+  return status == 0 ? Status() : Fail(ErrorCode::kDevice, "no GPU is visible under /dev");
+}
+
 Result<std::unique_ptr<Device>> Device::Open(DeviceOptions options) {
-  if (!options.takes_software && !MayHaveGpu())
-    return Fail(ErrorCode::kDevice, "no GPU is visible under /dev");
+  if (!options.takes_software) HEARTH_TRY(CheckVisible());
   // It is beside libhearth, and is never unloaded.
   void* module = dlopen("libhearth_vulkan.so", RTLD_NOW | RTLD_LOCAL);
   void* entry = module != nullptr ? dlsym(module, "HearthOpenVulkan") : nullptr;
@@ -73,7 +71,9 @@ Status Device::Do(FunctionRef<Status()> task, std::optional<uint64_t> work) {
   const bool is_short = work && static_cast<double>(*work) < kShortSeconds * speed_;
   if (!options_.aside || blocks_ || (is_short && waiting_ == 0)) return task();
   Status status;
+  // The caller's stack may be unwound from within `aside`.
   ++waiting_;
+  const std::unique_ptr<int, decltype([](int* count) { --*count; })> counted(&waiting_);
   options_.aside([&] {
     try {
       status = task();
@@ -81,7 +81,6 @@ Status Device::Do(FunctionRef<Status()> task, std::optional<uint64_t> work) {
       status = Fail(ErrorCode::kDevice, "the GPU's work ran out of memory");
     }
   });
-  --waiting_;
   return status;
 }
 

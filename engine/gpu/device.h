@@ -29,8 +29,11 @@ struct DeviceOptions {
 
 class Device {
  public:
-  // Loads the module. Unless the options take software, it is not loaded where the process sees no
-  // GPU's device node.
+  // Fails if the process sees no GPU's device node. Loading Vulkan's drivers takes tens of
+  // megabytes, which a device without a GPU should keep.
+  static Status CheckVisible();
+
+  // Loads the module. Unless the options take software, it checks the above first.
   static Result<std::unique_ptr<Device>> Open(DeviceOptions options);
 
   const DeviceInfo& info() const { return driver_->info(); }

@@ -145,7 +145,7 @@ Status Package::CheckIntact() const {
 void Package::ReleasePages() const {
   verified_ = false;
   for (const TensorCheck& check : checks_) check.Reset();
-  file_->Release(file_->bytes());
+  Release();
 }
 
 }  // namespace hearth

@@ -55,8 +55,9 @@ class Package {
 
   // Takes the weights out of this process's resident memory. They must then be verified again.
   void ReleasePages() const;
-  // The same for a part that has been copied, but it counts as verified still.
+  // The same for weights that have been copied elsewhere. They count as verified still.
   void Release(Bytes part) const { file_->Release(part); }
+  void Release() const { file_->Release(file_->bytes()); }
 
   // Whether an address is in the mapped file.
   bool Holds(const void* data) const {

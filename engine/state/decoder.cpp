@@ -18,10 +18,15 @@ Result<std::span<float>> Decoder::Step(std::span<const StepEntry> entries) {
   return logits;
 }
 
-void Decoder::Accept(const StepEntry& entry, int count) {
-  if (count == 0) return;
-  Replay(entry, count);
-  entry.sequence->Append(entry.tokens.last(entry.drafts).first(count));
+Status Decoder::Accept(const StepEntry& entry, int count) {
+  if (count == 0) return {};
+  Status replayed = Replay(entry, count);
+  if (replayed) {
+    entry.sequence->Append(entry.tokens.last(entry.drafts).first(count));
+  } else {
+    entry.sequence->AbandonReserved();
+  }
+  return replayed;
 }
 
 Status Decoder::CheckAndReserve(std::span<const StepEntry> entries) const {

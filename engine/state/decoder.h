@@ -65,15 +65,15 @@ class Decoder {
   Result<std::span<float>> Step(std::span<const StepEntry> entries);
 
   // Appends the first `count` drafts of an entry of the last step. Call it at most once for an
-  // entry, before anything else changes the entry's sequence.
-  void Accept(const StepEntry& entry, int count);
+  // entry, before anything else changes the entry's sequence. A failure is as for Step.
+  Status Accept(const StepEntry& entry, int count);
 
  private:
   // Writes the KV of every token, and brings each state up to the entry's drafts. The entries are
   // within the limits, and their blocks are reserved.
   virtual Result<std::span<float>> Run(std::span<const StepEntry> entries) = 0;
   // Brings the entry's state past its first `count` drafts.
-  virtual void Replay(const StepEntry& /*entry*/, int /*count*/) {}
+  virtual Status Replay(const StepEntry& /*entry*/, int /*count*/) { return {}; }
 
   Status CheckAndReserve(std::span<const StepEntry> entries) const;
 };

@@ -89,6 +89,11 @@ const hearth_daemon_status* RepliedStatus(hearth_client& client) {
                      app.prefill_seconds(), app.decoded_tokens(), app.decode_seconds(),
                      app.draft_guesses(), app.draft_hits()});
   }
+  client.devices.Clear();
+  for (const ModelDevice& each : status.devices()) {
+    client.devices.Add(
+        {each.model().c_str(), each.device().c_str(), each.why().c_str(), each.gpu_failed()});
+  }
   client.status = {.version = status.version().c_str(),
                    .socket_path = client.session->path().c_str(),
                    .kernel_set = status.kernel_set().c_str(),
@@ -108,7 +113,10 @@ const hearth_daemon_status* RepliedStatus(hearth_client& client) {
                    .apps = client.apps.pointers(),
                    .app_count = client.apps.count(),
                    .snapshot_written_bytes = status.snapshot_written_bytes(),
-                   .request_bytes = status.request_bytes()};
+                   .request_bytes = status.request_bytes(),
+                   .devices = client.devices.pointers(),
+                   .device_count = client.devices.count(),
+                   .gpu_bytes = status.gpu_bytes()};
   return &client.status;
 }
 

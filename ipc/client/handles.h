@@ -63,6 +63,7 @@ struct hearth_client {
   std::vector<const char*> loaded_models;
   std::deque<std::vector<const char*>> names;
   hearth::ipc::Views<hearth_app_status> apps;
+  hearth::ipc::Views<hearth_model_device> devices;
   hearth::ipc::Views<hearth_model_info> models;
   hearth::ipc::Views<hearth_conversation> conversations;
   hearth::ipc::Views<hearth_message> messages;

@@ -122,6 +122,13 @@ typedef struct hearth_app_status {
   uint64_t draft_hits;
 } hearth_app_status;
 
+typedef struct hearth_model_device {
+  const char* model;
+  const char* device;  // "cpu", or the GPU's name.
+  const char* why;
+  bool gpu_failed;  // It is on the CPU because the GPU was lost, or answered wrongly.
+} hearth_model_device;
+
 typedef struct hearth_daemon_status {
   const char* version;
   const char* socket_path;
@@ -145,6 +152,10 @@ typedef struct hearth_daemon_status {
   size_t app_count;
   uint64_t snapshot_written_bytes;  // Saved KV written since the daemon started.
   uint64_t request_bytes;           // Memory of open requests, apart from their KV and tensors.
+  const hearth_model_device* const* devices;  // One for each of `loaded_models`.
+  size_t device_count;
+  // A GPU's memory for KV and buffers, and for weights beyond `model_bytes`. The budget counts it.
+  uint64_t gpu_bytes;
 } hearth_daemon_status;
 
 hearth_code hearth_get_status(hearth_client* client, const hearth_daemon_status** status);

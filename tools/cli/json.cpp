@@ -105,6 +105,13 @@ Json Describe(const client::Answer& answer) {
   return described;
 }
 
+Json Describe(const hearth_model_device& placed) {
+  return {{"model", placed.model},
+          {"device", placed.device},
+          {"why", placed.why},
+          {"gpu_failed", placed.gpu_failed}};
+}
+
 Json Describe(const hearth_app_status& app) {
   return {{"uid", app.uid},
           {"name", app.name},
@@ -228,10 +235,12 @@ std::string StatusJson(const hearth_daemon_status& status) {
                {"kernel_set", status.kernel_set},
                {"threads", status.threads},
                {"loaded_models", Names(status.loaded_models, status.loaded_model_count)},
+               {"devices", DescribeAll(std::span(status.devices, status.device_count))},
                {"active_requests", status.active_requests},
                {"paused_requests", status.paused_requests},
                {"queued_requests", status.queued_requests},
                {"model_bytes", status.model_bytes},
+               {"gpu_bytes", status.gpu_bytes},
                {"tensor_bytes", status.tensor_bytes},
                {"request_bytes", status.request_bytes},
                {"snapshot_bytes", status.snapshot_bytes},

@@ -35,6 +35,13 @@ std::string AppTable(const hearth_daemon_status& status) {
   return status.app_count == 0 ? "" : "\n" + FormatTable(table);
 }
 
+std::string DeviceTable(const hearth_daemon_status& status) {
+  Table table = {{"MODEL", "DEVICE", "WHY"}};
+  for (const hearth_model_device* each : std::span(status.devices, status.device_count))
+    table.push_back({each->model, each->device, each->why});
+  return status.device_count == 0 ? "" : "\n" + FormatTable(table);
+}
+
 std::string StatusText(const hearth_daemon_status& status) {
   const std::span loaded(status.loaded_models, status.loaded_model_count);
   return FormatTable({
@@ -46,10 +53,12 @@ std::string StatusText(const hearth_daemon_status& status) {
              {"loaded models", loaded.empty() ? "none" : fmt::to_string(fmt::join(loaded, ", "))},
              {"requests", fmt::format("{} active: {} queued, {} paused", status.active_requests,
                                       status.queued_requests, status.paused_requests)},
-             {"memory",
-              fmt::format("{} of {}", FormatBytes(status.model_bytes + status.private_memory_bytes),
-                          FormatBytes(status.memory_budget_bytes))},
+             {"memory", fmt::format("{} of {}",
+                                    FormatBytes(status.model_bytes + status.gpu_bytes +
+                                                status.private_memory_bytes),
+                                    FormatBytes(status.memory_budget_bytes))},
              {"  models", FormatBytes(status.model_bytes)},
+             {"  GPU", FormatBytes(status.gpu_bytes)},
              {"  private",
               fmt::format("{}, with {} of KV cache, {} of tensors and {} for requests",
                           FormatBytes(status.private_memory_bytes), FormatBytes(status.kv_bytes),
@@ -58,7 +67,7 @@ std::string StatusText(const hearth_daemon_status& status) {
               fmt::format("{}; {} written since the start", FormatBytes(status.snapshot_bytes),
                           FormatBytes(status.snapshot_written_bytes))},
          }) +
-         AppTable(status);
+         DeviceTable(status) + AppTable(status);
 }
 
 std::string LabelValue(std::string_view text) {
@@ -95,6 +104,7 @@ std::string PrometheusText(const hearth_daemon_status& status) {
   gauge("memory_budget_bytes", "For the loaded models and private memory.",
         status.memory_budget_bytes);
   gauge("model_bytes", "Loaded packages, less routed experts.", status.model_bytes);
+  gauge("gpu_bytes", "A GPU's memory, beyond the packages.", status.gpu_bytes);
   gauge("private_memory_bytes", "Resident anonymous memory.", status.private_memory_bytes);
   gauge("kv_bytes", "KV pages in memory.", status.kv_bytes);
   gauge("tensor_bytes", "Tensors of graphs.", status.tensor_bytes);
@@ -105,6 +115,9 @@ std::string PrometheusText(const hearth_daemon_status& status) {
   declare("model_loaded", "Models that count against the budget.");
   for (const char* name : std::span(status.loaded_models, status.loaded_model_count))
     sample("model=" + LabelValue(name), 1);
+  declare("model_device", "Where each loaded model runs.");
+  for (const hearth_model_device* each : std::span(status.devices, status.device_count))
+    sample(fmt::format("model={},device={}", LabelValue(each->model), LabelValue(each->device)), 1);
   using App = hearth_app_status;
   by_app("queued_requests", "Requests that wait for memory.", &App::queued_requests);
   by_app("running_requests", "Requests that compute.", &App::running_requests);

@@ -119,6 +119,19 @@ void CheckTasks(client::Client& daemon, const std::string& name, Checks& checks)
   }
 }
 
+// The model has just run, so it is loaded, and its known answers were computed on this device.
+void CheckDevice(client::Client& daemon, const std::string& name, Checks& checks) {
+  const auto status = daemon.GetStatus();
+  if (!status) return;
+  for (const hearth_model_device* each : std::span((*status)->devices, (*status)->device_count)) {
+    if (each->model != name) continue;
+    const std::string detail = fmt::format("{}, since {}", each->device, each->why);
+    if (!each->gpu_failed) return checks.Pass("device of " + name, detail);
+    return checks.Flunk("device of " + name, detail,
+                        "update the GPU's driver, or set device = \"cpu\" in hearthd.toml");
+  }
+}
+
 void CheckModels(client::Client& daemon, std::vector<std::string> names, Checks& checks) {
   const auto flunk = [&](const std::string& name, const client::Error& error,
                          const std::string& mend) {
@@ -145,6 +158,7 @@ void CheckModels(client::Client& daemon, std::vector<std::string> names, Checks&
       checks.Pass("model " + name, *had_answers ? "it matches its hash and its known answers"
                                                 : "it matches its hash; it has no known answers");
       CheckTasks(daemon, name, checks);
+      CheckDevice(daemon, name, checks);
     }
   }
 }

@@ -3,19 +3,19 @@
 namespace hearth {
 
 EncodingPhase::EncodingPhase(const Model& model, Generation& generation, EncoderInputs inputs,
-                             KvType kv_type, KvScope scope, TileCache& cache)
+                             KvType kv_type, TileCache& cache)
     : model_(model),
       generation_(generation),
       inputs_(std::move(inputs)),
       kv_type_(kv_type),
-      scope_(std::move(scope)),
       cache_(cache),
       slicer_([this](const OpContext& context) -> Result<bool> {
         HEARTH_TRY(generation_.source().empty() ? EncodeTile(context) : EncodeSource(context));
         return is_due();
       }) {}
 
-Result<bool> EncodingPhase::Advance(const OpContext& context) {
+Result<bool> EncodingPhase::Advance(const OpContext& context, KvScope scope) {
+  scope_ = std::move(scope);
   const int before = encoded_tiles_;
   HEARTH_TRY(slicer_.RunSlice(context));
   if (!is_due()) StartOver();

@@ -22,12 +22,12 @@ class EncodingPhase {
  public:
   // The references must outlive it.
   EncodingPhase(const Model& model, Generation& generation, EncoderInputs inputs, KvType kv_type,
-                KvScope scope, TileCache& cache);
+                TileCache& cache);
 
   bool is_due() const { return generation_.needs_encoding(); }
 
   // Runs one slice. Returns whether it finished a tile, which a pause does not discard.
-  Result<bool> Advance(const OpContext& context);
+  Result<bool> Advance(const OpContext& context, KvScope scope);
   // Frees the tensors.
   void StartOver();
 
@@ -41,7 +41,7 @@ class EncodingPhase {
   Generation& generation_;
   const EncoderInputs inputs_;
   const KvType kv_type_;
-  const KvScope scope_;
+  KvScope scope_;
   TileCache& cache_;
   std::optional<SourceEncoder> source_encoder_;
   std::optional<TileEncoder> tile_encoder_;

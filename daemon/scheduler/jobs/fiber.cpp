@@ -27,8 +27,7 @@ constexpr size_t kStackBytes = 2 << 20;
 // No std::exception, so that only Main catches it.
 struct Unwind {};
 
-// makecontext passes no pointer.
-thread_local Fiber* starting = nullptr;
+thread_local Fiber* current = nullptr;
 
 bool IsSanitized() { return __sanitizer_start_switch_fiber != nullptr; }
 bool IsRaceChecked() { return __tsan_switch_to_fiber != nullptr; }
@@ -55,7 +54,6 @@ bool Fiber::Run(std::function<void()> function) {
   inside_.uc_stack = {.ss_sp = stack_.data(), .ss_size = stack_.size()};
   inside_.uc_link = nullptr;
   makecontext(&inside_, Main, 0);
-  starting = this;
   if (IsRaceChecked()) {
     // A new one, since Main never returns and so leaves its frame behind.
     if (tsan_inside_ != nullptr) __tsan_destroy_fiber(tsan_inside_);
@@ -70,13 +68,15 @@ bool Fiber::Resume() {
   return !paused();
 }
 
+Fiber* Fiber::Current() { return current; }
+
 void Fiber::Pause() {
   Leave();
   if (unwinding_) throw Unwind();
 }
 
 void Fiber::Main() {
-  Fiber& self = *starting;
+  Fiber& self = *current;
   if (IsSanitized())
     __sanitizer_finish_switch_fiber(nullptr, &self.outer_stack_, &self.outer_bytes_);
   try {
@@ -94,12 +94,14 @@ void Fiber::Enter() {
   void* saved = nullptr;
   if (IsSanitized()) __sanitizer_start_switch_fiber(&saved, stack_.data(), stack_.size());
   running_ = true;
+  Fiber* const outer = std::exchange(current, this);
   if (IsRaceChecked()) {
     tsan_outside_ = __tsan_get_current_fiber();
     __tsan_switch_to_fiber(tsan_inside_, 0);
   }
   swapcontext(&outside_, &inside_);
   running_ = false;
+  current = outer;
   if (IsSanitized()) __sanitizer_finish_switch_fiber(saved, nullptr, nullptr);
 }
 

@@ -25,6 +25,9 @@ class Fiber {
   bool Run(std::function<void()> function);
   bool Resume();
 
+  // The fiber that this thread is on, or null.
+  static Fiber* Current();
+
   // Call only from within the function, and outside any catch block.
   void Pause();
   bool paused() const { return function_ != nullptr && !running_; }

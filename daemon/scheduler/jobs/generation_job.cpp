@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "daemon/memory/memory_manager.h"
 #include "engine/base/log.h"
 #include "engine/text/text_model.h"
 
@@ -41,11 +42,17 @@ GenerationJob::GenerationJob(std::shared_ptr<const Call> call,
       spec_(std::move(spec)),
       generation_(std::move(generation)),
       encoding_(*served()->model, *generation_, std::move(spec_.encoder_inputs), spec_.kv_type,
-                scope(), tiles),
+                tiles),
       reply_(TokenizerOf(*served()->model), spec_.streams_calls) {}
 
+KvScope GenerationJob::scope() const {
+  KvScope scope = KvScope::Of(call().uid(), *served(), generation_->tables_length());
+  scope.device = MemoryManager::DeviceKey(gpu.get());
+  return scope;
+}
+
 Status GenerationJob::Advance(const OpContext& context) {
-  HEARTH_ASSIGN(progressed, encoding_.Advance(context));
+  HEARTH_ASSIGN(progressed, encoding_.Advance(context, scope()));
   return {};
 }
 

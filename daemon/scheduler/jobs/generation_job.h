@@ -55,9 +55,7 @@ class GenerationJob final : public ModelJob {
   void Finish() override;
 
   Generation& generation() const { return *generation_; }
-  KvScope scope() const {
-    return KvScope::Of(call().uid(), *served(), generation_->tables_length());
-  }
+  KvScope scope() const;
   // KV that depends on an encoder's text is of no use to another request.
   bool shares_kv() const { return generation_->source().empty(); }
   const KvOwner& conversation() const { return spec_.conversation; }

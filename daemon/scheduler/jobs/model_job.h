@@ -9,6 +9,7 @@
 namespace hearth {
 
 class GenerationJob;
+struct GpuModel;
 struct OpContext;
 class RoomJob;
 
@@ -33,6 +34,9 @@ class ModelJob : public Job {
   virtual std::function<void()> TakeRead() { return nullptr; }
   // Frees the tensors. The job computes them again when it next runs.
   virtual void StartOver() {}
+
+  // Where its KV and tensors are computed, while it holds memory. Null for the CPU.
+  std::shared_ptr<GpuModel> gpu;
 
  private:
   std::shared_ptr<const ServedModel> model_;

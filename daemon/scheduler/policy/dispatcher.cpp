@@ -29,7 +29,11 @@ void Dispatcher::Review(Jobs& ended) {
     job.TakeInput();
     if (!job.waits_for_client()) ledger_.NoteProgress(job.call().uid());
     // A reader stops at its next page if the call is cancelled.
-    if (job.state == State::kReading || (!job.done() && !job.call().cancelled())) continue;
+    if (job.state == State::kReading) continue;
+    if (!job.done() && !job.call().cancelled()) {
+      if (job.state != State::kWaiting && host_.MustMove(job)) Move(job);
+      continue;
+    }
     if (job.admitted_at) admission_.NoteServed(job.flow(), now);
     admission_.Release(job);
     ended.splice(ended.end(), jobs_, at);
@@ -42,12 +46,18 @@ void Dispatcher::Review(Jobs& ended) {
   }
 }
 
+void Dispatcher::Move(Job& job) {
+  // One that has not computed yet is admitted as if for the first time.
+  if (job.last_slice == 0) job.admitted_at.reset();
+  admission_.Release(job);
+}
+
 bool Dispatcher::RunSlice() {
   std::vector<Job*> ready;
   std::set<Flow> ready_flows;
   for (const auto& job : jobs_) {
     if (job->state != State::kRunning || job->done() || job->waits_for_client()) continue;
-    if (!may_grow_ && job->BytesToGoOn() > 0) continue;
+    if ((!may_grow_ && job->BytesToGoOn() > 0) || !host_.MayRun(*job)) continue;
     ready.push_back(job.get());
     ready_flows.insert(job->flow());
   }
@@ -69,7 +79,8 @@ bool Dispatcher::RunSlice() {
     return job->batch_key() != lead.batch_key() || std::ranges::count(flows, job->flow()) == 0;
   });
   const bool bounded = rivals > 1 || priority == ipc::PRIORITY_BACKGROUND;
-  Settle(ready, host_.Step(ready, flows, bounded), start);
+  host_.Step(ready, flows, bounded,
+             [=, this](std::span<const int> rows) { Settle(ready, rows, start); });
   return true;
 }
 

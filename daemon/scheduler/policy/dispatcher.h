@@ -34,6 +34,7 @@ class Dispatcher {
 
  private:
   std::vector<Job*> Holders() const;
+  void Move(Job& job);
   void Advance(Job& job);
   void Settle(JobSpan jobs, std::span<const int> rows, Clock::time_point start);
 

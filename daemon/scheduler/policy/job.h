@@ -14,7 +14,7 @@ class Job {
   enum class State {
     kWaiting,   // Queued or paused. It holds no KV, no tensors and no model.
     kAdmitted,  // Its memory is promised, and eviction is making room for it.
-    kReading,   // Another thread is using its memory, for example to read saved KV or inputs.
+    kReading,   // Another thread or the GPU is using its memory, as in reading saved KV.
     kRunning,
   };
 

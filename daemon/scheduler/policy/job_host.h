@@ -2,6 +2,7 @@
 // ModelHost is the real implementation. Tests supply a fake clock and scripted jobs.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -37,16 +38,24 @@ class JobHost {
   // Evicts idle KV and models until the jobs fit. Returns false while that waits for the disk.
   virtual bool MakeRoom(JobSpan holders) = 0;
   // Starts an admitted job once MakeRoom has succeeded. The job becomes kRunning or kReading, or
-  // fails.
+  // fails, or stays as it is while its model's device is being chosen.
   virtual void Start(Job& job) = 0;
+
+  // Whether the job's model has changed its device, so that the job must give up its memory and
+  // start again.
+  virtual bool MustMove(Job& /*job*/) { return false; }
+  // False while the job's device is busy with a step of other jobs.
+  virtual bool MayRun(Job& /*job*/) { return true; }
 
   // Runs a slice of a job that has no batch key, and updates its `tensor_bytes`. The job's tensors
   // may take `room_bytes` in all.
   virtual Status Advance(Job& job, uint64_t room_bytes) = 0;
   // Runs one step of jobs that share a batch key. Flows that come earlier in `flows` get rows
-  // first. A `bounded` step limits its prefill, because other jobs may be waiting. Returns the
-  // number of rows that each job got.
-  virtual std::vector<int> Step(JobSpan batch, std::span<const Flow> flows, bool bounded) = 0;
+  // first. A `bounded` step limits its prefill, because other jobs may be waiting. `done` gets the
+  // number of rows that each job got. It may be called after Step has returned; the jobs are
+  // kReading until then.
+  using Stepped = std::function<void(std::span<const int> rows)>;
+  virtual void Step(JobSpan batch, std::span<const Flow> flows, bool bounded, Stepped done) = 0;
 };
 
 }  // namespace hearth

@@ -48,9 +48,10 @@ class FusedDecoder final : public Decoder {
     return CloseUpLogits(step);
   }
 
-  void Replay(const StepEntry& entry, int count) override {
+  Status Replay(const StepEntry& entry, int count) override {
     const auto rows = std::ranges::find(sequences_, entry.sequence, &SequenceRows::sequence);
     for (const CpuOperator& op : workspace_.operators()) op->Replay(setup_, *rows, count);
+    return {};
   }
 
   void StackRows(std::span<const StepEntry> entries) {

@@ -64,7 +64,6 @@ class GpuDecoder final : public Decoder {
 
  private:
   Result<std::span<float>> Run(std::span<const StepEntry> entries) override {
-    HEARTH_TRY(replayed_);
     program_.tables().Clear();
     first_drafts_.clear();
     size_t sampled = 0;
@@ -85,9 +84,8 @@ class GpuDecoder final : public Decoder {
     return logits_;
   }
 
-  // A failure is the device's, and the next step reports it.
-  void Replay(const StepEntry& entry, int count) override {
-    if (layout_.state_bytes == 0 || !replayed_) return;
+  Status Replay(const StepEntry& entry, int count) override {
+    if (layout_.state_bytes == 0) return {};
     program_.tables().Clear();
     SequenceInfo& sequence = program_.tables().AddSequence(entry.tokens.first(count), 0, 0);
     sequence.state = entry.sequence->state_id();
@@ -95,7 +93,7 @@ class GpuDecoder final : public Decoder {
         std::ranges::find(first_drafts_, entry.sequence, &FirstDraft::first)->second;
     StepShape shape = program_.tables().Shape();
     shape.pass = kReplayPass;
-    replayed_ = Execute(shape);
+    return Execute(shape);
   }
 
   Status Execute(const StepShape& shape) {
@@ -163,7 +161,6 @@ class GpuDecoder final : public Decoder {
   const HostRows host_;
   std::vector<FirstDraft> first_drafts_;
   std::vector<float> logits_;
-  Status replayed_;
 };
 
 }  // namespace

@@ -87,7 +87,9 @@ Status AnswerRun::Decode() {
   const SpeechTokens& ids = model_->speech()->info.tokens;
   HEARTH_ASSIGN(const std::span<const float> logits,
                 decoder_->Feed(sequence, std::array{ids.start, ids.no_timestamps}));
-  return Keep({&logits, 1});
+  HEARTH_TRY(Keep({&logits, 1}));
+  decoder_.reset();
+  return {};
 }
 
 Status AnswerRun::Keep(std::span<const std::span<const float>> parts) {

@@ -36,7 +36,8 @@ void Batcher::Step(std::span<Generation* const> generations, int prompt_rows) {
       const int accepted =
           owners_[i]->Advance(entries_[i].tokens.last(rows),
                               logits->subspan(first_row * width, rows * width), sampler_);
-      decoder_.Accept(entries_[i], accepted);
+      if (const Status kept = decoder_.Accept(entries_[i], accepted); !kept)
+        Fail({&owners_[i], 1}, kept.error());
     }
     owners_[i]->TidyCache();
     first_row += rows;

@@ -18,6 +18,10 @@ constexpr int kTimedPromptTokens = 64;
 // Timings differ by about this much from one run to the next.
 constexpr double kNoise = 0.1;
 
+bool DecodesSlower(const Timings& cpu, const Timings& gpu) {
+  return gpu.decode > (1 + kNoise) * cpu.decode;
+}
+
 // One device's side.
 class Lane {
  public:
@@ -113,35 +117,44 @@ class Lane {
 
 }  // namespace
 
+Verdict Judge(const Timings& cpu, const Timings& gpu) {
+  if (DecodesSlower(cpu, gpu)) {
+    return {false, fmt::format("the GPU took {:.2f} times as long for each token",
+                               gpu.decode / cpu.decode)};
+  }
+  const auto request = [](const Timings& each) {
+    return each.encode + kPromptTokens * each.prefill + kAnswerTokens * each.decode;
+  };
+  const double share = request(gpu) / request(cpu);
+  return {share < 1 - kNoise,
+          fmt::format("the GPU took {:.2f} times as long for a usual request", share)};
+}
+
 Result<Verdict> Race(const std::shared_ptr<const Model>& model, const OpContext& on_gpu,
                      const DecoderOptions& options, PagePool& pages) {
   OpContext on_cpu = on_gpu;
   on_cpu.gpu = nullptr;
   std::array lanes{Lane(model, on_cpu, pages), Lane(model, on_gpu, pages)};
-  std::array<double, 2> decode{}, request{};
+  std::array<Timings, 2> timings;
   for (size_t side = 0; side < lanes.size(); ++side) {
     HEARTH_TRY(lanes[side].Start(options));
-    HEARTH_ASSIGN(decode[side], lanes[side].TimeTokens(1, /*runs=*/4));
+    HEARTH_ASSIGN(timings[side].decode, lanes[side].TimeTokens(1, /*runs=*/4));
   }
   // A GPU that is this slow might take minutes for the rest.
-  if (decode[1] > (1 + kNoise) * decode[0]) {
-    return Verdict{false, fmt::format("the GPU took {:.2f} times as long for each token",
-                                      decode[1] / decode[0])};
-  }
+  if (DecodesSlower(timings[0], timings[1])) return Judge(timings[0], timings[1]);
   for (size_t side = 0; side < lanes.size(); ++side) {
-    HEARTH_ASSIGN(const double prefill, lanes[side].TimeTokens(kTimedPromptTokens, /*runs=*/1));
-    HEARTH_ASSIGN(const double encode, lanes[side].TimeEncoder());
-    request[side] = encode + (model->cross() == nullptr ? kPromptTokens * prefill : 0) +
-                    kAnswerTokens * decode[side];
+    // Speech has no prompt to speak of.
+    if (model->speech() == nullptr) {
+      HEARTH_ASSIGN(timings[side].prefill, lanes[side].TimeTokens(kTimedPromptTokens, /*runs=*/1));
+    }
+    HEARTH_ASSIGN(timings[side].encode, lanes[side].TimeEncoder());
   }
   if (lanes[0].seen().present()) {
     const double error = Compare(lanes[1].seen(), lanes[0].seen()).relative_error;
     if (!(error <= model->known_answers()->tolerance))
       return Verdict{false, fmt::format("its vision encoder is off by {:.3g} on the GPU", error)};
   }
-  const double share = request[1] / request[0];
-  return Verdict{share < 1 - kNoise,
-                 fmt::format("the GPU took {:.2f} times as long for a usual request", share)};
+  return Judge(timings[0], timings[1]);
 }
 
 }  // namespace hearth

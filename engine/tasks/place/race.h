@@ -7,9 +7,18 @@
 
 namespace hearth {
 
-// The GPU wins if a usual request is clearly faster there, and decoding is hardly slower. A vision
-// encoder, which has no known answers, must also agree with the CPU's. While it times something,
-// it keeps the calling thread.
+// In seconds: for each token of an answer and of a prompt, and for a picture or a window of audio.
+struct Timings {
+  double decode = 0;
+  double prefill = 0;
+  double encode = 0;
+};
+
+// The GPU wins if a usual request is clearly faster there, and decoding is hardly slower.
+Verdict Judge(const Timings& cpu, const Timings& gpu);
+
+// A vision encoder, which has no known answers, must also agree with the CPU's. While this times
+// something, it keeps the calling thread.
 Result<Verdict> Race(const std::shared_ptr<const Model>& model, const OpContext& on_gpu,
                      const DecoderOptions& options, PagePool& pages);
 

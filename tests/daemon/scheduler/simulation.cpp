@@ -227,8 +227,8 @@ Status Simulation::Advance(Job& job, uint64_t room_bytes) {
   return {};
 }
 
-std::vector<int> Simulation::Step(JobSpan batch, std::span<const Flow> /*flows*/,
-                                  bool /*bounded*/) {
+void Simulation::Step(JobSpan batch, std::span<const Flow> /*flows*/, bool /*bounded*/,
+                      Stepped done) {
   bool grew = false;
   for (Job* job : batch) {
     ScriptedJob& scripted = ScriptedJob::Of(*job);
@@ -243,8 +243,7 @@ std::vector<int> Simulation::Step(JobSpan batch, std::span<const Flow> /*flows*/
   }
   if (grew) CheckBudget();
   Compute(batch);
-  std::vector<int> rows(batch.size(), 1);
-  return rows;
+  done(std::vector<int>(batch.size(), 1));
 }
 
 void Simulation::Compute(JobSpan jobs) {

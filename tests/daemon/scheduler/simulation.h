@@ -99,7 +99,7 @@ class Simulation final : private JobHost {
   bool MakeRoom(JobSpan holders) override;
   void Start(Job& job) override;
   Status Advance(Job& job, uint64_t room_bytes) override;
-  std::vector<int> Step(JobSpan batch, std::span<const Flow> flows, bool bounded) override;
+  void Step(JobSpan batch, std::span<const Flow> flows, bool bounded, Stepped done) override;
 
   bool Happens(double chance) { return std::bernoulli_distribution(chance)(random_); }
   void Arrive(Client& client);

@@ -1,0 +1,64 @@
+#include "daemon/memory/gpu_placer.h"
+
+#include "daemon/base/private_folder.h"
+#include "engine/package/package.h"
+
+namespace hearth {
+namespace {
+
+// Each loss costs the running requests a prefill, and may disturb the screen.
+constexpr size_t kMostLosses = 3;
+
+}  // namespace
+
+GpuPlacer::GpuPlacer(const Config& config, gpu::Aside aside)
+    : choice_(config.device), folder_(config.state_dir / "gpu"), aside_(std::move(aside)) {}
+
+Status GpuPlacer::CheckMayTake(const Model& model, const DecoderOptions& options) const {
+  if (choice_ == DeviceChoice::kCpu) return Fail(ErrorCode::kDevice, "the device is set to cpu");
+  if (choice_ == DeviceChoice::kAuto) HEARTH_TRY(gpu::Device::CheckVisible());
+  return CheckGpuTakes(model, options);
+}
+
+Result<gpu::Device*> GpuPlacer::Open() {
+  if (!devices_.empty() && devices_.back()->driver().Check()) return devices_.back().get();
+  if (devices_.size() >= kMostLosses)
+    return Fail(ErrorCode::kDevice, "the GPU was lost {} times", devices_.size());
+  Result<std::unique_ptr<gpu::Device>> opened;
+  aside_([&] {
+    opened = gpu::Device::Open({choice_ == DeviceChoice::kVulkan, folder_ / "pipelines", aside_});
+  });
+  if (!opened) return Failure(opened.error());
+  HEARTH_TRY(CreatePrivateFolder(folder_));
+  return devices_.emplace_back(std::move(*opened)).get();
+}
+
+Result<std::string> GpuPlacer::Try(GpuModel& model, const OpContext& cpu,
+                                   const DecoderOptions& options, PagePool& pages,
+                                   Batcher::DeviceFailed device_failed) const {
+  HEARTH_ASSIGN(std::string why,
+                TryOnGpu(model.model, model.context, {choice_, cpu, options, pages, folder_}));
+  model.context.Trim();
+  model.model->package().Release();  // The trial has read it.
+  if (!model.model->Does(Task::kGenerate)) return why;
+  DecoderOptions on_gpu = options;
+  on_gpu.gpu = &model.context;
+  HEARTH_ASSIGN(auto decoder, CreateDecoder(model.model, *cpu.threads, on_gpu));
+  model.runner =
+      std::make_unique<Runner>(std::move(decoder), StepCosts(), std::move(device_failed));
+  return why;
+}
+
+uint64_t GpuPlacer::page_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& device : devices_) bytes += device->pages().held_bytes();
+  return bytes;
+}
+
+uint64_t GpuPlacer::spare_page_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& device : devices_) bytes += device->pages().spare_bytes();
+  return bytes;
+}
+
+}  // namespace hearth
