@@ -49,6 +49,8 @@ class Daemon:
         self.state = folder / "state"
         self.log_path = folder / "log"
         self.process = None
+        self.flags = []  # For every start.
+        self.stdout = None
         sanitizers = {key: value for key, value in os.environ.items() if "SAN_OPTIONS" in key}
         self.env = {"HOME": str(folder), "PATH": os.environ["PATH"], **sanitizers}
         # So that whatever else this machine does empties no cache.
@@ -61,11 +63,13 @@ class Daemon:
             self.socket,
             "--state-dir",
             self.state,
+            *self.flags,
             *flags,
         ]
 
     def launch(self, command, ready="is listening", **options):
         with self.log_path.open("w") as log:
+            options = {"stdout": self.stdout, **options}
             self.process = subprocess.Popen(command, stderr=log, env=self.env, **options)
         wait_until(lambda: ready in self.log() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log()

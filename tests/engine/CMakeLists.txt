@@ -1,6 +1,7 @@
 add_subdirectory(base)
 add_subdirectory(fused)
 add_subdirectory(generic)
+add_subdirectory(gpu)
 add_subdirectory(kernels)
 add_subdirectory(package)
 add_subdirectory(state)
