@@ -9,6 +9,7 @@
 #include "converter/files/model_files.h"
 #include "converter/onnx/import.h"
 #include "converter/passes/passes.h"
+#include "converter/tasks/gpu_parts.h"
 #include "converter/tasks/plan_graphs.h"
 #include "engine/base/machine.h"
 #include "engine/base/thread_pool.h"
@@ -74,7 +75,8 @@ class Conversion {
         {stage::kPackage, &Conversion::Calibrate},    {stage::kVerify, &Conversion::RunSource},
         {stage::kPackage, &Conversion::Write},        {stage::kVerify, &Conversion::Measure},
         {stage::kVerify, &Conversion::MeasureLoss},   {stage::kVerify, &Conversion::VerifyWritten},
-        {stage::kPackage, &Conversion::StoreAnswers}, {stage::kPackage, &Conversion::Commit}};
+        {stage::kPackage, &Conversion::StoreAnswers}, {stage::kPackage, &Conversion::DescribeGpu},
+        {stage::kPackage, &Conversion::Commit}};
     for (const auto& [stage, step] : steps) {
       if (const Status done = (this->*step)(); !done) {
         report_.problems.push_back({.stage = stage, .reason = done.error().message});
@@ -285,6 +287,12 @@ class Conversion {
     }
     known->values = run.answers();
     return RewriteMetadata(*written_, planned_.plan.description());
+  }
+
+  // This comes late, since calibrating and widening change formats, and with them the dispatches.
+  Status DescribeGpu() {
+    HEARTH_ASSIGN(report_.gpu, ReportGpu(planned_.plan.description(), planned_.gpu_encoder));
+    return {};
   }
 
   OpContext Fastest() { return {&SupportedKernelSets().front(), &threads_, context_.memory}; }

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "converter/package/package_plan.h"
+#include "converter/report/gpu_report.h"
 
 namespace hearth {
 
@@ -16,6 +17,7 @@ struct Planned {
   // package. The name is empty for a package's only graph, and for a decoder that generates.
   std::vector<NamedGraph> references;
   std::list<std::vector<std::byte>> kept;
+  std::optional<GpuEncoderReport> gpu_encoder;  // For a task that has an encoder and a decoder.
 };
 
 }  // namespace hearth

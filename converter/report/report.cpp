@@ -115,6 +115,49 @@ std::vector<std::string_view> TaskNames(const Report& report) {
   return names;
 }
 
+std::string TrafficText(const GpuTraffic& traffic) {
+  return fmt::format("{} up and {} down", SizeText(traffic.upload_bytes),
+                     SizeText(traffic.download_bytes));
+}
+
+std::vector<std::string> GpuLines(const GpuReport& gpu) {
+  if (!gpu.why_not.empty()) return {"nothing, because " + gpu.why_not};
+  std::vector<std::string> lines = {fmt::format("the decoder: {} dispatches, {} for a token",
+                                                gpu.dispatches, TrafficText(gpu.step))};
+  if (!gpu.encoder) return lines;
+  const GpuEncoderReport& encoder = *gpu.encoder;
+  if (gpu.takes_cross_kv) {
+    lines.push_back(fmt::format("the cross-attention KV: {} up for {}",
+                                SizeText(encoder.output_bytes), encoder.run));
+  }
+  lines.push_back(fmt::format(
+      "{} products and {} attentions of the encoder: {} for {}; {} nodes stay on the CPU",
+      encoder.products, encoder.attentions, TrafficText(encoder.traffic), encoder.run,
+      encoder.cpu_nodes));
+  if (encoder.undecided_nodes > 0)
+    lines.back() += fmt::format(", and {} depend on the data", encoder.undecided_nodes);
+  return lines;
+}
+
+nlohmann::ordered_json GpuJson(const GpuReport& gpu) {
+  nlohmann::ordered_json json = {{"why_not", gpu.why_not}};
+  if (!gpu.why_not.empty()) return json;
+  json["decoder"] = {{"dispatches", gpu.dispatches},
+                     {"upload_bytes", gpu.step.upload_bytes},
+                     {"download_bytes", gpu.step.download_bytes}};
+  if (!gpu.encoder) return json;
+  const GpuEncoderReport& encoder = *gpu.encoder;
+  if (gpu.takes_cross_kv) json["cross_kv"] = {{"upload_bytes", encoder.output_bytes}};
+  json["encoder"] = {{"run", encoder.run},
+                     {"products", encoder.products},
+                     {"attentions", encoder.attentions},
+                     {"cpu_nodes", encoder.cpu_nodes},
+                     {"undecided_nodes", encoder.undecided_nodes},
+                     {"upload_bytes", encoder.traffic.upload_bytes},
+                     {"download_bytes", encoder.traffic.download_bytes}};
+  return json;
+}
+
 }  // namespace
 
 double Report::supported_percent() const {
@@ -180,6 +223,9 @@ std::string SummaryText(const Report& report) {
   line("Generic", PartsText(report, false));
   if (report.parts.size() > 1)
     line("Crossing", SizeText(CrossingBytes(report)) + " between the two");
+  if (report.gpu) {
+    for (const std::string& part : GpuLines(*report.gpu)) line("GPU", part);
+  }
   line("Package", SizeText(report.package_bytes));
   if (report.kv_bytes_per_token > 0)
     line("KV cache", SizeText(report.kv_bytes_per_token) + " a token");
@@ -263,6 +309,7 @@ std::string ReportJson(const Report& report) {
   for (const auto& [name, from, to] : report.widened) {
     json["widened"].push_back({{"name", name}, {"from", from}, {"to", to}});
   }
+  if (report.gpu) json["gpu"] = GpuJson(*report.gpu);
   if (const auto& calibration = report.calibration) {
     json["calibration"] = {{"tokens", calibration->tokens},
                            {"given_tokens", calibration->given_tokens},

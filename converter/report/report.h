@@ -9,6 +9,7 @@
 
 #include "converter/graph/graph.h"
 #include "converter/report/diagnostics.h"
+#include "converter/report/gpu_report.h"
 #include "engine/package/task_info.h"
 
 namespace hearth {
@@ -84,6 +85,7 @@ struct Report : Diagnostics {
   std::vector<Widened> widened;
   std::optional<CalibrationSummary> calibration;
   std::optional<NetworkSummary> network;  // Set if convolutions were calibrated.
+  std::optional<GpuReport> gpu;           // Set once the package is final.
   std::vector<Path> files;                // The files that were read or written.
 };
 

@@ -7,6 +7,7 @@
 #include "converter/passes/passes.h"
 #include "converter/passes/source_program.h"
 #include "converter/tasks/encoder_decoder.h"
+#include "converter/tasks/gpu_parts.h"
 #include "converter/tasks/image_input.h"
 #include "converter/tasks/picture_files.h"
 #include "converter/tasks/picture_graphs.h"
@@ -137,6 +138,7 @@ class Planner {
     HEARTH_ASSIGN(description().tasks[0].encoder,
                   AddGraph(graph, GraphKind::kGeneric, source.name, planned_.plan, report_));
     description().pictures = std::move(info);
+    planned_.gpu_encoder = ReportEncoderOnGpu(graph, "a tile", options);
     planned_.references.push_back({source.name, reference});
     return CheckPrograms();
   }
@@ -171,6 +173,8 @@ class Planner {
     HEARTH_ASSIGN(task.encoder,
                   AddGraph(compiled, GraphKind::kGeneric, "encoder", planned_.plan, report_));
     description().tasks.push_back(task);
+    planned_.gpu_encoder =
+        ReportEncoderOnGpu(compiled, fmt::format("a text of {} tokens", kSampleLength), options);
     std::vector<Port>& inputs = description().graphs[task.encoder].inputs;
     for (size_t at = 0; at < inputs.size(); ++at)
       inputs[at].role = RoleOf(encoder, encoder.inputs[at]);
@@ -206,8 +210,7 @@ class Planner {
     }
     if (!report_.ok()) return {};
     if (speech) {
-      HEARTH_ASSIGN(planned_.references,
-                    PlanSpeech(sources, *speech, options, planned_.plan, report_));
+      HEARTH_ASSIGN(planned_.references, PlanSpeech(sources, *speech, options, planned_, report_));
       HEARTH_TRY(AddText());
       if (report_.ok()) HEARTH_TRY(DescribeTranscription());
       ExpectAnswers(planned_.references[0].graph, planned_.references[0].name);

@@ -5,6 +5,7 @@
 #include "converter/graph/kv_state.h"
 #include "converter/passes/passes.h"
 #include "converter/tasks/encoder_decoder.h"
+#include "converter/tasks/gpu_parts.h"
 #include "engine/model/speech_model.h"
 #include "engine/package/fused_op_names.h"
 
@@ -63,8 +64,12 @@ bool Shorten(Graph& source, const Graph& compiled, int64_t width) {
 
 class SpeechPlanner {
  public:
-  SpeechPlanner(SpeechInfo info, const CompileOptions& options, PackagePlan& plan, Report& report)
-      : info_(std::move(info)), options_(options), plan_(plan), report_(report) {}
+  SpeechPlanner(SpeechInfo info, const CompileOptions& options, Planned& planned, Report& report)
+      : info_(std::move(info)),
+        options_(options),
+        plan_(planned.plan),
+        gpu_encoder_(planned.gpu_encoder),
+        report_(report) {}
 
   Result<std::vector<NamedGraph>> Run(std::span<const NamedGraph> sources) {
     HEARTH_TRY(AddEncoder(*FindEncoder(sources)));
@@ -114,6 +119,7 @@ class SpeechPlanner {
     info_.state_width = static_cast<int>(states[2]);
     RemoveDeadNodes(graph);
     HEARTH_ASSIGN(task_.encoder, Add(graph, GraphKind::kGeneric, "encoder"));
+    gpu_encoder_ = ReportEncoderOnGpu(graph, "an audio window", options_);
     // It only approximates the model, so a package that is to be exact does without.
     if (options_.quantization != Quantization::kF32 && Shorten(source, graph, states[2]))
       short_encoder_ = std::move(source);
@@ -190,6 +196,7 @@ class SpeechPlanner {
   TaskInfo task_{Task::kTranscribe};
   const CompileOptions& options_;
   PackagePlan& plan_;
+  std::optional<GpuEncoderReport>& gpu_encoder_;
   Report& report_;
   GenerationInfo generation_;
   bool is_fused_ = false;
@@ -204,9 +211,9 @@ bool HasSpeechGraphs(std::span<const NamedGraph> sources) {
 }
 
 Result<std::vector<NamedGraph>> PlanSpeech(std::span<const NamedGraph> sources, SpeechInfo info,
-                                           const CompileOptions& options, PackagePlan& plan,
+                                           const CompileOptions& options, Planned& planned,
                                            Report& report) {
-  return SpeechPlanner(std::move(info), options, plan, report).Run(sources);
+  return SpeechPlanner(std::move(info), options, planned, report).Run(sources);
 }
 
 void SetSpeechRoles(const Graph& source, GraphInfo& graph) {

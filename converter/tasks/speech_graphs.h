@@ -3,7 +3,7 @@
 #pragma once
 
 #include "converter/compile/compile.h"
-#include "converter/package/package_plan.h"
+#include "converter/package/planned.h"
 
 namespace hearth {
 
@@ -13,7 +13,7 @@ bool HasSpeechGraphs(std::span<const NamedGraph> sources);
 // Adds the graphs and the speech tables to the plan. Returns the source graph to measure each new
 // graph against, under its name in the package. Problems of nodes go to the report.
 Result<std::vector<NamedGraph>> PlanSpeech(std::span<const NamedGraph> sources, SpeechInfo info,
-                                           const CompileOptions& options, PackagePlan& plan,
+                                           const CompileOptions& options, Planned& planned,
                                            Report& report);
 
 // Sets the role of each input and output of `graph`, which was compiled from `source`.
