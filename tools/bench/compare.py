@@ -10,19 +10,21 @@ the median, over the rounds, of Hearth's figure divided by the best peer's of th
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 HERE = Path(__file__).resolve().parent
-HEARTH_BENCH = HERE.parents[1] / "build/bin/hearth-bench"
+BUILD = Path(os.environ.get("HEARTH_BUILD_DIR", HERE.parents[1] / "build"))
+HEARTH_BENCH = BUILD / "bin/hearth-bench"
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,9 @@ def read_ceiling(package: Path, threads: int) -> Job:
     return command, lambda out: float(json.loads(out)["read_tokens_per_second"])
 
 
-def hearth(package: Path, kernel_set: str, row: Row, threads: int) -> Job:
+def hearth(package: Path, kernel_set: str, row: Row, threads: int, warmups: int = 0) -> Job:
     command = [HEARTH_BENCH, package, "--json", "--threads", threads, "--kernel-set", kernel_set]
-    command += ["--runs", 1, "--warmups", 0, "--depth", row.depth, "--streams", row.streams]
+    command += ["--runs", 1, "--warmups", warmups, "--depth", row.depth, "--streams", row.streams]
     command += ["--prompt-tokens", row.prompt_tokens, "--new-tokens", row.new_tokens]
     key = "prefill_tokens_per_second" if row.prompt_tokens else "decode_tokens_per_second"
     return command, lambda out: float(json.loads(out)[key])
@@ -69,9 +71,10 @@ def last_test(out: str) -> float:
     return float(json.loads(out[out.index("[") :])[-1]["avg_ts"])
 
 
-def batched(binaries: str, model: str, row: Row, threads: int, *flags: str) -> Job:
+def batched(binaries: str, model: str, row: Row, threads: int, *flags: str, runs: int = 1) -> Job:
+    """Only the last run counts."""
     command = [f"{binaries}/llama-batched-bench", "-m", model, "-t", threads, "-c", 1024, *flags]
-    command += ["-npp", 1, "-ntg", row.new_tokens, "-npl", row.streams]
+    command += ["-npp", 1, "-ntg", row.new_tokens, "-npl", ",".join([str(row.streams)] * runs)]
     return command, lambda out: float(re.findall(r"^\| +1 \|.*", out, re.M)[-1].split("|")[8])
 
 
@@ -131,13 +134,31 @@ def measure(job: Job, row: Row) -> tuple[float, float]:
         return elapsed_ms if row.is_start else read(out.read() or log.read()), memory
 
 
-def print_row(title: str, figures: dict[str, list[float]], lower_wins: bool) -> None:
-    ours, *peers = (values for values in figures.values() if values)
+def run_rounds(
+    engines: dict[str, Engine], rows: dict[str, Row], rounds: int, threads: int
+) -> Iterator[tuple[str, str, float, float]]:
+    """Yields the row's key, the engine's name, and what measure returns."""
+    names = list(engines)
+    for round_ in range(rounds):
+        for key, row in rows.items():
+            for name in names[::-1] if round_ % 2 else names:
+                if job := engines[name](row, threads):
+                    figure, memory = measure(job, row)
+                    print(f"round {round_ + 1}, {key}, {name}: {figure:.1f}", file=sys.stderr)
+                    yield key, name, figure, memory
+
+
+def ratio_to_best(ours: list[float], peers: list[list[float]], lower_wins: bool = False) -> str:
+    """The median over the rounds, and the range."""
     best = [(min if lower_wins else max)(round_) for round_ in zip(*peers, strict=True)]
     ratios = [a / b for a, b in zip(ours, best, strict=True)] if peers else [1.0]
+    return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def print_row(title: str, figures: dict[str, list[float]], lower_wins: bool) -> None:
+    ours, *peers = (values for values in figures.values() if values)
     cells = [f"{median(values):.1f}" if values else "" for values in figures.values()]
-    spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-    print("|", " | ".join([title, *cells, spread]), "|")
+    print("|", " | ".join([title, *cells, ratio_to_best(ours, peers, lower_wins)]), "|")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -178,18 +199,14 @@ def main() -> None:
         key: {name: [] for name in names} for key in [*args.rows, "memory"]
     }
     shares = []
-    for round_ in range(args.rounds):
-        for key in args.rows:
-            for name in names[::-1] if round_ % 2 else names:
-                if job := engines[name](ROWS[key], args.threads):
-                    figure, memory = measure(job, ROWS[key])
-                    print(f"round {round_ + 1}, {key}, {name}: {figure:.1f}", file=sys.stderr)
-                    figures[key][name].append(figure)
-                    if key == "decode":
-                        figures["memory"][name].append(memory)
-                    if (key, name) == ("decode", "Hearth"):
-                        ceiling = read_ceiling(args.package, args.threads)
-                        shares.append(figure / measure(ceiling, ROWS[key])[0])
+    rows = {key: ROWS[key] for key in args.rows}
+    for key, name, figure, memory in run_rounds(engines, rows, args.rounds, args.threads):
+        figures[key][name].append(figure)
+        if key == "decode":
+            figures["memory"][name].append(memory)
+        if (key, name) == ("decode", "Hearth"):
+            ceiling = read_ceiling(args.package, args.threads)
+            shares.append(figure / measure(ceiling, ROWS[key])[0])
 
     print("| |", " | ".join(names), "| Hearth / best peer |")
     print("|---" * (len(names) + 2) + "|")
