@@ -7,6 +7,12 @@ option(HEARTH_BUILD_TESTS "Build the tests" ON)
 option(HEARTH_WERROR "Treat compiler warnings as errors" OFF)
 option(HEARTH_UNITY_BUILD "Compile each target's sources in batches, which is much quicker" ON)
 
+foreach(needed HEARTH_BUILD_CONVERTER HEARTH_BUILD_VULKAN)
+  if(HEARTH_BUILD_TESTS AND NOT ${needed})
+    message(FATAL_ERROR "The tests need ${needed}. Turn it on, or pass -DHEARTH_BUILD_TESTS=OFF.")
+  endif()
+endforeach()
+
 find_program(CCACHE ccache)
 if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_C_COMPILER_LAUNCHER ${CCACHE})

@@ -1,8 +1,10 @@
 """What systemd hears from the daemon, and its units."""
 
 import base64
+import json
 import re
 import select
+import shutil
 import signal
 import socket
 import sqlite3
@@ -15,6 +17,7 @@ import wire
 from harness import PATIENCE_SECONDS, finish, wait_until
 
 UNITS = Path(__file__).parents[2] / "systemd"
+DROP_IN = UNITS / "hearthd.service.d/vulkan.conf"
 
 
 def test_socket_activation_and_notifications(unstarted, manager):
@@ -92,10 +95,14 @@ def analyze(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
 
-@pytest.mark.parametrize("kind", ["system", "user"])
-def test_the_units_are_valid(kind, build_dir, tmp_path):
+@pytest.mark.parametrize(
+    ("kind", "has_gpu"), [("system", False), ("system", True), ("user", False)]
+)
+def test_the_units_are_valid(kind, has_gpu, build_dir, tmp_path):
     folder = UNITS / "user" if kind == "user" else UNITS
-    units = [tmp_path / source.name for source in folder.glob("*.s[eo]*")]
+    units = [tmp_path / source.name for source in folder.glob("*.s[eo]*") if source.is_file()]
+    if has_gpu:
+        shutil.copytree(DROP_IN.parent, tmp_path / DROP_IN.parent.name)
     for unit in units:
         text = (folder / unit.name).read_text()
         unit.write_text(re.sub(r"/usr/local(/bin/\S+)", rf'"{build_dir.resolve()}\1"', text))
@@ -109,3 +116,43 @@ def test_the_units_are_valid(kind, build_dir, tmp_path):
 def test_the_sandbox_scores_two_or_better(unit):
     result = analyze("security", "--offline=true", "--threshold=20", UNITS / unit)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_gpu_drop_in_loosens_only_the_devices(tmp_path):
+    def findings():
+        unit = tmp_path / "hearthd.service"
+        result = analyze("security", "--offline=true", "--threshold=20", "--json=short", unit)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return {each["name"]: each["description"] for each in json.loads(result.stdout)}
+
+    shutil.copy(UNITS / "hearthd.service", tmp_path)
+    before = findings()
+    shutil.copytree(DROP_IN.parent, tmp_path / DROP_IN.parent.name)
+    assert [name for name, found in findings().items() if found != before[name]] == ["DeviceAllow="]
+
+
+def test_the_gpu_drop_in_opens_what_the_engine_looks_for_and_needs_none_of_it():
+    text = DROP_IN.read_text()
+    bound = " ".join(re.findall("^BindPaths=(.*)", text, re.MULTILINE)).split()
+    assert all(path.startswith("-/dev/") for path in bound)
+    bound = {Path(path[1:]) for path in bound}
+    allowed = set()
+    for node in re.findall(r"^DeviceAllow=(\S+)", text, re.MULTILINE):
+        # DRM's minors from 128 on are render nodes, and the lower ones control displays.
+        if number := re.fullmatch(r"/dev/char/226:(\d+)", node):
+            assert int(number[1]) >= 128
+            node = f"/dev/dri/renderD{number[1]}"
+        allowed.add(Path(node))
+        assert bound & {Path(node), *Path(node).parents}, node
+    source = (UNITS.parent / "engine/gpu/device.cpp").read_text()
+    for name in re.search(r'"/dev/\{(.*?)\}"', source)[1].split(","):
+        assert any(each.match(f"/dev/{name}") for node in allowed for each in (node, *node.parents))
+
+
+def test_the_gpu_groups_are_made_where_they_are_missing(tmp_path):
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "etc/group").write_text("video:x:44:\n")
+    files = [UNITS / "hearth.sysusers", UNITS / "hearth-vulkan.sysusers"]
+    command = ["systemd-sysusers", "--dry-run", f"--root={tmp_path}", *files]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert re.findall(r"Creating group '(render|video)'", log) == ["render"]

@@ -1,18 +1,24 @@
 """What is installed works outside the checkout."""
 
+import json
 import os
 import re
 import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import DATA, PATIENCE_SECONDS, private_daemon
+from lavapipe import environment
 from served_models import CLIP, assert_heard
 from speech.clips import sox
 
 # A sanitized library cannot be linked into a plain program.
 pytestmark = pytest.mark.unsanitized
+
+DROP_IN = "lib/systemd/system/hearthd.service.d/vulkan.conf"
+GPU_GROUPS = "lib/sysusers.d/hearth-vulkan.conf"
 
 
 def output(*command, **options):
@@ -62,6 +68,32 @@ def test_only_compressed_audio_needs_the_codecs(prefix, whisper, tmp_path):
         next(copy.glob("**/libhearth_codecs.so")).unlink()
         assert "install the package hearth-codecs" in daemon.refusal("transcribe", "w", stdin=flac)
         assert_heard(daemon.run("transcribe", "w", CLIP)[0])
+
+
+def test_only_a_gpu_needs_the_vulkan_module(prefix, build_dir, convert, tmp_path):
+    for program in (prefix / "bin").iterdir():
+        assert "vulkan" not in output("ldd", program)
+    copy = shutil.copytree(prefix, tmp_path / "prefix", symlinks=True)
+    command = [copy / "bin/hearth", "bench", convert(DATA / "qwen3-genai-fp32"), "--json"]
+    command += ["--prompt-tokens=0", "--new-tokens=1", "--runs=1"]
+    env = os.environ | environment(build_dir) | {"XDG_CACHE_HOME": str(tmp_path)}
+    assert json.loads(output(*command, "--device=vulkan", env=env))["device"].startswith("llvmpipe")
+    next(copy.glob("**/libhearth_vulkan.so")).unlink()
+    done = subprocess.run([*command, "--device=vulkan"], env=env, capture_output=True, text=True)
+    assert done.returncode == 1 and "hearth-vulkan is not installed" in done.stderr
+    assert "gpu_step" not in json.loads(output(*command, "--device=auto", env=env))
+
+
+def test_only_naming_the_vulkan_component_widens_the_sandbox(prefix, build_dir, tmp_path):
+    output("cmake", "--install", build_dir, "--prefix", tmp_path, "--component", "vulkan")
+    for file in (DROP_IN, GPU_GROUPS):
+        assert (tmp_path / file).exists() and not (prefix / file).exists()
+
+
+def test_the_tests_are_not_configured_without_the_vulkan_module(tmp_path):
+    command = ["cmake", "-S", Path(__file__).parents[2], "-B", tmp_path, "-GNinja"]
+    done = subprocess.run([*command, "-DHEARTH_BUILD_VULKAN=OFF"], capture_output=True, text=True)
+    assert done.returncode == 1 and "The tests need HEARTH_BUILD_VULKAN" in done.stderr
 
 
 def test_an_outside_cmake_project_builds_the_examples(installed, prefix, tmp_path):
@@ -129,10 +161,20 @@ def test_the_debs_keep_the_runtime_apart(build_dir, tmp_path):
         ("./usr/lib/systemd/system/hearthd.socket", "hearth"),
         ("./usr/bin/hearth-pull", "hearth-convert"),
         ("/libhearth_codecs.so", "hearth-codecs"),
+        ("/libhearth_vulkan.so", "hearth-vulkan"),
+        (f"./usr/{DROP_IN}", "hearth-vulkan"),
+        (f"./usr/{GPU_GROUPS}", "hearth-vulkan"),
         ("./usr/include/hearth.h", "libhearth-dev"),
     ]:
         assert [name for name, listing in listings.items() if f"{file}\n" in listing] == [owner]
     assert not re.search(
-        "libcurl|libav|espeak", output("dpkg-deb", "-f", debs["hearth"], "Depends")
+        "libcurl|libav|espeak|vulkan", output("dpkg-deb", "-f", debs["hearth"], "Depends")
     )
     assert "libavformat" in output("dpkg-deb", "-f", debs["hearth-codecs"], "Depends")
+    assert "vulkan" not in output("dpkg-deb", "-f", debs["hearth"], "Recommends")
+    version = output("dpkg-deb", "-f", debs["hearth"], "Version").strip()
+    depends = output("dpkg-deb", "-f", debs["hearth-vulkan"], "Depends")
+    assert f"hearth (= {version})" in depends and "libvulkan1" in depends
+    for script in ("postinst", "postrm"):
+        text = output("dpkg-deb", "--info", debs["hearth-vulkan"], script)
+        assert "systemctl daemon-reload\nsystemctl try-restart hearthd.service" in text

@@ -1,5 +1,5 @@
-# What `cmake --install` and CPack put where, in four components: runtime, codecs, converter
-# and development.
+# What `cmake --install` and CPack put where, in five components: runtime, codecs, vulkan,
+# converter and development.
 include(CMakePackageConfigHelpers)
 
 set(runtime_programs hearth hearth-bench hearth-gateway hearth-run hearth-smoke hearth-transcribe
@@ -23,6 +23,15 @@ foreach(name hearth hearthd hearth-convert)
           DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 endforeach()
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/hearth COMPONENT runtime)
+
+if(HEARTH_BUILD_VULKAN)
+  install(TARGETS hearth_vulkan LIBRARY COMPONENT vulkan)
+  # These widen the daemon's sandbox, so only an install that names the component has them.
+  install(FILES systemd/hearthd.service.d/vulkan.conf
+          DESTINATION lib/systemd/system/hearthd.service.d COMPONENT vulkan EXCLUDE_FROM_ALL)
+  install(FILES systemd/hearth-vulkan.sysusers DESTINATION lib/sysusers.d RENAME hearth-vulkan.conf
+          COMPONENT vulkan EXCLUDE_FROM_ALL)
+endif()
 
 set_target_properties(hearth_client PROPERTIES EXPORT_NAME hearth)
 install(TARGETS hearth_client EXPORT Hearth
