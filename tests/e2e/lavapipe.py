@@ -17,7 +17,8 @@ def environment(build_dir, words="floor"):
     SHADER_CACHE.mkdir(parents=True, exist_ok=True)
     return {
         "VK_DRIVER_FILES": str(driver),
-        "VK_ADD_LAYER_PATH": str(build_dir / "tests/layers"),
+        # Layers stack in this order, so validation sees what the test layer says.
+        "VK_LAYER_PATH": f"/usr/share/vulkan/explicit_layer.d:{build_dir / 'tests/layers'}",
         "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation:VK_LAYER_HEARTH_test",
         "MESA_SHADER_CACHE_DIR": str(SHADER_CACHE),
         "HEARTH_TEST_GPU": words,

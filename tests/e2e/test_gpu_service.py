@@ -277,7 +277,7 @@ def test_whisper_gives_the_cpus_words_also_if_the_device_is_lost(build_dir, whis
 
         def words():
             answer = daemon.json("transcribe", "whisper", wav, "--words")
-            return [(w["text"], w["start"]) for each in answer["segments"] for w in each["words"]]
+            return [(w["word"], w["start"]) for each in answer["segments"] for w in each["words"]]
 
         on_gpu = words()
         assert is_on_gpu(daemon, "whisper") and "forward" in str(on_gpu)

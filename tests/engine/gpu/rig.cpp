@@ -17,7 +17,8 @@ void UseLavapipe() {
   if (glob("/usr/share/vulkan/icd.d/lvp_icd*.json", 0, nullptr, &found) == 0)
     setenv("VK_DRIVER_FILES", found.gl_pathv[0], /*replace=*/0);
   globfree(&found);
-  setenv("VK_ADD_LAYER_PATH", HEARTH_TEST_LAYERS, /*replace=*/0);
+  // Layers stack in this order, so validation sees what the test layer says.
+  setenv("VK_LAYER_PATH", "/usr/share/vulkan/explicit_layer.d:" HEARTH_TEST_LAYERS, /*replace=*/0);
   setenv("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation:VK_LAYER_HEARTH_test", /*replace=*/0);
 }
 

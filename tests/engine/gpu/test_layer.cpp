@@ -35,9 +35,10 @@ namespace fs = std::filesystem;
 // Tests have one driver, so all instances and devices share these.
 PFN_vkGetInstanceProcAddr next_of_instance;
 PFN_vkGetDeviceProcAddr next_of_device;
-VkInstance last_instance;
+// Looked up while the instance is created. Later, the loader would answer with the first layer's.
+std::map<std::string_view, PFN_vkVoidFunction> instance_functions;
 
-#define NEXT_OF_INSTANCE(name) reinterpret_cast<PFN_##name>(next_of_instance(last_instance, #name))
+#define NEXT_OF_INSTANCE(name) reinterpret_cast<PFN_##name>(instance_functions.at(#name))
 #define NEXT(device, name) reinterpret_cast<PFN_##name>(next_of_device(device, #name))
 
 struct Allocation {
@@ -83,9 +84,15 @@ VkResult CreateInstance(const VkInstanceCreateInfo* info, const VkAllocationCall
   next_of_instance = TakeLink<VkLayerInstanceCreateInfo>(
                          info->pNext, VK_STRUCTURE_TYPE_LOADER_INSTANCE_CREATE_INFO)
                          ->pfnNextGetInstanceProcAddr;
-  last_instance = VK_NULL_HANDLE;
-  const VkResult result = NEXT_OF_INSTANCE(vkCreateInstance)(info, allocator, instance);
-  last_instance = *instance;
+  const auto create =
+      reinterpret_cast<PFN_vkCreateInstance>(next_of_instance(VK_NULL_HANDLE, "vkCreateInstance"));
+  const VkResult result = create(info, allocator, instance);
+  if (result != VK_SUCCESS) return result;
+  for (const char* name :
+       {"vkCreateDevice", "vkGetPhysicalDeviceFeatures2", "vkGetPhysicalDeviceMemoryProperties",
+        "vkGetPhysicalDeviceProperties", "vkGetPhysicalDeviceProperties2"}) {
+    instance_functions[name] = next_of_instance(*instance, name);
+  }
   return result;
 }
 
