@@ -10,10 +10,11 @@ static_assert(static_cast<uint32_t>(KvType::kF16) == kF16Pages &&
               static_cast<uint32_t>(KvType::kQ8) == kQ8Pages &&
               static_cast<uint32_t>(KvType::kQ16) == kQ16Pages);
 
-// As many queries as fit half the shared memory, and 32 registers for their sums.
+// As many queries as fit half the shared memory, and 32 registers for their sums. With more than
+// eight, compilers take so many registers that few workgroups run at once.
 uint32_t MostQueries(const KvLayer& layer) {
   const uint32_t columns = CeilDiv(layer.value_size, kSpanPositions);
-  return std::min({16u, 2048 / RoundUp(layer.head_size, 4u), 32 / columns});
+  return std::min({8u, 2048 / RoundUp(layer.head_size, 4u), 32 / columns});
 }
 
 }  // namespace

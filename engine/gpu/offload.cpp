@@ -99,8 +99,10 @@ Status OffloadAttention(ModelContext& context, const OffloadedAttention& attenti
       visit(static_cast<int>(first + row), program.Mapped(rows) + size_t{rows.stride} * row);
   };
   const auto upload_kv = [&](int64_t first, int count) {
-    each_row(keys, first, count, attention.key);
-    each_row(values, first, count, attention.value);
+    // Attention reads the rest of the last page too, so the last position fills it.
+    const auto within = [&](int position) { return std::min(position, attention.keys - 1); };
+    each_row(keys, first, count, [&](int at, float* row) { attention.key(within(at), row); });
+    each_row(values, first, count, [&](int at, float* row) { attention.value(within(at), row); });
   };
   const auto upload = [&](int64_t first, int count) {
     each_row(keys, first, count, attention.query);
@@ -109,7 +111,7 @@ Status OffloadAttention(ModelContext& context, const OffloadedAttention& attenti
     each_row(result, first, count, attention.write);
   };
   const auto nothing = [](int64_t, int) {};
-  const RowLoop loops[] = {{kStore, attention.keys, upload_kv, nothing},
+  const RowLoop loops[] = {{kStore, RoundUp(attention.keys, kPageTokens), upload_kv, nothing},
                            {kAttend, attention.queries, upload, download}};
   return RunLoops(context, program, loops, [&] {
     program.tables().AddPages(kCrossPages, attention.keys,

@@ -24,15 +24,31 @@ shared vec4 queries[kQueries * kKeyQuads];
 shared float weights[kQueries * kSpanPositions];
 shared float maxima[kQueries * 8];
 
-float LoadElement(Address first, uint index) {
-  const uint bits = ElementBits(kType), word = ConstantWords(first).at[index * bits / 32];
-  if (kType == kF32Pages) return uintBitsToFloat(word);
-  if (kType == kF16Pages) return unpackHalf2x16(word >> index % 2 * 16).x;
-  return float(bitfieldExtract(int(word), int(index * bits % 32), int(bits)));
+// The values are read this many positions at a time, so that the loads wait together.
+const uint kRun = 8;
+const uint kPaddedSize = (kValueSize + 15) / 16 * 16;
+
+// A place in a slab. Of its index and that of an element after it, one must start a word.
+struct Cursor {
+  Address word;
+  uint shift;
+};
+
+Cursor CursorAt(Address first, uint index) {
+  const uint bits = ElementBits(kType);
+  return Cursor(Plus(first, index * bits / 32 * 4), index * bits % 32);
 }
 
-float ScaleOf(Address slab, uint index) {
-  return HasScales(kType) ? Constants(slab).at[task.layer.scales / 4 + index] : 1;
+float LoadElement(Cursor cursor, uint index) {
+  const uint bits = ElementBits(kType), shift = cursor.shift + index * bits % 32;
+  const uint word = ConstantWords(cursor.word).at[index * bits / 32];
+  if (kType == kF32Pages) return uintBitsToFloat(word);
+  if (kType == kF16Pages) return unpackHalf2x16(word >> shift).x;
+  return float(bitfieldExtract(int(word), int(shift), int(bits)));
+}
+
+float ScaleOf(Address slab, uint first, uint index) {
+  return HasScales(kType) ? Constants(Plus(slab, task.layer.scales + 4 * first)).at[index] : 1;
 }
 
 uint FirstVisible(uint position) {
@@ -93,16 +109,21 @@ void main() {
     float key_scale = 0;
     if (position >= begin && position < end) {
       const Address slab = SlabOf(task.layer, info.sequence, position, kv_head);
-      key_scale = ScaleOf(slab, position % kPageTokens);
-      for (uint quad = 0; quad < kKeyQuads; ++quad) {
-        vec4 key = vec4(0);
-        [[unroll]] for (uint lane = 0; lane < 4; ++lane) {
-          if (kHeadSize % 4 == 0 || 4 * quad + lane < kHeadSize)
-            key[lane] = LoadElement(slab, KeyIndex(kType, position % kPageTokens, 4 * quad + lane));
-        }
-        [[unroll]] for (uint query = 0; query < kQueries; ++query) {
-          const vec4 x = queries[query * kKeyQuads + quad];
-          scores[query] = fma(x.w, key.w, fma(x.z, key.z, fma(x.y, key.y, fma(x.x, key.x, scores[query]))));
+      key_scale = ScaleOf(slab, position % kPageTokens, 0);
+      for (uint first = 0; first < kKeyQuads; first += 4) {
+        const Cursor keys = CursorAt(slab, KeyIndex(kType, position % kPageTokens, 4 * first));
+        [[unroll]] for (uint quad = 0; quad < 4; ++quad) {
+          if (kKeyQuads % 4 != 0 && first + quad >= kKeyQuads) continue;
+          vec4 key = vec4(0);
+          [[unroll]] for (uint lane = 0; lane < 4; ++lane) {
+            if (kHeadSize % 4 == 0 || 4 * (first + quad) + lane < kHeadSize)
+              key[lane] = LoadElement(keys, KeyIndex(kType, 0, 4 * quad + lane));
+          }
+          [[unroll]] for (uint query = 0; query < kQueries; ++query) {
+            const vec4 x = queries[query * kKeyQuads + first + quad];
+            scores[query] = fma(x.y, key.y, fma(x.x, key.x, scores[query]));
+            scores[query] = fma(x.w, key.w, fma(x.z, key.z, scores[query]));
+          }
         }
       }
     }
@@ -131,23 +152,23 @@ void main() {
       [[unroll]] for (uint column = 0; column < kColumns; ++column) totals[query * kColumns + column] *= kept;
     }
     barrier();
-    for (uint page = max(start, begin / kPageTokens * kPageTokens); page < min(end, start + kSpanPositions);
-         page += kPageTokens) {
-      const Address slab = SlabOf(task.layer, info.sequence, page, kv_head);
-      const Address first_value = Plus(slab, task.layer.values);
-      for (uint slot = max(page, begin) - page; slot < min(kPageTokens, end - page); ++slot) {
-        const float scale = ScaleOf(slab, kPageTokens + slot);
-        precise float values[kColumns];
-        [[unroll]] for (uint column = 0; column < kColumns; ++column) {
-          const uint element = min(column * kSpanPositions + THREAD, kValueSize - 1);
-          values[column] = scale * LoadElement(first_value, ValueIndex(kType, task.layer.padded_size, slot, element));
-        }
-        [[unroll]] for (uint query = 0; query < kQueries; ++query) {
-          const float weight = weights[query * kSpanPositions + page - start + slot];
-          sums[query] += weight;
-          [[unroll]] for (uint column = 0; column < kColumns; ++column) {
-            const uint at = query * kColumns + column;
-            totals[at] = fma(weight, values[column], totals[at]);
+    // A run may reach past the end, where a page holds zeros or older values.
+    const uint runs_end = min(end, start + kSpanPositions);
+    for (uint first = max(start, begin / kRun * kRun); first < runs_end; first += kRun) {
+      const Address slab = SlabOf(task.layer, info.sequence, first, kv_head);
+      const uint slot = first % kPageTokens;
+      [[unroll]] for (uint column = 0; column < kColumns; ++column) {
+        const uint element = min(column * kSpanPositions + THREAD, kValueSize - 1);
+        const Cursor values =
+            CursorAt(Plus(slab, task.layer.values), ValueIndex(kType, kPaddedSize, slot, element));
+        [[unroll]] for (uint at = 0; at < kRun; ++at) {
+          precise float value = ScaleOf(slab, kPageTokens + slot, at) *
+                                LoadElement(values, ValueIndex(kType, kPaddedSize, at, 0));
+          [[unroll]] for (uint query = 0; query < kQueries; ++query) {
+            const float weight = weights[query * kSpanPositions + first - start + at];
+            const uint total = query * kColumns + column;
+            totals[total] = fma(weight, value, totals[total]);
+            if (column == 0) sums[query] += weight;
           }
         }
       }

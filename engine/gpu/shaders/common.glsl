@@ -1,6 +1,6 @@
 // What every shader starts with, after defining TASK as the type of its task.
 //
-// Shaders need only 32-bit loads, float32 arithmetic, 128 invocations and 16 KiB of shared memory,
+// Shaders need only 32-bit loads, float32 arithmetic, 256 invocations and 16 KiB of shared memory,
 // and use no subgroup operation. Sums that several pipelines compute are `precise`, so that a row's
 // bits do not depend on which of them a step's size selects.
 #extension GL_EXT_buffer_reference : require
@@ -46,6 +46,8 @@ uint CeilDiv(uint value, uint unit) { return (value + unit - 1) / unit; }
 
 bool IsNull(Address address) { return address == Address(0); }
 
+// An index that is a constant becomes part of its load, and any other costs 64-bit arithmetic. So
+// inner loops move an address with this, and index from there.
 Address Plus(Address address, uint bytes) {
   uint carry;
   const uint low = uaddCarry(address.x, bytes, carry);

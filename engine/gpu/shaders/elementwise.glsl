@@ -18,6 +18,19 @@ struct Columns {
 #define FOR_COLUMNS(at, columns, rows) \
   for (uint at = columns.first; at < min(columns.end, rows.width); at += gl_WorkGroupSize.x)
 
+// Four columns that are `step` apart, so that their loads wait together. Past `end` they are zero.
+vec4 LoadFour(Floats row, uint first, uint step, uint end) {
+  vec4 x;
+  [[unroll]] for (uint at = 0; at < 4; ++at) x[at] = row.at[min(first + at * step, end - 1)];
+  return mix(vec4(0), x, lessThan(first + uvec4(0, 1, 2, 3) * step, uvec4(end)));
+}
+
+void StoreFour(Floats row, uint first, uint step, uint end, vec4 x) {
+  [[unroll]] for (uint at = 0; at < 4; ++at) {
+    if (first + at * step < end) row.at[first + at * step] = x[at];
+  }
+}
+
 uint TableRow(PositionTable table, uint row) {
   const RowInfo info = InfoOf(row);
   if (info.position >= table.short_rows || SEQUENCE(info.sequence).has_long_prompt != 0)
@@ -60,8 +73,16 @@ float Combine(uint kind, float a, float b) {
 void Binary(BinaryOp op, uint row, Columns columns) {
   Floats left = Row(op.left, row), right = Row(op.right, row), result = Row(op.result, row);
   const bool repeats = op.right.width != op.result.width;
-  FOR_COLUMNS(at, columns, op.result)
-    result.at[at] = Combine(op.kind, left.at[at], right.at[repeats ? at / op.spread % op.right.width : at]);
+  const uint step = gl_WorkGroupSize.x, end = min(columns.end, op.result.width);
+  for (uint first = columns.first; first < end; first += 4 * step) {
+    vec4 a = LoadFour(left, first, step, end), b;
+    [[unroll]] for (uint at = 0; at < 4; ++at) {
+      const uint column = min(first + at * step, end - 1);
+      b[at] = right.at[repeats ? column / op.spread % op.right.width : column];
+    }
+    [[unroll]] for (uint at = 0; at < 4; ++at) a[at] = Combine(op.kind, a[at], b[at]);
+    StoreFour(result, first, step, end, a);
+  }
 }
 
 // Vulkan's division is undefined for divisors past 2^126.

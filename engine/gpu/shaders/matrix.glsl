@@ -22,15 +22,16 @@ uint RotatedGroupSize(Matrix matrix, uint column) {
 }
 
 uint GroupOf(Matrix matrix, uint column) {
-  if (!IsRotated(matrix.format)) return column / matrix.group;
+  if (!IsRotated(matrix.format)) return column >> findLSB(matrix.group);
   const bool is_last_of_two = matrix.padded % 256 == 192 && column + 64 >= matrix.padded;
   return column / 256 + (is_last_of_two ? 1 : 0);
 }
 
-uvec4 LineOf(Matrix matrix, uint quad, uint line) {
+// The next line is 4 quads further.
+Quads LineAt(Matrix matrix, uint quad, uint column) {
   const uint bits = BitsOf(matrix.format);
   const uint lines = bits == 32 ? matrix.columns : matrix.padded * bits / 32;
-  return Quads(matrix.codes).at[(quad / 4 * lines + line) * 4 + quad % 4];
+  return Quads(Plus(matrix.codes, 16 * ((quad / 4 * lines + column * bits / 32) * 4 + quad % 4)));
 }
 
 uint ScaleIndex(Matrix matrix, uint quad, uint group) {

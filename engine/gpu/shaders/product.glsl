@@ -75,16 +75,17 @@ uvec4 LevelsOf(uvec4 bytes) {
   return uvec4(level_pairs[bytes.x], level_pairs[bytes.y], level_pairs[bytes.z], level_pairs[bytes.w]);
 }
 
-// A chunk of a quad's weights: each of its words, for the four rows.
-void LoadChunk(uint quad, uint chunk, out uvec4 words[4]) {
+// One of a block's chunks of a quad's weights: each of its words, for the four rows.
+void LoadChunk(uint quad, uint block, uint chunk, out uvec4 words[4]) {
+  Quads lines = LineAt(matrix, quad, block * kBlock);
 #ifdef INTEGER
   if (kBits == 8) {
     [[unroll]] for (uint at = 0; at < 4; ++at)
-      words[at] = LineOf(matrix, quad, 4 * chunk + at) ^ (kCentered ? 0x80808080 : 0u);
+      words[at] = lines.at[4 * (4 * chunk + at)] ^ (kCentered ? 0x80808080 : 0u);
     return;
   }
   [[unroll]] for (uint at = 0; at < 4; at += 2) {
-    const uvec4 line = LineOf(matrix, quad, 2 * chunk + at / 2);
+    const uvec4 line = lines.at[4 * (2 * chunk + at / 2)];
     if (kRotated) {
       // These are columns 0, 1, 4, 5 and 2, 3, 6, 7. The input is rounded in the same order.
       words[at] = LevelsOf(line & 0xFF) | LevelsOf(line >> 8 & 0xFF) << 8;
@@ -96,17 +97,21 @@ void LoadChunk(uint quad, uint chunk, out uvec4 words[4]) {
   }
 #else
   if (kBits == 32) {
-    [[unroll]] for (uint at = 0; at < 4; ++at)
-      words[at] = 4 * chunk + at < matrix.columns ? LineOf(matrix, quad, 4 * chunk + at) : uvec4(0);
+    [[unroll]] for (uint at = 0; at < 4; ++at) {
+      const uint column = 4 * chunk + at;
+      words[at] = block * kBlock + column < matrix.columns ? lines.at[4 * column] : uvec4(0);
+    }
     return;
   }
-  const uvec4 line = kBits == 8 ? LineOf(matrix, quad, chunk)
-                                : LineOf(matrix, quad, chunk / 2) >> chunk % 2 * 4 & 0x0F0F0F0F;
-  const ivec4 zeros = ZerosOf(matrix, quad, GroupOf(matrix, 4 * chunk));
+  const uvec4 line =
+      kBits == 8 ? lines.at[4 * chunk] : lines.at[4 * (chunk / 2)] >> chunk % 2 * 4 & 0x0F0F0F0F;
+  const ivec4 zeros = ZerosOf(matrix, quad, GroupOf(matrix, block * kBlock));
   [[unroll]] for (uint at = 0; at < 4; ++at)
     words[at] = floatBitsToUint(vec4(ivec4(line >> 8 * at & 0xFF) - zeros));
 #endif
 }
+
+Quads ChunksOf(Address rounded, uint block) { return Quads(Plus(rounded, 16 * kChunks * block)); }
 
 #ifdef INTEGER
 int Dot(uint codes, uint values) {
@@ -137,7 +142,7 @@ Sums AddChunk(Sums sums, uvec4 words[4], uvec4 values) {
 
 bool EndsGroup(uint block) {
   const uint end = (block + 1) * kBlock;
-  return !kRotated || end % RotatedGroupSize(matrix, end - 1) == 0;
+  return !kRotated || (end & RotatedGroupSize(matrix, end - 1) - 1) == 0;
 }
 
 // Scales the sums of the group that `block` ends.

@@ -29,12 +29,11 @@ void main() {
     if (block < blocks) {
       Sums sums[kRows];
       [[unroll]] for (uint row = 0; row < kRows; ++row) sums[row] = Sums(0);
-      for (uint step = 0; step < kChunks; ++step) {
-        const uint chunk = block * kChunks + step;
+      for (uint chunk = 0; chunk < kChunks; ++chunk) {
         uvec4 words[4];
-        LoadChunk(quad, chunk, words);
+        LoadChunk(quad, block, chunk, words);
         [[unroll]] for (uint row = 0; row < kRows; ++row)
-          sums[row] = AddChunk(sums[row], words, Quads(rounded[row]).at[chunk]);
+          sums[row] = AddChunk(sums[row], words, ChunksOf(rounded[row], block).at[chunk]);
       }
       [[unroll]] for (uint row = 0; row < kRows; ++row) {
         partials[row * gl_WorkGroupSize.x + THREAD] =

@@ -109,12 +109,12 @@ void main() {
   for (uint block = 0; block < matrix.padded / kBlock; ++block) {
     if (THREAD / kQuads < kChunks) {
       uvec4 words[4];
-      LoadChunk(quad, block * kChunks + THREAD / kQuads, words);
+      LoadChunk(quad, block, THREAD / kQuads, words);
       [[unroll]] for (uint at = 0; at < 4; ++at)
         ShareWeights(THREAD % kQuads, THREAD / kQuads * 4 + at, words[at]);
     }
     for (uint chunk = THREAD / kTileRows; chunk < kChunks; chunk += gl_WorkGroupSize.x / kTileRows)
-      ShareValues(THREAD % kTileRows, chunk, Quads(loaded_row).at[block * kChunks + chunk]);
+      ShareValues(THREAD % kTileRows, chunk, ChunksOf(loaded_row, block).at[chunk]);
     barrier();
     AddBlock(EndsGroup(block));
     if (!EndsGroup(block)) continue;

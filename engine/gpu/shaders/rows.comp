@@ -3,7 +3,7 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
 
-layout(local_size_x = 128) in;
+layout(local_size_x = 256) in;
 #define TASK RowsTask
 #define SHARING coherent
 #include "common.glsl"
@@ -19,7 +19,7 @@ TABLE(IdRanges, IdRange, 4);
 
 const uint kThreads = gl_WorkGroupSize.x, kSmallTeam = 16;
 
-shared float exchanged[2 * kThreads];
+shared float exchanged[kThreads];
 
 // The invocations work in teams, each on one part of a row, such as a head.
 struct Team {
@@ -38,6 +38,7 @@ Team TeamAt(uint first_part, uint parts, uint part_size, uint size) {
 
 #define FOR_PARTS(part, parts, size) for (uint part = 0; part < parts; part += kThreads / size)
 #define FOR_TEAM(at, team) for (uint at = team.first; at < team.end; at += team.size)
+#define FOR_TEAM_FOURS(at, team) for (uint at = team.first; at < team.end; at += 4 * team.size)
 
 // The sum, or the maximum, over a team.
 float Reduce(float value, uint team_size, bool is_maximum) {
@@ -60,22 +61,25 @@ void Norm(NormOp op, uint row) {
     const Team team = TeamAt(part, parts, op.size, size);
     float mean = 0, squares = 0;
     if (op.centered != 0) {
-      FOR_TEAM(at, team) mean += source.at[at];
+      FOR_TEAM_FOURS(at, team) mean += dot(LoadFour(source, at, size, team.end), vec4(1));
       mean = Reduce(mean, size, false) / float(op.size);
     }
-    FOR_TEAM(at, team) {
-      const float x = source.at[at] - mean;
-      squares += x * x;
+    FOR_TEAM_FOURS(at, team) {
+      const bvec4 is_inside = lessThan(at + uvec4(0, 1, 2, 3) * size, uvec4(team.end));
+      const vec4 x = mix(vec4(0), LoadFour(source, at, size, team.end) - mean, is_inside);
+      squares += dot(x, x);
     }
     squares = Reduce(squares, size, false);
     // An overflow must show as NaN, not as a row of zeros.
     const float inverse = MagnitudeBits(squares) >= kInfinityBits
                               ? uintBitsToFloat(kNanBits)
                               : inversesqrt(squares / float(op.size) + op.epsilon);
-    FOR_TEAM(at, team) {
+    FOR_TEAM_FOURS(at, team) {
       const uint element = at + op.size - team.end;
-      const float bias = IsNull(op.bias) ? 0 : Constants(op.bias).at[element];
-      result.at[at] = (source.at[at] - mean) * inverse * Constants(op.weight).at[element] + bias;
+      vec4 y = (LoadFour(source, at, size, team.end) - mean) * inverse *
+               LoadFour(Floats(op.weight), element, size, op.size);
+      if (!IsNull(op.bias)) y += LoadFour(Floats(op.bias), element, size, op.size);
+      StoreFour(result, at, size, team.end, y);
     }
   }
 }
@@ -139,7 +143,7 @@ void TakeOrMark(GroupedOp op, uint row) {
 
 // Before it is rotated and scaled.
 float LevelOf(Matrix matrix, uint row, uint column) {
-  const uint bits = BitsOf(matrix.format), word = LineOf(matrix, row / 4, column * bits / 32)[row % 4];
+  const uint bits = BitsOf(matrix.format), word = LineAt(matrix, row / 4, column).at[0][row % 4];
   if (bits == 32) return uintBitsToFloat(word);
   uint code = word >> column % 4 * 8 + (bits == 4 ? column & 4 : 0) & (1 << bits) - 1;
   if (bits == 4 && IsRotated(matrix.format)) code = BiasedLevel(code);
@@ -160,24 +164,20 @@ void Embed(EmbedOp op, uint row) {
   const Matrix matrix = Matrices(op.matrix).at[0];
   const bool rotated = IsRotated(matrix.format);
   const uint end = rotated ? matrix.padded : matrix.columns;
-  for (uint start = 0; start < end; start += 2 * kThreads) {
-    for (uint at = THREAD; at < 2 * kThreads; at += kThreads)
-      exchanged[at] = start + at < end ? LevelOf(matrix, index, start + at) : 0;
-    for (uint distance = 1; rotated && distance < 2 * kThreads; distance *= 2) {
+  for (uint start = 0; start < end; start += kThreads) {
+    const uint at = start + THREAD;
+    float level = at < end ? LevelOf(matrix, index, at) : 0;
+    for (uint distance = 1; rotated && distance < kThreads; distance *= 2) {
+      exchanged[THREAD] = level;
       barrier();
-      const uint at = THREAD / distance * 2 * distance + THREAD % distance;
-      const float a = exchanged[at], b = exchanged[at + distance];
-      if (distance < RotatedGroupSize(matrix, start + at)) {
-        exchanged[at] = a + b;
-        exchanged[at + distance] = a - b;
-      }
+      if (distance < RotatedGroupSize(matrix, at))
+        level = exchanged[THREAD ^ distance] + ((THREAD & distance) != 0 ? -level : level);
+      barrier();
     }
-    barrier();
-    for (uint at = start + THREAD; at < min(matrix.columns, start + 2 * kThreads); at += kThreads) {
-      const float factor = rotated ? Constants(matrix.codes).at[matrix.factors / 4 + at] : 1;
-      const float scale = ScalesOf(matrix, index / 4, GroupOf(matrix, at))[index % 4];
-      result.at[at] = exchanged[at - start] * scale * factor * matrix.factor;
-    }
+    if (at >= matrix.columns) continue;
+    const float factor = rotated ? Constants(matrix.codes).at[matrix.factors / 4 + at] : 1;
+    const float scale = ScalesOf(matrix, index / 4, GroupOf(matrix, at))[index % 4];
+    result.at[at] = level * scale * factor * matrix.factor;
   }
 }
 

@@ -33,7 +33,12 @@ class Candidate {
 
   const VkPhysicalDeviceProperties& properties() const { return properties_.properties; }
   bool is_software() const { return properties().deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU; }
-  bool is_usable() const { return features12_.bufferDeviceAddress && ComputeFamily(); }
+  bool is_usable() const {
+    const VkPhysicalDeviceLimits& limits = properties().limits;
+    return features12_.bufferDeviceAddress && ComputeFamily() &&
+           std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]) >=
+               256;
+  }
 
   int Rank() const {
     switch (properties().deviceType) {
@@ -195,7 +200,7 @@ Result<std::unique_ptr<OpenDevice>> OpenDevice::Choose(bool takes_software) {
     auto candidate = std::make_unique<Candidate>(open->instance, physical);
     const std::string_view name = candidate->properties().deviceName;
     if (!candidate->is_usable()) {
-      why_none = fmt::format("{} lacks Vulkan 1.2 or buffer addresses", name);
+      why_none = fmt::format("{} lacks Vulkan 1.2, buffer addresses or workgroups of 256", name);
     } else if (candidate->is_software() && !takes_software) {
       if (why_none.starts_with("no ")) why_none = fmt::format("{} is a software device", name);
     } else if (!best || candidate->Rank() > best->Rank()) {

@@ -49,6 +49,9 @@ TEST(GpuProduct, UsesWhatTheDeviceHas) {
   EXPECT_EQ(TestDevice("floor").info().dot, gpu::IntegerDot::kNone);
   EXPECT_EQ(TestDevice("mixed").info().dot, gpu::IntegerDot::kMixed);
   EXPECT_EQ(TestDevice("signed discrete").info().dot, gpu::IntegerDot::kSigned);
+  if (std::getenv("HEARTH_TEST_COOPERATIVE") != nullptr) {
+    EXPECT_TRUE(TestDevice("mixed").info().cooperative);
+  }
   for (const char* device : {"mixed", "signed discrete"}) {
     for (const Format& format : kRoundingFormats)
       CheckProducts(format, {.device = device, .tolerance = kRoundedError});

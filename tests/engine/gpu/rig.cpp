@@ -1,6 +1,7 @@
 #include "tests/engine/gpu/rig.h"
 
 #include <glob.h>
+#include <gmock/gmock.h>
 
 #include <cmath>
 #include <cstdlib>
@@ -75,6 +76,8 @@ gpu::Device& TestDevice(const std::string& words) {
   if (devices.empty()) UseLavapipe();
   setenv("HEARTH_TEST_GPU", words.c_str(), /*replace=*/1);
   if (!devices[words]) devices[words] = Must(gpu::Device::Open({.takes_software = true}));
+  // The loader goes on without a layer that it cannot load.
+  EXPECT_THAT(Must(ReadFile("/proc/self/maps")), testing::HasSubstr("khronos_validation"));
   return *devices[words];
 }
 
