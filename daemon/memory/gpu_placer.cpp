@@ -1,6 +1,7 @@
 #include "daemon/memory/gpu_placer.h"
 
 #include "daemon/base/private_folder.h"
+#include "engine/base/log.h"
 #include "engine/package/package.h"
 
 namespace hearth {
@@ -9,10 +10,15 @@ namespace {
 // Each loss costs the running requests a prefill, and may disturb the screen.
 constexpr size_t kMostLosses = 3;
 
+constexpr size_t kMostIdentityBytes = 256;
+
 }  // namespace
 
 GpuPlacer::GpuPlacer(const Config& config, gpu::Aside aside)
-    : choice_(config.device), folder_(config.state_dir / "gpu"), aside_(std::move(aside)) {}
+    : choice_(config.device),
+      folder_(config.state_dir / "gpu"),
+      aside_(std::move(aside)),
+      last_identity_(ReadFile(folder_ / "device", kMostIdentityBytes).value_or("")) {}
 
 Status GpuPlacer::CheckMayTake(const Model& model, const DecoderOptions& options) const {
   if (choice_ == DeviceChoice::kCpu) return Fail(ErrorCode::kDevice, "the device is set to cpu");
@@ -30,6 +36,11 @@ Result<gpu::Device*> GpuPlacer::Open() {
   });
   if (!opened) return Failure(opened.error());
   HEARTH_TRY(CreatePrivateFolder(folder_));
+  const std::string& identity = (*opened)->info().identity;
+  if (std::exchange(last_identity_, identity) != identity) {
+    if (const Status kept = ReplaceFile(folder_ / "device", identity); !kept)
+      Log(LogLevel::kWarning, "the GPU's name is not kept: {}", kept.error().message);
+  }
   return devices_.emplace_back(std::move(*opened)).get();
 }
 

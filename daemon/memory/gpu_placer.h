@@ -45,6 +45,9 @@ class GpuPlacer {
   Result<std::string> Try(GpuModel& model, const OpContext& cpu, const DecoderOptions& options,
                           PagePool& pages, Batcher::DeviceFailed device_failed) const;
 
+  // Of the device that was last opened, perhaps by an earlier daemon. Empty if there was none.
+  const std::string& last_identity() const { return last_identity_; }
+
   // The memory for KV on every device, and the part of that which holds no block.
   uint64_t page_bytes() const;
   uint64_t spare_page_bytes() const;
@@ -54,6 +57,7 @@ class GpuPlacer {
   const DeviceChoice choice_;
   const Path folder_;
   const gpu::Aside aside_;
+  std::string last_identity_;
   // The lost ones stay, since sequences may still name their allocators.
   std::list<std::unique_ptr<gpu::Device>> devices_;
 };

@@ -228,15 +228,19 @@ void MemoryManager::Keep(const KvScope& scope, const Model& model, KvSequence se
 
 void MemoryManager::Retain(KvScope scope, const KvOwner& conversation, std::vector<TokenId> tokens,
                            Erased done) {
-  for (const Resident& each : models_) {
-    if (each.served->hash() == scope.package)
-      scope.device = DeviceKey(GpuOf(*each.served->model).get());
-  }
+  // The caller cannot know the device, and the model need not be loaded.
+  const auto latest = std::ranges::find_if(idle_.entries(), [&](const IdleKv& entry) {
+    return entry.scope.uid == scope.uid && entry.scope.package == scope.package;
+  });
+  if (latest != idle_.entries().end()) scope.device = latest->scope.device;
   CutSaveShort();
   idle_.Retain(scope, conversation, tokens);
   tiles_.EraseUser(scope.uid);
+  std::vector<KvScope> scopes;
+  for (const std::string& device : std::set<std::string>{"", gpus_.last_identity()})
+    scopes.emplace_back(scope).device = device;
   writer_.Post([=, this, tokens = std::move(tokens), done = std::move(done)] {
-    mailbox_.Post(std::bind_front(done, snapshots_.Retain(scope, conversation, tokens)));
+    mailbox_.Post(std::bind_front(done, snapshots_.Retain(scopes, conversation, tokens)));
   });
 }
 

@@ -62,22 +62,25 @@ BlockNames Snapshots::NamesOf(const KvScope& scope, std::span<const TokenId> tok
           tokens};
 }
 
-Status Snapshots::Retain(const KvScope& scope, const KvOwner& conversation,
+Status Snapshots::Retain(std::span<const KvScope> scopes, const KvOwner& conversation,
                          std::span<const TokenId> tokens) {
   const std::string tag = TagOf(conversation);
   const KvFiles::Stamp now = files_.NextStamp();
   std::set<std::string> kept;
-  const BlockNames names = NamesOf(scope, tokens);
-  for (int end = 1; bytes() > 0 && end <= std::ssize(tokens); ++end) {
-    for (const BlockKind kind : {BlockKind::kPage, BlockKind::kWindowPage, BlockKind::kState}) {
-      std::string name = names.At(kind, end).name;
-      if (!files_.Has(name)) continue;
-      files_.Share({name, tag}, StampOf(now, kept.size()), {});
-      kept.insert(std::move(name));
+  for (const KvScope& scope : scopes) {
+    const BlockNames names = NamesOf(scope, tokens);
+    for (int end = 1; bytes() > 0 && end <= std::ssize(tokens); ++end) {
+      for (const BlockKind kind : {BlockKind::kPage, BlockKind::kWindowPage, BlockKind::kState}) {
+        std::string name = names.At(kind, end).name;
+        if (!files_.Has(name)) continue;
+        files_.Share({name, tag}, StampOf(now, kept.size()), {});
+        kept.insert(std::move(name));
+      }
     }
   }
-  return files_.EraseIf(
-      scope.uid, [&](const Link& link) { return link.tag == tag && !kept.contains(link.page); });
+  return files_.EraseIf(scopes[0].uid, [&](const Link& link) {
+    return link.tag == tag && !kept.contains(link.page);
+  });
 }
 
 Status Snapshots::EraseUser(uid_t uid) {

@@ -51,8 +51,9 @@ class Snapshots {
   void Save(const KvLoan& kv, bool may_evict, const std::function<bool()>& goes_on);
 
   // Erases all of the conversation's saved KV, on every package, except the pages that hold a
-  // prefix of `tokens`.
-  Status Retain(const KvScope& scope, const KvOwner& conversation, std::span<const TokenId> tokens);
+  // prefix of `tokens` in one of `scopes`, which are of one user.
+  Status Retain(std::span<const KvScope> scopes, const KvOwner& conversation,
+                std::span<const TokenId> tokens);
   Status EraseUser(uid_t uid);
 
   // Evicts until the disk has `free_bytes` free, if eviction can achieve that. Any thread may call

@@ -159,6 +159,12 @@ Status AtomicFile::Commit() {
   return SyncFolder(FolderOf(target_));
 }
 
+Status ReplaceFile(const Path& target, std::string_view contents) {
+  HEARTH_ASSIGN(AtomicFile file, AtomicFile::Create(target));
+  HEARTH_TRY(file.Append(std::as_bytes(std::span(contents))));
+  return file.Commit();
+}
+
 Status SyncFolder(const Path& folder) {
   const UniqueFd fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!fd || fsync(fd.get()) != 0) return ErrnoFailure("sync", folder);

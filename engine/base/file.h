@@ -96,6 +96,9 @@ class AtomicFile {
   uint64_t size_ = 0;
 };
 
+// Writes a whole AtomicFile.
+Status ReplaceFile(const Path& target, std::string_view contents);
+
 // Makes a rename or an unlink in `folder` durable.
 Status SyncFolder(const Path& folder);
 

@@ -25,13 +25,6 @@ std::string ReadPipelines(const Path& file) {
   return Checksum(std::as_bytes(std::span(data))) == checksum ? data : "";
 }
 
-Status WritePipelines(const Path& path, uint64_t checksum, Bytes data) {
-  HEARTH_ASSIGN(AtomicFile file, AtomicFile::Create(path));
-  HEARTH_TRY(file.Append(std::as_bytes(std::span(&checksum, 1))));
-  HEARTH_TRY(file.Append(data));
-  return file.Commit();
-}
-
 }  // namespace
 
 Device::Device(std::unique_ptr<Driver> driver, DeviceOptions options, uint64_t saved_checksum)
@@ -96,10 +89,10 @@ Result<std::unique_ptr<Recording>> Device::Record(std::span<const Submission> su
   if (options_.pipeline_cache.empty()) return recording;
   const std::string cache = driver_->TakePipelineCache();
   if (cache.empty() || cache.size() >= kMostCacheBytes) return recording;
-  const Bytes data = std::as_bytes(std::span(cache));
-  const uint64_t checksum = Checksum(data);
+  const uint64_t checksum = Checksum(std::as_bytes(std::span(cache)));
   if (saved_checksum_.exchange(checksum) == checksum) return recording;
-  if (const Status saved = WritePipelines(options_.pipeline_cache, checksum, data); !saved)
+  const std::string head(reinterpret_cast<const char*>(&checksum), sizeof checksum);
+  if (const Status saved = ReplaceFile(options_.pipeline_cache, head + cache); !saved)
     Log(LogLevel::kWarning, "the GPU's pipelines were not saved: {}", saved.error().message);
   return recording;
 }

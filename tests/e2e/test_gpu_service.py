@@ -82,7 +82,7 @@ def test_auto_races_once_and_follows_the_remembered_outcome(serve):
     assert placed(daemon, "m")["why"] == why
     mend(daemon, "crash")
 
-    (verdict,) = set((daemon.state / "gpu").iterdir()) - {daemon.state / "gpu/pipelines"}
+    (verdict,) = (daemon.state / "gpu").glob("?" * 32)
     verdict.write_text(verdict.read_text().replace("cpu: ", "gpu: "))
     (daemon.state / "gpu/pipelines").write_text("A damaged cache is ignored.")
     assert ask(restart(daemon), tokens=3)["tokens"] == expected[:3]
@@ -176,6 +176,14 @@ def test_saved_kv_serves_only_the_device_that_computed_it(serve):
     assert ask(restart(daemon, "vulkan"))["cached_tokens"] == 32
 
 
+def test_a_fork_keeps_the_saved_kv_of_a_model_that_is_not_loaded(serve):
+    daemon = serve()
+    ask(daemon, "--conversation=a")
+    restart(daemon).run("conversation", "fork", "m", "a", "b")
+    daemon.run("conversation", "delete", "m", "a")
+    assert ask(daemon, "--conversation=b", prompt=[5])["cached_tokens"] == len(PROMPT) + 23
+
+
 def test_a_draft_model_guesses_on_the_cpu(serve, convert):
     daemon = serve(config='[models.m]\ndraft = "small"')
     daemon.run("add", "small", convert(DATA / "qwen3-genai-fp32", "--quant=q8"))
@@ -195,7 +203,11 @@ def test_a_model_stays_on_the_cpu_if_the_budget_lacks_room_for_the_gpu(serve):
 def test_a_request_that_fits_only_the_cpu_is_served_there(serve, hearth):
     daemon = serve("--memory-budget=768MiB", config='kv_type = "f32"')
     # A KV page has 16 MiB, and the second prompt takes 42 of them.
-    daemon.run("add", "big", hearth.convert(decoder(heads=256, kv_heads=256, head_size=128, hidden=16, context=1600)))
+    daemon.run(
+        "add",
+        "big",
+        hearth.convert(decoder(heads=256, kv_heads=256, head_size=128, hidden=16, context=1600)),
+    )
     ask(daemon, model="big", prompt=[5], tokens=2)
     assert is_on_gpu(daemon, "big") and daemon.status()["gpu_bytes"] > 16 << 20
     assert len(ask(daemon, model="big", prompt=ids(1, 1340), tokens=2)["tokens"]) == 2
@@ -254,7 +266,9 @@ def test_smollm_answers_and_its_logits_are_the_cpus(build_dir, smollm_package, s
     with gpu_daemon(build_dir) as daemon:
         daemon.start().run("add", "smol", smollm_package("q8"))
         flags = ("--temperature=0", "--max-tokens=9", "--logprobs=20")
-        turns = [each.json("chat", "smol", *flags, stdin=question)["turns"][0] for each in (daemon, smol)]
+        turns = [
+            each.json("chat", "smol", *flags, stdin=question)["turns"][0] for each in (daemon, smol)
+        ]
         assert is_on_gpu(daemon, "smol") and "Paris" in turns[0]["text"]
         assert turns[0]["tokens"] == turns[1]["tokens"]
         top = [[[t["logprob"] for t in each["top"]] for each in turn["logprobs"]] for turn in turns]

@@ -44,10 +44,7 @@ VerdictFile::~VerdictFile() {
 }
 
 void VerdictFile::Write(std::string_view line) const {
-  const std::string text = conditions_ + std::string(line);
-  const Status written = AtomicFile::Create(path_).and_then([&](AtomicFile file) {
-    return file.Append(std::as_bytes(std::span(text))).and_then([&] { return file.Commit(); });
-  });
+  const Status written = ReplaceFile(path_, conditions_ + std::string(line));
   if (!written) Log(LogLevel::kWarning, "the GPU's trial is not kept: {}", written.error().message);
 }
 

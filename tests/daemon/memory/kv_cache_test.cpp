@@ -237,12 +237,12 @@ TEST_F(SnapshotsTest, APageGoesWithItsLastOwner) {
     Snapshots snapshots = Open();
     Save(snapshots, Count(0, 100), true, "a");
     Save(snapshots, Count(0, 64), true, "b");
-    Must(snapshots.Retain(scope_, "fork", Count(0, 40)));
+    Must(snapshots.Retain({{scope_}}, "fork", Count(0, 40)));
     EXPECT_EQ(snapshots.bytes(), 4 * kFileBytes);
   }
   Snapshots snapshots = Open();
   for (const auto& [owner, left] : {std::pair("a", 64), {"b", 32}, {"fork", 0}}) {
-    Must(snapshots.Retain({1000}, owner, {}));
+    Must(snapshots.Retain(std::array{KvScope{1000}}, owner, {}));
     EXPECT_EQ(Found(snapshots, Count(0, 100)), left);
     EXPECT_EQ(Found(Open(), Count(0, 100)), left);
   }
