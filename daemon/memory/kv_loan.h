@@ -44,15 +44,21 @@ class KvLoan {
     const KvSequence& sequence = entry_.sequence;
     if (sequence.size() == 0) return false;
     if (copy.empty()) return true;
-    if (block.kind == BlockKind::kState) {
-      std::memcpy(copy.data(), sequence.StateAt(block.end) + offset, copy.size());
-    } else if (const std::byte* page = sequence.page(block.page(), block.kind);
-               block.tokens_in_page() < kPageTokens) {
-      entry_.slots->CopyTokens(block.kind, page, block.tokens_in_page(), copy);
-    } else {
-      std::memcpy(copy.data(), page, copy.size());
+    const bool is_state = block.kind == BlockKind::kState;
+    const std::byte* from =
+        is_state ? sequence.StateAt(block.end) + offset : sequence.page(block.page(), block.kind);
+    std::vector<std::byte> fetched;
+    if (BlockAllocator* allocator = sequence.allocator()) {
+      fetched.resize(copy.size());
+      if (!allocator->Read(from, fetched)) return false;
+      from = fetched.data();
     }
-    return sequence.allocator() == nullptr || sequence.allocator()->Check();
+    if (!is_state && block.tokens_in_page() < kPageTokens) {
+      entry_.slots->CopyTokens(block.kind, from, block.tokens_in_page(), copy);
+    } else {
+      std::memcpy(copy.data(), from, copy.size());
+    }
+    return true;
   }
 
   // Only the scheduler thread may call the functions below.

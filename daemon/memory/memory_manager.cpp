@@ -311,9 +311,15 @@ bool MemoryManager::Restore(const KvScope& scope, std::span<const TokenId> token
                          : block.kind == BlockKind::kState ? cache.state()
                                                            : cache.page(block.page(), block.kind),
                          bytes);
-    readers_.Post(call.flow(), [this, transfer, index, into, finish, &call] {
+    // Reading hashes what was read, which is very slow in some GPUs' memory.
+    const size_t staged_bytes = cache.allocator() != nullptr ? bytes : 0;
+    readers_.Post(call.flow(), [this, transfer, index, into, staged_bytes, finish, &call] {
+      const Result<Buffer> staged = Buffer::Allocate(staged_bytes);
       transfer->read[index] =
-          !call.cancelled() && snapshots_.Read(transfer->blocks[index].name, into);
+          staged && !call.cancelled() &&
+          snapshots_.Read(transfer->blocks[index].name,
+                          staged_bytes > 0 ? std::span(staged->data(), staged_bytes) : into);
+      if (transfer->read[index] != 0) std::copy_n(staged->data(), staged_bytes, into.data());
       if (--transfer->unfinished == 0) mailbox_.Post(finish);
     });
   }

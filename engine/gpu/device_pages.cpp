@@ -45,6 +45,33 @@ void DevicePages::Free(const KvBlock& block) {
   chunks_.erase(chunk);
 }
 
+const DeviceBuffer& DevicePages::BufferOf(const std::byte* mapped) const {
+  const std::lock_guard lock(mutex_);
+  return *std::ranges::find_if(chunks_, [&](const Chunk& each) {
+            return reinterpret_cast<uintptr_t>(mapped) -
+                       reinterpret_cast<uintptr_t>(each.buffer->mapped) <
+                   each.buffer->size;
+          })->buffer;
+}
+
+Status DevicePages::Copy(const std::byte* from, std::byte* to, size_t bytes) {
+  const DeviceBuffer &source = BufferOf(from), &target = BufferOf(to);
+  if (!source.is_cached)
+    return driver_.Copy(source, from - source.mapped, target, to - target.mapped, bytes);
+  std::memcpy(to, from, bytes);
+  return {};
+}
+
+Status DevicePages::Read(const std::byte* from, std::span<std::byte> copy) {
+  std::unique_ptr<DeviceBuffer> staging;
+  if (const DeviceBuffer& source = BufferOf(from); !source.is_cached) {
+    HEARTH_ASSIGN(staging, driver_.Allocate(copy.size(), Memory::kReadback));
+    HEARTH_TRY(driver_.Copy(source, from - source.mapped, *staging, 0, copy.size()));
+  }
+  std::memcpy(copy.data(), staging ? staging->mapped : from, copy.size());
+  return driver_.Check();
+}
+
 uint64_t DevicePages::held_bytes() const {
   const std::lock_guard lock(mutex_);
   return held_bytes_;

@@ -18,7 +18,9 @@ class DevicePages final : public BlockAllocator {
 
   Result<KvBlock> Allocate(size_t bytes) override;
   void Free(const KvBlock& block) override;
-  Status Check() override { return driver_.Check(); }
+  // Where the host's view is not cached, these two wait for the device to do the reading.
+  Status Copy(const std::byte* from, std::byte* to, size_t bytes) override;
+  Status Read(const std::byte* from, std::span<std::byte> copy) override;
 
   // Of all the buffers, and of the blocks in them that are free.
   uint64_t held_bytes() const;
@@ -30,6 +32,9 @@ class DevicePages final : public BlockAllocator {
     size_t block_bytes;
     std::vector<size_t> free_offsets;
   };
+
+  // It stays for as long as the caller holds the block.
+  const DeviceBuffer& BufferOf(const std::byte* mapped) const;
 
   Driver& driver_;
   mutable std::mutex mutex_;

@@ -122,15 +122,19 @@ class Driver {
 
   virtual Result<std::unique_ptr<DeviceBuffer>> Allocate(size_t bytes, Memory memory) = 0;
 
-  // These three block: Record while it compiles new pipelines, and the others until the device is
+  // These four block: Record while it compiles new pipelines, and the others until the device is
   // done. The host may then read what the device wrote.
   virtual Result<std::unique_ptr<Recording>> Record(std::span<const Submission> submissions) = 0;
   virtual Status Run(const Recording& recording) = 0;
   virtual Status Write(const DeviceBuffer& buffer, size_t offset, Bytes bytes) = 0;
+  virtual Status Copy(const DeviceBuffer& from, size_t from_offset, const DeviceBuffer& to,
+                      size_t to_offset, size_t bytes) = 0;
 
   // Fails once the device is lost. Its memory then stays mapped, but holds anything.
   virtual Status Check() = 0;
 
+  // Whether Record would not have to compile it. Never waits for a compilation.
+  virtual bool IsCompiled(const Pipeline& pipeline) = 0;
   // The pipeline cache, or nothing if no pipeline was compiled since the last call.
   virtual std::string TakePipelineCache() = 0;
 };

@@ -80,7 +80,8 @@ size_t KvSequence::BytesToGrow(int count, int step_rows, int checkpoints) const 
 Status KvSequence::MakeWritable(KvPage& block, size_t bytes) {
   if (block.use_count() == 1) return {};
   HEARTH_ASSIGN(KvPage fresh, pool_->Allocate(bytes, allocator_));
-  if (block) std::memcpy(fresh->data, block->data, bytes);
+  if (block && allocator_ != nullptr) HEARTH_TRY(allocator_->Copy(block->data, fresh->data, bytes));
+  if (block && allocator_ == nullptr) std::memcpy(fresh->data, block->data, bytes);
   block = std::move(fresh);
   return {};
 }

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <span>
 
 #include "engine/base/memory.h"
 #include "engine/base/result.h"
@@ -23,7 +24,7 @@ struct KvBlock {
 
 using KvPage = std::shared_ptr<const KvBlock>;
 
-// Memory other than the host's, which the host can still read and write.
+// Memory other than the host's, which the host can still map. It may read there very slowly.
 class BlockAllocator {
  public:
   virtual ~BlockAllocator() = default;
@@ -31,8 +32,9 @@ class BlockAllocator {
   // The block is zeroed.
   virtual Result<KvBlock> Allocate(size_t bytes) = 0;
   virtual void Free(const KvBlock& block) = 0;
-  // Fails if what was read from the blocks so far may not be what was written.
-  virtual Status Check() = 0;
+  // `from` and `to` are mapped addresses within its blocks. Read fails if the device is lost.
+  virtual Status Copy(const std::byte* from, std::byte* to, size_t bytes) = 0;
+  virtual Status Read(const std::byte* from, std::span<std::byte> copy) = 0;
 };
 
 class PagePool {

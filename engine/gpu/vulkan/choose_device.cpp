@@ -181,6 +181,7 @@ class Candidate {
 }  // namespace
 
 Result<std::unique_ptr<OpenDevice>> OpenDevice::Choose(bool takes_software) {
+  if (hung_device != VK_NULL_HANDLE) return Fail(ErrorCode::kDevice, "the GPU stopped answering");
   auto open = std::make_unique<OpenDevice>();
   const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                       .pApplicationName = "hearth",
@@ -213,6 +214,7 @@ Result<std::unique_ptr<OpenDevice>> OpenDevice::Choose(bool takes_software) {
 }
 
 OpenDevice::~OpenDevice() {
+  if (device != VK_NULL_HANDLE && device == hung_device) return;
   if (device != VK_NULL_HANDLE) vkDestroyDevice(device, nullptr);
   if (instance != VK_NULL_HANDLE) vkDestroyInstance(instance, nullptr);
 }

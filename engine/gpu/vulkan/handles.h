@@ -3,12 +3,17 @@
 
 #include <vulkan/vulkan.h>
 
+#include <atomic>
 #include <utility>
 #include <vector>
 
 #include "engine/base/result.h"
 
 namespace hearth::gpu {
+
+// A device that stopped answering may still be using its objects, so none of them is destroyed. No
+// other is opened afterwards.
+inline std::atomic<VkDevice> hung_device = VK_NULL_HANDLE;
 
 // An object of a device.
 template <class Handle, auto kDestroy>
@@ -18,7 +23,7 @@ class Owned {
   Owned(Owned&& other) noexcept
       : device_(other.device_), handle_(std::exchange(other.handle_, VK_NULL_HANDLE)) {}
   ~Owned() {
-    if (handle_ != VK_NULL_HANDLE) kDestroy(device_, handle_, nullptr);
+    if (handle_ != VK_NULL_HANDLE && device_ != hung_device) kDestroy(device_, handle_, nullptr);
   }
 
   Handle get() const { return handle_; }

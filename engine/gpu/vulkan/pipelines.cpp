@@ -56,6 +56,11 @@ Result<VkPipeline> Pipelines::Get(const Pipeline& wanted) {
   return compiled_.emplace(wanted, std::move(pipeline)).first->second.get();
 }
 
+bool Pipelines::Has(const Pipeline& wanted) {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  return lock && compiled_.contains(wanted);
+}
+
 std::string Pipelines::TakeCache() {
   const std::lock_guard lock(mutex_);
   size_t size = 0;

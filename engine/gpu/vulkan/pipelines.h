@@ -18,6 +18,8 @@ class Pipelines {
   // All pipelines share it: push constants, and no descriptors.
   VkPipelineLayout layout() const { return layout_.get(); }
   Result<VkPipeline> Get(const Pipeline& wanted);
+  // False too while another pipeline is being compiled.
+  bool Has(const Pipeline& wanted);
 
   // See Driver::TakePipelineCache.
   std::string TakeCache();

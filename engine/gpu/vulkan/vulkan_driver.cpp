@@ -48,6 +48,7 @@ class VulkanDriver final : public Driver {
     loss_ = Submit(static_cast<const VulkanRecording&>(recording).buffers());
     // Its caller frees what the submissions use.
     if (loss_ != VK_SUCCESS && loss_ != VK_TIMEOUT) vkQueueWaitIdle(open_->queue);
+    if (loss_ == VK_TIMEOUT) hung_device = open_->device;
     return Checked(loss_, "run a step");
   }
 
@@ -60,17 +61,23 @@ class VulkanDriver final : public Driver {
         const auto staging,
         VulkanBuffer::Allocate(*open_, std::min(bytes.size(), kStagingBytes), Memory::kReadback));
     for (size_t done = 0; done < bytes.size(); done += staging->size) {
-      const VkBufferCopy copy{0, offset + done, std::min(staging->size, bytes.size() - done)};
-      std::memcpy(staging->mapped, bytes.data() + done, copy.size);
-      VulkanRecording recording(*open_);
-      HEARTH_TRY(recording.Add([&](VkCommandBuffer commands) {
-        vkCmdCopyBuffer(commands, staging->handle(),
-                        static_cast<const VulkanBuffer&>(buffer).handle(), 1, &copy);
-        return Status();
-      }));
-      HEARTH_TRY(Run(recording));
+      const size_t count = std::min(staging->size, bytes.size() - done);
+      std::memcpy(staging->mapped, bytes.data() + done, count);
+      HEARTH_TRY(Copy(*staging, 0, buffer, offset + done, count));
     }
     return {};
+  }
+
+  Status Copy(const DeviceBuffer& from, size_t from_offset, const DeviceBuffer& to,
+              size_t to_offset, size_t bytes) override {
+    const VkBufferCopy copy{from_offset, to_offset, bytes};
+    VulkanRecording recording(*open_);
+    HEARTH_TRY(recording.Add([&](VkCommandBuffer commands) {
+      vkCmdCopyBuffer(commands, static_cast<const VulkanBuffer&>(from).handle(),
+                      static_cast<const VulkanBuffer&>(to).handle(), 1, &copy);
+      return Status();
+    }));
+    return Run(recording);
   }
 
   // Drivers ask the kernel about resets when they wait for a fence.
@@ -79,6 +86,7 @@ class VulkanDriver final : public Driver {
     return Checked(vkWaitForFences(open_->device, 1, signalled_.target(), VK_TRUE, 0), "go on");
   }
 
+  bool IsCompiled(const Pipeline& pipeline) override { return pipelines_.Has(pipeline); }
   std::string TakePipelineCache() override { return pipelines_.TakeCache(); }
 
  private:
