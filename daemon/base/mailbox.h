@@ -3,12 +3,12 @@
 #pragma once
 
 #include <condition_variable>
+#include <deque>
 #include <functional>
 #include <mutex>
 #include <optional>
 #include <stop_token>
 #include <utility>
-#include <vector>
 
 #include "daemon/base/call.h"
 
@@ -29,19 +29,24 @@ class Mailbox {
     until ? posted_.wait_until(lock, stop, *until, has_tasks) : posted_.wait(lock, stop, has_tasks);
   }
 
-  // Runs the posted tasks. Returns false if there were none.
+  // Runs the posted tasks. Returns false if there were none. If one throws, the rest stay.
   bool RunPosted() {
     std::unique_lock lock(mutex_);
-    const std::vector<std::function<void()>> tasks = std::exchange(tasks_, {});
-    lock.unlock();
-    for (const auto& task : tasks) task();
-    return !tasks.empty();
+    const size_t count = tasks_.size();
+    for (size_t run = 0; run < count; ++run) {
+      std::function<void()> task = std::move(tasks_.front());
+      tasks_.pop_front();
+      lock.unlock();
+      std::exchange(task, nullptr)();
+      lock.lock();
+    }
+    return count > 0;
   }
 
  private:
   std::mutex mutex_;
   std::condition_variable_any posted_;
-  std::vector<std::function<void()>> tasks_;
+  std::deque<std::function<void()>> tasks_;
 };
 
 }  // namespace hearth
