@@ -36,12 +36,16 @@ void MemoryManager::RunTrial(const Model& model, const OpContext& cpu) {
     EvictAtOnce(0);
     return Shortfall(0) == 0;
   };
-  const Result<std::string> why = gpus_.Open().and_then([&](gpu::Device* device) {
+  const Result<std::string> why = [&]() -> Result<std::string> {
+    HEARTH_ASSIGN(TrialGuard guard, gpus_.BeginTrial(model.base()));
+    HEARTH_ASSIGN(gpu::Device * device, gpus_.Open());
     const auto gpu = resident.gpu =
         std::make_shared<GpuModel>(resident.served->model, *device, make_room);
-    return gpus_.Try(*gpu, cpu, budget_.options, pages_,
-                     [this, own = gpu.get()](const Error& error) { LeaveGpu(*own, error); });
-  });
+    auto tried = gpus_.Try(*gpu, cpu, budget_.options, pages_,
+                           [this, own = gpu.get()](const Error& error) { LeaveGpu(*own, error); });
+    if (!tried && !device->driver().Check()) guard.CountAsFailed();
+    return tried;
+  }();
   if (!why && resident.gpu) return LeaveGpu(*resident.gpu, why.error());
   resident.why = why ? *why : why.error().message;
   Log(LogLevel::kInfo, "model '{}' runs on {}: {}", resident.served->name,
@@ -72,7 +76,10 @@ void MemoryManager::LeaveGpu(const GpuModel& failed, const Error& error) {
         error.message);
     each.why = error.message;
     each.gpu.reset();
-    packages.insert(each.served->hash());
+    for (const Resident& user : models_) {
+      if (&user.served->model->base() == each.served->model.get())
+        packages.insert(user.served->hash());
+    }
   }
   idle_.entries().remove_if([&](const IdleKv& entry) {
     return entry.sequence.allocator() == &device.pages() &&
@@ -82,8 +89,10 @@ void MemoryManager::LeaveGpu(const GpuModel& failed, const Error& error) {
   mailbox_.Post([] {});
 }
 
-// A request is refused only if it would not fit on the CPU, which needs less.
+// A request is refused only if it would not fit on the CPU, which needs less. Of several
+// requests, some are paused instead.
 void MemoryManager::LeaveGpuIfShort() {
+  if (!claims_.is_lone) return;
   for (const Resident& each : models_) {
     if (!each.gpu || !each.why || Shortfall(claims_.new_bytes) == 0) continue;
     each.gpu->context.Trim();

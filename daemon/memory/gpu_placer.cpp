@@ -26,6 +26,11 @@ Status GpuPlacer::CheckMayTake(const Model& model, const DecoderOptions& options
   return CheckGpuTakes(model, options);
 }
 
+Result<TrialGuard> GpuPlacer::BeginTrial(const Model& model) const {
+  HEARTH_TRY(CreatePrivateFolder(folder_));
+  return TrialGuard::Begin(folder_ / (model.info().content_hash + ".begun"));
+}
+
 Result<gpu::Device*> GpuPlacer::Open() {
   if (!devices_.empty() && devices_.back()->driver().Check()) return devices_.back().get();
   if (devices_.size() >= kMostLosses)
@@ -35,7 +40,6 @@ Result<gpu::Device*> GpuPlacer::Open() {
     opened = gpu::Device::Open({choice_ == DeviceChoice::kVulkan, folder_ / "pipelines", aside_});
   });
   if (!opened) return Failure(opened.error());
-  HEARTH_TRY(CreatePrivateFolder(folder_));
   const std::string& identity = (*opened)->info().identity;
   if (std::exchange(last_identity_, identity) != identity) {
     if (const Status kept = ReplaceFile(folder_ / "device", identity); !kept)

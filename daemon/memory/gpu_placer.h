@@ -8,6 +8,7 @@
 #include "daemon/config/config.h"
 #include "engine/tasks/generate/batcher.h"
 #include "engine/tasks/place/placement.h"
+#include "engine/tasks/place/verdicts.h"
 
 namespace hearth {
 
@@ -39,6 +40,9 @@ class GpuPlacer {
 
   // Fails, at once, if there is no point in trying the model.
   Status CheckMayTake(const Model& model, const DecoderOptions& options) const;
+
+  // Must outlast Open and Try.
+  Result<TrialGuard> BeginTrial(const Model& model) const;
 
   // These two wait aside. A device that is lost is replaced, a few times.
   Result<gpu::Device*> Open();

@@ -34,6 +34,7 @@ struct Claims {
   // By user: the KV that their jobs hold, plus what they need next.
   std::map<uid_t, uint64_t> kv_bytes;
   bool interactive = false;  // A job that needs memory is too urgent to wait for KV to be saved.
+  bool is_lone = false;      // They are of one job, which is between steps.
 };
 
 class MemoryManager {

@@ -108,7 +108,8 @@ void ModelHost::KeepKv(Job& job) {
 }
 
 bool ModelHost::MakeRoom(JobSpan holders) {
-  Claims claims{.models = ModelsOf(holders)};
+  Claims claims{.models = ModelsOf(holders),
+                .is_lone = holders.size() == 1 && holders[0]->state != State::kReading};
   for (Job* job : holders) {
     claims.interactive |= job->flow().priority == ipc::PRIORITY_INTERACTIVE &&
                           (job->state == State::kAdmitted || job->BytesToGoOn() > 0);

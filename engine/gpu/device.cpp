@@ -16,6 +16,15 @@ constexpr double kShortSeconds = 0.02;
 
 constexpr size_t kMostCacheBytes = 64 << 20;
 
+// Also when a paused fiber's stack is unwound.
+struct Counted {
+  explicit Counted(int& counter) : count(++counter) {}
+  Counted(const Counted&) = delete;
+  ~Counted() { --count; }
+
+  int& count;
+};
+
 // The file is a checksum and the driver's data, since drivers crash on a damaged cache.
 std::string ReadPipelines(const Path& file) {
   const std::string saved = ReadFile(file, kMostCacheBytes).value_or("");
@@ -62,11 +71,9 @@ Result<std::unique_ptr<Device>> Device::Open(DeviceOptions options) {
 
 Status Device::Do(FunctionRef<Status()> task, std::optional<uint64_t> work) {
   const bool is_short = work && static_cast<double>(*work) < kShortSeconds * speed_;
-  if (!options_.aside || blocks_ || (is_short && waiting_ == 0)) return task();
+  if (!options_.aside || blocking_ > 0 || (is_short && waiting_ == 0)) return task();
   Status status;
-  // The caller's stack may be unwound from within `aside`.
-  ++waiting_;
-  const std::unique_ptr<int, decltype([](int* count) { --*count; })> counted(&waiting_);
+  const Counted waits(waiting_);
   options_.aside([&] {
     try {
       status = task();
@@ -78,10 +85,8 @@ Status Device::Do(FunctionRef<Status()> task, std::optional<uint64_t> work) {
 }
 
 Status Device::Blocking(FunctionRef<Status()> work) {
-  blocks_ = true;
-  Status status = work();
-  blocks_ = false;
-  return status;
+  const Counted blocks(blocking_);
+  return work();
 }
 
 Result<std::unique_ptr<Recording>> Device::Record(std::span<const Submission> submissions) {

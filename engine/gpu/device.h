@@ -64,7 +64,7 @@ class Device {
   DevicePages pages_;
   std::atomic<uint64_t> saved_checksum_;  // Of the pipelines in the file.
   std::atomic<double> speed_ = 0;
-  bool blocks_ = false;
+  int blocking_ = 0;
   int waiting_ = 0;  // Tasks that are aside.
 };
 

@@ -22,6 +22,10 @@ struct RowLoop {
   PassBody before, after;
 };
 
+int CountAt(const RowLoop& loop, int64_t first) {
+  return static_cast<int>(std::min<int64_t>(kPassRows, loop.rows - first));
+}
+
 Status RunLoops(ModelContext& context, Program& program, std::span<const RowLoop> loops,
                 FunctionRef<void()> add_pages) {
   const auto describe = [&](const RowLoop& loop, int64_t first, int count) {
@@ -32,14 +36,19 @@ Status RunLoops(ModelContext& context, Program& program, std::span<const RowLoop
     shape.pass = loop.pass;
     return shape;
   };
-  uint64_t work = 0;
-  for (const RowLoop& loop : loops)
-    work += program.WorkOf(describe(loop, 0, kPassRows)) * CeilDiv(loop.rows, kPassRows);
+  std::optional<uint64_t> work = 0;
+  for (const RowLoop& loop : loops) {
+    for (int64_t first = 0; work && first < loop.rows; first += kPassRows) {
+      const auto more = program.KnownWork(describe(loop, first, CountAt(loop, first)));
+      work = more ? std::optional(*work + *more) : std::nullopt;
+    }
+  }
+  describe(loops[0], 0, kPassRows);
   HEARTH_TRY(program.Commit());  // At its largest.
   const auto run = [&]() -> Status {
     for (const RowLoop& loop : loops) {
       for (int64_t first = 0; first < loop.rows; first += kPassRows) {
-        const auto count = static_cast<int>(std::min<int64_t>(kPassRows, loop.rows - first));
+        const int count = CountAt(loop, first);
         const StepShape shape = describe(loop, first, count);
         HEARTH_TRY(program.Commit());
         loop.before(first, count);

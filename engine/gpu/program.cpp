@@ -14,6 +14,9 @@ constexpr uint64_t kFirstWork = uint64_t{1} << 27;
 // Below this, submitting takes longer than computing.
 constexpr uint64_t kLeastWork = uint64_t{1} << 24;
 
+// Up to here, attention is a small part of a step.
+constexpr uint32_t kShortPositions = 1024;
+
 constexpr size_t kMostRecordings = 32;
 
 uint64_t WorkAt(double speed) {
@@ -111,6 +114,13 @@ uint64_t Program::WorkOf(const StepShape& shape) const {
   return work;
 }
 
+std::optional<uint64_t> Program::KnownWork(const StepShape& shape) const {
+  for (const Dispatch& dispatch : DispatchesOf(stages_, shape)) {
+    if (!context_->device().driver().IsCompiled(dispatch.pipeline)) return std::nullopt;
+  }
+  return WorkOf(shape);
+}
+
 Status Program::Record(Recorded& recorded) const {
   HEARTH_ASSIGN(const auto submissions,
                 CutIntoSubmissions(DispatchesOf(stages_, recorded.shape), recorded.most_work));
@@ -135,7 +145,10 @@ Status Program::Run(const StepShape& shape) {
   const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
   // Little work measures only the driver's delay.
   if (found->work < kLeastWork) return {};
-  device.set_speed(static_cast<double>(found->work) / spent.count());
+  const double speed = static_cast<double>(found->work) / spent.count();
+  // Attention's work is counted as if each row were of the longest sequence.
+  const bool is_overstated = shape.sequences > 1 && shape.positions > kShortPositions;
+  device.set_speed(is_overstated ? std::min(speed, device.speed()) : speed);
   const uint64_t ideal = WorkAt(device.speed()), used = std::min(found->work, found->most_work);
   if (used > 2 * ideal || (found->work > found->most_work && ideal > 2 * used)) {
     found->most_work = ideal;

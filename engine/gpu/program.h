@@ -36,7 +36,8 @@ class Program {
 
   // Blocks, so call it within Device::Do.
   Status Run(const StepShape& shape);
-  uint64_t WorkOf(const StepShape& shape) const;
+  // For Device::Do. Unset if Run would have to compile, which may take very long.
+  std::optional<uint64_t> KnownWork(const StepShape& shape) const;
 
  private:
   struct Recorded {
@@ -48,6 +49,7 @@ class Program {
 
   explicit Program(ModelContext& context) : context_(&context) {}
 
+  uint64_t WorkOf(const StepShape& shape) const;
   Status Record(Recorded& recorded) const;
 
   ModelContext* context_;

@@ -89,15 +89,16 @@ def test_auto_races_once_and_follows_the_remembered_outcome(serve):
     assert is_on_gpu(daemon, "m")
 
 
-def test_a_driver_that_crashes_gets_two_tries(serve):
-    daemon = serve(device="auto", words="floor hardware")
+@pytest.mark.parametrize("device", ["auto", "vulkan"])
+def test_a_driver_that_crashes_gets_two_tries(device, serve):
+    daemon = serve(device=device, words="floor hardware")
     inject(daemon, "crash")
     for _ in range(2):
         finish(daemon.spawn_generate("m", PROMPT, 1), status=1)
         assert daemon.process.wait() == -signal.SIGKILL
         daemon.start()
     ask(daemon)
-    assert "two trials on the GPU ended the process" in placed(daemon, "m")["why"]
+    assert "two trials ended the process" in placed(daemon, "m")["why"]
 
 
 @pytest.mark.parametrize("device", ["auto", "vulkan"])
@@ -107,6 +108,13 @@ def test_a_gpu_that_answers_wrongly_is_not_used(device, serve):
     assert ask(daemon)["tokens"] == ask(serve(device="cpu"))["tokens"]
     assert "differ from the converter's" in placed(daemon, "m")["why"]
     assert "device of m: cpu, since on the GPU" in daemon.run("smoke", status=1)[1]
+
+
+def test_a_gpu_that_is_wrong_only_for_long_prompts_is_not_used(serve):
+    daemon = serve()
+    inject(daemon, "skip_wide")
+    assert ask(daemon)["tokens"] == ask(serve(device="cpu"))["tokens"]
+    assert "its logits differ from the CPU's" in placed(daemon, "m")["why"]
 
 
 def test_the_status_and_smoke_name_each_device_and_why(serve, hearth):
@@ -167,11 +175,13 @@ def test_a_request_may_end_while_the_gpu_has_it(event, is_placed, serve):
     assert is_on_gpu(daemon, "m")
 
 
-def test_saved_kv_serves_only_the_device_that_computed_it(serve):
-    daemon = serve()
-    for _ in range(2):
-        ask(daemon)
-    assert ask(restart(daemon))["cached_tokens"] == 32
+@pytest.mark.parametrize("words", ["floor", "floor discrete"])
+def test_saved_kv_serves_only_the_device_that_computed_it(words, serve):
+    daemon = serve(words=words)
+    answers = [ask(daemon, "--logprobs=1"), ask(daemon, "--logprobs=1")]
+    answers.append(ask(restart(daemon), "--logprobs=1"))
+    assert [each["cached_tokens"] for each in answers] == [0, len(PROMPT) - 1, 32]
+    assert answers[0]["logprobs"] == answers[1]["logprobs"] == answers[2]["logprobs"]
     assert ask(restart(daemon, "cpu"))["cached_tokens"] == 0
     assert ask(restart(daemon, "vulkan"))["cached_tokens"] == 32
 
@@ -237,6 +247,18 @@ def test_a_lost_device_in_mid_answer_ends_in_whole_answers(case, serve, convert)
     daemon.run("add", "next", convert(DATA / "decoders/lfm2-genai"))
     ask(daemon, model="next")
     assert is_on_gpu(daemon, "next")
+
+
+def test_a_gpu_that_stops_answering_is_left_for_good(serve, convert):
+    daemon = serve()
+    expected = ask(daemon)["tokens"]
+    inject(daemon, "hang")
+    assert ask(daemon)["tokens"] == expected
+    assert "it does not answer" in placed(daemon, "m")["why"]
+    daemon.run("add", "next", convert(DATA / "llama-genai-int4"))
+    ask(daemon, model="next")
+    assert placed(daemon, "next")["why"] == "the GPU stopped answering"
+    daemon.kill()  # The validation layers would report the device, which is never destroyed.
 
 
 def test_a_failed_allocation_moves_the_request_to_the_cpu(serve, wide_package):

@@ -26,7 +26,7 @@ class GpuCrossKv final : public CrossKvWriter {
     std::copy_n(rows, zeros.size() * input_.width, program_->Mapped(input_));
     StepShape shape = tables.Shape();
     shape.positions = 0;  // Nothing attends, so one recording serves.
-    return device_.Do([&] { return program_->Run(shape); }, program_->WorkOf(shape));
+    return device_.Do([&] { return program_->Run(shape); }, program_->KnownWork(shape));
   }
 
   void FreeMemory() override { program_.reset(); }

@@ -50,25 +50,23 @@ Result<std::string> TryOnGpu(const std::shared_ptr<const Model>& model, gpu::Mod
   }
   OpContext on_gpu = trial.cpu;
   on_gpu.gpu = &gpu;
-  const bool has_answers = model->known_answers() != nullptr;
-  if (trial.choice == DeviceChoice::kVulkan) {
-    if (has_answers) HEARTH_TRY(CheckAnswers(model, on_gpu, trial.pages));
-    return "the device is set to vulkan";
-  }
-  if (!has_answers)
+  const bool races = trial.choice != DeviceChoice::kVulkan;
+  if (races && model->known_answers() == nullptr)
     return Fail(ErrorCode::kDevice, "it has no known answers by which to check a GPU");
-
-  HEARTH_ASSIGN(VerdictFile file, VerdictFile::Begin(trial.verdicts, model->info().content_hash,
-                                                     ConditionsOf(*model, gpu, trial)));
-  if (!file.verdict() || file.verdict()->takes_gpu) {
-    HEARTH_TRY(CheckAnswers(model, on_gpu, trial.pages));
+  const Path file = trial.verdicts.empty() ? Path() : trial.verdicts / model->info().content_hash;
+  const std::string conditions = ConditionsOf(*model, gpu, trial);
+  std::optional<Verdict> verdict =
+      races ? ReadVerdict(file, conditions) : Verdict{true, "the device is set to vulkan"};
+  if (!verdict || verdict->takes_gpu) {
+    if (model->known_answers() != nullptr) HEARTH_TRY(CheckAnswers(model, on_gpu, trial.pages));
+    HEARTH_TRY(CompareWithCpu(model, on_gpu, trial.options, trial.pages));
   }
-  if (!file.verdict()) {
-    HEARTH_ASSIGN(const Verdict verdict, Race(model, on_gpu, trial.options, trial.pages));
-    file.Keep(verdict);
+  if (!verdict) {
+    HEARTH_ASSIGN(verdict, Race(model, on_gpu, trial.options, trial.pages));
+    if (!file.empty()) WriteVerdict(file, conditions, *verdict);
   }
-  if (file.verdict()->takes_gpu) return file.verdict()->why;
-  return Fail(ErrorCode::kDevice, "{}", file.verdict()->why);
+  if (verdict->takes_gpu) return verdict->why;
+  return Fail(ErrorCode::kDevice, "{}", verdict->why);
 }
 
 }  // namespace hearth

@@ -23,8 +23,9 @@ struct GpuTrial {
   Path verdicts;  // A folder for the outcomes of races. If empty, none is kept.
 };
 
-// The model must fit the device and give its known answers there. With kAuto, it must also be
-// faster there. Returns why it may stay, and leaves its weights in `gpu`. `model` is no adapter.
+// The model must fit the device, and give its known answers and the CPU's logits there. With kAuto,
+// it must also be faster there. Returns why it may stay, and leaves its weights in `gpu`. `model`
+// is no adapter.
 Result<std::string> TryOnGpu(const std::shared_ptr<const Model>& model, gpu::ModelContext& gpu,
                              const GpuTrial& trial);
 

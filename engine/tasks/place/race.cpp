@@ -15,11 +15,32 @@ namespace {
 constexpr int kPromptTokens = 256, kAnswerTokens = 64;
 
 constexpr int kTimedPromptTokens = 64;
+// More than a tile's rows, and than a span's positions.
+constexpr int kComparedTokens = 70;
+// For a package without known answers. It is theirs where activations are rounded.
+constexpr double kUsualTolerance = 0.25;
 // Timings differ by about this much from one run to the next.
 constexpr double kNoise = 0.1;
 
 bool DecodesSlower(const Timings& cpu, const Timings& gpu) {
   return gpu.decode > (1 + kNoise) * cpu.decode;
+}
+
+std::vector<TokenId> AnyTokens(int count, const DecoderLimits& limits) {
+  std::vector<TokenId> tokens(std::min(count, limits.context_length));
+  for (int at = 0; at < std::ssize(tokens); ++at) tokens[at] = 37 * at % limits.vocabulary_size;
+  return tokens;
+}
+
+std::vector<float> Wave(size_t count) {
+  std::vector<float> values(count);
+  for (size_t at = 0; at < count; ++at) values[at] = std::sin(static_cast<float>(at) / 7);
+  return values;
+}
+
+OpContext OnCpu(OpContext context) {
+  context.gpu = nullptr;
+  return context;
 }
 
 // One device's side.
@@ -36,20 +57,33 @@ class Lane {
     const int64_t positions = std::min(decoder_->limits().cross_length, kPromptTokens);
     const int64_t width = cross->cross_kv.encoder_output->width;
     const KvType type = options.kv_type.value_or(model_->info().kv_type);
-    HEARTH_ASSIGN(const auto writer, StartCrossKv(*model_,
-                                                  Tensor::Of({1, positions, width},
-                                                             std::vector<float>(positions * width)),
-                                                  type, context_));
+    HEARTH_ASSIGN(const auto writer,
+                  StartCrossKv(*model_, Tensor::Of({1, positions, width}, Wave(positions * width)),
+                               type, context_));
     cross_kv_.emplace(pages_, cross->Layout(type));
     while (!writer->done()) HEARTH_TRY(writer->Step(*cross_kv_));
     return {};
   }
 
+  // After the last token, which takes a step of its own.
+  Result<Tensor> Logits() {
+    const DecoderLimits limits = decoder_->limits();
+    const std::vector tokens = AnyTokens(kComparedTokens, limits);
+    KvSequence sequence(pages_, decoder_->layout());
+    std::span<float> logits;
+    while (const int left = static_cast<int>(tokens.size()) - sequence.size()) {
+      const int count = std::clamp(left - 1, 1, limits.step_rows);
+      const StepEntry entry{&sequence, std::span(tokens).subspan(sequence.size(), count),
+                            left == 1 ? 1 : 0, cross_kv_ ? &*cross_kv_ : nullptr};
+      HEARTH_ASSIGN(logits, decoder_->Step({&entry, 1}));
+    }
+    return Tensor::Of({std::ssize(logits)}, std::vector(logits.begin(), logits.end()));
+  }
+
   // The seconds for each token, in steps of up to `rows`.
   Result<double> TimeTokens(int rows, int runs) {
     const DecoderLimits limits = decoder_->limits();
-    std::vector<TokenId> tokens(std::min({rows, limits.step_rows, limits.context_length}));
-    for (int at = 0; at < std::ssize(tokens); ++at) tokens[at] = 37 * at % limits.vocabulary_size;
+    const std::vector tokens = AnyTokens(std::min(rows, limits.step_rows), limits);
     KvSequence sequence(pages_, decoder_->layout());
     const auto step = [&]() -> Status {
       const StepEntry entry{&sequence, tokens, 1, cross_kv_ ? &*cross_kv_ : nullptr};
@@ -75,10 +109,10 @@ class Lane {
   const Tensor& seen() const { return seen_; }
 
  private:
-  // A GPU runs it once before, since that compiles and records.
+  // It runs once before, since that compiles code and brings weights into memory.
   Result<double> Fastest(int runs, FunctionRef<Status()> prepare, FunctionRef<Status()> run) const {
     double fastest = INFINITY;
-    for (int round = context_.gpu != nullptr ? -1 : 0; round < runs; ++round) {
+    for (int round = -1; round < runs; ++round) {
       HEARTH_TRY(prepare());
       const auto start = std::chrono::steady_clock::now();
       HEARTH_TRY(context_.gpu != nullptr && round >= 0 ? context_.gpu->device().Blocking(run)
@@ -99,9 +133,7 @@ class Lane {
     const GenericProgram& graph = *model_->encoder();
     const Port& port = graph.inputs[0];
     const Shape& shape = *graph.values[port.value].shape;
-    std::vector<float> pixels(*ElementCount(shape));
-    for (size_t at = 0; at < pixels.size(); ++at) pixels[at] = std::sin(static_cast<float>(at) / 7);
-    const NamedTensor input{port.name, Tensor::Of(shape, std::move(pixels))};
+    const NamedTensor input{port.name, Tensor::Of(shape, Wave(*ElementCount(shape)))};
     HEARTH_ASSIGN(const auto outputs, RunGenericProgram(graph, context_, {&input, 1}));
     seen_ = outputs[0].tensor;
     return {};
@@ -116,6 +148,21 @@ class Lane {
 };
 
 }  // namespace
+
+Status CompareWithCpu(const std::shared_ptr<const Model>& model, const OpContext& on_gpu,
+                      const DecoderOptions& options, PagePool& pages) {
+  const auto logits_on = [&](const OpContext& context) {
+    Lane lane(model, context, pages);
+    return lane.Start(options).and_then([&] { return lane.Logits(); });
+  };
+  HEARTH_ASSIGN(const Tensor expected, logits_on(OnCpu(on_gpu)));
+  HEARTH_ASSIGN(const Tensor actual, logits_on(on_gpu));
+  const double error = Compare(actual, expected).relative_error;
+  const KnownAnswers* known = model->known_answers();
+  if (error <= (known != nullptr ? known->tolerance : kUsualTolerance)) return {};
+  return Fail(ErrorCode::kNumerical, "on the GPU: its logits differ from the CPU's by {:.3g}",
+              error);
+}
 
 Verdict Judge(const Timings& cpu, const Timings& gpu) {
   if (DecodesSlower(cpu, gpu)) {
@@ -132,9 +179,7 @@ Verdict Judge(const Timings& cpu, const Timings& gpu) {
 
 Result<Verdict> Race(const std::shared_ptr<const Model>& model, const OpContext& on_gpu,
                      const DecoderOptions& options, PagePool& pages) {
-  OpContext on_cpu = on_gpu;
-  on_cpu.gpu = nullptr;
-  std::array lanes{Lane(model, on_cpu, pages), Lane(model, on_gpu, pages)};
+  std::array lanes{Lane(model, OnCpu(on_gpu), pages), Lane(model, on_gpu, pages)};
   std::array<Timings, 2> timings;
   for (size_t side = 0; side < lanes.size(); ++side) {
     HEARTH_TRY(lanes[side].Start(options));

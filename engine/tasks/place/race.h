@@ -1,4 +1,4 @@
-// Times a model on the CPU and on a GPU, for a second or a few.
+// Runs a model on the CPU and on a GPU, side by side, for a second or a few.
 #pragma once
 
 #include "engine/generic/ops/op_call.h"
@@ -6,6 +6,11 @@
 #include "engine/tasks/place/verdicts.h"
 
 namespace hearth {
+
+// Known answers are of a few tokens. This takes a prompt that is long enough for the shaders that
+// prefill, and then a token, with the KV type that is in use.
+Status CompareWithCpu(const std::shared_ptr<const Model>& model, const OpContext& on_gpu,
+                      const DecoderOptions& options, PagePool& pages);
 
 // In seconds: for each token of an answer and of a prompt, and for a picture or a window of audio.
 struct Timings {

@@ -7,45 +7,56 @@
 namespace hearth {
 namespace {
 
-// A file is the conditions on one line, and then one of these. A reason follows the first two.
-constexpr std::string_view kGpu = "gpu: ", kCpu = "cpu: ", kOnce = "begun", kTwice = "begun twice";
+// A verdict's file is the conditions on one line, and then one of these and the reason.
+constexpr std::string_view kGpu = "\ngpu: ", kCpu = "\ncpu: ";
 
 constexpr size_t kMostBytes = 4096;
 
+// Nobody may be there to say that the driver has been mended.
+constexpr std::chrono::days kFailuresLast(30);
+
+void WriteOrWarn(const Path& file, const std::string& text) {
+  if (const Status written = ReplaceFile(file, text); !written)
+    Log(LogLevel::kWarning, "the GPU's trial is not kept: {}", written.error().message);
+}
+
 }  // namespace
 
-Result<VerdictFile> VerdictFile::Begin(const Path& folder, std::string_view package_hash,
-                                       std::string conditions) {
-  if (folder.empty()) return VerdictFile({}, "");
-  const Path path = folder / package_hash;
-  conditions += '\n';
-  std::string kept = ReadFile(path, kMostBytes).value_or("");
-  kept = kept.starts_with(conditions) ? kept.substr(conditions.size()) : "";
-  if (!std::ranges::all_of(kept, [](char byte) { return byte >= ' ' && byte <= '~'; })) kept = "";
-  if (kept == kTwice) {
+std::optional<Verdict> ReadVerdict(const Path& file, const std::string& conditions) {
+  const std::string kept = ReadFile(file, kMostBytes).value_or("");
+  for (const std::string_view device : {kGpu, kCpu}) {
+    if (!kept.starts_with(conditions + std::string(device))) continue;
+    std::string why = kept.substr(conditions.size() + device.size());
+    if (std::ranges::all_of(why, [](char byte) { return byte >= ' ' && byte <= '~'; }))
+      return Verdict{device == kGpu, std::move(why)};
+  }
+  return std::nullopt;
+}
+
+void WriteVerdict(const Path& file, const std::string& conditions, const Verdict& verdict) {
+  WriteOrWarn(file,
+              fmt::format("{}{}{}", conditions, verdict.takes_gpu ? kGpu : kCpu, verdict.why));
+}
+
+// The file has a byte for each trial.
+Result<TrialGuard> TrialGuard::Begin(const Path& file) {
+  std::error_code missing;
+  const auto written = std::filesystem::last_write_time(file, missing);
+  const bool counts = !missing && decltype(written)::clock::now() - written < kFailuresLast;
+  const std::string trials = counts ? ReadFile(file, kMostBytes).value_or("") : "";
+  if (trials.size() >= 2) {
     return Fail(ErrorCode::kDevice,
-                "two trials on the GPU ended the process; remove {} to try again", path.string());
+                "two trials ended the process or lost the GPU; remove gpu/{} from the state folder "
+                "to try again",
+                file.filename().string());
   }
-  if (kept.starts_with(kGpu) || kept.starts_with(kCpu)) {
-    VerdictFile settled({}, "");
-    settled.verdict_ = {kept.starts_with(kGpu), kept.substr(kGpu.size())};
-    return settled;
-  }
-  VerdictFile file(path, std::move(conditions));
-  file.Write(kept == kOnce ? kTwice : kOnce);
-  return file;
+  WriteOrWarn(file, trials + '.');
+  return TrialGuard(file);
 }
 
-VerdictFile::~VerdictFile() {
-  if (path_.empty()) return;
+TrialGuard::~TrialGuard() {
   std::error_code ignored;
-  if (!verdict_) std::filesystem::remove(path_, ignored);
-  if (verdict_) Write(std::string(verdict_->takes_gpu ? kGpu : kCpu) + verdict_->why);
-}
-
-void VerdictFile::Write(std::string_view line) const {
-  const Status written = ReplaceFile(path_, conditions_ + std::string(line));
-  if (!written) Log(LogLevel::kWarning, "the GPU's trial is not kept: {}", written.error().message);
+  if (!file_.empty()) std::filesystem::remove(file_, ignored);
 }
 
 }  // namespace hearth

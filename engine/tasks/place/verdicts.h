@@ -1,7 +1,4 @@
-// Remembers, in a file for each package, whether a GPU won its race with the CPU.
-//
-// The file also counts the trials that began and did not end, so that a driver that crashes the
-// process cannot do so again and again.
+// What is remembered of a package's trials on a GPU, in files that are named by its hash.
 #pragma once
 
 #include <optional>
@@ -16,31 +13,27 @@ struct Verdict {
   std::string why;
 };
 
-class VerdictFile {
+// The outcome of a race. One that was kept under other `conditions` does not count.
+std::optional<Verdict> ReadVerdict(const Path& file, const std::string& conditions);
+void WriteVerdict(const Path& file, const std::string& conditions, const Verdict& verdict);
+
+// Counts the trials that began and did not end well, so that a driver that crashes the process or
+// resets the GPU cannot do so again and again.
+class TrialGuard {
  public:
-  // Begins a trial, which lasts as long as the result. Fails if the last two did not end. What was
-  // kept under other `conditions` does not count. With an empty `folder`, nothing is kept.
-  static Result<VerdictFile> Begin(const Path& folder, std::string_view package_hash,
-                                   std::string conditions);
+  // Fails if the last two did not end well, unless that was weeks ago.
+  static Result<TrialGuard> Begin(const Path& file);
 
-  VerdictFile(VerdictFile&& other) noexcept
-      : path_(std::exchange(other.path_, {})),
-        conditions_(std::move(other.conditions_)),
-        verdict_(std::move(other.verdict_)) {}
-  ~VerdictFile();
+  TrialGuard(TrialGuard&& other) noexcept : file_(std::exchange(other.file_, {})) {}
+  // Ends the trial well, unless CountAsFailed was called.
+  ~TrialGuard();
 
-  const std::optional<Verdict>& verdict() const { return verdict_; }
-  void Keep(const Verdict& verdict) { verdict_ = verdict; }
+  void CountAsFailed() { file_.clear(); }
 
  private:
-  VerdictFile(Path path, std::string conditions)
-      : path_(std::move(path)), conditions_(std::move(conditions)) {}
+  explicit TrialGuard(Path file) : file_(std::move(file)) {}
 
-  void Write(std::string_view line) const;
-
-  Path path_;  // Empty if there is nothing to write.
-  std::string conditions_;
-  std::optional<Verdict> verdict_;
+  Path file_;
 };
 
 }  // namespace hearth

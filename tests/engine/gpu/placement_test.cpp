@@ -19,17 +19,27 @@ TEST(GpuRace, IsWonOnlyByAClearGainWithNoLossInDecoding) {
 
 TEST(GpuVerdicts, AreKeptForTheirConditions) {
   const TempDir folder;
-  const auto begin = [&](const char* conditions) {
-    return Must(VerdictFile::Begin(folder.path(), "hash", conditions));
-  };
-  EXPECT_FALSE(begin("driver 1").verdict());
-  begin("driver 1").Keep({true, "it is quick"});
-  EXPECT_TRUE(begin("driver 1").verdict()->takes_gpu);
-  EXPECT_EQ(begin("driver 1").verdict()->why, "it is quick");
-  EXPECT_FALSE(begin("driver 2").verdict());
+  const Path file = folder.path() / "hash";
+  EXPECT_FALSE(ReadVerdict(file, "driver 1"));
+  WriteVerdict(file, "driver 1", {true, "it is quick"});
+  EXPECT_TRUE(ReadVerdict(file, "driver 1").value().takes_gpu);
+  EXPECT_EQ(ReadVerdict(file, "driver 1").value().why, "it is quick");
+  EXPECT_FALSE(ReadVerdict(file, "driver"));
 
-  std::ofstream(folder.path() / "hash") << "driver 1\ngpu: \xFF";
-  EXPECT_FALSE(begin("driver 1").verdict());
+  std::ofstream(file) << "driver 1\ngpu: \xFF";
+  EXPECT_FALSE(ReadVerdict(file, "driver 1"));
+}
+
+TEST(GpuTrials, StopForAWhileAfterTwoFailuresInARow) {
+  const TempDir folder;
+  const Path file = folder.path() / "hash.begun";
+  Must(TrialGuard::Begin(file)).CountAsFailed();
+  Must(TrialGuard::Begin(file));
+  for (int trial = 0; trial < 2; ++trial) Must(TrialGuard::Begin(file)).CountAsFailed();
+  EXPECT_FALSE(TrialGuard::Begin(file));
+  std::filesystem::last_write_time(file,
+                                   std::filesystem::last_write_time(file) - std::chrono::days(31));
+  EXPECT_TRUE(TrialGuard::Begin(file));
 }
 
 }  // namespace

@@ -150,10 +150,9 @@ TEST(GpuExperts, MixesTheChosenOnes) {
   for (const auto& [experts, gated, has_biases, alpha, beta, limit, formats] : cases) {
     SCOPED_TRACE(fmt::format("{} experts", experts));
     Rig rig;
-    std::vector<float> choices;
+    std::vector<float> choices(50);
     // Some are chosen twice, and some are no expert.
-    for (int at = 0; at < 50; ++at)
-      choices.push_back(static_cast<float>(at * at % (experts + 2) - 1));
+    for (int at = 0; at < 50; ++at) choices[at] = static_cast<float>(at * at % (experts + 2) - 1);
     std::vector inputs{rig.Input(kWidth), rig.Input(kChosen), rig.Input(choices, kChosen)};
     for (const int width : {kInner, gated ? kInner : 0, kWidth})
       inputs.push_back(has_biases && width > 0 ? rig.Floats({experts, width}) : kNone);

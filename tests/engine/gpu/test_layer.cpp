@@ -13,6 +13,8 @@
 //   lose       The device is lost, after as many more submissions as the file says.
 //   refuse     No memory can be allocated.
 //   skip       Submissions compute nothing.
+//   skip_wide  Dispatches of over 64 workgroups along x are left out.
+//   hang       Waiting for a submission times out.
 //   crash      A submission ends the process.
 #include <vulkan/vk_layer.h>
 
@@ -51,6 +53,7 @@ std::mutex mutex;
 std::map<VkDeviceMemory, Allocation> allocations;
 std::map<VkQueue, VkDevice> queues;
 std::set<VkDevice> lost;
+PFN_vkCmdDispatch next_dispatch;
 
 bool Is(std::string_view word) {
   const char* words = std::getenv("HEARTH_TEST_GPU");
@@ -104,6 +107,7 @@ VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
   const VkResult result = NEXT_OF_INSTANCE(vkCreateDevice)(physical, info, allocator, device);
   const std::lock_guard lock(mutex);
   lost.erase(*device);
+  if (result == VK_SUCCESS) next_dispatch = NEXT(*device, vkCmdDispatch);
   return result;
 }
 
@@ -228,8 +232,13 @@ VkResult Submit(VkQueue queue, uint32_t count, const VkSubmitInfo* submits, VkFe
 // Hearth polls only to ask whether the device is lost.
 VkResult WaitForFences(VkDevice device, uint32_t count, const VkFence* fences, VkBool32 all,
                        uint64_t timeout) {
+  if (timeout > 0 && Has("hang")) return VK_TIMEOUT;
   if (timeout == 0 && IsLost(device, /*submits=*/false)) return VK_ERROR_DEVICE_LOST;
   return NEXT(device, vkWaitForFences)(device, count, fences, all, timeout);
+}
+
+void RecordDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
+  if (x <= 64 || !Has("skip_wide")) next_dispatch(commands, x, y, z);
 }
 
 PFN_vkVoidFunction FindOwn(std::string_view name);
@@ -248,6 +257,7 @@ PFN_vkVoidFunction FindOwn(std::string_view name) {
 #define OWN(vulkan_name, function) \
   if (name == #vulkan_name) return reinterpret_cast<PFN_vkVoidFunction>(PFN_##vulkan_name{function})
   OWN(vkAllocateMemory, AllocateMemory);
+  OWN(vkCmdDispatch, RecordDispatch);
   OWN(vkCreateDevice, CreateDevice);
   OWN(vkCreateInstance, CreateInstance);
   OWN(vkFreeMemory, FreeMemory);
