@@ -22,6 +22,9 @@ def environment(build_dir, words="floor"):
         "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation:VK_LAYER_HEARTH_test",
         "MESA_SHADER_CACHE_DIR": str(SHADER_CACHE),
         "HEARTH_TEST_GPU": words,
+        # The driver and the validation layers leak, and are not built for the sanitizers.
+        "LSAN_OPTIONS": "detect_leaks=0",
+        "TSAN_OPTIONS": "halt_on_error=1 ignore_noninstrumented_modules=1",
     }
 
 

@@ -21,3 +21,5 @@ add_dependencies(gpu_test hearth_test_layer)
 target_compile_definitions(gpu_test PRIVATE HEARTH_TEST_LAYERS="${layers}")
 # The validation layers report on standard output.
 set_tests_properties(gpu_test PROPERTIES FAIL_REGULAR_EXPRESSION "Validation (Error|Warning)")
+# They and the driver leak.
+set_tests_properties(gpu_test PROPERTIES ENVIRONMENT LSAN_OPTIONS=detect_leaks=0)
