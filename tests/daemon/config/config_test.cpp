@@ -51,7 +51,7 @@ TEST(Config, TheShippedFileShowsTheDefaults) {
     toml[at + 1] = ' ';
     ++settings;
   }
-  EXPECT_EQ(settings, 23);
+  EXPECT_EQ(settings, 24);
   const Config shown = Must(ParseConfig(toml, "hearthd.toml"));
   const Config defaults;
   EXPECT_EQ(shown.threads, defaults.threads);
