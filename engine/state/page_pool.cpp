@@ -22,7 +22,7 @@ struct OwnedBlock : KvBlock {
 }  // namespace
 
 Result<KvPage> PagePool::Allocate(size_t page_bytes, BlockAllocator* allocator) {
-  const auto page = std::make_shared<OwnedBlock>();
+  auto page = std::make_shared<OwnedBlock>();
   KvBlock& block = *page;
   if (allocator != nullptr) {
     HEARTH_ASSIGN(block, allocator->Allocate(page_bytes));
