@@ -46,7 +46,7 @@ def test_the_command_writes_wav(talker, library, tmp_path):
 
 
 def test_the_command_speaks_before_its_input_ends(talker):
-    with talker.spawn("speak", "voice") as speaker:
+    with talker.spawn("speak", "voice", "--seed=1") as speaker:
         os.write(speaker.stdin.fileno(), SAID[:-10].encode())
         start = speaker.stdout.read(1000)
         speaker.stdin.write(SAID[-10:].encode())
