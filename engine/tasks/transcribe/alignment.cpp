@@ -142,9 +142,18 @@ Result<Tensor> Alignment::AttentionOf(const Head& head) const {
   Weights keys{positions_, layer.head_size};
   std::vector<float> panels(keys.float_bytes() / sizeof(float));
   keys.floats = panels.data();
+  const KvSequence& cross_kv = *decoder_.cross_kv();
+  std::vector<std::byte> fetched;
+  const std::byte* slab = nullptr;
   for (int position = 0; position < positions_; ++position) {
-    const std::byte* slab =
-        decoder_.cross_kv()->page(position / kPageTokens) + layer.SlabOffset(kv_type_, head.index);
+    if (position % kPageTokens == 0) {
+      slab = cross_kv.page(position / kPageTokens) + layer.SlabOffset(kv_type_, head.index);
+      if (BlockAllocator* device = cross_kv.allocator()) {
+        fetched.resize(layer.Slab(kv_type_).values_offset());
+        HEARTH_TRY(device->Read(slab, fetched));
+        slab = fetched.data();
+      }
+    }
     for (int element = 0; element < layer.head_size; ++element) {
       const int at = element * kPageTokens + position % kPageTokens;
       panels[keys.FloatIndex(position, element)] =
