@@ -36,17 +36,21 @@ void MemoryManager::RunTrial(const Model& model, const OpContext& cpu) {
     EvictAtOnce(0);
     return Shortfall(0) == 0;
   };
+  Result<TrialGuard> guard = gpus_.BeginTrial(model.base());
   const Result<std::string> why = [&]() -> Result<std::string> {
-    HEARTH_ASSIGN(TrialGuard guard, gpus_.BeginTrial(model.base()));
+    if (!guard) return Failure(guard.error());
     HEARTH_ASSIGN(gpu::Device * device, gpus_.Open());
     const auto gpu = resident.gpu =
         std::make_shared<GpuModel>(resident.served->model, *device, make_room);
     auto tried = gpus_.Try(*gpu, cpu, budget_.options, pages_,
                            [this, own = gpu.get()](const Error& error) { LeaveGpu(*own, error); });
-    if (!tried && !device->driver().Check()) guard.CountAsFailed();
+    if (!tried && !device->driver().Check()) guard->CountAsFailed();
     return tried;
   }();
-  if (!why && resident.gpu) return LeaveGpu(*resident.gpu, why.error());
+  if (!why && resident.gpu) {
+    LeaveGpu(*resident.gpu, why.error());
+    return gpus_.CloseIfUnused();
+  }
   resident.why = why ? *why : why.error().message;
   Log(LogLevel::kInfo, "model '{}' runs on {}: {}", resident.served->name,
       why ? resident.gpu->context.device().info().name : "the CPU", *resident.why);

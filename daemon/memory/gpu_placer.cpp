@@ -50,9 +50,10 @@ Result<gpu::Device*> GpuPlacer::Open() {
 
 Result<std::string> GpuPlacer::Try(GpuModel& model, const OpContext& cpu,
                                    const DecoderOptions& options, PagePool& pages,
-                                   Batcher::DeviceFailed device_failed) const {
+                                   Batcher::DeviceFailed device_failed) {
   HEARTH_ASSIGN(std::string why,
                 TryOnGpu(model.model, model.context, {choice_, cpu, options, pages, folder_}));
+  last_used_ = &model.context.device();
   model.context.Trim();
   model.model->package().Release();  // The trial has read it.
   if (!model.model->Does(Task::kGenerate)) return why;
@@ -62,6 +63,14 @@ Result<std::string> GpuPlacer::Try(GpuModel& model, const OpContext& cpu,
   model.runner =
       std::make_unique<Runner>(std::move(decoder), StepCosts(), std::move(device_failed));
   return why;
+}
+
+void GpuPlacer::CloseIfUnused() {
+  if (devices_.empty() || devices_.back().get() == last_used_ || !devices_.back()->driver().Check())
+    return;
+  std::unique_ptr<gpu::Device> unused = std::move(devices_.back());
+  devices_.pop_back();
+  aside_([&] { unused.reset(); });
 }
 
 uint64_t GpuPlacer::page_bytes() const {

@@ -44,10 +44,12 @@ class GpuPlacer {
   // Must outlast Open and Try.
   Result<TrialGuard> BeginTrial(const Model& model) const;
 
-  // These two wait aside. A device that is lost is replaced, a few times.
+  // These three wait aside. A device that is lost is replaced, a few times.
   Result<gpu::Device*> Open();
   Result<std::string> Try(GpuModel& model, const OpContext& cpu, const DecoderOptions& options,
-                          PagePool& pages, Batcher::DeviceFailed device_failed) const;
+                          PagePool& pages, Batcher::DeviceFailed device_failed);
+  // Frees the driver's memory, unless a model has ever passed its trial on the open device.
+  void CloseIfUnused();
 
   // Of the device that was last opened, perhaps by an earlier daemon. Empty if there was none.
   const std::string& last_identity() const { return last_identity_; }
@@ -64,6 +66,7 @@ class GpuPlacer {
   std::string last_identity_;
   // The lost ones stay, since sequences may still name their allocators.
   std::list<std::unique_ptr<gpu::Device>> devices_;
+  const gpu::Device* last_used_ = nullptr;
 };
 
 }  // namespace hearth
