@@ -122,8 +122,9 @@ std::string TrafficText(const GpuTraffic& traffic) {
 
 std::vector<std::string> GpuLines(const GpuReport& gpu) {
   if (!gpu.why_not.empty()) return {"nothing, because " + gpu.why_not};
-  std::vector<std::string> lines = {fmt::format("the decoder: {} dispatches, {} for a token",
-                                                gpu.dispatches, TrafficText(gpu.step))};
+  std::vector<std::string> lines = {
+      fmt::format("the decoder: {} dispatches, {} for a token, at most", gpu.dispatches,
+                  TrafficText(gpu.step))};
   if (!gpu.encoder) return lines;
   const GpuEncoderReport& encoder = *gpu.encoder;
   if (gpu.takes_cross_kv) {

@@ -70,6 +70,7 @@ enum class Shader : uint32_t {
   kRound,
   kRoute,
   kRows,
+  kSelect,
   kFewFloats,
   kFewIntegers,
   kFewDots,

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <span>
 
 #include "engine/base/result.h"
@@ -15,6 +16,8 @@
 namespace hearth {
 
 class Adapter;
+
+inline constexpr float kOmittedLogit = std::numeric_limits<float>::lowest();
 
 struct StepEntry {
   KvSequence* sequence = nullptr;        // A sequence may appear only once in a step.
@@ -32,6 +35,9 @@ struct StepEntry {
   // Empty, or for each cross-attention either null or room for each token's queries, which are
   // copied there, scaled. Of query heads that share a KV head, only the first is copied.
   std::span<float* const> cross_queries;
+  // If not 0, only this many of each row's largest logits matter. They come with their ties, and
+  // any other may be kOmittedLogit. Logits that are not finite count as the largest.
+  int candidates = 0;
 };
 
 struct DecoderLimits {

@@ -69,7 +69,8 @@ def test_it_checks_and_compares_with_the_peers_best(run, package, hearth, tmp_pa
     for text in [
         "Device: llvmpipe",
         "its speeds mean nothing",
-        "takes {dispatches} dispatches, sends {upload_bytes} bytes and gets 1280".format(**step),
+        "takes {dispatches} dispatches, sends {upload_bytes} bytes".format(**step),
+        "and gets up to 1280 back",
         "the tolerance is 0.01",
         "llama.cpp 1: tiny.gguf, build 7 (Vulkan), on the CPU, since it found no GPU",
     ]:

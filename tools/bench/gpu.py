@@ -166,7 +166,7 @@ def main() -> None:
         print(SOFTWARE_WARNING)
     print(
         f"A decoded token takes {step['dispatches']} dispatches, sends {step['upload_bytes']} "
-        f"bytes and gets {step['download_bytes']} back.",
+        f"bytes and gets up to {step['download_bytes']} back.",
         flush=True,
     )
     check(args.package, FLOAT_TOLERANCE if report["quantization"] == "f32" else ROUNDED_TOLERANCE)

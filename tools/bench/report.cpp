@@ -27,7 +27,7 @@ std::string ProfileTable(std::string_view phase, const Profile& profile) {
 
 std::string DeviceLine(const BenchReport& report) {
   if (!report.gpu_step) return "";
-  return fmt::format("on {}: a token takes {} dispatches, sends {} bytes and gets {} back\n",
+  return fmt::format("on {}: a token takes {} dispatches, sends {} bytes and gets up to {} back\n",
                      report.device, report.gpu_step->dispatches, report.gpu_step->upload_bytes,
                      report.gpu_step->download_bytes);
 }

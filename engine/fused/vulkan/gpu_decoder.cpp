@@ -4,6 +4,7 @@
 
 #include "engine/fused/plan/adapter.h"
 #include "engine/fused/vulkan/lower.h"
+#include "engine/gpu/logit_download.h"
 #include "engine/gpu/program.h"
 #include "engine/package/package.h"
 
@@ -78,10 +79,7 @@ class GpuDecoder final : public Decoder {
     HEARTH_TRY(Execute(shape));
     HEARTH_TRY(plan_->package->CheckIntact());
     if (shape.wants_queries) CopyQueries(entries);
-    const std::span logits(program_.Mapped(host_.logits), sampled * host_.logits.width);
-    if (program_.downloads_are_cached()) return logits;
-    logits_.assign(logits.begin(), logits.end());
-    return logits_;
+    return ReadLogits(program_, host_.logits, sampled, logits_);
   }
 
   Status Replay(const StepEntry& entry, int count) override {
@@ -113,6 +111,7 @@ class GpuDecoder final : public Decoder {
     sequence.state = layout_.state_bytes > 0 ? own.state_id() : 0;
     sequence.adapter = adapter;
     sequence.drafts = entry.drafts;
+    sequence.candidates = entry.candidates;
     sequence.has_long_prompt = own.has_long_prompt() ? 1 : 0;
     for (const BlockKind kind : {BlockKind::kPage, BlockKind::kWindowPage}) {
       if (layout_.BytesOf(kind) == 0) continue;

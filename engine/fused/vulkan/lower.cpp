@@ -1,6 +1,7 @@
 #include "engine/fused/vulkan/lower.h"
 
 #include "engine/gpu/attention.h"
+#include "engine/gpu/logit_download.h"
 #include "engine/gpu/products.h"
 
 namespace hearth::gpu {
@@ -281,8 +282,7 @@ class Lowerer {
 HostRows LowerDecoder(Builder& builder, const FusedProgram& program, KvType kv_type) {
   Lowerer lowerer(builder, program, kv_type);
   lowerer.LowerInstructions();
-  lowerer.host.logits = builder.TakeRows(kDownload, kSampled, program.logits().width);
-  lowerer.Copy(kSampled, lowerer.At(program.logits()), lowerer.host.logits);
+  lowerer.host.logits = AddLogitDownload(builder, lowerer.At(program.logits()));
   lowerer.LowerReplay();
   return lowerer.host;
 }

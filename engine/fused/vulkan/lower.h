@@ -20,7 +20,7 @@ struct HostRows {
 
   std::vector<Embedding> embeddings;
   DeviceRows encoder_output{};
-  DeviceRows logits{};
+  SelectTask logits{};
   std::vector<DeviceRows> cross_queries;  // Only in steps that want them.
 };
 

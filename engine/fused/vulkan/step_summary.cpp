@@ -16,7 +16,7 @@ Result<StepSummary> SummarizeStep(const FusedProgram& program, KvType kv_type,
   StepSummary summary{
       .dispatches = static_cast<int>(DispatchesOf(builder.TakeStages(), tables.Shape()).size()),
       .upload_bytes = sizeof(StepInfo) + tables.bytes(),
-      .download_bytes = host.logits.width * sizeof(float)};
+      .download_bytes = host.logits.whole.width * sizeof(float)};
   for (const auto& [op, rows] : host.embeddings)
     summary.upload_bytes += op->parts.size() > 1 ? rows.width * sizeof(float) : 0;
   for (int region = 0; region < kRegions; ++region)

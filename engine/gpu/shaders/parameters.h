@@ -40,6 +40,7 @@ struct SequenceInfo {
   uint drafts;  // The last rows, which must leave the state unchanged.
   uint cross_length;
   uint has_long_prompt;
+  uint candidates;  // As in StepEntry.
 };
 
 struct StepInfo {
@@ -179,6 +180,19 @@ struct Recurrence {
 
 struct RecurrenceTask {
   Address recurrence;
+};
+
+// ---- Logits
+
+// Logit i is in pile i % kSelectPiles. The piles' maxima give a threshold that the candidates
+// reach, and few others. A row comes back whole if it has too many candidates, or too many that
+// reach it.
+const uint kSelectPiles = 4096, kMostCandidates = 128, kMostChosen = 512;
+
+struct SelectTask {
+  DeviceRows logits, maxima;
+  DeviceRows chosen;  // A count, and that many pairs of a token and its logit, in any order.
+  DeviceRows whole;   // Written instead, if the count is above kMostChosen.
 };
 
 // ---- Operators on each row alone. One dispatch runs a list of them.

@@ -25,6 +25,10 @@ void Batcher::Step(std::span<Generation* const> generations, int prompt_rows) {
   PlanPrompts(generations, rows_ + std::min(prompt_rows, limits_.step_rows - rows_));
   if (entries_.empty()) return;
   PlanDrafts(prompt_rows);
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    const int rows = entries_[i].logit_rows;
+    if (rows > 0) entries_[i].candidates = owners_[i]->Candidates(rows);
+  }
 
   const Result<std::span<float>> logits = decoder_.Step(entries_);
   if (!logits) return Fail(owners_, logits.error());

@@ -159,6 +159,11 @@ class Generation {
   float ngram_chance() const { return ngrams_ ? ngrams_->chance() : 0; }
   void DraftFromNgrams(SpeculationPolicy& policy);
 
+  // StepEntry::candidates for a step that gives it this many rows of logits.
+  int Candidates(int rows) const {
+    return guided_.CountCandidates(CountCandidates(sampling_), tokens_.size(), rows);
+  }
+
   // Samples from each row of `logits` for as long as the draft tokens in `rows` prove right.
   // Returns how many of the drafts now belong in the cache.
   int Advance(std::span<const TokenId> rows, std::span<float> logits, Sampler& sampler);

@@ -77,6 +77,19 @@ void GuidedDecoding::SteerGuess(std::span<const TokenId> tokens, size_t guesses,
   processor_.Apply(tokens, logits, guesses);
 }
 
+// Each token that a rule lowers may let one more into the draw.
+int GuidedDecoding::CountCandidates(int drawn, size_t length, size_t rows) const {
+  const std::optional<size_t> by_rules = processor_.MostLowered(length + rows - 1);
+  const auto [least, most] = std::minmax(options_.presence_penalty, options_.frequency_penalty);
+  if (drawn == 0 || !by_rules || guide_ || options_.top_logprobs || options_.steer || least < 0 ||
+      std::ranges::any_of(options_.logit_bias, [](auto& each) { return each.second > 0; })) {
+    return 0;
+  }
+  const size_t penalized = most > 0 ? counts_.size() + rows - 1 : 0;
+  const size_t count = drawn + *by_rules + options_.logit_bias.size() + penalized;
+  return std::in_range<int>(count) ? static_cast<int>(count) : 0;
+}
+
 std::span<float> GuidedDecoding::Processed(std::span<const TokenId> tokens,
                                            std::span<float> logits) {
   processor_.Apply(tokens, logits);

@@ -57,6 +57,10 @@ class GuidedDecoding {
   // `tokens` are not chosen yet.
   void SteerGuess(std::span<const TokenId> tokens, size_t guesses, std::span<float> logits);
 
+  // StepEntry::candidates for `rows` successive rows, of which the first follows `length` tokens,
+  // if drawing a token needs `drawn` candidates.
+  int CountCandidates(int drawn, size_t length, size_t rows) const;
+
   // Whether a grammar holds from the first token.
   bool constrains() const { return constrains_; }
   bool must_end() const { return guide_ && guide_->must_end(); }

@@ -108,6 +108,20 @@ void LogitProcessor::Apply(std::span<const TokenId> tokens, std::span<float> log
   if (generated == (starts_forced ? 1 : 0)) Forbid(rules_.begin_suppress_tokens, logits);
 }
 
+std::optional<size_t> LogitProcessor::MostLowered(size_t length) const {
+  if (repetition_penalty_ < 1 || rules_.encoder_repetition_penalty != 1 ||
+      rules_.decay_factor != 1 || rules_.encoder_no_repeat_ngram_size > 0 ||
+      std::ranges::any_of(rules_.sequence_bias, [](auto& each) { return each.bias > 0; })) {
+    return std::nullopt;
+  }
+  size_t count = rules_.sequence_bias.size() + rules_.begin_suppress_tokens.size();
+  if (rules_.min_new_tokens > 0 || rules_.min_length > 0) count += end_tokens_.size();
+  // Both of these lower only tokens that have occurred.
+  if (repetition_penalty_ > 1 || rules_.no_repeat_ngram_size > 0)
+    count += seen_.size() + length - tokens_read_;
+  return count;
+}
+
 std::span<const TokenId> LogitProcessor::Forced(int length) const {
   if (length == lengths_.final - 1 && !rules_.forced_eos_tokens.empty())
     return rules_.forced_eos_tokens;

@@ -4,6 +4,7 @@
 // The result depends only on the tokens so far, so speculation and cache hits do not change it.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -36,6 +37,10 @@ class LogitProcessor {
   // `tokens` are the prompt and the answer so far, and then `guesses` tokens that may be taken
   // back. Apart from guesses, each call's tokens must extend the previous call's.
   void Apply(std::span<const TokenId> tokens, std::span<float> logits, size_t guesses = 0);
+
+  // The most logits that Apply lowers in a row that follows up to `length` tokens. Unset if it may
+  // raise one, or if there is no such bound.
+  std::optional<size_t> MostLowered(size_t length) const;
 
   // If not empty, the token that follows the first `length` tokens must be one of these.
   std::span<const TokenId> Forced(int length) const;

@@ -6,10 +6,13 @@
 #include <limits>
 
 #include "engine/base/memory.h"
+#include "engine/state/decoder.h"
 #include "engine/tasks/generate/logit_blocks.h"
 
 namespace hearth {
 namespace {
+
+constexpr size_t kTopHTokens = 100;  // As in transformers.
 
 // The finalizer of SplitMix64.
 uint64_t Mix(uint64_t x) {
@@ -63,6 +66,11 @@ Status CheckSamplingOptions(const SamplingOptions& options) {
 
 double RandomDraw(uint64_t seed, uint64_t position) {
   return static_cast<double>(Mix(Mix(seed) + (position + 1) * 0x9E3779B97F4A7C15) >> 11) * 0x1p-53;
+}
+
+int CountCandidates(const SamplingOptions& options) {
+  if (options.temperature == 0) return 1;
+  return options.top_h > 0 ? static_cast<int>(kTopHTokens) : options.top_k;
 }
 
 Result<TokenId> Sampler::Sample(std::span<float> logits, const SamplingOptions& options,
@@ -133,13 +141,16 @@ void Sampler::Gather(std::span<const float> values, float floor) {
 double Sampler::GatherTopK(std::span<const float> logits, size_t k, float top, float temperature) {
   // At least k logits reach the k-th largest maximum of a block.
   values_ = blocks_;
-  Gather(logits, k <= blocks_.size() ? KthLargest(k) : std::numeric_limits<float>::lowest());
+  const float floor = k <= blocks_.size() ? KthLargest(k) : kOmittedLogit;
+  // Most blocks may have only omitted logits, which weigh nothing.
+  Gather(logits, std::clamp(std::nextafter(kOmittedLogit, 0.0F), floor, top));
   const auto copy_values = [&] {
     values_.resize(candidates_.size());
     std::ranges::transform(candidates_, values_.begin(), &Candidate::weight);
   };
   copy_values();
-  const float kth = KthLargest(k);  // Ties with it stay, as in transformers.
+  // Ties with it stay, as in transformers.
+  const float kth = KthLargest(std::min(k, values_.size()));
   std::erase_if(candidates_, [&](const Candidate& c) { return c.weight < kth; });
   copy_values();
   ToWeights(values_, top, temperature);
@@ -170,10 +181,9 @@ void Sampler::KeepNucleus(double mass) {
 // Top-h keeps the likeliest tokens while their terms of the entropy stay within its share of it.
 int Sampler::CountByEntropy(std::span<const float> logits, float top,
                             const SamplingOptions& options) {
-  constexpr size_t kConsidered = 100;  // As in transformers.
-  GatherTopK(logits, std::min(kConsidered, logits.size()), top, options.temperature);
+  GatherTopK(logits, std::min(kTopHTokens, logits.size()), top, options.temperature);
   std::sort(candidates_.begin(), candidates_.end());
-  candidates_.resize(std::min(kConsidered, candidates_.size()));
+  candidates_.resize(std::min(kTopHTokens, candidates_.size()));
   const double total = TotalWeight(), most = options.top_h * Entropy();
   double entropy = 0;
   int count = 0;

@@ -22,6 +22,9 @@ Status CheckSamplingOptions(const SamplingOptions& options);
 // cache hits cannot change the number that a token gets.
 double RandomDraw(uint64_t seed, uint64_t position);
 
+// How many of a row's largest logits decide what Sample gives. 0 if all do.
+int CountCandidates(const SamplingOptions& options);
+
 class Sampler {
  public:
   // Overwrites `logits`. Fails if any logit is not finite.

@@ -14,8 +14,8 @@ file(GENERATE OUTPUT ${layers}/test_layer.json CONTENT [[{
 }]])
 
 hearth_test(gpu_test
-  SOURCES attention_test.cpp offload_test.cpp placement_test.cpp product_test.cpp rig.cpp
-          rows_test.cpp state_test.cpp
+  SOURCES attention_test.cpp logits_test.cpp offload_test.cpp placement_test.cpp product_test.cpp
+          rig.cpp rows_test.cpp state_test.cpp
   PRIVATE hearth_place)
 add_dependencies(gpu_test hearth_test_layer)
 target_compile_definitions(gpu_test PRIVATE HEARTH_TEST_LAYERS="${layers}")

@@ -30,7 +30,7 @@ void Put(const std::vector<Item>& items, size_t offset, std::vector<std::byte>& 
 
 // The rows of both sequences, one after the other.
 std::vector<float> RunSteps(Decoder& decoder, const RigRun& run, int step_rows, int drafts,
-                            const Adapter* adapter) {
+                            const Adapter* adapter, int candidates = 0) {
   PagePool pages;
   std::vector sequences(2, KvSequence(pages, decoder.layout()));
   std::array<std::vector<float>, 2> results;
@@ -52,7 +52,8 @@ std::vector<float> RunSteps(Decoder& decoder, const RigRun& run, int step_rows, 
                          .tokens = tokens[side],
                          .logit_rows = count,
                          .drafts = guesses,
-                         .adapter = side == 0 ? adapter : nullptr});
+                         .adapter = side == 0 ? adapter : nullptr,
+                         .candidates = side == 0 ? candidates : 0});
       free_rows -= count;
     }
     if (entries.empty()) break;
@@ -66,6 +67,22 @@ std::vector<float> RunSteps(Decoder& decoder, const RigRun& run, int step_rows, 
   }
   std::ranges::copy(results[1], std::back_inserter(results[0]));
   return results[0];
+}
+
+// Returns how many logits came back.
+size_t CheckCandidates(std::span<const float> some, std::span<const float> all, size_t candidates) {
+  const auto key = [](float logit) { return std::isfinite(logit) ? logit : INFINITY; };
+  std::vector<float> ranked(all.begin(), all.end());
+  std::ranges::sort(ranked, std::greater(), key);
+  const float least = key(ranked[std::min(candidates, all.size()) - 1]);
+  size_t given = 0, wrong = 0;
+  for (size_t at = 0; at < all.size(); ++at) {
+    if (some[at] == kOmittedLogit && key(all[at]) < least) continue;
+    ++given;
+    wrong += std::bit_cast<uint32_t>(some[at]) != std::bit_cast<uint32_t>(all[at]) ? 1 : 0;
+  }
+  EXPECT_EQ(wrong, 0);
+  return given;
 }
 
 }  // namespace
@@ -226,6 +243,17 @@ void Rig::Check(int result, const RigRun& run) {
     if (step_rows == most_rows && run.drafts == 0) continue;
     EXPECT_EQ(RelativeError(rows_in_steps(*decoder, step_rows, run.drafts), actual), 0)
         << "in steps of " << step_rows;
+  }
+  for (const int candidates : run.candidates) {
+    SCOPED_TRACE(fmt::format("{} candidates", candidates));
+    const std::vector some = RunSteps(*decoder, run, most_rows, 0, nullptr, candidates);
+    for (size_t at = 0; at < actual.size(); at += width) {
+      const bool wants_few = at < width * run.lengths[0];
+      const size_t given =
+          CheckCandidates({&some[at], width}, {&actual[at], width}, wants_few ? candidates : width);
+      if (!wants_few || run.may_tie_widely || candidates > int{gpu::kMostCandidates}) continue;
+      EXPECT_LE(given, 2 * candidates + 4);
+    }
   }
 }
 

@@ -39,6 +39,9 @@ struct RigRun {
   // This many of the first sequence's tokens in each step are drafts, of which the last is wrong.
   int drafts = 0;
   const PackageDescription* adapter = nullptr;  // For the first sequence.
+  // The GPU also runs with each of these as the first sequence's StepEntry::candidates.
+  std::vector<int> candidates;
+  bool may_tie_widely = false;  // Whole rows may then come back.
 };
 
 class Rig {

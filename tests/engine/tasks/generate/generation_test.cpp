@@ -86,6 +86,64 @@ TEST(GenerationTest, ReusesTheCommonPrefixOfACache) {
   }
 }
 
+// A dozen tokens lead by a little, so that a penalty or a ban brings the next ones in.
+void Wavers(std::span<const TokenId> context, std::span<float> logits) {
+  std::minstd_rand random(context.back() + 1);
+  for (size_t token = 0; token < logits.size(); ++token)
+    logits[token] = (token < 12 ? 1.0F : -0.5F) + static_cast<float>(random() % 4096) / 4096;
+}
+
+TEST(BatcherTest, OmittedLogitsChangeNoAnswer) {
+  using Request = GenerationRequest;
+  const std::vector<TokenId> leaders = Count(12);
+  const std::function<void(Request&)> changes[] = {
+      [](Request& r) { r.sampling.temperature = 2; },
+      [](Request& r) { r.sampling.top_k = 3; },
+      [](Request& r) { r.sampling.top_p = 0.9F; },
+      [](Request& r) { r.sampling.top_h = 0.6F; },
+      [](Request& r) { r.sampling.repetition_penalty = 4; },
+      [](Request& r) { r.sampling.repetition_penalty = 0.2F; },
+      [](Request& r) { r.guided.presence_penalty = 2; },
+      [](Request& r) { r.guided.frequency_penalty = 0.7F; },
+      [](Request& r) { r.guided.frequency_penalty = -1; },
+      [](Request& r) { r.guided.logit_bias[300] = 2; },
+      [](Request& r) {
+        r.guided.logit_bias.insert({{1, -9}, {2, -9}, {3, -9}});
+      },
+      [](Request& r) { r.guided.top_logprobs = 5; },
+      [](Request& r) { r.guided.steer = [](auto logits) { logits[301] += 2; }; },
+      [](Request& r) {
+        r.rules.sequence_bias.push_back({{302}, 2});
+      },
+      [](Request& r) {
+        r.rules.sequence_bias.push_back({{4}, -INFINITY});
+      },
+      [&](Request& r) { r.rules.begin_suppress_tokens = leaders; },
+      [&](Request& r) { std::tie(r.rules.min_new_tokens, r.end_tokens) = std::pair(9, leaders); },
+      [](Request& r) { r.rules.no_repeat_ngram_size = 1; },
+      [](Request& r) { r.rules.encoder_no_repeat_ngram_size = 1; },
+      [](Request& r) { r.rules.encoder_repetition_penalty = 9; },
+      [](Request& r) { r.rules.decay_factor = 1.3F, r.end_tokens = {303}; },
+      [](Request& r) { r.rules.forced_eos_tokens = {304}; },
+  };
+  std::minstd_rand random(1);
+  int with_omissions = 0;
+  for (int round = 0; round < 400; ++round) {
+    Request request{Count(8, round % 2 * 200), {}, random(), 24};
+    if (round % 3 == 0) request.sampling = {.temperature = 1, .top_k = 9};
+    for (int count = 0; count < 1 + round / 200; ++count)
+      changes[random() % std::size(changes)](request);
+    Rig whole(Wavers), omitting(Wavers);
+    whole.decoder.omits = false;
+    Generation &expected = whole.Run(request), &actual = omitting.Run(request);
+    ASSERT_EQ(Generated(actual), Generated(expected)) << "round " << round;
+    ASSERT_TRUE(std::ranges::equal(actual.TakeOutput().logprobs, expected.TakeOutput().logprobs, {},
+                                   &TokenLogprob::top, &TokenLogprob::top));
+    with_omissions += omitting.decoder.omitted > 0 ? 1 : 0;
+  }
+  EXPECT_GT(with_omissions, 150);
+}
+
 TEST(BatcherTest, NeitherBatchingNorSpeculationChangesAnAnswer) {
   std::vector<GenerationRequest> requests;
   std::vector<Tokens> expected;

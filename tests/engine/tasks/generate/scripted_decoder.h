@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <cmath>
 #include <functional>
 #include <optional>
 #include <set>
@@ -30,6 +32,8 @@ class ScriptedDecoder final : public Decoder {
 
   std::optional<Error> failure;
   std::vector<int> rows_by_step;
+  bool omits = true;  // Every logit that StepEntry::candidates lets it.
+  int64_t omitted = 0;
 
  private:
   Result<std::span<float>> Run(std::span<const StepEntry> entries) override {
@@ -50,12 +54,25 @@ class ScriptedDecoder final : public Decoder {
       for (int later = logit_rows - 1; later >= 0; --later) {
         logits_.resize(logits_.size() + width);
         script_(std::span(context).first(context.size() - later), std::span(logits_).last(width));
+        if (omits) Omit(entry.candidates, std::span(logits_).last(width));
       }
     }
     EXPECT_LE(rows, limits_.step_rows);
     EXPECT_LE(logits_.size(), limits_.logit_rows * width);
     rows_by_step.push_back(rows);
     return logits_;
+  }
+
+  void Omit(size_t candidates, std::span<float> row) {
+    if (candidates == 0 || candidates >= row.size()) return;
+    const auto key = [](float logit) { return std::isfinite(logit) ? logit : INFINITY; };
+    std::vector<float> ranked(row.begin(), row.end());
+    std::ranges::sort(ranked, std::greater(), key);
+    for (float& logit : row) {
+      if (key(logit) >= key(ranked[candidates - 1])) continue;
+      logit = kOmittedLogit;
+      ++omitted;
+    }
   }
 
   DecoderLimits limits_;
