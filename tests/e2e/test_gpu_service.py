@@ -39,8 +39,8 @@ def restart(daemon, device=None):
     return daemon.start()
 
 
-def has_vulkan_mapped(daemon):
-    return "vulkan" in Path(f"/proc/{daemon.process.pid}/maps").read_text()
+def has_vulkan_mapped(daemon, library="vulkan"):
+    return library in Path(f"/proc/{daemon.process.pid}/maps").read_text()
 
 
 # ---- Choosing
@@ -74,7 +74,7 @@ def test_auto_races_once_and_follows_the_remembered_outcome(serve):
     expected = ask(daemon)["tokens"]
     why = placed(daemon, "m")["why"]
     assert not is_on_gpu(daemon, "m") and "times as long for each token" in why
-    assert daemon.status()["gpu_bytes"] == 0
+    assert daemon.status()["gpu_bytes"] == 0 and not has_vulkan_mapped(daemon, "libvulkan_lvp")
     assert (daemon.state / "gpu/pipelines").exists()
 
     inject(daemon, "crash")
@@ -86,7 +86,7 @@ def test_auto_races_once_and_follows_the_remembered_outcome(serve):
     verdict.write_text(verdict.read_text().replace("cpu: ", "gpu: "))
     (daemon.state / "gpu/pipelines").write_text("A damaged cache is ignored.")
     assert ask(restart(daemon), tokens=3)["tokens"] == expected[:3]
-    assert is_on_gpu(daemon, "m")
+    assert is_on_gpu(daemon, "m") and has_vulkan_mapped(daemon, "libvulkan_lvp")
 
 
 @pytest.mark.parametrize("device", ["auto", "vulkan"])
@@ -110,11 +110,16 @@ def test_a_gpu_that_answers_wrongly_is_not_used(device, serve):
     assert "device of m: cpu, since on the GPU" in daemon.run("smoke", status=1)[1]
 
 
-def test_a_gpu_that_is_wrong_only_for_long_prompts_is_not_used(serve):
+def test_a_gpu_that_is_wrong_only_for_long_prompts_is_not_used(serve, convert):
     daemon = serve()
     inject(daemon, "skip_wide")
     assert ask(daemon)["tokens"] == ask(serve(device="cpu"))["tokens"]
     assert "its logits differ from the CPU's" in placed(daemon, "m")["why"]
+    # The driver, which was closed, opens again for the next model.
+    mend(daemon, "skip_wide")
+    daemon.run("add", "next", convert(DATA / "llama-genai-int4"))
+    ask(daemon, model="next")
+    assert is_on_gpu(daemon, "next")
 
 
 def test_the_status_and_smoke_name_each_device_and_why(serve, hearth):
@@ -305,7 +310,7 @@ def test_smollm_answers_and_its_logits_are_the_cpus(build_dir, smollm_package, s
 
 def test_whisper_gives_the_cpus_words_also_if_the_device_is_lost(build_dir, whisper):
     recording = "/usr/share/pocketsphinx/test/data/goforward.raw"
-    with gpu_daemon(build_dir) as daemon:
+    with gpu_daemon(build_dir, "floor discrete") as daemon:
         wav = daemon.folder / "said.wav"
         raw = ["-t", "raw", "-r", "16000", "-e", "signed", "-b", "16", "-c", "1"]
         subprocess.run(["sox", *raw, recording, wav], check=True)

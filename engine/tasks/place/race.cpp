@@ -1,5 +1,6 @@
 #include "engine/tasks/place/race.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 
@@ -12,9 +13,11 @@ namespace hearth {
 namespace {
 
 // The usual request. It also runs the encoder once, if there is one for pictures or audio.
-constexpr int kPromptTokens = 256, kAnswerTokens = 64;
+constexpr int kPromptTokens = 256, kAnswerTokens = 64, kTopK = 50;
 
 constexpr int kTimedPromptTokens = 64;
+// Of the KV that timed steps attend to.
+constexpr uint64_t kMostHistoryBytes = 32 << 20;
 // More than a tile's rows, and than a span's positions.
 constexpr int kComparedTokens = 70;
 // For a package without known answers. It is theirs where activations are rounded.
@@ -36,6 +39,17 @@ std::vector<float> Wave(size_t count) {
   std::vector<float> values(count);
   for (size_t at = 0; at < count; ++at) values[at] = std::sin(static_cast<float>(at) / 7);
   return values;
+}
+
+// Whether `some` has the kTopK largest of `all`, and otherwise only omits.
+bool HasCandidates(std::span<const float> some, std::span<const float> all) {
+  float largest_omitted = kOmittedLogit;
+  for (size_t at = 0; at < all.size(); ++at) {
+    if (some[at] != all[at] && some[at] != kOmittedLogit) return false;
+    if (some[at] != all[at]) largest_omitted = std::max(largest_omitted, all[at]);
+  }
+  return largest_omitted == kOmittedLogit ||
+         std::ranges::count_if(all, [&](float each) { return each > largest_omitted; }) >= kTopK;
 }
 
 OpContext OnCpu(OpContext context) {
@@ -70,14 +84,22 @@ class Lane {
     const DecoderLimits limits = decoder_->limits();
     const std::vector tokens = AnyTokens(kComparedTokens, limits);
     KvSequence sequence(pages_, decoder_->layout());
-    std::span<float> logits;
-    while (const int left = static_cast<int>(tokens.size()) - sequence.size()) {
-      const int count = std::clamp(left - 1, 1, limits.step_rows);
-      const StepEntry entry{&sequence, std::span(tokens).subspan(sequence.size(), count),
-                            left == 1 ? 1 : 0, cross_kv_ ? &*cross_kv_ : nullptr};
-      HEARTH_ASSIGN(logits, decoder_->Step({&entry, 1}));
+    while (const int left = static_cast<int>(tokens.size()) - 1 - sequence.size()) {
+      const int count = std::min(left, limits.step_rows);
+      HEARTH_TRY(Step(sequence, std::span(tokens).subspan(sequence.size(), count), 0, 0));
     }
-    return Tensor::Of({std::ssize(logits)}, std::vector(logits.begin(), logits.end()));
+    const auto last_step = [&](int candidates) {
+      KvSequence fork = sequence;
+      return Step(fork, std::span(tokens).last(1), 1, candidates);
+    };
+    HEARTH_ASSIGN(const std::span<float> row, last_step(0));
+    const std::vector logits(row.begin(), row.end());
+    if (context_.gpu != nullptr) {
+      HEARTH_ASSIGN(const std::span<float> some, last_step(kTopK));
+      if (!HasCandidates(some, logits))
+        return Fail(ErrorCode::kNumerical, "on the GPU: it does not find the largest logits");
+    }
+    return Tensor::Of({std::ssize(logits)}, logits);
   }
 
   // The seconds for each token, in steps of up to `rows`.
@@ -86,17 +108,24 @@ class Lane {
     const std::vector tokens = AnyTokens(std::min(rows, limits.step_rows), limits);
     KvSequence sequence(pages_, decoder_->layout());
     const auto step = [&]() -> Status {
-      const StepEntry entry{&sequence, tokens, 1, cross_kv_ ? &*cross_kv_ : nullptr};
-      HEARTH_TRY(decoder_->Step({&entry, 1}));
+      HEARTH_TRY(Step(sequence, tokens, 1, kTopK));
       return {};
     };
-    // New pages are no part of most steps.
-    const auto prepare = [&] {
+    const int count = static_cast<int>(tokens.size());
+    const std::vector<TokenId> history(decoder_->layout().TokensWithin(
+        kMostHistoryBytes, kPromptTokens, std::min(kPromptTokens, limits.context_length - count)));
+    // Attention takes as long over zeros as over KV that was computed. Writing them makes the pages
+    // real, and new pages are no part of most steps.
+    const auto prepare = [&]() -> Status {
       sequence.Rewind(0);
-      return decoder_->Reserve(sequence, static_cast<int>(tokens.size()));
+      HEARTH_TRY(decoder_->Reserve(sequence, static_cast<int>(history.size()) + count));
+      for (const KvBlock* block : sequence.Blocks())
+        std::fill_n(block->data, block->size, std::byte{});
+      sequence.Append(history);
+      return decoder_->Reserve(sequence, count);
     };
     HEARTH_ASSIGN(const double seconds, Fastest(runs, prepare, step));
-    return seconds / static_cast<double>(tokens.size());
+    return seconds / count;
   }
 
   Result<double> TimeEncoder() {
@@ -109,6 +138,16 @@ class Lane {
   const Tensor& seen() const { return seen_; }
 
  private:
+  Result<std::span<float>> Step(KvSequence& sequence, std::span<const TokenId> tokens,
+                                int logit_rows, int candidates) const {
+    const StepEntry entry{.sequence = &sequence,
+                          .tokens = tokens,
+                          .logit_rows = logit_rows,
+                          .cross_kv = cross_kv_ ? &*cross_kv_ : nullptr,
+                          .candidates = candidates};
+    return decoder_->Step({&entry, 1});
+  }
+
   // It runs once before, since that compiles code and brings weights into memory.
   Result<double> Fastest(int runs, FunctionRef<Status()> prepare, FunctionRef<Status()> run) const {
     double fastest = INFINITY;
