@@ -50,7 +50,7 @@ class KvLoan {
     std::vector<std::byte> fetched;
     if (BlockAllocator* allocator = sequence.allocator()) {
       fetched.resize(copy.size());
-      if (!allocator->Read(from, fetched)) return false;
+      if (!allocator->Read({&from, 1}, fetched)) return false;
       from = fetched.data();
     }
     if (!is_state && block.tokens_in_page() < kPageTokens) {

@@ -8,6 +8,10 @@ namespace {
 constexpr size_t kChunkBytes = 4 << 20;
 constexpr size_t kMostChunkBlocks = 64;
 
+size_t OffsetIn(const DeviceBuffer& buffer, const std::byte* mapped) {
+  return mapped - buffer.mapped;
+}
+
 }  // namespace
 
 Result<KvBlock> DevicePages::Allocate(size_t bytes) {
@@ -57,18 +61,27 @@ const DeviceBuffer& DevicePages::BufferOf(const std::byte* mapped) const {
 Status DevicePages::Copy(const std::byte* from, std::byte* to, size_t bytes) {
   const DeviceBuffer &source = BufferOf(from), &target = BufferOf(to);
   if (!source.is_cached)
-    return driver_.Copy(source, from - source.mapped, target, to - target.mapped, bytes);
+    return driver_.Copy(
+        {{{&source, OffsetIn(source, from), &target, OffsetIn(target, to), bytes}}});
   std::memcpy(to, from, bytes);
   return {};
 }
 
-Status DevicePages::Read(const std::byte* from, std::span<std::byte> copy) {
-  std::unique_ptr<DeviceBuffer> staging;
-  if (const DeviceBuffer& source = BufferOf(from); !source.is_cached) {
-    HEARTH_ASSIGN(staging, driver_.Allocate(copy.size(), Memory::kReadback));
-    HEARTH_TRY(driver_.Copy(source, from - source.mapped, *staging, 0, copy.size()));
+Status DevicePages::Read(std::span<const std::byte* const> from, std::span<std::byte> copy) {
+  const size_t bytes = copy.size() / from.size();
+  if (std::ranges::all_of(from, [&](const std::byte* each) { return BufferOf(each).is_cached; })) {
+    for (size_t at = 0; at < from.size(); ++at) std::memcpy(&copy[at * bytes], from[at], bytes);
+    return driver_.Check();
   }
-  std::memcpy(copy.data(), staging ? staging->mapped : from, copy.size());
+  HEARTH_ASSIGN(const auto staging, driver_.Allocate(copy.size(), Memory::kReadback));
+  std::vector<BufferCopy> copies;
+  for (const std::byte* piece : from) {
+    const DeviceBuffer& source = BufferOf(piece);
+    copies.push_back(
+        {&source, OffsetIn(source, piece), staging.get(), copies.size() * bytes, bytes});
+  }
+  HEARTH_TRY(driver_.Copy(copies));
+  std::memcpy(copy.data(), staging->mapped, copy.size());
   return driver_.Check();
 }
 

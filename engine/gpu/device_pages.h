@@ -20,7 +20,7 @@ class DevicePages final : public BlockAllocator {
   void Free(const KvBlock& block) override;
   // Where the host's view is not cached, these two wait for the device to do the reading.
   Status Copy(const std::byte* from, std::byte* to, size_t bytes) override;
-  Status Read(const std::byte* from, std::span<std::byte> copy) override;
+  Status Read(std::span<const std::byte* const> from, std::span<std::byte> copy) override;
 
   // Of all the buffers, and of the blocks in them that are free.
   uint64_t held_bytes() const;

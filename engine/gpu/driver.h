@@ -60,6 +60,14 @@ class DeviceBuffer {
   bool is_cached = false;  // Otherwise the host reads it very slowly.
 };
 
+struct BufferCopy {
+  const DeviceBuffer* from;
+  size_t from_offset;
+  const DeviceBuffer* to;
+  size_t to_offset;
+  size_t bytes;
+};
+
 // In the order of the table in vulkan/CMakeLists.txt.
 enum class Shader : uint32_t {
   kAdapter,
@@ -128,8 +136,7 @@ class Driver {
   virtual Result<std::unique_ptr<Recording>> Record(std::span<const Submission> submissions) = 0;
   virtual Status Run(const Recording& recording) = 0;
   virtual Status Write(const DeviceBuffer& buffer, size_t offset, Bytes bytes) = 0;
-  virtual Status Copy(const DeviceBuffer& from, size_t from_offset, const DeviceBuffer& to,
-                      size_t to_offset, size_t bytes) = 0;
+  virtual Status Copy(std::span<const BufferCopy> copies) = 0;
 
   // Fails once the device is lost. Its memory then stays mapped, but holds anything.
   virtual Status Check() = 0;

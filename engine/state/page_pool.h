@@ -34,7 +34,8 @@ class BlockAllocator {
   virtual void Free(const KvBlock& block) = 0;
   // `from` and `to` are mapped addresses within its blocks. Read fails if the device is lost.
   virtual Status Copy(const std::byte* from, std::byte* to, size_t bytes) = 0;
-  virtual Status Read(const std::byte* from, std::span<std::byte> copy) = 0;
+  // Fills `copy` with pieces of equal size, one from each address.
+  virtual Status Read(std::span<const std::byte* const> from, std::span<std::byte> copy) = 0;
 };
 
 class PagePool {

@@ -63,18 +63,19 @@ class VulkanDriver final : public Driver {
     for (size_t done = 0; done < bytes.size(); done += staging->size) {
       const size_t count = std::min(staging->size, bytes.size() - done);
       std::memcpy(staging->mapped, bytes.data() + done, count);
-      HEARTH_TRY(Copy(*staging, 0, buffer, offset + done, count));
+      HEARTH_TRY(Copy({{{staging.get(), 0, &buffer, offset + done, count}}}));
     }
     return {};
   }
 
-  Status Copy(const DeviceBuffer& from, size_t from_offset, const DeviceBuffer& to,
-              size_t to_offset, size_t bytes) override {
-    const VkBufferCopy copy{from_offset, to_offset, bytes};
+  Status Copy(std::span<const BufferCopy> copies) override {
     VulkanRecording recording(*open_);
     HEARTH_TRY(recording.Add([&](VkCommandBuffer commands) {
-      vkCmdCopyBuffer(commands, static_cast<const VulkanBuffer&>(from).handle(),
-                      static_cast<const VulkanBuffer&>(to).handle(), 1, &copy);
+      for (const auto& [from, from_offset, to, to_offset, bytes] : copies) {
+        const VkBufferCopy region{from_offset, to_offset, bytes};
+        vkCmdCopyBuffer(commands, static_cast<const VulkanBuffer*>(from)->handle(),
+                        static_cast<const VulkanBuffer*>(to)->handle(), 1, &region);
+      }
       return Status();
     }));
     return Run(recording);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "engine/base/half.h"
+#include "engine/gpu/model_context.h"
 #include "engine/matmul/float_product.h"
 
 namespace hearth {
@@ -143,17 +144,19 @@ Result<Tensor> Alignment::AttentionOf(const Head& head) const {
   std::vector<float> panels(keys.float_bytes() / sizeof(float));
   keys.floats = panels.data();
   const KvSequence& cross_kv = *decoder_.cross_kv();
+  std::vector<const std::byte*> slabs(CeilDiv(positions_, kPageTokens));
+  for (int page = 0; page < std::ssize(slabs); ++page)
+    slabs[page] = cross_kv.page(page) + layer.SlabOffset(kv_type_, head.index);
   std::vector<std::byte> fetched;
-  const std::byte* slab = nullptr;
+  if (BlockAllocator* allocator = cross_kv.allocator()) {
+    const size_t key_bytes = layer.Slab(kv_type_).values_offset();
+    fetched.resize(slabs.size() * key_bytes);
+    const auto fetch = [&] { return allocator->Read(slabs, fetched); };
+    HEARTH_TRY(context_.gpu->device().Do(fetch, /*work=*/0));
+    for (size_t page = 0; page < slabs.size(); ++page) slabs[page] = &fetched[page * key_bytes];
+  }
   for (int position = 0; position < positions_; ++position) {
-    if (position % kPageTokens == 0) {
-      slab = cross_kv.page(position / kPageTokens) + layer.SlabOffset(kv_type_, head.index);
-      if (BlockAllocator* device = cross_kv.allocator()) {
-        fetched.resize(layer.Slab(kv_type_).values_offset());
-        HEARTH_TRY(device->Read(slab, fetched));
-        slab = fetched.data();
-      }
-    }
+    const std::byte* slab = slabs[position / kPageTokens];
     for (int element = 0; element < layer.head_size; ++element) {
       const int at = element * kPageTokens + position % kPageTokens;
       panels[keys.FloatIndex(position, element)] =
