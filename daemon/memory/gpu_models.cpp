@@ -49,7 +49,10 @@ void MemoryManager::RunTrial(const Model& model, const OpContext& cpu) {
   }();
   if (!why && resident.gpu) {
     LeaveGpu(*resident.gpu, why.error());
-    return gpus_.CloseIfUnused();
+    // A trial that ran out of memory has left its model's buffers there.
+    if (std::ranges::none_of(models_, [](const Resident& each) { return each.gpu != nullptr; }))
+      gpus_.CloseIfUnused();
+    return;
   }
   resident.why = why ? *why : why.error().message;
   Log(LogLevel::kInfo, "model '{}' runs on {}: {}", resident.served->name,

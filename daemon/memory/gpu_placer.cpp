@@ -53,15 +53,16 @@ Result<std::string> GpuPlacer::Try(GpuModel& model, const OpContext& cpu,
                                    Batcher::DeviceFailed device_failed) {
   HEARTH_ASSIGN(std::string why,
                 TryOnGpu(model.model, model.context, {choice_, cpu, options, pages, folder_}));
-  last_used_ = &model.context.device();
   model.context.Trim();
   model.model->package().Release();  // The trial has read it.
-  if (!model.model->Does(Task::kGenerate)) return why;
-  DecoderOptions on_gpu = options;
-  on_gpu.gpu = &model.context;
-  HEARTH_ASSIGN(auto decoder, CreateDecoder(model.model, *cpu.threads, on_gpu));
-  model.runner =
-      std::make_unique<Runner>(std::move(decoder), StepCosts(), std::move(device_failed));
+  if (model.model->Does(Task::kGenerate)) {
+    DecoderOptions on_gpu = options;
+    on_gpu.gpu = &model.context;
+    HEARTH_ASSIGN(auto decoder, CreateDecoder(model.model, *cpu.threads, on_gpu));
+    model.runner =
+        std::make_unique<Runner>(std::move(decoder), StepCosts(), std::move(device_failed));
+  }
+  last_used_ = &model.context.device();
   return why;
 }
 

@@ -48,7 +48,8 @@ class GpuPlacer {
   Result<gpu::Device*> Open();
   Result<std::string> Try(GpuModel& model, const OpContext& cpu, const DecoderOptions& options,
                           PagePool& pages, Batcher::DeviceFailed device_failed);
-  // Frees the driver's memory, unless a model has ever passed its trial on the open device.
+  // Frees the driver's memory, unless a model has ever passed its trial on the open device. No
+  // GpuModel may be left.
   void CloseIfUnused();
 
   // Of the device that was last opened, perhaps by an earlier daemon. Empty if there was none.
