@@ -13,13 +13,14 @@ namespace hearth {
 namespace {
 
 // The usual request. It also runs the encoder once, if there is one for pictures or audio.
-constexpr int kPromptTokens = 256, kAnswerTokens = 64, kTopK = 50;
+constexpr int kPromptTokens = 256, kAnswerTokens = 64;
 
 constexpr int kTimedPromptTokens = 64;
 // Of the KV that timed steps attend to.
 constexpr uint64_t kMostHistoryBytes = 32 << 20;
 // More than a tile's rows, and than a span's positions.
 constexpr int kComparedTokens = 70;
+constexpr int kTopK = 50;
 // For a package without known answers. It is theirs where activations are rounded.
 constexpr double kUsualTolerance = 0.25;
 // Timings differ by about this much from one run to the next.
@@ -94,7 +95,9 @@ class Lane {
     };
     HEARTH_ASSIGN(const std::span<float> row, last_step(0));
     const std::vector logits(row.begin(), row.end());
-    if (context_.gpu != nullptr) {
+    // Logits that are not finite fail the comparison with the CPU's.
+    if (context_.gpu != nullptr &&
+        std::ranges::all_of(logits, [](float x) { return std::isfinite(x); })) {
       HEARTH_ASSIGN(const std::span<float> some, last_step(kTopK));
       if (!HasCandidates(some, logits))
         return Fail(ErrorCode::kNumerical, "on the GPU: it does not find the largest logits");
@@ -108,7 +111,8 @@ class Lane {
     const std::vector tokens = AnyTokens(std::min(rows, limits.step_rows), limits);
     KvSequence sequence(pages_, decoder_->layout());
     const auto step = [&]() -> Status {
-      HEARTH_TRY(Step(sequence, tokens, 1, kTopK));
+      // Many requests need the whole row of logits, which costs a GPU the most.
+      HEARTH_TRY(Step(sequence, tokens, 1, 0));
       return {};
     };
     const int count = static_cast<int>(tokens.size());
