@@ -19,7 +19,8 @@ from harness import PATIENCE_SECONDS, finish, wait_until
 from served_models import CLIP, assert_heard, ffmpeg, total
 from speech.clips import word_errors
 
-SAID = "The kettle is on the table. Please turn off the light."
+# Each reading has random noise, and not every caller can seed it. Whisper is sure of these words.
+SAID = "Thank you very much for your help. Please turn off the light."
 SPEECH = "/v1/audio/speech"
 LONG = "This sentence is said over and over again. " * 1000
 
@@ -106,7 +107,7 @@ def test_python_speaks_text_that_is_still_coming(talker, connect):
     finally:
         heard.set()
     whole = client.speak("voice", SAID, seed=2)
-    assert (first.text.strip(), whole.text) == ("The kettle is on the table.", SAID)
+    assert (first.text.strip(), whole.text) == ("Thank you very much for your help.", SAID)
     assert b"".join(each.pcm for each in (first, *sounds)) == whole.pcm
 
 

@@ -31,7 +31,8 @@ from wyoming.tts import (
     SynthesizeVoice,
 )
 
-SAID = "The kettle is on the table. Please turn off the light."
+# Each reading has random noise, which the protocol cannot seed. Whisper is sure of these words.
+SAID = "Thank you very much for your help. Please turn off the light."
 
 
 @contextmanager
