@@ -40,7 +40,9 @@ def test_a_decoder_goes_whole_and_only_its_logits_come_back(hearth):
     assert 0 < step["upload_bytes"] < 64 * FLOAT and step["download_bytes"] == 101 * FLOAT
     assert lift(hearth, source)[1]["gpu"] == gpu
     line = "the decoder: {dispatches} dispatches, {upload_bytes} bytes up and 404 bytes down"
-    assert gpu_lines(hearth, source, "--quant=f32") == [line.format(**step) + " for a token, at most"]
+    assert gpu_lines(hearth, source, "--quant=f32") == [
+        line.format(**step) + " for a token, at most"
+    ]
 
 
 def test_each_layer_adds_the_same_dispatches_and_no_bytes(hearth):
