@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,9 @@ MODELS = ROOT / "tools/models"
 
 # On a CPU with AVX-512, ONNX Runtime would round the weights of a QMoE to 4 bits a second time.
 os.environ["ORT_USE_MLAS_Q4_GEMM_MOE"] = "0"
+
+# A shell's background job ignores SIGINT, and so would every program that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

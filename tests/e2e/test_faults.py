@@ -250,10 +250,7 @@ def test_an_interrupted_conversion_spares_the_old_package(number, build_dir, smo
         counts = Path(f"/proc/{converter.pid}/io").read_text().split()
         return int(counts[counts.index("wchar:") + 1]) > 1 << 20
 
-    def take_signals():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    with subprocess.Popen(command, preexec_fn=take_signals) as converter:
+    with subprocess.Popen(command) as converter:
         wait_until(has_written)
         converter.send_signal(number)
     assert converter.returncode == -number

@@ -63,6 +63,7 @@ def test_a_book_is_heard_from_its_start_and_ctrl_c_ends_it(talker, tmp_path):
         is_heard = select.select([speaker.stdout], [], [], PATIENCE_SECONDS)[0]
         speaker.send_signal(signal.SIGINT)
         assert is_heard and speaker.stdout.read().startswith(b"RIFF")
+    assert speaker.returncode == -signal.SIGINT
     assert_idle(talker)
 
 
