@@ -113,8 +113,8 @@ def test_run_and_bench_name_the_device(on_gpu, tiny_cases, tmp_path):
     flags = ("--prompt-tokens=9", "--new-tokens=2", "--runs=1", "--json")
     report = json.loads(on_gpu("hearth-bench", case["package"], *flags))
     assert report["device"].startswith("llvmpipe")
-    # Twelve for each of two layers, and a few for the head.
-    assert report["gpu_step"]["dispatches"] <= 2 * 12 + 6
+    # Twelve for each of two layers, five around them, and two that choose the logits.
+    assert report["gpu_step"]["dispatches"] == 2 * 12 + 5 + 2
     assert report["gpu_step"]["download_bytes"] == 4 * 320
 
 
