@@ -8,6 +8,7 @@ import pytest
 import task_references
 import wire
 from harness import PATIENCE_SECONDS, wait_until
+from lavapipe import gpu_daemon, is_on_gpu
 from picture_models import LAYOUTS, PICTURE_TOKEN, ROWS, TILE, Export, noise
 from task_references import hub_folder, recorded, scene
 
@@ -214,15 +215,28 @@ def test_refusals(library, seeing, chat):
     assert "takes no pictures" in refusal("tiny", dot)
 
 
-@pytest.mark.unsanitized
-@pytest.mark.parametrize("case", task_references.PICTURE_CASES)
-def test_smolvlm_gives_transformers_tokens(client, convert, chat, case):
+def assert_smolvlm_as_recorded(client, convert, chat, case):
     client.add_model("v", convert(hub_folder("smolvlm"), "--quant=f32"))
     size, max_tiles, question = task_references.PICTURE_CASES[case]
     messages = chat(scene(*size), question, max_tiles=max_tiles)
     expected = recorded()["pictures"][case]
     answer = client.generate("v", messages, temperature=0, max_tokens=len(expected["tokens"]))
     assert (answer.finish.prompt_tokens, answer.tokens) == (expected["prompt"], expected["tokens"])
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("case", task_references.PICTURE_CASES)
+def test_smolvlm_gives_transformers_tokens(client, convert, chat, case):
+    assert_smolvlm_as_recorded(client, convert, chat, case)
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+def test_smolvlm_gives_them_on_a_gpu_too(library, build_dir, convert, chat):
+    with gpu_daemon(build_dir) as daemon:
+        client = library.Client(daemon.start().socket, 5 * PATIENCE_SECONDS)
+        assert_smolvlm_as_recorded(client, convert, chat, "one tile")
+        assert is_on_gpu(daemon, "v")
 
 
 @pytest.mark.unsanitized
