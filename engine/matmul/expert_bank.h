@@ -60,7 +60,8 @@ class ExpertBank {
   // Empty if there is none.
   std::span<const float> Bias(int expert, Part part) const {
     const size_t size = biases_[part].empty() ? 0 : Matrix(expert, part).rows;
-    return biases_[part].subspan(expert * size, size);
+    // The converter's plans have sizes but no data, and a null pointer takes no offset.
+    return biases_[part].subspan(biases_[part].data() == nullptr ? 0 : expert * size, size);
   }
 
   size_t ScratchBytes(const KernelSet& kernels, int rows) const;
