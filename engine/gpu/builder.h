@@ -24,6 +24,8 @@ struct RowRange {
   bool operator==(const RowRange&) const = default;
 };
 
+inline constexpr RowRange kAll{}, kSampled{.sampled = true};
+
 // Adds some dispatches for a step of this shape.
 using Stage = std::function<void(const StepShape& shape, std::vector<Dispatch>& dispatches)>;
 

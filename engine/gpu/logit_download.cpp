@@ -8,7 +8,6 @@
 namespace hearth::gpu {
 
 SelectTask AddLogitDownload(Builder& builder, const DeviceRows& logits) {
-  constexpr RowRange kSampled{.sampled = true};
   constexpr uint32_t kWorkgroup = 256;
   // What a logit costs, in multiplications of a product.
   constexpr uint64_t kLogitWork = 16;

@@ -19,8 +19,6 @@ constexpr uint kAttentionSplits = 8;
 // TopK and Mark compare each of a row's elements with all of its group, in one workgroup.
 constexpr int64_t kMostComparisons = 1 << 21;
 
-constexpr RowRange kAll{}, kSampled{.sampled = true};
-
 uint Narrow(auto size) { return static_cast<uint>(size); }
 
 class Lowerer {
