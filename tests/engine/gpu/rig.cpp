@@ -9,6 +9,7 @@
 #include "engine/fused/cpu/fused_decoder.h"
 #include "engine/fused/vulkan/gpu_decoder.h"
 #include "engine/package/package_writer.h"
+#include "tests/support/candidates.h"
 
 namespace hearth {
 namespace {
@@ -71,13 +72,10 @@ std::vector<float> RunSteps(Decoder& decoder, const RigRun& run, int step_rows, 
 
 // Returns how many logits came back.
 size_t CheckCandidates(std::span<const float> some, std::span<const float> all, size_t candidates) {
-  const auto key = [](float logit) { return std::isfinite(logit) ? logit : INFINITY; };
-  std::vector<float> ranked(all.begin(), all.end());
-  std::ranges::sort(ranked, std::greater(), key);
-  const float least = key(ranked[std::min(candidates, all.size()) - 1]);
+  const std::vector<bool> is_candidate = CandidatesOf(all, candidates);
   size_t given = 0, wrong = 0;
   for (size_t at = 0; at < all.size(); ++at) {
-    if (some[at] == kOmittedLogit && key(all[at]) < least) continue;
+    if (some[at] == kOmittedLogit && !is_candidate[at]) continue;
     ++given;
     wrong += std::bit_cast<uint32_t>(some[at]) != std::bit_cast<uint32_t>(all[at]) ? 1 : 0;
   }

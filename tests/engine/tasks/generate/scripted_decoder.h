@@ -3,8 +3,6 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
-#include <cmath>
 #include <functional>
 #include <optional>
 #include <set>
@@ -13,6 +11,7 @@
 #include <vector>
 
 #include "engine/state/decoder.h"
+#include "tests/support/candidates.h"
 
 namespace hearth {
 
@@ -65,12 +64,10 @@ class ScriptedDecoder final : public Decoder {
 
   void Omit(size_t candidates, std::span<float> row) {
     if (candidates == 0 || candidates >= row.size()) return;
-    const auto key = [](float logit) { return std::isfinite(logit) ? logit : INFINITY; };
-    std::vector<float> ranked(row.begin(), row.end());
-    std::ranges::sort(ranked, std::greater(), key);
-    for (float& logit : row) {
-      if (key(logit) >= key(ranked[candidates - 1])) continue;
-      logit = kOmittedLogit;
+    const std::vector<bool> is_candidate = CandidatesOf(row, candidates);
+    for (size_t at = 0; at < row.size(); ++at) {
+      if (is_candidate[at]) continue;
+      row[at] = kOmittedLogit;
       ++omitted;
     }
   }
