@@ -308,9 +308,10 @@ def test_smollm_answers_and_its_logits_are_the_cpus(build_dir, smollm_package, s
         assert placed(daemon, "smol")["gpu_failed"]
 
 
-def test_whisper_gives_the_cpus_words_also_if_the_device_is_lost(build_dir, whisper):
+@pytest.mark.parametrize("device", ["floor", "floor discrete"])
+def test_whisper_gives_the_cpus_words_also_if_the_device_is_lost(device, build_dir, whisper):
     recording = "/usr/share/pocketsphinx/test/data/goforward.raw"
-    with gpu_daemon(build_dir, "floor discrete") as daemon:
+    with gpu_daemon(build_dir, device) as daemon:
         wav = daemon.folder / "said.wav"
         raw = ["-t", "raw", "-r", "16000", "-e", "signed", "-b", "16", "-c", "1"]
         subprocess.run(["sox", *raw, recording, wav], check=True)
